@@ -1,0 +1,89 @@
+"""Arrow's types as logical types, and Arrow's many layouts reduced to a few."""
+
+import pyarrow as pa
+
+from recon_assets.canonical.types import UNDECLARED, Kind, Type, list_of
+
+_EXTENSIONS = {"arrow.uuid": Kind.UUID, "arrow.json": Kind.JSON, "arrow.bool8": Kind.BOOLEAN}
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def is_text(arrow: pa.DataType) -> bool:
+    return arrow in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_binary(arrow: pa.DataType) -> bool:
+    varying = (pa.binary(), pa.large_binary(), pa.binary_view())
+    return arrow in varying or bool(pa.types.is_fixed_size_binary(arrow))
+
+
+def is_list(arrow: pa.DataType) -> bool:
+    return isinstance(arrow, _LISTS) and not pa.types.is_map(arrow)
+
+
+def logical_type(arrow: pa.DataType) -> Type:
+    """The logical type that an Arrow type declares."""
+    types = pa.types
+    if isinstance(arrow, pa.BaseExtensionType):
+        kind = _EXTENSIONS.get(arrow.extension_name)
+        return Type(kind) if kind else logical_type(arrow.storage_type)
+    if types.is_dictionary(arrow):
+        return logical_type(arrow.value_type)
+    if types.is_null(arrow):
+        return UNDECLARED
+    if types.is_decimal(arrow):
+        return Type(Kind.DECIMAL, arrow.scale)
+    if types.is_timestamp(arrow):
+        return Type(Kind.TIMESTAMP, 9 if arrow.unit == "ns" else 6, zoned=arrow.tz is not None)
+    if types.is_time(arrow):
+        return Type(Kind.TIME, 9 if arrow.unit == "ns" else 6)
+    if is_list(arrow):
+        return Type(Kind.JSON) if _holds_records(arrow) else list_of(logical_type(arrow.value_type))
+    for kind, test in (
+        (Kind.BOOLEAN, types.is_boolean),
+        (Kind.INTEGER, types.is_integer),
+        (Kind.FLOAT, types.is_floating),
+        (Kind.DATE, types.is_date),
+        (Kind.TEXT, is_text),
+        (Kind.BINARY, is_binary),
+        (Kind.JSON, _holds_records),
+    ):
+        if test(arrow):
+            return Type(kind)
+    return Type(Kind.UNSUPPORTED)
+
+
+def _holds_records(arrow: pa.DataType) -> bool:
+    """Whether this is a struct, a map or a list of them, and every part of it has a rule."""
+    if is_list(arrow):
+        return _holds_records(arrow.value_type)
+    if pa.types.is_map(arrow):
+        parts = [arrow.key_type, arrow.item_type]
+    elif pa.types.is_struct(arrow):
+        parts = [field.type for field in arrow]
+    else:
+        return False
+    return all(logical_type(part).kind != Kind.UNSUPPORTED for part in parts)
+
+
+def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The same values in one chunk."""
+    if isinstance(array, pa.Array):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The same values with no chunks, dictionary or extension, and with 64-bit offsets."""
+    array = whole(array)
+    if isinstance(array.type, pa.BaseExtensionType):
+        return plain(array.storage)
+    if pa.types.is_dictionary(array.type):
+        return plain(array.dictionary).take(array.indices)
+    if is_text(array.type):
+        return array.cast(pa.large_string())
+    if is_binary(array.type):
+        return array.cast(pa.large_binary())
+    if pa.types.is_float16(array.type):
+        return array.cast(pa.float32())
+    return array

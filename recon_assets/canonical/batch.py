@@ -1,0 +1,173 @@
+"""Rows of cells, and the one order that every engine's rows are put in.
+
+Columns are known by their place in the plan, where the key columns come first. Rows sort by each
+column in turn. Within a column, regular values come first, then escapes, then NULL.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical.arrow_types import whole
+from recon_assets.canonical.cells import Cells, Mask, as_mask
+
+Position = tuple[tuple[Any, ...], ...]
+"""Where a row stands in the order. Python compares two positions as the rows sort."""
+
+Key = tuple[int | bytes, ...]
+"""A key that has only regular values."""
+
+_REGULAR, _ESCAPE, _NULL = range(3)
+
+
+def position_of(key: Key) -> Position:
+    return tuple((_REGULAR, value) for value in key)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Column `n` is `vn` in the table, with `en` beside it if it has escapes."""
+
+    table: pa.Table
+
+    @classmethod
+    def of(cls, columns: Mapping[int, Cells]) -> Self:
+        arrays = {}
+        for column, cells in columns.items():
+            arrays[f"v{column}"] = cells.values
+            if cells.escapes is not None and cells.escapes.null_count < len(cells.escapes):
+                arrays[f"e{column}"] = cells.escapes
+        return cls(pa.table(arrays))
+
+    @classmethod
+    def concat(cls, batches: Iterable[Self]) -> Self:
+        return cls(pa.concat_tables([batch.table for batch in batches], promote_options="default"))
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    @cached_property
+    def nbytes(self) -> int:
+        return int(self.table.nbytes)
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.table.schema.names)
+
+    @property
+    def columns(self) -> list[int]:
+        return sorted(int(name[1:]) for name in self._names if name[0] == "v")
+
+    def names(self, columns: Iterable[int]) -> list[str]:
+        """The table's names for these columns, in sort order."""
+        return [name for n in columns for name in (f"v{n}", f"e{n}") if name in self._names]
+
+    def cells(self, column: int) -> Cells:
+        return Cells(*(whole(self.table[name]) for name in self.names([column])))
+
+    def select(self, columns: Iterable[int]) -> Self:
+        return type(self)(self.table.select(self.names(columns)))
+
+    def slice(self, start: int, stop: int | None = None) -> Self:
+        return type(self)(self.table.slice(start, None if stop is None else stop - start))
+
+    def take(self, rows: Any) -> Self:
+        """The rows at these indexes. A null index gives a row of NULLs."""
+        return type(self)(self.table.take(rows))
+
+    def filter(self, keep: Mask) -> Self:
+        return self if keep.all() else type(self)(self.table.filter(keep))
+
+    def split(self, most_bytes: int) -> list[Self]:
+        """Slices of about `most_bytes` each, however unevenly the rows are sized."""
+        if self.nbytes <= most_bytes or len(self) <= 1:
+            return [self]
+        middle = len(self) // 2
+        return self.slice(0, middle).split(most_bytes) + self.slice(middle).split(most_bytes)
+
+    def position(self, row: int, columns: Sequence[int]) -> Position:
+        return tuple(self._place(row, column) for column in columns)
+
+    def key(self, row: int, columns: Sequence[int]) -> Key:
+        return tuple(self.table[f"v{column}"][row].as_py() for column in columns)
+
+    def rows_before(self, position: Position, columns: Sequence[int]) -> int:
+        """How many of these sorted rows stand before the position."""
+        return bisect_left(range(len(self)), position, key=lambda n: self.position(n, columns))
+
+    def rows_through(self, position: Position, columns: Sequence[int]) -> int:
+        """How many of these sorted rows stand before the position or at it."""
+        return bisect_right(range(len(self)), position, key=lambda n: self.position(n, columns))
+
+    def regular(self, columns: Iterable[int]) -> Mask:
+        """The rows that hold no NULL and no escape in these columns."""
+        regular = np.ones(len(self), np.bool_)
+        for column in columns:
+            if (values := self.table[f"v{column}"]).null_count:
+                regular &= as_mask(values.is_valid())
+        return regular
+
+    def differs(self, other: Self, column: int) -> Mask:
+        """Row by row, whether this column's cells differ from the other batch's."""
+        ours, theirs = self.cells(column), other.cells(column)
+        differs = _differ(ours.values, theirs.values)
+        if ours.escapes is not None or theirs.escapes is not None:
+            differs = differs | _differ(ours.all_escapes(), theirs.all_escapes())
+        return differs
+
+    def repeats(self, columns: Iterable[int]) -> int:
+        """How many rows equal the row before them in these columns."""
+        if len(self) < 2:
+            return 0
+        earlier, later = self.slice(0, len(self) - 1), self.slice(1)
+        same = np.ones(len(later), np.bool_)
+        for column in columns:
+            same &= ~earlier.differs(later, column)
+            if not same.any():
+                break
+        return int(same.sum())
+
+    def ascends(self, columns: Sequence[int]) -> bool:
+        """Whether these columns are regular and each row is strictly after the one before."""
+        if not self.regular(columns).all():
+            return False
+        tied = np.ones(max(len(self) - 1, 0), np.bool_)
+        for column in columns:
+            values = self.table[f"v{column}"]
+            earlier, later = values[:-1], values[1:]
+            if (tied & as_mask(pc.greater(earlier, later))).any():
+                return False
+            tied &= as_mask(pc.equal(earlier, later))
+        return not tied.any()
+
+    def sorted(self, key: Sequence[int]) -> Self:
+        """The rows in canonical order. The other columns are looked at only where keys tie."""
+        if self.ascends(key):
+            return self
+        rows = type(self)(self.table.combine_chunks())
+        order = rows._order(key)
+        if len(key) < len(rows.columns) and rows.select(key).take(order).repeats(key):
+            order = rows._order(rows.columns)
+        return rows.take(order)
+
+    def _order(self, columns: Iterable[int]) -> pa.Array:
+        return pc.sort_indices(self.table, [(name, "ascending") for name in self.names(columns)])
+
+    def _place(self, row: int, column: int) -> tuple[Any, ...]:
+        for rank, name in zip((_REGULAR, _ESCAPE), self.names([column]), strict=False):
+            if (value := self.table[name][row].as_py()) is not None:
+                return rank, value
+        return (_NULL,)
+
+
+def _differ(a: pa.Array, b: pa.Array) -> Mask:
+    differs = as_mask(pc.not_equal(a, b))
+    if a.null_count or b.null_count:
+        return differs | as_mask(pc.not_equal(a.is_null(), b.is_null()))
+    return differs

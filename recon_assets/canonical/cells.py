@@ -1,0 +1,132 @@
+"""A column's values in canonical form: two values are equal exactly when their cells are.
+
+A cell is one of three things. Most hold a *regular* value: a 64-bit word for numbers and times,
+bytes for the rest. A value outside that form is an *escape* and holds its exact literal. The
+third is NULL. Which of them a value becomes depends on the value and the common type alone.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Mask = npt.NDArray[np.bool_]
+Words = npt.NDArray[np.int64]
+
+SMALLEST_WORD = -(2**63)
+LARGEST_WORD = 2**63 - 4  # the three above it mark an escape, NULL and infinity
+
+
+class Escape(bytes):
+    """The literal of a value that has no regular form."""
+
+
+Cell = int | bytes | None
+
+
+class Cells(NamedTuple):
+    """`values` is null at an escape. `escapes` is null elsewhere, and absent if there are none."""
+
+    values: pa.Array
+    escapes: pa.Array | None = None
+
+    def all_escapes(self) -> pa.Array:
+        if self.escapes is None:
+            return pa.nulls(len(self.values), pa.large_binary())
+        return self.escapes
+
+    def is_null(self) -> Mask:
+        return as_mask(pc.and_(self.values.is_null(), self.all_escapes().is_null()))
+
+
+Convert = Callable[[pa.Array], Cells]
+
+
+def as_mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
+    """Arrow booleans as NumPy's, with null as false."""
+    filled = flags.fill_null(False) if flags.null_count else flags
+    return np.asarray(filled.to_numpy(zero_copy_only=False), dtype=np.bool_)
+
+
+def as_words(integers: pa.Array) -> Words:
+    """Arrow integers as NumPy's, with null as zero."""
+    filled = integers.fill_null(0) if integers.null_count else integers
+    return np.asarray(filled.to_numpy(), dtype=np.int64)
+
+
+def from_words(words: Words, origin: pa.Array) -> Cells:
+    """Regular words, NULL wherever `origin` is."""
+    return Cells(pa.array(words, mask=as_mask(origin.is_null()) if origin.null_count else None))
+
+
+def from_cells(cells: Sequence[Cell], storage: pa.DataType) -> Cells:
+    if not any(isinstance(cell, Escape) for cell in cells):
+        return Cells(pa.array(cells, storage))
+    return Cells(
+        pa.array([None if isinstance(cell, Escape) else cell for cell in cells], storage),
+        pa.array([cell if isinstance(cell, Escape) else None for cell in cells], pa.large_binary()),
+    )
+
+
+def escaped(literals: pa.Array, storage: pa.DataType) -> Cells:
+    return Cells(pa.nulls(len(literals), storage), literals.cast(pa.large_binary()))
+
+
+def one_by_one(convert: Callable[[Any], Cell], storage: pa.DataType) -> Convert:
+    """The slow, exact path. Text reaches `convert` as bytes, since it may not be valid UTF-8."""
+
+    def convert_all(array: pa.Array) -> Cells:
+        if pa.types.is_large_string(array.type):
+            array = array.cast(pa.large_binary())
+        values = array.to_pylist()
+        return from_cells([None if value is None else convert(value) for value in values], storage)
+
+    return convert_all
+
+
+def choose(array: pa.Array, chosen: Mask, when_chosen: Convert, otherwise: Convert) -> Cells:
+    """Convert the chosen values one way and the rest another. Nulls go with the chosen."""
+    if array.null_count:
+        chosen = chosen | as_mask(array.is_null())
+    if chosen.all():
+        return when_chosen(array)
+    places = np.flatnonzero(chosen), np.flatnonzero(~chosen)
+    converters = when_chosen, otherwise
+    return interleave(
+        (at, convert(array.take(at))) for at, convert in zip(places, converters, strict=True)
+    )
+
+
+def interleave(parts: Iterable[tuple[npt.NDArray[np.intp], Cells]]) -> Cells:
+    """Put cells that were converted in groups back in their places."""
+    places, groups = zip(*parts, strict=True)
+    order = np.argsort(np.concatenate(places), kind="stable")
+    values = pa.concat_arrays([group.values for group in groups]).take(order)
+    if all(group.escapes is None for group in groups):
+        return Cells(values)
+    return Cells(values, pa.concat_arrays([group.all_escapes() for group in groups]).take(order))
+
+
+def matching(texts: pa.Array, pattern: str) -> Mask:
+    """Which texts match the whole of an RE2 pattern."""
+    return as_mask(pc.match_substring_regex(texts.cast(pa.large_binary()), f"^(?:{pattern})$"))
+
+
+def joined(*parts: pa.Array | str) -> pa.Array:
+    """Texts and constants joined row by row. Null where any part is."""
+    texts = [
+        pa.scalar(part, pa.large_string())
+        if isinstance(part, str)
+        else part.cast(pa.large_string())
+        for part in (*parts, "")
+    ]
+    return pc.binary_join_element_wise(*texts)
+
+
+def text_literal(text: bytes) -> Escape:
+    """Text as a JSON string. Latin-1 carries every byte above ASCII through unchanged."""
+    return Escape(json.dumps(text.decode("latin-1"), ensure_ascii=False).encode("latin-1"))

@@ -1,0 +1,105 @@
+"""JSON text, and PostgreSQL's spelling of arrays, parsed without losing a digit or a member."""
+
+import json
+import re
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Any
+
+from recon_assets.canonical import numbers
+from recon_assets.canonical.cells import Cell, text_literal
+
+_DEEPEST = 200  # fixed, so that the result does not depend on how much of the stack is free
+_ARRAY_TOKEN = re.compile(r'([{}])|"((?:[^"\\]|\\.)*)"|([^{}",\\]+)|(,)', flags=re.DOTALL)
+
+
+class Number(str):
+    """A JSON number, as its literal."""
+
+
+class Members(tuple[tuple[str, Any], ...]):
+    """A JSON object. Members that share a name are all kept."""
+
+
+class Element(str):
+    """An element of a PostgreSQL array, spelled as text whatever its type."""
+
+
+def _number(text: str) -> Number:
+    number = numbers.literal(text)
+    if number is None:
+        raise ValueError("the exponent is out of range")
+    return Number(number)
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=_number, parse_float=_number, parse_constant=_number, object_pairs_hook=Members
+)
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def json_cell(text: bytes) -> Cell:
+    """The canonical JSON, or an escape for text that is not JSON."""
+    try:
+        return json_literal(_DECODER.decode(text.decode()))
+    except (ValueError, RecursionError):
+        return text_literal(text)
+
+
+def json_literal(node: Any, depth: int = 0) -> bytes:
+    if depth > _DEEPEST:
+        raise ValueError("the document is nested too deeply")
+    if isinstance(node, Number):
+        return node.encode()
+    if isinstance(node, Members):
+        return object_literal(
+            (json_literal(name), json_literal(value, depth + 1)) for name, value in node
+        )
+    if isinstance(node, list):
+        return array_literal(json_literal(item, depth + 1) for item in node)
+    return _quoted(node).encode(errors="surrogatepass")
+
+
+def array_literal(items: Iterable[bytes]) -> bytes:
+    return b"[" + b",".join(items) + b"]"
+
+
+def object_literal(members: Iterable[tuple[bytes, bytes]]) -> bytes:
+    ordered = sorted(members, key=itemgetter(0))
+    return b"{" + b",".join(name + b":" + value for name, value in ordered) + b"}"
+
+
+def parse_array(text: bytes) -> list[Any] | None:
+    """Nested lists from `[1,2]` or `{1,2}`, or None where the text is neither."""
+    try:
+        if text.startswith(b"{"):
+            return _parse_braces(text.decode())
+        parsed = _DECODER.decode(text.decode())
+        json_literal(parsed)  # refuses what is nested too deeply to walk
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, list) else None
+
+
+def _parse_braces(text: str) -> list[Any] | None:
+    open_lists: list[list[Any]] = [[]]
+    end, after_value = 0, False
+    while token := _ARRAY_TOKEN.match(text, end):
+        end = token.end()
+        brace, quoted, bare, comma = token.groups()
+        if brace == "}":
+            if len(open_lists) == 1 or (open_lists[-1] and not after_value):
+                return None
+            closed = open_lists.pop()
+            open_lists[-1].append(closed)
+        elif after_value != bool(comma) or len(open_lists) > _DEEPEST:
+            return None
+        elif brace:
+            open_lists.append([])
+        elif quoted is not None:
+            open_lists[-1].append(Element(re.sub(r"\\(.)", r"\1", quoted, flags=re.DOTALL)))
+        elif bare:
+            open_lists[-1].append(None if bare == "NULL" else Element(bare))
+        after_value = not comma and brace != "{"
+    complete = end == len(text) and after_value and len(open_lists) == len(open_lists[0]) == 1
+    return open_lists[0][0] if complete else None

@@ -1,0 +1,192 @@
+"""Booleans, integers and decimals, held as the value times ten to the common scale."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical.cells import (
+    LARGEST_WORD,
+    SMALLEST_WORD,
+    Cell,
+    Cells,
+    Escape,
+    Words,
+    as_mask,
+    as_words,
+    choose,
+    escaped,
+    from_words,
+    joined,
+    matching,
+    one_by_one,
+    text_literal,
+)
+from recon_assets.canonical.types import Kind, Type
+
+_NUMBER = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,6}))?")
+_NOT_FINITE = {"nan": "NaN"} | {
+    sign + word: sign.strip("+") + "Infinity"
+    for sign in ("", "+", "-")
+    for word in ("inf", "infinity")
+}
+_TRUTH = {b"true": 1, b"t": 1, b"false": 0, b"f": 0}
+_LARGEST_EXPONENT = 5000  # beyond every float, and keeps `1e999999` from filling memory
+_WORD_DIGITS = 18
+_FLOAT_DIGITS = 15
+
+
+def literal(text: str) -> str | None:
+    """A number's one spelling: no exponent, sign of zero or spare zeros. None for other text."""
+    match = _NUMBER.fullmatch(text)
+    if not match:
+        return _NOT_FINITE.get(text.lower())
+    sign, integer, fraction, exponent = match.groups("")
+    if shift := int(exponent or 0):
+        if abs(shift) > _LARGEST_EXPONENT:
+            return None
+        digits = "0" * -shift + integer + fraction + "0" * shift
+        point = len(integer) + max(shift, 0)
+        integer, fraction = digits[:point], digits[point:]
+    integer, fraction = integer.lstrip("0") or "0", fraction.rstrip("0")
+    magnitude = f"{integer}.{fraction}" if fraction else integer
+    return f"-{magnitude}" if sign == "-" and magnitude != "0" else magnitude
+
+
+def read(array: pa.Array, common: Type) -> Cells | None:
+    scale = common.scale or 0
+    if pa.types.is_boolean(array.type):
+        return _from_integers(array.cast(pa.int8()), scale)
+    if pa.types.is_integer(array.type):
+        return _from_integers(array, scale)
+    if pa.types.is_decimal(array.type):
+        return _from_decimals(array, scale)
+    if pa.types.is_floating(array.type):
+        return _from_floats(array, common)
+    if pa.types.is_large_string(array.type):
+        return _from_texts(array, scale, truth=common.kind == Kind.BOOLEAN)
+    return None
+
+
+def show(words: pa.Array, common: Type) -> pa.Array:
+    if common.kind == Kind.BOOLEAN:
+        truth = pc.if_else(pc.equal(words, 1), "true", "false")
+        return pc.if_else(pc.is_in(words, pa.array([0, 1])), truth, words.cast(pa.string()))
+    if not (scale := common.scale or 0):
+        return words.cast(pa.string())
+    signed = as_words(words)
+    integer, fraction = np.divmod(np.abs(signed).view(np.uint64), np.uint64(10**scale))
+    sign = pc.if_else(pc.less(words, 0), "-", "")
+    padded = pc.ascii_lpad(pa.array(fraction).cast(pa.string()), scale, "0")
+    texts = joined(sign, pa.array(integer), ".", padded)
+    return texts if scale <= 4 else _trimmed(texts)  # money reads better with its cents
+
+
+def literals(words: pa.Array, common: Type) -> pa.Array:
+    texts = show(words, common)
+    return _trimmed(texts) if common.scale else texts
+
+
+def _trimmed(decimals: pa.Array) -> pa.Array:
+    """Drop the zeros that end a fraction. Every text must hold a point."""
+    return pc.ascii_rtrim(pc.ascii_rtrim(decimals, "0"), ".")
+
+
+def _fit(smallest: int, largest: int, factor: int) -> bool:
+    return smallest * factor >= SMALLEST_WORD and largest * factor <= LARGEST_WORD
+
+
+def _from_integers(array: pa.Array, scale: int) -> Cells:
+    extremes = pc.min_max(array).as_py()
+    if not _fit(extremes["min"] or 0, extremes["max"] or 0, 10**scale):
+        return _from_texts(array.cast(pa.large_string()), scale)
+    words = array.cast(pa.int64())
+    return Cells(pc.multiply(words, 10**scale) if scale else words)
+
+
+def _from_decimals(array: pa.Array, scale: int) -> Cells:
+    unscaled = _unscaled(array)
+    shift = scale - array.type.scale
+    if unscaled is not None and abs(shift) <= _WORD_DIGITS:
+        factor = 10 ** max(shift, 0)
+        words, lost = np.divmod(unscaled, 10**-shift) if shift < 0 else (unscaled, np.int64(0))
+        if not lost.any() and _fit(int(words.min(initial=0)), int(words.max(initial=0)), factor):
+            return from_words(words * factor, array)
+    return _from_texts(array.cast(pa.large_string()), scale)
+
+
+def _unscaled(array: pa.Array) -> Words | None:
+    """The decimals' digits as 64-bit integers, if all fit. Declared precision is not trusted."""
+    if not pa.types.is_decimal128(array.type) or not len(array) or not np.little_endian:
+        return None
+    halves = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset)
+    low, high = halves[0::2], halves[1::2]
+    if array.null_count:
+        valid = as_mask(array.is_valid())
+        low, high = low * valid, high * valid
+    return low if np.array_equal(high, low >> 63) else None
+
+
+def _from_floats(array: pa.Array, common: Type) -> Cells:
+    """A float counts as its shortest round-trip decimal. Against an integer, a whole one is exact."""
+    scale = common.scale or 0
+    floats = array.to_numpy(zero_copy_only=False).astype(np.float64)
+
+    def shortest(part: pa.Array) -> Cells:
+        return _from_texts(part.cast(pa.large_string()), scale)
+
+    def rounded(part: pa.Array) -> Cells:
+        scaled = part.cast(pa.float64()).fill_null(0).to_numpy() * 10.0**scale
+        return from_words(np.rint(scaled).astype(np.int64), part)
+
+    def exact(part: pa.Array) -> Cells:
+        whole = as_mask(pc.and_(pc.is_finite(part), pc.equal(pc.floor(part), part)))
+        digits = one_by_one(lambda value: _cell(b"%d" % value, 0, False), pa.int64())
+        return choose(part, whole, digits, shortest)
+
+    if common.kind == Kind.DECIMAL and not pa.types.is_float64(array.type):
+        return shortest(array)
+    with np.errstate(all="ignore"):
+        # No two decimals of 15 digits share a double, so one that reads back is the shortest.
+        scaled = np.rint(floats * 10.0**scale)
+        short = (np.abs(scaled) < 10.0**_FLOAT_DIGITS) & (scaled / 10.0**scale == floats)
+    return choose(array, short, rounded, shortest if common.kind == Kind.DECIMAL else exact)
+
+
+def _from_texts(array: pa.Array, scale: int, *, truth: bool = False) -> Cells:
+    """Plain decimals are read in bulk, whether or not they fit. The rest go one by one."""
+    fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
+    fitting = rf"-?[0-9]{{1,{_WORD_DIGITS - scale}}}{fraction}"
+    slow = one_by_one(partial(_cell, scale=scale, truth=truth), pa.int64())
+
+    def regular(part: pa.Array) -> Cells:
+        return Cells(part.cast(pa.decimal64(_WORD_DIGITS, scale)).view(pa.int64()))
+
+    def long_fractions(part: pa.Array) -> Cells:
+        part = _trimmed(part)
+        too_fine = matching(part, rf".*\.[0-9]{{{scale + 1},}}")
+        return choose(part, too_fine, partial(escaped, storage=pa.int64()), fit_or_slow)
+
+    def fit_or_slow(part: pa.Array) -> Cells:
+        return choose(part, matching(part, fitting), regular, slow)
+
+    def irregular(part: pa.Array) -> Cells:
+        return choose(part, matching(part, r"-?(0|[1-9][0-9]*)\.[0-9]+"), long_fractions, slow)
+
+    return choose(array, matching(array, fitting), regular, irregular)
+
+
+def _cell(text: bytes, scale: int, truth: bool) -> Cell:
+    if truth and text.lower() in _TRUTH:
+        return _TRUTH[text.lower()]
+    number = literal(text.decode("latin-1"))
+    if number is None:
+        return text_literal(text)
+    integer, _, fraction = number.partition(".")
+    if number[-1].isdigit() and len(fraction) <= scale and len(integer) <= _WORD_DIGITS + 2:
+        word = int(integer + fraction.ljust(scale, "0"))
+        if SMALLEST_WORD <= word <= LARGEST_WORD:
+            return word
+    return Escape(number.encode())

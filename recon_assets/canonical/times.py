@@ -1,0 +1,218 @@
+"""Dates, timestamps and times of day, held as ticks since 2000-01-01 UTC or since midnight.
+
+That epoch is PostgreSQL's: its whole range fits a word, and it sends these words as they are.
+"""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical.cells import (
+    LARGEST_WORD,
+    SMALLEST_WORD,
+    Cell,
+    Cells,
+    Escape,
+    as_words,
+    choose,
+    from_words,
+    joined,
+    matching,
+    one_by_one,
+    text_literal,
+)
+from recon_assets.canonical.types import Kind, Type
+
+INFINITY = 2**63 - 1
+MINUS_INFINITY = SMALLEST_WORD
+
+# Lengths of time are in nanoseconds.
+SECOND = 10**9
+DAY = 86_400 * SECOND
+UNIX_EPOCH = -10_957 * DAY
+_UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+_EPOCH = date(2000, 1, 1)
+_DAYS_IN_400_YEARS = 146_097
+
+_CLOCK = r"([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9])(?:[.,]([0-9]{1,9})0*)?)?"
+_ZONE = r" ?(?:Z|z|UTC|([+-])([01][0-9]|2[0-3])(?::?([0-5][0-9])(?::([0-5][0-9]))?)?)"
+_TIME = re.compile(_CLOCK)
+_INSTANT = re.compile(
+    rf"([+-]?[0-9]{{4,9}})-([0-9]{{2}})-([0-9]{{2}})(?:[Tt ]{_CLOCK}(?:{_ZONE})?)?( BC)?"
+)
+_INFINITIES = {b"infinity": INFINITY, b"+infinity": INFINITY, b"-infinity": MINUS_INFINITY}
+
+# Spellings that Arrow's own parser reads exactly as `_INSTANT` does.
+_BULK_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_BULK_CLOCK = r"[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
+_BULK_NAIVE = rf"{_BULK_DATE}({_BULK_CLOCK})?"
+_BULK_ZONED = rf"{_BULK_DATE}{_BULK_CLOCK}(Z|[+-][01][0-9](:[0-5][0-9])?)"
+
+
+def tick(common: Type) -> int:
+    return DAY if common.kind == Kind.DATE else _UNITS["ns" if common.scale == 9 else "us"]
+
+
+def word_of(moment: datetime, common: Type) -> int:
+    """A window's bound as a word. A date column is cut by the calendar of the window's zone."""
+    if common.kind == Kind.DATE:
+        return (moment.date() - _EPOCH).days
+    elapsed = moment - datetime(2000, 1, 1, tzinfo=UTC)
+    return elapsed // timedelta(microseconds=1) * 1000 // tick(common)
+
+
+def read(array: pa.Array, common: Type) -> Cells | None:
+    arrow = array.type
+    if pa.types.is_large_string(arrow):
+        return _from_texts(array, common)
+    if common.kind == Kind.TIME:
+        return _from_counts(array, _UNITS[arrow.unit], common) if pa.types.is_time(arrow) else None
+    if pa.types.is_date(arrow):
+        return _from_counts(array, DAY if pa.types.is_date32(arrow) else _UNITS["ms"], common)
+    if pa.types.is_timestamp(arrow):
+        return _from_counts(array, _UNITS[arrow.unit], common)
+    return None
+
+
+def instant_text(since_epoch: int) -> str:
+    """ISO 8601 in UTC, with astronomical years and no spare zeros in the fraction."""
+    days, clock = divmod(since_epoch, DAY)
+    cycles, day = divmod(days, _DAYS_IN_400_YEARS)  # the calendar repeats; `date` stops at 9999
+    civil = _EPOCH + timedelta(days=day)
+    year = civil.year + 400 * cycles
+    return f"{'-' * (year < 0)}{abs(year):04}-{civil.month:02}-{civil.day:02}T{clock_text(clock)}"
+
+
+def clock_text(since_midnight: int) -> str:
+    seconds, fraction = divmod(since_midnight, SECOND)
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{fraction:09}".rstrip("0") if fraction else clock
+
+
+def show(words: pa.Array, common: Type) -> pa.Array:
+    texts = _texts(words, common)
+    if common.kind == Kind.DATE:
+        return pc.replace_substring(texts, "T00:00:00", "")
+    if common.zoned:
+        return pc.if_else(pc.ends_with(texts, "infinity"), texts, joined(texts, "Z"))
+    return texts
+
+
+def literals(words: pa.Array, common: Type) -> pa.Array:
+    return joined("time:" if common.kind == Kind.TIME else "instant:", _texts(words, common))
+
+
+def _texts(words: pa.Array, common: Type) -> pa.Array:
+    step = tick(common)
+
+    def text(word: int) -> bytes:
+        if word in (INFINITY, MINUS_INFINITY):
+            return b"infinity" if word > 0 else b"-infinity"
+        return (clock_text if common.kind == Kind.TIME else instant_text)(word * step).encode()
+
+    def bulk(part: pa.Array) -> Cells:
+        nanoseconds = pc.subtract(pc.multiply(part, step), UNIX_EPOCH)
+        texts = nanoseconds.view(pa.timestamp("ns")).cast(pa.large_string())
+        texts = pc.binary_replace_slice(
+            pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), "."), 10, 11, "T"
+        )
+        return Cells(texts.cast(pa.large_binary()))
+
+    limit = 0 if common.kind == Kind.TIME else 200 * 365 * DAY // step
+    counts = as_words(words)
+    near = (-limit < counts) & (counts < limit)
+    texts = choose(words, near, bulk, one_by_one(text, pa.large_binary())).values
+    return texts.cast(pa.large_string())
+
+
+def _cell(moment: int, common: Type) -> Cell:
+    word, rest = divmod(moment, tick(common))
+    if not rest and SMALLEST_WORD < word <= LARGEST_WORD:
+        return word
+    if common.kind == Kind.TIME:
+        return Escape(f"time:{clock_text(moment)}".encode())
+    return Escape(f"instant:{instant_text(moment)}".encode())
+
+
+def _from_counts(array: pa.Array, unit: int, common: Type) -> Cells:
+    """Read Arrow's counts of `unit` nanoseconds."""
+    width = array.type.bit_width
+    integers = array.view(pa.int32() if width == 32 else pa.int64())
+    origin = 0 if common.kind == Kind.TIME else UNIX_EPOCH
+    step = tick(common)
+    factor, divisor = max(unit // step, 1), max(step // unit, 1)
+    # DuckDB writes the extreme counts for the infinities. In nanoseconds they are dates in use.
+    infinite = 2 ** (width - 1) - 1
+
+    def bulk(part: pa.Array) -> Cells:
+        counts = as_words(part)
+        return from_words(
+            (counts // divisor if divisor > 1 else counts * factor) + origin // step, part
+        )
+
+    def exact(count: int) -> Cell:
+        if abs(count) == infinite and unit > 1:
+            return INFINITY if count > 0 else MINUS_INFINITY
+        return _cell(count * unit + origin, common)
+
+    counts = as_words(integers)
+    limit = min(2**62 // factor, infinite)
+    ordinary = (-limit < counts) & (counts < limit)
+    if divisor > 1:
+        ordinary &= counts % divisor == 0
+    return choose(integers, ordinary, bulk, one_by_one(exact, pa.int64()))
+
+
+def _from_texts(array: pa.Array, common: Type) -> Cells:
+    slow = one_by_one(partial(_parse, common=common), pa.int64())
+    if common.kind == Kind.TIME:
+        return slow(array)
+
+    def bulk(part: pa.Array, zone: str | None) -> Cells:
+        try:
+            return _from_counts(part.cast(pa.timestamp("us", zone)), _UNITS["us"], common)
+        except pa.ArrowInvalid:  # such as 30 February
+            return slow(part)
+
+    def zoned_or_slow(part: pa.Array) -> Cells:
+        return choose(part, matching(part, _BULK_ZONED), partial(bulk, zone="UTC"), slow)
+
+    naive = matching(array, _BULK_NAIVE)
+    return choose(array, naive, partial(bulk, zone=None), zoned_or_slow)
+
+
+def _parse(text: bytes, common: Type) -> Cell:
+    if common.kind == Kind.TIME:
+        match = _TIME.fullmatch(text.decode("latin-1"))
+        moment = _clock(*match.groups("")) if match else None
+    elif text.lower() in _INFINITIES:
+        return _INFINITIES[text.lower()]
+    else:
+        moment = parse_instant(text.decode("latin-1"))
+    return text_literal(text) if moment is None else _cell(moment, common)
+
+
+def _clock(hours: str, minutes: str, seconds: str, fraction: str) -> int | None:
+    whole = int(hours or 0) * 3600 + int(minutes or 0) * 60 + int(seconds or 0)
+    moment = whole * SECOND + int(fraction.ljust(9, "0"))
+    return moment if moment <= DAY else None
+
+
+def parse_instant(text: str) -> int | None:
+    match = _INSTANT.fullmatch(text)
+    if not match:
+        return None
+    year, month, day, *time, sign, zone_hours, zone_minutes, zone_seconds, bc = match.groups("")
+    cycles, years = divmod((1 - int(year) if bc else int(year)) - 2000, 400)
+    try:
+        days = (date(2000 + years, int(month), int(day)) - _EPOCH).days
+    except ValueError:
+        return None
+    clock, offset = _clock(*time), _clock(zone_hours, zone_minutes, zone_seconds, "")
+    if clock is None or offset is None:
+        return None
+    return (days + cycles * _DAYS_IN_400_YEARS) * DAY + clock + (offset if sign == "-" else -offset)

@@ -1,0 +1,120 @@
+"""Logical types, and the common type under which two columns are compared."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import pyarrow as pa
+
+
+class Kind(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIME = "time"
+    TEXT = "text"
+    BINARY = "binary"
+    UUID = "uuid"
+    JSON = "json"
+    LIST = "list"
+    VARIANT = "variant"  # each value keeps its own type
+    UNSUPPORTED = "unsupported"
+
+
+NUMBERS = frozenset({Kind.BOOLEAN, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
+INSTANTS = frozenset({Kind.DATE, Kind.TIMESTAMP})
+WORDS = NUMBERS | INSTANTS | {Kind.TIME}
+ANY_KIND = frozenset(Kind) - {Kind.VARIANT, Kind.UNSUPPORTED}
+
+# These choose only which values take the fast form. The rest are escaped, never rounded.
+_DEFAULT_SCALE = 6
+_LARGEST_SCALE = 9
+
+
+@dataclass(frozen=True)
+class Type:
+    """A column's declared type, or the common type of a pair of columns."""
+
+    kind: Kind
+    scale: int | None = None  # digits after the point, of a number or of a second
+    zoned: bool = False
+    element: "Type | None" = None  # of a list, at whatever depth
+    readable_as: frozenset[Kind] = frozenset()  # kinds that the store has no way to declare
+
+    @property
+    def storage(self) -> pa.DataType:
+        """The Arrow type that holds this type's canonical values."""
+        return pa.int64() if self.kind in WORDS else pa.large_binary()
+
+    def __str__(self) -> str:
+        """The name that digests are bound to."""
+        if self.element:
+            return f"list<{self.element}>"
+        return self.kind.value if self.scale is None else f"{self.kind}({self.scale})"
+
+
+UNDECLARED_TEXT = Type(Kind.TEXT, readable_as=ANY_KIND)
+UNDECLARED = Type(Kind.VARIANT, readable_as=ANY_KIND)
+
+
+def list_of(element: Type) -> Type:
+    """The type of a list. Depth is part of each value, as PostgreSQL does not declare it."""
+    if element.kind in (Kind.LIST, Kind.UNSUPPORTED):
+        return element
+    return Type(Kind.LIST, element=element)
+
+
+def common_type(a: Type, b: Type, *, key: bool = False) -> Type | None:
+    """The type that holds every value of both sides, or None where no rule compares them."""
+    if Kind.UNSUPPORTED in (a.kind, b.kind):
+        return None
+    if declared := _declared_common_type(a, b, key):
+        return declared
+    # Text gives way first: it is how a store spells the values that it cannot declare.
+    for vague, firm in sorted([(a, b), (b, a)], key=lambda pair: pair[0].kind != Kind.TEXT):
+        if firm.kind in vague.readable_as:
+            return _declared_common_type(firm, _borrowed(firm), key)
+    return None
+
+
+def _borrowed(firm: Type) -> Type:
+    """The other side's type. Never a float, which would cut a long decimal to its precision."""
+    if firm.element:
+        return list_of(_borrowed(firm.element))
+    return Type(Kind.DECIMAL) if firm.kind == Kind.FLOAT else firm
+
+
+def _declared_common_type(a: Type, b: Type, key: bool) -> Type | None:
+    kinds = {a.kind, b.kind}
+    if kinds <= NUMBERS:
+        return _common_number(a, b, key)
+    if kinds == {Kind.DATE}:
+        return Type(Kind.DATE)
+    if kinds <= INSTANTS or kinds == {Kind.TIME}:
+        kind = Kind.TIME if Kind.TIME in kinds else Kind.TIMESTAMP
+        return Type(kind, 9 if a.scale == b.scale == 9 else 6, zoned=a.zoned or b.zoned)
+    if a.element and b.element:
+        element = common_type(a.element, b.element)
+        return list_of(element) if element else None
+    if len(kinds) == 1:
+        return Type(a.kind)
+    if kinds in ({Kind.UUID, Kind.TEXT}, {Kind.UUID, Kind.BINARY}):
+        return Type(Kind.UUID)
+    if kinds in ({Kind.JSON, Kind.TEXT}, {Kind.JSON, Kind.LIST}):
+        return Type(Kind.JSON)
+    return None
+
+
+def _common_number(a: Type, b: Type, key: bool) -> Type:
+    kinds = {a.kind, b.kind}
+    if Kind.DECIMAL not in kinds:
+        return Type(a.kind if len(kinds) == 1 else Kind.INTEGER)
+    scales = [side.scale for side in (a, b) if side.scale is not None]
+    if key:
+        # Only keys that both sides can hold can match, and an index needs bounds of its own type.
+        scale = 0 if Kind.INTEGER in kinds else min(scales, default=0)
+    else:
+        scale = max(scales, default=_DEFAULT_SCALE)
+    return Type(Kind.DECIMAL, max(0, min(scale, _LARGEST_SCALE)))

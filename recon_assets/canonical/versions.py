@@ -1,0 +1,43 @@
+"""Which of two values of a version column is the older."""
+
+from decimal import Decimal
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recon_assets.canonical import numbers, times, values
+from recon_assets.canonical.cells import Cells, Mask, as_mask
+from recon_assets.canonical.types import WORDS, Kind, Type
+
+
+def is_older(candidate: Cells, reference: Cells, common: Type) -> Mask:
+    """Row by row. NULL, and anything that is not a number or a time, is neither older nor newer."""
+    if common.kind in WORDS or common.kind == Kind.BINARY:
+        older = as_mask(pc.less(candidate.values, reference.values)).copy()
+        unsettled = as_mask(
+            pc.or_(candidate.all_escapes().is_valid(), reference.all_escapes().is_valid())
+        )
+    else:  # text, where "10" comes after "9" and offsets count
+        older, unsettled = (np.full(len(candidate.values), fill) for fill in (False, True))
+    if unsettled.any():
+        texts = (
+            values.show(cells, common).filter(unsettled).to_pylist()
+            for cells in (candidate, reference)
+        )
+        older[unsettled] = list(map(_text_is_older, *texts))
+    return older
+
+
+def _text_is_older(candidate: str | None, reference: str | None) -> bool:
+    if candidate is None or reference is None:
+        return False
+    for read in (_number, times.parse_instant):
+        first, second = read(candidate.strip('"')), read(reference.strip('"'))
+        if first is not None and second is not None:
+            return first < second
+    return False
+
+
+def _number(text: str) -> Decimal | None:
+    number = numbers.literal(text)
+    return None if number in (None, "NaN") else Decimal(str(number))

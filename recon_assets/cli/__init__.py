@@ -1,0 +1,53 @@
+"""The `recon` command. Each command loads its heavy libraries only once it runs."""
+
+import sys
+import traceback
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from recon_assets.cli import demo, diff, run
+from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
+from recon_assets.errors import InputError
+from recon_assets.visible import printable
+
+app = typer.Typer(
+    help="Prove that a table and its copies in other engines hold the same data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # those tracebacks can show variables, and so passwords
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(diff.diff)
+app.command()(run.run)
+app.command()(demo.demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"recon {version('recon-assets')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="recon")
+    except InputError as error:
+        print(f"recon: {printable(str(error))}", file=sys.stderr)
+        sys.exit(WRONG_CALL)
+    except Exception:
+        # Python would exit with 1, which here says that everything was read and there are breaks.
+        traceback.print_exc()
+        print("recon: this is a bug, and there is no verdict. Please report it.", file=sys.stderr)
+        sys.exit(NO_VERDICT)

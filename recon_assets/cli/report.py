@@ -1,0 +1,127 @@
+"""A result laid out for a person: the verdict first, then counts, samples and notes."""
+
+from collections.abc import Iterator
+from os.path import commonprefix
+from pathlib import Path
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from recon_assets.compare.breaks import BreakType
+from recon_assets.compare.verdict import Outcome
+from recon_assets.diagnostics import counted
+from recon_assets.pipeline.result import Origin, Result
+from recon_assets.pipeline.wording import MEANINGS, NO_ROW, SampleLine, headline, sample_lines
+from recon_assets.visible import printable, visible
+
+COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
+_MOST_COLUMNS = 12
+
+
+def report(result: Result, break_file: Path | None, title: str | None) -> Group:
+    verdict = Text.assemble(badge(result.outcome), "  ", (headline(result), "bold"))
+    if title:
+        verdict.append(f"  {title}", "dim")
+    sections = (
+        Padding(section, (0, 0, 1, 2), expand=False) for section in _sections(result, break_file)
+    )
+    return Group(verdict, "", *sections)
+
+
+def badge(outcome: Outcome) -> Text:
+    return Text(outcome.upper(), f"bold {COLOURS.get(outcome, 'yellow')}")
+
+
+def _sections(result: Result, break_file: Path | None) -> Iterator[RenderableType]:
+    if result.problems:
+        yield _labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
+    yield _labelled(list(_scope(result)))
+    if total := result.tally.by_type.total():
+        yield _counts(result)
+        yield _samples(result)
+    notes = [(note.code, note.message) for note in result.notes]
+    if total and break_file:
+        notes.append(("every break", str(break_file)))
+    elif total > len(result.tally.samples):
+        notes.append(
+            (
+                "every break",
+                f"{len(result.tally.samples)} are shown. Add --breaks-out breaks.csv for all.",
+            )
+        )
+    if notes:
+        yield _labelled(notes)
+
+
+def _labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
+    grid = Table.grid(Column(style=style, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, text in lines:
+        grid.add_row(label, Text(printable(text)))
+    return grid
+
+
+def _scope(result: Result) -> Iterator[tuple[str, str]]:
+    for side, origin, rows in zip(
+        ("source", "target"), (result.source, result.target), result.rows, strict=True
+    ):
+        yield side, _origin(origin) + (f" ({counted(rows, 'row')})" if result.roots else "")
+    if window := result.rules.window:
+        yield "window", f"{window.start.isoformat()} <= {window.column} < {window.end.isoformat()}"
+    if (plan := result.plan) and result.roots:
+        key = ", ".join(plan.pairs[n].name for n in plan.key)
+        matched = f"by {key}" if plan.keyed else "as a bag"
+        how = f"{plan.rules.profile}, {plan.rules.algorithm}"
+        yield (
+            "checked",
+            f"{counted(len(plan.pairs), 'column')} {matched}: {result.assurance} ({how}) in {result.seconds:.1f} s",
+        )
+
+
+def _origin(origin: Origin) -> str:
+    return (origin.table or "not opened") + (f" where {origin.where}" if origin.where else "")
+
+
+def _counts(result: Result) -> Table:
+    by_type = _table("break", Column("rows", justify="right"), Column("", style="dim"))
+    for type_ in BreakType:
+        if count := result.tally.by_type[type_]:
+            by_type.add_row(type_, f"{count:,}", MEANINGS[type_])
+    columns = result.columns()
+    if not columns:
+        return by_type
+    by_column = _table(Column("column", overflow="fold"), Column("rows", justify="right"))
+    for name, count in columns[:_MOST_COLUMNS]:
+        by_column.add_row(Text(visible(name)), f"{count:,}")
+    if len(columns) > _MOST_COLUMNS:
+        by_column.add_row(f"and {len(columns) - _MOST_COLUMNS:,} more", "")
+    both = Table.grid(padding=(0, 4))
+    both.add_row(by_type, by_column)
+    return both
+
+
+def _samples(result: Result) -> Table:
+    key = ", ".join(map(visible, result.tally.samples[0].key))
+    folded = (Column(Text(name), overflow="fold") for name in (key, "column", "source", "target"))
+    table = _table(Column("sample", no_wrap=True), *folded)
+    for line in sample_lines(result):
+        table.add_row(line.type, Text(line.key), Text(line.column), *_marked(line))
+    return table
+
+
+def _marked(line: SampleLine) -> Iterator[Text]:
+    """Both values, with what lies between their shared start and their shared end in colour."""
+    texts = [line.source, line.target]
+    start = len(commonprefix(texts))
+    end = len(commonprefix([text[start:][::-1] for text in texts]))
+    for text in texts:
+        shown = Text(text, "dim" if text == NO_ROW and not line.column else "")
+        if line.column:
+            shown.stylize("bold red", start, len(text) - end)
+        yield shown
+
+
+def _table(*columns: Column | str) -> Table:
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")

@@ -1,0 +1,1 @@
+"""The comparison, from the pre-check to the verdict. It knows engines only by their protocol."""

@@ -1,0 +1,166 @@
+"""One side of a comparison, made readable a range at a time without being scanned for each."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from threading import Event
+from typing import Protocol
+
+from recon_assets.canonical.batch import Batch, Key, position_of
+from recon_assets.compare.ranges import every_nth_key, keys_out_of_order
+from recon_assets.compare.sorting import SortedRows
+from recon_assets.compare.threads import read_ahead, until
+from recon_assets.engines.protocol import KeyRange, Reader, Seeker, Selection
+from recon_assets.spec.request import Pushdown, Tuning
+
+Part = SortedRows | Callable[[Sequence[int]], SortedRows]
+"""One side's rows in one range: in hand, or fetched when given the columns."""
+
+
+class Side(Protocol):
+    @property
+    def seeker(self) -> Seeker | None: ...
+
+    def boundaries(self) -> Iterable[Key]: ...
+
+    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+        """One part for each range, in order."""
+
+    def close(self) -> None: ...
+
+
+def open_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:
+    """Seek where there is an index. A window is scanned, since the key's index does not serve it."""
+    seeker = reader.seeker() if not selection.window or tuning.pushdown == Pushdown.ALWAYS else None
+    return (
+        SeekingSide(seeker, selection, tuning)
+        if seeker
+        else scan_side(reader, selection, tuning, stop)
+    )
+
+
+def scan_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:
+    if reader.columnar:
+        keys = _ascending(
+            until(stop, reader.scan(selection.key, tuning.batch_bytes)), selection.key
+        )
+        try:
+            return _OrderedSide(
+                reader,
+                selection,
+                tuning,
+                list(every_nth_key(keys, selection.key, tuning.range_rows)),
+            )
+        except _OutOfOrderError:
+            pass
+    return _SpilledSide(
+        until(stop, reader.scan(selection.columns, tuning.batch_bytes)), selection, tuning
+    )
+
+
+class SeekingSide:
+    def __init__(self, seeker: Seeker, selection: Selection, tuning: Tuning) -> None:
+        self.seeker = seeker
+        self._key = selection.key
+        self._tuning = tuning
+
+    def boundaries(self) -> Iterable[Key]:
+        return self.seeker.boundaries(self._tuning.range_rows)
+
+    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+        return (partial(self._fetch, keys) for keys in ranges)
+
+    def close(self) -> None:
+        """The connections are the table's."""
+
+    def _fetch(self, keys: KeyRange, columns: Sequence[int]) -> SortedRows:
+        size = self._tuning.batch_bytes
+        return SortedRows(self._key, size, self.seeker.fetch(keys, columns, size))
+
+
+class _OrderedSide:
+    """A scan of the key alone showed that the rows are stored in order, so they are streamed."""
+
+    seeker = None
+
+    def __init__(
+        self, reader: Reader, selection: Selection, tuning: Tuning, boundaries: list[Key]
+    ) -> None:
+        self._reader, self._selection, self._tuning = reader, selection, tuning
+        self._boundaries = boundaries
+
+    def boundaries(self) -> Iterable[Key]:
+        return self._boundaries
+
+    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+        key, size = self._selection.key, self._tuning.batch_bytes
+        try:
+            yield from _cut(
+                _ascending(self._reader.scan(self._selection.columns, size), key), ranges, key, size
+            )
+        except _OutOfOrderError:
+            raise keys_out_of_order() from None
+        yield SortedRows(key, size)
+
+    def close(self) -> None:
+        """Nothing is held between scans."""
+
+
+class _SpilledSide:
+    """Scanned once and sorted, on disk if it is large."""
+
+    seeker = None
+
+    def __init__(self, batches: Iterable[Batch], selection: Selection, tuning: Tuning) -> None:
+        self._selection, self._tuning = selection, tuning
+        self._regular = SortedRows(selection.key, tuning.sort_bytes)
+        self._irregular = SortedRows(selection.key, tuning.batch_bytes)
+        for batch in batches:
+            regular = batch.regular(selection.key)
+            self._regular.add(batch.filter(regular))
+            if not regular.all():
+                self._irregular.add(batch.filter(~regular))
+
+    def boundaries(self) -> Iterable[Key]:
+        key = self._selection.key
+        return every_nth_key(self._regular.batches(key), key, self._tuning.range_rows)
+
+    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+        key, columns, size = self._selection.key, self._selection.columns, self._tuning.batch_bytes
+        yield from _cut(self._regular.batches(columns), ranges, key, size)
+        yield SortedRows(key, size, self._irregular.batches(columns))
+
+    def close(self) -> None:
+        self._regular.close()
+        self._irregular.close()
+
+
+class _OutOfOrderError(Exception):
+    pass
+
+
+def _ascending(batches: Iterable[Batch], key: Sequence[int]) -> Iterator[Batch]:
+    last: Key = ()
+    for batch in batches:
+        if not batch.ascends(key) or batch.key(0, key) <= last:
+            raise _OutOfOrderError
+        last = batch.key(len(batch) - 1, key)
+        yield batch
+
+
+def _cut(
+    batches: Iterator[Batch], ranges: Sequence[KeyRange], key: Sequence[int], memory: int
+) -> Iterator[SortedRows]:
+    """Deal sorted rows out to the regular ranges."""
+    with closing(read_ahead(batches)) as stream:
+        batch = next(stream, None)
+        for keys in ranges[:-1]:
+            part = SortedRows(key, memory)
+            while batch is not None:
+                end = batch.rows_before(position_of(keys.upper), key) if keys.upper else len(batch)
+                part.add(batch.slice(0, end))
+                if end < len(batch):
+                    batch = batch.slice(end)
+                    break
+                batch = next(stream, None)
+            yield part

@@ -1,0 +1,99 @@
+"""Rows put in canonical order within a memory limit: an external merge sort."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+
+from recon_assets.canonical.batch import Batch, Position
+from recon_assets.compare.spill import Piece, Spill
+
+_FAN_IN = 64
+
+
+class SortedRows:
+    """Takes batches in any order, then gives them back sorted, as often as asked.
+
+    Rows stay in memory while they fit. Rows that arrive in order are neither sorted nor merged.
+    """
+
+    def __init__(self, key: Sequence[int], memory: int, batches: Iterable[Batch] = ()) -> None:
+        self._key = key
+        self._memory = memory
+        self._held: list[Batch] = []
+        self._sorted = True
+        self._spill = Spill()
+        self._runs: list[list[Piece]] = []
+        self._columns: Sequence[int] = ()
+        self._last: Position = ()
+        self.held_bytes = 0
+        for batch in batches:
+            self.add(batch)
+
+    def add(self, batch: Batch) -> None:
+        if len(batch):
+            self._held.append(batch)
+            self._sorted = False
+            self.held_bytes += batch.nbytes
+            if self.held_bytes > self._memory:
+                self._spill_held()
+
+    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        """Leaving columns out keeps the order only if the rest are the key, or keys are unique."""
+        if not self._runs:
+            yield from (batch.select(columns) for batch in self._sort_held())
+            return
+        self._spill_held()
+        while len(self._runs) > (fan_in := self._fan_in()):
+            merged = self._write(self._merge(self._runs[:fan_in], self._columns))
+            self._runs = [*self._runs[fan_in:], merged]
+        yield from self._merge(self._runs, columns)
+
+    def close(self) -> None:
+        self._held = []
+        self._spill.close()
+
+    def _sort_held(self) -> list[Batch]:
+        if not self._sorted:
+            rows, self._held = Batch.concat(self._held), []
+            self._held, self._sorted = [rows.sorted(self._key)], True
+        return self._held
+
+    def _spill_held(self) -> None:
+        for rows in self._sort_held():
+            self._columns = rows.columns
+            if not self._runs or rows.position(0, self._columns) < self._last:
+                self._runs.append([])
+            self._runs[-1] += self._write([rows])
+            self._last = rows.position(len(rows) - 1, self._columns)
+        self._held, self.held_bytes = [], 0
+
+    def _write(self, batches: Iterable[Batch]) -> list[Piece]:
+        pieces = (piece for batch in batches for piece in batch.split(self._memory // _FAN_IN))
+        return [self._spill.write(piece.table) for piece in pieces]
+
+    def _fan_in(self) -> int:
+        """A merge holds one piece of each run, and a piece can be one very large row."""
+        largest = max(piece.size for run in self._runs for piece in run)
+        return max(2, self._memory // largest)
+
+    def _merge(self, runs: Sequence[list[Piece]], columns: Sequence[int]) -> Iterator[Batch]:
+        """Read on in whichever run has got least far. Every row up to there can be given out."""
+        unread = [iter(run) for run in runs]
+        reached: list[tuple[Position, int]] = [((), number) for number in range(len(runs))]
+        pool: list[Batch] = []
+        step = self._memory // (2 if len(runs) > 1 else 8)
+        while reached:
+            read = 0
+            while reached and (read <= step or not reached[0][0]):
+                number = heapq.heappop(reached)[1]
+                if piece := next(unread[number], None):
+                    pool.append(rows := Batch(self._spill.read(piece)).select(columns))
+                    heapq.heappush(reached, (rows.position(len(rows) - 1, columns), number))
+                    read += piece.size
+            rows = Batch.concat(pool)
+            ready = len(rows)
+            if len(runs) > 1:
+                rows = rows.sorted(self._key)
+                ready = rows.rows_through(reached[0][0], columns) if reached else ready
+            pool = [rows.slice(ready)]
+            if ready:
+                yield rows.slice(0, ready)

@@ -1,0 +1,63 @@
+"""Tables set aside on disk."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+
+from recon_assets.errors import InconclusiveError
+
+
+class Piece(NamedTuple):
+    offset: int
+    size: int
+
+
+class Spill:
+    """The file has no name, so only this process can read it and no crash leaves it behind.
+
+    It is read with plain reads: mapped pages would count against the memory budget.
+    """
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        self._size = 0
+
+    def write(self, table: pa.Table) -> Piece:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        data = sink.getvalue()
+        with _disk_errors():
+            self._file = self._file or tempfile.TemporaryFile(prefix="recon-")  # noqa: SIM115
+            self._file.write(data)
+            self._file.flush()
+        piece = Piece(self._size, len(data))
+        self._size += piece.size
+        return piece
+
+    def read(self, piece: Piece) -> pa.Table:
+        assert self._file, "a piece comes from `write`"
+        with _disk_errors():
+            data = os.pread(self._file.fileno(), piece.size, piece.offset)
+        return pa.ipc.open_stream(data).read_all()
+
+    def close(self) -> None:
+        if self._file:
+            with _disk_errors():
+                self._file.close()
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InconclusiveError(
+            "spill_failed",
+            f"Rows could not be set aside in {tempfile.gettempdir()}: {error.strerror}. Free some "
+            "space there, or point TMPDIR at a larger disk.",
+        ) from None

@@ -1,0 +1,40 @@
+"""The verdict: a pure function of what was checked and what was found."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from recon_assets.canonical.digests import is_cryptographic
+from recon_assets.compare.precheck import UNSUPPORTED_TYPE
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.spec.request import Algorithm
+
+
+class Outcome(StrEnum):
+    """From best to worst."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    UNSUPPORTED = "unsupported"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Assurance(StrEnum):
+    """From strongest to weakest."""
+
+    VERIFIED = "verified"
+    SCREENED = "screened"
+    UNKNOWN = "unknown"
+
+
+def outcome(problems: Sequence[Diagnostic], *, complete: bool, equal: bool) -> Outcome:
+    if problems and all(problem.code == UNSUPPORTED_TYPE for problem in problems):
+        return Outcome.UNSUPPORTED
+    if problems or not complete:
+        return Outcome.INCONCLUSIVE
+    return Outcome.PASSED if equal else Outcome.FAILED
+
+
+def assurance(reached: Outcome, algorithm: Algorithm) -> Assurance:
+    if reached not in (Outcome.PASSED, Outcome.FAILED):
+        return Assurance.UNKNOWN
+    return Assurance.VERIFIED if is_cryptographic(algorithm) else Assurance.SCREENED

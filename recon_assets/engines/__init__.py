@@ -1,0 +1,1 @@
+"""One module an engine, each behind the protocol in `protocol`."""

@@ -1,0 +1,152 @@
+"""Numbers and dates as spreadsheets and locales spell them, rewritten as the plain spelling.
+
+Only text that is a number or a date under the file's convention is rewritten. The rest is left
+exactly as it is, and equals only itself.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical.cells import matching
+from recon_assets.spec.request import DateOrder, DecimalMark
+
+Convention = DecimalMark | DateOrder
+Readings = dict[Convention, str]
+"""The plain spelling of a text under each convention that can read it."""
+
+_SPACES = " \u00a0\u202f"
+_GROUPING = {DecimalMark.POINT: f",'\u2019{_SPACES}", DecimalMark.COMMA: f".'\u2019{_SPACES}"}
+_NUMBERS = {
+    mark: re.compile(
+        rf"([+\-\u2212]?)([0-9]+|[1-9][0-9]{{0,2}}([{_GROUPING[mark]}])[0-9]{{3}}(?:\3[0-9]{{3}})*|(?=[.,]))"
+        rf"(?:{point}([0-9]+))?([eE][+-]?[0-9]+)?"
+    )
+    for mark, point in ((DecimalMark.POINT, r"\."), (DecimalMark.COMMA, ","))
+}
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(_MONTHS, 1) for size in (3, len(name))}
+_TIME = (
+    r"(?:(?:,? +|T)(?P<hour>[0-9]{1,2})(?P<rest>(?::[0-9]{2}){1,2}(?:[.,][0-9]+)?)"
+    r"(?: ?(?P<half>[AP])M)?(?P<zone> ?(?:Z|UTC|[+-][0-9:]+))?)?"
+)
+_DATES = [
+    re.compile(pattern + _TIME, flags=re.IGNORECASE)
+    for pattern in (
+        r"(?P<a>[0-9]{1,2})(?P<mark>[./-])(?P<b>[0-9]{1,2})(?P=mark)(?P<year>[0-9]{4})",
+        r"(?P<year>[0-9]{4})(?P<mark>[./-])(?P<month>[0-9]{1,2})(?P=mark)(?P<day>[0-9]{1,2})",
+        r"(?P<year>[0-9]{4})(?P<month>[0-9]{2})(?P<day>[0-9]{2})",
+        r"(?P<day>[0-9]{1,2})[ -](?P<month>[a-z]{3,9})[ -](?P<year>[0-9]{4})",
+        r"(?P<month>[a-z]{3,9}) (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})",
+    )
+]
+_SHORT_YEAR = re.compile(r"[0-9]{1,2}([./-])([0-9]{1,2}|[A-Za-z]{3})\1[0-9]{2}( .*)?")
+
+
+def number_readings(text: str) -> Readings:
+    readings: Readings = {}
+    for mark, pattern in _NUMBERS.items():
+        match = pattern.fullmatch(text.strip(_SPACES))
+        if match and (match[2] or match[4]):
+            sign, integer, _, fraction, exponent = match.groups("")
+            digits = re.sub("[^0-9]", "", integer)
+            sign = "" if sign in ("", "+") else "-"
+            readings[mark] = f"{sign}{digits}.{fraction}".rstrip(".") + exponent
+    return readings
+
+
+def date_readings(text: str) -> Readings:
+    match = next(filter(None, (pattern.fullmatch(text.strip(_SPACES)) for pattern in _DATES)), None)
+    if not match:
+        return {}
+    parts = match.groupdict()
+    if "a" not in parts:
+        orders = dict.fromkeys(DateOrder, (parts["month"], parts["day"]))
+    else:
+        orders = {DateOrder.DMY: (parts["b"], parts["a"]), DateOrder.MDY: (parts["a"], parts["b"])}
+    readings: Readings = {}
+    for order, (month, day) in orders.items():
+        try:
+            number = _MONTH_NUMBERS.get(month.lower()) or int(month)
+            readings[order] = f"{date(int(parts['year']), number, int(day))}{_clock(match)}"
+        except ValueError:
+            continue
+    return readings
+
+
+def _clock(match: re.Match[str]) -> str:
+    if not match["hour"]:
+        return ""
+    hour = int(match["hour"])
+    if match["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError("not a time on the twelve-hour clock")
+        hour = hour % 12 + 12 * (match["half"].upper() == "P")
+    return f" {hour:02}{match['rest']}{match['zone'] or ''}"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Numbers, or dates: how to read one under each convention, and which need no reading."""
+
+    readings: Callable[[str], Readings]
+    plain: str
+    option: str
+
+
+NUMBERS = Notation(number_readings, r"-?[0-9]+", "--decimal-mark point or --decimal-mark comma")
+DATES = Notation(
+    date_readings,
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?",
+    "--date-order dmy or --date-order mdy",
+)
+# Decimals that only a point can read. Recognised in bulk, as most files hold nothing else.
+_POINT_DECIMAL = r"-?(0\.[0-9]+|[0-9]{4,}\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))"
+
+
+@dataclass
+class Survey:
+    """What a whole column says about its convention."""
+
+    notation: Notation
+    votes: Counter[Convention] = field(default_factory=Counter)  # values that only one can read
+    ambiguous: dict[str, str] = field(default_factory=dict)  # values that read two ways, by mark
+    short_year: str | None = None
+
+    def add(self, texts: pa.Array) -> None:
+        texts = texts.filter(~matching(texts, self.notation.plain)).drop_null()
+        if self.notation is NUMBERS:
+            decimals = matching(texts, _POINT_DECIMAL)
+            self.votes += Counter({DecimalMark.POINT: int(decimals.sum())})
+            texts = texts.filter(~decimals)
+        for entry in pc.value_counts(texts).to_pylist():
+            text = entry["values"]
+            readings = self.notation.readings(text)
+            if len(readings) == 1:
+                self.votes[next(iter(readings))] += entry["counts"]
+            elif len(set(readings.values())) > 1:
+                self.ambiguous.setdefault(re.findall(r"[0-9]([^0-9])", text)[0], text)
+            elif self.notation is DATES and _SHORT_YEAR.fullmatch(text):
+                self.short_year = self.short_year or text
+
+
+def rewrite(texts: pa.Array, notation: Notation, convention: Convention) -> pa.Array:
+    plain = notation.plain + (r"(\.[0-9]+)?" if convention == DecimalMark.POINT else "")
+    unusual = ~matching(texts, plain) & texts.is_valid().to_numpy(zero_copy_only=False)
+    if not unusual.any():
+        return texts
+    distinct = texts.filter(unusual).dictionary_encode()
+    spelled = [
+        notation.readings(text).get(convention, text) for text in distinct.dictionary.to_pylist()
+    ]
+    return pc.replace_with_mask(
+        texts, unusual, pa.array(spelled, texts.type).take(distinct.indices)
+    )

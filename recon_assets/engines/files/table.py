@@ -1,0 +1,136 @@
+"""Several files of one format, read as one table."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from recon_assets import names
+from recon_assets.canonical.types import UNDECLARED, UNDECLARED_TEXT, Kind
+from recon_assets.diagnostics import Diagnostic, counted
+from recon_assets.engines.files.listing import File, list_files
+from recon_assets.engines.protocol import Column, Field, Selection
+from recon_assets.engines.scanned import ScanningReader
+from recon_assets.errors import InconclusiveError, InputError
+from recon_assets.spec.request import Endpoint
+
+
+class FileTable(ABC):
+    """A format supplies `describe`, `read` and `count` for one file."""
+
+    columnar = False
+    snapshot = "none; each file is checked to be unchanged"
+    primary_key: Sequence[str] = ()
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.label = endpoint.location
+        self._where = endpoint.where
+        self._listing = list_files(endpoint)
+        self._stored = {file: self._by_name(file) for file in self._listing.files}
+        self.columns = self._shared_columns()
+
+    @abstractmethod
+    def describe(self, file: File) -> Sequence[Column]: ...
+
+    @abstractmethod
+    def read(
+        self, file: File, fields: Sequence[Field], batch_bytes: int
+    ) -> Iterator[Sequence[pa.Array]]: ...
+
+    @abstractmethod
+    def count(self, file: File) -> int: ...
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        where = None
+        if self._where:
+            from recon_assets.engines.files.where import SqlFilter  # loads Polars
+
+            where = SqlFilter(self._where, self.label, self.columns, selection.fields)
+        return ScanningReader(self, selection, where, columnar=self.columnar)
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
+        for file, stored in self._stored.items():
+            file.check_unchanged()
+            inside = [field for field in fields if field.column.name in stored]
+            # Even where only partition columns are wanted, the rows have to be counted off.
+            first = next(iter(stored.values()))
+            for arrays in self.read(file, inside or [Field(first, first.type)], batch_bytes):
+                read = iter(arrays)
+                yield [
+                    next(read)
+                    if field.column.name in stored
+                    else _repeated(file, field, len(arrays[0]))
+                    for field in fields
+                ]
+
+    def total_rows(self) -> int:
+        for file in self._stored:
+            file.check_unchanged()
+        return sum(map(self.count, self._stored))
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        if not (ignored := [path.name for path in self._listing.ignored]):
+            return ()
+        message = (
+            f"{counted(len(ignored), 'file')} of another format not read: {names.listed(ignored)}."
+        )
+        return [Diagnostic("ignored_files", message)]
+
+    def close(self) -> None:  # noqa: B027
+        """Files are open only while they are read."""
+
+    def _by_name(self, file: File) -> dict[str, Column]:
+        columns = self.describe(file)
+        if not columns:
+            raise InputError(f"{file.path} has no columns. Export it again.")
+        name, times = Counter(column.name for column in columns).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"{file.path} has {times} columns named {name!r}. Rename all but one.")
+        return {column.name: column for column in columns}
+
+    def _shared_columns(self) -> list[Column]:
+        first = self._listing.files[0]
+        shared = self._all_columns(first)
+        for file in self._listing.files[1:]:
+            columns = self._all_columns(file)
+            merged = {
+                name: _merged(shared.get(name), columns.get(name)) for name in shared | columns
+            }
+            if drifted := [name for name, column in merged.items() if column is None]:
+                raise InconclusiveError(
+                    "schema_drift",
+                    f"{file.path} and the files before it disagree on the presence or type of: "
+                    f"{names.listed(drifted)}. Compare the files of one schema at a time.",
+                )
+            shared = {name: column for name, column in merged.items() if column}
+        return list(shared.values())
+
+    def _all_columns(self, file: File) -> dict[str, Column]:
+        stored = self._stored[file]
+        return stored | {
+            name: Column(name, UNDECLARED_TEXT, "partition folder")
+            for name in file.partition
+            if name not in stored
+        }
+
+
+def _merged(a: Column | None, b: Column | None) -> Column | None:
+    """One declaration for a column of two files, or None where they are of different kinds."""
+    if a is None or b is None:
+        return None
+    if UNDECLARED in (a.type, b.type):  # written as nothing but NULL
+        return b if a.type == UNDECLARED else a
+    if a.type == b.type:
+        return a
+    if a.type.kind != b.type.kind or a.type.kind in (Kind.LIST, Kind.TEXT):
+        return None
+    scale = max(a.type.scale or 0, b.type.scale or 0)
+    return replace(a, type=replace(a.type, scale=scale, zoned=a.type.zoned or b.type.zoned))
+
+
+def _repeated(file: File, field: Field, rows: int) -> pa.Array:
+    value = file.partition[field.column.name]
+    raw = None if value is None else value.encode(errors="surrogateescape")
+    return pa.repeat(pa.scalar(raw, pa.large_binary()), rows).view(pa.large_string())

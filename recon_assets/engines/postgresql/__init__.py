@@ -1,0 +1,5 @@
+"""PostgreSQL 13 and later: tables, views, materialized views and partitioned tables."""
+
+from recon_assets.engines.postgresql.table import open_table
+
+__all__ = ["open_table"]

@@ -1,0 +1,147 @@
+"""What PostgreSQL's catalog says about a table, as logical types."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from recon_assets.canonical.types import Kind, Type, list_of
+from recon_assets.engines.catalog import find_table
+from recon_assets.engines.postgresql.quoting import identifier
+from recon_assets.engines.postgresql.session import Session
+from recon_assets.engines.protocol import Column
+
+# Compared as the text that PostgreSQL prints, which is one text for one value.
+PRINTED = ("interval", "timetz", "inet", "cidr", "macaddr", "macaddr8", "bit", "varbit")
+
+_TYPES = {
+    "bool": Type(Kind.BOOLEAN),
+    **dict.fromkeys(("int2", "int4", "int8", "oid"), Type(Kind.INTEGER)),
+    **dict.fromkeys(("float4", "float8"), Type(Kind.FLOAT)),
+    "numeric": Type(Kind.DECIMAL),
+    "date": Type(Kind.DATE),
+    "timestamp": Type(Kind.TIMESTAMP, 6),
+    "timestamptz": Type(Kind.TIMESTAMP, 6, zoned=True),
+    "time": Type(Kind.TIME, 6),
+    **dict.fromkeys(
+        ("text", "varchar", "bpchar", "name", "char", "enum", "citext"), Type(Kind.TEXT)
+    ),
+    **dict.fromkeys(PRINTED, Type(Kind.TEXT)),
+    "bytea": Type(Kind.BINARY),
+    "uuid": Type(Kind.UUID),
+    **dict.fromkeys(("json", "jsonb"), Type(Kind.JSON)),
+}
+_HEADER = 4  # what PostgreSQL adds to a length or precision in a type modifier
+
+
+@dataclass(frozen=True)
+class Relation:
+    oid: int
+    schema: str
+    name: str
+    lockable: bool
+
+    @property
+    def sql(self) -> str:
+        return f"{identifier(self.schema)}.{identifier(self.name)}"
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A column with its domains looked through. For an array, `base` is that of the elements."""
+
+    column: Column
+    base: str
+    size: int | None  # the declared length or precision
+    utf8: bool  # whether the server stores text as UTF-8
+    byte_ordered: bool  # whether the column's own collation sorts by bytes
+
+
+def find_relation(session: Session, wanted: str | None, database: str) -> Relation:
+    """Look the name up as `table` on the search path, or as `schema.table`."""
+    found = session.records("""
+        SELECT c.oid::int8, n.nspname AS schema, c.relname AS name,
+               c.relkind IN ('r', 'p', 'v') AND has_table_privilege(c.oid, 'SELECT')
+                   AND has_schema_privilege(n.oid, 'USAGE') AS lockable,
+               pg_table_is_visible(c.oid) AS visible,
+               quote_ident(n.nspname) AS quoted_schema, quote_ident(c.relname) AS quoted_name
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
+          AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+        ORDER BY NOT pg_table_is_visible(c.oid), 2, 3
+    """)
+    spelled: dict[str, Relation] = {}
+    for row in found:
+        relation = Relation(row["oid"], row["schema"], row["name"], row["lockable"])
+        qualified = f"{relation.schema}.{relation.name}"
+        if wanted == relation.sql or wanted == f"{row['quoted_schema']}.{row['quoted_name']}":
+            return relation
+        if row["visible"]:
+            spelled[relation.name] = relation
+        if not row["visible"] or "." in (wanted or ""):
+            spelled.setdefault(qualified, relation)
+    if wanted and wanted not in spelled:
+        wanted = wanted.replace('"', "")
+    return find_table(wanted, spelled, database)
+
+
+def primary_key(session: Session, relation: Relation) -> list[str]:
+    found = session.records(f"""
+        SELECT a.attname AS name
+        FROM pg_constraint c, unnest(c.conkey) WITH ORDINALITY AS k (number, place), pg_attribute a
+        WHERE c.conrelid = {relation.oid} AND c.contype = 'p'
+          AND a.attrelid = c.conrelid AND a.attnum = k.number
+        ORDER BY k.place
+    """)
+    return [row["name"] for row in found]
+
+
+def attributes(session: Session, relation: Relation) -> dict[str, Attribute]:
+    live = f"attrelid = {relation.oid} AND attnum > 0 AND NOT attisdropped"
+    types = session.records(f"""
+        WITH RECURSIVE used (oid) AS (
+            SELECT atttypid FROM pg_attribute WHERE {live}
+            UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM pg_type JOIN used USING (oid))
+        SELECT oid::int8, typtypmod AS modifier, typbasetype::int8 AS domain_of,
+               CASE WHEN typcategory = 'A' THEN typelem::int8 END AS array_of,
+               CASE WHEN typtype = 'e' THEN 'enum'
+                    WHEN typnamespace = 'pg_catalog'::regnamespace
+                      OR (typname = 'citext' AND typtype = 'b') THEN typname::text
+                    ELSE '' END AS base
+        FROM pg_type JOIN used USING (oid)
+    """)
+    # Through JSON, because the locale provider has a column only from version 15 on.
+    columns = session.records(f"""
+        SELECT attname AS name, atttypid::int8 AS type, atttypmod AS modifier,
+               format_type(atttypid, atttypmod) AS native,
+               current_setting('server_encoding') = 'UTF8' AS utf8,
+               CASE WHEN collprovider = 'd' THEN (
+                        SELECT CASE coalesce(to_json(d) ->> 'datlocprovider', 'c')
+                               WHEN 'c' THEN datcollate IN ('C', 'POSIX') WHEN 'b' THEN true END
+                        FROM pg_database d WHERE datname = current_database())
+                    ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX')
+               END AS byte_ordered
+        FROM pg_attribute LEFT JOIN pg_collation c ON c.oid = attcollation
+        WHERE {live} ORDER BY attnum
+    """)
+    by_oid = {row["oid"]: row for row in types}
+    return {row["name"]: _attribute(row, by_oid) for row in columns}
+
+
+def _attribute(row: Mapping[str, Any], types: Mapping[int, Mapping[str, Any]]) -> Attribute:
+    type_, modifier, depth = types[row["type"]], row["modifier"], 0
+    while inner := type_["domain_of"] or type_["array_of"]:
+        if type_["domain_of"]:
+            modifier = max(modifier, type_["modifier"])
+        else:
+            depth += 1
+        type_ = types[inner]
+    base = type_["base"]
+    declared = _TYPES.get(base, Type(Kind.UNSUPPORTED))
+    size = modifier - _HEADER if modifier >= _HEADER and base in ("varchar", "bpchar") else None
+    if base == "numeric" and modifier >= _HEADER:
+        size, scale = divmod(modifier - _HEADER, 1 << 16)
+        declared = Type(Kind.DECIMAL, ((scale & 0x7FF) ^ 0x400) - 0x400)  # eleven bits, signed
+    if depth:
+        declared = list_of(declared) if depth == 1 else Type(Kind.UNSUPPORTED)
+    column = Column(row["name"], declared, row["native"])
+    return Attribute(column, base, size, row["utf8"], bool(row["byte_ordered"]))

@@ -1,0 +1,262 @@
+"""The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
+
+The checksums spell out docs/encoding.md a second time. Where SQL cannot give those bytes exactly,
+there is no expression here, and the column is fetched and hashed on the client.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical import encoding, floats, times, values
+from recon_assets.canonical.cells import (
+    LARGEST_WORD,
+    SMALLEST_WORD,
+    Cells,
+    Convert,
+    Words,
+    as_mask,
+    from_words,
+)
+from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
+from recon_assets.engines.postgresql.catalog import PRINTED, Attribute
+from recon_assets.engines.postgresql.quoting import bytea, identifier, literal
+
+_NOTHING = "''::bytea"
+_DIGITS = {"bool": 1, "int2": 5, "int4": 10, "oid": 10}
+_WORD_DIGITS = 18
+_LAST_DATE_WITH_A_MIDNIGHT = "'294276-12-31'"
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """How SQL orders a column's regular values as the canonical order does."""
+
+    expression: str
+    regular: str
+    irregular: str
+    bound: Callable[[Any], str | None]  # None for a value that PostgreSQL cannot hold
+
+
+@dataclass(frozen=True)
+class ColumnSql:
+    fetch: str
+    decode: Convert
+    checksum: str | None = None  # an aggregate, which is NULL where the range has to be fetched
+    ordering: Ordering | None = None
+
+
+def column_sql(attribute: Attribute, common: Type) -> ColumnSql:
+    x, declared = identifier(attribute.column.name), attribute.column.type
+    convert = partial(values.convert, common=common)
+    if declared.kind == Kind.LIST:
+        return ColumnSql(_array_text(x, attribute, common), convert)
+    if declared.kind == Kind.FLOAT:
+        return ColumnSql(x, convert, _float_checksum(x) if common.kind == Kind.FLOAT else None)
+    if declared.kind in NUMBERS:
+        return _number(x, attribute, common)
+    if declared.kind == Kind.DATE:
+        return _date(x, common)
+    if declared.kind in (Kind.TIMESTAMP, Kind.TIME):
+        send = f"{attribute.base}_send({x})"
+        ordering = _plain_ordering(x, partial(_instant_bound, common=common, base=attribute.base))
+        checksum = _checksum(f"coalesce({send}, {_word(encoding.NULL_WORD)})")
+        return ColumnSql(send, _sent_words, checksum, ordering if common.kind in INSTANTS else None)
+    if declared.kind in (Kind.UUID, Kind.BINARY):
+        return _binary(x, declared, common)
+    return _text(x, attribute, common)
+
+
+def _checksum(head: str, bodies: str = _NOTHING, escapes: str = _NOTHING) -> str:
+    lanes = (f"string_agg({head}, '')", bodies, escapes)
+    digests = " || ".join(f"sha256(coalesce({lane}, {_NOTHING}))" for lane in lanes)
+    return f"sha256({bytea(encoding.CHECKSUM_PREFIX)} || {digests})"
+
+
+def _word(word: int) -> str:
+    return bytea(word.to_bytes(8, "big", signed=True))
+
+
+def _plain_ordering(x: str, bound: Callable[[Any], str | None]) -> Ordering:
+    return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
+
+
+def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql:
+    base, scale = attribute.base, common.scale or 0
+    convert = partial(values.convert, common=common)
+    value = {"bool": f"{x}::int4", "oid": f"{x}::int8"}.get(base, x)
+    times_scale = f" * {10**scale}" if scale else ""
+    fetch, decode = value, convert
+    fits: str | None
+    if base == "numeric":
+        word, text = f"({x}{times_scale})::int8", f"trim_scale({x})::text"
+        own = attribute.column.type.scale or 0
+        if attribute.size and own <= scale and attribute.size - own + scale <= _WORD_DIGITS:
+            fits = f"{x} <> 'NaN'"
+            fetch = f"CASE WHEN {x} = 'NaN' THEN {encoding.ESCAPE_WORD} ELSE {word} END"
+            decode = _words_or_nan
+        else:
+            smallest, largest = (_numeric(limit, scale) for limit in (SMALLEST_WORD, LARGEST_WORD))
+            fits = f"{x} BETWEEN {smallest} AND {largest} AND {x} = trunc({x}, {scale})"
+            fetch = f"{x}::text"
+    else:
+        word, text = f"{value}::int8{times_scale}", f"{value}::text"
+        largest_whole = LARGEST_WORD // 10**scale
+        if _DIGITS.get(base, 19) + scale <= _WORD_DIGITS:
+            fits = None
+        elif scale:
+            fits = f"{value} BETWEEN {-(-SMALLEST_WORD // 10**scale)} AND {largest_whole}"
+        else:
+            fits = f"{value} <= {largest_whole}"
+
+    bound = partial(_numeric, scale=scale) if base == "numeric" else "'{}'::int8".format
+    if fits is None:
+        checksum = _checksum(f"int8send(coalesce({word}, {encoding.NULL_WORD}))")
+        ordering = _plain_ordering(x, bound)
+    else:
+        marker = f"WHEN {x} IS NULL THEN {encoding.NULL_WORD} ELSE {encoding.ESCAPE_WORD}"
+        checksum = _checksum(
+            f"int8send(CASE WHEN {fits} THEN {word} {marker} END)",
+            escapes=f"textsend(string_agg({text} || chr(10), '') FILTER (WHERE NOT ({fits})))",
+        )
+        ordering = Ordering(x, fits, f"{x} IS NULL OR NOT ({fits})", bound)
+    orderable = base == "numeric" or (base.startswith("int") and not scale)
+    return ColumnSql(fetch, decode, checksum, ordering if orderable else None)
+
+
+def _numeric(word: int, scale: int) -> str:
+    return f"'{word}e-{scale}'::numeric"
+
+
+def _words_or_nan(words: pa.Array) -> Cells:
+    nan = pc.equal(words, encoding.ESCAPE_WORD)
+    if not as_mask(nan).any():
+        return Cells(words)
+    escapes = pc.if_else(nan, pa.scalar(b"NaN", pa.large_binary()), None)
+    return Cells(pc.if_else(nan, None, words), escapes)
+
+
+def _float_checksum(x: str) -> str:
+    return _checksum(
+        f"CASE WHEN {x} IS NULL THEN {_word(encoding.NULL_WORD)} "
+        f"WHEN {x} = 'NaN' THEN {_word(floats.NAN_BITS)} WHEN {x} = 0 THEN {_word(0)} "
+        f"ELSE float8send({x}::float8) END"
+    )
+
+
+def _date(x: str, common: Type) -> ColumnSql:
+    null = f"WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
+    if common.kind == Kind.DATE:
+        checksum = _checksum(
+            f"int8send(CASE WHEN isfinite({x}) THEN {x} - date '2000-01-01' {null} "
+            f"WHEN {x} = 'infinity' THEN {times.INFINITY} ELSE '{times.MINUS_INFINITY}'::int8 END)"
+        )
+        ordering = _plain_ordering(x, partial(_instant_bound, common=common, base="date"))
+    else:
+        too_late = f"{x} > {_LAST_DATE_WITH_A_MIDNIGHT} AND isfinite({x})"
+        midnight = f"timestamp_send(CASE WHEN NOT ({too_late}) THEN {x}::timestamp END)"
+        checksum = _checksum(f"coalesce({midnight}, {_word(encoding.NULL_WORD)})")
+        checksum = f"CASE WHEN bool_or({too_late}) THEN NULL ELSE {checksum} END"
+        bound = partial(_instant_bound, common=common, base="timestamp")
+        ordering = Ordering(x, f"NOT ({too_late})", f"{x} IS NULL OR {too_late}", bound)
+
+    def decode(sent: pa.Array) -> Cells:
+        # Arrow's days count from 1970, and its infinities are the largest count and its negative.
+        days, infinite = _big_endian(sent, 4), 2**31 - 1
+        days = np.where(
+            np.abs(days) >= infinite, np.sign(days) * infinite, days - times.UNIX_EPOCH // times.DAY
+        )
+        return values.convert(
+            from_words(days, sent).values.cast(pa.int32()).view(pa.date32()), common
+        )
+
+    return ColumnSql(f"date_send({x})", decode, checksum, ordering)
+
+
+def _instant_bound(word: int, common: Type, base: str) -> str | None:
+    if word in (times.INFINITY, times.MINUS_INFINITY):
+        return f"'{'infinity' if word > 0 else '-infinity'}'::{base}"
+    text = times.instant_text(word * times.tick(common))
+    in_common_era = text[4] == "-" and text[:4].isdigit() and text[:4] != "0000"
+    return f"'{text}+00'::{base}" if in_common_era else None
+
+
+def _sent_words(sent: pa.Array) -> Cells:
+    return from_words(_big_endian(sent, 8), sent)
+
+
+def _big_endian(sent: pa.Array, width: int) -> Words:
+    fixed = sent.fill_null(bytes(width)).cast(pa.binary(width))
+    return np.frombuffer(fixed.buffers()[1], f">i{width}", len(fixed), width * fixed.offset).astype(
+        np.int64
+    )
+
+
+def _binary(x: str, declared: Type, common: Type) -> ColumnSql:
+    convert = partial(values.convert, common=common)
+    if declared.kind == Kind.UUID:
+        length = f"CASE WHEN {x} IS NULL THEN {encoding.NULL_LENGTH} ELSE 16 END"
+        checksum = _checksum(f"int4send({length})", f"string_agg(uuid_send({x}), '')")
+        ordering = _plain_ordering(x, lambda value: f"'{value.hex()}'::uuid")
+        return ColumnSql(f"uuid_send({x})", convert, checksum, ordering)
+    if common.kind != Kind.BINARY:
+        return ColumnSql(x, convert)
+    return ColumnSql(x, convert, _bytes_checksum(x), _plain_ordering(x, bytea))
+
+
+def _bytes_checksum(data: str) -> str:
+    body = _inline(data, f"textsend(encode(sha256({data}), 'hex'))")
+    return _checksum(_length(data), f"string_agg({body}, '')")
+
+
+def _length(x: str) -> str:
+    return f"int4send(coalesce(octet_length({x}), {encoding.NULL_LENGTH}))"
+
+
+def _inline(x: str, stand_in: str) -> str:
+    return f"CASE WHEN octet_length({x}) > {encoding.LONGEST_INLINE} THEN {stand_in} ELSE {x} END"
+
+
+def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql:
+    convert = partial(values.convert, common=common)
+    # The cast drops the padding of char(n). For inet it would add a mask that is not printed.
+    text = (
+        f"CASE WHEN {x} IS NOT NULL THEN concat({x}) END"
+        if attribute.base in PRINTED
+        else f"{x}::text"
+    )
+    if common.kind != Kind.TEXT:
+        return ColumnSql(text, convert)
+    if not attribute.utf8:
+        return ColumnSql(text, convert, _bytes_checksum(f"textsend({text})"))
+    short = attribute.size is not None and 4 * attribute.size <= encoding.LONGEST_INLINE
+    body = text if short else _inline(text, f"encode(sha256(textsend({text})), 'hex')")
+    checksum = _checksum(_length(text), f"textsend(string_agg({body}, ''))")
+    ordered = text if attribute.byte_ordered else f'{text} COLLATE "C"'
+    return ColumnSql(
+        text, convert, checksum, Ordering(ordered, f"{x} IS NOT NULL", f"{x} IS NULL", _text_bound)
+    )
+
+
+def _text_bound(value: bytes) -> str | None:
+    try:
+        return None if b"\0" in value else literal(value.decode())
+    except UnicodeDecodeError:
+        return None
+
+
+def _array_text(x: str, attribute: Attribute, common: Type) -> str:
+    """As text, which keeps every dimension. The driver's own reading of arrays flattens them."""
+    element = common.element.kind if common.element else None
+    if attribute.base == "bpchar":
+        x = f"{x}::text[]"
+    elif attribute.base == "float4" and element == Kind.FLOAT:
+        x = f"{x}::float8[]"
+    elif attribute.base == "bool" and element not in (None, Kind.BOOLEAN):
+        x = f"{x}::int4[]"
+    return f"{x}::text" if element else f"to_json({x})::text"

@@ -1,0 +1,17 @@
+"""Names and values in SQL.
+
+The driver streams results only for statements with no parameters, so values are quoted. Both forms
+mean the same under every session setting.
+"""
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def bytea(data: bytes) -> str:
+    return f"E'\\\\x{data.hex()}'::bytea"

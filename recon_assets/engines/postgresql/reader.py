@@ -1,0 +1,193 @@
+"""The queries that read a PostgreSQL table: whole, or a key range at a time."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from recon_assets.canonical import times
+from recon_assets.canonical.batch import Batch, Key
+from recon_assets.canonical.types import WORDS, Kind
+from recon_assets.engines.postgresql.catalog import Attribute
+from recon_assets.engines.postgresql.expressions import Ordering, column_sql
+from recon_assets.engines.postgresql.quoting import identifier
+from recon_assets.engines.postgresql.session import Session
+from recon_assets.engines.postgresql.snapshot import Snapshot
+from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
+from recon_assets.spec.request import Algorithm
+
+# Aggregates must see one range in one order, and the planner's estimates must never turn the read
+# of a range into a scan of the table.
+_SEEK = (
+    "SELECT set_config('enable_seqscan', 'off', true), "
+    "set_config('max_parallel_workers_per_gather', '0', true)"
+)
+_PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
+_BOUNDARY_BATCH_BYTES = 1 << 20
+
+
+class PostgresReader:
+    columnar = False
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        table: str,
+        where: str | None,
+        attributes: Mapping[str, Attribute],
+        selection: Selection,
+    ) -> None:
+        self.snapshot = snapshot
+        self.table = table
+        self.selection = selection
+        self.sql = [column_sql(attributes[f.column.name], f.common) for f in selection.fields]
+        self._where = [f"{where}\n"] if where else []  # the line break ends a comment
+        self._in_window: list[str] = []
+        if window := selection.window:
+            common = window.field.common
+            ordering = column_sql(attributes[window.field.column.name], common).ordering
+            assert ordering, "the pre-check admits only dates and timestamps as a window"
+            start, end = (
+                ordering.bound(times.word_of(t, common)) for t in (window.start, window.end)
+            )
+            self._in_window = [
+                f"{ordering.expression} >= {start} AND {ordering.expression} < {end}"
+            ]
+
+    def rows(self, *conditions: str) -> str:
+        """The FROM and WHERE clauses for the rows in scope that meet the conditions."""
+        return self._from(*self._where, *self._in_window, *conditions)
+
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+        with self.snapshot.session() as session:
+            yield from self.batches(session, columns, self.rows(), batch_bytes)
+
+    def batches(
+        self, session: Session, columns: Sequence[int], rows: str, batch_bytes: int
+    ) -> Iterator[Batch]:
+        fetched = ", ".join(self.sql[column].fetch for column in columns)
+        for batch in session.stream(f"SELECT {fetched} {rows}", batch_bytes):
+            arrays = zip(columns, batch.columns, strict=True)
+            yield Batch.of({column: self.sql[column].decode(array) for column, array in arrays})
+
+    def seeker(self) -> "PostgresSeeker | None":
+        orderings = [sql.ordering for sql in self.sql[: self.selection.key_count] if sql.ordering]
+        if len(orderings) < self.selection.key_count:
+            return None
+        seeker = PostgresSeeker(self, orderings)
+        return seeker if seeker.has_index() else None
+
+    def count(self) -> Count:
+        with self.snapshot.session() as session:
+            session.execute("SET LOCAL enable_seqscan TO DEFAULT")
+            rows = session.value(f"SELECT count(*) {self.rows()}")
+            if not (window := self.selection.window):
+                return Count(rows)
+            timeless = self._from(*self._where, f"{identifier(window.field.column.name)} IS NULL")
+            return Count(rows, session.value(f"SELECT count(*) {timeless}"))
+
+    def _from(self, *conditions: str) -> str:
+        where = " AND ".join(f"({condition})" for condition in conditions)
+        return f"FROM {self.table} WHERE {where or 'true'}"
+
+
+class PostgresSeeker:
+    def __init__(self, reader: PostgresReader, orderings: Sequence[Ordering]) -> None:
+        self._reader = reader
+        self._orderings = orderings
+        self._key = ", ".join(ordering.expression for ordering in orderings)
+        self._names = [identifier(field.column.name) for field in reader.selection.fields]
+        self._summed = {n: sql.checksum for n, sql in enumerate(reader.sql) if sql.checksum}
+
+    def has_index(self) -> bool:
+        """Ask the planner, which also knows about views, partitions and expression indexes."""
+        fields = self._reader.selection.fields[: len(self._orderings)]
+        anywhere = tuple(
+            0 if f.common.kind in WORDS else bytes(16 if f.common.kind == Kind.UUID else 0)
+            for f in fields
+        )
+        with self._reader.snapshot.session() as session:
+            session.execute("SAVEPOINT probe")
+            session.execute(f"{_SEEK}, set_config('enable_sort', 'off', true)")
+            plans = [
+                session.value(
+                    f"EXPLAIN (FORMAT JSON) SELECT {self._key} FROM {self._reader.table} "
+                    f"WHERE {self._compared(operator, anywhere)} ORDER BY {self._key}"
+                )
+                for operator in ("<", ">=")  # between them, every partition
+            ]
+            session.execute("ROLLBACK TO probe")
+            session.execute("RELEASE probe")
+        return all(_seeks(json.loads(plan)[0]["Plan"]) for plan in plans)
+
+    def boundaries(self, range_rows: int) -> Iterator[Key]:
+        key = self._reader.selection.key
+        place = _unused_name(self._names)
+        numbered = (
+            f"SELECT {', '.join(self._names[n] for n in key)}, "
+            f"row_number() OVER (ORDER BY {self._key} ROWS UNBOUNDED PRECEDING) AS {place} "
+            f"{self._rows(KeyRange())}"
+        )
+        rows = (
+            f"FROM ({numbered}) AS numbered "
+            f"WHERE {place} % {range_rows} = {1 % range_rows} AND {place} > 1 ORDER BY {place}"
+        )
+        with self._reader.snapshot.session() as session:
+            for batch in self._reader.batches(session, key, rows, _BOUNDARY_BATCH_BYTES):
+                yield from zip(*(batch.cells(n).values.to_pylist() for n in key), strict=True)
+
+    def accepts(self, bound: Key) -> bool:
+        return all(o.bound(value) for o, value in zip(self._orderings, bound, strict=True))
+
+    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+        with self._reader.snapshot.session() as session:
+            session.execute("SET LOCAL enable_seqscan TO DEFAULT" if keys.irregular else _SEEK)
+            yield from self._reader.batches(session, columns, self._rows(keys), batch_bytes)
+
+    def computes(self, algorithm: Algorithm) -> bool:
+        return algorithm == Algorithm.SHA256
+
+    def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
+        """Rows with equal keys have no order in SQL, so a range that holds any is left out."""
+        selected = ", ".join(self._names[n] for n in self._summed)
+        query = " UNION ALL ".join(
+            f"SELECT {number}, count(*), count(DISTINCT ({self._key})), "
+            f"ARRAY[{', '.join(self._summed.values())}] FROM (SELECT {selected} {self._rows(keys)} "
+            f"ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered"
+            for number, keys in enumerate(ranges)
+        )
+        with self._reader.snapshot.session() as session:
+            session.execute(_SEEK)
+            answers = session.table(query)
+        found: list[RangeChecksum | None] = [None] * len(ranges)
+        for number, rows, distinct, digests in zip(*(c.to_pylist() for c in answers), strict=True):
+            if rows == distinct <= most_rows:
+                columns = zip(self._summed, digests, strict=True)
+                found[number] = RangeChecksum(rows, {n: digest for n, digest in columns if digest})
+        return found
+
+    def _rows(self, keys: KeyRange) -> str:
+        if keys.irregular:
+            return self._reader.rows(" OR ".join(o.irregular for o in self._orderings))
+        bounds = ((">=", keys.lower), ("<", keys.upper))
+        return self._reader.rows(
+            *(self._compared(operator, bound) for operator, bound in bounds if bound),
+            *(ordering.regular for ordering in self._orderings),
+        )
+
+    def _compared(self, operator: str, bound: Key) -> str:
+        values = (str(o.bound(value)) for o, value in zip(self._orderings, bound, strict=True))
+        return f"({self._key}) {operator} ({', '.join(values)})"
+
+
+def _seeks(node: Mapping[str, Any]) -> bool:
+    """Whether a plan reaches every table through an index condition, and sorts nothing."""
+    if node["Node Type"] in ("Index Scan", "Index Only Scan"):
+        return "Index Cond" in node
+    return node["Node Type"] in _PASSING_NODES and all(map(_seeks, node.get("Plans", ())))
+
+
+def _unused_name(taken: Sequence[str]) -> str:
+    name = "place"
+    while identifier(name) in taken:
+        name += "_"
+    return name

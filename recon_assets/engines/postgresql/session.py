@@ -1,0 +1,153 @@
+"""One connection, in a read-only transaction whose settings are pinned."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import adbc_driver_manager as adbc
+import adbc_driver_postgresql as driver
+import pyarrow as pa
+from sqlalchemy.engine import URL
+
+from recon_assets.engines.urls import public, scrub
+from recon_assets.errors import InconclusiveError, InputError
+
+_SETTINGS = {
+    # How values are spelled as text.
+    "client_encoding": "UTF8",
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    # An error, where a row-level security policy would otherwise hide rows.
+    "row_security": "off",
+    # The transaction idles while the other side is being read.
+    "idle_in_transaction_session_timeout": "0",
+    # Compiling takes longer than a range does.
+    "jit": "off",
+}
+_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+
+class QueryError(InconclusiveError):
+    def __init__(self, database: str, reason: str, sqlstate: str) -> None:
+        super().__init__("read_failed", f"Reading {database} failed: {reason}.")
+        self.reason = reason
+        self.sqlstate = sqlstate
+
+
+class Server:
+    def __init__(self, url: URL) -> None:
+        self.name = public(url)
+        self._url = url
+        with self._connecting():
+            self._database = driver.connect(_conninfo(url))
+
+    def connect(self) -> "Session":
+        with self._connecting():
+            return Session(self, adbc.AdbcConnection(self._database))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def reason(self, error: Exception) -> str:
+        """The server's own words, without the driver's wrapping, the query or any secret."""
+        text = scrub(str(error), self._url)
+        said = re.search(r"(?:ERROR|FATAL): +(.*)", text)
+        first = said[1] if said else re.sub(r"^.*\[libpq\] (Failed to connect: )?", "", text)
+        return first.strip().splitlines()[0].rstrip(".")
+
+    @contextmanager
+    def _connecting(self) -> Iterator[None]:
+        try:
+            yield
+        except adbc.Error as error:
+            raise InputError(
+                f"Cannot connect to {self.name}: {self.reason(error)}. Check the host, port, "
+                "database, user and password in the URL."
+            ) from None
+
+
+class Session:
+    def __init__(self, server: Server, connection: adbc.AdbcConnection) -> None:
+        self._server = server
+        self._connection = connection
+
+    def begin(self, *first: str) -> None:
+        """Start the transaction. The `first` statements run before it takes its snapshot."""
+        settings = ", ".join(
+            f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
+        )
+        # With the catalog first, no function of the user's can stand in for a built-in one.
+        path = "set_config('search_path', 'pg_catalog, ' || current_setting('search_path'), true)"
+        for statement in (_BEGIN, *first, f"SELECT {settings}, {path}"):
+            self.execute(statement)
+
+    def execute(self, sql: str) -> None:
+        with self._statement(sql) as statement:
+            statement.execute_update()
+
+    def records(self, sql: str) -> list[dict[str, Any]]:
+        """The rows of a small query."""
+        found = self.value(f"SELECT coalesce(json_agg(q), '[]')::text FROM ({sql}) AS q")
+        return list(json.loads(found))
+
+    def value(self, sql: str) -> Any:
+        return self.table(sql).column(0)[0].as_py()
+
+    def table(self, sql: str) -> pa.Table:
+        with self._statement(sql) as statement:
+            if sql.startswith("EXPLAIN"):  # which COPY cannot wrap
+                statement.set_options(**{driver.StatementOptions.USE_COPY.value: "false"})
+            with _results(statement) as reader:
+                return reader.read_all()
+
+    def stream(self, sql: str, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+        """Rows leave the server only as fast as the batches are taken."""
+        with self._statement(sql) as statement:
+            size = driver.StatementOptions.BATCH_SIZE_HINT_BYTES.value
+            statement.set_options(**{size: str(batch_bytes)})
+            with _results(statement) as reader:
+                try:
+                    yield from (batch for batch in reader if len(batch))
+                except GeneratorExit:
+                    self.cancel()  # or closing would wait for all the remaining rows
+                    raise
+
+    def cancel(self) -> None:
+        with suppress(adbc.Error):
+            self._connection.cancel()
+
+    def close(self) -> None:
+        with suppress(adbc.Error):
+            self._connection.close()
+
+    @contextmanager
+    def _statement(self, sql: str) -> Iterator[adbc.AdbcStatement]:
+        try:
+            with adbc.AdbcStatement(self._connection) as statement:
+                statement.set_sql_query(sql)
+                yield statement
+        except (adbc.Error, OSError, pa.ArrowException) as error:
+            sqlstate = getattr(error, "sqlstate", None) or ""
+            raise QueryError(self._server.name, self._server.reason(error), sqlstate) from None
+
+
+def _results(statement: adbc.AdbcStatement) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader.from_stream(statement.execute_query()[0])
+
+
+def _conninfo(url: URL) -> str:
+    """The URL as libpq's keywords. Its options, such as `sslmode`, are passed on as they are."""
+    keywords: dict[str, object] = {"fallback_application_name": "recon"}
+    if "PGCONNECT_TIMEOUT" not in os.environ:
+        keywords["connect_timeout"] = 15
+    keywords |= url.translate_connect_args(username="user", database="dbname")
+    keywords |= {name: ",".join(given) for name, given in url.normalized_query.items()}
+    keywords["client_encoding"] = "UTF8"
+    escaped = {name: re.sub(r"(['\\])", r"\\\1", str(value)) for name, value in keywords.items()}
+    return " ".join(f"{name}='{value}'" for name, value in escaped.items())

@@ -1,0 +1,145 @@
+"""What the comparison asks of an engine.
+
+Every engine can describe a table and scan it. One that has an index on the key can also seek.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from recon_assets.canonical.batch import Batch, Key
+from recon_assets.canonical.types import Type
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.spec.request import Algorithm
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: Type
+    native: str  # the type in the engine's own words
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, and the common type that it is read as."""
+
+    column: Column
+    common: Type
+
+
+@dataclass(frozen=True)
+class Span:
+    """A window on one side: `field` is a date or a timestamp in [start, end)."""
+
+    field: Field
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to read. A column is known by its place in `fields`, where the key comes first."""
+
+    fields: tuple[Field, ...]
+    key_count: int
+    window: Span | None = None
+
+    @property
+    def key(self) -> range:
+        return range(self.key_count)
+
+    @property
+    def columns(self) -> range:
+        return range(len(self.fields))
+
+
+@dataclass(frozen=True)
+class KeyRange:
+    """The regular keys in [lower, upper), where None is open.
+
+    The irregular range is all the other keys: those that hold a NULL or an escape.
+    """
+
+    lower: Key | None = None
+    upper: Key | None = None
+    irregular: bool = False
+
+
+@dataclass(frozen=True)
+class RangeChecksum:
+    """One side of one range."""
+
+    rows: int
+    columns: Mapping[int, bytes]
+    duplicate_keys: int = 0  # rows beyond the first of each key
+    null_keys: int = 0
+
+
+@dataclass(frozen=True)
+class Count:
+    rows: int
+    unplaced: int = 0  # rows left out because their window column holds no time
+
+
+class Seeker(Protocol):
+    """Reads one key range without passing over the others. Called from several threads."""
+
+    def boundaries(self, range_rows: int) -> Iterator[Key]:
+        """The regular keys at places `range_rows`, twice that and so on, counting from zero."""
+
+    def accepts(self, bound: Key) -> bool:
+        """Whether the engine can express this bound, which may come from the other side."""
+
+    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+        """The range's rows in any order."""
+
+    def computes(self, algorithm: Algorithm) -> bool:
+        """Whether `checksums` can be asked for with this algorithm."""
+
+    def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
+        """Checksums of regular ranges, computed in the engine.
+
+        The engine may leave out a column, or give None for a range. Those rows are then fetched.
+        """
+
+
+class Reader(Protocol):
+    """The rows in scope, as cells."""
+
+    @property
+    def columnar(self) -> bool:
+        """Whether scanning the key alone costs much less than scanning every column."""
+
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+        """Every row once, in any order."""
+
+    def seeker(self) -> Seeker | None: ...
+
+    def count(self) -> Count:
+        """The rows in scope, counted apart from the ranges. Asked for once they have been read."""
+
+
+class Table(Protocol):
+    """An open table. Everything read from it comes from one snapshot, or fails."""
+
+    @property
+    def label(self) -> str:
+        """Where the table is, without secrets."""
+
+    @property
+    def snapshot(self) -> str: ...
+
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    @property
+    def primary_key(self) -> Sequence[str]: ...
+
+    def reader(self, selection: Selection) -> Reader: ...
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        """What the engine has detected, assumed or skipped so far."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,173 @@
+"""SQLite. A declared type is only an intention there, so each value is read by its own."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from recon_assets.canonical.types import ANY_KIND, UNDECLARED, Kind, Type
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.catalog import find_table
+from recon_assets.engines.protocol import Column, Field, Selection
+from recon_assets.engines.scanned import Raw, ScanningReader
+from recon_assets.errors import InputError
+from recon_assets.spec.request import Endpoint
+
+_CANNOT_DECLARE = frozenset(
+    {Kind.BOOLEAN, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.TIME, Kind.LIST}
+)
+# The first pattern found in the declared type wins. From INT on, these are SQLite's affinity rules.
+_TYPES = (
+    ("DATETIME|TIMESTAMP", Type(Kind.TIMESTAMP, readable_as=ANY_KIND)),
+    ("DATE", Type(Kind.DATE, readable_as=ANY_KIND)),
+    ("TIME", Type(Kind.TIME, readable_as=ANY_KIND)),
+    ("JSON", Type(Kind.JSON)),
+    ("UUID|GUID|UNIQUEIDENTIFIER", Type(Kind.UUID)),
+    ("BOOL", Type(Kind.BOOLEAN)),
+    ("INTERVAL", UNDECLARED),
+    ("INT", Type(Kind.INTEGER)),
+    ("CHAR|CLOB|TEXT", Type(Kind.TEXT, readable_as=_CANNOT_DECLARE)),
+    ("BLOB|BINARY|BYTEA", Type(Kind.BINARY)),
+    ("REAL|FLOA|DOUB", Type(Kind.FLOAT)),
+    ("DEC|NUM|MONEY", Type(Kind.DECIMAL)),
+)
+_VALUE_OVERHEAD = 64  # bytes that Python spends on holding a value
+
+
+def open_table(endpoint: Endpoint) -> "SqliteTable":
+    path = endpoint.path
+    if "://" in endpoint.location:
+        from recon_assets.engines.urls import parse_url  # loads SQLAlchemy
+
+        path = replace(endpoint, location=parse_url(endpoint.location).database or "").path
+    if not path.is_file():
+        raise InputError(
+            f"There is no SQLite file at {path}. Write sqlite:///relative.db or "
+            "sqlite:////absolute/path.db."
+        )
+    return SqliteTable(path, endpoint)
+
+
+class SqliteTable:
+    snapshot = "one read transaction"
+
+    def __init__(self, path: Path, endpoint: Endpoint) -> None:
+        self.label = str(path)
+        with self._errors():
+            uri = f"{path.resolve().as_uri()}?mode=ro"
+            self._connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        try:
+            with self._errors():
+                self._describe(endpoint)
+        except BaseException:
+            self.close()
+            raise
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        return ScanningReader(self, selection)
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
+        selected = [_quoted(field.column.name) for field in fields]
+        sizes = [
+            f"ifnull(length(CAST({name} AS BLOB)), 0)"
+            for name, field in zip(selected, fields, strict=True)
+            if field.column.type.kind not in (Kind.INTEGER, Kind.FLOAT)
+        ]
+        query = f"SELECT {', '.join(selected)}, {_sum(sizes)} {self._from}"
+        overhead = _VALUE_OVERHEAD * len(fields)
+        rows: list[tuple[Any, ...]] = []
+        held = 0
+        with self._errors(), closing(self._connection.execute(query)) as cursor:
+            for row in cursor:
+                rows.append(row)
+                held += row[-1] + overhead
+                if held >= batch_bytes:
+                    yield list(zip(*rows, strict=True))[:-1]
+                    rows, held = [], 0
+        if rows:
+            yield list(zip(*rows, strict=True))[:-1]
+
+    def total_rows(self) -> int:
+        with self._errors():
+            return int(self._connection.execute(f"SELECT count(*) {self._from}").fetchone()[0])
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        return ()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _describe(self, endpoint: Endpoint) -> None:
+        execute = self._connection.execute
+        execute("BEGIN")  # the snapshot starts at the next read, and lasts until `close`
+        listed = execute(
+            "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
+            "AND name NOT GLOB 'sqlite_*' ORDER BY name"
+        )
+        table = find_table(endpoint.table, {name: name for (name,) in listed}, self.label)
+        self.label = f"{self.label} {table}"
+        described = execute(
+            "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1", [table]
+        ).fetchall()
+        self.columns = [
+            Column(name, _logical_type(native), native or "no type")
+            for name, native, _ in described
+        ]
+        self.primary_key = [name for name, _, pk in sorted(described, key=lambda c: c[2]) if pk]
+        self._from = f"FROM {_quoted(table)}"
+        if endpoint.where:
+            self._from += f" WHERE ({endpoint.where}\n)"
+            self._check_filter(endpoint.where)
+        # Text is taken undecoded, since SQLite does not check that it is UTF-8.
+        self._connection.text_factory = bytearray
+
+    def _check_filter(self, where: str) -> None:
+        try:
+            self._connection.execute(f"SELECT 1 {self._from} LIMIT 0")
+            # SQLite takes a double-quoted name that it does not know for a string, and would
+            # filter on that. In backticks the same name is an error.
+            strict = re.sub(r"""'[^']*'|"([^"`]*)\"""", _in_backticks, self._from)
+            self._connection.execute(f"SELECT 1 {strict} LIMIT 0")
+        except sqlite3.Error as error:
+            raise InputError(f"{self.label} refuses the filter {where!r}: {error}.") from None
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise InputError(
+                f"Cannot read {self.label}: {error}. Check that it is a whole SQLite database "
+                "and that no writer holds it locked."
+            ) from None
+
+
+def _logical_type(native: str) -> Type:
+    declared = next(
+        (type_ for word, type_ in _TYPES if re.search(word, native.upper())), UNDECLARED
+    )
+    scale = re.search(r",\s*([0-9]+)\s*\)", native)
+    return (
+        replace(declared, scale=int(scale[1]))
+        if scale and declared.kind == Kind.DECIMAL
+        else declared
+    )
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _in_backticks(match: re.Match[str]) -> str:
+    return match[0] if match[1] is None else f"`{match[1]}`"
+
+
+def _sum(terms: Sequence[str]) -> str:
+    """Balanced, because SQLite limits how deep an expression can be."""
+    if len(terms) <= 1:
+        return terms[0] if terms else "0"
+    middle = len(terms) // 2
+    return f"({_sum(terms[:middle])} + {_sum(terms[middle:])})"

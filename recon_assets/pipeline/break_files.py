@@ -1,0 +1,147 @@
+"""Every break, streamed to CSV, Parquet or JSON Lines. docs/cli.md describes the columns."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import IO, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical.cells import matching
+from recon_assets.compare.breaks import break_schema
+from recon_assets.compare.observers import BreakStore
+from recon_assets.compare.plan import Plan
+from recon_assets.errors import InconclusiveError, InputError
+
+_ROW_GROUP_BYTES = 8_000_000
+_FORMULA = r"(?s)[ ]*[=+\-@\t\r].*|'.*"
+_NEGATIVE_NUMBER = r"-[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?"
+
+
+class _Format(Protocol):
+    def write(self, breaks: pa.Table) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _Parquet:
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        import pyarrow.parquet as pq
+
+        self._writer = pq.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False)
+        self._held: list[pa.Table] = []
+        self._held_bytes = 0
+
+    def write(self, breaks: pa.Table) -> None:
+        self._held.append(breaks)
+        self._held_bytes += breaks.get_total_buffer_size()
+        if self._held_bytes >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def close(self) -> None:
+        with self._writer:
+            self._flush()
+
+    def _flush(self) -> None:
+        held, self._held, self._held_bytes = self._held, [], 0
+        if held:
+            self._writer.write_table(pa.concat_tables(held))
+
+
+class _Csv:
+    """NULL is an unquoted empty cell. Text that a spreadsheet would run gets a leading `'`."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        from pyarrow import csv
+
+        self._writer = csv.CSVWriter(
+            file, pa.schema(dict.fromkeys(schema.names, pa.large_string()))
+        )
+
+    def write(self, breaks: pa.Table) -> None:
+        names = pc.binary_join(breaks["columns"], pa.scalar(", ", pa.large_string()))
+        texts = breaks.set_column(breaks.schema.get_field_index("columns"), "columns", names)
+        self._writer.write_table(pa.table(list(map(_inert, texts.columns)), texts.schema.names))
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+class _JsonLines:
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        self._file = file
+
+    def write(self, breaks: pa.Table) -> None:
+        import polars as pl
+
+        self._file.write(pl.DataFrame(breaks).write_ndjson().encode())
+
+    def close(self) -> None:
+        pass
+
+
+_FORMATS: dict[str, Callable[[IO[bytes], pa.Schema], _Format]] = {
+    ".csv": _Csv,
+    ".parquet": _Parquet,
+    ".jsonl": _JsonLines,
+    ".ndjson": _JsonLines,
+}
+
+
+def check_break_file(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"Cannot tell the format of {path}. End it in .csv, .parquet or .jsonl.")
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
+
+
+@contextmanager
+def open_break_file(path: Path, plan: Plan | None) -> Iterator[BreakStore]:
+    """The file appears when it is whole, so a run that fails leaves an earlier one as it was."""
+    try:
+        descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        with _write_errors(path), os.fdopen(descriptor, "wb") as file:
+            schema = break_schema(plan)
+            with closing(_FORMATS[path.suffix.lower()](file, schema)) as writer:
+                yield _BreakFile(path, writer, schema)
+        with _write_errors(path):
+            Path(partial).replace(path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+class _BreakFile:
+    def __init__(self, path: Path, writer: _Format, schema: pa.Schema) -> None:
+        self._path, self._writer, self._schema = path, writer, schema
+
+    def store(self, breaks: pa.Table) -> None:
+        present = set(breaks.schema.names)
+        nothing = pa.nulls(len(breaks), pa.large_string())
+        columns = [breaks[name] if name in present else nothing for name in self._schema.names]
+        with _write_errors(self._path):
+            self._writer.write(pa.table(columns, schema=self._schema))
+
+
+@contextmanager
+def _write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InconclusiveError(
+            "breaks_not_stored",
+            f"The breaks could not be written to {path}: {error.strerror or error}.",
+        ) from None
+
+
+def _inert(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    risky = matching(texts, _FORMULA)
+    if not risky.any():
+        return texts
+    risky = risky & ~matching(texts, _NEGATIVE_NUMBER)
+    return pc.if_else(risky, pc.binary_replace_slice(texts, 0, 0, "'"), texts)

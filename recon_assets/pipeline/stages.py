@@ -1,0 +1,140 @@
+"""One source against its targets: pre-check, key ranges, checksums, rollup, breaks.
+
+The stages share open snapshots, so they run as one generator. Each yields a manifest: counts and
+digests, never rows. A stage that has nothing to stand on is left out, and the result always comes.
+"""
+
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from recon_assets.compare.observers import NoProgress, Progress
+from recon_assets.compare.precheck import Precheck, precheck
+from recon_assets.compare.ranging import Source, plan_ranges
+from recon_assets.compare.walk import Walk, walk_ranges
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.locations import open_table
+from recon_assets.engines.protocol import Table
+from recon_assets.errors import InconclusiveError, InputError
+from recon_assets.pipeline.break_files import open_break_file
+from recon_assets.pipeline.result import Origin, Result, Roots
+from recon_assets.spec.request import Endpoint, Rules, Tuning
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Endpoint
+    targets: Mapping[str, Endpoint]
+    rules: Rules = field(default_factory=Rules)
+    tuning: Tuning = field(default_factory=Tuning)
+    break_files: Mapping[str, Path] = field(default_factory=dict)  # by target
+
+
+@dataclass(frozen=True)
+class RangePlan:
+    ranges: int
+    source_seeks: bool
+    target_seeks: bool
+
+
+Manifest = Precheck | RangePlan | Walk | Roots | Result
+
+
+def reconcile(job: Job, progress: Progress | None = None) -> Generator[tuple[str, Manifest]]:
+    """Yield each target's name with the manifest of each of its stages."""
+    progress = progress or NoProgress()
+    progress.stage("Checking schemas")
+    with ExitStack() as cleanup:
+        comparisons = [_Comparison(job, name, progress) for name in job.targets]
+        source = None
+        try:
+            source = Source(_open(job.source, cleanup), cleanup, shared=len(job.targets) > 1)
+        except InconclusiveError as error:
+            for comparison in comparisons:
+                comparison.problems.append(Diagnostic(error.code, str(error)))
+        # All are opened before any is read, so that their snapshots are as close as they can be.
+        for comparison in comparisons:
+            yield comparison.name, comparison.check_schemas(source, cleanup)
+        for comparison in comparisons:
+            yield from ((comparison.name, manifest) for manifest in comparison.compare(source))
+
+
+def results(manifests: Iterable[tuple[str, Manifest]]) -> dict[str, Result]:
+    """Run the stages to the end, and keep each target's result."""
+    return {name: manifest for name, manifest in manifests if isinstance(manifest, Result)}
+
+
+def _open(endpoint: Endpoint, cleanup: ExitStack) -> Table:
+    return cleanup.enter_context(closing(open_table(endpoint)))
+
+
+class _Comparison:
+    """The source against one target."""
+
+    def __init__(self, job: Job, name: str, progress: Progress) -> None:
+        self.name = name
+        self.problems: list[Diagnostic] = []
+        self._job, self._progress = job, progress
+        self._started = time.monotonic()
+        self._target: Table | None = None
+        self._checked = Precheck(None)
+
+    def check_schemas(self, source: Source | None, cleanup: ExitStack) -> Precheck:
+        with self._noting_problems():
+            self._target = _open(self._job.targets[self.name], cleanup)
+            if source:
+                self._checked = precheck(source.table, self._target, self._job.rules)
+                self.problems += self._checked.problems
+        return replace(self._checked, problems=tuple(self.problems))
+
+    def compare(self, source: Source | None) -> Iterator[Manifest]:
+        plan, tuning, walk, roots = self._checked.plan, self._job.tuning, None, None
+        with self._noting_problems(), ExitStack() as cleanup:
+            path = self._job.break_files.get(self.name)
+            store = cleanup.enter_context(open_break_file(path, plan)) if path else None
+            if plan and source and self._target:
+                self._progress.stage("Planning key ranges")
+                ours, theirs = plan_ranges(plan, source, self._target, tuning, cleanup)
+                yield RangePlan(len(ours.ranges), bool(ours.side.seeker), bool(theirs.side.seeker))
+                self._progress.stage("Comparing", len(ours.ranges))
+                walk = walk_ranges(plan, ours, theirs, tuning, store, self._progress)
+                self.problems += filter(None, [walk.failure])
+                yield walk
+                if walk.complete:
+                    yield (roots := Roots(walk.source.rollup.root(), walk.target.rollup.root()))
+        yield self._result(source.table if source else None, walk, roots)
+
+    def _result(self, source: Table | None, walk: Walk | None, roots: Roots | None) -> Result:
+        notes = [*self._checked.notes, *(walk.notes if walk else ())]
+        for side, table in (("Source", source), ("Target", self._target)):
+            found = table.diagnostics() if table else ()
+            notes += (Diagnostic(note.code, f"{side}: {note.message}") for note in found)
+        return Result(
+            self._job.rules,
+            _origin(self._job.source, source),
+            _origin(self._job.targets[self.name], self._target),
+            time.monotonic() - self._started,
+            tuple(self.problems),
+            tuple(notes),
+            self._checked.plan,
+            walk,
+            roots,
+        )
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except InconclusiveError as error:
+            self.problems.append(Diagnostic(error.code, str(error)))
+        except InputError as error:
+            if len(self._job.targets) == 1:
+                raise
+            # One target that is down must not leave the others unchecked.
+            self.problems.append(Diagnostic("unreadable", str(error)))
+
+
+def _origin(endpoint: Endpoint, table: Table | None) -> Origin:
+    return Origin(table.label, table.snapshot, endpoint.where) if table else Origin()

@@ -1,0 +1,50 @@
+"""The small types that spec files are made of."""
+
+import re
+from datetime import time, timedelta
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", text):
+        raise ValueError("must be made of letters, digits, hyphens and underscores")
+    return text
+
+
+def _duration(given: Any) -> timedelta:
+    match = re.fullmatch(r"([0-9]{1,6}) ?([smhd])", str(given))
+    if not match:
+        raise ValueError("must be a length of time such as 90s, 15m, 4h or 2d")
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+def _clock(given: Any) -> time:
+    match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", str(given))
+    if not match:
+        raise ValueError("must be a time of day such as 02:00")
+    return time(int(match[1]), int(match[2]))
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("must be a time zone such as UTC or Asia/Riyadh") from None
+    return name
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given or []
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, StringConstraints(min_length=1)]
+Columns = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Clock = Annotated[time, BeforeValidator(_clock)]
+Zone = Annotated[str, AfterValidator(_zone)]

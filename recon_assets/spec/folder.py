@@ -1,0 +1,30 @@
+"""Where a project's files are. Apart from `project`, so that looking costs no imports."""
+
+import os
+from pathlib import Path
+
+from recon_assets.errors import InputError
+
+
+def project_folder() -> Path:
+    return Path(os.environ.get("RECON_PROJECT") or Path.cwd()).expanduser().resolve()
+
+
+def resource_files(project: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in _yaml_files(project / "resources"):
+        if files.setdefault(path.stem, path) != path:
+            raise InputError(f"{path} and {files[path.stem]} are the same resource. Keep one.")
+    return files
+
+
+def spec_files(project: Path) -> list[Path]:
+    return _yaml_files(project / "profiles")
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.glob("[!.]*")
+        if path.suffix.lower() in (".yaml", ".yml") and path.is_file()
+    )

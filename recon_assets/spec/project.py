@@ -1,0 +1,52 @@
+"""A project folder: `resources/` and `profiles/`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from recon_assets import names
+from recon_assets.errors import InputError
+from recon_assets.spec import yaml_file
+from recon_assets.spec.folder import resource_files, spec_files
+from recon_assets.spec.models import Resource, Spec
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    resources: Mapping[str, Resource]
+    specs: Mapping[str, Spec]
+
+    def spec(self, name: str) -> Spec:
+        if not self.specs:
+            raise InputError(
+                f"There is no spec in {self.folder / 'profiles'}. Run this in a project folder, or "
+                "name one in RECON_PROJECT."
+            )
+        if name not in self.specs:
+            raise InputError(
+                f"There is no reconciliation {name!r}. {names.suggestion(name, self.specs)}"
+            )
+        return self.specs[name]
+
+
+def load_project(folder: Path) -> Project:
+    """Read every file. No connection is opened and no environment variable is needed yet."""
+    resources = {name: load_resource(path) for name, path in resource_files(folder).items()}
+    specs: dict[str, Spec] = {}
+    for path in spec_files(folder):
+        spec = yaml_file.load(path, Spec)
+        if spec.name in specs:
+            raise InputError(f"{path}: another spec is also named {spec.name!r}. Rename one.")
+        for side in (spec.source, *spec.targets.values()):
+            if side.resource not in resources:
+                raise InputError(
+                    f"{path}: the resource {side.resource!r} has no file in {folder / 'resources'}. "
+                    + names.suggestion(side.resource, resources)
+                )
+        specs[spec.name] = spec
+    return Project(folder, resources, specs)
+
+
+def load_resource(path: Path) -> Resource:
+    return yaml_file.load(path, Resource)

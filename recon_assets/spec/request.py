@@ -1,0 +1,125 @@
+"""One comparison as plain values. The command line and a spec file both end up here."""
+
+import os
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+
+class Mode(StrEnum):
+    KEYED_BAG = "keyed_bag"
+    BAG = "bag"
+
+
+class Profile(StrEnum):
+    EXACT = "exact"
+
+
+class Algorithm(StrEnum):
+    SHA256 = "sha256"
+    BLAKE3 = "blake3"
+    BLAKE2B = "blake2b"
+    XXH3_128 = "xxh3-128"
+
+
+class Pushdown(StrEnum):
+    AUTO = "auto"
+    ALWAYS = "always"
+    NEVER = "never"
+
+
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    """How a CSV file was saved. What is left unset is detected."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal_mark: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+
+def delimiter_from(given: str) -> str:
+    """One character. The word `tab` stands for the one that is hard to type."""
+    character = "\t" if given in ("tab", "\\t") else given
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise ValueError("must be one ASCII character, or the word tab")
+    return character
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where one side's rows are."""
+
+    location: str = field(repr=False)  # a URL can hold a password
+    table: str | None = None
+    where: str | None = None
+    csv: CsvOptions = CsvOptions()
+    folder: Path = Path()  # what a relative path is relative to
+
+    @property
+    def path(self) -> Path:
+        return self.folder / os.path.expanduser(self.location)  # noqa: PTH111 (`~nobody` is a name)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The rows whose `column` lies in [start, end). Both bounds carry the spec's time zone."""
+
+    column: str
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is compared, and what counts as equal."""
+
+    key: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    version_column: str | None = None
+    sensitive: tuple[str, ...] = ()
+    window: Window | None = None
+    mode: Mode = Mode.KEYED_BAG
+    profile: Profile = Profile.EXACT
+    algorithm: Algorithm = Algorithm.SHA256
+
+
+DEFAULT_RANGE_ROWS = 8192
+DEFAULT_JOBS = max(2, min(os.cpu_count() or 1, 4))
+MOST_JOBS = 64
+MOST_RANGE_ROWS = 10**12
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How the work is done. No setting here changes which breaks are found."""
+
+    jobs: int = DEFAULT_JOBS
+    range_rows: int = DEFAULT_RANGE_ROWS
+    pushdown: Pushdown = Pushdown.AUTO
+    memory: int = 500_000_000
+
+    # About a third of the budget goes to the interpreter and its libraries. The shares below
+    # leave room for the copies that decoding, sorting and joining make of each batch.
+
+    @property
+    def batch_bytes(self) -> int:
+        """The size of one batch of rows. Every worker holds several."""
+        return max(1, self.memory // (32 * (self.jobs + 2)))
+
+    @property
+    def sort_bytes(self) -> int:
+        """How much of a scanned side is sorted in memory at a time."""
+        return max(1, self.memory // 24)
