@@ -7,7 +7,6 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 

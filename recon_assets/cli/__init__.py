@@ -1,8 +1,8 @@
 """The `recon` command. Each command loads its heavy libraries only once it runs."""
 
+import os
 import sys
 import traceback
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -27,6 +27,8 @@ app.command()(demo.demo)
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"recon {version('recon-assets')}")
         raise typer.Exit
 
@@ -41,6 +43,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # NumPy would start threads for linear algebra, which spin while they wait for none.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(arguments, prog_name="recon")
     except InputError as error:

@@ -1,2 +1,50 @@
-def demo() -> None:
-    """x"""
+"""`recon demo`: a week of payments, reconciled through Dagster."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="Where to put the project.")
+    ] = Path("recon-demo"),
+) -> None:
+    """Make a small project with planted breaks, and reconcile a week of it through Dagster."""
+    from rich.text import Text
+
+    from recon_assets.cli import output
+    from recon_assets.cli.exits import NO_VERDICT
+    from recon_assets.cli.report import badge
+    from recon_assets.orchestration.project import backfill
+    from recon_assets.pipeline import demo as project
+    from recon_assets.pipeline.recorded import Run
+    from recon_assets.pipeline.result import Result
+    from recon_assets.pipeline.wording import headline
+
+    folder = folder.resolve()
+    home = project.create(folder)
+    console = output.console()
+    console.print("A week of payments in SQLite, against a Parquet copy. One Dagster run a day:\n")
+    finished: list[tuple[Run, str, Result]] = []
+
+    def on_result(run: Run, target: str, result: Result) -> None:
+        finished.append((run, target, result))
+        console.print(
+            Text.assemble(f"  {run.day}  ", badge(result.outcome), "  ", headline(result))
+        )
+
+    backfill(folder, project.NAME, project.DAYS, home, on_result)
+    if len(finished) < len(project.DAYS):
+        console.print(
+            f"Not every day could be run. `recon run {project.NAME}` in {folder} says why."
+        )
+        raise typer.Exit(NO_VERDICT)
+    run, target, worst = max(finished, key=lambda day: day[2].tally.by_type.total())
+    console.print()
+    output.print_result(worst, run.break_file(target), f"{project.NAME} → {target}, {run.day}")
+    by_hand = f"cd {shlex.quote(str(folder))} && DAGSTER_HOME={shlex.quote(str(home))} dagster dev"
+    how = "make ui" if (folder / "Makefile").exists() and folder == Path.cwd() else by_hand
+    console.print(f"To see these runs in the Dagster UI: {how}", soft_wrap=True)

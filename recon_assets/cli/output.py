@@ -23,9 +23,17 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:
+    from rich.text import Text
+
     from recon_assets.cli.report import report
 
-    console().print(report(result, break_file, title))
+    if break_file and break_file.is_relative_to(Path.cwd()):
+        break_file = break_file.relative_to(Path.cwd())
+    out = console()
+    for line in out.render_lines(report(result, break_file, title), pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()  # tables pad their lines, which spoils them for pasting
+        out.print(text, soft_wrap=True)
 
 
 def console() -> "rich.console.Console":

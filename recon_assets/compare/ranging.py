@@ -1,15 +1,16 @@
 """The key-range stage: both sides made readable by range, under ranges cut from the source."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import cache
 from threading import Event
 
 from recon_assets.compare.plan import Plan
 from recon_assets.compare.ranges import ranges_between
 from recon_assets.compare.sides import Side, open_side, scan_side
 from recon_assets.compare.threads import both
-from recon_assets.engines.protocol import KeyRange, RangeChecksum, Reader, Selection, Table
+from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection, Table
 from recon_assets.spec.request import Tuning
 
 
@@ -17,9 +18,9 @@ from recon_assets.spec.request import Tuning
 class Ranged:
     """A side under a range plan."""
 
-    reader: Reader
     side: Side
     ranges: Sequence[KeyRange]
+    count: Callable[[], Count]
     checksums: dict[KeyRange, RangeChecksum] | None = None  # kept only for a later target
 
 
@@ -37,28 +38,45 @@ def plan_ranges(
     plan: Plan, source: Source, target: Table, tuning: Tuning, cleanup: ExitStack
 ) -> tuple[Ranged, Ranged]:
     stop = Event()
-
-    def fitted(
-        reader: Reader, side: Side, selection: Selection, ranges: Sequence[KeyRange]
-    ) -> Side:
-        """An engine cannot seek to a bound that it cannot hold, such as text with a NUL in it."""
-        seeker = side.seeker
-        if seeker and not all(seeker.accepts(keys.upper) for keys in ranges if keys.upper):
-            return scan_side(reader, selection, tuning, stop)
-        return side
+    theirs = _Opening(target, plan.target, tuning, stop, cleanup)
 
     def range_source() -> Ranged:
         if plan.source not in source.ranged:
-            reader = source.table.reader(plan.source)
-            side = open_side(reader, plan.source, tuning, stop)
-            ranges = ranges_between(side.boundaries())
-            side = fitted(reader, side, plan.source, ranges)
-            source.cleanup.callback(side.close)
-            source.ranged[plan.source] = Ranged(reader, side, ranges, {} if source.shared else None)
+            ours = _Opening(source.table, plan.source, tuning, stop, source.cleanup)
+            side = ours.open()
+            ranges, _ = both(lambda: ranges_between(side.boundaries()), ours.count_early, stop)
+            source.ranged[plan.source] = ours.under(ranges, {} if source.shared else None)
         return source.ranged[plan.source]
 
-    reader = target.reader(plan.target)
-    ours, side = both(range_source, lambda: open_side(reader, plan.target, tuning, stop), stop)
-    side = fitted(reader, side, plan.target, ours.ranges)
-    cleanup.callback(side.close)
-    return ours, Ranged(reader, side, ours.ranges)
+    ranged, _ = both(range_source, lambda: (theirs.open(), theirs.count_early()), stop)
+    return ranged, theirs.under(ranged.ranges)
+
+
+class _Opening:
+    """One side on its way to being `Ranged`."""
+
+    def __init__(
+        self, table: Table, selection: Selection, tuning: Tuning, stop: Event, cleanup: ExitStack
+    ) -> None:
+        self._reader = table.reader(selection)
+        self._arguments = self._reader, selection, tuning, stop
+        self._cleanup = cleanup
+        self._count = cache(self._reader.count)
+
+    def open(self) -> Side:
+        self._side = self._cleanup.enter_context(closing(open_side(*self._arguments)))
+        return self._side
+
+    def count_early(self) -> None:
+        """While the boundaries are being found, a server has nothing else to do."""
+        if self._side.seeker:
+            self._count()
+
+    def under(
+        self, ranges: Sequence[KeyRange], checksums: dict[KeyRange, RangeChecksum] | None = None
+    ) -> Ranged:
+        side = self._side
+        # An engine cannot seek to a bound that it cannot hold, such as text with a NUL in it.
+        if side.seeker and not all(side.seeker.accepts(r.upper) for r in ranges if r.upper):
+            side = self._cleanup.enter_context(closing(scan_side(*self._arguments)))
+        return Ranged(side, ranges, self._count, checksums)

@@ -18,7 +18,6 @@ from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Pushdown, Tuning
 
 _MOST_RANGES = 8
-_MOST_CHECKSUMS = 256  # in one query
 
 Shard = Sequence[tuple[KeyRange, Part, Part]]
 
@@ -56,13 +55,12 @@ class ShardComparer:
 
     def shards(self) -> Iterator[Shard]:
         ranges = self._source.ranges
-        most = min(_MOST_RANGES, _MOST_CHECKSUMS // len(self._plan.pairs))
         parts = self._source.side.parts(ranges), self._target.side.parts(ranges)
         shard, held = [], 0
         for step in zip(ranges, *parts, strict=True):
             shard.append(step)
             held += sum(part.held_bytes for part in step if isinstance(part, SortedRows))
-            if len(shard) >= most or held >= 2 * self._tuning.batch_bytes:
+            if len(shard) >= _MOST_RANGES or held >= 2 * self._tuning.batch_bytes:
                 yield shard
                 shard, held = [], 0
         if shard:

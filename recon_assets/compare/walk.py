@@ -89,7 +89,7 @@ def walk_ranges(
 
 
 def _check_counts(walk: Walk, source: Ranged, target: Ranged) -> None:
-    counts = both(source.reader.count, target.reader.count, Event())
+    counts = both(source.count, target.count, Event())
     for (name, totals), count in zip(_sides(walk), counts, strict=True):
         totals.unplaced = count.unplaced
         if totals.rows != count.rows:

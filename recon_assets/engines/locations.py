@@ -28,9 +28,13 @@ def engine_of_url(location: str) -> str | None:
     return None
 
 
+def engine_of(endpoint: Endpoint) -> str:
+    return engine_of_url(endpoint.location) or _listing(endpoint).engine
+
+
 def open_table(endpoint: Endpoint) -> Table:
     """Open a table and read its schema. No row is read."""
-    engine = engine_of_url(endpoint.location) or _listing(endpoint).engine
+    engine = engine_of(endpoint)
     opener: Callable[[Endpoint], Table] = import_module(f"recon_assets.engines.{engine}").open_table
     return opener(endpoint)
 

@@ -118,7 +118,7 @@ class Reader(Protocol):
     def seeker(self) -> Seeker | None: ...
 
     def count(self) -> Count:
-        """The rows in scope, counted apart from the ranges. Asked for once they have been read."""
+        """The rows in scope, counted apart from the ranges. Unless it seeks, after a whole scan."""
 
 
 class Table(Protocol):

@@ -55,7 +55,7 @@ class SqliteTable:
     snapshot = "one read transaction"
 
     def __init__(self, path: Path, endpoint: Endpoint) -> None:
-        self.label = str(path)
+        self.label = endpoint.location.partition("?")[0]
         with self._errors():
             uri = f"{path.resolve().as_uri()}?mode=ro"
             self._connection = sqlite3.connect(uri, uri=True, check_same_thread=False)

@@ -77,6 +77,10 @@ class Spec(_Model):
     pushdown: Pushdown = Pushdown.AUTO
 
     @property
+    def sides(self) -> list[Side]:
+        return [self.source, *self.targets.values()]
+
+    @property
     def timezone(self) -> str:
         return self.window.timezone if self.window else "UTC"
 
@@ -88,6 +92,12 @@ class Spec(_Model):
         """The latest day that has ended, and whose changes have had the lag to arrive."""
         lag = self.window.lag if self.window else timedelta()
         return (now - lag).astimezone(ZoneInfo(self.timezone)).date() - timedelta(days=1)
+
+    def daily_start(self) -> time:
+        """The scheduled time, put back to the end of the lag if it would fall inside it."""
+        lag = self.window.lag % timedelta(days=1) if self.window else timedelta()
+        hour, minute = divmod(-(-lag // timedelta(minutes=1)), 60)
+        return max(self.schedule.daily, time(hour % 24, minute))
 
     def check_day(self, day: date, now: datetime) -> None:
         """A window that is still open would pass on part of its rows."""

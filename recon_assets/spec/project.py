@@ -38,7 +38,7 @@ def load_project(folder: Path) -> Project:
         spec = yaml_file.load(path, Spec)
         if spec.name in specs:
             raise InputError(f"{path}: another spec is also named {spec.name!r}. Rename one.")
-        for side in (spec.source, *spec.targets.values()):
+        for side in spec.sides:
             if side.resource not in resources:
                 raise InputError(
                     f"{path}: the resource {side.resource!r} has no file in {folder / 'resources'}. "

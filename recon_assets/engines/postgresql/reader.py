@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, groupby
 from typing import Any
 
 from recon_assets.canonical import times
@@ -22,6 +23,7 @@ _SEEK = (
     "set_config('max_parallel_workers_per_gather', '0', true)"
 )
 _PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
+_BOUNDS = '"recon bounds"'  # not a name that the table or a filter would use
 _BOUNDARY_BATCH_BYTES = 1 << 20
 
 
@@ -111,7 +113,7 @@ class PostgresSeeker:
             plans = [
                 session.value(
                     f"EXPLAIN (FORMAT JSON) SELECT {self._key} FROM {self._reader.table} "
-                    f"WHERE {self._compared(operator, anywhere)} ORDER BY {self._key}"
+                    f"WHERE {self._compared(operator, self._literals(anywhere))} ORDER BY {self._key}"
                 )
                 for operator in ("<", ">=")  # between them, every partition
             ]
@@ -148,12 +150,9 @@ class PostgresSeeker:
 
     def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
         """Rows with equal keys have no order in SQL, so a range that holds any is left out."""
-        selected = ", ".join(self._names[n] for n in self._summed)
+        shapes = groupby(enumerate(ranges), lambda item: (not item[1].lower, not item[1].upper))
         query = " UNION ALL ".join(
-            f"SELECT {number}, count(*), count(DISTINCT ({self._key})), "
-            f"ARRAY[{', '.join(self._summed.values())}] FROM (SELECT {selected} {self._rows(keys)} "
-            f"ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered"
-            for number, keys in enumerate(ranges)
+            self._checksum_query(dict(alike), most_rows) for _, alike in shapes
         )
         with self._reader.snapshot.session() as session:
             session.execute(_SEEK)
@@ -165,18 +164,40 @@ class PostgresSeeker:
                 found[number] = RangeChecksum(rows, {n: digest for n, digest in columns if digest})
         return found
 
+    def _checksum_query(self, ranges: Mapping[int, KeyRange], most_rows: int) -> str:
+        """For ranges that are open at the same ends. One plan serves them all, in the same memory."""
+        listed = ", ".join(
+            f"({', '.join([str(number), *self._literals(keys.lower), *self._literals(keys.upper)])})"
+            for number, keys in ranges.items()
+        )
+        first = next(iter(ranges.values()))
+        names = (f"{_BOUNDS}.column{n}" for n in count(2))  # as VALUES names them
+        lower, upper = ([next(names) for _ in bound or ()] for bound in (first.lower, first.upper))
+        return f"""
+            SELECT {_BOUNDS}.column1, summed.* FROM (VALUES {listed}) AS {_BOUNDS}, LATERAL (
+                SELECT count(*) AS rows, count(DISTINCT ({self._key})) AS keys,
+                       ARRAY[{", ".join(self._summed.values())}] AS checksums
+                FROM (SELECT {", ".join(self._names[n] for n in self._summed)}
+                      {self._between(lower, upper)}
+                      ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered) AS summed"""
+
     def _rows(self, keys: KeyRange) -> str:
         if keys.irregular:
             return self._reader.rows(" OR ".join(o.irregular for o in self._orderings))
-        bounds = ((">=", keys.lower), ("<", keys.upper))
+        return self._between(self._literals(keys.lower), self._literals(keys.upper))
+
+    def _between(self, lower: Sequence[str], upper: Sequence[str]) -> str:
+        bounds = ((">=", lower), ("<", upper))
         return self._reader.rows(
             *(self._compared(operator, bound) for operator, bound in bounds if bound),
             *(ordering.regular for ordering in self._orderings),
         )
 
-    def _compared(self, operator: str, bound: Key) -> str:
-        values = (str(o.bound(value)) for o, value in zip(self._orderings, bound, strict=True))
-        return f"({self._key}) {operator} ({', '.join(values)})"
+    def _compared(self, operator: str, bound: Sequence[str]) -> str:
+        return f"({self._key}) {operator} ({', '.join(bound)})"
+
+    def _literals(self, bound: Key | None) -> list[str]:
+        return [str(o.bound(value)) for o, value in zip(self._orderings, bound or (), strict=False)]
 
 
 def _seeks(node: Mapping[str, Any]) -> bool:

@@ -1,0 +1,45 @@
+# Every target sets up what it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo ui test test-fast lint bench constraints
+
+demo: .venv/.base
+	@$(BIN)/recon demo .
+
+ui: .venv/.base
+	@mkdir -p -m 700 .recon && mkdir -p .recon/dagster && cp dagster.yaml .recon/dagster/
+	DAGSTER_HOME="$(CURDIR)/.recon/dagster" $(BIN)/dagster dev --host 127.0.0.1
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -n 2 -m "not slow"
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.payments $(ARGS)
+
+constraints: .venv/.dev
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) -e '.[dev]'
+	@touch $@ .venv/.base

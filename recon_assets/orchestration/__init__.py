@@ -1,0 +1,1 @@
+"""Dagster assets, checks, resources and schedules: thin layers over `pipeline`."""

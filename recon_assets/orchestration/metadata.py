@@ -1,0 +1,107 @@
+"""What each stage's materialization shows. Counts are integers, so that Dagster plots them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dagster as dg
+
+from recon_assets.compare.breaks import BreakType
+from recon_assets.compare.precheck import Precheck
+from recon_assets.compare.walk import Walk
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.orchestration.naming import Stage
+from recon_assets.pipeline.result import Result, Roots
+from recon_assets.pipeline.stages import Manifest, RangePlan
+from recon_assets.pipeline.wording import SampleLine, headline, sample_lines
+
+Metadata = dict[str, Any]
+
+
+def describe(manifest: Manifest) -> tuple[Stage, Metadata]:
+    match manifest:
+        case Precheck():
+            return Stage.SCHEMA_PRECHECK, _precheck(manifest)
+        case RangePlan():
+            return Stage.KEY_RANGES, _ranges(manifest)
+        case Walk():
+            return Stage.COLUMN_CHECKSUMS, _checksums(manifest)
+        case Roots():
+            return Stage.DIGEST_ROLLUP, {
+                "source_root": manifest.source,
+                "target_root": manifest.target,
+            }
+        case Result():
+            return Stage.BREAKS, _breaks(manifest)
+
+
+def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValue:
+    return _table(("code", "message"), ((found.code, found.message) for found in diagnostics))
+
+
+def _precheck(checked: Precheck) -> Metadata:
+    metadata: Metadata = {"problems": len(checked.problems)}
+    if plan := checked.plan:
+        metadata["columns_compared"] = len(plan.pairs)
+        metadata["columns"] = _table(
+            ("column", "key", "source type", "target type", "compared as"),
+            (
+                (
+                    pair.name,
+                    "key" * (n in plan.key),
+                    pair.source.native,
+                    pair.target.native,
+                    str(pair.common),
+                )
+                for n, pair in enumerate(plan.pairs)
+            ),
+        )
+    if found := (*checked.problems, *checked.notes):
+        metadata["diagnostics"] = diagnostics_table(found)
+    return metadata
+
+
+def _ranges(plan: RangePlan) -> Metadata:
+    how = {True: "a range at a time, through its index", False: "in one scan"}
+    return {
+        "ranges": plan.ranges,
+        "source_read": how[plan.source_seeks],
+        "target_read": how[plan.target_seeks],
+    }
+
+
+def _checksums(walk: Walk) -> Metadata:
+    return {
+        "source_rows": walk.source.rows,
+        "target_rows": walk.target.rows,
+        "ranges_finished": walk.finished,
+        "ranges_differing": walk.differing,
+        "source_ranges_summed_in_engine": walk.source.ranges_in_engine,
+        "target_ranges_summed_in_engine": walk.target.ranges_in_engine,
+    }
+
+
+def _breaks(result: Result) -> Metadata:
+    tally = result.tally
+    metadata: Metadata = {
+        "outcome": result.outcome.value,
+        "summary": headline(result),
+        "assurance": result.assurance.value,
+        "breaks": tally.by_type.total(),
+        **{type_.value: tally.by_type[type_] for type_ in BreakType},
+        "seconds": round(result.seconds, 3),
+    }
+    if tally.by_column:
+        metadata["by_column"] = _table(("column", "rows"), result.columns())
+    if tally.samples:
+        metadata["sample_breaks"] = _table(SampleLine._fields, sample_lines(result))
+    if found := (*result.problems, *result.notes):
+        metadata["diagnostics"] = diagnostics_table(found)
+    return metadata
+
+
+def _table(names: Sequence[str], rows: Iterable[Sequence[str | int]]) -> dg.TableMetadataValue:
+    """A table and not Markdown, so that users' text stays text."""
+    return dg.MetadataValue.table(
+        [dg.TableRecord(dict(zip(names, row, strict=True))) for row in rows],
+        dg.TableSchema([dg.TableColumn(name) for name in names]),
+    )

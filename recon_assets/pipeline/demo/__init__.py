@@ -1,0 +1,38 @@
+"""The demo project: a week of payments in SQLite, and a Parquet copy with planted breaks."""
+
+import shutil
+from pathlib import Path
+
+from recon_assets.errors import InputError
+from recon_assets.pipeline.demo.payments import DAYS, write_copy, write_source
+
+__all__ = ["DAYS", "NAME", "create"]
+
+NAME = "payments"
+_TEMPLATE = Path(__file__).with_name("project")
+
+
+def create(folder: Path) -> Path:
+    """Write the project and its data, and return its Dagster home. No file of the user's is replaced."""
+    files = {path: folder / path.relative_to(_TEMPLATE) for path in _TEMPLATE.rglob("*.yaml")}
+    for template, path in files.items():
+        if path.parent != folder and path.exists() and path.read_text() != template.read_text():
+            raise InputError(f"{path} is not the demo's. Name a new folder: recon demo FOLDER.")
+    state = folder / ".recon"
+    data, home = state / "demo", state / "dagster"
+    try:
+        for template, path in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                shutil.copyfile(template, path)
+        state.mkdir(mode=0o700, exist_ok=True)
+        home.mkdir(exist_ok=True)
+        if not (home / "dagster.yaml").exists():
+            shutil.copyfile(folder / "dagster.yaml", home / "dagster.yaml")
+        shutil.rmtree(data, ignore_errors=True)
+        data.mkdir()
+        write_source(data / "core.db")
+        write_copy(data / "lake")
+    except OSError as error:
+        raise InputError(f"Cannot write the demo to {folder}: {error.strerror}.") from None
+    return home
