@@ -18,7 +18,7 @@ def printable(message: str) -> str:
 
 
 def visible(value: str | None, other: str | None = None) -> str:
-    """A value as a sample shows it. Where it looks just like `other`, what differs is spelled out."""
+    """A value as a sample shows it. Where it looks like `other`, what differs is spelled out."""
     if value is None:
         return "NULL"
     if value in ("", "NULL", '""'):

@@ -130,7 +130,7 @@ def _unscaled(array: pa.Array) -> Words | None:
 
 
 def _from_floats(array: pa.Array, common: Type) -> Cells:
-    """A float counts as its shortest round-trip decimal. Against an integer, a whole one is exact."""
+    """A float is its shortest round-trip decimal. Against an integer, a whole one is exact."""
     scale = common.scale or 0
     floats = array.to_numpy(zero_copy_only=False).astype(np.float64)
 

@@ -136,8 +136,9 @@ def _own_literals(array: pa.Array) -> pa.Array:
     if pa.types.is_struct(array.type):
         names = [text_literal(field.name.encode()) for field in array.type]
         fields = [_items(_own_literals(field)) for field in array.flatten()]
-        rows = [zip(names, row, strict=True) for row in zip(*fields, strict=True)]
-        return _where_valid(array, map(documents.object_literal, rows or [[]] * len(array)))
+        rows = zip(*fields, strict=True) if fields else [()] * len(array)
+        members = (zip(names, row, strict=True) for row in rows)
+        return _where_valid(array, map(documents.object_literal, members))
     if pa.types.is_map(array.type):
         entries = array.view(pa.list_(array.type.field(0)))
         keys, items = (_items(_own_literals(part)) for part in entries.flatten().flatten())
@@ -194,7 +195,8 @@ def _leaves(node: Any) -> Iterator[Any]:
 
 
 def _items(literals: pa.Array) -> Iterator[bytes]:
-    return iter(literals.fill_null(b"null").to_pylist())
+    items: list[bytes] = literals.fill_null(b"null").to_pylist()
+    return iter(items)
 
 
 def _grouped(lists: pa.Array, items: Iterator[Any], literal: Callable[[Any], bytes]) -> pa.Array:

@@ -1,7 +1,7 @@
 """A result laid out for a person: the verdict first, then counts, samples and notes."""
 
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from rich import box
@@ -74,10 +74,8 @@ def _scope(result: Result) -> Iterator[tuple[str, str]]:
         key = ", ".join(plan.pairs[n].name for n in plan.key)
         matched = f"by {key}" if plan.keyed else "as a bag"
         how = f"{plan.rules.profile}, {plan.rules.algorithm}"
-        yield (
-            "checked",
-            f"{counted(len(plan.pairs), 'column')} {matched}: {result.assurance} ({how}) in {result.seconds:.1f} s",
-        )
+        what = f"{counted(len(plan.pairs), 'column')} {matched}"
+        yield "checked", f"{what}: {result.assurance} ({how}) in {result.seconds:.1f} s"
 
 
 def _origin(origin: Origin) -> str:
@@ -114,13 +112,17 @@ def _samples(result: Result) -> Table:
 def _marked(line: SampleLine) -> Iterator[Text]:
     """Both values, with what lies between their shared start and their shared end in colour."""
     texts = [line.source, line.target]
-    start = len(commonprefix(texts))
-    end = len(commonprefix([text[start:][::-1] for text in texts]))
+    start = _shared_start(*texts)
+    end = _shared_start(*(text[start:][::-1] for text in texts))
     for text in texts:
         shown = Text(text, "dim" if text == NO_ROW and not line.column else "")
         if line.column:
             shown.stylize("bold red", start, len(text) - end)
         yield shown
+
+
+def _shared_start(a: str, b: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, a, b)))
 
 
 def _table(*columns: Column | str) -> Table:

@@ -119,8 +119,8 @@ def _problems(slots: Iterable[_Slot]) -> Iterator[Diagnostic]:
         elif unknown := [c.native for c in (source, target) if c.type.kind == Kind.UNSUPPORTED]:
             yield Diagnostic(
                 UNSUPPORTED_TYPE,
-                f"Column {slot.name!r} is of type {unknown[0]}, which has no equality rule. Exclude "
-                "it, or compare a view that casts it.",
+                f"Column {slot.name!r} is of type {unknown[0]}, which has no equality rule. "
+                "Exclude it, or compare a view that casts it.",
             )
         elif common_type(source.type, target.type) is None:
             yield Diagnostic(

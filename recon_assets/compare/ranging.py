@@ -48,7 +48,11 @@ def plan_ranges(
             source.ranged[plan.source] = ours.under(ranges, {} if source.shared else None)
         return source.ranged[plan.source]
 
-    ranged, _ = both(range_source, lambda: (theirs.open(), theirs.count_early()), stop)
+    def open_target() -> None:
+        theirs.open()
+        theirs.count_early()
+
+    ranged, _ = both(range_source, open_target, stop)
     return ranged, theirs.under(ranged.ranges)
 
 

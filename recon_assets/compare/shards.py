@@ -1,6 +1,6 @@
 """A shard is a few consecutive ranges: one worker's task, and one query to an engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -53,16 +53,19 @@ class ShardComparer:
         self._keep_breaks = keep_breaks
         self._push_down = tuning.pushdown != Pushdown.NEVER
 
-    def shards(self) -> Iterator[Shard]:
+    def shards(self) -> Generator[Shard]:
         ranges = self._source.ranges
-        parts = self._source.side.parts(ranges), self._target.side.parts(ranges)
         shard, held = [], 0
-        for step in zip(ranges, *parts, strict=True):
-            shard.append(step)
-            held += sum(part.held_bytes for part in step if isinstance(part, SortedRows))
-            if len(shard) >= _MOST_RANGES or held >= 2 * self._tuning.batch_bytes:
-                yield shard
-                shard, held = [], 0
+        with (
+            closing(self._source.side.parts(ranges)) as ours,
+            closing(self._target.side.parts(ranges)) as theirs,
+        ):
+            for step in zip(ranges, ours, theirs, strict=True):
+                shard.append(step)
+                held += sum(part.held_bytes for part in step if isinstance(part, SortedRows))
+                if len(shard) >= _MOST_RANGES or held >= 2 * self._tuning.batch_bytes:
+                    yield shard
+                    shard, held = [], 0
         if shard:
             yield shard
 

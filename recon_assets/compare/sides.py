@@ -1,7 +1,7 @@
 """One side of a comparison, made readable a range at a time without being scanned for each."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from threading import Event
 from typing import Protocol
@@ -23,14 +23,14 @@ class Side(Protocol):
 
     def boundaries(self) -> Iterable[Key]: ...
 
-    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+    def parts(self, ranges: Sequence[KeyRange]) -> Generator[Part]:
         """One part for each range, in order."""
 
     def close(self) -> None: ...
 
 
 def open_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:
-    """Seek where there is an index. A window is scanned, since the key's index does not serve it."""
+    """Seek where there is an index. A window is scanned: the key's index does not serve it."""
     seeker = reader.seeker() if not selection.window or tuning.pushdown == Pushdown.ALWAYS else None
     return (
         SeekingSide(seeker, selection, tuning)
@@ -40,22 +40,13 @@ def open_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event)
 
 
 def scan_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:
+    key = selection.key
     if reader.columnar:
-        keys = _ascending(
-            until(stop, reader.scan(selection.key, tuning.batch_bytes)), selection.key
-        )
-        try:
-            return _OrderedSide(
-                reader,
-                selection,
-                tuning,
-                list(every_nth_key(keys, selection.key, tuning.range_rows)),
-            )
-        except _OutOfOrderError:
-            pass
-    return _SpilledSide(
-        until(stop, reader.scan(selection.columns, tuning.batch_bytes)), selection, tuning
-    )
+        with suppress(_OutOfOrderError), closing(reader.scan(key, tuning.batch_bytes)) as scan:
+            boundaries = every_nth_key(_ascending(until(stop, scan), key), key, tuning.range_rows)
+            return _OrderedSide(reader, selection, tuning, list(boundaries))
+    with closing(reader.scan(selection.columns, tuning.batch_bytes)) as scan:
+        return _SpilledSide(until(stop, scan), selection, tuning)
 
 
 class SeekingSide:
@@ -67,7 +58,7 @@ class SeekingSide:
     def boundaries(self) -> Iterable[Key]:
         return self.seeker.boundaries(self._tuning.range_rows)
 
-    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+    def parts(self, ranges: Sequence[KeyRange]) -> Generator[Part]:
         return (partial(self._fetch, keys) for keys in ranges)
 
     def close(self) -> None:
@@ -75,7 +66,8 @@ class SeekingSide:
 
     def _fetch(self, keys: KeyRange, columns: Sequence[int]) -> SortedRows:
         size = self._tuning.batch_bytes
-        return SortedRows(self._key, size, self.seeker.fetch(keys, columns, size))
+        with closing(self.seeker.fetch(keys, columns, size)) as batches:
+            return SortedRows(self._key, size, batches)
 
 
 class _OrderedSide:
@@ -92,12 +84,11 @@ class _OrderedSide:
     def boundaries(self) -> Iterable[Key]:
         return self._boundaries
 
-    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+    def parts(self, ranges: Sequence[KeyRange]) -> Generator[Part]:
         key, size = self._selection.key, self._tuning.batch_bytes
         try:
-            yield from _cut(
-                _ascending(self._reader.scan(self._selection.columns, size), key), ranges, key, size
-            )
+            with closing(self._reader.scan(self._selection.columns, size)) as scan:
+                yield from _cut(_ascending(scan, key), ranges, key, size)
         except _OutOfOrderError:
             raise keys_out_of_order() from None
         yield SortedRows(key, size)
@@ -125,7 +116,7 @@ class _SpilledSide:
         key = self._selection.key
         return every_nth_key(self._regular.batches(key), key, self._tuning.range_rows)
 
-    def parts(self, ranges: Sequence[KeyRange]) -> Iterator[Part]:
+    def parts(self, ranges: Sequence[KeyRange]) -> Generator[Part]:
         key, columns, size = self._selection.key, self._selection.columns, self._tuning.batch_bytes
         yield from _cut(self._regular.batches(columns), ranges, key, size)
         yield SortedRows(key, size, self._irregular.batches(columns))

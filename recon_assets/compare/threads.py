@@ -35,7 +35,7 @@ def read_ahead(items: Iterator[T]) -> Generator[T]:
 
 
 def until(stop: Event, items: Iterable[T]) -> Iterator[T]:
-    """The items, unless `stop` is set first. A read that is cut short raises; it never just ends."""
+    """The items, unless `stop` is set first. A read cut short raises; it never just ends."""
     for item in items:
         if stop.is_set():
             raise CancelledError
@@ -47,7 +47,7 @@ def both(first: Callable[[], T], second: Callable[[], R], stop: Event) -> tuple[
     with ThreadPoolExecutor(2, thread_name_prefix="recon") as pool:
         futures = pool.submit(first), pool.submit(second)
         try:
-            for future in as_completed(futures):  # type: ignore[arg-type, var-annotated]
+            for future in as_completed(futures):
                 future.result()
         except BaseException:
             stop.set()

@@ -71,7 +71,10 @@ def walk_ranges(
     walk = Walk(SideTotals(Rollup(plan)), SideTotals(Rollup(plan)), planned=len(source.ranges))
     comparer = ShardComparer(plan, source, target, tuning, keep_breaks=store is not None)
     try:
-        with closing(in_order(comparer.compare, comparer.shards(), tuning.jobs)) as results:
+        with (
+            closing(comparer.shards()) as shards,
+            closing(in_order(comparer.compare, shards, tuning.jobs)) as results,
+        ):
             for result in results:
                 if store:
                     result.hand_breaks_to(store)

@@ -3,7 +3,7 @@
 Every engine can describe a table and scan it. One that has an index on the key can also seek.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
@@ -92,7 +92,7 @@ class Seeker(Protocol):
     def accepts(self, bound: Key) -> bool:
         """Whether the engine can express this bound, which may come from the other side."""
 
-    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         """The range's rows in any order."""
 
     def computes(self, algorithm: Algorithm) -> bool:
@@ -112,7 +112,7 @@ class Reader(Protocol):
     def columnar(self) -> bool:
         """Whether scanning the key alone costs much less than scanning every column."""
 
-    def scan(self, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         """Every row once, in any order."""
 
     def seeker(self) -> Seeker | None: ...

@@ -1,7 +1,7 @@
 """The reader of every engine that can only scan: it converts, filters and keeps count."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from recon_assets.canonical.cells import Cells, Mask, as_mask
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.protocol import Count, Field, Selection, Span
 
-Raw = pa.Array | Sequence[Any]
+Raw: TypeAlias = pa.Array | Sequence[Any]
 """One column of one batch as the engine returns it: Arrow values or Python objects."""
 
 
@@ -47,7 +47,7 @@ class ScanningReader:
         self._where = where
         self._left_out = self._unplaced = 0
 
-    def scan(self, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         wanted = [self._selection.fields[column] for column in columns]
         window = self._selection.window
         fields = [

@@ -63,7 +63,7 @@ _CHECKS = (
 )
 
 
-def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> list[dg.AssetCheckSpec]:  # type: ignore[type-arg]
+def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> list[dg.AssetCheckSpec]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks by partition are in preview
         return [

@@ -109,9 +109,8 @@ class Spec(_Model):
             raise InputError(f"{self.name} has no window on {day}. Its first is {first}.")
 
     def rules(self, day: date) -> request.Rules:
-        window = self.window and request.Window(
-            self.window.column, self.midnight(day), self.midnight(day + timedelta(days=1))
-        )
+        bounds = self.midnight(day), self.midnight(day + timedelta(days=1))
+        window = request.Window(self.window.column, *bounds) if self.window else None
         return request.Rules(
             key=self.key,
             columns=self.columns,

@@ -41,8 +41,8 @@ def load_project(folder: Path) -> Project:
         for side in spec.sides:
             if side.resource not in resources:
                 raise InputError(
-                    f"{path}: the resource {side.resource!r} has no file in {folder / 'resources'}. "
-                    + names.suggestion(side.resource, resources)
+                    f"{path}: the resource {side.resource!r} has no file in "
+                    f"{folder / 'resources'}. {names.suggestion(side.resource, resources)}"
                 )
         specs[spec.name] = spec
     return Project(folder, resources, specs)

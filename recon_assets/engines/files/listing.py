@@ -65,7 +65,7 @@ def _list(path: Path) -> Listing:
         raise InputError(f"There is no file, folder or resource named {path}. Check the spelling.")
     _refuse_table_formats(root)
     engines = {found: _engine_of(found) for found in paths}
-    formats = set(engines.values()) & {"parquet", "csv"}
+    formats = {"parquet", "csv"}.intersection(engines.values())
     if len(formats) != 1:
         problem = "both Parquet and CSV files" if formats else "no Parquet or CSV file"
         raise InputError(

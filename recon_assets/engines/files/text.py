@@ -64,7 +64,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
         with path.open("rb") as file:
-            yield cast(IO[bytes], gzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            zipped = file.peek(2)[:2] == b"\x1f\x8b"
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is a truncated or damaged gzip file. Copy it again.") from None
     except OSError as error:

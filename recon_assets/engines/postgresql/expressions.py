@@ -91,7 +91,8 @@ def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql:
     convert = partial(values.convert, common=common)
     value = {"bool": f"{x}::int4", "oid": f"{x}::int8"}.get(base, x)
     times_scale = f" * {10**scale}" if scale else ""
-    fetch, decode = value, convert
+    fetch = value
+    decode: Convert = convert
     fits: str | None
     if base == "numeric":
         word, text = f"({x}{times_scale})::int8", f"trim_scale({x})::text"

@@ -1,7 +1,8 @@
 """The queries that read a PostgreSQL table: whole, or a key range at a time."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import count, groupby
 from typing import Any
 
@@ -59,17 +60,18 @@ class PostgresReader:
         """The FROM and WHERE clauses for the rows in scope that meet the conditions."""
         return self._from(*self._where, *self._in_window, *conditions)
 
-    def scan(self, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         with self.snapshot.session() as session:
             yield from self.batches(session, columns, self.rows(), batch_bytes)
 
     def batches(
         self, session: Session, columns: Sequence[int], rows: str, batch_bytes: int
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch]:
         fetched = ", ".join(self.sql[column].fetch for column in columns)
-        for batch in session.stream(f"SELECT {fetched} {rows}", batch_bytes):
-            arrays = zip(columns, batch.columns, strict=True)
-            yield Batch.of({column: self.sql[column].decode(array) for column, array in arrays})
+        with closing(session.stream(f"SELECT {fetched} {rows}", batch_bytes)) as stream:
+            for batch in stream:
+                arrays = zip(columns, batch.columns, strict=True)
+                yield Batch.of({column: self.sql[column].decode(array) for column, array in arrays})
 
     def seeker(self) -> "PostgresSeeker | None":
         orderings = [sql.ordering for sql in self.sql[: self.selection.key_count] if sql.ordering]
@@ -81,7 +83,10 @@ class PostgresReader:
     def count(self) -> Count:
         with self.snapshot.session() as session:
             session.execute("SET LOCAL enable_seqscan TO DEFAULT")
+            # From the table itself: a damaged index would agree with the ranges that it served.
+            session.execute("SET LOCAL enable_indexonlyscan = off")
             rows = session.value(f"SELECT count(*) {self.rows()}")
+            session.execute("SET LOCAL enable_indexonlyscan TO DEFAULT")
             if not (window := self.selection.window):
                 return Count(rows)
             timeless = self._from(*self._where, f"{identifier(window.field.column.name)} IS NULL")
@@ -113,7 +118,8 @@ class PostgresSeeker:
             plans = [
                 session.value(
                     f"EXPLAIN (FORMAT JSON) SELECT {self._key} FROM {self._reader.table} "
-                    f"WHERE {self._compared(operator, self._literals(anywhere))} ORDER BY {self._key}"
+                    f"WHERE {self._compared(operator, self._literals(anywhere))} "
+                    f"ORDER BY {self._key}"
                 )
                 for operator in ("<", ">=")  # between them, every partition
             ]
@@ -140,7 +146,7 @@ class PostgresSeeker:
     def accepts(self, bound: Key) -> bool:
         return all(o.bound(value) for o, value in zip(self._orderings, bound, strict=True))
 
-    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Iterator[Batch]:
+    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         with self._reader.snapshot.session() as session:
             session.execute("SET LOCAL enable_seqscan TO DEFAULT" if keys.irregular else _SEEK)
             yield from self._reader.batches(session, columns, self._rows(keys), batch_bytes)
@@ -165,11 +171,12 @@ class PostgresSeeker:
         return found
 
     def _checksum_query(self, ranges: Mapping[int, KeyRange], most_rows: int) -> str:
-        """For ranges that are open at the same ends. One plan serves them all, in the same memory."""
-        listed = ", ".join(
-            f"({', '.join([str(number), *self._literals(keys.lower), *self._literals(keys.upper)])})"
+        """For ranges that are open at the same ends. One plan serves them all."""
+        rows = (
+            [str(number), *self._literals(keys.lower), *self._literals(keys.upper)]
             for number, keys in ranges.items()
         )
+        listed = ", ".join(f"({', '.join(row)})" for row in rows)
         first = next(iter(ranges.values()))
         names = (f"{_BOUNDS}.column{n}" for n in count(2))  # as VALUES names them
         lower, upper = ([next(names) for _ in bound or ()] for bound in (first.lower, first.upper))

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -106,7 +106,7 @@ class Session:
             with _results(statement) as reader:
                 return reader.read_all()
 
-    def stream(self, sql: str, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    def stream(self, sql: str, batch_bytes: int) -> Generator[pa.RecordBatch]:
         """Rows leave the server only as fast as the batches are taken."""
         with self._statement(sql) as statement:
             size = driver.StatementOptions.BATCH_SIZE_HINT_BYTES.value

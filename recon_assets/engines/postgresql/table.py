@@ -1,4 +1,4 @@
-"""Opening a PostgreSQL table: lock it, take the snapshot, and make sure that every row is visible."""
+"""Opening a PostgreSQL table: lock it, take the snapshot, and make sure that no row is hidden."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -91,7 +91,7 @@ class PostgresTable:
 
 
 def _passes_with_policies(leader: Session, probe: str) -> bool:
-    """A missing right and a policy give one SQLSTATE. Only the policy's goes with `row_security`."""
+    """A missing right and a policy give one SQLSTATE. Only a policy heeds `row_security`."""
     try:
         leader.execute("ROLLBACK")
         leader.begin()

@@ -13,7 +13,7 @@ _TEMPLATE = Path(__file__).with_name("project")
 
 
 def create(folder: Path) -> Path:
-    """Write the project and its data, and return its Dagster home. No file of the user's is replaced."""
+    """Write the project and its data, and return its Dagster home. No user's file is replaced."""
     files = {path: folder / path.relative_to(_TEMPLATE) for path in _TEMPLATE.rglob("*.yaml")}
     for template, path in files.items():
         if path.parent != folder and path.exists() and path.read_text() != template.read_text():

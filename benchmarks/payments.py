@@ -1,0 +1,48 @@
+"""`make bench`: Recon beside reladiff, on a payments table with 100 scattered breaks."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import duckdb
+
+from benchmarks import contenders, data
+from benchmarks.measure import race
+from tests.servers import postgresql
+
+_TABLE, _KEY = "payments", "payment_id"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    with postgresql.start(tls=False) as server, tempfile.TemporaryDirectory() as folder:
+        # Two databases, as a copy would be. Within one, reladiff would have the server join them.
+        source = data.in_postgresql(server, "source", arguments.rows, broken=False)
+        target = data.in_postgresql(server, "target", arguments.rows, broken=True)
+        file = data.to_parquet(target, Path(folder, "payments.parquet"))
+        print("| Against | Recon | reladiff | Times as fast |\n|---|---|---|---|")
+        for name, ours, theirs in (
+            ("PostgreSQL", target, target),
+            ("Parquet", file, _as_duckdb_view(file)),
+        ):
+            pair = [
+                contenders.recon(source, ours, "--table", _TABLE),
+                contenders.reladiff(source, theirs, _TABLE, _KEY),
+            ]
+            recon, peer = race(pair, data.BREAKS, arguments.runs)
+            print(f"| {name} | {recon} | {peer} | {peer.median / recon.median:.1f} |", flush=True)
+
+
+def _as_duckdb_view(file: Path) -> str:
+    """reladiff reads Parquet only through DuckDB."""
+    path = file.with_suffix(".duckdb")
+    with duckdb.connect(path, config={"storage_compatibility_version": "v1.0.0"}) as database:
+        database.execute(f"CREATE VIEW {_TABLE} AS FROM '{file}'")
+    return f"duckdb://{path}"
+
+
+if __name__ == "__main__":
+    main()

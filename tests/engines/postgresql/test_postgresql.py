@@ -1,0 +1,197 @@
+from dataclasses import replace
+
+import psycopg
+import pytest
+
+from tests.command import Place, diff
+from tests.faults import tap
+from tests.servers import certificates
+
+ROWS = "SELECT n, n * 2 FROM generate_series(1, 50) AS n"
+ALWAYS = "--pushdown", "always", "--range-rows", 7
+
+
+@pytest.fixture
+def pg(stores):
+    return stores.postgresql
+
+
+@pytest.fixture
+def table(pg):
+    return pg.create("id int PRIMARY KEY, v int", ROWS)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["CREATE VIEW $T_x AS SELECT * FROM $T"],
+        ["CREATE MATERIALIZED VIEW $T_x AS SELECT * FROM $T", "CREATE INDEX ON $T_x (id)"],
+        [
+            "CREATE TABLE $T_x (id int PRIMARY KEY, v int) PARTITION BY HASH (id)",
+            "CREATE TABLE $T_0 PARTITION OF $T_x FOR VALUES WITH (MODULUS 2, REMAINDER 0)",
+            "CREATE TABLE $T_1 PARTITION OF $T_x FOR VALUES WITH (MODULUS 2, REMAINDER 1)",
+            "INSERT INTO $T_x SELECT * FROM $T",
+        ],
+    ],
+    ids=["view", "materialized view", "partitioned table"],
+)
+def test_each_kind_of_relation_is_checksummed_in_sql(pg, stores, statements):
+    base = pg.create("id int PRIMARY KEY, v int", ROWS, *statements)
+    copy = stores.parquet.create(
+        "id int, v int", "SELECT n, n * 2 + (n = 9)::int FROM range(1, 51) t(n)"
+    )
+    answer = diff(replace(base, table=f"{base.table}_x"), copy, "--key", "id", *ALWAYS)
+    assert (answer.breaks, answer.codes) == ({"field_divergence": 1}, [])
+
+
+@pytest.mark.parametrize(
+    ("type_", "values"),
+    [
+        ("int2", "-32768, 0, 32767"),
+        ("oid", "0, 4294967295"),
+        (
+            "numeric",
+            "'NaN', 'Infinity', '-Infinity', 1e60, 0.1234567890123, -0.5, 9223372036854.775807",
+        ),
+        ("numeric(8, 3)", "'NaN', 0.001, -99999.999"),
+        ("float4", "'NaN', 'Infinity', '-Infinity', '-0', 0.1, 1e-45"),
+        ("date", "'infinity', '-infinity', '4713-01-01 BC', '5874897-12-31', '2000-01-01'"),
+        ("timestamptz", "'infinity', '-infinity', '0044-03-15 BC', '294276-12-31', '2030-01-01'"),
+        ("time", "'00:00', '24:00', '12:00:00.000001'"),
+        ("char(3)", "'', 'a', ' a'"),
+        ("varchar(2000)", "repeat('\u20ac', 2000), repeat('\u20ac', 1365), ''"),
+        ("interval", "'1 day', '24 hours', '-1 mon'"),
+        ("inet", "'10.0.0.1', '10.0.0.1/8', '::1'"),
+        ("bit varying", "'', '0', '00'"),
+        ("json", """'{"a":1,"a":2}', '{"a":2}', 'null', '1e400'"""),
+        ("text[]", """'{}', '{NULL}', '{"NULL"}', '{"a,b"}', '{a,b}', '{{a},{b}}'"""),
+    ],
+)
+def test_every_value_is_told_from_every_other_by_sql_and_by_arrow(pg, type_, values):
+    listed = f"ARRAY[{values}, NULL]::{'text' if type_.endswith(']') else type_}[]"
+    pairs = (
+        f"SELECT i * 100 + j, $V::{type_} FROM unnest({listed}) WITH ORDINALITY AS a (x, i), "
+        f"unnest({listed}) WITH ORDINALITY AS b (y, j)"
+    )
+    shape = f"id int PRIMARY KEY, v {type_}"
+    source, target = (pg.create(shape, pairs.replace("$V", side)) for side in "xy")
+    [(count,)] = pg.execute(f"SELECT cardinality({listed})")
+    answers = [
+        diff(source, target, "--range-rows", 3, "--pushdown", p) for p in ("always", "never")
+    ]
+    assert answers[0].breaks == answers[1].breaks == {"field_divergence": count * (count - 1)}
+    assert answers[0].json["digests"] == answers[1].json["digests"]
+
+
+def test_domains_and_enums_are_read_as_what_they_hold(pg, stores):
+    pg.execute("CREATE TYPE mood AS ENUM ('up', 'down')", "CREATE DOMAIN cents AS numeric(9, 2)")
+    source = pg.create("id int PRIMARY KEY, m mood, c cents", "(1, 'up', 1.5), (2, 'down', 2)")
+    target = stores.csv.create("id,m,c\n1,up,1.50\n2,up,2\n")
+    assert diff(source, target).json["columns"] == {"m": 1}
+
+
+def test_a_type_with_no_rule_is_unsupported_until_it_is_excluded(pg):
+    table = pg.create("id int PRIMARY KEY, spot point", "(1, '(1,2)')")
+    answer = diff(table, table)
+    assert (answer.exit, answer.json["outcome"]) == (3, "unsupported")
+    assert "'spot' is of type point" in answer.said
+    assert diff(table, table, "--exclude", "spot").breaks == {}
+
+
+def test_digests_depend_on_no_setting_or_encoding_of_the_server(pg):
+    roots = set()
+    odd = {"TimeZone": "Asia/Kathmandu", "DateStyle": "German", "extra_float_digits": "-9"}
+    for options, settings in (("", {}), ("ENCODING 'LATIN1' LOCALE 'C'", odd)):
+        url = pg.database(options)
+        with psycopg.connect(url, autocommit=True, client_encoding="utf8") as connection:
+            connection.execute(
+                "CREATE TABLE t (id int PRIMARY KEY, s text, at timestamptz[], f float8[]);"
+                "INSERT INTO t VALUES (1, 'se\u00f1or', '{2030-01-02 03:04+05}', '{0.1234567891}')"
+            )
+            for name, value in settings.items():
+                connection.execute(
+                    f"ALTER DATABASE {connection.info.dbname} SET {name} = '{value}'"
+                )
+        roots |= {diff(Place(url, "t"), Place(url, "t"), *ALWAYS).json["digests"]["source"]}
+    assert len(roots) == 1
+
+
+def test_names_are_quoted(pg):
+    pg.execute(
+        'CREATE SCHEMA "a.b"',
+        'CREATE TABLE "a.b"."x""; --" ("i""d" text COLLATE "C" PRIMARY KEY, "$1 %s" int)',
+        """INSERT INTO "a.b"."x""; --" VALUES ('''); --', 1), ('\\', 2), ('\\''', 3)""",
+    )
+    table = Place(pg.url, '"a.b"."x""; --"')
+    answer = diff(table, table, "--range-rows", 1, "--pushdown", "always")
+    assert (answer.breaks, answer.json["rows"]["source"], answer.codes) == ({}, 3, [])
+
+
+def test_a_bound_that_postgresql_cannot_hold_makes_it_scan(pg, stores):
+    source = stores.parquet.save({"id": ["a", "a\0b", "b"]})
+    target = pg.create('id text COLLATE "C" PRIMARY KEY', "('a'), ('b')")
+    assert diff(source, target, "--range-rows", 1).breaks == {"missing": 1}
+
+
+def test_select_is_the_only_right_needed(pg, table):
+    assert diff(pg.as_user(table, "GRANT SELECT ON $T TO $U"), table, *ALWAYS).breaks == {}
+
+
+def test_no_right_to_read_is_a_refusal(pg, table):
+    assert "needs SELECT" in diff(pg.as_user(table), table).refusal
+
+
+def test_rows_that_a_policy_can_hide_give_no_verdict(pg, table):
+    limited = pg.as_user(
+        table,
+        "GRANT SELECT ON $T TO $U",
+        "ALTER TABLE $T ENABLE ROW LEVEL SECURITY",
+        "CREATE POLICY few ON $T USING (id < 5)",
+    )
+    answer = diff(limited, limited)
+    assert (answer.exit, set(answer.codes)) == (3, {"row_level_security"})
+
+
+def test_a_filter_cannot_write(pg, table):
+    pg.execute(
+        f"CREATE FUNCTION {table.table}_wipe() RETURNS bool LANGUAGE sql "
+        f"AS 'DELETE FROM {table.table}; SELECT true'"
+    )
+    assert diff(table, table, "--where", f"{table.table}_wipe()").exit == 3
+    assert diff(table, table, "--where", f"true); DELETE FROM {table.table}; SELECT (1").exit == 2
+    assert pg.execute(f"SELECT count(*) FROM {table.table}") == [(50,)]
+
+
+def test_a_filter_limits_both_sides_and_is_reported(pg, table):
+    copy = pg.create("id int PRIMARY KEY, v int", ROWS, "DELETE FROM $T WHERE id > 40")
+    answer = diff(table, copy, "--where", "id <= 20 OR id = 41 -- recent", *ALWAYS)
+    assert (answer.breaks, answer.json["rows"]) == ({"missing": 1}, {"source": 21, "target": 20})
+    assert answer.json["source"]["where"].startswith("id <= 20")
+
+
+def test_one_connection_is_enough(pg, table, stores):
+    limited = pg.as_user(table, "GRANT SELECT ON $T TO $U", "ALTER ROLE $U CONNECTION LIMIT 1")
+    assert diff(limited, table, "-j", 4, "--range-rows", 1).breaks == {}
+
+
+def test_a_connection_that_is_cut_gives_no_verdict(pg, table, monkeypatch):
+    reader = pg.as_user(table, "GRANT SELECT ON $T TO $U")
+    user = reader.location.split("//")[1].split(":")[0]
+
+    def after_the_cut(real, *args, **options):
+        pg.execute(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{user}'"
+        )
+        return real(*args, **options)
+
+    tap(monkeypatch, reader, checksums=after_the_cut)
+    answer = diff(reader, table, *ALWAYS)
+    assert (answer.exit, answer.codes) == (3, ["read_failed"])
+
+
+def test_tls_options_in_the_url_are_honoured(table, tmp_path):
+    certificates.authority().cert_pem.write_to_path(tmp_path / "ca.pem")
+    certificates.trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    verified = f"{table.location}?sslmode=verify-full&sslrootcert={tmp_path}"
+    assert diff(replace(table, location=f"{verified}/ca.pem"), table).breaks == {}
+    assert "certificate" in diff(replace(table, location=f"{verified}/other.pem"), table).refusal

@@ -1,0 +1,42 @@
+"""Real tables whose answers a test can watch or spoil."""
+
+from recon_assets.pipeline import stages
+
+
+class Tapped:
+    """Passes every call on, down through the table's reader and seeker, except those in `taps`.
+
+    A tap is called with the real method and then that method's arguments.
+    """
+
+    def __init__(self, real, taps):
+        self._real, self._taps = real, taps
+
+    def __getattr__(self, name):
+        found = getattr(self._real, name)
+        if name in self._taps:
+            return lambda *args, **options: self._taps[name](found, *args, **options)
+        if name in ("reader", "seeker"):
+            return lambda *args: (inner := found(*args)) and Tapped(inner, self._taps)
+        return found
+
+
+def tap(monkeypatch, place, **taps):
+    open_table = stages.open_table
+
+    def opening(endpoint):
+        table = open_table(endpoint)
+        meant = endpoint.location == place.location and place.table in (None, endpoint.table)
+        return Tapped(table, taps) if meant else table
+
+    monkeypatch.setattr(stages, "open_table", opening)
+
+
+def record(calls):
+    """A tap that only notes the arguments."""
+
+    def recording(real, *args, **options):
+        calls.append(args)
+        return real(*args, **options)
+
+    return recording

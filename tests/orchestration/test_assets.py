@@ -1,0 +1,124 @@
+import shutil
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+import pytest
+
+from recon_assets.orchestration.project import definitions
+from tests.projects import write_project
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
+
+REPOSITORY = Path(__file__).parents[2]
+DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
+SHAPE = "id int PRIMARY KEY, v int, at timestamp"
+ROWS = ", ".join(f"({n}, {n}, '{day} 12:00:00')" for n, day in enumerate(DAYS))
+SPEC = {"window": {"column": "at", "start": DAYS[0], "timezone": "Asia/Riyadh"}}
+STAGES = ["schema_precheck", "key_ranges", "column_checksums", "digest_rollup", "breaks"]
+
+
+def materialize(project, day, instance=None):
+    """One day, with an asset of the user's own downstream of the breaks."""
+
+    @dg.asset(
+        deps=[["orders", "copy", "breaks"]],
+        partitions_def=dg.DailyPartitionsDefinition(DAYS[0], timezone="Asia/Riyadh"),
+    )
+    def report():
+        pass
+
+    merged = dg.Definitions.merge(definitions(project), dg.Definitions([report]))
+    job = merged.resolve_implicit_global_asset_job_def()
+    return job.execute_in_process(partition_key=day, instance=instance, raise_on_error=False)
+
+
+def failed_checks(run):
+    checks = run.get_asset_check_evaluations()
+    return {check.check_name: check.severity.value for check in checks if not check.passed}
+
+
+def materialized(run):
+    events = run.get_asset_materialization_events()
+    return {event.asset_key.path[-1]: event.materialization.metadata for event in events}
+
+
+def test_breaks_on_one_of_three_days_fail_only_that_days_gate(stores, monkeypatch):
+    source = stores.postgresql.create(SHAPE, ROWS)
+    target = stores.sqlite.create(SHAPE, ROWS, "UPDATE $T SET v = 9 WHERE id = 1")
+    project = write_project(source, {"copy": target}, **SPEC)
+    storage = stores.postgresql.database().replace("://", "+psycopg2://")
+    monkeypatch.setenv("DAGSTER_POSTGRES_URL", storage)
+    shutil.copy(REPOSITORY / "deploy/dagster.yaml", project)
+
+    with dg.DagsterInstance.from_config(str(project)) as instance:
+        runs = [materialize(project, day, instance) for day in DAYS]
+        assert type(instance.run_storage).__name__ == "PostgresRunStorage"
+        assert instance.get_materialized_partitions(dg.AssetKey("report")) == {DAYS[0], DAYS[2]}
+
+    broken = {"outcome_passed": "ERROR", "digests_equal": "WARN"}
+    assert list(map(failed_checks, runs)) == [{}, broken, {}]
+    metadata = materialized(runs[1])["breaks"]
+    assert (metadata["breaks"].value, metadata["field_divergence"].value) == (1, 1)
+    assert [record.data["target"] for record in metadata["sample_breaks"].records] == ["9"]
+
+
+def test_drift_on_one_of_three_days_stops_only_that_day_at_the_precheck(stores):
+    source, target = (stores.postgresql.create(SHAPE, ROWS) for _ in range(2))
+    project = write_project(source, {"copy": target}, **SPEC)
+    runs = []
+    for day, change in zip(DAYS, ["ADD fee int", "DROP fee", "ADD fee int"], strict=True):
+        runs.append(materialize(project, day))
+        stores.postgresql.execute(f"ALTER TABLE {source.table} {change}")
+
+    assert ["schema_compatible" in failed_checks(run) for run in runs] == [False, True, False]
+    assert [list(materialized(run)) for run in runs] == [
+        [*STAGES, "report"],
+        ["schema_precheck"],
+        [*STAGES, "report"],
+    ]
+
+
+def test_the_lineage_runs_from_the_tables_through_each_stage_for_each_target(stores):
+    table = stores.sqlite.create(SHAPE)
+    project = write_project(table, {"a": table, "b": stores.csv.create("id\n")})
+    graph = definitions(project).resolve_asset_graph()
+    for target, copy in (("a", f"a/{table.table}"), ("b", "b")):
+        parents = {f"core/{table.table}", copy}
+        for stage in STAGES:
+            node = graph.get(dg.AssetKey(["orders", target, stage]))
+            assert {key.to_user_string() for key in node.parent_keys} == parents
+            assert node.group_name == "orders"
+            parents = {node.key.to_user_string()}
+
+
+def test_each_engine_has_its_own_type_of_resource_and_none_shows_a_secret(stores, monkeypatch):
+    table = stores.postgresql.create(SHAPE, ROWS)
+    monkeypatch.setenv("CORE_URL", stores.postgresql.as_user(table, password="s3cret").location)
+    copy = stores.parquet.save({"id": [1]})
+    project = write_project(replace(table, location="${CORE_URL}"), {"copy": copy}, **SPEC)
+    resources = definitions(project).resources
+    instance = dg.DagsterInstance.ephemeral()
+
+    run = materialize(project, DAYS[0], instance)  # the user has no right to read
+
+    types = {name: type(resource).__name__ for name, resource in resources.items()}
+    assert types == {"core": "PostgresResource", "copy": "ParquetResource"}
+    assert len(failed_checks(run)) == 5
+    logged = str([resources, instance.all_logs(run.run_id), run.job_def.get_job_snapshot()])
+    assert "needs SELECT" in logged
+    assert "s3cret" not in logged
+
+
+def test_the_schedule_asks_for_the_day_that_has_just_closed(stores):
+    table = stores.sqlite.create(SHAPE)
+    defs = definitions(write_project(table, {"copy": table}, **SPEC))
+    schedule = defs.resolve_schedule_def("orders_daily")
+    tick = dg.build_schedule_context(
+        scheduled_execution_time=datetime(2026, 3, 3, 2, tzinfo=ZoneInfo("Asia/Riyadh")),
+        repository_def=defs.get_repository_def(),
+    )
+    assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 2 * * *", "Asia/Riyadh")
+    assert [run.partition_key for run in schedule.evaluate_tick(tick).run_requests] == [DAYS[1]]

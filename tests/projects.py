@@ -1,0 +1,22 @@
+"""Project folders for tests."""
+
+from pathlib import Path
+
+import yaml
+
+
+def write_project(source, targets, **spec):
+    """A project in the current folder with one reconciliation, `orders`."""
+    for folder in ("resources", "profiles"):
+        Path(folder).mkdir(exist_ok=True)
+
+    def side(name, place):
+        Path(f"resources/{name}.yaml").write_text(yaml.safe_dump({"url": place.location}))
+        return {"resource": name} | ({"table": place.table} if place.table else {})
+
+    spec |= {
+        "source": side("core", source),
+        "targets": {name: side(name, place) for name, place in targets.items()},
+    }
+    Path("profiles/orders.yaml").write_text(yaml.safe_dump({"version": 1, "name": "orders"} | spec))
+    return Path.cwd()

@@ -1,0 +1,38 @@
+"""PostgreSQL: Debian's build where the machine has one, else conda-forge's."""
+
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from tests.servers import certificates
+from tests.servers.packages import conda_forge
+from tests.servers.process import HOST, Sandbox
+
+_ACCESS = f"host all postgres {HOST}/32 trust\nhost all all {HOST}/32 scram-sha-256\n"
+
+
+def programs():
+    installed = sorted(Path("/usr/lib/postgresql").glob("[1-9][3-9]/bin/initdb"))
+    return installed[-1].parent if installed else conda_forge("postgresql", "18.*") / "bin"
+
+
+@contextmanager
+def start(*, tls=True):
+    """Yield the URL of the superuser, who alone needs no password, without a database."""
+    with Sandbox("postgresql") as box:
+        data = box.folder / "data"
+        box.run(
+            programs() / "initdb", data, "-Upostgres", "-EUTF8", "--locale=C.UTF-8", "--no-sync"
+        )
+        (data / "pg_hba.conf").write_text(_ACCESS)
+        settings = [f"port={box.port}", f"listen_addresses={HOST}", "unix_socket_directories="]
+        settings += ["fsync=off"]
+        if tls:
+            _, pem = certificates.issue(box.folder)
+            settings += ["ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}"]
+        command = [programs() / "postgres", "-D", data, *(f"--{each}" for each in settings)]
+        url = f"postgresql://postgres@{HOST}:{box.port}"
+        with box.serving(command, lambda: psycopg.connect(url).close(), signal.SIGQUIT):
+            yield url
