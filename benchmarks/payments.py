@@ -37,10 +37,11 @@ def main() -> None:
 
 
 def _as_duckdb_view(file: Path) -> str:
-    """reladiff reads Parquet only through DuckDB."""
+    """reladiff reads Parquet only through DuckDB, where it knows no dates."""
     path = file.with_suffix(".duckdb")
     with duckdb.connect(path, config={"storage_compatibility_version": "v1.0.0"}) as database:
-        database.execute(f"CREATE VIEW {_TABLE} AS FROM '{file}'")
+        database.execute(f"CREATE VIEW {_TABLE} AS SELECT * REPLACE (value_date::timestamp AS value_date) "
+            f"FROM '{file}'")
     return f"duckdb://{path}"
 
 
