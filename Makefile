@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo ui test test-fast lint bench constraints
+.PHONY: demo ui test test-fast lint bench bench-memory constraints
 
 demo: .venv/.base
 	@$(BIN)/recon demo .
@@ -26,6 +26,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.payments $(ARGS)
+
+bench-memory: .venv/.dev
+	$(BIN)/python -m benchmarks.memory $(ARGS)
 
 constraints: .venv/.dev
 	$(BIN)/python -m pip install --quiet uv

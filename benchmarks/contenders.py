@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.measure import RECON, Contender
 
 _PEERS = Path(__file__).parents[1] / ".bench" / "peers"
-_RELADIFF = "reladiff[postgresql,duckdb]==0.6.0"
+_RELADIFF = "reladiff[postgresql,mysql,duckdb]==0.6.0"
 
 
 def recon(source: str | Path, target: str | Path, *flags: str) -> Contender:

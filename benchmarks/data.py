@@ -1,11 +1,14 @@
 """The payments table: nine columns, and a copy whose amount differs on scattered rows."""
 
 from pathlib import Path
+from urllib.parse import urlparse
 
 import adbc_driver_postgresql.dbapi as adbc
+import duckdb
 import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pymysql
 
 BREAKS = 100
 _TABLE = """
@@ -48,3 +51,27 @@ def to_parquet(url: str, path: Path) -> Path:
     amounts = [chunk.storage.cast(pa.decimal128(18, 2)) for chunk in table["amount"].chunks]
     pq.write_table(table.set_column(1, "amount", pa.chunked_array(amounts)), path, 122_880)
     return path
+
+
+def in_mysql(server: str, parquet: Path, csv: Path) -> str:
+    """The rows of a Parquet file, loaded by way of a CSV file."""
+    duckdb.sql(f"COPY (FROM '{parquet}') TO '{csv}' (HEADER false, NULLSTR '\\N')")
+    url = urlparse(server)
+    with (
+        pymysql.connect(
+            host=url.hostname, port=url.port, user="root", local_infile=True
+        ) as database,
+        database.cursor() as cursor,
+    ):
+        for statement in (
+            "SET GLOBAL local_infile = 1, GLOBAL innodb_buffer_pool_size = 1073741824",
+            "CREATE DATABASE target CHARACTER SET utf8mb4",
+            "USE target",
+            _TABLE.replace("UNLOGGED ", "").replace(
+                "timestamp)", "datetime(6), PRIMARY KEY (payment_id))"
+            ),
+            f"LOAD DATA LOCAL INFILE '{csv}' INTO TABLE payments FIELDS TERMINATED BY ','",
+            "COMMIT",
+        ):
+            cursor.execute(statement)
+    return f"{server}/target"

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 from decimal import Decimal
+from fractions import Fraction
 
 
 def value(kind, given):
@@ -38,3 +39,70 @@ def compare(kinds, source, target, key, version=None):
 def _row(kinds, names, row):
     by_name = dict(zip(kinds, row, strict=True))
     return tuple(value(kinds[name], by_name[name]) for name in names)
+
+
+def with_rules(source, target):
+    """Rows of (key, name, amount): text ignores case and end spaces, and amounts may be 1 apart."""
+
+    def folded(row):
+        return tuple(value("text", cell and cell.casefold().rstrip(" ")) for cell in row[:2])
+
+    ours, theirs = Counter(source), Counter(target)
+    levels = Counter(exact=(ours & theirs).total())
+    ours, theirs = (
+        Counter((*folded(row), value("integer", row[2])) for row in rows.elements())
+        for rows in (ours - theirs, theirs - ours)
+    )
+    levels["normalised"] = (ours & theirs).total()
+    types = Counter()
+    for key in {row[0] for row in ours | theirs}:
+        left, right = (
+            sorted(row for row in rows.elements() if row[0] == key)
+            for rows in (ours - theirs, theirs - ours)
+        )
+        types += +Counter(missing=len(left) - len(right), phantom=len(right) - len(left))
+        for (_, *a), (_, *b) in zip(left, right, strict=False):
+            close = a[0] == b[0] and a[1][0] == b[1][0] == 0 and abs(a[1][1] - b[1][1]) <= 1
+            levels["within_tolerance"] += close
+            types += Counter(field_divergence=int(not close))
+    return dict(types), dict(+levels)
+
+
+def latest(rows):
+    """Rows of (key, version, deleted, value) as the table that they lead to. None at a tie."""
+    table = []
+    for key in {row[0] for row in rows}:
+        history = {row for row in rows if row[0] == key}
+        newest = max(row[1] for row in history)
+        standing = [row for row in history if row[1] == newest]
+        live = [row for row in standing if not row[2]]
+        if live and len(standing) > 1:
+            return None
+        table += [(key, row[3]) for row in live]
+    return table
+
+
+def numbered(kinds, rows, descending, nulls_first):
+    """Sorted by the first column, with ties in the order of the values, and each row's place."""
+    rows = sorted(rows, key=lambda row: _row(kinds, kinds, row))
+    known = sorted(
+        (row for row in rows if row[0] is not None), key=lambda r: r[0], reverse=descending
+    )
+    nulls = [row for row in rows if row[0] is None]
+    return [(n, *row) for n, row in enumerate(nulls + known if nulls_first else known + nulls)]
+
+
+def totals(rows):
+    """Rows of (group, number) as the totals of each group."""
+    groups = defaultdict(list)
+    for group, number in rows:
+        groups[group].append(None if number is None else Fraction(str(number)))
+    known = {group: [n for n in numbers if n is not None] for group, numbers in groups.items()}
+    return {
+        group: (
+            len(groups[group]),
+            len(found),
+            *(total(found) for total in (sum, min, max) if found),
+        )
+        for group, found in known.items()
+    }

@@ -5,6 +5,12 @@ from pathlib import Path
 import yaml
 
 
+def write_profile(**settings):
+    """Return the flags that use it."""
+    Path("mine.yaml").write_text(yaml.safe_dump({"name": "mine", "version": 1} | settings))
+    return "--profile", "mine.yaml"
+
+
 def write_project(source, targets, **spec):
     """A project in the current folder with one reconciliation, `orders`."""
     for folder in ("resources", "profiles"):

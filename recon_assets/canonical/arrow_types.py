@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import UNDECLARED, Kind, Type, list_of
 
 _EXTENSIONS = {"arrow.uuid": Kind.UUID, "arrow.json": Kind.JSON, "arrow.bool8": Kind.BOOLEAN}
@@ -26,6 +28,8 @@ def logical_type(arrow: pa.DataType) -> Type:
     types = pa.types
     if isinstance(arrow, pa.BaseExtensionType):
         kind = _EXTENSIONS.get(arrow.extension_name)
+        if arrow.extension_name == "arrow.opaque":  # bytes whose meaning only their engine knows
+            kind = Kind.UNSUPPORTED
         return Type(kind) if kind else logical_type(arrow.storage_type)
     if types.is_dictionary(arrow):
         return logical_type(arrow.value_type)
@@ -84,6 +88,22 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return array.cast(pa.large_string())
     if is_binary(array.type):
         return array.cast(pa.large_binary())
+    if pa.types.is_decimal32(array.type) or pa.types.is_decimal64(array.type):
+        return array.cast(pa.decimal128(38, array.type.scale))
     if pa.types.is_float16(array.type):
         return array.cast(pa.float32())
     return array
+
+
+def capacity_of(arrow: pa.DataType) -> Capacity:
+    if pa.types.is_integer(arrow):
+        return capacity.integers(arrow.bit_width, signed=pa.types.is_signed_integer(arrow))
+    if pa.types.is_decimal(arrow):
+        return capacity.decimals(arrow.precision, arrow.scale)
+    if pa.types.is_floating(arrow):
+        return Capacity(float_bits=arrow.bit_width)
+    if pa.types.is_timestamp(arrow) and arrow.unit == "ns":
+        return Capacity(1677, 2262, 9)
+    if pa.types.is_timestamp(arrow) or pa.types.is_time(arrow):
+        return Capacity(fraction=3 * ["s", "ms", "us", "ns"].index(arrow.unit))
+    return Capacity()

@@ -5,7 +5,7 @@ column in turn. Within a column, regular values come first, then escapes, then N
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -74,6 +74,11 @@ class Batch:
     def select(self, columns: Iterable[int]) -> Self:
         return type(self)(self.table.select(self.names(columns)))
 
+    def arranged(self, columns: Iterable[int | Cells]) -> Self:
+        """These columns, old or new, numbered from zero."""
+        given = (self.cells(column) if isinstance(column, int) else column for column in columns)
+        return self.of(dict(enumerate(given)))
+
     def slice(self, start: int, stop: int | None = None) -> Self:
         return type(self)(self.table.slice(start, None if stop is None else stop - start))
 
@@ -115,23 +120,22 @@ class Batch:
 
     def differs(self, other: Self, column: int) -> Mask:
         """Row by row, whether this column's cells differ from the other batch's."""
-        ours, theirs = self.cells(column), other.cells(column)
-        differs = _differ(ours.values, theirs.values)
-        if ours.escapes is not None or theirs.escapes is not None:
-            differs = differs | _differ(ours.all_escapes(), theirs.all_escapes())
-        return differs
+        return self.cells(column).differs(other.cells(column))
+
+    def changes(self, columns: Iterable[int]) -> Mask:
+        """Which rows differ from the row before them in these columns. The first does."""
+        changes: Mask = np.arange(len(self)) == 0
+        if len(self) > 1:
+            earlier, later = self.slice(0, len(self) - 1), self.slice(1)
+            for column in columns:
+                changes[1:] |= earlier.differs(later, column)
+                if changes.all():
+                    break
+        return changes
 
     def repeats(self, columns: Iterable[int]) -> int:
         """How many rows equal the row before them in these columns."""
-        if len(self) < 2:
-            return 0
-        earlier, later = self.slice(0, len(self) - 1), self.slice(1)
-        same = np.ones(len(later), np.bool_)
-        for column in columns:
-            same &= ~earlier.differs(later, column)
-            if not same.any():
-                break
-        return int(same.sum())
+        return int((~self.changes(columns)).sum())
 
     def ascends(self, columns: Sequence[int]) -> bool:
         """Whether these columns are regular and each row is strictly after the one before."""
@@ -166,8 +170,9 @@ class Batch:
         return (_NULL,)
 
 
-def _differ(a: pa.Array, b: pa.Array) -> Mask:
-    differs = as_mask(pc.not_equal(a, b))
-    if a.null_count or b.null_count:
-        return differs | as_mask(pc.not_equal(a.is_null(), b.is_null()))
-    return differs
+def every_nth_key(batches: Iterable[Batch], key: Sequence[int], n: int) -> Iterator[Key]:
+    """The keys at places n, 2n and so on, counting from zero."""
+    ahead = n
+    for batch in batches:
+        yield from (batch.key(row, key) for row in range(ahead, len(batch), n))
+        ahead = ahead - len(batch) if ahead >= len(batch) else (ahead - len(batch)) % n

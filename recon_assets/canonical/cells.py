@@ -42,6 +42,29 @@ class Cells(NamedTuple):
     def is_null(self) -> Mask:
         return as_mask(pc.and_(self.values.is_null(), self.all_escapes().is_null()))
 
+    def is_escape(self) -> Mask:
+        return as_mask(self.all_escapes().is_valid())
+
+    def longest(self) -> int:
+        """The size of the largest cell that is not a word."""
+        parts = (part for part in self if part is not None and part.type != pa.int64())
+        return max((pc.max(pc.binary_length(part)).as_py() or 0 for part in parts), default=0)
+
+    def filter(self, keep: Mask) -> "Cells":
+        escapes = None if self.escapes is None else self.escapes.filter(keep)
+        return Cells(self.values.filter(keep), escapes)
+
+    def differs(self, other: "Cells") -> Mask:
+        differs = _differ(self.values, other.values)
+        if self.escapes is not None or other.escapes is not None:
+            differs = differs | _differ(self.all_escapes(), other.all_escapes())
+        return differs
+
+    def is_in(self, others: "Cells") -> Mask:
+        """Which cells equal one of the others that is not NULL."""
+        pairs = (self.values, others.values), (self.all_escapes(), others.all_escapes())
+        return as_mask(pc.or_(*(pc.is_in(a, b, skip_nulls=True) for a, b in pairs)))
+
 
 Convert = Callable[[pa.Array], Cells]
 
@@ -101,6 +124,14 @@ def choose(array: pa.Array, chosen: Mask, when_chosen: Convert, otherwise: Conve
     )
 
 
+def replaced(cells: Cells, chosen: Mask, new: Cells) -> Cells:
+    """The cells, with `new` in the chosen places."""
+    if not chosen.any():
+        return cells
+    kept = np.flatnonzero(~chosen), cells.filter(~chosen)
+    return interleave([kept, (np.flatnonzero(chosen), new)])
+
+
 def interleave(parts: Iterable[tuple[npt.NDArray[np.intp], Cells]]) -> Cells:
     """Put cells that were converted in groups back in their places."""
     places, groups = zip(*parts, strict=True)
@@ -130,3 +161,10 @@ def joined(*parts: pa.Array | str) -> pa.Array:
 def text_literal(text: bytes) -> Escape:
     """Text as a JSON string. Latin-1 carries every byte above ASCII through unchanged."""
     return Escape(json.dumps(text.decode("latin-1"), ensure_ascii=False).encode("latin-1"))
+
+
+def _differ(a: pa.Array, b: pa.Array) -> Mask:
+    differs = as_mask(pc.not_equal(a, b))
+    if a.null_count or b.null_count:
+        return differs | as_mask(pc.not_equal(a.is_null(), b.is_null()))
+    return differs

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import blake3
 import xxhash
 
-from recon_assets.spec.request import Algorithm
+from recon_assets.spec.profile import Algorithm
 
 
 class Hasher(Protocol):

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
+from recon_assets import limits
 from recon_assets.canonical import numbers
 from recon_assets.canonical.cells import Cell, text_literal
 
-_DEEPEST = 200  # fixed, so that the result does not depend on how much of the stack is free
 _ARRAY_TOKEN = re.compile(r'([{}])|"((?:[^"\\]|\\.)*)"|([^{}",\\]+)|(,)', flags=re.DOTALL)
 
 
 class Number(str):
-    """A JSON number, as its literal."""
+    """A number, as its decimal digits."""
 
 
 class Members(tuple[tuple[str, Any], ...]):
@@ -25,15 +25,15 @@ class Element(str):
     """An element of a PostgreSQL array, spelled as text whatever its type."""
 
 
-def _number(text: str) -> Number:
-    number = numbers.literal(text)
-    if number is None:
-        raise ValueError("the exponent is out of range")
-    return Number(number)
+def number(text: str) -> Number:
+    literal = numbers.literal(text)
+    if literal is None:
+        raise ValueError("an exponent is out of range")
+    return Number(literal)
 
 
 _DECODER = json.JSONDecoder(
-    parse_int=_number, parse_float=_number, parse_constant=_number, object_pairs_hook=Members
+    parse_int=number, parse_float=number, parse_constant=number, object_pairs_hook=Members
 )
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -41,14 +41,21 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 def json_cell(text: bytes) -> Cell:
     """The canonical JSON, or an escape for text that is not JSON."""
     try:
-        return json_literal(_DECODER.decode(text.decode()))
-    except (ValueError, RecursionError):
+        return json_literal(_parse(text))
+    except ValueError:
         return text_literal(text)
 
 
+def _parse(text: bytes) -> Any:
+    try:
+        return _DECODER.decode(text.decode())
+    except RecursionError:
+        raise limits.NestedTooDeeplyError from None
+
+
 def json_literal(node: Any, depth: int = 0) -> bytes:
-    if depth > _DEEPEST:
-        raise ValueError("the document is nested too deeply")
+    if depth > limits.NESTING:
+        raise limits.NestedTooDeeplyError
     if isinstance(node, Number):
         return node.encode()
     if isinstance(node, Members):
@@ -74,9 +81,8 @@ def parse_array(text: bytes) -> list[Any] | None:
     try:
         if text.startswith(b"{"):
             return _parse_braces(text.decode())
-        parsed = _DECODER.decode(text.decode())
-        json_literal(parsed)  # refuses what is nested too deeply to walk
-    except (ValueError, RecursionError):
+        parsed = _parse(text)
+    except ValueError:
         return None
     return parsed if isinstance(parsed, list) else None
 
@@ -92,7 +98,7 @@ def _parse_braces(text: str) -> list[Any] | None:
                 return None
             closed = open_lists.pop()
             open_lists[-1].append(closed)
-        elif after_value != bool(comma) or len(open_lists) > _DEEPEST:
+        elif after_value != bool(comma) or len(open_lists) > limits.NESTING:
             return None
         elif brace:
             open_lists.append([])

@@ -1,13 +1,14 @@
 """How a column's cells become bytes and one checksum. docs/encoding.md is the specification."""
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from recon_assets.canonical import floats
 from recon_assets.canonical.cells import LARGEST_WORD, Cells, Words, as_mask, as_words
 from recon_assets.canonical.digests import digest, hasher
 from recon_assets.canonical.types import WORDS, Kind, Type
-from recon_assets.spec.request import Algorithm
+from recon_assets.spec.profile import Algorithm
 
 ENCODING_VERSION = 1
 
@@ -30,14 +31,9 @@ class ColumnChecksum:
     def update(self, cells: Cells) -> None:
         if not len(cells.values):
             return
-        if self._kind in WORDS:
-            words = as_words(cells.values)
-            words = floats.ieee_bits(words) if self._kind == Kind.FLOAT else words
-            heads = _marked(words, cells, NULL_WORD, ESCAPE_WORD).astype(">i8")
-        else:
-            lengths = self._update_bodies(cells.values)
-            heads = _marked(lengths, cells, NULL_LENGTH, ESCAPE_LENGTH).astype(">i4")
-        self._heads.update(heads.view(np.uint8).data)
+        self._heads.update(heads(cells, self._kind).view(np.uint8).data)
+        if self._kind not in WORDS:
+            self._update_bodies(cells.values)
         if cells.escapes is not None:
             literals = cells.escapes.drop_null().to_pylist()
             self._escapes.update(b"\n".join([*literals, b""]))
@@ -46,14 +42,13 @@ class ColumnChecksum:
         lanes = (lane.digest() for lane in (self._heads, self._bodies, self._escapes))
         return digest(self._algorithm, CHECKSUM_PREFIX, *lanes)
 
-    def _update_bodies(self, values: pa.Array) -> Words:
-        """Hash the values straight from Arrow's buffer, and return their lengths."""
-        _, offsets_buffer, data = values.buffers()
-        offsets = np.frombuffer(offsets_buffer, np.int64, len(values) + 1, 8 * values.offset)
+    def _update_bodies(self, values: pa.Array) -> None:
+        """Hash the values straight from Arrow's buffer."""
+        offsets, data = _offsets(values), values.buffers()[2]
         lengths = np.diff(offsets)
         if values.null_count and lengths[as_mask(values.is_null())].any():
             self._update_bodies(values.drop_null())  # Arrow allows stray bytes under a null
-            return lengths
+            return
         body, start = memoryview(data or b"").cast("B"), offsets[0]
         for row in np.flatnonzero(lengths > LONGEST_INLINE):
             self._bodies.update(body[start : offsets[row]])
@@ -61,12 +56,25 @@ class ColumnChecksum:
             stand_in = digest(self._algorithm, bytes(body[offsets[row] : start]))
             self._bodies.update(stand_in.hex().encode())
         self._bodies.update(body[start : offsets[-1]])
-        return lengths
 
 
-def _marked(heads: Words, cells: Cells, null: int, escape: int) -> Words:
+def heads(cells: Cells, kind: Kind) -> npt.NDArray[np.signedinteger]:
+    """The fixed-width part of each cell: its word, or its length."""
+    if kind not in WORDS:
+        lengths = np.diff(_offsets(cells.values))
+        return _marked(lengths, cells, NULL_LENGTH, ESCAPE_LENGTH).astype(">i4")
+    words = as_words(cells.values)
+    words = floats.ieee_bits(words) if kind == Kind.FLOAT else words
+    return _marked(words, cells, NULL_WORD, ESCAPE_WORD).astype(">i8")
+
+
+def _offsets(values: pa.Array) -> Words:
+    return np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset)
+
+
+def _marked(words: Words, cells: Cells, null: int, escape: int) -> Words:
     if cells.values.null_count:
-        heads = np.where(as_mask(cells.values.is_null()), null, heads)
+        words = np.where(as_mask(cells.values.is_null()), null, words)
     if cells.escapes is not None:
-        heads = np.where(as_mask(cells.escapes.is_valid()), escape, heads)
-    return heads
+        words = np.where(cells.is_escape(), escape, words)
+    return words

@@ -32,8 +32,9 @@ _NOT_FINITE = {"nan": "NaN"} | {
     for sign in ("", "+", "-")
     for word in ("inf", "infinity")
 }
+MINUS_ZERO = r"-(0+\.?0*|\.0+)([eE][+-]?[0-9]+)?"
 _TRUTH = {b"true": 1, b"t": 1, b"false": 0, b"f": 0}
-_LARGEST_EXPONENT = 5000  # beyond every float, and keeps `1e999999` from filling memory
+_LARGEST_EXPONENT = 7000  # beyond every float and decimal128; `1e999999` would fill memory
 _WORD_DIGITS = 18
 _FLOAT_DIGITS = 15
 

@@ -39,7 +39,7 @@ _DAYS_IN_400_YEARS = 146_097
 
 _CLOCK = r"([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9])(?:[.,]([0-9]{1,9})0*)?)?"
 _ZONE = r" ?(?:Z|z|UTC|([+-])([01][0-9]|2[0-3])(?::?([0-5][0-9])(?::([0-5][0-9]))?)?)"
-_TIME = re.compile(_CLOCK)
+_TIME = re.compile("(-?)" + _CLOCK.replace("{1,2}", "{1,3}"))  # MySQL's run to 838 hours
 _INSTANT = re.compile(
     rf"([+-]?[0-9]{{4,9}})-([0-9]{{2}})-([0-9]{{2}})(?:[Tt ]{_CLOCK}(?:{_ZONE})?)?( BC)?"
 )
@@ -49,6 +49,7 @@ _INFINITIES = {b"infinity": INFINITY, b"+infinity": INFINITY, b"-infinity": MINU
 _BULK_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _BULK_CLOCK = r"[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
 _BULK_NAIVE = rf"{_BULK_DATE}({_BULK_CLOCK})?"
+_BULK_TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?"
 _BULK_ZONED = rf"{_BULK_DATE}{_BULK_CLOCK}(Z|[+-][01][0-9](:[0-5][0-9])?)"
 
 
@@ -87,8 +88,9 @@ def instant_text(since_epoch: int) -> str:
 
 
 def clock_text(since_midnight: int) -> str:
-    seconds, fraction = divmod(since_midnight, SECOND)
-    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    seconds, fraction = divmod(abs(since_midnight), SECOND)
+    sign = "-" * (since_midnight < 0)
+    clock = f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return f"{clock}.{fraction:09}".rstrip("0") if fraction else clock
 
 
@@ -128,7 +130,7 @@ def _texts(words: pa.Array, common: Type) -> pa.Array:
     return texts.cast(pa.large_string())
 
 
-def _cell(moment: int, common: Type) -> Cell:
+def cell_of(moment: int, common: Type) -> Cell:
     word, rest = divmod(moment, tick(common))
     if not rest and SMALLEST_WORD < word <= LARGEST_WORD:
         return word
@@ -156,7 +158,7 @@ def _from_counts(array: pa.Array, unit: int, common: Type) -> Cells:
     def exact(count: int) -> Cell:
         if abs(count) == infinite and unit > 1:
             return INFINITY if count > 0 else MINUS_INFINITY
-        return _cell(count * unit + origin, common)
+        return cell_of(count * unit + origin, common)
 
     counts = as_words(integers)
     limit = min(2**62 // factor, infinite)
@@ -168,8 +170,13 @@ def _from_counts(array: pa.Array, unit: int, common: Type) -> Cells:
 
 def _from_texts(array: pa.Array, common: Type) -> Cells:
     slow = one_by_one(partial(_parse, common=common), pa.int64())
+
+    def clocks(part: pa.Array) -> Cells:
+        moments = joined("1970-01-01T", part).cast(pa.timestamp("us"))
+        return _from_counts(moments, _UNITS["us"], common)
+
     if common.kind == Kind.TIME:
-        return slow(array)
+        return choose(array, matching(array, _BULK_TIME), clocks, slow)
 
     def bulk(part: pa.Array, zone: str | None) -> Cells:
         try:
@@ -185,20 +192,38 @@ def _from_texts(array: pa.Array, common: Type) -> Cells:
 
 
 def _parse(text: bytes, common: Type) -> Cell:
+    spelled = text.decode("latin-1")
     if common.kind == Kind.TIME:
-        match = _TIME.fullmatch(text.decode("latin-1"))
-        moment = _clock(*match.groups("")) if match else None
+        moment = parse_clock(spelled)
     elif text.lower() in _INFINITIES:
         return _INFINITIES[text.lower()]
     else:
-        moment = parse_instant(text.decode("latin-1"))
-    return text_literal(text) if moment is None else _cell(moment, common)
+        moment = parse_instant(spelled)
+        if moment is None and re.fullmatch(_BULK_NAIVE, spelled):
+            # Such as MySQL's 0000-00-00, which is one value at every precision.
+            text = re.sub(rb"\.0*$|(\.[0-9]*[1-9])0*$", rb"\1", text).removesuffix(b" 00:00:00")
+    return text_literal(text) if moment is None else cell_of(moment, common)
 
 
-def _clock(hours: str, minutes: str, seconds: str, fraction: str) -> int | None:
+def parse_clock(text: str) -> int | None:
+    match = _TIME.fullmatch(text)
+    if not match:
+        return None
+    sign, *clock = match.groups("")
+    return -_clock(*clock) if sign else _clock(*clock)
+
+
+def _clock(hours: str, minutes: str, seconds: str, fraction: str) -> int:
     whole = int(hours or 0) * 3600 + int(minutes or 0) * 60 + int(seconds or 0)
-    moment = whole * SECOND + int(fraction.ljust(9, "0"))
-    return moment if moment <= DAY else None
+    return whole * SECOND + int(fraction.ljust(9, "0"))
+
+
+def escaped_moment(literal: bytes) -> int | None:
+    """The time that an escape holds, if it holds one."""
+    kind, _, text = literal.decode("latin-1").partition(":")
+    return (
+        parse_instant(text) if kind == "instant" else parse_clock(text) if kind == "time" else None
+    )
 
 
 def parse_instant(text: str) -> int | None:
@@ -212,6 +237,18 @@ def parse_instant(text: str) -> int | None:
     except ValueError:
         return None
     clock, offset = _clock(*time), _clock(zone_hours, zone_minutes, zone_seconds, "")
-    if clock is None or offset is None:
+    if clock > DAY:
         return None
     return (days + cycles * _DAYS_IN_400_YEARS) * DAY + clock + (offset if sign == "-" else -offset)
+
+
+def moments(cells: Cells, common: Type) -> list[int | None]:
+    """Each cell in nanoseconds. None for NULL, the infinities and what is no time."""
+    step = tick(common)
+
+    def moment(word: int | None, literal: bytes | None) -> int | None:
+        if word is None:
+            return escaped_moment(literal) if literal else None
+        return None if word in (INFINITY, MINUS_INFINITY) else word * step
+
+    return list(map(moment, cells.values.to_pylist(), cells.all_escapes().to_pylist()))

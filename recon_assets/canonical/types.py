@@ -26,6 +26,7 @@ class Kind(StrEnum):
 NUMBERS = frozenset({Kind.BOOLEAN, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
 INSTANTS = frozenset({Kind.DATE, Kind.TIMESTAMP})
 WORDS = NUMBERS | INSTANTS | {Kind.TIME}
+NESTED = frozenset({Kind.JSON, Kind.LIST, Kind.VARIANT})
 ANY_KIND = frozenset(Kind) - {Kind.VARIANT, Kind.UNSUPPORTED}
 
 # These choose only which values take the fast form. The rest are escaped, never rounded.
@@ -42,6 +43,8 @@ class Type:
     zoned: bool = False
     element: "Type | None" = None  # of a list, at whatever depth
     readable_as: frozenset[Kind] = frozenset()  # kinds that the store has no way to declare
+    holds_floats: bool = False  # of a variant: whether its fractions are binary floats
+    observed: "Type | None" = None  # of a variant: the one type that a full read found in it
 
     @property
     def storage(self) -> pa.DataType:
@@ -57,6 +60,7 @@ class Type:
 
 UNDECLARED_TEXT = Type(Kind.TEXT, readable_as=ANY_KIND)
 UNDECLARED = Type(Kind.VARIANT, readable_as=ANY_KIND)
+PRINTABLE = Type(Kind.UNSUPPORTED, readable_as=frozenset({Kind.TEXT}))  # given a cast to text
 
 
 def list_of(element: Type) -> Type:
@@ -66,16 +70,35 @@ def list_of(element: Type) -> Type:
     return Type(Kind.LIST, element=element)
 
 
+def own_type(declared: Type) -> Type:
+    """The type that a column is read as when it has no partner."""
+    own = common_type(declared, declared)
+    if own is None:
+        raise TypeError(f"no rule for {declared}")
+    return own
+
+
 def common_type(a: Type, b: Type, *, key: bool = False) -> Type | None:
     """The type that holds every value of both sides, or None where no rule compares them."""
     if Kind.UNSUPPORTED in (a.kind, b.kind):
         return None
-    if declared := _declared_common_type(a, b, key):
-        return declared
+    if found := _observed_common_type(a, b, key) or _declared_common_type(a, b, key):
+        return found
     # Text gives way first: it is how a store spells the values that it cannot declare.
     for vague, firm in sorted([(a, b), (b, a)], key=lambda pair: pair[0].kind != Kind.TEXT):
         if firm.kind in vague.readable_as:
-            return _declared_common_type(firm, _borrowed(firm), key)
+            return _declared_common_type(firm, firm if vague.holds_floats else _borrowed(firm), key)
+    return None
+
+
+def _observed_common_type(a: Type, b: Type, key: bool) -> Type | None:
+    """Documents of one type lend it to text that can spell it, and to documents like them."""
+    for lender, other in ((a, b), (b, a)):
+        if seen := lender.observed:
+            theirs = other.observed or other
+            if seen == theirs or (theirs.kind == Kind.TEXT and seen.kind in theirs.readable_as):
+                floats = a.holds_floats and b.holds_floats
+                return _declared_common_type(seen, seen if floats else _borrowed(seen), key)
     return None
 
 

@@ -4,27 +4,22 @@ Each scalar kind has a module with `read`, `show` and `literals`. Lists and JSON
 from the literals of what they hold.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Protocol
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical import binaries, documents, floats, numbers, texts, times
 from recon_assets.canonical.arrow_types import is_list, logical_type, plain
 from recon_assets.canonical.cells import (
-    Cell,
     Cells,
     escaped,
-    from_cells,
-    interleave,
     one_by_one,
     text_literal,
 )
-from recon_assets.canonical.types import NUMBERS, Kind, Type, common_type
+from recon_assets.canonical.types import Kind, Type, own_type
 
 
 class _Scalar(Protocol):
@@ -51,16 +46,6 @@ _SCALARS: dict[Kind, _Scalar] = {
     Kind.UUID: binaries,
 }
 
-# A store that types each value can say "integer", so its text "4" is not the integer 4.
-_NEVER_FROM_TEXT = (Kind.INTEGER, Kind.FLOAT, Kind.BINARY)
-_ARROW_TYPES = {
-    bool: pa.bool_(),
-    int: pa.int64(),
-    float: pa.float64(),
-    bytes: pa.large_binary(),
-    type(None): pa.null(),
-}
-
 
 def convert(array: pa.Array | pa.ChunkedArray, common: Type) -> Cells:
     """Arrow values as cells of the common type. A value that does not fit becomes an escape."""
@@ -75,21 +60,7 @@ def convert(array: pa.Array | pa.ChunkedArray, common: Type) -> Cells:
         cells = Cells(_own_literals(array))
     else:
         cells = _SCALARS[common.kind].read(array, common)
-    return _misfits(array, common) if cells is None else cells
-
-
-def convert_objects(objects: Sequence[Any], common: Type) -> Cells:
-    """Cells from Python values, each with its own type. A bytearray is text not yet decoded."""
-    classes = set(map(type, objects)) - {type(None)}
-    if len(classes) <= 1:
-        return _convert_class(objects, classes.pop() if classes else type(None), common)
-    places: dict[type, list[int]] = defaultdict(list)
-    for place, value in enumerate(objects):
-        places[type(value)].append(place)
-    return interleave(
-        (np.array(at), _convert_class([objects[place] for place in at], cls, common))
-        for cls, at in places.items()
-    )
+    return misfits(array, common) if cells is None else cells
 
 
 def show(cells: Cells, common: Type) -> pa.Array:
@@ -97,31 +68,18 @@ def show(cells: Cells, common: Type) -> pa.Array:
     shown = _SCALARS.get(common.kind, texts).show(cells.values, common).cast(pa.large_string())
     if cells.escapes is None:
         return shown
-    escapes = pc.replace_substring_regex(texts.show(cells.escapes, common), "^(instant|time):", "")
+    escapes = pc.replace_substring_regex(
+        texts.show(cells.escapes, common), "^(instant|time|local):", ""
+    )
     return pc.coalesce(shown, escapes)
 
 
-def _convert_class(objects: Sequence[Any], cls: type, common: Type) -> Cells:
-    if cls in _ARROW_TYPES:
-        return convert(pa.array(objects, _ARROW_TYPES[cls]), common)
-    if cls is documents.Members:
-        members = [None if node is None else documents.json_literal(node) for node in objects]
-        return escaped(pa.array(members, pa.large_binary()), common.storage)
-    if cls is not bytearray:
-        objects = [text and text.encode(errors="surrogatepass") for text in objects]
-    array = pa.array(objects, pa.large_binary()).view(pa.large_string())
-    if cls is documents.Number and common.kind not in NUMBERS:
-        return escaped(array, common.storage)
-    if cls in (str, bytearray) and common.kind in _NEVER_FROM_TEXT:
-        return _misfits(array, common)
-    return convert(array, common)
-
-
-def _misfits(array: pa.Array, common: Type) -> Cells:
+def misfits(array: pa.Array, common: Type) -> Cells:
     return escaped(_own_literals(array), common.storage)
 
 
-def _literals(cells: Cells, common: Type) -> pa.Array:
+def literals(cells: Cells, common: Type) -> pa.Array:
+    """Cells as they are spelled inside a list or a document."""
     if common.kind == Kind.JSON:  # marked, or JSON's null and [1] would read as NULL and a list
         regular = pc.binary_replace_slice(cells.values, 0, 0, "json:")
     elif common.kind in _SCALARS:
@@ -145,15 +103,12 @@ def _own_literals(array: pa.Array) -> pa.Array:
         return _grouped(entries, zip(keys, items, strict=True), documents.object_literal)
     if is_list(array.type):
         return _grouped(array, _items(_own_literals(array.flatten())), documents.array_literal)
-    declared = logical_type(array.type)
-    own = common_type(declared, declared)
-    if own is None:
-        raise TypeError(f"no rule for Arrow type {array.type}")
+    own = own_type(logical_type(array.type))
     if own.kind == Kind.VARIANT:
         return pa.nulls(len(array), pa.large_binary())
     if isinstance(array.type, pa.BaseExtensionType) and plain(array).type.num_fields:
         return _own_literals(plain(array))
-    return _literals(convert(array, own), own)
+    return literals(convert(array, own), own)
 
 
 def _read_lists(array: pa.Array, element: Type) -> Cells | None:
@@ -161,37 +116,16 @@ def _read_lists(array: pa.Array, element: Type) -> Cells | None:
         return Cells(_list_literals(array, element))
     if not pa.types.is_large_string(array.type):
         return None
-    raw = array.cast(pa.large_binary()).to_pylist()
-    trees = [None if text is None else documents.parse_array(text) for text in raw]
-    leaves = [leaf for tree in trees if tree for leaf in _leaves(tree)]
-    items = _items(_literals(convert_objects(leaves, element), element))
+    from recon_assets.canonical.objects import lists_from_text  # which builds on this module
 
-    def literal(node: Any) -> bytes:
-        return (
-            documents.array_literal(map(literal, node)) if isinstance(node, list) else next(items)
-        )
-
-    def cell(text: bytes | None, tree: list[Any] | None) -> Cell:
-        if tree is not None:
-            return literal(tree)
-        return None if text is None else text_literal(text)
-
-    return from_cells(list(map(cell, raw, trees)), pa.large_binary())
+    return lists_from_text(array, element)
 
 
 def _list_literals(array: pa.Array, element: Type) -> pa.Array:
     if not is_list(array.type):
-        return _literals(convert(array, element), element)
+        return literals(convert(array, element), element)
     items = _items(_list_literals(array.flatten(), element))
     return _grouped(array, items, documents.array_literal)
-
-
-def _leaves(node: Any) -> Iterator[Any]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _leaves(item)
-    else:
-        yield node
 
 
 def _items(literals: pa.Array) -> Iterator[bytes]:

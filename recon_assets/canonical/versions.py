@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow.compute as pc
 
-from recon_assets.canonical import numbers, times, values
+from recon_assets.canonical import decimals, times, values
 from recon_assets.canonical.cells import Cells, Mask, as_mask
 from recon_assets.canonical.types import WORDS, Kind, Type
 
@@ -39,5 +39,5 @@ def _text_is_older(candidate: str | None, reference: str | None) -> bool:
 
 
 def _number(text: str) -> Decimal | None:
-    number = numbers.literal(text)
-    return None if number in (None, "NaN") else Decimal(str(number))
+    number = decimals.parse(text)
+    return None if number is None or number.is_nan() else number

@@ -1,177 +1,165 @@
-"""`recon diff`: compare two tables now."""
+"""`recon diff`: compare two tables, or two databases, now."""
 
-from csv import reader as csv_reader
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from recon_assets.cli import flags
 from recon_assets.cli.exits import exit_code
+from recon_assets.cli.flags import Listed
 from recon_assets.errors import InputError
 from recon_assets.spec import request
-from recon_assets.spec.folder import project_folder, resource_files
-from recon_assets.spec.request import (
-    Algorithm,
-    DateOrder,
-    DecimalMark,
-    Endpoint,
-    Mode,
-    Profile,
-    Pushdown,
-)
+from recon_assets.spec.folder import project_folder
+from recon_assets.spec.profile import Algorithm, Mode, RollupFamily
+from recon_assets.spec.profile_files import find_profile
+from recon_assets.spec.request import DateOrder, DecimalMark, Pushdown
+
+if TYPE_CHECKING:
+    from recon_assets.pipeline.databases import Databases
+    from recon_assets.pipeline.stages import Job
+
+Text = str | None
 
 
-def _option(help: str, *names: str, metavar: str | None = None, **settings: Any) -> Any:
+def _flag(metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, **settings)
 
 
 _LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
-Names = list[str] | None
 
 
 def diff(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)],
     target: Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")],
-    table: Annotated[str | None, _option("The table. Ignored for a file.", metavar="NAME")] = None,
-    target_table: Annotated[
-        str | None, _option("The target's table, if its name differs.", metavar="NAME")
-    ] = None,
-    key: Annotated[
-        Names, _option("The columns that identify a row. [default: the primary key]", metavar="A,B")
-    ] = None,
-    columns: Annotated[
-        Names, _option("Compare only these columns and the key.", metavar="A,B")
-    ] = None,
-    exclude: Annotated[Names, _option("Leave these columns out.", metavar="A,B")] = None,
-    where: Annotated[
-        str | None, _option("Compare only the rows that meet this condition.", metavar="SQL")
-    ] = None,
-    target_where: Annotated[
-        str | None, _option("The target's condition, if it differs.", metavar="SQL")
-    ] = None,
-    mode: Annotated[
-        Mode, _option("Match rows by key, or as a bag of whole rows.")
-    ] = Mode.KEYED_BAG,
-    profile: Annotated[Profile, _option("What counts as equal.")] = Profile.EXACT,
-    version_column: Annotated[
-        str | None, _option("A row is stale where this is older in the target.", metavar="NAME")
-    ] = None,
-    digest: Annotated[
-        Algorithm, _option("The hash function. xxh3-128 only screens.")
-    ] = Algorithm.SHA256,
-    as_json: Annotated[bool, _option("Print the result as one JSON object.", "--json")] = False,
+    table: Annotated[Text, _flag("NAME", "The table. [default: every table]")] = None,
+    target_table: Annotated[Text, _flag("NAME", "The target's, if its name differs.")] = None,
+    query: Annotated[Text, _flag("SQL", "A query, in place of the source's table.")] = None,
+    target_query: Annotated[Text, _flag("SQL", "The same for the target.")] = None,
+    key: Annotated[Listed, _flag("A,B", "What identifies a row. [default: primary key]")] = None,
+    columns: Annotated[Listed, _flag("A,B", "Compare only these columns and the key.")] = None,
+    exclude: Annotated[Listed, _flag("A,B", "Leave these columns or tables out.")] = None,
+    mapping: Annotated[Listed, _flag("A=B", "The source's A is the target's B.", "--map")] = None,
+    cast: Annotated[Listed, _flag("A=TYPE", "Compare a column as this type.")] = None,
+    where: Annotated[Text, _flag("SQL", "Compare only the rows that meet this.")] = None,
+    target_where: Annotated[Text, _flag("SQL", "The target's filter, if it differs.")] = None,
+    mode: Annotated[Mode | None, _flag(None, "How rows are matched. [default: keyed_bag]")] = None,
+    order_by: Annotated[Listed, _flag("A,B", "For ordered: 'at desc nulls last'.")] = None,
+    group_by: Annotated[Listed, _flag("A,B", "For aggregate: totals for each group.")] = None,
+    version_column: Annotated[Text, _flag("NAME", "Tells older rows from newer ones.")] = None,
+    deleted: Annotated[Text, _flag("A[=X,Y]", "The column that marks deleted rows.")] = None,
+    profile: Annotated[str, _flag("NAME|FILE", "What counts as equal.")] = "exact",
+    abs_tol: Annotated[Listed, _flag("A=X", "Allow a difference such as 0.01 or 2s.")] = None,
+    rel_tol: Annotated[Listed, _flag("A=X", "Allow a share of the larger value.")] = None,
+    digest: Annotated[Algorithm | None, _flag(None, "The hash. [default: sha256]")] = None,
+    rollup: Annotated[RollupFamily | None, _flag(None, "The root. [default: merkle]")] = None,
+    as_json: Annotated[bool, _flag(None, "Print the result as JSON.", "--json")] = False,
     breaks_out: Annotated[
-        Path | None,
-        _option("Write every break to a .csv, .parquet or .jsonl file.", metavar="FILE"),
+        Path | None, _flag("FILE", "Every break: .csv, .parquet, .jsonl.")
     ] = None,
+    digests_out: Annotated[Path | None, _flag("FILE", "Every digest, down to rows.")] = None,
     jobs: Annotated[
-        int,
-        _option(
-            "Workers, and so connections to each side.",
-            "-j",
-            "--jobs",
-            metavar="N",
-            min=1,
-            max=request.MOST_JOBS,
-        ),
+        int, _flag("N", "Workers.", "-j", "--jobs", min=1, max=request.MOST_JOBS)
     ] = request.DEFAULT_JOBS,
     range_rows: Annotated[
-        int,
-        _option("Source rows in each key range.", metavar="N", min=1, max=request.MOST_RANGE_ROWS),
+        int, _flag("N", "Source rows in each key range.", min=1, max=request.MOST_RANGE_ROWS)
     ] = request.DEFAULT_RANGE_ROWS,
-    pushdown: Annotated[
-        Pushdown, _option("Whether checksums are computed in the database.")
-    ] = Pushdown.AUTO,
-    delimiter: Annotated[
-        str | None, _option("CSV: what separates cells. [default: detected]", metavar="CHAR")
-    ] = None,
-    encoding: Annotated[
-        str | None, _option("CSV: the text encoding. [default: detected]", metavar="NAME")
-    ] = None,
-    decimal_mark: Annotated[
-        DecimalMark | None, _option("CSV: settles numbers such as 1,234.")
-    ] = None,
-    date_order: Annotated[
-        DateOrder | None, _option("CSV: settles dates such as 03/04/2030.")
-    ] = None,
+    pushdown: Annotated[Pushdown, _flag(None, "Checksums in the database.")] = Pushdown.AUTO,
+    delimiter: Annotated[Text, _flag("CHAR", "Files: between cells. [default: detected]")] = None,
+    encoding: Annotated[Text, _flag("NAME", "Files: of the text. [default: detected]")] = None,
+    decimal_mark: Annotated[DecimalMark | None, _flag(None, "Files: settles 1,234.")] = None,
+    date_order: Annotated[DateOrder | None, _flag(None, "Files: settles 03/04/2030.")] = None,
+    sheet: Annotated[Text, _flag("NAME", "Files: the sheet of a workbook.")] = None,
 ) -> None:
     """Compare a table with its copy, and name every row and column that differs.
 
     Exits with 0 if they are equal, 1 if there are breaks, 2 on a wrong call or unreadable input,
     and 3 if there is no verdict.
     """
-    from recon_assets.cli import output
-    from recon_assets.pipeline.stages import Job, reconcile, results
+    from recon_assets.pipeline.databases import pair_tables
+    from recon_assets.pipeline.stages import Job
+    from recon_assets.pipeline.table_files import open_table_file
 
-    csv = {
-        "delimiter": _delimiter(delimiter),
+    saved = {
+        "delimiter": flags.delimiter(delimiter),
         "encoding": encoding,
         "decimal_mark": decimal_mark,
         "date_order": date_order,
+        "sheet": sheet,
     }
-    ours = _endpoint(source, table, where, csv)
-    theirs = _endpoint(
-        target, target_table or table, where if target_where is None else target_where, csv
+    ours = flags.endpoint(source, saved, table=table, query=query, where=where)
+    theirs = flags.endpoint(
+        target,
+        saved,
+        table=target_table or table,
+        query=target_query,
+        where=where if target_where is None else target_where,
+        mapping=flags.assignments(mapping, "--map", "amount=total"),
     )
+    column_rules = flags.column_rules(cast, abs_tol, rel_tol)
     rules = request.Rules(
-        key=_names(key, "--key"),
-        columns=_names(columns, "--columns"),
-        exclude=_names(exclude, "--exclude"),
+        key=flags.names(key, "--key"),
+        columns=flags.names(columns, "--columns"),
+        exclude=flags.names(exclude, "--exclude"),
         version_column=version_column,
-        mode=mode,
-        profile=profile,
-        algorithm=digest,
+        profile=find_profile(profile, project_folder()).amended(
+            mode=mode,
+            order_by=flags.names(order_by, "--order-by") or None,
+            group_by=flags.names(group_by, "--group-by") or None,
+            deleted=flags.deleted(deleted),
+            columns=column_rules,
+            digest=digest,
+            rollup=rollup,
+        ),
+        must_exist=tuple(column_rules),
     )
-    break_files = {"target": _break_file(breaks_out, ours, theirs)} if breaks_out else {}
-    job = Job(
-        ours, {"target": theirs}, rules, request.Tuning(jobs, range_rows, pushdown), break_files
-    )
+    outputs = []
+    for flag, path in (("--breaks-out", breaks_out), ("--digests-out", digests_out)):
+        outputs.append({"target": partial(open_table_file, path)} if path else {})
+        if path:
+            flags.check_output(path, flag, ours, theirs)
+    job = Job(ours, {"target": theirs}, rules, request.Tuning(jobs, range_rows, pushdown), *outputs)
+    if databases := pair_tables(ours, theirs, rules.exclude):
+        one_table = {
+            "--key": key,
+            "--columns": columns,
+            "--map": mapping,
+            "--digests-out": digests_out,
+        }
+        one_table |= {"--order-by": order_by, "--group-by": group_by}
+        if flag := next((flag for flag, given in one_table.items() if given), ""):
+            raise InputError(f"{flag} is for one table. Name it with --table.")
+        raise typer.Exit(exit_code(_every_table(databases, job, breaks_out, as_json)))
+    raise typer.Exit(exit_code(_one_table(job, breaks_out, as_json)))
+
+
+def _one_table(job: "Job", breaks_out: Path | None, as_json: bool) -> str:
+    from recon_assets.cli import output
+    from recon_assets.pipeline.stages import reconcile, results
+
     with output.progress() as progress:
         result = results(reconcile(job, progress))["target"]
     if as_json:
         output.print_json(result.to_json())
     else:
         output.print_result(result, breaks_out)
-    raise typer.Exit(exit_code(result.outcome))
+    return result.outcome
 
 
-def _names(given: Names, flag: str) -> tuple[str, ...]:
-    """Names with commas between them. One that holds a comma goes in double quotes."""
-    rows = csv_reader(given or [], skipinitialspace=True)
-    names = tuple(name for row in rows for name in row if name.strip())
-    if given and not names:
-        raise InputError(f"{flag} is empty. Give it column names, or leave it out.")
-    return names
+def _every_table(databases: "Databases", job: "Job", breaks_out: Path | None, as_json: bool) -> str:
+    from recon_assets.cli import output
+    from recon_assets.pipeline.databases import reconcile_tables
 
+    with output.progress() as progress:
+        reconcile_tables(databases, job, breaks_out, progress)
+    if as_json:
+        output.print_json(databases.to_json())
+    else:
+        from recon_assets.cli.summary import summary
 
-def _delimiter(given: str | None) -> str | None:
-    try:
-        return None if given is None else request.delimiter_from(given)
-    except ValueError as error:
-        raise InputError(f"--delimiter {error}.") from None
-
-
-def _endpoint(location: str, table: str | None, where: str | None, csv: dict[str, Any]) -> Endpoint:
-    if not location.strip():
-        raise InputError("A location is empty. Is an environment variable not set?")
-    endpoint = Endpoint(location, table, where)
-    project = project_folder()
-    if path := resource_files(project).get(location):
-        from recon_assets.spec.project import load_resource
-
-        endpoint = load_resource(path).endpoint(location, project, table, where)
-    given = {name: value for name, value in csv.items() if value is not None}
-    return replace(endpoint, csv=replace(endpoint.csv, **given))
-
-
-def _break_file(path: Path, *sides: Endpoint) -> Path:
-    from recon_assets.engines.locations import reads_from
-    from recon_assets.pipeline.break_files import check_break_file
-
-    check_break_file(path)
-    if any(reads_from(side, path) for side in sides):
-        raise InputError(
-            f"--breaks-out {path} would write into the data being compared. Name another file."
-        )
-    return path
+        for name, result in databases.results.items():
+            if result.outcome != "passed":
+                output.print_result(result, breaks_out, name)
+        output.print_laid_out(summary(databases))
+    return databases.outcome

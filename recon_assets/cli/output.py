@@ -23,14 +23,18 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:
-    from rich.text import Text
-
     from recon_assets.cli.report import report
 
     if break_file and break_file.is_relative_to(Path.cwd()):
         break_file = break_file.relative_to(Path.cwd())
+    print_laid_out(report(result, break_file, title))
+
+
+def print_laid_out(layout: "rich.console.RenderableType") -> None:
+    from rich.text import Text
+
     out = console()
-    for line in out.render_lines(report(result, break_file, title), pad=False):
+    for line in out.render_lines(layout, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()  # tables pad their lines, which spoils them for pasting
         out.print(text, soft_wrap=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
+from textwrap import indent
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -11,14 +12,31 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from recon_assets.compare.breaks import BreakType
+from recon_assets.compare.hints import Hint
 from recon_assets.compare.verdict import Outcome
 from recon_assets.diagnostics import counted
 from recon_assets.pipeline.result import Origin, Result
-from recon_assets.pipeline.wording import MEANINGS, NO_ROW, SampleLine, headline, sample_lines
+from recon_assets.pipeline.wording import (
+    MEANINGS,
+    NO_ROW,
+    SampleLine,
+    headline,
+    levels_line,
+    sample_lines,
+)
+from recon_assets.spec.profile import Mode
 from recon_assets.visible import printable, visible
 
 COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
 _MOST_COLUMNS = 12
+_MATCHED = {
+    Mode.KEYED_BAG: "by {key}",
+    Mode.KEYED_LATEST: "by {key}, in the latest version",
+    Mode.BAG: "as a bag",
+    Mode.SET: "as a set",
+    Mode.ORDERED: "in order",
+    Mode.AGGREGATE: "of totals by {key}",
+}
 
 
 def report(result: Result, break_file: Path | None, title: str | None) -> Group:
@@ -37,11 +55,15 @@ def badge(outcome: Outcome) -> Text:
 
 def _sections(result: Result, break_file: Path | None) -> Iterator[RenderableType]:
     if result.problems:
-        yield _labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
-    yield _labelled(list(_scope(result)))
+        yield labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
+    yield labelled(list(_scope(result)))
     if total := result.tally.by_type.total():
         yield _counts(result)
         yield _samples(result)
+    if result.hints:
+        yield labelled(
+            [line for hint in result.hints[:_MOST_COLUMNS] for line in _hint(hint)], "cyan"
+        )
     notes = [(note.code, note.message) for note in result.notes]
     if total and break_file:
         notes.append(("every break", str(break_file)))
@@ -53,10 +75,16 @@ def _sections(result: Result, break_file: Path | None) -> Iterator[RenderableTyp
             )
         )
     if notes:
-        yield _labelled(notes)
+        yield labelled(notes)
 
 
-def _labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
+def _hint(hint: Hint) -> Iterator[tuple[str, str]]:
+    yield "hint", hint.message + " To accept that, add to a profile:" * bool(hint.profile)
+    if hint.profile:
+        yield "", indent(hint.profile.rstrip(), "  ")
+
+
+def labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
     grid = Table.grid(Column(style=style, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, text in lines:
         grid.add_row(label, Text(printable(text)))
@@ -72,10 +100,14 @@ def _scope(result: Result) -> Iterator[tuple[str, str]]:
         yield "window", f"{window.start.isoformat()} <= {window.column} < {window.end.isoformat()}"
     if (plan := result.plan) and result.roots:
         key = ", ".join(plan.pairs[n].name for n in plan.key)
-        matched = f"by {key}" if plan.keyed else "as a bag"
-        how = f"{plan.rules.profile}, {plan.rules.algorithm}"
-        what = f"{counted(len(plan.pairs), 'column')} {matched}"
+        matched = _MATCHED[plan.rules.mode].format(key=key)
+        how = f"{plan.rules.profile.identity}, {plan.rules.algorithm}"
+        what = (
+            f"{counted(len(plan.compared) - (plan.rules.mode == Mode.ORDERED), 'column')} {matched}"
+        )
         yield "checked", f"{what}: {result.assurance} ({how}) in {result.seconds:.1f} s"
+    if result.tally.accepted:
+        yield "equal", levels_line(result)
 
 
 def _origin(origin: Origin) -> str:
@@ -83,14 +115,14 @@ def _origin(origin: Origin) -> str:
 
 
 def _counts(result: Result) -> Table:
-    by_type = _table("break", Column("rows", justify="right"), Column("", style="dim"))
+    by_type = plain_table("break", Column("rows", justify="right"), Column("", style="dim"))
     for type_ in BreakType:
         if count := result.tally.by_type[type_]:
             by_type.add_row(type_, f"{count:,}", MEANINGS[type_])
     columns = result.columns()
     if not columns:
         return by_type
-    by_column = _table(Column("column", overflow="fold"), Column("rows", justify="right"))
+    by_column = plain_table(Column("column", overflow="fold"), Column("rows", justify="right"))
     for name, count in columns[:_MOST_COLUMNS]:
         by_column.add_row(Text(visible(name)), f"{count:,}")
     if len(columns) > _MOST_COLUMNS:
@@ -103,7 +135,7 @@ def _counts(result: Result) -> Table:
 def _samples(result: Result) -> Table:
     key = ", ".join(map(visible, result.tally.samples[0].key))
     folded = (Column(Text(name), overflow="fold") for name in (key, "column", "source", "target"))
-    table = _table(Column("sample", no_wrap=True), *folded)
+    table = plain_table(Column("sample", no_wrap=True), *folded)
     for line in sample_lines(result):
         table.add_row(line.type, Text(line.key), Text(line.column), *_marked(line))
     return table
@@ -125,5 +157,5 @@ def _shared_start(a: str, b: str) -> int:
     return sum(takewhile(bool, map(str.__eq__, a, b)))
 
 
-def _table(*columns: Column | str) -> Table:
+def plain_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")

@@ -1,7 +1,7 @@
 """From a range whose checksums differ to its rows and columns that do."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical.batch import Batch, Position
+from recon_assets.compare import leniency
 from recon_assets.compare.breaks import Breaks
 from recon_assets.compare.checksums import RangeReading
 from recon_assets.compare.plan import Plan
@@ -26,30 +27,49 @@ def columns_to_fetch(plan: Plan, source: RangeChecksum, target: RangeChecksum) -
         return []
     if differing[0] in plan.key or source.duplicate_keys or target.duplicate_keys:
         return list(plan.columns)
-    return [*plan.key, *differing]
+    return sorted({*plan.key, *differing, *plan.shadows.values()})
 
 
 def drill_down(
     plan: Plan, source: RangeReading, target: RangeReading, memory: int
-) -> Iterator[Breaks]:
-    """Within a key, equal rows cancel, leftovers pair up in order, and the surplus stands alone."""
+) -> Iterator[tuple[Batch, Breaks]]:
+    """Some of the source's rows at a time, each with the breaks among them.
+
+    Within a key, equal rows cancel, then rows that are equal once normalised. Leftovers pair up in
+    order, and the surplus stands alone.
+    """
     ours, theirs = source.checksum(), target.checksum()
     columns = columns_to_fetch(plan, ours, theirs)
     if not columns:
         return
-    left, right = source.rows(columns), target.rows(columns)
-    with (
-        closing(SortedRows(plan.key, memory)) as left_over,
-        closing(SortedRows(plan.key, memory)) as right_over,
-    ):
-        if plan.keyed and (ours.duplicate_keys or theirs.duplicate_keys):
-            for match in _matches(left, right, columns):
-                left_over.add(match.left.take(match.left_rows.filter(match.right_rows.is_null())))
-                right_over.add(match.right.take(match.right_rows.filter(match.left_rows.is_null())))
-            left, right = left_over.batches(columns), right_over.batches(columns)
-        for match in _matches(left, right, plan.key):
-            if breaks := Breaks.among(plan, *match):
-                yield breaks
+    sides = source.rows(columns), target.rows(columns)
+    width = len(plan.pairs)
+
+    def widened(rows: Batch) -> Batch:
+        """Normalised values to sort and match by, and behind them the values as they were."""
+        normal = (leniency.normalised(rows.cells(n), plan.pairs[n]) for n in plan.columns)
+        return rows.arranged([*normal, *plan.columns])
+
+    def found(match: _Match) -> tuple[Batch, Breaks]:
+        left, right = (
+            rows.arranged(range(width, 2 * width)) if len(rows.columns) > width else rows
+            for rows in (match.left, match.right)
+        )
+        return left, Breaks.among(plan, left, right, match.left_rows, match.right_rows)
+
+    with ExitStack() as cleanup:
+        if plan.key_count < width and (ours.duplicate_keys or theirs.duplicate_keys):
+            lenient = plan.shadows or any(pair.normalising for pair in plan.pairs)
+            for cancelling_exact in (True, False) if lenient else (True,):
+                over = [cleanup.enter_context(closing(SortedRows(plan.key, memory))) for _ in sides]
+                for match in _matches(*sides, columns):
+                    for rows, unpaired in zip(over, match.unpaired(), strict=True):
+                        rows.add(widened(unpaired) if lenient and cancelling_exact else unpaired)
+                    if not cancelling_exact:
+                        yield found(match.paired())
+                kept = range(2 * width) if lenient else columns
+                sides = over[0].batches(kept), over[1].batches(kept)
+        yield from map(found, _matches(*sides, plan.key))
 
 
 class _Match(NamedTuple):
@@ -59,6 +79,16 @@ class _Match(NamedTuple):
     right: Batch
     left_rows: pa.Array
     right_rows: pa.Array
+
+    def unpaired(self) -> tuple[Batch, Batch]:
+        left = self.left.take(self.left_rows.filter(self.right_rows.is_null()))
+        return left, self.right.take(self.right_rows.filter(self.left_rows.is_null()))
+
+    def paired(self) -> "_Match":
+        both = pc.and_(self.left_rows.is_valid(), self.right_rows.is_valid())
+        return _Match(
+            self.left, self.right, self.left_rows.filter(both), self.right_rows.filter(both)
+        )
 
 
 class _Cursor:

@@ -1,5 +1,6 @@
 """What higher layers plug into a comparison."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
@@ -20,6 +21,12 @@ class NoProgress:
         pass
 
 
-class BreakStore(Protocol):
-    def store(self, breaks: pa.Table) -> None:
+class Store(Protocol):
+    def store(self, rows: pa.Table) -> None:
         """Called on one thread, in range order. A range is finished only once this returns."""
+
+
+@dataclass(frozen=True)
+class Stores:
+    breaks: Store | None = None
+    digests: Store | None = None

@@ -1,11 +1,19 @@
 """What the pre-check freezes: which columns pair up, and the type that each pair is compared as."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
-from recon_assets.canonical.types import Type
-from recon_assets.engines.protocol import Column, Field, Selection, Span
-from recon_assets.spec.request import Mode, Rules
+from recon_assets.canonical.types import Kind, Type
+from recon_assets.compare.relations.derived import Reading
+from recon_assets.engines.protocol import Column, Field
+from recon_assets.spec.profile import Mode
+from recon_assets.spec.request import Rules
+from recon_assets.spec.value_rule import NORMALISING, READING, TOLERATING, ValueRule
+
+SideName = Literal["source", "target"]
+SIDES: tuple[SideName, ...] = ("source", "target")
 
 
 @dataclass(frozen=True)
@@ -14,26 +22,71 @@ class Pair:
     target: Column
     common: Type
     sensitive: bool = False
+    rule: ValueRule = field(default_factory=ValueRule)
+    normalised_early: bool = False  # before it is hashed, as a key has to be
+    # The place of the key column that this holds as it was before it was normalised. A difference
+    # here is never a break: it shows that the rows matched only once normalised.
+    shadow_of: int | None = None
+
+    @classmethod
+    def made(cls, name: str, common: Type, *, sensitive: bool = False) -> "Pair":
+        """A column that a mode computes."""
+        column = Column(name, common, "computed")
+        return cls(column, column, common, sensitive)
 
     @property
     def name(self) -> str:
         return self.source.name
 
+    @cached_property
+    def normalising(self) -> ValueRule:
+        """What is tried on values that differ, before the tolerance."""
+        return ValueRule() if self.normalised_early else self.rule.only(NORMALISING)
+
+    @cached_property
+    def tolerance(self) -> ValueRule:
+        return self.rule.only(TOLERATING)
+
+    def field(self, side: SideName) -> Field:
+        column: Column = getattr(self, side)
+        rule = self.rule.only(READING | NORMALISING if self.normalised_early else READING)
+        zone = getattr(rule, f"{side}_timezone") or rule.timezone
+        rule = replace(rule, timezone=zone, source_timezone=None, target_timezone=None)
+        unused = set(_unused_by(column.type, zoned=not zone))
+        rule = rule.only(rule.settings.keys() - unused)
+        return Field(column, self.common, rule, side if rule.nan_equal is False else "")
+
+
+def _unused_by(declared: Type, *, zoned: bool) -> Iterable[str]:
+    """Settings that cannot touch this side, and so need not cost it its index and its pushdown."""
+    if zoned or (declared.zoned and declared.kind != Kind.VARIANT):
+        yield from ("timezone", "fold", "gap")
+    if declared.kind not in (Kind.TEXT, Kind.VARIANT) and not declared.readable_as:
+        yield from ("true_values", "false_values", "binary", "absent_is_null")
+        if declared.kind not in (Kind.FLOAT, Kind.DECIMAL):
+            yield "nan_equal"
+        if declared.kind != Kind.FLOAT:
+            yield "signed_zero"
+        if declared.kind in (Kind.TIMESTAMP, Kind.DATE):
+            yield "epoch"
+
 
 @dataclass(frozen=True)
 class Plan:
-    """The key comes first in `pairs`. In a bag, every column is part of the key."""
+    """The key comes first in `pairs`. In a bag or a set, every column is part of the key."""
 
     rules: Rules
     pairs: tuple[Pair, ...]
     key_count: int
+    source: Reading
+    target: Reading
     version: int | None = None  # the version column's place
-    window: Pair | None = None
     left_out: tuple[str, ...] = ()
 
     @property
     def keyed(self) -> bool:
-        return self.rules.mode != Mode.BAG
+        """Whether a key names a row, so that rows under one key can differ."""
+        return self.rules.mode not in (Mode.BAG, Mode.SET)
 
     @property
     def key(self) -> range:
@@ -44,19 +97,11 @@ class Plan:
         return range(len(self.pairs))
 
     @cached_property
-    def source(self) -> Selection:
-        return self._selection("source")
+    def shadows(self) -> dict[int, int]:
+        """The place of each key column's shadow. Shadows come last."""
+        return {p.shadow_of: n for n, p in enumerate(self.pairs) if p.shadow_of is not None}
 
     @cached_property
-    def target(self) -> Selection:
-        return self._selection("target")
-
-    def _selection(self, side: str) -> Selection:
-        def field(pair: Pair) -> Field:
-            return Field(getattr(pair, side), pair.common)
-
-        window = self.rules.window
-        span = (
-            Span(field(self.window), window.start, window.end) if self.window and window else None
-        )
-        return Selection(tuple(map(field, self.pairs)), self.key_count, span)
+    def compared(self) -> tuple[Pair, ...]:
+        """The pairs that users know of."""
+        return self.pairs[: len(self.pairs) - len(self.shadows)]

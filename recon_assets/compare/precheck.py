@@ -1,18 +1,20 @@
-"""The schema pre-check. It reads no row, and lists every problem at once."""
+"""The schema pre-check. It lists every problem at once, and reads no row of a declared table."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from recon_assets import names
-from recon_assets.canonical.types import INSTANTS, WORDS, Kind, Type, common_type
+from recon_assets.canonical import capacity
+from recon_assets.canonical.types import INSTANTS
+from recon_assets.compare.modes import Roles, make_plan
+from recon_assets.compare.pairs import Pairing
 from recon_assets.compare.plan import Pair, Plan
+from recon_assets.compare.slots import Slot, Slots
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.engines.protocol import Column, Table
+from recon_assets.engines.protocol import Documents, Table
 from recon_assets.errors import InputError
-from recon_assets.spec.request import Mode, Rules
-
-UNSUPPORTED_TYPE = "unsupported_type"
-_ORDERED = WORDS | {Kind.TEXT, Kind.BINARY, Kind.VARIANT}
+from recon_assets.spec.profile import Mode, Order
+from recon_assets.spec.request import Rules
 
 
 @dataclass(frozen=True)
@@ -24,153 +26,143 @@ class Precheck:
     notes: tuple[Diagnostic, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Slot:
-    """A column as it stands on the two sides. One of them may lack it."""
-
-    name: str
-    source: Column | None
-    target: Column | None
-
-
-def precheck(source: Table, target: Table, rules: Rules) -> Precheck:
+def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, str]) -> Precheck:
     """A name that neither side has is a wrong call. What only one side has is drift."""
-    slots = _slots(source.columns, target.columns)
-    key = _key(slots, source, target, rules)
-    version = _find(slots, [rules.version_column or ""], "version column")
-    window = _find(slots, [rules.window.column if rules.window else ""], "window column")
-    sensitive = _find(slots, rules.sensitive, "sensitive column")
-    excluded = _find(slots, rules.exclude, "excluded column")
-    if needed := [slot.name for slot in (*key, *version) if slot in excluded]:
+    _check_mode(rules)
+    slots = Slots(source, target, mapping, rules.key)
+    key = slots.find(rules.key, "key column") or (slots.primary_key() if rules.mode.keyed else [])
+    if rules.mode.keyed and not key:
+        rules = _without_a_key(rules)
+    has_documents = any(isinstance(table, Documents) for table in (source, target))
+    roles = _roles(slots, key, rules, has_documents)
+    pairing = Pairing(slots, rules.profile, slots.find(rules.sensitive, "sensitive column"))
+    if not rules.any_table:
+        slots.find(rules.must_exist, "column")
+
+    needed = dict.fromkeys([*roles.compared, *roles.order, *filter(None, [roles.window])])
+    if problems := tuple(problem for slot in needed for problem in pairing.problems(slot)):
+        return Precheck(None, problems)
+    plan = make_plan(rules, roles, pairing)
+    stored = [pairing.pair(slot) for slot in roles.compared]
+    return Precheck(plan, notes=tuple(_notes(plan, stored, pairing.unused)))
+
+
+def _check_mode(rules: Rules) -> None:
+    mode, profile = rules.mode, rules.profile
+    if not mode.keyed and (rules.key or rules.version_column):
+        instead = {Mode.ORDERED: " Use --order-by.", Mode.AGGREGATE: " Use --group-by."}
+        raise InputError(f"Mode {mode} has no key and no version column.{instead.get(mode, '')}")
+    if mode == Mode.KEYED_LATEST and not rules.version_column:
+        raise InputError(
+            "Mode keyed_latest picks rows by a version. Name it with --version-column."
+        )
+    for setting, owner in (("order_by", Mode.ORDERED), ("group_by", Mode.AGGREGATE)):
+        if getattr(profile, setting) and mode != owner:
+            raise InputError(f"{setting} is only for mode {owner}. Drop it, or use --mode {owner}.")
+    orders = [Order.parse(term) for term in profile.order_by or ()]
+    if mode == Mode.ORDERED and (not orders or any(o.nulls_first is None for o in orders)):
+        raise InputError(
+            "Mode ordered needs ordering columns, each with its place for NULL, since tables have "
+            "no order and engines disagree on NULL. For example: --order-by 'booked_at nulls last'."
+        )
+
+
+def _without_a_key(rules: Rules) -> Rules:
+    if not rules.any_table:
+        raise InputError(
+            "Neither side has a primary key. Name the columns that identify a row with --key, or "
+            "compare whole rows with --mode bag."
+        )
+    return replace(rules, profile=rules.profile.amended(mode=Mode.BAG), version_column=None)
+
+
+def _roles(slots: Slots, key: list[Slot], rules: Rules, has_documents: bool) -> Roles:
+    profile, latest = rules.profile, rules.mode == Mode.KEYED_LATEST
+
+    def one(name: str | None, role: str, *, either_side: bool = False) -> Slot | None:
+        if not name or (rules.any_table and not slots.present([name])):
+            return None
+        return slots.find_or_assume(name, role) if either_side else slots.find([name], role)[0]
+
+    key = key or slots.find(profile.group_by or (), "grouping column")
+    version = one(rules.version_column, "version column", either_side=latest)
+    marker = one(
+        profile.deleted.column if profile.deleted else None, "delete marker", either_side=True
+    )
+    # Fields that only documents have are not known yet, so any name may be one of them.
+    lenient = rules.any_table or has_documents
+    excluded = (
+        slots.present(rules.exclude) if lenient else slots.find(rules.exclude, "excluded column")
+    )
+    if needed := [s.name for s in (*key, None if latest else version) if s and s in excluded]:
         raise InputError(
             f"{needed[0]!r} is the key or the version column, so it cannot be excluded."
         )
-    chosen = {*_find(slots, rules.columns, "column"), *version} if rules.columns else set(slots)
-    chosen -= {*key, *excluded}
-    compared = [*key, *(slot for slot in slots if slot in chosen)]
+
+    chosen = {*slots.find(rules.columns, "column"), version} if rules.columns else set(slots.all)
+    one_sided = version if latest and version and not (version.source and version.target) else None
+    chosen -= {*key, *excluded, marker, one_sided}
+    compared = [*key, *(slot for slot in slots.all if slot in chosen)]
     if not compared:
         raise InputError("Every column is excluded, so there is nothing to compare.")
-
-    if problems := tuple(_problems(dict.fromkeys([*compared, *window]))):
-        return Precheck(None, problems)
-    pairs = tuple(_pair(slot, slot in key, slot in sensitive) for slot in compared)
-    plan = Plan(
-        rules,
-        pairs,
-        key_count=len(key) or len(pairs),
-        version=_version_place(pairs, compared.index(version[0])) if version else None,
-        window=_window_pair(window[0]) if window else None,
-        left_out=tuple(slot.name for slot in slots if slot not in chosen and slot not in key),
+    left_out = [slot for slot in slots.all if slot not in chosen and slot not in key]
+    unread = (c.name for slot in left_out for c in (slot.source, slot.target) if c)
+    return Roles(
+        compared,
+        key,
+        version,
+        marker,
+        window=one(rules.window.column if rules.window else None, "window column"),
+        order=[
+            slots.find([Order.parse(t).column], "ordering column")[0]
+            for t in profile.order_by or ()
+        ],
+        left_out=tuple(
+            dict.fromkeys([*(s.name for s in left_out), *_unseen(slots, rules, has_documents)])
+        ),
+        unread=None if rules.columns else (*rules.exclude, *unread),
     )
-    return Precheck(plan, notes=tuple(_notes(plan)))
 
 
-def _slots(source: Sequence[Column], target: Sequence[Column]) -> list[_Slot]:
-    unpaired = {column.name: column for column in target}
-    paired = names.pair([column.name for column in source], list(unpaired))
-    slots = [
-        _Slot(
-            column.name,
-            column,
-            unpaired.pop(paired[column.name]) if column.name in paired else None,
-        )
-        for column in source
-    ]
-    return slots + [_Slot(name, None, column) for name, column in unpaired.items()]
-
-
-def _find(slots: Sequence[_Slot], wanted: Iterable[str], role: str) -> list[_Slot]:
-    """The columns that these names mean, by either side's spelling."""
-    known = {slot.name: slot for slot in slots}
-    exact = {slot.target.name: slot for slot in slots if slot.target} | known
-    found = []
-    for name in filter(None, wanted):
-        meant = [exact[name]] if name in exact else [known[n] for n in names.matches(name, known)]
-        if len(meant) != 1:
-            problem = "is ambiguous" if meant else "is on neither side"
-            raise InputError(f"The {role} {name!r} {problem}. {names.suggestion(name, known)}")
-        found.append(meant[0])
-    return list(dict.fromkeys(found))
-
-
-def _key(slots: Sequence[_Slot], source: Table, target: Table, rules: Rules) -> list[_Slot]:
-    if rules.mode == Mode.BAG:
-        if rules.key or rules.version_column:
-            raise InputError("Mode bag has no key and no version column. Drop them, or the mode.")
+def _unseen(slots: Slots, rules: Rules, has_documents: bool) -> list[str]:
+    """What is left out of documents beyond the columns that the other side has."""
+    if not has_documents:
         return []
-    if key := rules.key or source.primary_key or target.primary_key:
-        return _find(slots, key, "key column")
-    raise InputError(
-        "Neither side has a primary key. Name the columns that identify a row with --key, or "
-        "compare whole rows with --mode bag."
-    )
+    fields = [name for name in rules.exclude if not slots.present([name])]
+    return ["any other field"] if rules.columns else fields
 
 
-def _problems(slots: Iterable[_Slot]) -> Iterator[Diagnostic]:
-    for slot in slots:
-        source, target = slot.source, slot.target
-        if source is None or target is None:
-            has, lacks = ("source", "target") if source else ("target", "source")
-            yield Diagnostic(
-                "unpaired_column",
-                f"Column {slot.name!r} is in the {has} and not in the {lacks}. Add it there, or "
-                "exclude it.",
-            )
-        elif unknown := [c.native for c in (source, target) if c.type.kind == Kind.UNSUPPORTED]:
-            yield Diagnostic(
-                UNSUPPORTED_TYPE,
-                f"Column {slot.name!r} is of type {unknown[0]}, which has no equality rule. "
-                "Exclude it, or compare a view that casts it.",
-            )
-        elif common_type(source.type, target.type) is None:
-            yield Diagnostic(
-                "incompatible_types",
-                f"Column {slot.name!r} is {source.native} in the source and {target.native} in the "
-                "target. Exclude it, or compare a view that casts one to the other.",
-            )
-
-
-def _pair(slot: _Slot, key: bool = False, sensitive: bool = False) -> Pair:
-    assert slot.source and slot.target, "problems were listed first"  # noqa: PT018
-    common = common_type(slot.source.type, slot.target.type, key=key)
-    assert common, "problems were listed first"
-    return Pair(slot.source, slot.target, common, sensitive)
-
-
-def _version_place(pairs: Sequence[Pair], place: int) -> int:
-    if (pair := pairs[place]).common.kind not in _ORDERED:
-        raise InputError(
-            f"The version column {pair.name!r} is {pair.source.native}, which has no older and "
-            "newer. Name a time or a number."
-        )
-    return place
-
-
-def _window_pair(slot: _Slot) -> Pair:
-    pair = _pair(slot)
-    if pair.common.kind in INSTANTS:
-        return pair
-    if all(Kind.TIMESTAMP in side.type.readable_as for side in (pair.source, pair.target)):
-        return Pair(pair.source, pair.target, Type(Kind.TIMESTAMP, 6))
-    raise InputError(
-        f"The window column {pair.name!r} is {pair.source.native} in the source and "
-        f"{pair.target.native} in the target. Name a date or a timestamp."
-    )
-
-
-def _notes(plan: Plan) -> Iterator[Diagnostic]:
-    assumed = [
-        pair.name for pair in plan.pairs if _meets_a_zone(pair.source.type, pair.target.type)
-    ]
-    if assumed:
+def _notes(plan: Plan, pairs: Sequence[Pair], unused: Sequence[str]) -> Iterator[Diagnostic]:
+    if assumed := [pair.name for pair in pairs if _assumes_utc(pair)]:
         yield Diagnostic(
             "assumed_utc",
             f"Only one side declares a time zone for {names.listed(assumed)}. A value with no "
             "zone is taken as UTC.",
         )
+    lost: dict[str, list[str]] = {}
+    for pair in pairs:
+        source, target = pair.source, pair.target
+        if loss := capacity.loss(source.type, source.capacity, target.type, target.capacity):
+            lost.setdefault(loss, []).append(f"{pair.name} ({source.native} to {target.native})")
+    for loss, columns in lost.items():
+        yield Diagnostic(
+            "lossy_type",
+            f"The target's type has less {loss} for {names.listed(columns)}. A value that lost "
+            "anything is a break.",
+        )
+    if unused and not plan.rules.any_table:
+        yield Diagnostic("unused_rule", f"The profile names no column by: {names.listed(unused)}.")
     if plan.left_out:
         yield Diagnostic("columns_left_out", f"Not compared: {names.listed(plan.left_out)}.")
 
 
-def _meets_a_zone(source: Type, target: Type) -> bool:
-    return (source.element or source).zoned != (target.element or target).zoned
+def _assumes_utc(pair: Pair) -> bool:
+    source, target, common = (
+        t.element or t for t in (pair.source.type, pair.target.type, pair.common)
+    )
+    naive = pair.field("target" if source.zoned else "source").rule
+    return (
+        common.kind in INSTANTS
+        and source.zoned != target.zoned
+        and not (naive.timezone or naive.epoch)
+    )

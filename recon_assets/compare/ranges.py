@@ -1,6 +1,6 @@
 """Key ranges: half-open, open at both ends, and cut by the source's own keys."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
 from recon_assets.canonical.batch import Batch, Key, position_of
@@ -15,14 +15,6 @@ def ranges_between(boundaries: Iterable[Key]) -> list[KeyRange]:
         raise keys_out_of_order()
     regular = pairwise([None, *bounds, None])
     return [*(KeyRange(lower, upper) for lower, upper in regular), KeyRange(irregular=True)]
-
-
-def every_nth_key(batches: Iterable[Batch], key: Sequence[int], n: int) -> Iterator[Key]:
-    """The keys at places n, 2n and so on, counting from zero."""
-    ahead = n
-    for batch in batches:
-        yield from (batch.key(row, key) for row in range(ahead, len(batch), n))
-        ahead = ahead - len(batch) if ahead >= len(batch) else (ahead - len(batch)) % n
 
 
 def holds(keys: KeyRange, rows: Batch, key: Sequence[int]) -> bool:

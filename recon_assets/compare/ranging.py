@@ -8,9 +8,10 @@ from threading import Event
 
 from recon_assets.compare.plan import Plan
 from recon_assets.compare.ranges import ranges_between
+from recon_assets.compare.relations.derived import Reading
 from recon_assets.compare.sides import Side, open_side, scan_side
 from recon_assets.compare.threads import both
-from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection, Table
+from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Table
 from recon_assets.spec.request import Tuning
 
 
@@ -31,7 +32,7 @@ class Source:
     table: Table
     cleanup: ExitStack
     shared: bool = False
-    ranged: dict[Selection, Ranged] = field(default_factory=dict)
+    ranged: dict[Reading, Ranged] = field(default_factory=dict)
 
 
 def plan_ranges(
@@ -60,10 +61,10 @@ class _Opening:
     """One side on its way to being `Ranged`."""
 
     def __init__(
-        self, table: Table, selection: Selection, tuning: Tuning, stop: Event, cleanup: ExitStack
+        self, table: Table, reading: Reading, tuning: Tuning, stop: Event, cleanup: ExitStack
     ) -> None:
-        self._reader = table.reader(selection)
-        self._arguments = self._reader, selection, tuning, stop
+        self._reader = reading.reader(table)
+        self._arguments = self._reader, reading.compared, tuning, stop
         self._cleanup = cleanup
         self._count = cache(self._reader.count)
 

@@ -6,8 +6,9 @@ from functools import partial
 from threading import Event
 from typing import Protocol
 
-from recon_assets.canonical.batch import Batch, Key, position_of
-from recon_assets.compare.ranges import every_nth_key, keys_out_of_order
+from recon_assets import limits
+from recon_assets.canonical.batch import Batch, Key, every_nth_key, position_of
+from recon_assets.compare.ranges import keys_out_of_order
 from recon_assets.compare.sorting import SortedRows
 from recon_assets.compare.threads import read_ahead, until
 from recon_assets.engines.protocol import KeyRange, Reader, Seeker, Selection
@@ -46,14 +47,13 @@ def scan_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event)
             boundaries = every_nth_key(_ascending(until(stop, scan), key), key, tuning.range_rows)
             return _OrderedSide(reader, selection, tuning, list(boundaries))
     with closing(reader.scan(selection.columns, tuning.batch_bytes)) as scan:
-        return _SpilledSide(until(stop, scan), selection, tuning)
+        return _SpilledSide(until(stop, _within_limits(scan, selection)), selection, tuning)
 
 
 class SeekingSide:
     def __init__(self, seeker: Seeker, selection: Selection, tuning: Tuning) -> None:
         self.seeker = seeker
-        self._key = selection.key
-        self._tuning = tuning
+        self._selection, self._tuning = selection, tuning
 
     def boundaries(self) -> Iterable[Key]:
         return self.seeker.boundaries(self._tuning.range_rows)
@@ -67,7 +67,7 @@ class SeekingSide:
     def _fetch(self, keys: KeyRange, columns: Sequence[int]) -> SortedRows:
         size = self._tuning.batch_bytes
         with closing(self.seeker.fetch(keys, columns, size)) as batches:
-            return SortedRows(self._key, size, batches)
+            return SortedRows(self._selection.key, size, _within_limits(batches, self._selection))
 
 
 class _OrderedSide:
@@ -88,7 +88,9 @@ class _OrderedSide:
         key, size = self._selection.key, self._tuning.batch_bytes
         try:
             with closing(self._reader.scan(self._selection.columns, size)) as scan:
-                yield from _cut(_ascending(scan, key), ranges, key, size)
+                yield from _cut(
+                    _ascending(_within_limits(scan, self._selection), key), ranges, key, size
+                )
         except _OutOfOrderError:
             raise keys_out_of_order() from None
         yield SortedRows(key, size)
@@ -124,6 +126,17 @@ class _SpilledSide:
     def close(self) -> None:
         self._regular.close()
         self._irregular.close()
+
+
+def _within_limits(batches: Iterable[Batch], selection: Selection) -> Iterator[Batch]:
+    for batch in batches:
+        if batch.nbytes > limits.VALUE_BYTES:
+            for column in batch.columns:
+                if batch.cells(column).longest() > limits.VALUE_BYTES:
+                    raise limits.value_too_large(
+                        f"A value of {selection.fields[column].column.name!r}"
+                    )
+        yield batch
 
 
 class _OutOfOrderError(Exception):

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 from recon_assets.canonical.digests import is_cryptographic
-from recon_assets.compare.precheck import UNSUPPORTED_TYPE
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.spec.request import Algorithm
+from recon_assets.spec.request import Rules
 
 
 class Outcome(StrEnum):
@@ -23,18 +22,21 @@ class Assurance(StrEnum):
 
     VERIFIED = "verified"
     SCREENED = "screened"
+    APPROXIMATE = "approximate"
     UNKNOWN = "unknown"
 
 
 def outcome(problems: Sequence[Diagnostic], *, complete: bool, equal: bool) -> Outcome:
-    if problems and all(problem.code == UNSUPPORTED_TYPE for problem in problems):
+    if problems and all(problem.code.startswith("unsupported_") for problem in problems):
         return Outcome.UNSUPPORTED
     if problems or not complete:
         return Outcome.INCONCLUSIVE
     return Outcome.PASSED if equal else Outcome.FAILED
 
 
-def assurance(reached: Outcome, algorithm: Algorithm) -> Assurance:
+def assurance(reached: Outcome, rules: Rules) -> Assurance:
     if reached not in (Outcome.PASSED, Outcome.FAILED):
         return Assurance.UNKNOWN
-    return Assurance.VERIFIED if is_cryptographic(algorithm) else Assurance.SCREENED
+    if rules.profile.approximate:
+        return Assurance.APPROXIMATE
+    return Assurance.VERIFIED if is_cryptographic(rules.algorithm) else Assurance.SCREENED

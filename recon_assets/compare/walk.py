@@ -5,34 +5,59 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from threading import Event
 
-from recon_assets.compare.breaks import Tally
-from recon_assets.compare.observers import BreakStore, Progress
-from recon_assets.compare.plan import Plan
+from recon_assets import names
+from recon_assets.compare import row_digests
+from recon_assets.compare.clues import Clues
+from recon_assets.compare.observers import Progress, Store, Stores
+from recon_assets.compare.plan import SIDES, Plan
 from recon_assets.compare.ranging import Ranged
 from recon_assets.compare.rollup import Rollup
-from recon_assets.compare.shards import RangeResult, ShardComparer
+from recon_assets.compare.shards import ShardComparer, ShardResult
+from recon_assets.compare.tally import Tally
 from recon_assets.compare.threads import both, in_order
 from recon_assets.diagnostics import Diagnostic, counted
-from recon_assets.engines.protocol import KeyRange, RangeChecksum
+from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum
 from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Pushdown, Tuning
+
+# What a side counted, and how the result puts it.
+_NOTES = {
+    "duplicate_key": ("duplicate_keys", "Rows that repeat a key"),
+    "null_key": ("null_keys", "Rows with NULL in the key"),
+    "outside_any_window": ("unplaced", "Rows not compared, as their window column holds no time"),
+    "deleted_rows": ("deleted", "Rows taken as deleted"),
+    "superseded_rows": ("superseded", "Rows that a later version replaced"),
+    "repeated_rows": ("repeated", "Repeats that a set leaves out"),
+    "order_tie": (
+        "order_tie",
+        "Rows that tie in the order, and so go in the order of their values",
+    ),
+}
 
 
 @dataclass
 class SideTotals:
     rollup: Rollup
-    rows: int = 0
+    rows: int = 0  # as compared: groups for an aggregate, distinct rows for a set
     duplicate_keys: int = 0
     null_keys: int = 0
-    unplaced: int = 0
     ranges_in_engine: int = 0
+    count: Count = field(default_factory=lambda: Count(0))
 
-    def add(self, keys: KeyRange, checksum: RangeChecksum, in_engine: bool) -> None:
-        self.rollup.add(keys, checksum)
+    @property
+    def stored_rows(self) -> int:
+        return self.count.derived.get("stored", self.rows)
+
+    def add(self, keys: KeyRange, checksum: RangeChecksum, in_engine: bool) -> str:
         self.rows += checksum.rows
         self.duplicate_keys += checksum.duplicate_keys
         self.null_keys += checksum.null_keys
         self.ranges_in_engine += in_engine
+        return self.rollup.add(keys, checksum)
+
+    def tallied(self, name: str) -> int:
+        own = {"duplicate_keys": self.duplicate_keys, "null_keys": self.null_keys}
+        return {**own, "unplaced": self.count.unplaced, **self.count.derived}.get(name, 0)
 
 
 @dataclass
@@ -46,89 +71,105 @@ class Walk:
     differing: int = 0
     counted: bool = False  # whether the ranges added up to each side's own count
     tally: Tally = field(default_factory=Tally)
-    failure: Diagnostic | None = None
+    clues: Clues = field(default_factory=Clues)
+    failures: list[Diagnostic] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
 
     @property
     def complete(self) -> bool:
-        return self.counted and self.finished == self.planned and self.failure is None
+        return self.counted and self.finished == self.planned and not self.failures
 
-    def finish(self, result: RangeResult) -> None:
-        self.source.add(result.keys, result.source, result.in_engine[0])
-        self.target.add(result.keys, result.target, result.in_engine[1])
-        self.differing += result.source != result.target
-        self.finished += 1
+    @property
+    def sides(self) -> dict[str, SideTotals]:
+        return dict(zip(SIDES, (self.source, self.target), strict=True))
+
+    def finish(self, shard: ShardResult, digests: Store | None) -> None:
+        self.tally.absorb(shard.tally)
+        self.clues.absorb(shard.clues, self.source.rows)
+        numbers = [[str(self.finished + n)] for n in range(len(shard.ranges))]
+        for n, (side, totals) in enumerate(self.sides.items()):
+            totals.rollup.sum.absorb(shard.sums[n])
+            found = [totals.add(r.keys, getattr(r, side), r.in_engine[n]) for r in shard.ranges]
+            if digests:
+                digests.store(row_digests.lines("range", side, numbers, found))
+        self.differing += sum(result.source != result.target for result in shard.ranges)
+        self.finished += len(shard.ranges)
 
 
 def walk_ranges(
-    plan: Plan,
-    source: Ranged,
-    target: Ranged,
-    tuning: Tuning,
-    store: BreakStore | None,
-    progress: Progress,
+    plan: Plan, source: Ranged, target: Ranged, tuning: Tuning, stores: Stores, progress: Progress
 ) -> Walk:
     walk = Walk(SideTotals(Rollup(plan)), SideTotals(Rollup(plan)), planned=len(source.ranges))
-    comparer = ShardComparer(plan, source, target, tuning, keep_breaks=store is not None)
     try:
+        comparer = ShardComparer(plan, source, target, tuning, stores)
         with (
             closing(comparer.shards()) as shards,
             closing(in_order(comparer.compare, shards, tuning.jobs)) as results,
         ):
             for result in results:
-                if store:
-                    result.hand_breaks_to(store)
-                walk.tally.absorb(result.tally)
-                for finished in result.ranges:
-                    walk.finish(finished)
-                    if source.checksums is not None:
-                        source.checksums[finished.keys] = finished.source
+                result.hand_over()
+                walk.finish(result, stores.digests)
+                if source.checksums is not None:
+                    source.checksums.update({done.keys: done.source for done in result.ranges})
                 progress.advance(len(result.ranges))
-        _check_counts(walk, source, target)
+        walk.source.count, walk.target.count = both(source.count, target.count, Event())
+        walk.counted = True
+        walk.failures += _gaps(walk)
+        if stores.digests and walk.complete:
+            _store_roots(plan, walk, stores.digests)
     except InconclusiveError as error:
-        walk.failure = Diagnostic(error.code, str(error))
+        walk.failures.append(Diagnostic(error.code, str(error)))
     walk.notes += _notes(plan, walk, tuning)
     return walk
 
 
-def _check_counts(walk: Walk, source: Ranged, target: Ranged) -> None:
-    counts = both(source.count, target.count, Event())
-    for (name, totals), count in zip(_sides(walk), counts, strict=True):
-        totals.unplaced = count.unplaced
-        if totals.rows != count.rows:
-            raise InconclusiveError(
+def _gaps(walk: Walk) -> Iterator[Diagnostic]:
+    """What shows, once all is read, that there can be no verdict."""
+    for side, totals in walk.sides.items():
+        if lost := totals.count.rows - totals.rows:
+            yield Diagnostic(
                 "count_mismatch",
-                f"The {name} counts {counted(count.rows, 'row')} and its ranges held "
-                f"{totals.rows:,}. An index may be damaged, or a filter or view may not be stable.",
+                f"The {side} counts {counted(totals.stored_rows + lost, 'row')} and "
+                f"{totals.stored_rows:,} were read. An index may be damaged, a filter or view may "
+                "not be stable, or a store with no snapshot may have changed.",
             )
-    walk.counted = True
+        if unpaired := totals.count.unpaired:
+            yield Diagnostic(
+                "unpaired_column",
+                f"Documents in the {side} have fields that the other side lacks: "
+                f"{names.listed(unpaired)}. Map each to a column, or exclude it.",
+            )
+        if ties := totals.tallied("tied"):
+            yield Diagnostic(
+                "version_tie",
+                f"The {side} has {counted(ties, 'row')} that no version tells from a different row "
+                "of the same key, so the latest is not known. Name a version that never ties.",
+            )
 
 
-def _sides(walk: Walk) -> tuple[tuple[str, SideTotals], ...]:
-    return ("source", walk.source), ("target", walk.target)
+def _store_roots(plan: Plan, walk: Walk, store: Store) -> None:
+    for side, totals in walk.sides.items():
+        columns = totals.rollup.columns()
+        store.store(
+            row_digests.lines("column", side, [[c] for c in columns], list(columns.values()))
+        )
+        level = "partition" if plan.rules.window else "relation"
+        store.store(row_digests.lines(level, side, [[]], [totals.rollup.root()]))
 
 
 def _notes(plan: Plan, walk: Walk, tuning: Tuning) -> Iterator[Diagnostic]:
-    for code, attribute, what, applies in (
-        ("duplicate_key", "duplicate_keys", "Rows that repeat a key", plan.keyed),
-        ("null_key", "null_keys", "Rows with NULL in the key", plan.keyed),
-        (
-            "outside_any_window",
-            "unplaced",
-            "Rows not compared, as their window column holds no time",
-            True,
-        ),
-    ):
-        source, target = (getattr(totals, attribute) for _, totals in _sides(walk))
-        if applies and (source or target):
+    for code, (name, what) in _NOTES.items():
+        source, target = (totals.tallied(name) for totals in walk.sides.values())
+        if (source or target) and (plan.rules.mode.keyed or not code.endswith("_key")):
             yield Diagnostic(code, f"{what}: {source:,} in the source, {target:,} in the target.")
     if not walk.complete:
         return
-    if not walk.source.rows and not walk.target.rows:
+    if not walk.source.stored_rows and not walk.target.stored_rows:
         yield Diagnostic("empty", "Both sides are empty.")
-    if tuning.pushdown == Pushdown.ALWAYS and not any(t.ranges_in_engine for _, t in _sides(walk)):
+    pushed = any(totals.ranges_in_engine for totals in walk.sides.values())
+    if tuning.pushdown == Pushdown.ALWAYS and not pushed:
         yield Diagnostic(
             "no_pushdown",
-            "No checksum was computed in an engine. That takes PostgreSQL, SHA-256, unique keys "
-            "and an index that holds them in byte order.",
+            "No checksum was computed in an engine. That takes PostgreSQL or MySQL, SHA-256, "
+            "unique keys and an index that holds them in byte order.",
         )

@@ -1,10 +1,14 @@
-"""Finding the table that a user named among those that a database has."""
+"""Finding what a user named: a database's file, one of its tables, or a query."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from recon_assets import names
 from recon_assets.errors import InputError
+from recon_assets.spec.request import Endpoint
 
 T = TypeVar("T")
 
@@ -18,3 +22,34 @@ def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
         problem = "more than one table like" if found else "no table"
         raise InputError(f"{database} has {problem} {wanted!r}. {names.suggestion(wanted, tables)}")
     return tables[found[0]]
+
+
+def database_file(endpoint: Endpoint, engine: str) -> Path:
+    path = endpoint.path
+    if "://" in endpoint.location:
+        from recon_assets.engines.urls import parse_url  # loads SQLAlchemy
+
+        path = replace(endpoint, location=parse_url(endpoint.location).database or "").path
+    if not path.is_file():
+        scheme = engine.lower()
+        raise InputError(
+            f"There is no {engine} file at {path}. Write {scheme}:///relative.db or "
+            f"{scheme}:////absolute/path.db."
+        )
+    return path
+
+
+def subquery(query: str) -> str:
+    """A user's query as a relation. The line break ends a comment."""
+    return f"({query.strip().rstrip(';')}\n) recon_query"
+
+
+def check_distinct(columns: Iterable[str], table: str) -> None:
+    for name, times in Counter(columns).most_common(1):
+        if times > 1:
+            raise InputError(f"{table} has {times} columns named {name!r}. Rename all but one.")
+
+
+def refuse_query(endpoint: Endpoint, label: str) -> None:
+    if endpoint.query:
+        raise InputError(f"{label} cannot run a SQL query. Use a filter, or query it from DuckDB.")

@@ -1,56 +1,100 @@
 """From what the user typed to the engine that reads it.
 
-Engines are imported when first used: each brings a driver that takes time to load.
+An engine is a module here with `open_table`, and with `list_tables` if it is a database. Each is
+imported when first used, since its driver takes time to load and may not be installed.
 """
 
 import re
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
+from recon_assets import limits
 from recon_assets.engines.files.listing import Listing, list_files
 from recon_assets.engines.protocol import Table
 from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]*)(\+\w+)?://")
-_ENGINE_OF_SCHEME = {"postgresql": "postgresql", "postgres": "postgresql", "sqlite": "sqlite"}
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_]*)(\+[\w+]+)?://")
+_ENGINE_OF_SCHEME = {
+    **{name: name for name in ("postgresql", "mysql", "sqlite", "duckdb", "mongodb", "opensearch")},
+    "postgres": "postgresql",
+    "mariadb": "mysql",
+    "elasticsearch": "opensearch",
+    "sqlalchemy": "generic",
+}
+_EXTRA_OF_DRIVER = {
+    "bson": "mongodb",
+    "deltalake": "delta",
+    "duckdb": "duckdb",
+    "openpyxl": "xlsx",
+    "pymongo": "mongodb",
+    "pymysql": "mysql",
+    "urllib3": "opensearch",
+}
 _CREDENTIALS = re.compile(r":[^/\\]*@|password\s*=", flags=re.IGNORECASE)
-_KNOWN = "Give a postgresql:// or sqlite:/// URL, or the path of Parquet, CSV or SQLite files."
 
 
-def engine_of_url(location: str) -> str | None:
-    """The engine's name, or None where the location is a path."""
-    if match := _SCHEME.match(location):
-        if engine := _ENGINE_OF_SCHEME.get(match[1].lower()):
-            return engine
-        raise InputError(f"There is no engine for {match[1]}:// URLs. {_KNOWN}")
-    return None
+def engine_of(endpoint: Endpoint, *, offline: bool = False) -> str:
+    """The engine's name. `offline` settles for `s3` where telling the format takes a connection."""
+    scheme = _scheme(endpoint)
+    if scheme == "s3" and offline:
+        return scheme
+    if scheme in (None, "s3"):
+        return _listing(endpoint).engine
+    if scheme in _ENGINE_OF_SCHEME:
+        return _ENGINE_OF_SCHEME[scheme]
+    from recon_assets.engines import plugin
 
-
-def engine_of(endpoint: Endpoint) -> str:
-    return engine_of_url(endpoint.location) or _listing(endpoint).engine
+    return "plugin" if plugin.handles(scheme) else "generic"
 
 
 def open_table(endpoint: Endpoint) -> Table:
     """Open a table and read its schema. No row is read."""
-    engine = engine_of(endpoint)
-    opener: Callable[[Endpoint], Table] = import_module(f"recon_assets.engines.{engine}").open_table
-    return opener(endpoint)
+    table: Table = _engine(endpoint).open_table(endpoint)
+    if len(table.columns) > limits.COLUMNS:
+        table.close()
+        limits.check_columns(len(table.columns), table.label)
+    return table
+
+
+def list_tables(endpoint: Endpoint) -> list[str] | None:
+    """The tables of a database, without its views. None where the endpoint is one table."""
+    lister = getattr(_engine(endpoint), "list_tables", None)
+    return lister(endpoint) if lister else None
 
 
 def reads_from(endpoint: Endpoint, path: Path) -> bool:
     """Whether a file at this path is, or would become, part of the endpoint's data."""
-    if engine_of_url(endpoint.location):
+    if _scheme(endpoint):
         return False
-    files = (file.path.resolve() for file in _listing(endpoint).files)
+    files = (Path(file.name).resolve() for file in _listing(endpoint).files)
     return path.resolve() in files or endpoint.path.resolve() in path.resolve().parents
+
+
+def _scheme(endpoint: Endpoint) -> str | None:
+    match = _SCHEME.match(endpoint.location)
+    return match[1].lower() if match else None
+
+
+def _engine(endpoint: Endpoint) -> ModuleType:
+    try:
+        return import_module(f"recon_assets.engines.{engine_of(endpoint)}")
+    except ModuleNotFoundError as error:
+        if extra := _EXTRA_OF_DRIVER.get((error.name or "").partition(".")[0]):
+            raise InputError(
+                f"Reading {extra} needs an extra. Install it: pip install 'recon-assets[{extra}]'"
+            ) from None
+        raise
 
 
 def _listing(endpoint: Endpoint) -> Listing:
     try:
         return list_files(endpoint)
     except InputError:
-        if _CREDENTIALS.search(endpoint.location):  # a mistyped URL, not to be echoed
-            raise InputError(f"A location is neither a URL nor a file. {_KNOWN}") from None
+        if not _scheme(endpoint) and _CREDENTIALS.search(endpoint.location):  # not to be echoed
+            raise InputError(
+                "A location is neither a URL nor a file. Write a URL as "
+                "postgresql://user:password@host/database."
+            ) from None
         raise

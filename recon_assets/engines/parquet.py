@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recon_assets.canonical import times
-from recon_assets.canonical.arrow_types import logical_type
 from recon_assets.canonical.types import Kind, Type
-from recon_assets.engines.files.listing import File
+from recon_assets.engines.conversion import arrow_column
+from recon_assets.engines.files.file import File
 from recon_assets.engines.files.table import FileTable
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.errors import InputError
@@ -55,18 +55,21 @@ class ParquetTable(FileTable):
 @contextmanager
 def _opened(file: File, **options: Any) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(
-            file.path,
-            buffer_size=1 << 16,  # or a whole column chunk is read at once
-            pre_buffer=False,
-            binary_type=pa.large_binary(),
-            page_checksum_verification=True,
-            **options,
-        ) as parquet:
+        with (
+            file.open_for_arrow() as stream,
+            pq.ParquetFile(
+                stream,
+                buffer_size=file.read_ahead,  # or a whole column chunk is read at once
+                pre_buffer=False,
+                binary_type=pa.large_binary(),
+                page_checksum_verification=True,
+                **options,
+            ) as parquet,
+        ):
             yield parquet
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"{file.path} is not a whole Parquet file, perhaps truncated or still being written. "
+            f"{file} is not a whole Parquet file, perhaps truncated or still being written. "
             f"Copy or export it again. The reader says: {error}"
         ) from None
 
@@ -74,7 +77,7 @@ def _opened(file: File, **options: Any) -> Iterator[pq.ParquetFile]:
 def _column(field: pa.Field, legacy: set[str]) -> Column:
     if field.type.num_fields and any(path.startswith(f"{field.name}.") for path in legacy):
         return Column(field.name, Type(Kind.UNSUPPORTED), f"{field.type} with INT96 inside")
-    return Column(field.name, logical_type(field.type), str(field.type).replace("large_", ""))
+    return arrow_column(field)
 
 
 def _sized_batches(

@@ -3,15 +3,17 @@
 Every engine can describe a table and scan it. One that has an index on the key can also seek.
 """
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from recon_assets.canonical.batch import Batch, Key
+from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Type
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.spec.request import Algorithm
+from recon_assets.spec.profile import Algorithm
+from recon_assets.spec.value_rule import ValueRule
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Column:
     name: str
     type: Type
     native: str  # the type in the engine's own words
+    capacity: Capacity = field(default_factory=Capacity)
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Field:
 
     column: Column
     common: Type
+    # What applies before hashing. An engine can neither checksum nor order a field that has any.
+    rule: ValueRule = field(default_factory=ValueRule)
+    side: str = ""  # where the rule treats the two sides differently
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Selection:
     fields: tuple[Field, ...]
     key_count: int
     window: Span | None = None
+    # For documents: the only fields that may go unread. None lets any.
+    excluded: tuple[str, ...] | None = None
 
     @property
     def key(self) -> range:
@@ -81,6 +89,8 @@ class RangeChecksum:
 class Count:
     rows: int
     unplaced: int = 0  # rows left out because their window column holds no time
+    unpaired: tuple[str, ...] = ()  # fields that documents had and the selection did not
+    derived: Mapping[str, int] = field(default_factory=dict)  # what a mode did to the stored rows
 
 
 class Seeker(Protocol):
@@ -143,3 +153,26 @@ class Table(Protocol):
         """What the engine has detected, assumed or skipped so far."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a full read of some documents found."""
+
+    named: Sequence[Column]  # one for each name that was asked about
+    others: Sequence[Column]
+    never_set: Collection[str]  # those of the others that are null wherever they are present
+    empty: bool
+
+
+@runtime_checkable
+class Documents(Protocol):
+    """A table with no `columns`. Any name is one, and is NULL in the documents that lack it."""
+
+    @property
+    def identity(self) -> str | None:
+        """The store's own field, which is left out where the other side has nothing like it."""
+
+    def assume(self, name: str) -> Column: ...
+
+    def survey(self, names: Sequence[str]) -> Survey: ...

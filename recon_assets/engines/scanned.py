@@ -1,20 +1,20 @@
 """The reader of every engine that can only scan: it converts, filters and keeps count."""
 
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any, Protocol, TypeAlias
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from recon_assets.canonical import times, values
+from recon_assets.canonical import times
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Cells, Mask, as_mask
+from recon_assets.canonical.objects import TEXT_AS
 from recon_assets.canonical.types import Kind, Type
-from recon_assets.engines.protocol import Count, Field, Selection, Span
-
-Raw: TypeAlias = pa.Array | Sequence[Any]
-"""One column of one batch as the engine returns it: Arrow values or Python objects."""
+from recon_assets.engines.conversion import Raw, Read, read_cells
+from recon_assets.engines.protocol import Column, Count, Field, Selection, Span
 
 
 class Scannable(Protocol):
@@ -29,7 +29,17 @@ class RowFilter(Protocol):
     @property
     def fields(self) -> Sequence[Field]: ...
 
-    def keep(self, columns: Sequence[Raw]) -> Mask: ...
+    def keep(self, columns: Sequence[Raw], read: Read) -> Mask: ...
+
+
+def sql_filter(
+    where: str | None, label: str, columns: Sequence[Column], selection: Selection
+) -> RowFilter | None:
+    if not where:
+        return None
+    from recon_assets.engines.where import SqlFilter  # loads Polars
+
+    return SqlFilter(where, label, columns, selection.fields)
 
 
 class ScanningReader:
@@ -40,7 +50,9 @@ class ScanningReader:
         where: RowFilter | None = None,
         *,
         columnar: bool = False,
+        text_as: frozenset[Kind] = TEXT_AS,
     ) -> None:
+        self._read = partial(read_cells, text_as=text_as)
         self.columnar = columnar
         self._table = table
         self._selection = selection
@@ -60,9 +72,7 @@ class ScanningReader:
             keep = self._keep(raws[len(wanted) :], len(raws[0]))
             self._left_out += int((~keep).sum())
             if keep.any():
-                cells = (
-                    _cells(raw, field.common) for raw, field in zip(raws, wanted, strict=False)
-                )
+                cells = map(self._read, raws, wanted)
                 yield Batch.of(dict(zip(columns, cells, strict=True))).filter(keep)
 
     def seeker(self) -> None:
@@ -73,26 +83,25 @@ class ScanningReader:
 
     def _keep(self, raws: Sequence[Raw], rows: int) -> Mask:
         window = self._selection.window
-        keep = self._where.keep(raws[bool(window) :]) if self._where else np.ones(rows, np.bool_)
+        keep = np.ones(rows, np.bool_)
+        if self._where:
+            keep = self._where.keep(raws[bool(window) :], self._read)
         if window:
-            inside, unplaced = _place(raws[0], window)
+            inside, unplaced = place(self._read(raws[0], finest(window.field)), window)
             self._unplaced += int((keep & unplaced).sum())
             keep = keep & inside
         return keep
 
 
-def _cells(raw: Raw, common: Type) -> Cells:
-    if isinstance(raw, Sequence):
-        return values.convert_objects(raw, common)
-    return values.convert(raw, common)
+def finest(field: Field) -> Field:
+    """A window's field in nanoseconds, so that the only instants escaped are centuries away."""
+    timestamp = field.common.kind == Kind.TIMESTAMP
+    return replace(field, common=Type(Kind.TIMESTAMP, 9)) if timestamp else field
 
 
-def _place(raw: Raw, window: Span) -> tuple[Mask, Mask]:
+def place(cells: Cells, window: Span) -> tuple[Mask, Mask]:
     """Which rows are in the window, and which hold nothing that places them in any window."""
-    common = window.field.common
-    if common.kind == Kind.TIMESTAMP:
-        common = Type(Kind.TIMESTAMP, 9)  # so that the only instants escaped are centuries away
-    cells = _cells(raw, common)
+    common = finest(window.field).common
     start, end = times.word_of(window.start, common), times.word_of(window.end, common)
     inside = pc.and_(pc.greater_equal(cells.values, start), pc.less(cells.values, end))
     unplaced = as_mask(cells.values.is_null())

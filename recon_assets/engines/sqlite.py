@@ -5,14 +5,14 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from recon_assets.canonical.types import ANY_KIND, UNDECLARED, Kind, Type
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.engines.catalog import find_table
+from recon_assets.engines.catalog import database_file, find_table, subquery
+from recon_assets.engines.conversion import Raw
 from recon_assets.engines.protocol import Column, Field, Selection
-from recon_assets.engines.scanned import Raw, ScanningReader
+from recon_assets.engines.scanned import ScanningReader
 from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
 
@@ -34,33 +34,46 @@ _TYPES = (
     ("REAL|FLOA|DOUB", Type(Kind.FLOAT)),
     ("DEC|NUM|MONEY", Type(Kind.DECIMAL)),
 )
+_SHADOW_SUFFIXES = ("_data", "_idx", "_content", "_docsize", "_config", "_segments", "_segdir")
+_DESCRIBE = "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1"
 _VALUE_OVERHEAD = 64  # bytes that Python spends on holding a value
 
 
 def open_table(endpoint: Endpoint) -> "SqliteTable":
-    path = endpoint.path
-    if "://" in endpoint.location:
-        from recon_assets.engines.urls import parse_url  # loads SQLAlchemy
+    return SqliteTable(endpoint)
 
-        path = replace(endpoint, location=parse_url(endpoint.location).database or "").path
-    if not path.is_file():
-        raise InputError(
-            f"There is no SQLite file at {path}. Write sqlite:///relative.db or "
-            "sqlite:////absolute/path.db."
-        )
-    return SqliteTable(path, endpoint)
+
+def list_tables(endpoint: Endpoint) -> list[str]:
+    with _errors(_label(endpoint)), closing(_connect(endpoint)) as connection:
+        # A virtual table keeps its rows in shadow tables, which are the same rows again.
+        shadows = "SELECT 1 FROM sqlite_master v WHERE v.sql LIKE 'CREATE VIRTUAL%' AND t.name IN "
+        shadows += f"({', '.join(f'v.name || {suffix!r}' for suffix in _SHADOW_SUFFIXES)})"
+        return _names(connection, f"type = 'table' AND NOT EXISTS ({shadows})")
+
+
+def _label(endpoint: Endpoint) -> str:
+    return endpoint.location.partition("?")[0]
+
+
+def _connect(endpoint: Endpoint) -> sqlite3.Connection:
+    uri = f"{database_file(endpoint, 'SQLite').resolve().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, check_same_thread=False)
+
+
+def _names(connection: sqlite3.Connection, condition: str) -> list[str]:
+    query = f"SELECT name FROM sqlite_master t WHERE {condition} AND name NOT GLOB 'sqlite_*'"
+    return sorted(name for (name,) in connection.execute(query))
 
 
 class SqliteTable:
     snapshot = "one read transaction"
 
-    def __init__(self, path: Path, endpoint: Endpoint) -> None:
-        self.label = endpoint.location.partition("?")[0]
-        with self._errors():
-            uri = f"{path.resolve().as_uri()}?mode=ro"
-            self._connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.label = _label(endpoint)
+        with _errors(self.label):
+            self._connection = _connect(endpoint)
         try:
-            with self._errors():
+            with _errors(self.label):
                 self._describe(endpoint)
         except BaseException:
             self.close()
@@ -80,7 +93,7 @@ class SqliteTable:
         overhead = _VALUE_OVERHEAD * len(fields)
         rows: list[tuple[Any, ...]] = []
         held = 0
-        with self._errors(), closing(self._connection.execute(query)) as cursor:
+        with _errors(self.label), closing(self._connection.execute(query)) as cursor:
             for row in cursor:
                 rows.append(row)
                 held += row[-1] + overhead
@@ -91,7 +104,7 @@ class SqliteTable:
             yield list(zip(*rows, strict=True))[:-1]
 
     def total_rows(self) -> int:
-        with self._errors():
+        with _errors(self.label):
             return int(self._connection.execute(f"SELECT count(*) {self._from}").fetchone()[0])
 
     def diagnostics(self) -> Sequence[Diagnostic]:
@@ -103,15 +116,14 @@ class SqliteTable:
     def _describe(self, endpoint: Endpoint) -> None:
         execute = self._connection.execute
         execute("BEGIN")  # the snapshot starts at the next read, and lasts until `close`
-        listed = execute(
-            "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
-            "AND name NOT GLOB 'sqlite_*' ORDER BY name"
-        )
-        table = find_table(endpoint.table, {name: name for (name,) in listed}, self.label)
-        self.label = f"{self.label} {table}"
-        described = execute(
-            "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1", [table]
-        ).fetchall()
+        if endpoint.query:
+            table, described = "recon query", self._describe_query(endpoint.query)
+            self.label = f"{self.label} (query)"
+        else:
+            listed = _names(self._connection, "type IN ('table', 'view')")
+            table = find_table(endpoint.table, {name: name for name in listed}, self.label)
+            self.label = f"{self.label} {table}"
+            described = execute(_DESCRIBE, [table]).fetchall()
         self.columns = [
             Column(name, _logical_type(native), native or "no type")
             for name, native, _ in described
@@ -124,25 +136,44 @@ class SqliteTable:
         # Text is taken undecoded, since SQLite does not check that it is UTF-8.
         self._connection.text_factory = bytearray
 
+    def _describe_query(self, query: str) -> list[Any]:
+        """Only a view tells the declared types. A temporary one is no part of the database."""
+        with self._refusal("the query"):
+            self._check(f"SELECT 1 FROM {subquery(query)} LIMIT 0")
+            self._connection.execute(
+                f"CREATE TEMP VIEW `recon query` AS SELECT * FROM {subquery(query)}"
+            )
+        described = self._connection.execute(_DESCRIBE, ["recon query"]).fetchall()
+        # An expression has no declared type, which SQLite can report as BLOB.
+        return [(name, "" if native == "BLOB" else native, pk) for name, native, pk in described]
+
     def _check_filter(self, where: str) -> None:
-        try:
-            self._connection.execute(f"SELECT 1 {self._from} LIMIT 0")
-            # SQLite takes a double-quoted name that it does not know for a string, and would
-            # filter on that. In backticks the same name is an error.
-            strict = re.sub(r"""'[^']*'|"([^"`]*)\"""", _in_backticks, self._from)
-            self._connection.execute(f"SELECT 1 {strict} LIMIT 0")
-        except sqlite3.Error as error:
-            raise InputError(f"{self.label} refuses the filter {where!r}: {error}.") from None
+        with self._refusal(f"the filter {where!r}"):
+            self._check(f"SELECT 1 {self._from} LIMIT 0")
+
+    def _check(self, sql: str) -> None:
+        self._connection.execute(sql)
+        # SQLite takes a double-quoted name that it does not know for a string, and would filter
+        # on that. In backticks the same name is an error.
+        self._connection.execute(re.sub(r"""'[^']*'|`[^`]*`|"([^"`]*)\"""", _in_backticks, sql))
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _refusal(self, what: str) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise InputError(
-                f"Cannot read {self.label}: {error}. Check that it is a whole SQLite database "
-                "and that no writer holds it locked."
-            ) from None
+            raise InputError(f"{self.label} refuses {what}: {error}.") from None
+
+
+@contextmanager
+def _errors(label: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise InputError(
+            f"Cannot read {label}: {error}. Check that it is a whole SQLite database and that no "
+            "writer holds it locked."
+        ) from None
 
 
 def _logical_type(native: str) -> Type:

@@ -41,7 +41,7 @@ def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValu
 def _precheck(checked: Precheck) -> Metadata:
     metadata: Metadata = {"problems": len(checked.problems)}
     if plan := checked.plan:
-        metadata["columns_compared"] = len(plan.pairs)
+        metadata["columns_compared"] = len(plan.compared)
         metadata["columns"] = _table(
             ("column", "key", "source type", "target type", "compared as"),
             (
@@ -52,7 +52,7 @@ def _precheck(checked: Precheck) -> Metadata:
                     pair.target.native,
                     str(pair.common),
                 )
-                for n, pair in enumerate(plan.pairs)
+                for n, pair in enumerate(plan.compared)
             ),
         )
     if found := (*checked.problems, *checked.notes):
@@ -71,8 +71,8 @@ def _ranges(plan: RangePlan) -> Metadata:
 
 def _checksums(walk: Walk) -> Metadata:
     return {
-        "source_rows": walk.source.rows,
-        "target_rows": walk.target.rows,
+        "source_rows": walk.source.stored_rows,
+        "target_rows": walk.target.stored_rows,
         "ranges_finished": walk.finished,
         "ranges_differing": walk.differing,
         "source_ranges_summed_in_engine": walk.source.ranges_in_engine,
@@ -88,8 +88,16 @@ def _breaks(result: Result) -> Metadata:
         "assurance": result.assurance.value,
         "breaks": tally.by_type.total(),
         **{type_.value: tally.by_type[type_] for type_ in BreakType},
+        **{f"equal_{level}": rows for level, rows in result.levels.items()},
+        "profile": result.rules.profile.identity,
+        "profile_hash": result.rules.profile.content_hash,
+        "source_snapshot": result.source.snapshot,
+        "target_snapshot": result.target.snapshot,
         "seconds": round(result.seconds, 3),
     }
+    if result.hints:
+        hints = ((hint.message, hint.profile or "") for hint in result.hints)
+        metadata["hints"] = _table(("hint", "profile lines that would accept it"), hints)
     if tally.by_column:
         metadata["by_column"] = _table(("column", "rows"), result.columns())
     if tally.samples:

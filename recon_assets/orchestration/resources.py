@@ -33,10 +33,34 @@ class PostgresResource(EngineResource):
     engine = "postgresql"
 
 
+class MysqlResource(EngineResource):
+    """MySQL or MariaDB, read in one consistent snapshot."""
+
+    engine = "mysql"
+
+
 class SqliteResource(EngineResource):
     """A SQLite database, read in one transaction."""
 
     engine = "sqlite"
+
+
+class DuckdbResource(EngineResource):
+    """A DuckDB database, opened read-only."""
+
+    engine = "duckdb"
+
+
+class MongodbResource(EngineResource):
+    """MongoDB, read in a snapshot where it is a replica set."""
+
+    engine = "mongodb"
+
+
+class OpensearchResource(EngineResource):
+    """OpenSearch or Elasticsearch, read under a point in time."""
+
+    engine = "opensearch"
 
 
 class ParquetResource(EngineResource):
@@ -51,9 +75,45 @@ class CsvResource(EngineResource):
     engine = "csv"
 
 
+class JsonResource(EngineResource):
+    """A file, folder or glob of JSON Lines or JSON."""
+
+    engine = "json"
+
+
+class XlsxResource(EngineResource):
+    """A sheet of an Excel workbook."""
+
+    engine = "xlsx"
+
+
+class DeltaResource(EngineResource):
+    """A Delta Lake table, read at one version."""
+
+    engine = "delta"
+
+
+class S3Resource(EngineResource):
+    """Files or a Delta table on S3."""
+
+    engine = "s3"
+
+
+class SqlalchemyResource(EngineResource):
+    """Any other database that SQLAlchemy has a dialect for."""
+
+    engine = "generic"
+
+
+class PluginResource(EngineResource):
+    """A third party's engine."""
+
+    engine = "plugin"
+
+
 def engine_resource(file: Path, resource: Resource, project: Path) -> EngineResource:
     try:
-        engine = engine_of(resource.endpoint(file.stem, project, None, None))
+        engine = engine_of(resource.endpoint(file.stem, project), offline=True)
     except InputError:  # the run that needs it will say why; the other specs still load
         engine = None
     types = {type_.engine: type_ for type_ in EngineResource.__subclasses__()}

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from recon_assets.compare.observers import Progress
 from recon_assets.errors import InputError
 from recon_assets.pipeline.result import Result, combined_json
 from recon_assets.pipeline.stages import Job, Manifest, reconcile
+from recon_assets.pipeline.table_files import open_table_file
 from recon_assets.spec.models import Resource, Spec
 
 
@@ -36,7 +38,9 @@ class Run:
 
     def to_json(self, results: Mapping[str, Result]) -> dict[str, Any]:
         identity = {"name": self.spec.name, "date": str(self.day), "run_id": self.run_id}
-        return combined_json(results) | identity | {"folder": str(self.folder)}
+        [first, *others] = results.values()
+        found = combined_json(results, "targets") if others else first.to_json()
+        return found | identity | {"folder": str(self.folder)}
 
 
 def run_recorded(
@@ -47,11 +51,12 @@ def run_recorded(
     job = Job(
         spec.source.endpoint(resources, run.project),
         {name: target.endpoint(resources, run.project) for name, target in spec.targets.items()},
-        spec.rules(run.day),
+        spec.rules(run.day, run.project),
         spec.tuning(),
     )
     _make_private_folder(run)
-    job = replace(job, break_files={name: run.break_file(name) for name in spec.targets})
+    files = {name: partial(open_table_file, run.break_file(name)) for name in spec.targets}
+    job = replace(job, breaks=files)
     results: dict[str, Result] = {}
     try:
         for name, manifest in reconcile(job, progress):
@@ -76,9 +81,9 @@ def _make_private_folder(run: Run) -> None:
 def _write_result(run: Run, results: Mapping[str, Result]) -> None:
     """Only once every target has one: a file for some of them would claim too much."""
     if len(results) == len(run.spec.targets):
-        partial = run.folder / ".result.json"
+        draft = run.folder / ".result.json"
         try:
-            partial.write_text(json.dumps(run.to_json(results), indent=2) + "\n", encoding="utf-8")
-            partial.replace(run.folder / "result.json")
+            draft.write_text(json.dumps(run.to_json(results), indent=2) + "\n", encoding="utf-8")
+            draft.replace(run.folder / "result.json")
         except OSError as error:
             raise InputError(f"Cannot record the run in {run.folder}: {error.strerror}.") from None

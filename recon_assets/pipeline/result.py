@@ -1,17 +1,22 @@
 """What one comparison came to, and its JSON."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
-from recon_assets.canonical.encoding import ENCODING_VERSION
 from recon_assets.compare import verdict
-from recon_assets.compare.breaks import BreakType, Tally
-from recon_assets.compare.plan import Plan
+from recon_assets.compare.breaks import BreakType
+from recon_assets.compare.hints import Hint, hints
+from recon_assets.compare.leniency import Level
+from recon_assets.compare.plan import SIDES, Plan
+from recon_assets.compare.rollup import digest_profile
+from recon_assets.compare.tally import Tally
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.compare.walk import Walk
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.spec.request import Rules
+from recon_assets.spec.request import Rules, Tuning
 
 FORMAT = 1
 
@@ -23,6 +28,7 @@ class Origin:
     table: str | None = None
     snapshot: str | None = None
     where: str | None = None
+    query: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Roots:
 @dataclass(frozen=True)
 class Result:
     rules: Rules
+    tuning: Tuning
     source: Origin
     target: Origin
     seconds: float
@@ -51,37 +58,65 @@ class Result:
 
     @property
     def rows(self) -> tuple[int, int]:
-        return (self.walk.source.rows, self.walk.target.rows) if self.walk else (0, 0)
+        return (self.walk.source.stored_rows, self.walk.target.stored_rows) if self.walk else (0, 0)
 
     @property
     def outcome(self) -> Outcome:
-        roots = self.roots
-        equal = roots is not None and roots.source == roots.target and not self.tally.by_type
-        return verdict.outcome(self.problems, complete=roots is not None, equal=equal)
+        roots, tally = self.roots, self.tally
+        # Roots that differ need an explanation: a break, or a row that a rule let pass.
+        explained = roots is not None and (roots.source == roots.target or bool(tally.differences))
+        return verdict.outcome(self.problems, complete=explained, equal=not tally.by_type)
 
     @property
     def assurance(self) -> Assurance:
-        return verdict.assurance(self.outcome, self.rules.algorithm)
+        return verdict.assurance(self.outcome, self.rules)
+
+    @property
+    def levels(self) -> dict[str, int]:
+        """How many pairs of rows passed at each level."""
+        tally = self.tally
+        broken = tally.by_type.total() - tally.by_type[BreakType.PHANTOM]
+        exact = (self.walk.source.rows if self.walk else 0) - broken - tally.accepted.total()
+        passed = tally.accepted | Counter({Level.EXACT: exact})
+        return {level.name.lower(): passed[level] for level in Level if level != Level.BROKEN}
+
+    @cached_property
+    def hints(self) -> list[Hint]:
+        if not (self.plan and self.walk):
+            return []
+        return list(hints(self.plan, self.walk.clues, self.tally, self.walk.source.rows))
 
     def to_json(self) -> dict[str, Any]:
-        tally = self.tally
+        tally, profile = self.tally, self.rules.profile
         return {
             "format": FORMAT,
             "outcome": self.outcome,
             "assurance": self.assurance,
-            "rows": dict(zip(("source", "target"), self.rows, strict=True)),
+            "rows": dict(zip(SIDES, self.rows, strict=True)),
             "breaks": {type_: tally.by_type[type_] for type_ in BreakType},
             "columns": dict(self.columns()),
-            "digests": asdict(self.roots) if self.roots else {"source": None, "target": None},
+            "digests": asdict(self.roots) if self.roots else dict.fromkeys(SIDES),
             "diagnostics": [asdict(found) for found in (*self.problems, *self.notes)],
+            "levels": self.levels,
+            "hints": [asdict(hint) for hint in self.hints],
+            "samples": [asdict(sample) for sample in tally.samples],
             "source": asdict(self.source),
             "target": asdict(self.target),
             "scope": self._scope(),
+            "profile": {
+                "id": profile.identity,
+                "hash": profile.content_hash,
+                "rules": profile.content,
+            },
+            "digest_profile": digest_profile(self.rules, self.tuning),
+            "column_digests": {
+                side: totals.rollup.columns()
+                for side, totals in (self.walk.sides if self.walk and self.roots else {}).items()
+            },
             "ranges": {
                 name: getattr(self.walk, name) if self.walk else 0
                 for name in ("planned", "finished", "differing")
             },
-            "samples": [asdict(sample) for sample in tally.samples],
             "seconds": round(self.seconds, 3),
         }
 
@@ -91,13 +126,13 @@ class Result:
 
     def _scope(self) -> dict[str, Any]:
         plan, window = self.plan, self.rules.window
-        pairs = plan.pairs if plan else ()
+        pairs = plan.compared if plan else ()
         return {
             "mode": self.rules.mode,
-            "profile": self.rules.profile,
-            "encoding": ENCODING_VERSION,
             "key": [pair.name for pair in pairs[: plan.key_count]] if plan and plan.keyed else [],
+            "version_column": self.rules.version_column,
             "columns": {pair.name: str(pair.common) for pair in pairs},
+            "mapped": {p.name: p.target.name for p in pairs if p.name != p.target.name},
             "left_out": list(plan.left_out) if plan else [],
             "window": window
             and {
@@ -108,30 +143,41 @@ class Result:
         }
 
 
-def worst_outcome(results: Mapping[str, Result]) -> Outcome:
-    return max((result.outcome for result in results.values()), key=list(Outcome).index)
+def worst_outcome(results: Mapping[str, Result], problems: Sequence[Diagnostic] = ()) -> Outcome:
+    outcomes = [result.outcome for result in results.values()]
+    return Outcome.INCONCLUSIVE if problems else max(outcomes, key=list(Outcome).index)
 
 
-def combined_json(results: Mapping[str, Result]) -> dict[str, Any]:
-    """Several targets as one object: the sums, the worst outcome, and each target's own."""
+def combined_json(
+    results: Mapping[str, Result],
+    under: str,
+    problems: Sequence[Diagnostic] = (),
+    notes: Sequence[Diagnostic] = (),
+) -> dict[str, Any]:
+    """Several targets or tables as one object: the sums, the worst outcome, and each one's own."""
     each = {name: result.to_json() for name, result in results.items()}
-    if len(each) == 1:
-        return next(iter(each.values()))
-
-    def summed(field: str) -> dict[str, int]:
-        names = dict.fromkeys(name for one in each.values() for name in one[field])
-        return {name: sum(one[field].get(name, 0) for one in each.values()) for name in names}
-
+    assurances = [r.assurance for r in results.values()] + [Assurance.UNKNOWN] * bool(problems)
     return {
         "format": FORMAT,
-        "outcome": worst_outcome(results),
-        "assurance": max((r.assurance for r in results.values()), key=list(Assurance).index),
-        **{field: summed(field) for field in ("rows", "breaks", "columns")},
-        "digests": {"source": None, "target": None},
-        "diagnostics": [
-            {"code": found["code"], "message": f"{name}: {found['message']}"}
+        "outcome": worst_outcome(results, problems),
+        "assurance": max(assurances, key=list(Assurance).index),
+        **{
+            field: {name: sum(one[field][name] for one in each.values()) for name in names}
+            for field, names in (("rows", SIDES), ("breaks", BreakType))
+        },
+        "columns": {
+            f"{name}.{column}": rows
             for name, one in each.items()
-            for found in one["diagnostics"]
+            for column, rows in one["columns"].items()
+        },
+        "digests": dict.fromkeys(SIDES),
+        "diagnostics": [
+            *map(asdict, (*problems, *notes)),
+            *(
+                {"code": found["code"], "message": f"{name}: {found['message']}"}
+                for name, one in each.items()
+                for found in one["diagnostics"]
+            ),
         ],
-        "targets": each,
+        under: each,
     }

@@ -5,22 +5,26 @@ digests, never rows. A stage that has nothing to stand on is left out, and the r
 """
 
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from recon_assets.compare.observers import NoProgress, Progress
+import pyarrow as pa
+
+from recon_assets.compare.breaks import break_schema
+from recon_assets.compare.observers import NoProgress, Progress, Store, Stores
 from recon_assets.compare.precheck import Precheck, precheck
 from recon_assets.compare.ranging import Source, plan_ranges
+from recon_assets.compare.row_digests import DIGEST_SCHEMA
 from recon_assets.compare.walk import Walk, walk_ranges
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.locations import open_table
 from recon_assets.engines.protocol import Table
 from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.pipeline.break_files import open_break_file
 from recon_assets.pipeline.result import Origin, Result, Roots
 from recon_assets.spec.request import Endpoint, Rules, Tuning
+
+OpenStore = Callable[[pa.Schema], AbstractContextManager[Store]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class Job:
     targets: Mapping[str, Endpoint]
     rules: Rules = field(default_factory=Rules)
     tuning: Tuning = field(default_factory=Tuning)
-    break_files: Mapping[str, Path] = field(default_factory=dict)  # by target
+    breaks: Mapping[str, OpenStore] = field(default_factory=dict)  # by target
+    digests: Mapping[str, OpenStore] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,8 @@ def reconcile(job: Job, progress: Progress | None = None) -> Generator[tuple[str
     with ExitStack() as cleanup:
         comparisons = [_Comparison(job, name, progress) for name in job.targets]
         source = None
-        try:
+        with _noting_problems(job, *comparisons, alone=True):
             source = Source(_open(job.source, cleanup), cleanup, shared=len(job.targets) > 1)
-        except InconclusiveError as error:
-            for comparison in comparisons:
-                comparison.problems.append(Diagnostic(error.code, str(error)))
         # All are opened before any is read, so that their snapshots are as close as they can be.
         for comparison in comparisons:
             yield comparison.name, comparison.check_schemas(source, cleanup)
@@ -82,25 +84,33 @@ class _Comparison:
         self._checked = Precheck(None)
 
     def check_schemas(self, source: Source | None, cleanup: ExitStack) -> Precheck:
-        with self._noting_problems():
+        with _noting_problems(self._job, self):
             self._target = _open(self._job.targets[self.name], cleanup)
             if source:
-                self._checked = precheck(source.table, self._target, self._job.rules)
+                mapping = self._job.targets[self.name].mapping
+                self._checked = precheck(source.table, self._target, self._job.rules, mapping)
                 self.problems += self._checked.problems
         return replace(self._checked, problems=tuple(self.problems))
 
     def compare(self, source: Source | None) -> Iterator[Manifest]:
         plan, tuning, walk, roots = self._checked.plan, self._job.tuning, None, None
-        with self._noting_problems(), ExitStack() as cleanup:
-            path = self._job.break_files.get(self.name)
-            store = cleanup.enter_context(open_break_file(path, plan)) if path else None
+        with _noting_problems(self._job, self), ExitStack() as cleanup:
+            outputs = (self._job.breaks, break_schema(plan)), (self._job.digests, DIGEST_SCHEMA)
+            stores = Stores(
+                *(
+                    cleanup.enter_context(wanted[self.name](schema))
+                    if self.name in wanted
+                    else None
+                    for wanted, schema in outputs
+                )
+            )
             if plan and source and self._target:
                 self._progress.stage("Planning key ranges")
                 ours, theirs = plan_ranges(plan, source, self._target, tuning, cleanup)
                 yield RangePlan(len(ours.ranges), bool(ours.side.seeker), bool(theirs.side.seeker))
                 self._progress.stage("Comparing", len(ours.ranges))
-                walk = walk_ranges(plan, ours, theirs, tuning, store, self._progress)
-                self.problems += filter(None, [walk.failure])
+                walk = walk_ranges(plan, ours, theirs, tuning, stores, self._progress)
+                self.problems += walk.failures
                 yield walk
                 if walk.complete:
                     yield (roots := Roots(walk.source.rollup.root(), walk.target.rollup.root()))
@@ -112,7 +122,8 @@ class _Comparison:
             found = table.diagnostics() if table else ()
             notes += (Diagnostic(note.code, f"{side}: {note.message}") for note in found)
         return Result(
-            self._job.rules,
+            self._checked.plan.rules if self._checked.plan else self._job.rules,
+            self._job.tuning,
             _origin(self._job.source, source),
             _origin(self._job.targets[self.name], self._target),
             time.monotonic() - self._started,
@@ -123,18 +134,21 @@ class _Comparison:
             roots,
         )
 
-    @contextmanager
-    def _noting_problems(self) -> Iterator[None]:
-        try:
-            yield
-        except InconclusiveError as error:
-            self.problems.append(Diagnostic(error.code, str(error)))
-        except InputError as error:
-            if len(self._job.targets) == 1:
-                raise
-            # One target that is down must not leave the others unchecked.
-            self.problems.append(Diagnostic("unreadable", str(error)))
+
+@contextmanager
+def _noting_problems(job: Job, *comparisons: _Comparison, alone: bool = False) -> Iterator[None]:
+    """One target or table that cannot be read must not leave the others unchecked."""
+    try:
+        yield
+    except (InconclusiveError, InputError) as error:
+        wrong_call = isinstance(error, InputError)
+        if wrong_call and not job.rules.any_table and (alone or len(job.targets) == 1):
+            raise
+        for comparison in comparisons:
+            comparison.problems.append(Diagnostic(getattr(error, "code", "unreadable"), str(error)))
 
 
 def _origin(endpoint: Endpoint, table: Table | None) -> Origin:
-    return Origin(table.label, table.snapshot, endpoint.where) if table else Origin()
+    return (
+        Origin(table.label, table.snapshot, endpoint.where, endpoint.query) if table else Origin()
+    )

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from recon_assets.compare.breaks import BreakType, Sample
+from recon_assets.compare.breaks import BreakType
+from recon_assets.compare.tally import Sample
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.diagnostics import counted
 from recon_assets.pipeline.result import Result
+from recon_assets.spec.profile import Mode
 from recon_assets.visible import visible
 
 MEANINGS = {
@@ -30,18 +32,35 @@ class SampleLine(NamedTuple):
 def headline(result: Result) -> str:
     breaks, rows = result.tally.by_type.total(), result.rows[0]
     if result.outcome == Outcome.PASSED:
-        claim = (
-            "no difference found by screening"
-            if result.assurance == Assurance.SCREENED
-            else "all equal"
-        )
-        return f"{counted(rows, 'row')}, {claim}"
+        return f"{counted(rows, 'row')}, {_claim(result)}"
     if result.outcome == Outcome.FAILED:
         return f"{counted(breaks, 'break')} against {counted(rows, 'source row')}"
     if result.walk:
         done = f"{result.walk.finished:,} of {counted(result.walk.planned, 'range')}"
         return f"no verdict; {counted(breaks, 'break')} so far, in {done}"
     return "no verdict; no row was compared"
+
+
+def _claim(result: Result) -> str:
+    mode = result.rules.mode
+    if mode == Mode.AGGREGATE:
+        return "with equal totals"
+    if result.assurance == Assurance.SCREENED:
+        return "no difference found by screening"
+    claim = {Mode.SET: "equal as sets", Mode.KEYED_LATEST: "equal in their latest versions"}
+    lenient = f" under {result.rules.profile.identity}" * (
+        result.assurance == Assurance.APPROXIMATE
+    )
+    return claim.get(mode, "all equal") + lenient
+
+
+def levels_line(result: Result) -> str:
+    words = {
+        "exact": "exactly",
+        "normalised": "once normalised",
+        "within_tolerance": "within tolerance",
+    }
+    return ", ".join(f"{rows:,} {words[level]}" for level, rows in result.levels.items())
 
 
 def sample_lines(result: Result) -> Iterator[SampleLine]:
@@ -63,6 +82,10 @@ def _cells(sample: Sample) -> Iterator[tuple[str, str, str]]:
         return
     for name in names:
         source, target = sample.source[name], sample.target[name]
-        yield visible(name), visible(source, target), visible(target, source)
+        yield (
+            visible(name + sample.paths.get(name, "$")[1:]),
+            visible(source, target),
+            visible(target, source),
+        )
     if more > 0:
         yield f"and {more:,} more", "", ""

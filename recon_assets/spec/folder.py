@@ -12,17 +12,17 @@ def project_folder() -> Path:
 
 def resource_files(project: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for path in _yaml_files(project / "resources"):
+    for path in yaml_files(project / "resources"):
         if files.setdefault(path.stem, path) != path:
             raise InputError(f"{path} and {files[path.stem]} are the same resource. Keep one.")
     return files
 
 
 def spec_files(project: Path) -> list[Path]:
-    return _yaml_files(project / "profiles")
+    return yaml_files(project / "profiles")
 
 
-def _yaml_files(folder: Path) -> list[Path]:
+def yaml_files(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.glob("[!.]*")

@@ -1,18 +1,22 @@
 """The files of a project: a resource for each engine, and a spec for each reconciliation."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from recon_assets.errors import InputError
 from recon_assets.spec import request
 from recon_assets.spec.environment import expand
 from recon_assets.spec.fields import Clock, Columns, Duration, Name, Text, Zone
-from recon_assets.spec.request import Algorithm, DateOrder, DecimalMark, Mode, Profile, Pushdown
+from recon_assets.spec.profile import Algorithm, Deleted, Mode, Profile, RollupFamily
+from recon_assets.spec.profile_files import find_profile
+from recon_assets.spec.request import DateOrder, DecimalMark, Pushdown
+from recon_assets.spec.value_rule import Cast, ValueRule
 
 
 class _Model(BaseModel):
@@ -20,28 +24,39 @@ class _Model(BaseModel):
 
 
 class Resource(_Model):
-    """`url` is a database URL, or the path of a file, folder or glob. The rest is for CSV."""
+    """`url` is a database URL, or the path of a file, folder or glob. The rest is for files."""
 
     url: Text = Field(repr=False)
     delimiter: Annotated[str, AfterValidator(request.delimiter_from)] | None = None
     encoding: Text | None = None
     decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
+    sheet: Text | None = None
 
-    def endpoint(
-        self, name: str, project: Path, table: str | None, where: str | None
-    ) -> request.Endpoint:
-        csv = request.CsvOptions(self.delimiter, self.encoding, self.decimal_mark, self.date_order)
-        return request.Endpoint(expand(self.url, name), table, where, csv, project)
+    def endpoint(self, name: str, project: Path) -> request.Endpoint:
+        saved = request.FileOptions(**self.model_dump(exclude={"url"}))
+        return request.Endpoint(expand(self.url, name), saved=saved, folder=project)
 
 
 class Side(_Model):
     resource: Name
     table: Text | None = None
+    query: Text | None = None
     where: Text | None = None
 
+    @model_validator(mode="after")
+    def _one_relation(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("has both a table and a query. Keep one")
+        return self
+
     def endpoint(self, resources: Mapping[str, Resource], project: Path) -> request.Endpoint:
-        return resources[self.resource].endpoint(self.resource, project, self.table, self.where)
+        located = resources[self.resource].endpoint(self.resource, project)
+        return replace(located, **self.model_dump(exclude={"resource"}))
+
+
+class Target(Side):
+    mapping: dict[Text, Text] = {}
 
 
 class Window(_Model):
@@ -60,15 +75,20 @@ class Spec(_Model):
     name: Name
     description: Text | None = None
     source: Side
-    targets: Annotated[dict[Name, Side], Field(min_length=1)]
+    targets: Annotated[dict[Name, Target], Field(min_length=1)]
     key: Columns = ()
     columns: Columns = ()
     exclude: Columns = ()
     version_column: Text | None = None
     sensitive: Columns = ()
-    mode: Mode = Mode.KEYED_BAG
-    equality: Profile = Profile.EXACT
-    digest: Algorithm = Algorithm.SHA256
+    equality: Text = "exact"
+    mode: Mode | None = None
+    order_by: Columns = ()
+    group_by: Columns = ()
+    deleted: Deleted | None = None
+    casts: dict[Text, Cast] = {}
+    digest: Algorithm | None = None
+    rollup: RollupFamily | None = None
     window: Window | None = None
     schedule: Schedule = Schedule()
     sla: Duration | None = None
@@ -108,7 +128,18 @@ class Spec(_Model):
         if day < (first := self.window.start or date(1900, 1, 1)):
             raise InputError(f"{self.name} has no window on {day}. Its first is {first}.")
 
-    def rules(self, day: date) -> request.Rules:
+    def profile(self, project: Path) -> Profile:
+        return find_profile(self.equality, project, project).amended(
+            mode=self.mode,
+            order_by=self.order_by or None,
+            group_by=self.group_by or None,
+            deleted=self.deleted,
+            columns={name: ValueRule(cast=cast) for name, cast in self.casts.items()},
+            digest=self.digest,
+            rollup=self.rollup,
+        )
+
+    def rules(self, day: date, project: Path) -> request.Rules:
         bounds = self.midnight(day), self.midnight(day + timedelta(days=1))
         window = request.Window(self.window.column, *bounds) if self.window else None
         return request.Rules(
@@ -118,9 +149,8 @@ class Spec(_Model):
             version_column=self.version_column,
             sensitive=self.sensitive,
             window=window,
-            mode=self.mode,
-            profile=self.equality,
-            algorithm=self.digest,
+            profile=self.profile(project),
+            must_exist=tuple(self.casts),
         )
 
     def tuning(self) -> request.Tuning:

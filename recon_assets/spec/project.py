@@ -44,6 +44,7 @@ def load_project(folder: Path) -> Project:
                     f"{path}: the resource {side.resource!r} has no file in "
                     f"{folder / 'resources'}. {names.suggestion(side.resource, resources)}"
                 )
+        spec.profile(folder)  # so that a mistake in it shows now, and not at 02:00
         specs[spec.name] = spec
     return Project(folder, resources, specs)
 

@@ -1,26 +1,13 @@
 """One comparison as plain values. The command line and a spec file both end up here."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
-
-class Mode(StrEnum):
-    KEYED_BAG = "keyed_bag"
-    BAG = "bag"
-
-
-class Profile(StrEnum):
-    EXACT = "exact"
-
-
-class Algorithm(StrEnum):
-    SHA256 = "sha256"
-    BLAKE3 = "blake3"
-    BLAKE2B = "blake2b"
-    XXH3_128 = "xxh3-128"
+from recon_assets.spec.profile import EXACT, Algorithm, Mode, Profile, RollupFamily
 
 
 class Pushdown(StrEnum):
@@ -40,13 +27,14 @@ class DecimalMark(StrEnum):
 
 
 @dataclass(frozen=True)
-class CsvOptions:
-    """How a CSV file was saved. What is left unset is detected."""
+class FileOptions:
+    """How a file was saved. What is left unset is detected."""
 
     delimiter: str | None = None
     encoding: str | None = None
     decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
+    sheet: str | None = None
 
 
 def delimiter_from(given: str) -> str:
@@ -64,8 +52,10 @@ class Endpoint:
     location: str = field(repr=False)  # a URL can hold a password
     table: str | None = None
     where: str | None = None
-    csv: CsvOptions = CsvOptions()
+    query: str | None = None  # in place of a table
+    saved: FileOptions = FileOptions()
     folder: Path = Path()  # what a relative path is relative to
+    mapping: Mapping[str, str] = field(default_factory=dict)  # a target's name for a source column
 
     @property
     def path(self) -> Path:
@@ -91,9 +81,21 @@ class Rules:
     version_column: str | None = None
     sensitive: tuple[str, ...] = ()
     window: Window | None = None
-    mode: Mode = Mode.KEYED_BAG
-    profile: Profile = Profile.EXACT
-    algorithm: Algorithm = Algorithm.SHA256
+    profile: Profile = EXACT
+    must_exist: tuple[str, ...] = ()  # columns that a flag or a spec gave a rule
+    any_table: bool = False  # names need not exist, and a table with no key is a bag
+
+    @property
+    def mode(self) -> Mode:
+        return self.profile.mode or Mode.KEYED_BAG
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.profile.digest or Algorithm.SHA256
+
+    @property
+    def rollup(self) -> RollupFamily:
+        return self.profile.rollup or RollupFamily.MERKLE
 
 
 DEFAULT_RANGE_ROWS = 8192

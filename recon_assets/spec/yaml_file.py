@@ -1,16 +1,17 @@
 """A YAML file as a validated model, with errors that name the file and the line."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from recon_assets import names
+from recon_assets import limits, names
 from recon_assets.errors import InputError
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model")
 Place = tuple[str | int, ...]
 
 _MOST_VALUES = 100_000  # aliases can multiply a small file without limit
@@ -30,10 +31,12 @@ def load(path: Path, model: type[Model]) -> Model:
         raise InputError(
             f"{path}, line {line}: this is not valid YAML ({error.problem})."
         ) from None
-    except (yaml.YAMLError, RecursionError):
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply, or an alias refers to itself.") from None
+    except yaml.YAMLError:
         raise InputError(f"{path} is not valid YAML.") from None
     try:
-        return model.model_validate(data)
+        return TypeAdapter(model).validate_python(data)
     except ValidationError as error:
         problems = (_explain(problem, model, lines, path) for problem in error.errors())
         raise InputError("\n".join(problems)) from None
@@ -41,9 +44,12 @@ def load(path: Path, model: type[Model]) -> Model:
 
 def _text(path: Path) -> str:
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            raw = file.read(limits.SPEC_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(raw) > limits.SPEC_BYTES:
+        raise InputError(f"{path} is larger than 1 MiB, which is the limit for a spec or profile.")
     try:
         return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeError:
@@ -57,7 +63,8 @@ def _plain(node: yaml.Node, place: Place, lines: dict[Place, int], path: Path) -
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, (*place, n), lines, path) for n, item in enumerate(node.value)]
     if not isinstance(node, yaml.MappingNode):
-        return None if node.tag.endswith(":null") else node.value
+        in_list = bool(place) and isinstance(place[-1], int)  # where NULL is a word like any other
+        return None if node.tag.endswith(":null") and not in_list else node.value
     merged: dict[str, Any] = {}
     members: dict[str, Any] = {}
     for key, value in node.value:
@@ -74,33 +81,43 @@ def _plain(node: yaml.Node, place: Place, lines: dict[Place, int], path: Path) -
 
 
 def _explain(
-    problem: Mapping[str, Any], model: type[BaseModel], lines: Mapping[Place, int], path: Path
+    problem: Mapping[str, Any], model: type, lines: Mapping[Place, int], path: Path
 ) -> str:
     """The value at fault is never quoted, since it could be a secret."""
     place: Place = problem["loc"]
     line = next(lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in lines)
     name = ".".join(str(part) for part in place if part != "[key]")
-    if problem["type"] == "extra_forbidden":
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         said = f"unknown key {name!r}. {names.suggestion(str(place[-1]), _keys(model, place[:-1]))}"
     elif problem["type"] == "missing":
         said = f"the key {name!r} is required."
-    elif problem["type"] in ("model_type", "dict_type"):
+    elif problem["type"] in ("model_type", "dataclass_type", "dict_type", "mapping_type"):
         said = f"{name or 'the file'} must hold `key: value` pairs."
+    elif problem["type"] == "tuple_type":
+        said = f"{name} must be a list, such as [a, b]."
     else:
         message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
         said = f"{name} {message}." if name else f"{message}."
     return f"{path}, line {line}: {said}"
 
 
-def _keys(model: type[BaseModel], place: Place) -> list[str]:
+def _keys(model: type, place: Place) -> list[str]:
     for part in place:
-        if field := model.model_fields.get(str(part)):
-            model = next(_models(field.annotation), model)
-    return list(model.model_fields)
+        if annotation := _fields(model).get(str(part)):
+            model = next(_models(annotation), model)
+    return [name for name in _fields(model) if not name.startswith("_")]
 
 
-def _models(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _fields(model: type) -> Mapping[str, Any]:
+    if issubclass(model, BaseModel):
+        return {name: field.annotation for name, field in model.model_fields.items()}
+    return get_type_hints(model)
+
+
+def _models(annotation: Any) -> Iterator[type]:
+    if isinstance(annotation, type) and (
+        issubclass(annotation, BaseModel) or is_dataclass(annotation)
+    ):
         yield annotation
     for argument in get_args(annotation):
         yield from _models(argument)

@@ -26,10 +26,21 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_the_answer_is_the_expected_one_whichever_way_it_is_asked(stores, name):
-    case = CASES[name]
-    sides = [stores[engine].create(*body) for engine, *body in (case["source"], case["target"])]
+def _runs():
+    """A case for MySQL also runs on MariaDB."""
+    for name, case in CASES.items():
+        sides = case["source"], case["target"]
+        yield pytest.param(case, {}, id=name)
+        if any(engine == "mysql" for engine, *_ in sides):
+            yield pytest.param(case, {"mysql": "mariadb"}, id=f"{name}-on-mariadb")
+
+
+@pytest.mark.parametrize(("case", "instead"), list(_runs()))
+def test_the_answer_is_the_expected_one_whichever_way_it_is_asked(stores, case, instead):
+    sides = [
+        stores[instead.get(engine, engine)].create(*body)
+        for engine, *body in (case["source"], case["target"])
+    ]
     for way, flags in WAYS.items():
         swapped = way.startswith("swapped")
         arguments = shlex.split(case.get("args", "--key id"))

@@ -1,12 +1,16 @@
+from decimal import Decimal
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recon_assets.pipeline.stages import Job, reconcile, results
-from recon_assets.spec.request import Algorithm, Endpoint, Mode, Pushdown, Rules, Tuning
+from recon_assets.spec.profile import EXACT, Algorithm, Deleted, Mode
+from recon_assets.spec.request import Endpoint, Pushdown, Rules, Tuning
+from recon_assets.spec.value_rule import ValueRule
 from tests import naive, tables
 from tests.command import diff
 
-TYPED = ["postgresql", "sqlite", "parquet"]
+TYPED = ["postgresql", "mariadb", "sqlite", "parquet", "duckdb"]
 tunings = st.builds(
     Tuning,
     jobs=st.integers(1, 4),
@@ -34,7 +38,7 @@ def test_the_breaks_are_those_of_a_naive_comparison(stores, data, tuning, algori
     ours = stores[data.draw(st.sampled_from(TYPED))].write(kinds, source, key)
     theirs = stores[data.draw(st.sampled_from([*TYPED, "csv"]))].write(kinds, target, key)
 
-    rules = Rules(key=tuple(key), version_column="n", algorithm=algorithm)
+    rules = Rules(key=tuple(key), version_column="n", profile=EXACT.amended(digest=algorithm))
     result = run(ours, theirs, rules, tuning)
 
     expected = naive.compare(kinds, source, target, key, version="n")
@@ -44,17 +48,101 @@ def test_the_breaks_are_those_of_a_naive_comparison(stores, data, tuning, algori
 
 
 @settings(max_examples=40)
-@given(st.data(), tunings)
-def test_a_bag_has_the_breaks_of_a_naive_comparison(stores, data, tuning):
+@given(st.data(), tunings, st.sampled_from([Mode.BAG, Mode.SET]))
+def test_a_bag_or_a_set_has_the_breaks_of_a_naive_comparison(stores, data, tuning, mode):
     kinds, key = data.draw(tables.schemas())
     source = data.draw(st.lists(tables.rows(kinds), max_size=25))
     target = data.draw(tables.copies(kinds, source))
     ours = stores[data.draw(st.sampled_from(TYPED))].write(kinds, source, key)
     theirs = stores[data.draw(st.sampled_from([*TYPED, "csv"]))].write(kinds, target, key)
 
-    result = run(ours, theirs, Rules(mode=Mode.BAG), tuning)
+    result = run(ours, theirs, Rules(profile=EXACT.amended(mode=mode)), tuning)
 
-    assert counts(result) == naive.compare(kinds, source, target, key=[])
+    rows = map(set if mode == Mode.SET else list, (source, target))
+    assert counts(result) == naive.compare(kinds, *rows, key=[])
+
+
+@settings(max_examples=120)
+@given(st.data(), tunings)
+def test_lenient_rules_give_the_breaks_and_levels_of_a_naive_comparison(stores, data, tuning):
+    texts = st.sampled_from(["a", "A", "a ", "B", "b", "\u00df", "SS", None])
+    rows = st.lists(st.tuples(texts, texts, st.sampled_from([0, 1, 2, None])), max_size=25)
+    source, target = data.draw(rows), data.draw(rows)
+    kinds = {"k": "text", "name": "text", "amount": "integer"}
+    profile = EXACT.amended(
+        types={"text": ValueRule(case_fold=True, trim="right")},
+        columns={"amount": ValueRule(abs_tol=Decimal(1))},
+    )
+    sides = (stores.parquet.write(kinds, rows) for rows in (source, target))
+
+    result = run(*sides, Rules(key=("k",), profile=profile), tuning)
+
+    levels = {level: n for level, n in result["levels"].items() if n}
+    assert (counts(result)[0], levels) == naive.with_rules(source, target)
+
+
+@settings(max_examples=100)
+@given(st.data(), tunings)
+def test_a_changelog_has_the_breaks_of_its_naive_replay(stores, data, tuning):
+    keys, values = st.sampled_from([1, 2, 3, 4, None]), st.sampled_from(["a", "b", None])
+    log = data.draw(
+        st.lists(st.tuples(keys, st.integers(-9, 30), st.booleans(), values), max_size=25)
+    )
+    table = data.draw(st.lists(st.tuples(keys, values), max_size=5))
+    kinds = {"k": "integer", "v": "text"}
+    changes = stores.parquet.write(
+        {"k": "integer", "n": "integer", "gone": "boolean", "v": "text"}, log
+    )
+    profile = EXACT.amended(mode=Mode.KEYED_LATEST, deleted=Deleted("gone"))
+    rules = Rules(key=("k",), version_column="n", profile=profile)
+
+    result = run(changes, stores.parquet.write(kinds, table), rules, tuning)
+
+    if (replayed := naive.latest(log)) is None:
+        assert result["outcome"] == "inconclusive"
+    else:
+        assert result["outcome"] != "inconclusive"
+        assert counts(result) == naive.compare(kinds, replayed, table, ["k"])
+
+
+@settings(max_examples=80)
+@given(st.data(), tunings, st.booleans(), st.booleans())
+def test_ordered_rows_have_the_breaks_of_a_naive_sort(
+    stores, data, tuning, descending, nulls_first
+):
+    kinds = {name: data.draw(st.sampled_from(tables.PLAINLY_ORDERED)) for name in ("o", "v")}
+    source = data.draw(st.lists(tables.rows(kinds), max_size=20))
+    target = data.draw(tables.copies(kinds, source))
+    order = f"o {'desc' if descending else 'asc'} nulls {'first' if nulls_first else 'last'}"
+    profile = EXACT.amended(mode=Mode.ORDERED, order_by=(order,))
+
+    result = run(
+        *(stores.parquet.write(kinds, r) for r in (source, target)), Rules(profile=profile), tuning
+    )
+
+    rows = (naive.numbered(kinds, rows, descending, nulls_first) for rows in (source, target))
+    assert counts(result) == naive.compare({"#": "integer"} | kinds, *rows, ["#"])
+
+
+@settings(max_examples=80)
+@given(st.data(), tunings, st.sampled_from(["integer", "decimal", "wide", "float"]))
+def test_totals_differ_where_naive_exact_totals_do(stores, data, tuning, kind):
+    kinds = {"g": "date", "v": kind}
+    source = data.draw(st.lists(tables.rows(kinds), max_size=25))
+    target = data.draw(tables.copies(kinds, source))
+    profile = EXACT.amended(mode=Mode.AGGREGATE, group_by=("g",))
+
+    result = run(
+        *(stores.parquet.write(kinds, r) for r in (source, target)), Rules(profile=profile), tuning
+    )
+
+    ours, theirs = naive.totals(source), naive.totals(target)
+    assert result["breaks"] == {
+        "missing": len(ours.keys() - theirs.keys()),
+        "phantom": len(theirs.keys() - ours.keys()),
+        "stale": 0,
+        "field_divergence": sum(ours[g] != theirs[g] for g in ours.keys() & theirs.keys()),
+    }
 
 
 @settings(max_examples=60)

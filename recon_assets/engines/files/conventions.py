@@ -1,41 +1,41 @@
 """Deciding, from a whole file, which decimal mark and date order each column uses."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
+from recon_assets.engines.files.file import File
 from recon_assets.engines.files.spelling import NUMBERS, Convention, Survey
 from recon_assets.errors import InputError
-from recon_assets.spec.request import CsvOptions, DateOrder, DecimalMark
+from recon_assets.spec.request import DateOrder, DecimalMark, FileOptions
 
 
 def decide(
-    path: Path, surveys: Mapping[str, Survey], delimiter: str, options: CsvOptions
+    file: File, surveys: Mapping[str, Survey], options: FileOptions, *, commas_likely: bool
 ) -> dict[str, Convention]:
     """A column's own values decide, then the file's other columns. Nothing is guessed."""
     decided: dict[str, Convention] = {}
     for name, survey in surveys.items():
         if survey.short_year:
             raise InputError(
-                f"{path}, column {name!r}: the year of {survey.short_year!r} could be in any "
+                f"{file}, column {name!r}: the year of {survey.short_year!r} could be in any "
                 "century. Save the dates with four-digit years."
             )
         given = options.decimal_mark if survey.notation is NUMBERS else options.date_order
         others = {
             vote for s in surveys.values() if s.notation is survey.notation for vote in s.votes
         }
-        convention = given or _evident(survey, others, delimiter)
+        convention = given or _evident(survey, others, commas_likely)
         if convention is None:
             example = next(iter(survey.ambiguous.values()))
             readings = " or ".join(survey.notation.readings(example).values())
             raise InputError(
-                f"{path}, column {name!r}: {example!r} could be {readings}, and the rest of the "
+                f"{file}, column {name!r}: {example!r} could be {readings}, and the rest of the "
                 f"file does not settle which. Pass {survey.notation.option}."
             )
         decided[name] = convention
     return decided
 
 
-def _evident(survey: Survey, in_file: set[Convention], delimiter: str) -> Convention | None:
+def _evident(survey: Survey, in_file: set[Convention], commas_likely: bool) -> Convention | None:
     numbers = survey.notation is NUMBERS
     usual = DecimalMark.POINT if numbers else DateOrder.DMY
     if not survey.ambiguous:  # the choice can change which values fit, but never what one means
@@ -44,6 +44,6 @@ def _evident(survey: Survey, in_file: set[Convention], delimiter: str) -> Conven
         return next(iter(voted)) if len(voted) == 1 else None
     # 1.234 has a decimal point, unless semicolons show a decimal-comma locale. 03.04.2030 is day
     # first wherever dates are written with points.
-    if set(survey.ambiguous) == {"."} and not (numbers and delimiter == ";"):
+    if set(survey.ambiguous) == {"."} and not (numbers and commas_likely):
         return usual
     return None

@@ -1,22 +1,21 @@
-"""Where a CSV file's header is, and what separates its cells."""
+"""Where a file's header is, and what separates a CSV file's cells."""
 
 import csv
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
+from recon_assets.engines.files.file import File
 from recon_assets.engines.files.text import detect_encoding, open_text
 from recon_assets.errors import InputError
-from recon_assets.spec.request import CsvOptions
+from recon_assets.spec.request import FileOptions
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_LINES = 200
+SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1 << 22
 
-csv.field_size_limit(min(sys.maxsize, 2**31 - 1))  # the default refuses a cell of 128 KiB
+csv.field_size_limit(2**31 - 1)  # the default refuses a cell of 128 KiB
 
 
 @dataclass(frozen=True)
@@ -47,24 +46,30 @@ class _Reading:
         return width > 1, agreeing, -self.header, width
 
 
-def detect_layout(path: Path, options: CsvOptions) -> Layout:
-    encoding = options.encoding or detect_encoding(path)
-    with open_text(path, encoding) as text:
-        lines = list(islice(text.readlines(_SAMPLE_CHARACTERS), _SAMPLE_LINES))
+def detect_layout(file: File, options: FileOptions) -> Layout:
+    encoding = options.encoding or detect_encoding(file)
+    with open_text(file, encoding) as text:
+        lines = list(islice(text.readlines(_SAMPLE_CHARACTERS), SAMPLE_ROWS))
     readings = [_read(lines, delimiter) for delimiter in options.delimiter or _DELIMITERS]
     best = max(filter(None, readings), key=_Reading.plausibility, default=None)
     if best is None:
-        raise InputError(f"{path} is empty. Even with no rows, a CSV file needs its header row.")
+        raise InputError(f"{file} is empty. Even with no rows, a CSV file needs its header row.")
     header, body = best.rows[best.header], best.body
     if any("\0" in name for name in header):
-        raise InputError(f"{path} is not a CSV, Parquet or SQLite file. Export it as one of those.")
+        raise InputError(
+            f"{file} is not in a format that Recon reads. Export it as CSV or Parquet."
+        )
     while body and all(len(row) > len(header) and not row[len(header)] for row in body):
         header = [*header, ""]  # a delimiter ends every row but the header
-    names = (
+    names = column_names(header, body)
+    return Layout(encoding, best.delimiter, names, best.header, best.header_end)
+
+
+def column_names(header: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[str | None, ...]:
+    return tuple(
         name if name.strip() else f"column_{place + 1}" if _has_values(body, place) else None
         for place, name in enumerate(header)
     )
-    return Layout(encoding, best.delimiter, tuple(names), best.header, best.header_end)
 
 
 def _read(lines: Sequence[str], delimiter: str) -> _Reading | None:
@@ -73,6 +78,11 @@ def _read(lines: Sequence[str], delimiter: str) -> _Reading | None:
     for row in reader:
         rows.append(row)
         ends.append(reader.line_num)
+    header = find_header(rows)
+    return None if header is None else _Reading(delimiter, rows, header, ends[header])
+
+
+def find_header(rows: list[list[str]]) -> int | None:
     filled = [row for row in rows if _filled(row)]
     if not filled:
         return None
@@ -81,8 +91,7 @@ def _read(lines: Sequence[str], delimiter: str) -> _Reading | None:
     usual = [row for row in filled if len(row) == width]
     used = [place for place in range(width) if _has_values(usual, place)]
     candidates = (n for n, row in enumerate(rows) if not _is_title(row, rows[n + 1 : n + 2], used))
-    header = next(candidates, rows.index(filled[0]))
-    return _Reading(delimiter, rows, header, ends[header])
+    return next(candidates, rows.index(filled[0]))
 
 
 def _is_title(row: list[str], following: list[list[str]], used: Sequence[int]) -> bool:

@@ -6,49 +6,42 @@ So Python's finds where each block ends and counts its records, and Arrow's buil
 
 import csv
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
-from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from recon_assets.engines.files.file import File
+from recon_assets.engines.files.grid import Block
 from recon_assets.engines.files.layout import Layout
 from recon_assets.engines.files.text import open_text
 from recon_assets.errors import InputError
 
 
-@dataclass(frozen=True)
-class Block:
-    rows: pa.Table
-    records: int  # as counted before parsing, with the empty ones
-    skipped: int
-
-
-def read_blocks(path: Path, layout: Layout, block_bytes: int, *, all_text: bool) -> Iterator[Block]:
+def read_blocks(file: File, layout: Layout, block_bytes: int, *, all_text: bool) -> Iterator[Block]:
     """`all_text` says that `""` is a value in every column, so that a row of them is a row."""
-    with open_text(path, layout.encoding) as text:
+    with open_text(file, layout.encoding) as text:
         for _ in range(layout.lines_before_data):
             text.readline()
         line = layout.lines_before_data
         while lines := text.readlines(block_bytes):
             records = len(lines)
             if any('"' in each for each in lines):
-                records = _finish_last_record(path, layout, lines, text, line)
+                records = _finish_last_record(file, layout, lines, text, line)
             try:
                 rows, blank = _parse(layout, lines)
             except pa.ArrowInvalid:
-                raise _ragged(path, layout, lines, line) from None
+                raise _ragged(file, layout, lines, line) from None
             kept = _without_empty_rows(rows, all_text)
-            yield Block(_named(path, layout, kept), records, blank + len(rows) - len(kept))
+            yield Block(_named(file, layout, kept), records, blank + len(rows) - len(kept))
             line += len(lines)
 
 
 def _finish_last_record(
-    path: Path, layout: Layout, lines: list[str], rest: TextIO, line: int
+    file: File, layout: Layout, lines: list[str], rest: TextIO, line: int
 ) -> int:
     """Count the records, and add lines while the last is inside a quoted cell."""
 
@@ -65,7 +58,7 @@ def _finish_last_record(
             records += 1
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {line + start + 1}: a quote is never closed, or text follows its end "
+            f"{file}, line {line + start + 1}: a quote is never closed, or text follows its end "
             f'({error}). If the file is whole, write a quote inside a quoted cell as "".'
         ) from None
     return records
@@ -102,12 +95,12 @@ def _parse(layout: Layout, lines: list[str]) -> tuple[pa.Table, int]:
     return rows, blank
 
 
-def _ragged(path: Path, layout: Layout, lines: list[str], line: int) -> InputError:
+def _ragged(file: File, layout: Layout, lines: list[str], line: int) -> InputError:
     reader = csv.reader(lines, delimiter=layout.delimiter)
     width = len(layout.names)
     found = next((len(row) for row in reader if len(row) != width and "".join(row).strip()), 0)
     return InputError(
-        f"{path}, line {line + reader.line_num}: the header has {width} cells and this row has "
+        f"{file}, line {line + reader.line_num}: the header has {width} cells and this row has "
         f"{found}, with {layout.delimiter!r} between cells. Check that the file is whole and that "
         "cells holding that character are quoted, or name the right one with --delimiter."
     )
@@ -121,10 +114,10 @@ def _filled(cells: pa.ChunkedArray, quoted_counts: bool = False) -> pa.ChunkedAr
     return cells.is_valid() if quoted_counts else pc.not_equal(cells, "").fill_null(False)
 
 
-def _named(path: Path, layout: Layout, rows: pa.Table) -> pa.Table:
+def _named(file: File, layout: Layout, rows: pa.Table) -> pa.Table:
     for place, name in enumerate(layout.names):
         if name is None and pc.any(_filled(pc.utf8_trim_whitespace(rows.column(place)))).as_py():
             raise InputError(
-                f"{path}: column {place + 1} has values and no name. Give it a header."
+                f"{file}: column {place + 1} has values and no name. Give it a header."
             )
     return pa.table({name: rows.column(place) for place, name in enumerate(layout.names) if name})

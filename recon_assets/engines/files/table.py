@@ -1,18 +1,20 @@
 """Several files of one format, read as one table."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from recon_assets import names
+from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import UNDECLARED, UNDECLARED_TEXT, Kind
-from recon_assets.diagnostics import Diagnostic, counted
-from recon_assets.engines.files.listing import File, list_files
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.catalog import check_distinct, refuse_query
+from recon_assets.engines.files.file import NO_SNAPSHOT, File
+from recon_assets.engines.files.listing import list_files
 from recon_assets.engines.protocol import Column, Field, Selection
-from recon_assets.engines.scanned import ScanningReader
+from recon_assets.engines.scanned import ScanningReader, sql_filter
 from recon_assets.errors import InconclusiveError, InputError
 from recon_assets.spec.request import Endpoint
 
@@ -21,13 +23,14 @@ class FileTable(ABC):
     """A format supplies `describe`, `read` and `count` for one file."""
 
     columnar = False
-    snapshot = "none; each file is checked to be unchanged"
+    snapshot = NO_SNAPSHOT
     primary_key: Sequence[str] = ()
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.label = endpoint.location
         self._where = endpoint.where
         self._listing = list_files(endpoint)
+        self.label = self._listing.label
+        refuse_query(endpoint, self.label)
         self._stored = {file: self._by_name(file) for file in self._listing.files}
         self.columns = self._shared_columns()
 
@@ -43,11 +46,7 @@ class FileTable(ABC):
     def count(self, file: File) -> int: ...
 
     def reader(self, selection: Selection) -> ScanningReader:
-        where = None
-        if self._where:
-            from recon_assets.engines.files.where import SqlFilter  # loads Polars
-
-            where = SqlFilter(self._where, self.label, self.columns, selection.fields)
+        where = sql_filter(self._where, self.label, self.columns, selection)
         return ScanningReader(self, selection, where, columnar=self.columnar)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
@@ -71,12 +70,7 @@ class FileTable(ABC):
         return sum(map(self.count, self._stored))
 
     def diagnostics(self) -> Sequence[Diagnostic]:
-        if not (ignored := [path.name for path in self._listing.ignored]):
-            return ()
-        message = (
-            f"{counted(len(ignored), 'file')} of another format not read: {names.listed(ignored)}."
-        )
-        return [Diagnostic("ignored_files", message)]
+        return self._listing.diagnostics()
 
     def close(self) -> None:  # noqa: B027
         """Files are open only while they are read."""
@@ -84,10 +78,8 @@ class FileTable(ABC):
     def _by_name(self, file: File) -> dict[str, Column]:
         columns = self.describe(file)
         if not columns:
-            raise InputError(f"{file.path} has no columns. Export it again.")
-        name, times = Counter(column.name for column in columns).most_common(1)[0]
-        if times > 1:
-            raise InputError(f"{file.path} has {times} columns named {name!r}. Rename all but one.")
+            raise InputError(f"{file} has no columns. Export it again.")
+        check_distinct((column.name for column in columns), str(file))
         return {column.name: column for column in columns}
 
     def _shared_columns(self) -> list[Column]:
@@ -101,7 +93,7 @@ class FileTable(ABC):
             if drifted := [name for name, column in merged.items() if column is None]:
                 raise InconclusiveError(
                     "schema_drift",
-                    f"{file.path} and the files before it disagree on the presence or type of: "
+                    f"{file} and the files before it disagree on the presence or type of: "
                     f"{names.listed(drifted)}. Compare the files of one schema at a time.",
                 )
             shared = {name: column for name, column in merged.items() if column}
@@ -122,6 +114,7 @@ def _merged(a: Column | None, b: Column | None) -> Column | None:
         return None
     if UNDECLARED in (a.type, b.type):  # written as nothing but NULL
         return b if a.type == UNDECLARED else a
+    a = a if a.capacity == b.capacity else replace(a, capacity=Capacity())
     if a.type == b.type:
         return a
     if a.type.kind != b.type.kind or a.type.kind in (Kind.LIST, Kind.TEXT):

@@ -6,9 +6,9 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, TextIO, cast
 
+from recon_assets.engines.files.file import File
 from recon_assets.errors import InputError
 
 _BLOCK = 1 << 20
@@ -21,10 +21,10 @@ _MARKS = (  # UTF-32 first: its little-endian mark starts with UTF-16's
 )
 
 
-def detect_encoding(path: Path) -> str:
+def detect_encoding(file: File) -> str:
     """By the byte-order mark, else UTF-8 if the whole file is valid as that, else Windows-1252."""
-    with _open_bytes(path) as file:
-        block = file.read(_BLOCK)
+    with _open_bytes(file) as stream:
+        block = stream.read(_BLOCK)
         if marked := next((name for mark, name in _MARKS if block.startswith(mark)), None):
             return marked
         for start, name in ((1, "utf-16-le"), (0, "utf-16-be")):
@@ -35,7 +35,7 @@ def detect_encoding(path: Path) -> str:
         try:
             while block:
                 decoder.decode(block)
-                block = file.read(_BLOCK)
+                block = stream.read(_BLOCK)
             decoder.decode(b"", final=True)
         except UnicodeDecodeError:
             return "windows-1252"
@@ -43,30 +43,30 @@ def detect_encoding(path: Path) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_text(file: File, encoding: str) -> Iterator[TextIO]:
     """Lines keep their own endings, and a byte-order mark is dropped."""
-    with _open_bytes(path) as file:
+    with _open_bytes(file) as stream:
         try:
             codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-            text = io.TextIOWrapper(file, codec, newline="")
+            text = io.TextIOWrapper(stream, codec, newline="")
         except LookupError:
             raise InputError(f"There is no encoding named {encoding!r}. Try utf-8.") from None
         try:
             yield text
         except UnicodeError:
             raise InputError(
-                f"{path} is not text in {encoding}. Name its encoding with --encoding, or save "
+                f"{file} is not text in {encoding}. Name its encoding with --encoding, or save "
                 "it as UTF-8."
             ) from None
 
 
 @contextmanager
-def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
+def _open_bytes(file: File) -> Iterator[IO[bytes]]:
     try:
-        with path.open("rb") as file:
-            zipped = file.peek(2)[:2] == b"\x1f\x8b"
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
+        with file.open() as stream:
+            zipped = stream.peek(2)[:2] == b"\x1f\x8b"
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if zipped else stream
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path} is a truncated or damaged gzip file. Copy it again.") from None
+        raise InputError(f"{file} is a truncated or damaged gzip file. Copy it again.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {file}: {error.strerror or error}.") from None

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from recon_assets.canonical.types import Kind, Type, list_of
-from recon_assets.engines.catalog import find_table
-from recon_assets.engines.postgresql.quoting import identifier
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
+from recon_assets.canonical.types import PRINTABLE, Kind, Type, list_of
+from recon_assets.engines.catalog import check_distinct, find_table
+from recon_assets.engines.postgresql.quoting import identifier, literal
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.protocol import Column
 
@@ -84,6 +86,18 @@ def find_relation(session: Session, wanted: str | None, database: str) -> Relati
     return find_table(wanted, spelled, database)
 
 
+def base_tables(session: Session) -> list[str]:
+    """Tables that hold rows of their own. A partition is read as part of its parent."""
+    found = session.records("""
+        SELECT CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text
+                    ELSE n.nspname || '.' || c.relname END AS name
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND NOT c.relispartition
+          AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+    """)
+    return sorted(row["name"] for row in found)
+
+
 def primary_key(session: Session, relation: Relation) -> list[str]:
     found = session.records(f"""
         SELECT a.attname AS name
@@ -97,9 +111,28 @@ def primary_key(session: Session, relation: Relation) -> list[str]:
 
 def attributes(session: Session, relation: Relation) -> dict[str, Attribute]:
     live = f"attrelid = {relation.oid} AND attnum > 0 AND NOT attisdropped"
+    return _attributes(session, f"(SELECT * FROM pg_attribute WHERE {live}) AS listed")
+
+
+def query_attributes(session: Session, query: str, label: str) -> dict[str, Attribute]:
+    """A query's columns have types, but no declared length, scale or collation."""
+    names = session.table(f"SELECT * FROM {query} LIMIT 0").schema.names
+    check_distinct(names, label)
+    types = ", ".join(f"pg_typeof({identifier(name)})::oid::int8" for name in names)
+    nulls = f"(SELECT) AS one LEFT JOIN (SELECT * FROM {query} LIMIT 0) AS no_rows ON true"
+    oids = session.value(f"SELECT ARRAY[{types}]::int8[] FROM {nulls}")
+    rows = ", ".join(
+        f"({number}, {literal(name)}, {oid}::oid, -1, 0::oid)"
+        for number, (name, oid) in enumerate(zip(names, oids, strict=True))
+    )
+    listed = f"(VALUES {rows}) AS listed (attnum, attname, atttypid, atttypmod, attcollation)"
+    return _attributes(session, listed)
+
+
+def _attributes(session: Session, listed: str) -> dict[str, Attribute]:
     types = session.records(f"""
         WITH RECURSIVE used (oid) AS (
-            SELECT atttypid FROM pg_attribute WHERE {live}
+            SELECT atttypid FROM {listed}
             UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM pg_type JOIN used USING (oid))
         SELECT oid::int8, typtypmod AS modifier, typbasetype::int8 AS domain_of,
                CASE WHEN typcategory = 'A' THEN typelem::int8 END AS array_of,
@@ -120,8 +153,7 @@ def attributes(session: Session, relation: Relation) -> dict[str, Attribute]:
                         FROM pg_database d WHERE datname = current_database())
                     ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX')
                END AS byte_ordered
-        FROM pg_attribute LEFT JOIN pg_collation c ON c.oid = attcollation
-        WHERE {live} ORDER BY attnum
+        FROM {listed} LEFT JOIN pg_collation c ON c.oid = attcollation ORDER BY attnum
     """)
     by_oid = {row["oid"]: row for row in types}
     return {row["name"]: _attribute(row, by_oid) for row in columns}
@@ -136,12 +168,25 @@ def _attribute(row: Mapping[str, Any], types: Mapping[int, Mapping[str, Any]]) -
             depth += 1
         type_ = types[inner]
     base = type_["base"]
-    declared = _TYPES.get(base, Type(Kind.UNSUPPORTED))
+    declared = _TYPES.get(base, PRINTABLE)
     size = modifier - _HEADER if modifier >= _HEADER and base in ("varchar", "bpchar") else None
     if base == "numeric" and modifier >= _HEADER:
         size, scale = divmod(modifier - _HEADER, 1 << 16)
         declared = Type(Kind.DECIMAL, ((scale & 0x7FF) ^ 0x400) - 0x400)  # eleven bits, signed
     if depth:
-        declared = list_of(declared) if depth == 1 else Type(Kind.UNSUPPORTED)
-    column = Column(row["name"], declared, row["native"])
+        declared = list_of(declared) if depth == 1 else PRINTABLE
+    room = Capacity() if depth else _capacity(base, declared, size, modifier)
+    column = Column(row["name"], declared, row["native"], room)
     return Attribute(column, base, size, row["utf8"], bool(row["byte_ordered"]))
+
+
+def _capacity(base: str, declared: Type, size: int | None, modifier: int) -> Capacity:
+    if declared.kind == Kind.INTEGER:
+        return capacity.integers(8 * int(base[-1]) if base != "oid" else 32, signed=base != "oid")
+    if declared.kind == Kind.FLOAT:
+        return Capacity(float_bits=8 * int(base[-1]))
+    if declared.kind == Kind.DECIMAL and size:
+        return capacity.decimals(size, declared.scale or 0)
+    if declared.kind in (Kind.TIMESTAMP, Kind.TIME):
+        return Capacity(fraction=modifier if modifier >= 0 else 6)
+    return Capacity(length=size)

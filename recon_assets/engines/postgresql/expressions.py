@@ -23,24 +23,17 @@ from recon_assets.canonical.cells import (
     as_mask,
     from_words,
 )
-from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
+from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type, own_type
+from recon_assets.engines.conversion import read_cells
 from recon_assets.engines.postgresql.catalog import PRINTED, Attribute
 from recon_assets.engines.postgresql.quoting import bytea, identifier, literal
+from recon_assets.engines.protocol import Field
+from recon_assets.engines.sql import Ordering
 
 _NOTHING = "''::bytea"
 _DIGITS = {"bool": 1, "int2": 5, "int4": 10, "oid": 10}
 _WORD_DIGITS = 18
 _LAST_DATE_WITH_A_MIDNIGHT = "'294276-12-31'"
-
-
-@dataclass(frozen=True)
-class Ordering:
-    """How SQL orders a column's regular values as the canonical order does."""
-
-    expression: str
-    regular: str
-    irregular: str
-    bound: Callable[[Any], str | None]  # None for a value that PostgreSQL cannot hold
 
 
 @dataclass(frozen=True)
@@ -51,8 +44,10 @@ class ColumnSql:
     ordering: Ordering | None = None
 
 
-def column_sql(attribute: Attribute, common: Type) -> ColumnSql:
-    x, declared = identifier(attribute.column.name), attribute.column.type
+def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
+    x, declared, common = identifier(attribute.column.name), attribute.column.type, field.common
+    if field.rule:
+        return ColumnSql(_for_rules(x, attribute, common), partial(read_cells, field=field))
     convert = partial(values.convert, common=common)
     if declared.kind == Kind.LIST:
         return ColumnSql(_array_text(x, attribute, common), convert)
@@ -70,6 +65,17 @@ def column_sql(attribute: Attribute, common: Type) -> ColumnSql:
     if declared.kind in (Kind.UUID, Kind.BINARY):
         return _binary(x, declared, common)
     return _text(x, attribute, common)
+
+
+def _for_rules(x: str, attribute: Attribute, common: Type) -> str:
+    """The value in a form that loses nothing and that the client's rules can read."""
+    kind = attribute.column.type.kind
+    if kind == Kind.LIST:
+        own = own_type(attribute.column.type)
+        return _array_text(x, attribute, own if common.kind == Kind.TEXT else common)
+    if kind in (Kind.FLOAT, Kind.BINARY, Kind.BOOLEAN):
+        return x
+    return _text(x, attribute, common).fetch
 
 
 def _checksum(head: str, bodies: str = _NOTHING, escapes: str = _NOTHING) -> str:

@@ -6,16 +6,16 @@ from contextlib import closing
 from itertools import count, groupby
 from typing import Any
 
-from recon_assets.canonical import times
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.canonical.types import WORDS, Kind
 from recon_assets.engines.postgresql.catalog import Attribute
-from recon_assets.engines.postgresql.expressions import Ordering, column_sql
+from recon_assets.engines.postgresql.expressions import column_sql
 from recon_assets.engines.postgresql.quoting import identifier
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.postgresql.snapshot import Snapshot
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
-from recon_assets.spec.request import Algorithm
+from recon_assets.engines.sql import Ordering, Scope, accepts, literals
+from recon_assets.spec.profile import Algorithm
 
 # Aggregates must see one range in one order, and the planner's estimates must never turn the read
 # of a range into a scan of the table.
@@ -40,29 +40,15 @@ class PostgresReader:
         selection: Selection,
     ) -> None:
         self.snapshot = snapshot
-        self.table = table
         self.selection = selection
-        self.sql = [column_sql(attributes[f.column.name], f.common) for f in selection.fields]
-        self._where = [f"{where}\n"] if where else []  # the line break ends a comment
-        self._in_window: list[str] = []
-        if window := selection.window:
-            common = window.field.common
-            ordering = column_sql(attributes[window.field.column.name], common).ordering
-            assert ordering, "the pre-check admits only dates and timestamps as a window"
-            start, end = (
-                ordering.bound(times.word_of(t, common)) for t in (window.start, window.end)
-            )
-            self._in_window = [
-                f"{ordering.expression} >= {start} AND {ordering.expression} < {end}"
-            ]
-
-    def rows(self, *conditions: str) -> str:
-        """The FROM and WHERE clauses for the rows in scope that meet the conditions."""
-        return self._from(*self._where, *self._in_window, *conditions)
+        self.sql = [column_sql(attributes[f.column.name], f) for f in selection.fields]
+        window = selection.window
+        placed = column_sql(attributes[window.field.column.name], window.field) if window else None
+        self.scope = Scope(table, where, window, placed.ordering if placed else None)
 
     def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         with self.snapshot.session() as session:
-            yield from self.batches(session, columns, self.rows(), batch_bytes)
+            yield from self.batches(session, columns, self.scope.rows(), batch_bytes)
 
     def batches(
         self, session: Session, columns: Sequence[int], rows: str, batch_bytes: int
@@ -85,16 +71,10 @@ class PostgresReader:
             session.execute("SET LOCAL enable_seqscan TO DEFAULT")
             # From the table itself: a damaged index would agree with the ranges that it served.
             session.execute("SET LOCAL enable_indexonlyscan = off")
-            rows = session.value(f"SELECT count(*) {self.rows()}")
+            queries = filter(None, (self.scope.rows(), self.scope.unplaced_rows()))
+            counted = Count(*(session.value(f"SELECT count(*) {rows}") for rows in queries))
             session.execute("SET LOCAL enable_indexonlyscan TO DEFAULT")
-            if not (window := self.selection.window):
-                return Count(rows)
-            timeless = self._from(*self._where, f"{identifier(window.field.column.name)} IS NULL")
-            return Count(rows, session.value(f"SELECT count(*) {timeless}"))
-
-    def _from(self, *conditions: str) -> str:
-        where = " AND ".join(f"({condition})" for condition in conditions)
-        return f"FROM {self.table} WHERE {where or 'true'}"
+            return counted
 
 
 class PostgresSeeker:
@@ -117,7 +97,7 @@ class PostgresSeeker:
             session.execute(f"{_SEEK}, set_config('enable_sort', 'off', true)")
             plans = [
                 session.value(
-                    f"EXPLAIN (FORMAT JSON) SELECT {self._key} FROM {self._reader.table} "
+                    f"EXPLAIN (FORMAT JSON) SELECT {self._key} FROM {self._reader.scope.table} "
                     f"WHERE {self._compared(operator, self._literals(anywhere))} "
                     f"ORDER BY {self._key}"
                 )
@@ -144,7 +124,7 @@ class PostgresSeeker:
                 yield from zip(*(batch.cells(n).values.to_pylist() for n in key), strict=True)
 
     def accepts(self, bound: Key) -> bool:
-        return all(o.bound(value) for o, value in zip(self._orderings, bound, strict=True))
+        return accepts(self._orderings, bound)
 
     def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         with self._reader.snapshot.session() as session:
@@ -190,12 +170,12 @@ class PostgresSeeker:
 
     def _rows(self, keys: KeyRange) -> str:
         if keys.irregular:
-            return self._reader.rows(" OR ".join(o.irregular for o in self._orderings))
+            return self._reader.scope.rows(" OR ".join(o.irregular for o in self._orderings))
         return self._between(self._literals(keys.lower), self._literals(keys.upper))
 
     def _between(self, lower: Sequence[str], upper: Sequence[str]) -> str:
         bounds = ((">=", lower), ("<", upper))
-        return self._reader.rows(
+        return self._reader.scope.rows(
             *(self._compared(operator, bound) for operator, bound in bounds if bound),
             *(ordering.regular for ordering in self._orderings),
         )
@@ -204,7 +184,7 @@ class PostgresSeeker:
         return f"({self._key}) {operator} ({', '.join(bound)})"
 
     def _literals(self, bound: Key | None) -> list[str]:
-        return [str(o.bound(value)) for o, value in zip(self._orderings, bound or (), strict=False)]
+        return literals(self._orderings, bound)
 
 
 def _seeks(node: Mapping[str, Any]) -> bool:

@@ -12,8 +12,8 @@ import adbc_driver_postgresql as driver
 import pyarrow as pa
 from sqlalchemy.engine import URL
 
-from recon_assets.engines.urls import public, scrub
-from recon_assets.errors import InconclusiveError, InputError
+from recon_assets.engines.urls import parse_url, public, scrub
+from recon_assets.errors import ReadError, cannot_connect
 
 _SETTINGS = {
     # How values are spelled as text.
@@ -33,19 +33,13 @@ _SETTINGS = {
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
-class QueryError(InconclusiveError):
-    def __init__(self, database: str, reason: str, sqlstate: str) -> None:
-        super().__init__("read_failed", f"Reading {database} failed: {reason}.")
-        self.reason = reason
-        self.sqlstate = sqlstate
-
-
 class Server:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: str) -> None:
+        conninfo = _conninfo(parse_url(url))
         self.name = public(url)
         self._url = url
         with self._connecting():
-            self._database = driver.connect(_conninfo(url))
+            self._database = driver.connect(conninfo)
 
     def connect(self) -> "Session":
         with self._connecting():
@@ -66,10 +60,7 @@ class Server:
         try:
             yield
         except adbc.Error as error:
-            raise InputError(
-                f"Cannot connect to {self.name}: {self.reason(error)}. Check the host, port, "
-                "database, user and password in the URL."
-            ) from None
+            raise cannot_connect(self.name, self.reason(error)) from None
 
 
 class Session:
@@ -134,7 +125,7 @@ class Session:
                 yield statement
         except (adbc.Error, OSError, pa.ArrowException) as error:
             sqlstate = getattr(error, "sqlstate", None) or ""
-            raise QueryError(self._server.name, self._server.reason(error), sqlstate) from None
+            raise ReadError(self._server.name, self._server.reason(error), sqlstate) from None
 
 
 def _results(statement: adbc.AdbcStatement) -> pa.RecordBatchReader:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from queue import Empty, LifoQueue
 
 from recon_assets.engines.postgresql.quoting import literal
-from recon_assets.engines.postgresql.session import QueryError, Server, Session
-from recon_assets.errors import ReconError
+from recon_assets.engines.postgresql.session import Server, Session
+from recon_assets.errors import ReadError, ReconError
 
 
 class Snapshot:
@@ -21,7 +21,7 @@ class Snapshot:
         self._idle: LifoQueue[Session] = LifoQueue()
         self._idle.put(leader)
         self._can_grow = True
-        self._failure: QueryError | None = None
+        self._failure: ReadError | None = None
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -30,7 +30,7 @@ class Snapshot:
             if self._failure:  # the cause, and not the aborted transaction that follows from it
                 raise self._failure
             yield session
-        except QueryError as error:
+        except ReadError as error:
             self._failure = self._failure or error
             raise self._failure from None
         finally:

@@ -1,4 +1,4 @@
-"""`--where` for files, evaluated by Polars' SQL."""
+"""`--where` for engines with no SQL of their own, evaluated by Polars' SQL."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,8 @@ from recon_assets.canonical import times, values
 from recon_assets.canonical.arrow_types import plain
 from recon_assets.canonical.cells import Mask, as_mask
 from recon_assets.canonical.types import Kind
+from recon_assets.engines.conversion import Raw, Read
 from recon_assets.engines.protocol import Column, Field
-from recon_assets.engines.scanned import Raw
 from recon_assets.errors import InputError
 
 _TEXT_LITERAL = re.compile(r"(\b(?:DATE|TIMESTAMP)\s*)?'((?:[^']|'')*)'", flags=re.IGNORECASE)
@@ -37,9 +37,9 @@ class SqlFilter:
             raise InputError(f"The filter {where!r} names no column of {label}.")
         self.fields = [by_name[self._find(name, list(by_name))] for name in self._names]
 
-    def keep(self, columns: Sequence[Raw]) -> Mask:
+    def keep(self, columns: Sequence[Raw], read: Read) -> Mask:
         """A row whose value does not fit its column cannot be judged, so it stays in."""
-        typed = list(map(_typed, columns, self.fields))
+        typed = [_typed(raw, field, read) for raw, field in zip(columns, self.fields, strict=True)]
         with self._errors():
             frame = pl.DataFrame(
                 {name: array for name, (array, _) in zip(self._names, typed, strict=True)}
@@ -87,25 +87,31 @@ def _as_timestamp(match: re.Match[str]) -> str:
     return f"TIMESTAMP '{match[2]}'" if moment[1] else f"TIMESTAMP '{match[2]} 00:00:00'"
 
 
-def _typed(raw: pa.Array, field: Field) -> tuple[pa.Array, Mask]:
+def _typed(raw: Raw, field: Field, read: Read) -> tuple[pa.Array, Mask]:
     """The values for Polars, and which of them do not fit."""
-    array, common = plain(raw), field.common
-    fitting = np.zeros(len(array), np.bool_)
-    if pa.types.is_timestamp(array.type):
-        return array.view(pa.timestamp(array.type.unit)), fitting
-    if not pa.types.is_large_string(array.type) or common.storage != pa.int64():
-        return array, fitting
-    cells = values.convert(array, common)
-    misfit = as_mask(cells.all_escapes().is_valid())
+    common = field.common
+    if not isinstance(raw, Sequence) and not field.rule:
+        array, fitting = plain(raw), np.zeros(len(raw), np.bool_)
+        if pa.types.is_timestamp(array.type):
+            return array.view(pa.timestamp(array.type.unit)), fitting
+        if not pa.types.is_large_string(array.type) or common.storage != pa.int64():
+            return array, fitting
+    cells = read(raw, field)
+    misfit = cells.is_escape()
     if common.kind in (Kind.DATE, Kind.TIMESTAMP):
         step = times.tick(common)
         counts = pc.subtract(cells.values, times.UNIX_EPOCH // step)
         if common.kind == Kind.DATE:
             return counts.cast(pa.int32(), safe=False).view(pa.date32()), misfit
         return counts.view(pa.timestamp("ns" if step == 1 else "us")), misfit
-    if common.kind == Kind.DECIMAL:
+    if common.kind in (Kind.DECIMAL, Kind.FLOAT):
         numbers = pl.Series(values.show(cells, common)).cast(pl.Float64, strict=False)
         return numbers.to_arrow(), as_mask(numbers.is_null().to_arrow()) & misfit
     if common.kind == Kind.BOOLEAN:
         return cells.values.cast(pa.bool_()), misfit
-    return (array if common.kind == Kind.TIME else cells.values), misfit
+    if common.kind == Kind.VARIANT:
+        raise InputError(
+            f"The filter names {field.column.name!r}, whose values are of several types. Give it "
+            "a cast."
+        )
+    return (cells.values if common.kind == Kind.INTEGER else values.show(cells, common)), misfit

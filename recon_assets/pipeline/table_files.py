@@ -1,4 +1,4 @@
-"""Every break, streamed to CSV, Parquet or JSON Lines. docs/cli.md describes the columns."""
+"""Breaks or digests, streamed to CSV, Parquet or JSON Lines. docs/cli.md has the columns."""
 
 import os
 import tempfile
@@ -11,9 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import matching
-from recon_assets.compare.breaks import break_schema
-from recon_assets.compare.observers import BreakStore
-from recon_assets.compare.plan import Plan
+from recon_assets.compare.observers import Store
 from recon_assets.errors import InconclusiveError, InputError
 
 _ROW_GROUP_BYTES = 8_000_000
@@ -22,7 +20,7 @@ _NEGATIVE_NUMBER = r"-[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?"
 
 
 class _Format(Protocol):
-    def write(self, breaks: pa.Table) -> None: ...
+    def write(self, rows: pa.Table) -> None: ...
 
     def close(self) -> None: ...
 
@@ -35,9 +33,9 @@ class _Parquet:
         self._held: list[pa.Table] = []
         self._held_bytes = 0
 
-    def write(self, breaks: pa.Table) -> None:
-        self._held.append(breaks)
-        self._held_bytes += breaks.get_total_buffer_size()
+    def write(self, rows: pa.Table) -> None:
+        self._held.append(rows)
+        self._held_bytes += rows.get_total_buffer_size()
         if self._held_bytes >= _ROW_GROUP_BYTES:
             self._flush()
 
@@ -61,10 +59,9 @@ class _Csv:
             file, pa.schema(dict.fromkeys(schema.names, pa.large_string()))
         )
 
-    def write(self, breaks: pa.Table) -> None:
-        names = pc.binary_join(breaks["columns"], pa.scalar(", ", pa.large_string()))
-        texts = breaks.set_column(breaks.schema.get_field_index("columns"), "columns", names)
-        self._writer.write_table(pa.table(list(map(_inert, texts.columns)), texts.schema.names))
+    def write(self, rows: pa.Table) -> None:
+        texts = [_joined(column) if column.type.num_fields else column for column in rows.columns]
+        self._writer.write_table(pa.table(list(map(_inert, texts)), rows.schema.names))
 
     def close(self) -> None:
         self._writer.close()
@@ -74,10 +71,10 @@ class _JsonLines:
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
         self._file = file
 
-    def write(self, breaks: pa.Table) -> None:
+    def write(self, rows: pa.Table) -> None:
         import polars as pl
 
-        self._file.write(pl.DataFrame(breaks).write_ndjson().encode())
+        self._file.write(pl.DataFrame(rows).write_ndjson().encode())
 
     def close(self) -> None:
         pass
@@ -91,7 +88,7 @@ _FORMATS: dict[str, Callable[[IO[bytes], pa.Schema], _Format]] = {
 }
 
 
-def check_break_file(path: Path) -> None:
+def check_table_file(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"Cannot tell the format of {path}. End it in .csv, .parquet or .jsonl.")
     if not path.parent.is_dir() or path.is_dir():
@@ -99,31 +96,33 @@ def check_break_file(path: Path) -> None:
 
 
 @contextmanager
-def open_break_file(path: Path, plan: Plan | None) -> Iterator[BreakStore]:
+def open_table_file(path: Path, schema: pa.Schema) -> Iterator[Store]:
     """The file appears when it is whole, so a run that fails leaves an earlier one as it was."""
     try:
         descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     try:
-        with _write_errors(path), os.fdopen(descriptor, "wb") as file:
-            schema = break_schema(plan)
-            with closing(_FORMATS[path.suffix.lower()](file, schema)) as writer:
-                yield _BreakFile(path, writer, schema)
+        with (
+            _write_errors(path),
+            os.fdopen(descriptor, "wb") as file,
+            closing(_FORMATS[path.suffix.lower()](file, schema)) as writer,
+        ):
+            yield _TableFile(path, writer, schema)
         with _write_errors(path):
             Path(partial).replace(path)
     finally:
         Path(partial).unlink(missing_ok=True)
 
 
-class _BreakFile:
+class _TableFile:
     def __init__(self, path: Path, writer: _Format, schema: pa.Schema) -> None:
         self._path, self._writer, self._schema = path, writer, schema
 
-    def store(self, breaks: pa.Table) -> None:
-        present = set(breaks.schema.names)
-        nothing = pa.nulls(len(breaks), pa.large_string())
-        columns = [breaks[name] if name in present else nothing for name in self._schema.names]
+    def store(self, rows: pa.Table) -> None:
+        present = set(rows.schema.names)
+        nothing = pa.nulls(len(rows), pa.large_string())
+        columns = [rows[name] if name in present else nothing for name in self._schema.names]
         with _write_errors(self._path):
             self._writer.write(pa.table(columns, schema=self._schema))
 
@@ -134,9 +133,13 @@ def _write_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InconclusiveError(
-            "breaks_not_stored",
-            f"The breaks could not be written to {path}: {error.strerror or error}.",
+            "not_stored",
+            f"{path} could not be written: {error.strerror or error}.",
         ) from None
+
+
+def _joined(lists: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join(lists, pa.scalar(", ", pa.large_string()))
 
 
 def _inert(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,0 +1,98 @@
+"""Lists and documents, taken apart again from their literals to be rewritten or compared."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import TypeAlias
+
+from recon_assets.canonical import documents
+from recon_assets.spec.value_rule import ValueRule
+
+Node: TypeAlias = "bytes | list[Node] | tuple[tuple[bytes, Node], ...]"
+"""An atom, an array, or the members of an object."""
+
+Path: TypeAlias = tuple[bytes, ...]
+
+_CLOCK = rb"-?[0-9]+:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
+_TOKEN = re.compile(
+    rb'(?:json:)?("(?:[^"\\]|\\.)*+"|[\[\]{}]|(?:instant:[0-9-]+T|time:)%s'
+    rb"|(?:(?:instant|bytes|uuid|objectid|bson):)?[^,:\[\]{}]*)[,:]?" % _CLOCK,
+    flags=re.DOTALL,
+)
+
+
+def normalise(literal: bytes, rule: ValueRule) -> bytes:
+    return _spell(_parse(literal), _paths(rule.ignore_paths or ()), bool(rule.unordered))
+
+
+def differing_path(a: bytes, b: bytes, close: Callable[[bytes, bytes], bool]) -> str | None:
+    """Where two literals first differ, as in `$.lines[2].price`. Atoms that are `close` do not."""
+    return next(_differences(_parse(a), _parse(b), "$", close), None)
+
+
+def _parse(literal: bytes) -> Node:
+    open_nodes: list[list[Node]] = [[]]
+    for token in filter(None, _TOKEN.findall(literal)):
+        if token in (b"[", b"{"):
+            open_nodes.append([])
+        elif token == b"]":
+            open_nodes[-2].append(open_nodes.pop())
+        elif token == b"}":
+            parts = open_nodes.pop()
+            names = (_spell(name, (), False) for name in parts[::2])
+            open_nodes[-1].append(tuple(zip(names, parts[1::2], strict=True)))
+        else:
+            open_nodes[-1].append(token)
+    return open_nodes[0][0]
+
+
+@cache
+def _paths(given: tuple[str, ...]) -> list[Path]:
+    steps = (re.findall(r"[^.\[\]]+", path.removeprefix("$")) for path in given)
+    return [tuple(step.encode() for step in path) for path in steps if path]
+
+
+def _spell(node: Node, ignored: Sequence[Path], unordered: bool) -> bytes:
+    if isinstance(node, bytes):
+        return node
+    named = node if isinstance(node, tuple) else ((b"%d" % n, item) for n, item in enumerate(node))
+    kept = []
+    for name, item in named:
+        below = [path[1:] for path in ignored if path[0] in (b"*", name.strip(b'"'))]
+        if () not in below:
+            kept.append((name, _spell(item, below, unordered)))
+        elif isinstance(node, list):  # so that the elements after it keep their places
+            kept.append((name, b"null"))
+    if isinstance(node, tuple):
+        return documents.object_literal(kept)
+    items = [item for _, item in kept]
+    return documents.array_literal(sorted(items) if unordered else items)
+
+
+def _differences(
+    a: Node, b: Node, path: str, close: Callable[[bytes, bytes], bool]
+) -> Iterator[str]:
+    if isinstance(a, bytes) and isinstance(b, bytes):
+        if a != b and not close(a, b):
+            yield path
+    elif type(a) is not type(b):
+        yield path
+    else:
+        ours, theirs = _children(a), _children(b)
+        for step in ours | theirs:
+            for p, q in zip(ours[step], theirs[step], strict=False):
+                yield from _differences(p, q, path + step, close)
+            if len(ours[step]) != len(theirs[step]):
+                yield path + step
+
+
+def _children(node: Node) -> dict[str, list[Node]]:
+    children: dict[str, list[Node]] = defaultdict(list)
+    if isinstance(node, tuple):
+        for name, item in node:
+            text = name.decode(errors="backslashreplace")
+            children[f".{text[1:-1]}" if re.fullmatch(r'"\w+"', text) else f"[{text}]"].append(item)
+    elif isinstance(node, list):
+        children.update({f"[{n}]": [item] for n, item in enumerate(node)})
+    return children

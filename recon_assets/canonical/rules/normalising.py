@@ -1,0 +1,83 @@
+"""Rules that map values that differ to one value."""
+
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical import values
+from recon_assets.canonical.cells import Cells, choose, from_cells, matching, one_by_one, replaced
+from recon_assets.canonical.rules import nested, rounding
+from recon_assets.canonical.types import WORDS, Kind, Type
+from recon_assets.spec.value_rule import ValueRule
+
+TEXT_SETTINGS = frozenset({"unicode", "case_fold", "trim", "max_length", "repair_mojibake"})
+
+_ASCII_SPACE = " \t\n\r\f\v"
+_SPACE = _ASCII_SPACE + "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
+_SPACE += "".join(map(chr, range(0x2000, 0x200B)))
+_TRIMS: dict[str, tuple[Callable[[str, str], str], Callable[[pa.Array, str], pa.Array]]] = {
+    "left": (str.lstrip, pc.ascii_ltrim),
+    "right": (str.rstrip, pc.ascii_rtrim),
+    "both": (str.strip, pc.ascii_trim),
+}
+_WINDOWS_1252 = {ord(bytes([n]).decode("cp1252", "ignore") or chr(n)): n for n in range(128, 160)}
+
+
+def normalise(cells: Cells, common: Type, rule: ValueRule) -> Cells:
+    if rule.null_values:
+        cells = _to_null(cells, values.convert(pa.array(rule.null_values), common))
+    if rule.scale is not None:
+        cells = rounding.round_numbers(cells, common, rule)
+    if rule.time_unit:
+        cells = rounding.round_times(cells, common, rule)
+    if rule.settings.keys() & TEXT_SETTINGS:
+        cells = Cells(_texts(cells.values, rule), cells.escapes)
+    if rule.unordered or rule.ignore_paths:
+        rewrite = one_by_one(partial(nested.normalise, rule=rule), common.storage)
+        cells = Cells(rewrite(cells.values).values, cells.escapes)
+    if rule.empty_is_null:
+        cells = _to_null(cells, _empties(common))
+    return cells
+
+
+def _to_null(cells: Cells, stand_ins: Cells) -> Cells:
+    chosen = cells.is_in(stand_ins)
+    return replaced(cells, chosen, Cells(pa.nulls(int(chosen.sum()), cells.values.type)))
+
+
+def _empties(common: Type) -> Cells:
+    misfit = values.misfits(pa.array([""], pa.large_string()), common).escapes
+    if common.kind in WORDS:
+        return Cells(from_cells([], common.storage).values, misfit)
+    flat = common.kind in (Kind.TEXT, Kind.BINARY, Kind.UUID)
+    return Cells(pa.array([b""] if flat else [b'""', b"[]", b"{}"], common.storage), misfit)
+
+
+def _texts(texts: pa.Array, rule: ValueRule) -> pa.Array:
+    def ascii_only(part: pa.Array) -> Cells:
+        part = part.view(pa.large_string())
+        part = pc.ascii_lower(part) if rule.case_fold else part
+        part = pc.utf8_slice_codeunits(part, 0, rule.max_length) if rule.max_length else part
+        part = _TRIMS[rule.trim][1](part, _ASCII_SPACE) if rule.trim else part
+        return Cells(part.cast(pa.large_binary()))
+
+    others = one_by_one(partial(_text, rule=rule), pa.large_binary())
+    return choose(texts, matching(texts, r"[\x00-\x7f]*"), ascii_only, others).values
+
+
+def _text(raw: bytes, rule: ValueRule) -> bytes:
+    text = raw.decode(errors="surrogateescape")
+    if rule.repair_mojibake:
+        with suppress(UnicodeError):  # UTF-8 that was once read as Windows-1252 or Latin-1
+            text = text.translate(_WINDOWS_1252).encode("latin-1").decode()
+    form = None if rule.unicode == "none" else rule.unicode
+    text = unicodedata.normalize(form, text) if form else text
+    if rule.case_fold:
+        text = unicodedata.normalize(form, text.casefold()) if form else text.casefold()
+    text = text[: rule.max_length]
+    text = _TRIMS[rule.trim][0](text, _SPACE) if rule.trim else text
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,126 @@
+"""Rules that say what a stored value means. They apply before anything is hashed."""
+
+import base64
+import binascii
+import re
+from decimal import Decimal
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical import numbers, times, values
+from recon_assets.canonical.arrow_types import logical_type, plain
+from recon_assets.canonical.cells import (
+    Cell,
+    Cells,
+    Mask,
+    as_mask,
+    choose,
+    escaped,
+    matching,
+    one_by_one,
+    replaced,
+    text_literal,
+)
+from recon_assets.canonical.rules import zones
+from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type, own_type
+from recon_assets.spec.value_rule import NANOSECONDS, Cast, ValueRule
+
+_HAS_A_ZONE = r".*[0-9]:[0-9]{2}([.,][0-9]+)? ?(Z|z|UTC|[+-][0-9:]+)( BC)?"
+_NUMBER = r"-?[0-9]{1,30}(\.[0-9]{1,9})?"
+
+
+def read(array: pa.Array, declared: Type, common: Type, rule: ValueRule) -> Cells:
+    if rule.cast == Cast.TEXT:
+        return values.convert(_printed(array, declared), common)
+    array = plain(array) if common.kind not in (Kind.JSON, Kind.VARIANT) else array
+    text = pa.types.is_large_string(array.type)
+    if (
+        rule.epoch
+        and common.kind in INSTANTS
+        and (text or logical_type(array.type).kind in NUMBERS)
+    ):
+        counts = array.cast(pa.large_string())
+        since_1970 = partial(_since_1970, unit=NANOSECONDS[rule.epoch], common=common)
+        others = partial(_zoned, common=common, rule=rule)
+        return choose(counts, matching(counts, _NUMBER), one_by_one(since_1970, pa.int64()), others)
+    if common.kind in INSTANTS and (text or not declared.zoned):
+        return _zoned(array, common, rule)
+    if text and rule.binary and common.kind == Kind.BINARY:
+        return one_by_one(_from_hex if rule.binary == "hex" else _from_base64, common.storage)(
+            array
+        )
+    if text and common.kind == Kind.BOOLEAN and declared.kind not in NUMBERS:
+        array = _truths(array, rule)
+    cells = values.convert(array, common)
+    return mark(cells, _minus_zeros(array), b"-0") if rule.signed_zero else cells
+
+
+def mark(cells: Cells, chosen: Mask, literal: bytes) -> Cells:
+    """The cells, with one escape in all the chosen places."""
+    marks = pa.repeat(pa.scalar(literal, pa.large_binary()), int(chosen.sum()))
+    return replaced(cells, chosen, escaped(marks, cells.values.type))
+
+
+def keep_nans_apart(cells: Cells, common: Type, side: str) -> Cells:
+    """Each side's NaN gets a literal of its own, so that not even their checksums agree."""
+    nans = cells.is_in(values.convert(pa.array([np.nan]), common))
+    return mark(cells, nans, f"NaN ({side})".encode())
+
+
+def _printed(array: pa.Array, declared: Type) -> pa.Array:
+    stored = logical_type(array.type)
+    spelled = stored.kind == Kind.TEXT and declared.kind not in (Kind.UNSUPPORTED, Kind.JSON)
+    own = own_type(declared if spelled else stored)
+    if stored.kind == Kind.TEXT and own.kind in (Kind.TEXT, Kind.VARIANT):
+        return array
+    return values.show(values.convert(array, own), own)
+
+
+def _zoned(array: pa.Array, common: Type, rule: ValueRule) -> Cells:
+    convert = partial(values.convert, common=common)
+    if not rule.timezone or common.kind == Kind.DATE or logical_type(array.type).zoned:
+        return convert(array)
+
+    def local(part: pa.Array) -> Cells:
+        return zones.localise(convert(part), common, rule)
+
+    if pa.types.is_large_string(array.type):
+        return choose(array, matching(array, _HAS_A_ZONE), convert, local)
+    return local(array)
+
+
+def _since_1970(count: bytes, unit: int, common: Type) -> Cell:
+    top, bottom = Decimal(count.decode()).as_integer_ratio()
+    elapsed, rest = divmod(top * unit, bottom)
+    return text_literal(count) if rest else times.cell_of(elapsed + times.UNIX_EPOCH, common)
+
+
+def _from_hex(text: bytes) -> Cell:
+    match = re.fullmatch(rb"(?:\\x|0x)?((?:[0-9a-fA-F]{2})*+)", text)
+    return binascii.unhexlify(match[1]) if match else text_literal(text)
+
+
+def _from_base64(text: bytes) -> Cell:
+    try:
+        decoded = base64.b64decode(text, validate=True)
+    except binascii.Error:
+        return text_literal(text)
+    return decoded if base64.b64encode(decoded) == text else text_literal(text)
+
+
+def _truths(texts: pa.Array, rule: ValueRule) -> pa.Array:
+    given = dict.fromkeys(rule.true_values or (), "1") | dict.fromkeys(rule.false_values or (), "0")
+    places = pc.index_in(texts, pa.array(given, texts.type))
+    return pc.coalesce(pa.array(list(given.values()), texts.type).take(places), texts)
+
+
+def _minus_zeros(array: pa.Array) -> Mask:
+    if pa.types.is_floating(array.type):
+        floats = array.to_numpy(zero_copy_only=False)
+        return np.asarray(np.signbit(floats) & (floats == 0))
+    if pa.types.is_large_string(array.type):
+        return matching(array, numbers.MINUS_ZERO)
+    return as_mask(pa.nulls(len(array), pa.bool_()))

@@ -1,0 +1,1 @@
+"""The rows that a mode compares, derived from the rows that are stored."""

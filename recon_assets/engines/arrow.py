@@ -1,0 +1,44 @@
+"""A table that some library hands over as Arrow batches of its own choosing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.catalog import check_distinct
+from recon_assets.engines.conversion import arrow_column
+from recon_assets.engines.protocol import Field, Selection
+from recon_assets.engines.scanned import ScanningReader, sql_filter
+
+
+class ArrowTable(ABC):
+    primary_key: Sequence[str] = ()
+
+    def __init__(self, label: str, schema: pa.Schema, where: str | None) -> None:
+        check_distinct(schema.names, label)
+        self.label, self._where = label, where
+        self.columns = list(map(arrow_column, schema))
+
+    @abstractmethod
+    def read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def total_rows(self) -> int: ...
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        where = sql_filter(self._where, self.label, self.columns, selection)
+        return ScanningReader(self, selection, where)
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
+        for batch in self.read(list(dict.fromkeys(field.column.name for field in fields))):
+            for part in cut(batch, batch_bytes):
+                yield [part[field.column.name] for field in fields]
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        return ()
+
+
+def cut(batch: pa.RecordBatch, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    rows = max(1, len(batch) * batch_bytes // max(1, batch.get_total_buffer_size()))
+    return (batch.slice(start, rows) for start in range(0, len(batch), rows))

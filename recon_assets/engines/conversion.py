@@ -1,0 +1,44 @@
+"""From what an engine returns for a field to its cells, under the field's rules."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from recon_assets.canonical import values
+from recon_assets.canonical.arrow_types import capacity_of, logical_type
+from recon_assets.canonical.cells import Cells, Convert
+from recon_assets.canonical.objects import TEXT_AS, Converter
+from recon_assets.canonical.rules import normalising, reading
+from recon_assets.canonical.types import ANY_KIND, Kind, Type
+from recon_assets.engines.protocol import Column, Field
+from recon_assets.spec.value_rule import Cast
+
+Raw: TypeAlias = pa.Array | Sequence[Any]
+"""One column of one batch as the engine returns it: Arrow values or Python objects."""
+
+Read: TypeAlias = Callable[[Raw, Field], Cells]
+
+
+def read_cells(raw: Raw, field: Field, text_as: frozenset[Kind] = TEXT_AS) -> Cells:
+    rule, common = field.rule, field.common
+    convert: Convert = partial(values.convert, common=common)
+    if rule:
+        convert = partial(reading.read, declared=field.column.type, common=common, rule=rule)
+    if not isinstance(raw, Sequence):
+        cells = convert(raw)
+    else:
+        spelled = rule.cast or rule.binary or rule.true_values or rule.false_values or rule.epoch
+        cells = Converter(common, ANY_KIND if spelled else text_as, convert)(raw)
+        if rule.cast == Cast.TEXT and cells.escapes is not None:
+            cells = Cells(values.show(cells, Type(Kind.TEXT)).cast(common.storage))
+    if not rule:
+        return cells
+    cells = normalising.normalise(cells, common, rule)
+    return reading.keep_nans_apart(cells, common, field.side) if rule.nan_equal is False else cells
+
+
+def arrow_column(field: pa.Field) -> Column:
+    native = str(field.type).replace("large_", "")
+    return Column(field.name, logical_type(field.type), native, capacity_of(field.type))

@@ -1,0 +1,140 @@
+"""Documents as a table. Every field that any of them has is either compared or reported."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from recon_assets.canonical.documents import Element, Members
+from recon_assets.canonical.objects import Foreign, Instant, ObjectId
+from recon_assets.canonical.types import UNDECLARED, UNDECLARED_TEXT, Kind, Type
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.conversion import Raw
+from recon_assets.engines.documents.fields import Document, FieldMap
+from recon_assets.engines.protocol import Column, Count, Field, Selection, Survey
+from recon_assets.engines.scanned import ScanningReader, sql_filter
+
+PARSED_SIZE = 6  # about how many times larger a document is in Python than in its store
+_SURVEY_BYTES = 4_000_000
+_ABSENT = Foreign(b"absent")
+_KINDS: dict[type, Kind] = {
+    bool: Kind.BOOLEAN,
+    int: Kind.INTEGER,
+    float: Kind.FLOAT,
+    bytes: Kind.BINARY,
+    UUID: Kind.UUID,
+    ObjectId: Kind.TEXT,
+    **dict.fromkeys((datetime, Instant), Kind.TIMESTAMP),
+    **dict.fromkeys((dict, list, Members), Kind.JSON),
+}
+
+
+class DocumentTable(ABC):
+    """A store supplies `documents` and `total_rows`. The defaults here are those of JSON."""
+
+    label: str
+    columns: Sequence[Column] = ()
+    primary_key: Sequence[str] = ()
+    identity: str | None = None
+    variant = UNDECLARED
+    text_as = frozenset(
+        {Kind.TEXT, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.TIME, Kind.UUID, Kind.BINARY}
+    )
+    sql_where: str | None = None  # a filter that the store did not take itself
+    _surveyed: Sequence[str] = ()
+
+    @abstractmethod
+    def documents(self, stored_bytes: int) -> Generator[list[Document]]:
+        """Every document once, about so many bytes at a time."""
+
+    @abstractmethod
+    def total_rows(self) -> int: ...
+
+    def plain(self, values: list[Any]) -> list[Any]:
+        """A field's values with the driver's own classes replaced by those that have a rule."""
+        return values
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        return ()
+
+    def assume(self, name: str) -> Column:
+        return Column(name, self.variant, "field")
+
+    def survey(self, names: Sequence[str]) -> Survey:
+        fields = FieldMap(names, self.identity, self.label)
+        classes: dict[str, set[type]] = defaultdict(set)
+        with closing(self.documents(_SURVEY_BYTES // PARSED_SIZE)) as batches:
+            for documents in map(fields.read, batches):
+                for name in set().union(*documents):
+                    classes[name] |= set(map(type, self.plain([d.get(name) for d in documents])))
+        self._surveyed = list(fields.seen)
+        fields = FieldMap(names, self.identity, self.label)
+        fields.learn(self._surveyed)
+
+        def column(name: str, field: str | None) -> Column:
+            observed = self._observed(classes[field] - {type(None)}) if field else None
+            return Column(name, replace(self.variant, observed=observed), "field")
+
+        others = [field for field in fields.seen if field not in fields.field_of.values()]
+        return Survey(
+            named=[column(name, fields.field_of.get(name)) for name in names],
+            others=[column(field, field) for field in others],
+            never_set={field for field in others if classes[field] == {type(None)}},
+            empty=not classes,
+        )
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        return _DocumentReader(self, selection)
+
+    def field_map(self, selection: Selection) -> FieldMap:
+        fields = (*selection.fields, *([selection.window.field] if selection.window else []))
+        found = FieldMap([field.column.name for field in fields], self.identity, self.label)
+        found.learn(self._surveyed)
+        return found
+
+    def _observed(self, classes: set[type]) -> Type | None:
+        kinds = _KINDS | {Decimal: Kind.DECIMAL if self.variant.holds_floats else Kind.FLOAT}
+        if classes == {Element}:
+            return UNDECLARED_TEXT
+        if classes == {str}:
+            return Type(Kind.TEXT, readable_as=self.text_as)
+        found = {
+            Kind.INTEGER if issubclass(c, int) and c not in kinds else kinds.get(c) for c in classes
+        }
+        if found > {Kind.INTEGER}:
+            found -= {Kind.INTEGER} if found & {Kind.FLOAT, Kind.DECIMAL} else set()
+        kind = found.pop() if len(found) == 1 else None
+        return Type(kind, zoned=kind == Kind.TIMESTAMP) if kind else None
+
+
+class _DocumentReader(ScanningReader):
+    def __init__(self, table: DocumentTable, selection: Selection) -> None:
+        where = sql_filter(table.sql_where, table.label, (), selection)
+        super().__init__(self, selection, where, text_as=table.text_as)
+        self._documents = table
+        self._fields = table.field_map(selection)
+        self._excluded = selection.excluded
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
+        with closing(self._documents.documents(1 + batch_bytes // PARSED_SIZE)) as batches:
+            for documents in map(self._fields.read, batches):
+                yield [self._values(documents, field) for field in fields]
+
+    def total_rows(self) -> int:
+        return self._documents.total_rows()
+
+    def count(self) -> Count:
+        unpaired = () if self._excluded is None else self._fields.unpaired(self._excluded)
+        return replace(super().count(), unpaired=tuple(unpaired))
+
+    def _values(self, documents: list[Document], field: Field) -> list[Any]:
+        absent = _ABSENT if field.rule.absent_is_null is False else None
+        name = self._fields.field_of.get(field.column.name)
+        if name is None:
+            return [absent] * len(documents)
+        return self._documents.plain([document.get(name, absent) for document in documents])

@@ -1,0 +1,115 @@
+"""One file of a table, and the tree of folders that it was found in."""
+
+import glob
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from io import BufferedReader
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+
+from recon_assets.errors import InconclusiveError, InputError
+
+NO_SNAPSHOT = "none; each file is checked to be unchanged"
+
+
+class Tree(Protocol):
+    """A disk or a bucket."""
+
+    read_ahead: int
+
+    def find(self, pattern: str) -> tuple[str, list[str]]:
+        """The folder that a path or glob starts in, and the files that it means."""
+
+    def is_folder(self, name: str) -> bool: ...
+
+    def open(self, name: str) -> pa.NativeFile: ...
+
+    def stamp(self, name: str) -> Hashable:
+        """What changes when the file does."""
+
+    def shown(self, name: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    tree: Tree = field(compare=False)
+    partition: Mapping[str, str | None] = field(compare=False)  # from name=value folders
+    stamp: Hashable
+
+    def __str__(self) -> str:
+        return self.tree.shown(self.name)
+
+    @property
+    def read_ahead(self) -> int:
+        return self.tree.read_ahead
+
+    def open(self) -> BufferedReader:
+        return BufferedReader(self.open_for_arrow(), self.read_ahead)
+
+    def open_for_arrow(self) -> pa.NativeFile:
+        return self.tree.open(self.name)
+
+    def check_unchanged(self) -> None:
+        """Files have no snapshot, so one that changes during a run voids it."""
+        try:
+            unchanged = self.tree.stamp(self.name) == self.stamp
+        except OSError:
+            unchanged = False
+        if not unchanged:
+            raise InconclusiveError(
+                "file_changed",
+                f"{self} changed while it was being read. Run again once it is written.",
+            )
+
+
+class Disk:
+    read_ahead = 1 << 16
+
+    def find(self, pattern: str) -> tuple[str, list[str]]:
+        path = Path(pattern)
+        if path.is_file():
+            return str(path.parent), [pattern]
+        if path.is_dir():
+            return pattern, list(_walk(path))
+        if path.exists():
+            raise InputError(
+                f"{path} is not a regular file. It is read more than once: save it first."
+            )
+        if not glob.has_magic(pattern):
+            raise InputError(
+                f"There is no file, folder or resource named {path}. Check the spelling."
+            )
+        root = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
+        matches = map(Path, glob.iglob(pattern, recursive=True))  # noqa: PTH207
+        kept = (m for m in matches if not any(map(is_bookkeeping, m.relative_to(root).parts)))
+        return str(root), [name for match in kept for name in _walk(match)]
+
+    def is_folder(self, name: str) -> bool:
+        return Path(name).is_dir()
+
+    def open(self, name: str) -> pa.NativeFile:
+        return pa.OSFile(name)
+
+    def stamp(self, name: str) -> Hashable:
+        status = Path(name).stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def shown(self, name: str) -> str:
+        return name
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Such as _SUCCESS, _temporary and .part-0.crc, which Spark and Hive also pass over."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+
+
+def _walk(path: Path) -> Iterator[str]:
+    if not path.is_dir():
+        yield str(path)
+        return
+    for entry in path.iterdir():
+        if not is_bookkeeping(entry.name):
+            yield from _walk(entry)

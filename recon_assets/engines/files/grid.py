@@ -1,0 +1,113 @@
+"""Files that are rows of cells under a header, and declare no types: CSV and spreadsheets."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical.arrow_types import whole
+from recon_assets.canonical.types import INSTANTS, Kind
+from recon_assets.diagnostics import Diagnostic, counted
+from recon_assets.engines.files import conventions, spelling
+from recon_assets.engines.files.file import File
+from recon_assets.engines.files.table import FileTable
+from recon_assets.engines.protocol import Field
+from recon_assets.spec.request import DateOrder, DecimalMark, Endpoint
+
+_NOTATIONS = {Kind.INTEGER: spelling.NUMBERS, Kind.DECIMAL: spelling.NUMBERS} | dict.fromkeys(
+    INSTANTS, spelling.DATES
+)
+_DESCRIPTIONS: dict[spelling.Convention, str] = {
+    DecimalMark.COMMA: "decimal commas",
+    DateOrder.DMY: "the day first",
+    DateOrder.MDY: "the month first",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: pa.Table  # text as a person or a locale spelled it
+    records: int  # as counted before parsing, with the empty ones
+    skipped: int
+    typed: pa.Table | None = None  # in its place: what a spreadsheet holds as a number or a date
+
+
+class GridTable(FileTable):
+    """Each column is read as the kind that the other side has."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.options = endpoint.saved
+        self.detected: dict[str, None] = {}  # an ordered set
+        self.title_rows: dict[File, int] = {}
+        self._rows: dict[File, int] = {}
+        self._skipped: dict[File, int] = {}
+        super().__init__(endpoint)
+
+    @abstractmethod
+    def blocks(self, file: File, block_bytes: int, *, all_text: bool) -> Iterator[Block]: ...
+
+    def hints_at_decimal_commas(self, file: File) -> bool:
+        return False
+
+    def count(self, file: File) -> int:
+        return self._rows[file]
+
+    def read(
+        self, file: File, fields: Sequence[Field], batch_bytes: int
+    ) -> Iterator[Sequence[pa.Array]]:
+        decided = self._conventions(file, fields, batch_bytes)
+        all_text = all(field.common.kind == Kind.TEXT for field in fields)
+        records = skipped = 0
+        for block in self.blocks(file, batch_bytes, all_text=all_text):
+            records += block.records
+            skipped += block.skipped
+            if len(block.rows):
+                yield [_spelled_plainly(block, field, decided) for field in fields]
+        self._rows[file] = records - skipped
+        self._skipped[file] = skipped + self.title_rows[file]
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        found = list(super().diagnostics())
+        if self.detected:
+            found.append(Diagnostic("file_format", f"read with {'; '.join(self.detected)}."))
+        if skipped := sum(self._skipped.values()):
+            message = f"{counted(skipped, 'row')} skipped as a title or as all empty."
+            found.append(Diagnostic("skipped_rows", message))
+        return found
+
+    def _conventions(
+        self, file: File, fields: Sequence[Field], batch_bytes: int
+    ) -> dict[str, spelling.Convention]:
+        surveys = {
+            field.column.name: spelling.Survey(notation)
+            for field in fields
+            if (notation := _notation(field))
+        }
+        if surveys:
+            for block in self.blocks(file, batch_bytes, all_text=False):
+                for name, survey in surveys.items():
+                    survey.add(whole(block.rows[name]))
+        commas = self.hints_at_decimal_commas(file)
+        decided = conventions.decide(file, surveys, self.options, commas_likely=commas)
+        for name, convention in decided.items():
+            if convention in _DESCRIPTIONS and (surveys[name].votes or surveys[name].ambiguous):
+                self.detected[f"{_DESCRIPTIONS[convention]} in {name}"] = None
+        return decided
+
+
+def _notation(field: Field) -> spelling.Notation | None:
+    return None if field.rule.epoch else _NOTATIONS.get(field.common.kind)
+
+
+def _spelled_plainly(
+    block: Block, field: Field, decided: dict[str, spelling.Convention]
+) -> pa.Array:
+    name = field.column.name
+    texts = whole(block.rows[name])
+    if field.common.kind != Kind.TEXT:
+        texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    if notation := _notation(field):
+        texts = spelling.rewrite(texts, notation, decided[name])
+    return texts if block.typed is None else pc.coalesce(whole(block.typed[name]), texts)

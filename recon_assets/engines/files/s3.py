@@ -1,0 +1,112 @@
+"""A bucket on S3, or on anything that speaks it.
+
+    s3://[key:secret@]bucket/path[?endpoint=URL&region=NAME&ca_file=PATH]
+
+Keys that the URL does not give are found where AWS's own tools look for them.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from urllib.parse import parse_qsl, unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from recon_assets.engines.files.file import is_bookkeeping
+from recon_assets.engines.urls import scrub
+from recon_assets.errors import InputError
+
+_URL = re.compile(r"(?i:s3)://(?:([^:/@]*):([^@]*)@)?([^/@?]+(?:/.*?)?)(?:\?(\w+=.*))?")
+_OPTIONS = {
+    "endpoint": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+    "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
+    "ca_file": ("AWS_CA_BUNDLE",),
+}
+
+
+class Bucket:
+    read_ahead = 1 << 20
+
+    def __init__(self, url: str) -> None:
+        match = _URL.fullmatch(url)
+        given = dict(parse_qsl(match[4] or "")) if match else {}
+        if not match or given.keys() - _OPTIONS.keys():
+            raise InputError(
+                "An S3 URL could not be read. Write it as s3://bucket/path, with any of the "
+                f"options {', '.join(_OPTIONS)}, and percent-encode any @ in a secret."
+            )
+        self._url, self.path = url, match[3].rstrip("/")
+        self.keys = (unquote(match[1]), unquote(match[2])) if match[1] else None
+        self.endpoint, self.region, self.ca_file = (
+            given.get(option) or next(filter(None, map(os.environ.get, variables)), None)
+            for option, variables in _OPTIONS.items()
+        )
+        with self._errors():
+            if not self.region:
+                bucket = self.path.partition("/")[0]
+                self.region = "us-east-1" if self.endpoint else fs.resolve_s3_region(bucket)
+            keys = dict(zip(("access_key", "secret_key"), self.keys or (), strict=False))
+            self._files = fs.S3FileSystem(
+                endpoint_override=self.endpoint,
+                region=self.region,
+                tls_ca_file_path=self.ca_file,
+                request_timeout=60,
+                **keys,
+            )
+
+    def find(self, pattern: str) -> tuple[str, list[str]]:
+        path = PurePosixPath(pattern)
+        root = next((p for p in (path, *path.parents) if not glob.has_magic(str(p))), path)
+        with self._errors():
+            found = self._files.get_file_info(pattern if root == path else str(root))
+            if found.is_file:
+                return str(path.parent), [pattern]
+            if found.type == fs.FileType.NotFound:
+                raise InputError(f"There is nothing at {self.shown(pattern)}. Check the spelling.")
+            listed = self._files.get_file_info(fs.FileSelector(str(root), recursive=True))
+        wanted = path.relative_to(root).parts
+        below = {e.path: PurePosixPath(e.path).relative_to(root).parts for e in listed if e.is_file}
+        return str(root), [
+            name
+            for name, parts in below.items()
+            if _matches(parts, wanted) and not any(map(is_bookkeeping, parts))
+        ]
+
+    def is_folder(self, name: str) -> bool:
+        with self._errors():
+            return bool(self._files.get_file_info(name).type == fs.FileType.Directory)
+
+    def open(self, name: str) -> pa.NativeFile:
+        with self._errors():
+            return self._files.open_input_file(name)
+
+    def stamp(self, name: str) -> Hashable:
+        with self._files.open_input_file(name) as stream:
+            return stream.size(), *map(stream.metadata().get, ("ETag", "VersionId"))
+
+    def shown(self, name: str) -> str:
+        return f"s3://{name}"
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"Cannot read {self.shown(self.path)}: {scrub(str(error), self._url).rstrip('.')}. "
+                "Check the bucket, the endpoint and the keys."
+            ) from None
+
+
+def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    """As on disk: `*` stays within a name, `**` spans folders, and a folder means all below it."""
+    if not pattern or not parts:
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,0 +1,202 @@
+"""MongoDB. Documents are decoded one by one, so that every value keeps its own BSON type."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import bson
+import pymongo
+from bson import json_util
+from bson.errors import BSONError
+from pymongo.client_session import ClientSession
+from pymongo.database import Database
+from pymongo.errors import PyMongoError
+from pymongo.uri_parser import parse_uri
+
+from recon_assets.canonical import times
+from recon_assets.canonical.objects import Foreign, Instant, ObjectId
+from recon_assets.canonical.types import UNDECLARED, Kind
+from recon_assets.engines.catalog import find_table, refuse_query
+from recon_assets.engines.documents.fields import Document
+from recon_assets.engines.documents.parsing import is_json
+from recon_assets.engines.documents.table import DocumentTable
+from recon_assets.engines.urls import public, scrub
+from recon_assets.errors import InputError, ReadError, cannot_connect
+from recon_assets.spec.request import Endpoint
+
+_SNAPSHOTS_SINCE = 13  # the wire version of MongoDB 5.0
+_SNAPSHOT_TOO_OLD = 239
+_PLAIN = {type(None), bool, int, bson.Int64, float, str, bytes, datetime, UUID, Foreign}
+
+
+def open_table(endpoint: Endpoint) -> "MongoTable":
+    with ExitStack() as opened:
+        return MongoTable(opened.enter_context(_database(endpoint.location)), endpoint, opened)
+
+
+def list_tables(endpoint: Endpoint) -> list[str]:
+    with _database(endpoint.location) as database:
+        return _collections(database, endpoint.location, views=False)
+
+
+class MongoTable(DocumentTable):
+    identity = "_id"
+    primary_key = ("_id",)
+    variant = replace(UNDECLARED, holds_floats=True, zoned=True)
+    text_as = frozenset({Kind.TIME, Kind.UUID})  # BSON has its own type for all the other kinds
+
+    def __init__(self, database: Database[Any], endpoint: Endpoint, opened: ExitStack) -> None:
+        self._url, server = endpoint.location, public(endpoint.location)
+        refuse_query(endpoint, server)
+        listed = _collections(database, self._url, views=True)
+        name = find_table(endpoint.table, dict(zip(listed, listed, strict=True)), server)
+        self.label, self._collection = f"{server} {name}", database[name]
+        self._filter = _filter(endpoint.where) if endpoint.where and is_json(endpoint.where) else {}
+        self.sql_where = None if is_json(endpoint.where) else endpoint.where
+        self._session: ClientSession | None = None
+        self._rows = 0
+        try:
+            self._take_snapshot(database, opened)
+        except PyMongoError as error:
+            raise InputError(
+                f"Cannot read {self.label}: {_reason(error, self._url)}. Check the filter, and "
+                "that the user may `find` in it."
+            ) from None
+        self._opened = opened.pop_all()
+
+    def documents(self, stored_bytes: int) -> Generator[list[Document]]:
+        options = self._collection.codec_options
+        with self._errors():
+            # Counted first, as the snapshot may be gone by the end of the other side's read.
+            self._rows = self._collection.count_documents(self._filter, session=self._session)
+            with self._collection.find_raw_batches(self._filter, session=self._session) as cursor:
+                for raw in cursor:
+                    yield from (bson.decode_all(part, options) for part in _cut(raw, stored_bytes))
+
+    def total_rows(self) -> int:
+        return self._rows
+
+    def plain(self, values: list[Any]) -> list[Any]:
+        return values if _PLAIN.issuperset(map(type, values)) else list(map(_plain, values))
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _take_snapshot(self, database: Database[Any], opened: ExitStack) -> None:
+        hello = database.command("isMaster", read_preference=database.read_preference)
+        replicated = "setName" in hello or hello.get("msg") == "isdbgrid"
+        level = database.read_concern.level
+        if level not in (None, "snapshot"):
+            self.snapshot = f"none; the URL asks for readConcernLevel={level}"
+        elif not replicated or hello["maxWireVersion"] < _SNAPSHOTS_SINCE:
+            self.snapshot = "none; that takes a replica set of MongoDB 5.0 or later"
+        else:
+            self._session = opened.enter_context(database.client.start_session(snapshot=True))
+        self._collection.find_one(self._filter, {"_id": True}, session=self._session)
+        if self._session:
+            role = "secondary" if hello.get("secondary") else "primary"
+            self.snapshot = f"majority-committed snapshot, read from a {role}"
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (PyMongoError, BSONError) as error:
+            reason = _reason(error, self._url)
+            if getattr(error, "code", None) == _SNAPSHOT_TOO_OLD:
+                reason = (
+                    "the read outlasted its snapshot. Raise minSnapshotHistoryWindowInSeconds, or "
+                    "do without one by adding readConcernLevel=majority to the URL"
+                )
+            raise ReadError(self.label, reason) from None
+
+
+@contextmanager
+def _database(url: str) -> Iterator[Database[Any]]:
+    server = public(url)
+    patience = (
+        {} if "serverselectiontimeoutms" in url.lower() else {"serverSelectionTimeoutMS": 15_000}
+    )
+    try:
+        named = parse_uri(url)["database"]  # the client would only warn of a wrong option
+        client: pymongo.MongoClient[Any] = pymongo.MongoClient(
+            url,
+            datetime_conversion="DATETIME_AUTO",
+            unicode_decode_error_handler="strict",
+            tz_aware=False,
+            **patience,  # type: ignore[arg-type]
+        )
+    except (PyMongoError, ValueError, OSError) as error:
+        raise cannot_connect(server, _reason(error, url)) from None
+    with client:
+        if not named:
+            raise InputError(f"Name a database in the URL, as in {server.rstrip('/')}/sales.")
+        yield client[named]
+
+
+def _collections(database: Database[Any], url: str, *, views: bool) -> list[str]:
+    """Asked for in the one way that needs no right beyond `find`."""
+    try:
+        command = {"listCollections": 1, "nameOnly": True, "authorizedCollections": True}
+        listed = database.cursor_command(command, read_preference=database.read_preference)
+        names = [found["name"] for found in listed if views or found["type"] != "view"]
+    except PyMongoError as error:
+        raise cannot_connect(public(url), _reason(error, url)) from None
+    return sorted(name for name in names if not name.startswith("system."))
+
+
+def _filter(where: str) -> Document:
+    try:
+        return dict(json_util.loads(where))
+    except (ValueError, TypeError, BSONError) as error:
+        raise InputError(f"The filter {where!r} is not valid extended JSON: {error}.") from None
+
+
+def _reason(error: Exception, url: str) -> str:
+    said = str(error).split(", full error:")[0].split(" (configured timeouts")[0]
+    return scrub(said.split(", Timeout:")[0], url).rstrip(".")
+
+
+def _cut(raw: bytes, size: int) -> Iterator[bytes]:
+    """Whole documents, about `size` bytes at a time. Each starts with its own length."""
+    start = end = 0
+    while end < len(raw):
+        end += max(1, int.from_bytes(raw[end : end + 4], "little"))
+        if end - start >= size or end >= len(raw):
+            yield raw[start:end]
+            start = end
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
+    return _CHANGES[type(value)](value) if type(value) in _CHANGES else _foreign(value)
+
+
+def _foreign(value: Any) -> Foreign:
+    return Foreign(b"bson:" + bson.encode({"": value}).hex().encode())
+
+
+def _decimal(value: bson.Decimal128) -> Decimal:
+    number = value.to_decimal()
+    return Decimal("NaN") if number.is_nan() else number
+
+
+def _binary(value: bson.Binary) -> Any:
+    is_uuid = value.subtype == bson.UUID_SUBTYPE and len(value) == 16
+    return value.as_uuid() if is_uuid else _foreign(value)
+
+
+_CHANGES: dict[type, Callable[[Any], Any]] = {
+    dict: lambda value: {name: _plain(member) for name, member in value.items()},
+    list: lambda value: list(map(_plain, value)),
+    bson.ObjectId: lambda value: ObjectId(value.binary),
+    bson.DatetimeMS: lambda value: Instant(int(value) * 10**6 + times.UNIX_EPOCH),
+    bson.DBRef: lambda value: _plain(dict(value.as_doc())),
+    bson.Decimal128: _decimal,
+    bson.Binary: _binary,
+}

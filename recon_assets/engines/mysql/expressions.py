@@ -1,0 +1,174 @@
+"""The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
+
+A head is in hex, and is NULL for a value outside the fast form. `GROUP_CONCAT` passes over it, the
+lane comes out short, and that column of that range is fetched instead.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from recon_assets.canonical import encoding, times
+from recon_assets.canonical.cells import LARGEST_WORD, SMALLEST_WORD, Cells
+from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
+from recon_assets.engines.conversion import read_cells
+from recon_assets.engines.mysql.catalog import Attribute, identifier
+from recon_assets.engines.protocol import Field
+from recon_assets.engines.sql import Ordering
+
+_UTF8 = ("utf8mb4", "utf8mb3", "utf8")
+_BYTE_ORDERED = (
+    "utf8mb4_0900_bin",
+    "utf8mb4_nopad_bin",
+)  # the other _bin collations pad with spaces
+
+
+@dataclass(frozen=True)
+class Lanes:
+    head: str
+    head_bytes: int
+    body: str | None = None
+
+
+@dataclass(frozen=True)
+class ColumnSql:
+    fetch: str
+    decode: Callable[[pa.Array], Cells]
+    lanes: Lanes | None = None
+    ordering: Ordering | None = None
+
+
+def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
+    x, kind, common = identifier(attribute.column.name), attribute.column.type.kind, field.common
+    fetch, lanes, ordering = x, None, None
+    bits = attribute.base == "bit" and common.kind == Kind.TEXT
+    if bits:
+        fetch = f"LPAD(BIN({x} + 0), {attribute.column.capacity.length}, '0')"
+    elif kind == Kind.FLOAT:
+        fetch = f"{x} + 0e0"  # a FLOAT is otherwise printed with six digits
+    elif kind in NUMBERS:
+        fetch = f"CAST({x} AS UNSIGNED)" if attribute.base in ("bit", "year") else x
+        lanes, ordering = _number(fetch, attribute, common)
+    elif kind in INSTANTS:
+        lanes, ordering = _instant(x, common)
+    elif kind == Kind.TIME:
+        seconds = f"HOUR({x}) * 3600 + MINUTE({x}) * 60 + SECOND({x})"
+        lanes = _words(x, f"({seconds}) * 1000000 + MICROSECOND({x})", f"{x} >= TIME '00:00:00'")
+    elif kind in (Kind.TEXT, Kind.BINARY, Kind.JSON):
+        fetch = x if kind == Kind.BINARY else _as_utf8(x, attribute)
+        if kind == common.kind != Kind.JSON:
+            lanes, ordering = _bytes(x, fetch, attribute)
+
+    def decode(sent: pa.Array) -> Cells:
+        return read_cells(sent.view(pa.large_string()) if bits else _typed(sent, attribute), field)
+
+    return ColumnSql(fetch, decode) if field.rule else ColumnSql(fetch, decode, lanes, ordering)
+
+
+def _typed(sent: pa.Array, attribute: Attribute) -> pa.Array:
+    declared, room = attribute.column.type, attribute.column.capacity
+    if declared.kind == Kind.BINARY:
+        return sent
+    texts = sent.view(pa.large_string())
+    if declared.kind == Kind.FLOAT:
+        return texts.cast(pa.float64()).cast(
+            pa.float32() if room.float_bits == 32 else pa.float64()
+        )
+    quicker = {
+        Kind.BOOLEAN: pa.int64(),
+        Kind.INTEGER: pa.int64(),
+        Kind.DATE: pa.date32(),
+        Kind.TIMESTAMP: pa.timestamp("us"),
+    }.get(declared.kind)
+    if declared.kind == Kind.DECIMAL and (room.highest or 0) * 10 ** (room.fraction or 0) < 10**38:
+        quicker = pa.decimal128(38, room.fraction)
+    with suppress(pa.ArrowInvalid):  # such as a zero date, which is then read from its text
+        return texts.cast(quicker) if quicker else texts
+    return texts
+
+
+def _words(x: str, word: str, fits: str | None) -> Lanes:
+    head = f"LPAD(HEX({word}), 16, '0')"
+    head = f"IF({fits}, {head}, NULL)" if fits else head
+    return Lanes(f"IF({x} IS NULL, '{encoding.NULL_WORD:016x}', {head})", 8)
+
+
+def _number(x: str, attribute: Attribute, common: Type) -> tuple[Lanes, Ordering | None]:
+    scale, room = common.scale or 0, attribute.column.capacity
+
+    def number(word: int) -> str:
+        return f"{Decimal(word).scaleb(-scale):f}"
+
+    conditions = []
+    if ((room.highest or 0) + 1) * 10**scale > LARGEST_WORD:
+        conditions.append(f"{x} BETWEEN {number(SMALLEST_WORD)} AND {number(LARGEST_WORD)}")
+    if (room.fraction or 0) > scale:
+        conditions.append(f"{x} = TRUNCATE({x}, {scale})")
+    fits = " AND ".join(conditions)
+    word = (
+        f"CAST({x} * {10**scale} AS SIGNED)"
+        if scale or room.fraction or attribute.base == "decimal"
+        else x
+    )
+    ordering = _ordering(x, fits, number) if attribute.base not in ("bit", "year") else None
+    return _words(x, word, fits), ordering
+
+
+def _instant(x: str, common: Type) -> tuple[Lanes, Ordering]:
+    real = f"MONTH({x}) > 0 AND DAY({x}) > 0 AND (DAY({x}) < 29 OR DAY({x}) <= DAY(LAST_DAY({x})))"
+    unit = "DAY" if common.kind == Kind.DATE else "MICROSECOND"
+    # MySQL takes the year 0 for a common year, and so counts its days differently.
+    lanes = _words(x, f"TIMESTAMPDIFF({unit}, DATE '2000-01-01', {x})", f"YEAR({x}) > 0 AND {real}")
+
+    def bound(word: int) -> str | None:
+        text = times.instant_text(word * times.tick(common))
+        return (
+            f"TIMESTAMP '{text.replace('T', ' ')}'" if text[4] == "-" and text >= "0001" else None
+        )
+
+    return lanes, _ordering(x, real, bound)
+
+
+def _as_utf8(x: str, attribute: Attribute) -> str:
+    """Converting turns bytes with no character into `?`. Text with any keeps its bytes instead."""
+    if attribute.charset in (None, "binary", *_UTF8):
+        return x
+    converted = f"CONVERT({x} USING utf8mb4)"
+    if attribute.charset == "latin1":  # in which every byte is a character
+        return converted
+    stored, back = f"CAST({x} AS BINARY)", f"CONVERT({converted} USING {attribute.charset})"
+    marked = f"CONCAT(X'FF', CAST('{attribute.charset}:' AS BINARY), {stored})"
+    return f"IF(CAST({back} AS BINARY) = {stored}, CAST({converted} AS BINARY), {marked})"
+
+
+def _bytes(x: str, value: str, attribute: Attribute) -> tuple[Lanes | None, Ordering | None]:
+    if attribute.base.startswith("inet"):
+        return None, None
+    data = f"CAST({value} AS BINARY)"
+    head = f"IF({x} IS NULL, 'ffffffff', LPAD(HEX(OCTET_LENGTH({value})), 8, '0'))"
+    if 4 * (attribute.column.capacity.length or encoding.LONGEST_INLINE) > encoding.LONGEST_INLINE:
+        long = f"OCTET_LENGTH({value}) > {encoding.LONGEST_INLINE}"
+        data = f"IF({long}, CAST(SHA2({value}, 256) AS BINARY), {data})"
+    ordering = None
+    if attribute.column.type.kind == Kind.BINARY:
+        ordering = _ordering(x, "", lambda bound: f"X'{bound.hex()}'")
+    elif attribute.base == "varchar" and attribute.collation in _BYTE_ORDERED:
+        ordering = _ordering(x, "", _text_bound)
+    return Lanes(head, 4, data), ordering
+
+
+def _text_bound(value: bytes) -> str | None:
+    try:
+        return f"_utf8mb4 X'{value.decode().encode().hex()}'"
+    except UnicodeError:
+        return None
+
+
+def _ordering(x: str, fits: str, bound: Callable[[Any], str | None]) -> Ordering:
+    if not fits:
+        return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
+    return Ordering(x, fits, f"({fits}) IS NOT TRUE", bound)

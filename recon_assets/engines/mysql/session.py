@@ -1,0 +1,126 @@
+"""One connection, in one read-only snapshot whose settings are pinned.
+
+MySQL cannot share a snapshot between connections, so workers take turns on this one.
+"""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from threading import Lock
+from typing import Any
+
+import pyarrow as pa
+import pymysql
+
+from recon_assets.engines.mysql.options import connection_arguments
+from recon_assets.engines.mysql.wire import ResultRows
+from recon_assets.engines.urls import public, scrub
+from recon_assets.errors import ReadError, cannot_connect
+
+_SETTINGS = {
+    "time_zone": "'+00:00'",
+    # In a filter, "name" and || then mean what they do in the other engines.
+    "sql_mode": "'ANSI_QUOTES,PIPES_AS_CONCAT'",
+    "sql_select_limit": 2**64 - 1,
+    "sql_auto_is_null": 0,
+    "sql_notes": 0,
+    "group_concat_max_len": "CAST(LEAST(@@max_allowed_packet, 16000000) AS UNSIGNED)",
+    # The connection idles, even in mid-result, while the other side is being read.
+    "net_write_timeout": 86_400,
+    "wait_timeout": 86_400,
+}
+_HARMLESS = {1287, 1681, 3719, 1977}  # deprecations, and text that is then sent unconverted
+
+
+class Session:
+    def __init__(self, url: str) -> None:
+        self._url, self._arguments = url, connection_arguments(url)
+        self.name, self.database = public(url), self._arguments["database"]
+        self._lock = Lock()
+        try:
+            self._connection: Any = self._connect()
+            self.records(f"SET {', '.join(f'{name} = {to}' for name, to in _SETTINGS.items())}")
+        except (pymysql.Error, ReadError, RuntimeError, OSError) as error:
+            raise cannot_connect(self.name, self._reason(error)) from None
+
+    @property
+    def is_mariadb(self) -> bool:
+        return "MariaDB" in self._connection.get_server_info()
+
+    def begin(self) -> None:
+        self.records("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        self.records("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+
+    def records(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """The rows of a small query."""
+        with self._turn(), self._connection.cursor() as cursor:
+            cursor.execute(sql, values or None)
+            return list(cursor.fetchall())
+
+    def unwarned(self, sql: str) -> tuple[Any, ...] | None:
+        """A query's one row, unless the server says that it cut or changed something."""
+        with self._turn(), self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            row: tuple[Any, ...] = cursor.fetchone()
+            return None if self._warning(cursor.warning_count) else row
+
+    def describe(self, sql: str) -> list[Any]:
+        """What the protocol says of each column of a query."""
+        with self._turn():
+            self._connection.query(sql)
+            return list(self._connection._result.fields)
+
+    def stream(self, sql: str, batch_bytes: int) -> Generator[list[pa.Array]]:
+        """Each value as the bytes that the server sent."""
+        with self._turn():
+            self._connection.query(sql, unbuffered=True)
+            result = self._connection._result
+            result.unbuffered_active = False  # the rows are read here, and not by the driver
+            rows = ResultRows(self._connection._rfile.read1, result.field_count)
+            try:
+                for batch in rows.batches(batch_bytes):  # noqa: UP028 (`rows` is read on below)
+                    yield batch
+            except GeneratorExit:
+                self._abandon(rows, batch_bytes)
+                raise
+            if warning := self._warning(rows.warnings):
+                raise ReadError(self.name, f"the server warns that {warning}")
+
+    def close(self) -> None:
+        with suppress(pymysql.Error):
+            self._connection.close()
+
+    def _connect(self) -> Any:
+        return pymysql.connect(**self._arguments, charset="utf8mb4", autocommit=True)
+
+    def _abandon(self, rows: ResultRows, batch_bytes: int) -> None:
+        """Stop the query and keep the transaction, which another target may still need."""
+        with suppress(pymysql.Error, OSError):
+            if rows.warnings is None:
+                with closing(self._connect()) as other:
+                    other.query(f"KILL QUERY {self._connection.thread_id()}")
+        with suppress(pymysql.Error, OSError):
+            for _ in rows.batches(batch_bytes):
+                pass
+
+    def _warning(self, count: int | None) -> str | None:
+        """A value too large for a function comes back NULL or cut short, with only a warning."""
+        if not count:
+            return None
+        listed = self._connection.show_warnings()
+        serious = [text for _, code, text in listed if code not in _HARMLESS]
+        return serious[0] if serious else "something is amiss" if count > len(listed) else None
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (pymysql.Error, OSError) as error:
+            state = str(error.args[0]) if error.args else ""
+            raise ReadError(self.name, self._reason(error), state) from None
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, ReadError):
+            return error.reason
+        said = str(error.args[-1] if error.args else error) or "the connection is closed"
+        return scrub(said, self._url).rstrip(".")

@@ -1,0 +1,75 @@
+"""Opening a MySQL table."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.catalog import subquery
+from recon_assets.engines.mysql import catalog
+from recon_assets.engines.mysql.reader import MysqlReader
+from recon_assets.engines.mysql.session import Session
+from recon_assets.engines.protocol import Selection
+from recon_assets.engines.sql import Scope
+from recon_assets.errors import InputError, ReadError
+from recon_assets.spec.request import Endpoint
+
+
+def open_table(endpoint: Endpoint) -> "MysqlTable":
+    session = Session(endpoint.location)
+    try:
+        return MysqlTable(session, endpoint)
+    except BaseException:
+        session.close()
+        raise
+
+
+def list_tables(endpoint: Endpoint) -> list[str]:
+    with closing(Session(endpoint.location)) as session:
+        return [name for name, relation in catalog.relations(session).items() if relation.storage]
+
+
+class MysqlTable:
+    snapshot = "one consistent snapshot of the transactional tables that it reads"
+
+    def __init__(self, session: Session, endpoint: Endpoint) -> None:
+        self._session, self._where = session, endpoint.where
+        self._indexes: dict[str, list[str]] = {}
+        self.primary_key: Sequence[str] = ()
+        relation = None if endpoint.query else catalog.find_relation(session, endpoint.table)
+        self._table = relation.sql if relation else subquery(endpoint.query or "")
+        self.label = f"{session.name} {relation.name if relation else '(query)'}"
+        session.begin()
+        # The catalog would hide columns that are not granted. This also locks the definition.
+        self._probe(None, "Check it, and that the user has SELECT on all of it.")
+        self._probe(self._where, "Correct the filter.")
+        if relation:
+            self._describe(relation)
+        else:
+            self._attributes = catalog.query_attributes(session, self._table, self.label)
+        self.columns = [attribute.column for attribute in self._attributes.values()]
+
+    def reader(self, selection: Selection) -> MysqlReader:
+        return MysqlReader(
+            self._session, self._table, self._where, self._attributes, self._indexes, selection
+        )
+
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        return ()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _describe(self, relation: catalog.Relation) -> None:
+        self._attributes = catalog.attributes(self._session, relation)
+        self.primary_key = catalog.primary_key(self._session, relation)
+        if relation.transactional:
+            self.snapshot = "one consistent snapshot"
+            self._indexes = catalog.unique_indexes(self._session, relation)
+        elif relation.storage:
+            self.snapshot = f"none, as {relation.storage} has none; one statement reads the rows"
+
+    def _probe(self, where: str | None, fix: str) -> None:
+        try:
+            self._session.records(f"SELECT * {Scope(self._table, where).rows()} LIMIT 0")
+        except ReadError as refusal:
+            raise InputError(f"Cannot read {self.label}: {refusal.reason}. {fix}") from None

@@ -1,0 +1,95 @@
+"""HTTP to a cluster. The official clients would parse numbers into floats.
+
+opensearch[+https]://[user:password@]host[:port][/index][?option=value]
+"""
+
+import json
+import ssl
+import warnings
+from typing import Any
+
+import urllib3
+
+from recon_assets import limits
+from recon_assets.engines.documents.parsing import DECODER, UNREADABLE
+from recon_assets.engines.urls import parse_url, public, scrub
+from recon_assets.errors import InputError, ReadError
+
+_TLS_OPTIONS = ("ca_certs", "verify_certs", "client_cert", "client_key")
+_OPTIONS = (*_TLS_OPTIONS, "use_ssl", "api_key", "timeout")
+_NO = ("false", "0", "no")
+
+
+class Cluster:
+    def __init__(self, location: str) -> None:
+        url = parse_url(location)
+        options = {name: given[-1] for name, given in url.normalized_query.items()}
+        self.name = public(location).removesuffix(f"/{url.database}")
+        if unknown := sorted(options.keys() - set(_OPTIONS)):
+            raise InputError(
+                f"{self.name} has no option {unknown[0]!r}. It has: {', '.join(_OPTIONS)}."
+            )
+        self.index, self._location = url.database or None, location
+        self.elastic = url.get_backend_name().lower() == "elasticsearch"
+        headers = {"Content-Type": "application/json"}
+        if url.username:
+            credentials = f"{url.username}:{url.password or ''}".encode().decode("latin-1")
+            headers |= urllib3.make_headers(basic_auth=credentials)
+        if key := options.get("api_key"):
+            headers["Authorization"] = f"ApiKey {key}"
+        secure = url.drivername.endswith("+https") or not options.keys().isdisjoint(_TLS_OPTIONS)
+        secure = secure or options.get("use_ssl", "no").lower() not in _NO
+        try:
+            timeout = urllib3.Timeout(connect=15, read=float(options.get("timeout", 300)))
+            settings = _tls(options) if secure else {}
+        except (OSError, ValueError) as error:
+            raise InputError(f"An option of {self.name} cannot be used: {error}.") from None
+        pool = urllib3.HTTPSConnectionPool if secure else urllib3.HTTPConnectionPool
+        self._pool = pool(
+            url.host or "localhost",
+            url.port or 9200,
+            timeout,
+            headers=headers,
+            retries=False,
+            **settings,
+        )
+
+    def ask(self, method: str, path: str, body: object = None) -> tuple[Any, int]:
+        """The answer, and its size. Redirects are not followed, so credentials go nowhere else."""
+        try:
+            data = body if isinstance(body, str | None) else json.dumps(body)
+            response = self._pool.urlopen(method, path, data and data.encode(), redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            said = str(error).rpartition("): ")[2]
+            raise ReadError(self.name, scrub(said, self._location).rstrip(".")) from None
+        try:
+            answer = DECODER.decode(response.data.decode())
+        except RecursionError:
+            raise limits.NestedTooDeeplyError(f"A document in {self.name}") from None
+        except UNREADABLE:
+            answer = None
+        if response.status != 200 or not isinstance(answer, dict):
+            reason = f"HTTP {response.status}, {_cause(answer)}"
+            raise ReadError(self.name, scrub(reason, self._location), str(response.status))
+        return answer, len(response.data)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _tls(options: dict[str, str]) -> dict[str, Any]:
+    context = ssl.create_default_context(cafile=options.get("ca_certs"))
+    if "client_cert" in options:
+        context.load_cert_chain(options["client_cert"], options.get("client_key"))
+    if options.get("verify_certs", "yes").lower() in _NO:
+        warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return {"ssl_context": context}
+
+
+def _cause(answer: Any) -> str:
+    error = answer.get("error") if isinstance(answer, dict) else None
+    if not isinstance(error, dict):
+        return str(error or "and no JSON answer")
+    deepest = (error.get("root_cause") or [error.get("caused_by") or error])[0]
+    return str(deepest.get("reason") or deepest.get("type")).rstrip(".")

@@ -1,0 +1,166 @@
+"""One index or alias, paged with `search_after`. An answer from only some shards is no answer."""
+
+import json
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+from urllib.parse import quote
+
+from recon_assets.canonical.documents import Element
+from recon_assets.engines.catalog import find_table, refuse_query
+from recon_assets.engines.documents.fields import Document
+from recon_assets.engines.documents.parsing import is_json, not_a_document
+from recon_assets.engines.documents.table import DocumentTable
+from recon_assets.engines.opensearch.cluster import Cluster
+from recon_assets.errors import InconclusiveError, InputError, ReadError, cannot_connect
+from recon_assets.spec.request import Endpoint
+
+_KEEP_ALIVE = "30m"  # from one request to the next
+_FIRST_PAGE, _LARGEST_PAGE = 4, 5000
+# No `filter_path` and no source filter: either has the server parse numbers into doubles.
+_SEARCH = "/_search?allow_partial_search_results=false"
+
+
+def open_table(endpoint: Endpoint) -> "IndexTable":
+    with ExitStack() as opened:
+        cluster = opened.enter_context(closing(Cluster(endpoint.location)))
+        return IndexTable(cluster, endpoint, opened)
+
+
+def list_tables(endpoint: Endpoint) -> list[str] | None:
+    with closing(Cluster(endpoint.location)) as cluster:
+        return None if cluster.index else _indexes(cluster, "*", ("indices",))
+
+
+def _indexes(cluster: Cluster, pattern: str, kinds: tuple[str, ...]) -> list[str]:
+    try:
+        found, _ = cluster.ask("GET", f"/_resolve/index/{pattern}")
+    except ReadError as error:
+        raise cannot_connect(cluster.name, error.reason) from None
+    names = (each["name"] for kind in kinds for each in found.get(kind, ()))
+    return sorted(name for name in names if not name.startswith("."))
+
+
+class IndexTable(DocumentTable):
+    identity = "_id"
+    primary_key = ("_id",)
+    snapshot = "point in time, as of the last refresh"
+
+    def __init__(self, cluster: Cluster, endpoint: Endpoint, opened: ExitStack) -> None:
+        refuse_query(endpoint, cluster.name)
+        self._cluster, self._query = cluster, '{"match_all": {}}'
+        if endpoint.where and is_json(endpoint.where):
+            self._query = _checked_json(endpoint.where)
+        else:
+            self.sql_where = endpoint.where
+        wanted = cluster.index or endpoint.table
+        if not wanted or not self._open(wanted):
+            listed = _indexes(cluster, "*", ("indices", "aliases", "data_streams"))
+            found = find_table(wanted, dict(zip(listed, listed, strict=True)), cluster.name)
+            if not self._open(found):
+                raise InputError(f"Cannot open {cluster.name} {found}. Is the index closed?")
+        opened.callback(self._close_point_in_time)
+        try:
+            self._rows = self._count()
+        except ReadError as error:
+            if error.state != "400":
+                raise
+            raise InputError(f"{self.label} refuses the filter: {error.reason}.") from None
+        self._opened = opened.pop_all()
+
+    def documents(self, stored_bytes: int) -> Generator[list[Document]]:
+        page: dict[str, Any] = {
+            "size": _FIRST_PAGE,
+            "sort": self._order(),
+            "track_total_hits": False,
+        }
+        while True:
+            answer, size = self._search(page)
+            if not (hits := answer.get("hits", {}).get("hits")):
+                return
+            yield list(map(self._document, hits))
+            fitting = 2 * stored_bytes * len(hits) // size
+            page["size"] = max(1, min(fitting, 8 * len(hits), _LARGEST_PAGE))
+            page["search_after"] = hits[-1]["sort"]
+
+    def total_rows(self) -> int:
+        return self._rows
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open(self, index: str) -> bool:
+        self.label = f"{self._cluster.name} {index}"
+        path, name = (
+            ("_pit?", "id")
+            if self._cluster.elastic
+            else ("_search/point_in_time?allow_partial_pit_creation=false&", "pit_id")
+        )
+        try:
+            answer, _ = self._cluster.ask(
+                "POST", f"/{quote(index, safe='*,')}/{path}keep_alive={_KEEP_ALIVE}"
+            )
+        except ReadError as error:
+            if error.state == "404":
+                return False
+            if error.state.startswith("5"):
+                raise self._partial(error.reason) from None
+            raise cannot_connect(self.label, error.reason) from None
+        self._point = answer[name]
+        self._shards = answer.get("_shards", {}).get("total")
+        return True
+
+    def _close_point_in_time(self) -> None:
+        path, name = (
+            ("/_pit", "id") if self._cluster.elastic else ("/_search/point_in_time", "pit_id")
+        )
+        with suppress(ReadError):  # it expires by itself
+            self._cluster.ask("DELETE", path, {name: self._point})
+
+    def _count(self) -> int:
+        answer, _ = self._search({"size": 0, "track_total_hits": True})
+        return int(answer["hits"]["total"]["value"])
+
+    def _order(self) -> list[str]:
+        """An order with no ties, or paging would step over documents."""
+        try:
+            self._search({"size": 1, "sort": ["_shard_doc"], "_source": False})
+        except ReadError as error:
+            if error.state != "400":
+                raise
+            return ["_doc", "_index", "_id"]  # OpenSearch before 3.3
+        return ["_shard_doc"]
+
+    def _search(self, body: dict[str, Any]) -> tuple[Any, int]:
+        # The user's query goes as it was typed, so that its numbers keep their digits.
+        rest = json.dumps(body | {"pit": {"id": self._point, "keep_alive": _KEEP_ALIVE}})
+        answer, size = self._cluster.ask("POST", _SEARCH, f'{{"query": {self._query}, {rest[1:]}')
+        shards = answer.get("_shards", {})
+        expected = self._shards or shards.get("total")
+        if answer.get("timed_out", True) or (answer.get("terminated_early") and not body["size"]):
+            raise self._partial("the search timed out or was ended early")
+        if shards.get("failed") or not expected or shards.get("successful") != expected:
+            raise self._partial(f"{shards.get('successful')} of {expected} shards answered")
+        self._point = answer.get("pit_id", self._point)
+        return answer, size
+
+    def _document(self, hit: dict[str, Any]) -> Document:
+        source = hit.get("_source")
+        if source is None:
+            raise InconclusiveError("no_source", f"{self.label} keeps no `_source` to compare.")
+        if type(source) is not dict:
+            raise not_a_document(source, self.label)
+        source["_id"] = Element(hit["_id"])  # always text, whatever it was made from
+        return source
+
+    def _partial(self, reason: str) -> InconclusiveError:
+        message = f"Not all of {self.label} could be read: {reason}. Check the cluster's health."
+        return InconclusiveError("partial_results", message)
+
+
+def _checked_json(where: str) -> str:
+    try:
+        json.loads(where)
+    except ValueError as error:
+        raise InputError(f"The filter {where!r} is not valid JSON: {error}.") from None
+    return where

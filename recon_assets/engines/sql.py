@@ -1,0 +1,62 @@
+"""What the engines that seek with SQL share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recon_assets.canonical import times
+from recon_assets.canonical.batch import Key
+from recon_assets.engines.protocol import Span
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """How SQL orders a column's regular values as the canonical order does."""
+
+    expression: str
+    regular: str
+    irregular: str
+    bound: Callable[[Any], str | None]  # None for a value that the engine cannot hold
+
+
+def accepts(orderings: Sequence[Ordering], bound: Key) -> bool:
+    return all(ordering.bound(value) for ordering, value in zip(orderings, bound, strict=True))
+
+
+def literals(orderings: Sequence[Ordering], bound: Key | None) -> list[str]:
+    return [str(o.bound(value)) for o, value in zip(orderings, bound or (), strict=False)]
+
+
+class Scope:
+    """The rows of a table that a filter and a window leave."""
+
+    def __init__(
+        self,
+        table: str,
+        where: str | None,
+        window: Span | None = None,
+        placed: Ordering | None = None,
+    ) -> None:
+        self.table = table
+        self._where = [f"{where}\n"] if where else []  # the line break ends a comment
+        self._in_window, self._unplaced = [], None
+        if window:
+            assert placed, "the pre-check gives an engine only windows of dates and timestamps"
+            common, x = window.field.common, placed.expression
+            start, end = (
+                placed.bound(times.word_of(t, common)) for t in (window.start, window.end)
+            )
+            self._in_window = [f"{x} >= {start} AND {x} < {end}", placed.regular]
+            self._unplaced = placed.irregular
+
+    def rows(self, *conditions: str, hint: str = "") -> str:
+        """The FROM and WHERE clauses for the rows in scope that meet the conditions."""
+        return self._from([*self._where, *self._in_window, *conditions], hint)
+
+    def unplaced_rows(self) -> str | None:
+        """The same for the rows that fall in no window at all."""
+        return self._unplaced and self._from([*self._where, self._unplaced], "")
+
+    def _from(self, conditions: Sequence[str], hint: str) -> str:
+        where = " AND ".join(f"({condition})" for condition in conditions)
+        return f"FROM {self.table} {hint} WHERE {where or 'true'}"

@@ -1,0 +1,147 @@
+"""One sheet of an Excel workbook. A cell's value counts, and never the way it is displayed."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, time, timedelta
+from itertools import islice, zip_longest
+from typing import Any
+
+import openpyxl
+import pyarrow as pa
+
+from recon_assets import names
+from recon_assets.canonical import numbers, times
+from recon_assets.canonical.types import UNDECLARED_TEXT
+from recon_assets.engines.files.file import File
+from recon_assets.engines.files.grid import Block, GridTable
+from recon_assets.engines.files.layout import SAMPLE_ROWS, column_names, find_header
+from recon_assets.engines.protocol import Column
+from recon_assets.errors import InputError, ReconError
+from recon_assets.spec.request import Endpoint
+
+_CELL_OVERHEAD = 120  # bytes that Python spends on holding a cell
+
+
+def open_table(endpoint: Endpoint) -> "XlsxTable":
+    return XlsxTable(endpoint)
+
+
+class XlsxTable(GridTable):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._sheets: dict[File, str] = {}
+        self._names: dict[File, Sequence[str | None]] = {}
+        super().__init__(endpoint)
+
+    def describe(self, file: File) -> Sequence[Column]:
+        with _workbook(file, data_only=True) as workbook:
+            samples = {sheet.title: _sample(sheet) for sheet in workbook.worksheets}
+        sheet = self._sheets[file] = self._choose(file, samples)
+        rows = samples[sheet]
+        header = find_header(rows)
+        if header is None:
+            raise InputError(f"{file}: the sheet {sheet!r} is empty. It needs a header row.")
+        self.detected[f"the sheet {sheet!r}"] = None
+        self.title_rows[file] = header
+        self._names[file] = column_names(rows[header], rows[header + 1 :])
+        return [Column(name, UNDECLARED_TEXT, "cell") for name in self._names[file] if name]
+
+    def blocks(self, file: File, block_bytes: int, *, all_text: bool) -> Iterator[Block]:
+        rows: list[Sequence[Any]] = []
+        records = held = 0
+        for row in islice(_values(file, self._sheets[file]), self.title_rows[file] + 1, None):
+            records += 1
+            if any(cell not in (None, "") for cell in row):
+                rows.append(row)
+                held += sum(_CELL_OVERHEAD + len(c) * 4 if isinstance(c, str) else 64 for c in row)
+            if held >= block_bytes:
+                yield self._block(file, rows, records)
+                rows, records, held = [], 0, 0
+        yield self._block(file, rows, records)
+
+    def _choose(self, file: File, samples: dict[str, list[list[str]]]) -> str:
+        if wanted := self.options.sheet:
+            found = names.matches(wanted, samples)
+            problem = f"has no sheet {wanted!r}. {names.suggestion(wanted, samples)}"
+        else:
+            found = [name for name, rows in samples.items() if any(map(any, rows))]
+            found = found or list(samples)[:1]
+            problem = f"has several sheets. Name one with --sheet: {names.listed(found)}."
+        if len(found) != 1:
+            raise InputError(f"{file} {problem}")
+        return found[0]
+
+    def _block(self, file: File, rows: Sequence[Sequence[Any]], records: int) -> Block:
+        texts, typed = {}, {}
+        columns = zip_longest(self._names[file], zip_longest(*rows))
+        for place, (name, found) in enumerate(columns):
+            cells = found or [None] * len(rows)
+            if name:
+                texts[name] = _array([c if isinstance(c, str) else None for c in cells])
+                typed[name] = _array([None if isinstance(c, str) else _spelled(c) for c in cells])
+            elif any((_spelled(cell) or "").strip() for cell in cells):
+                raise InputError(
+                    f"{file}: column {place + 1} has values and no name. Give it a header."
+                )
+        return Block(pa.table(texts), records, records - len(rows), pa.table(typed))
+
+
+def _array(texts: list[str | None]) -> pa.Array:
+    return pa.array(texts, pa.large_string())
+
+
+def _sample(sheet: Any) -> list[list[str]]:
+    sheet.reset_dimensions()  # what a file says of its own size can be too small
+    rows = list(islice(sheet.values, SAMPLE_ROWS))
+    width = max(map(len, rows), default=0)
+    return [[_spelled(cell) or "" for cell in row] + [""] * (width - len(row)) for row in rows]
+
+
+def _values(file: File, sheet: str) -> Iterator[Sequence[Any]]:
+    """A formula that was never calculated reads as empty, so formulas are read alongside."""
+    with ExitStack() as stack:
+        views = [stack.enter_context(_workbook(file, data_only=on))[sheet] for on in (True, False)]
+        for view in views:
+            view.reset_dimensions()
+        for cells, formulas in zip(*(view.rows for view in views), strict=True):
+            for cell, formula in zip(cells, formulas, strict=True):
+                if cell.value is None and formula.data_type == "f" and cell.data_type != "str":
+                    raise InputError(
+                        f"{file}: the formula in {formula.coordinate} has no saved result. Open "
+                        "the workbook in a spreadsheet and save it again."
+                    )
+            yield [cell.value for cell in cells]
+
+
+def _spelled(cell: Any) -> str | None:
+    match cell:
+        case None | str():
+            return cell
+        case bool():
+            return str(cell).lower()
+        case int() | float():
+            return numbers.literal(repr(cell))
+        case datetime() if cell.time() == time():
+            return cell.date().isoformat()
+        case timedelta():
+            return times.clock_text(cell // timedelta(microseconds=1) * 1000)
+    return str(cell)
+
+
+@contextmanager
+def _workbook(file: File, *, data_only: bool) -> Iterator[Any]:
+    warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+    try:
+        with (
+            file.open() as stream,
+            closing(
+                openpyxl.load_workbook(stream, read_only=True, data_only=data_only)
+            ) as workbook,
+        ):
+            yield workbook
+    except ReconError:
+        raise
+    except Exception as error:  # the library has no error of its own for a damaged file
+        raise InputError(
+            f"{file} is not a whole xlsx workbook, or has a password ({error}). Save it again."
+        ) from None

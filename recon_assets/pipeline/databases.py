@@ -1,0 +1,160 @@
+"""Two whole databases, a pair of tables at a time."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from recon_assets import names
+from recon_assets.compare.observers import Progress, Store
+from recon_assets.compare.verdict import Outcome
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.locations import list_tables
+from recon_assets.errors import InputError
+from recon_assets.pipeline.result import Result, combined_json, worst_outcome
+from recon_assets.pipeline.stages import Job, OpenStore, reconcile, results
+from recon_assets.pipeline.table_files import open_table_file
+from recon_assets.spec.request import Endpoint
+
+_TEXT = pa.large_string()
+# Tables differ in their columns, so in one file for all of them each part of a row is JSON.
+_BREAKS = pa.schema(
+    {"table": _TEXT, "type": _TEXT, "key": _TEXT, "columns": pa.list_(_TEXT)}
+    | dict.fromkeys(("source", "target", "path"), _TEXT)
+)
+
+
+@dataclass
+class Databases:
+    """The tables of the two, and what came of each pair."""
+
+    pairs: Mapping[str, str]
+    only_in: Mapping[str, Sequence[str]]  # by side
+    left_out: Sequence[str]
+    results: dict[str, Result] = field(default_factory=dict)
+
+    @property
+    def problems(self) -> list[Diagnostic]:
+        return [
+            Diagnostic(
+                "unpaired_table", f"Table {name!r} is only in the {side}. Add it, or exclude it."
+            )
+            for side, tables in self.only_in.items()
+            for name in tables
+        ]
+
+    @property
+    def notes(self) -> list[Diagnostic]:
+        message = f"Not compared: {names.listed(self.left_out)}."
+        return [Diagnostic("tables_left_out", message)] if self.left_out else []
+
+    @property
+    def outcome(self) -> Outcome:
+        return worst_outcome(self.results, self.problems)
+
+    def to_json(self) -> dict[str, Any]:
+        combined = combined_json(self.results, "tables", self.problems, self.notes)
+        return combined | {"unpaired_tables": self.only_in}
+
+
+def pair_tables(source: Endpoint, target: Endpoint, exclude: Sequence[str]) -> Databases | None:
+    """None unless both are databases, and neither names a table or a query."""
+    if any(side.table or side.query for side in (source, target)):
+        return None
+    if (ours := list_tables(source)) is None or (theirs := list_tables(target)) is None:
+        return None
+    left_out = dict.fromkeys(
+        t for name in exclude for side in (ours, theirs) for t in names.matches(name, side)
+    )
+    ours, theirs = ([name for name in side if name not in left_out] for side in (ours, theirs))
+    if not ours and not theirs:
+        raise InputError("Neither database has a table to compare that this user can see.")
+    pairs = names.pair(ours, theirs)
+    only_in = {
+        "source": [name for name in ours if name not in pairs],
+        "target": [name for name in theirs if name not in pairs.values()],
+    }
+    return Databases(pairs, only_in, list(left_out))
+
+
+def reconcile_tables(
+    databases: Databases, job: Job, break_file: Path | None, progress: Progress
+) -> None:
+    """Each pair has snapshots of its own. One that cannot be read leaves the rest checked."""
+    [target] = job.targets.values()
+    with ExitStack() as cleanup:
+        file = cleanup.enter_context(open_table_file(break_file, _BREAKS)) if break_file else None
+        for number, (ours, theirs) in enumerate(databases.pairs.items(), 1):
+            rules = replace(job.rules, any_table=True, exclude=tuple(_excluded(job, ours, theirs)))
+            one = Job(
+                replace(job.source, table=ours),
+                {ours: replace(target, table=theirs)},
+                rules,
+                job.tuning,
+                {ours: _into(file, ours)} if file else {},
+            )
+            titled = _Titled(progress, f"{ours} ({number} of {len(databases.pairs)})")
+            databases.results |= results(reconcile(one, titled))
+
+
+def _excluded(job: Job, *spellings: str) -> Iterator[str]:
+    """`column` in every table, and `table.column` in that one."""
+    for name in job.rules.exclude:
+        table, _, column = name.rpartition(".")
+        yield (
+            column
+            if table and names.matches(table, spellings[:1]) + names.matches(table, spellings[1:])
+            else name
+        )
+
+
+@dataclass(frozen=True)
+class _Titled:
+    progress: Progress
+    title: str
+
+    def stage(self, name: str, ranges: int | None = None) -> None:
+        self.progress.stage(f"{self.title}: {name}", ranges)
+
+    def advance(self, ranges: int) -> None:
+        self.progress.advance(ranges)
+
+
+def _into(file: Store, table: str) -> OpenStore:
+    def opened(schema: pa.Schema) -> AbstractContextManager[Store]:
+        return nullcontext(_OfTable(file, table))
+
+    return opened
+
+
+@dataclass(frozen=True)
+class _OfTable:
+    file: Store
+    table: str
+
+    def store(self, rows: pa.Table) -> None:
+        self.file.store(pa.Table.from_pylist(list(map(self._nested, rows.to_pylist())), _BREAKS))
+
+    def _nested(self, row: dict[str, Any]) -> dict[str, Any]:
+        parts: dict[str, dict[str, Any]] = {
+            name: {} for name in ("key", "source", "target", "path")
+        }
+        lacking = {"missing": "target", "phantom": "source"}.get(row["type"])
+        for name, value in row.items():
+            part, _, column = name.partition(".")
+            shown = (
+                part == "key"
+                or column in row["columns"]
+                or (lacking and part not in (lacking, "path"))
+            )
+            if part in parts and shown:
+                parts[part][column] = value
+        spelled = {
+            name: json.dumps(part, ensure_ascii=False) if part else None
+            for name, part in parts.items()
+        }
+        return {"table": self.table, "type": row["type"], "columns": row["columns"], **spelled}

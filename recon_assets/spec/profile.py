@@ -1,0 +1,140 @@
+"""An equality profile: a named, versioned record of what counts as equal."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+from recon_assets.spec.value_rule import ValueRule
+
+
+class Mode(StrEnum):
+    KEYED_BAG = "keyed_bag"
+    KEYED_LATEST = "keyed_latest"
+    BAG = "bag"
+    SET = "set"
+    ORDERED = "ordered"
+    AGGREGATE = "aggregate"
+
+    @property
+    def keyed(self) -> bool:
+        return self in (Mode.KEYED_BAG, Mode.KEYED_LATEST)
+
+
+class Algorithm(StrEnum):
+    SHA256 = "sha256"
+    BLAKE3 = "blake3"
+    BLAKE2B = "blake2b"
+    XXH3_128 = "xxh3-128"
+
+
+class RollupFamily(StrEnum):
+    MERKLE = "merkle"
+    ACCUMULATOR = "accumulator"
+
+
+TypeName = Literal[
+    "all", "number", "integer", "decimal", "float", "boolean", "date", "timestamp", "time", "text",
+    "binary", "uuid", "json", "list",
+]  # fmt: skip
+_ORDER = re.compile(r"(.+?)(?: +(asc|desc))?(?: +nulls +(first|last))?", flags=re.IGNORECASE)
+_RELATION = ("mode", "order_by", "group_by", "deleted")
+
+
+class Order(NamedTuple):
+    column: str
+    descending: bool
+    nulls_first: bool | None
+
+    @classmethod
+    def parse(cls, term: str) -> Self:
+        match = _ORDER.fullmatch(term.strip())
+        name, direction, nulls = match.groups("") if match else (term, "", "")
+        return cls(name, direction.lower() == "desc", nulls.lower() == "first" if nulls else None)
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """A row is deleted where `column` holds one of `values`. With none: true, or any time."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    column: str
+    values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Profile:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    name: str
+    version: int
+    description: str | None = None
+    extends: str | None = None
+    mode: Mode | None = None
+    order_by: tuple[str, ...] | None = None
+    group_by: tuple[str, ...] | None = None
+    deleted: Deleted | None = None
+    types: Mapping[TypeName, ValueRule] = field(default_factory=dict)
+    columns: Mapping[str, ValueRule] = field(default_factory=dict)
+    digest: Algorithm | None = None
+    rollup: RollupFamily | None = None
+
+    def over(self, base: "Profile") -> "Profile":
+        """This profile, with what it leaves unsaid taken from the base."""
+        said = {name: getattr(self, name) for name in (*_RELATION, "digest", "rollup")}
+        unsaid = {name: getattr(base, name) for name, given in said.items() if given is None}
+        types, columns = _merged(base.types, self.types), _merged(base.columns, self.columns)
+        return replace(self, types=types, columns=columns, **unsaid)
+
+    def amended(self, **settings: Any) -> "Profile":
+        """With settings from flags or a spec. Where they change what is equal, its name says so."""
+        changed = Profile(self.name, self.version, **settings).over(self)
+        same = changed.content == self.content or self.name.endswith("+amended")
+        return changed if same else replace(changed, name=f"{self.name}+amended")
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        """Everything that bears on equality, and only what is set, so new settings move no hash."""
+        content = {
+            "mode": None if self.mode == Mode.KEYED_BAG else self.mode,
+            "order_by": self.order_by,
+            "group_by": self.group_by,
+            "deleted": self.deleted and vars(self.deleted),
+            "types": {name: rule.settings for name, rule in self.types.items() if rule},
+            "columns": {name: rule.settings for name, rule in self.columns.items() if rule},
+        }
+        given = {name: value for name, value in content.items() if value}
+        return dict(json.loads(json.dumps(given, sort_keys=True, default=_plain_number)))
+
+    @property
+    def content_hash(self) -> str:
+        spelled = json.dumps(self.content, separators=(",", ":"))
+        return f"sha256:{hashlib.sha256(spelled.encode()).hexdigest()}"
+
+    @property
+    def approximate(self) -> bool:
+        rules = (*self.types.values(), *self.columns.values())
+        return self.mode == Mode.AGGREGATE or any(rule.lossy for rule in rules)
+
+
+EXACT = Profile("exact", 1)  # as in profiles/exact.yaml, and here so that it costs no YAML parser
+
+
+def _merged(base: Mapping[Any, ValueRule], later: Mapping[Any, ValueRule]) -> dict[Any, ValueRule]:
+    nothing = ValueRule()
+    return {name: base.get(name, nothing) | later.get(name, nothing) for name in {**base, **later}}
+
+
+def _plain_number(number: Decimal) -> str:
+    spelled = f"{number:f}"
+    return spelled.rstrip("0").rstrip(".") if "." in spelled else spelled

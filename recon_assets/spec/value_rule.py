@@ -1,0 +1,159 @@
+"""What a profile can say about a type or a column. docs/profiles.md explains each setting."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from datetime import timedelta, timezone, tzinfo
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9} | {
+    unit: seconds * 10**9 for unit, seconds in (("m", 60), ("h", 3600), ("d", 86_400))
+}
+_LARGEST_SCALE = 1000
+
+
+class Cast(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIME = "time"
+    TEXT = "text"
+    BINARY = "binary"
+    UUID = "uuid"
+    JSON = "json"
+
+
+Rounding = Literal["half_even", "half_up", "half_down", "down", "up", "floor", "ceiling"]
+Transition = Literal["unmatched", "earlier", "later"]
+
+# Settings by when they apply: as a value is read, to values that differ, and to what still differs.
+READING = frozenset(
+    {"cast", "true_values", "false_values", "binary", "epoch", "absent_is_null", "nan_equal"}
+    | {"signed_zero", "timezone", "source_timezone", "target_timezone", "fold", "gap"}
+)
+NORMALISING = frozenset(
+    {"null_values", "empty_is_null", "scale", "rounding", "time_unit", "time_rounding", "unicode"}
+    | {"case_fold", "trim", "max_length", "repair_mojibake", "unordered", "ignore_paths"}
+)
+TOLERATING = frozenset({"abs_tol", "rel_tol", "time_tol"})
+
+# What holds when a setting is not given. Saying it again undoes an inherited setting.
+_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("absent_is_null", "nan_equal"), True),
+    **dict.fromkeys(("signed_zero", "empty_is_null", "case_fold", "repair_mojibake"), False),
+    **dict.fromkeys(("true_values", "false_values", "null_values", "ignore_paths"), ()),
+    **dict.fromkeys(("fold", "gap"), "unmatched"),
+    **dict.fromkeys(("unicode", "trim"), "none"),
+    **dict.fromkeys(("abs_tol", "rel_tol"), 0),
+    "unordered": False,
+    "rounding": "half_even",
+    "time_rounding": "truncate",
+    "time_unit": "1ns",
+    "time_tol": "0s",
+    "collation": "binary",
+}
+
+
+@dataclass(frozen=True)
+class ValueRule:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    cast: Cast | None = None
+    true_values: tuple[str, ...] | None = None
+    false_values: tuple[str, ...] | None = None
+    binary: Literal["hex", "base64"] | None = None
+    epoch: Literal["s", "ms", "us", "ns"] | None = None
+    timezone: str | None = None
+    source_timezone: str | None = None
+    target_timezone: str | None = None
+    fold: Transition | None = None
+    gap: Transition | None = None
+    absent_is_null: bool | None = None
+    nan_equal: bool | None = None
+    signed_zero: bool | None = None
+    collation: str | None = None
+
+    null_values: tuple[str, ...] | None = None
+    empty_is_null: bool | None = None
+    scale: int | None = None
+    rounding: Rounding | None = None
+    time_unit: str | None = None
+    time_rounding: Literal["truncate", "nearest"] | None = None
+    unicode: Literal["none", "NFC", "NFKC"] | None = None
+    case_fold: bool | None = None
+    trim: Literal["none", "left", "right", "both"] | None = None
+    max_length: int | None = None
+    repair_mojibake: bool | None = None
+    unordered: bool | None = None
+    ignore_paths: tuple[str, ...] | None = None
+
+    abs_tol: Decimal | None = None
+    rel_tol: Decimal | None = None
+    time_tol: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, given in self.settings.items():
+            if name.endswith("timezone"):
+                zone(given)
+            elif name in ("time_unit", "time_tol"):
+                nanoseconds(given)
+            elif name.endswith("_tol") and not (given.is_finite() and given >= 0):
+                raise ValueError(f"needs a {name} that is a number and not negative")
+        if self.time_unit and NANOSECONDS["d"] % (nanoseconds(self.time_unit) or 7):
+            raise ValueError("needs a time_unit that divides a day, such as 1ms or 15m")
+        if abs(self.scale or 0) > _LARGEST_SCALE:
+            raise ValueError(f"needs a scale between -{_LARGEST_SCALE} and {_LARGEST_SCALE}")
+        if self.max_length is not None and not 0 < self.max_length < 2**31:
+            raise ValueError("needs a max_length of 1 or more")
+        if set(self.true_values or ()) & set(self.false_values or ()):
+            raise ValueError("has a spelling in both true_values and false_values")
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        given = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: value for name, value in given if value is not None}
+
+    def __bool__(self) -> bool:
+        return bool(self.settings)
+
+    def __or__(self, later: Self) -> Self:
+        return replace(self, **later.settings) if later else self
+
+    def only(self, names: Collection[str]) -> Self:
+        """Those of the named settings that change anything."""
+        kept = {n: v for n, v in self.settings.items() if n in names and v != _DEFAULTS.get(n)}
+        return type(self)(**kept)
+
+    def in_force(self) -> Self:
+        return self.only(self.settings)
+
+    @property
+    def lossy(self) -> bool:
+        """Whether values that differ can come out equal."""
+        rule = self.in_force()
+        spellings = max(len(rule.true_values or ()), len(rule.false_values or ()))
+        merging = rule.cast not in (None, Cast.TEXT) or rule.gap or spellings > 1
+        return bool(merging or rule.only(NORMALISING | TOLERATING))
+
+
+def nanoseconds(duration: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+)", duration)
+    if not match or match[2] not in NANOSECONDS:
+        raise ValueError(f"needs a length of time such as 500us, 1ms, 2s or 1d, not {duration!r}")
+    return int(Decimal(match[1]) * NANOSECONDS[match[2]])
+
+
+def zone(name: str) -> tzinfo:
+    if offset := re.fullmatch(r"([+-])([01][0-9]|2[0-3]):([0-5][0-9])", name):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
+        return timezone(-size if offset[1] == "-" else size)
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"needs a time zone such as Asia/Riyadh or +03:00, not {name!r}") from None

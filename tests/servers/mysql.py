@@ -1,0 +1,76 @@
+"""MySQL from conda-forge, and MariaDB from Debian.
+
+Both run with a zone, a mode and limits that a reader must not depend on.
+"""
+
+import os
+from contextlib import contextmanager
+
+import pymysql
+
+from tests.servers import certificates
+from tests.servers.packages import conda_forge, debian
+from tests.servers.process import HOST, Sandbox
+
+_AWKWARD = [
+    "--default-time-zone=+05:45",
+    "--sql-mode=ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH",
+    "--group-concat-max-len=64",
+    "--transaction-isolation=READ-UNCOMMITTED",
+]
+
+
+@contextmanager
+def start_mysql(*, awkward=True):
+    """Yield the URL of root, who has no password, without a database."""
+    mysqld = [conda_forge("mysql-server", "9.*") / "bin/mysqld", "--no-defaults"]
+    with Sandbox("mysql") as box:
+        box.run(*mysqld, "--initialize-insecure", f"--datadir={box.folder}/data")
+        with _serving(box, [*mysqld, "--mysqlx=OFF", "--skip-log-bin"], awkward) as url:
+            yield url
+
+
+@contextmanager
+def start_mariadb(*, awkward=True):
+    root = debian("mariadb-server-core")
+    libraries = os.pathsep.join(map(str, root.glob("**/lib/*-linux-gnu")))
+    options = ["--no-defaults", f"--basedir={root}/usr"]
+    with Sandbox("mariadb", {"LD_LIBRARY_PATH": libraries}) as box:
+        (box.folder / "data/mysql").mkdir(parents=True)
+        for made in (box.folder / "data", box.folder / "data/mysql"):
+            os.chown(made, box.folder.stat().st_uid, -1)
+        scripts = root / "usr/share/mysql"
+        names = ("system_tables", "performance_tables", "system_tables_data")
+        bootstrap = box.folder / "bootstrap.sql"
+        bootstrap.write_text(
+            "USE mysql;\nSET @auth_root_socket = NULL;\n"
+            + "".join((scripts / f"mysql_{name}.sql").read_text() for name in names)
+        )
+        mariadbd = [root / "usr/sbin/mariadbd", *options]
+        box.run(
+            "sh",
+            "-c",
+            '"$@" < bootstrap.sql',
+            "sh",
+            *mariadbd,
+            "--bootstrap",
+            f"-h{box.folder}/data",
+        )
+        with _serving(box, mariadbd, awkward) as url:
+            yield url
+
+
+@contextmanager
+def _serving(box, command, awkward):
+    _, pem = certificates.issue(box.folder)
+    command = [
+        *command,
+        *(f"--datadir={box.folder}/data", f"--socket={box.folder}/socket"),
+        *(f"--port={box.port}", f"--bind-address={HOST}", f"--ssl-cert={pem}", f"--ssl-key={pem}"),
+        *("--innodb-flush-log-at-trx-commit=0", "--performance-schema=OFF"),
+        *(_AWKWARD if awkward else []),
+    ]
+    with box.serving(
+        command, lambda: pymysql.connect(host=HOST, port=box.port, user="root").close()
+    ):
+        yield f"mysql://root@{HOST}:{box.port}"

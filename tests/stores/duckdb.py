@@ -1,0 +1,33 @@
+from contextlib import nullcontext
+
+import duckdb
+
+from tests.command import Place
+from tests.stores import sql
+from tests.stores.parquet import arrow_table
+
+
+def open_store(folder):
+    return nullcontext(Duckdb(folder))
+
+
+class Duckdb:
+    def __init__(self, folder):
+        self._folder = folder
+
+    def create(self, columns, rows="", *more):
+        return self._made(lambda table: sql.script(table, columns, rows, *more))
+
+    def write(self, kinds, rows, key=()):
+        given = arrow_table(kinds, rows)
+        return self._made(lambda table: [f"CREATE TABLE {table} AS FROM given"], given=given)
+
+    def _made(self, script, **given):
+        table = sql.new_name()
+        path = self._folder / f"{table}_file.duckdb"
+        with duckdb.connect(path) as database:
+            for name, rows in given.items():
+                database.register(name, rows)
+            for statement in script(table):
+                database.execute(statement)
+        return Place(f"duckdb:///{path}", table)
