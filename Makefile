@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo ui test test-fast lint bench bench-memory constraints
+.PHONY: demo ui test test-fast lint bench bench-memory docs constraints
 
 demo: .venv/.base
 	@$(BIN)/recon demo .
@@ -29,6 +29,9 @@ bench: .venv/.dev
 
 bench-memory: .venv/.dev
 	$(BIN)/python -m benchmarks.memory $(ARGS)
+
+docs: .venv/.dev
+	$(BIN)/python -m docs.type_matrix
 
 constraints: .venv/.dev
 	$(BIN)/python -m pip install --quiet uv

@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from benchmarks import contenders
 from benchmarks.measure import race
 from recon_assets.spec.request import Tuning
+from tests.command import Place
 from tests.stores import Stores
 from tests.stores.parquet import arrow_table
 
@@ -34,10 +36,11 @@ _BAG_ROW_BYTES, _BAG_GROUP_ROWS = 250, 100_000
 
 def wide() -> Shape:
     """1,000 columns and 20,000 rows."""
-    kinds = {"id": "integer"} | {f"c{n}": "integer" if n % 20 else "text" for n in range(1, 1000)}
-    plain = [kind == "integer" for kind in kinds.values()]
+    cycle = ["text", *["integer", "boolean"] * 9, "integer"]
+    kinds = {"id": "integer"} | {f"c{n}": cycle[n % len(cycle)] for n in range(1, 1000)}
+    makers = {"integer": int, "boolean": lambda n: n % 2 == 0, "text": "v{}".format}
     rows = [
-        tuple(row + n if integer else f"{row}-{n}" for n, integer in enumerate(plain))
+        tuple(makers[kind](row + n) for n, kind in enumerate(kinds.values()))
         for row in range(20_000)
     ]
     return kinds, rows
@@ -48,15 +51,19 @@ def large_values() -> Shape:
     return {"id": "integer", "v": "text"}, [(n, f"{n:05}" * 2_000_000) for n in range(100)]
 
 
+_SHAPES = {"wide": wide, "large": large_values}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engines", nargs="*", default=_ENGINES)
+    parser.add_argument("--shapes", nargs="*", default=_SHAPES, choices=_SHAPES)
     parser.add_argument("--bag-times", type=int, default=10, help="its size, in memory budgets")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
         stores = Stores(Path(name), servers)
         print("| Input | Against | Recon |\n|---|---|---|")
-        for shape in (wide, large_values) if arguments.engines else ():
+        for shape in map(_SHAPES.__getitem__, arguments.shapes):
             kinds, rows = shape()
             source = stores.postgresql.write(kinds, rows, ["id"])
             rows[7] = (*rows[7][:-1], rows[8][-1])
@@ -71,7 +78,7 @@ def main() -> None:
             print(f"| {size / 1e9:.0f} GB a side, unsorted, as a bag. | parquet | {figures} |")
 
 
-def _written(stores: Stores, engine: str, kinds: dict[str, str], rows: list) -> object:
+def _written(stores: Stores, engine: str, kinds: dict[str, str], rows: list[Any]) -> Place:
     if engine != "parquet":
         return stores[engine].write(kinds, rows, ["id"])
     # A page is read whole, and by default the writer ends one only every 1,024 values.

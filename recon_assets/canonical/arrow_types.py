@@ -1,5 +1,7 @@
 """Arrow's types as logical types, and Arrow's many layouts reduced to a few."""
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from recon_assets.canonical import capacity
@@ -68,6 +70,13 @@ def _holds_records(arrow: pa.DataType) -> bool:
     else:
         return False
     return all(logical_type(part).kind != Kind.UNSUPPORTED for part in parts)
+
+
+def byte_offsets(values: pa.Array) -> npt.NDArray[np.int64]:
+    """Where each value of a large binary array starts in its buffer, and where the last ends."""
+    if not len(values):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset)
 
 
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -6,15 +6,15 @@ column in turn. Within a column, regular values come first, then escapes, then N
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recon_assets.canonical.arrow_types import whole
+from recon_assets.canonical.arrow_types import byte_offsets, whole
 from recon_assets.canonical.cells import Cells, Mask, as_mask
 
 Position = tuple[tuple[Any, ...], ...]
@@ -24,6 +24,7 @@ Key = tuple[int | bytes, ...]
 """A key that has only regular values."""
 
 _REGULAR, _ESCAPE, _NULL = range(3)
+_BYTES = pa.large_binary().id
 
 
 def position_of(key: Key) -> Position:
@@ -35,6 +36,10 @@ class Batch:
     """Column `n` is `vn` in the table, with `en` beside it if it has escapes."""
 
     table: pa.Table
+    _names: frozenset[str] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_names", frozenset(self.table.schema.names))
 
     @classmethod
     def of(cls, columns: Mapping[int, Cells]) -> Self:
@@ -52,13 +57,12 @@ class Batch:
     def __len__(self) -> int:
         return int(self.table.num_rows)
 
-    @cached_property
+    @property
     def nbytes(self) -> int:
-        return int(self.table.nbytes)
-
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset(self.table.schema.names)
+        """About how much these rows take. Arrow's own figure is slow for many columns."""
+        fixed = 8 * len(self) * self.table.num_columns
+        ends = (byte_offsets(chunk) for column in self._varying() for chunk in column.chunks)
+        return fixed + sum(int(offsets[-1] - offsets[0]) for offsets in ends)
 
     @property
     def columns(self) -> list[int]:
@@ -91,10 +95,15 @@ class Batch:
 
     def split(self, most_bytes: int) -> list[Self]:
         """Slices of about `most_bytes` each, however unevenly the rows are sized."""
-        if self.nbytes <= most_bytes or len(self) <= 1:
-            return [self]
-        middle = len(self) // 2
-        return self.slice(0, middle).split(most_bytes) + self.slice(middle).split(most_bytes)
+        sizes = np.full(len(self), 8 * self.table.num_columns)
+        for column in self._varying():
+            sizes += np.concatenate(
+                [[], *(np.diff(byte_offsets(c)) for c in column.chunks)]
+            ).astype(int)
+        # A row joins the slice that it ends in, so one that is larger than a slice starts its own.
+        slices = np.maximum(np.cumsum(sizes) - 1, 0) // max(1, most_bytes)
+        cuts = [0, *(np.flatnonzero(np.diff(slices)) + 1).tolist(), len(self)]
+        return [self.slice(start, stop) for start, stop in pairwise(cuts)]
 
     def position(self, row: int, columns: Sequence[int]) -> Position:
         return tuple(self._place(row, column) for column in columns)
@@ -159,6 +168,10 @@ class Batch:
         if len(key) < len(rows.columns) and rows.select(key).take(order).repeats(key):
             order = rows._order(rows.columns)
         return rows.take(order)
+
+    def _varying(self) -> list[pa.ChunkedArray]:
+        types = enumerate(self.table.schema.types)
+        return [self.table.column(n) for n, type_ in types if type_.id == _BYTES]
 
     def _order(self, columns: Iterable[int]) -> pa.Array:
         return pc.sort_indices(self.table, [(name, "ascending") for name in self.names(columns)])

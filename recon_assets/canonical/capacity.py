@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
+from recon_assets.canonical.types import INSTANTS, NUMBERS, WORDS, Kind, Type
 
+_NARROWING = {
+    (Kind.TEXT, Kind.UUID),
+    (Kind.BINARY, Kind.UUID),
+    (Kind.TEXT, Kind.JSON),
+    (Kind.JSON, Kind.LIST),
+}
 _MANTISSA = {16: 11, 32: 24, 64: 53}
 
 
@@ -42,7 +48,10 @@ def loss(source: Type, held: Capacity, target: Type, room: Capacity) -> str | No
             held.lowest and -held.lowest, room.lowest and -room.lowest
         )
     else:
-        precision, range_ = False, len(kinds) == 1 and _exceeds(held.length, room.length)
+        spelled = 16 if target.kind == Kind.BINARY else 32
+        length = spelled if source.kind == Kind.UUID else held.length
+        too_long = source.kind not in WORDS and _exceeds(length, room.length)
+        precision, range_ = False, too_long or (source.kind, target.kind) in _NARROWING
     return " and ".join(["precision"] * precision + ["range"] * range_) or None
 
 

@@ -5,6 +5,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from recon_assets.canonical import floats
+from recon_assets.canonical.arrow_types import byte_offsets
 from recon_assets.canonical.cells import LARGEST_WORD, Cells, Words, as_mask, as_words
 from recon_assets.canonical.digests import digest, hasher
 from recon_assets.canonical.types import WORDS, Kind, Type
@@ -44,7 +45,7 @@ class ColumnChecksum:
 
     def _update_bodies(self, values: pa.Array) -> None:
         """Hash the values straight from Arrow's buffer."""
-        offsets, data = _offsets(values), values.buffers()[2]
+        offsets, data = byte_offsets(values), values.buffers()[2]
         lengths = np.diff(offsets)
         if values.null_count and lengths[as_mask(values.is_null())].any():
             self._update_bodies(values.drop_null())  # Arrow allows stray bytes under a null
@@ -61,15 +62,11 @@ class ColumnChecksum:
 def heads(cells: Cells, kind: Kind) -> npt.NDArray[np.signedinteger]:
     """The fixed-width part of each cell: its word, or its length."""
     if kind not in WORDS:
-        lengths = np.diff(_offsets(cells.values))
+        lengths = np.diff(byte_offsets(cells.values))
         return _marked(lengths, cells, NULL_LENGTH, ESCAPE_LENGTH).astype(">i4")
     words = as_words(cells.values)
     words = floats.ieee_bits(words) if kind == Kind.FLOAT else words
     return _marked(words, cells, NULL_WORD, ESCAPE_WORD).astype(">i8")
-
-
-def _offsets(values: pa.Array) -> Words:
-    return np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset)
 
 
 def _marked(words: Words, cells: Cells, null: int, escape: int) -> Words:

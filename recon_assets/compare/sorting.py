@@ -7,6 +7,7 @@ from recon_assets.canonical.batch import Batch, Position
 from recon_assets.compare.spill import Piece, Spill
 
 _FAN_IN = 64
+_COLUMN_BYTES = 4096
 
 
 class SortedRows:
@@ -45,7 +46,13 @@ class SortedRows:
         while len(self._runs) > (fan_in := self._fan_in()):
             merged = self._write(self._merge(self._runs[:fan_in], self._columns))
             self._runs = [*self._runs[fan_in:], merged]
-        yield from self._merge(self._runs, columns)
+        if len(self._runs) > 1:
+            yield from self._merge(self._runs, columns)
+            return
+        count = max(1, min(self._worth_handling(8), self._memory) // self._largest_piece())
+        for start in range(0, len(self._runs[0]), count):
+            pieces = self._runs[0][start : start + count]
+            yield Batch.concat(Batch(self._spill.read(piece)).select(columns) for piece in pieces)
 
     def close(self) -> None:
         self._held = []
@@ -67,20 +74,27 @@ class SortedRows:
         self._held, self.held_bytes = [], 0
 
     def _write(self, batches: Iterable[Batch]) -> list[Piece]:
-        pieces = (piece for batch in batches for piece in batch.split(self._memory // _FAN_IN))
+        size = min(self._worth_handling(_FAN_IN), self._memory // 4)
+        pieces = (piece for batch in batches for piece in batch.split(size))
         return [self._spill.write(piece.table) for piece in pieces]
+
+    def _worth_handling(self, share: int) -> int:
+        """A share of the memory. Each column of a batch has a fixed cost, so wide rows get more."""
+        return max(self._memory // share, _COLUMN_BYTES * len(self._columns))
 
     def _fan_in(self) -> int:
         """A merge holds one piece of each run, and a piece can be one very large row."""
-        largest = max(piece.size for run in self._runs for piece in run)
-        return max(2, self._memory // largest)
+        return max(2, self._memory // self._largest_piece())
+
+    def _largest_piece(self) -> int:
+        return max(piece.size for run in self._runs for piece in run)
 
     def _merge(self, runs: Sequence[list[Piece]], columns: Sequence[int]) -> Iterator[Batch]:
         """Read on in whichever run has got least far. Every row up to there can be given out."""
         unread = [iter(run) for run in runs]
         reached: list[tuple[Position, int]] = [((), number) for number in range(len(runs))]
         pool: list[Batch] = []
-        step = self._memory // (2 if len(runs) > 1 else 8)
+        step = self._memory // 2
         while reached:
             read = 0
             while reached and (read <= step or not reached[0][0]):
@@ -89,11 +103,8 @@ class SortedRows:
                     pool.append(rows := Batch(self._spill.read(piece)).select(columns))
                     heapq.heappush(reached, (rows.position(len(rows) - 1, columns), number))
                     read += piece.size
-            rows = Batch.concat(pool)
-            ready = len(rows)
-            if len(runs) > 1:
-                rows = rows.sorted(self._key)
-                ready = rows.rows_through(reached[0][0], columns) if reached else ready
+            rows = Batch.concat(pool).sorted(self._key)
+            ready = rows.rows_through(reached[0][0], columns) if reached else len(rows)
             pool = [rows.slice(ready)]
             if ready:
                 yield rows.slice(0, ready)

@@ -100,7 +100,7 @@ def _sized_batches(
         ]
         for batches in zip(*readers, strict=True):
             yield batches
-            fitting = batch_bytes * len(batches[0]) / max(1, batches[0].nbytes)
+            fitting = batch_bytes * len(batches[0]) / max(1, batches[0].get_total_buffer_size())
             rows = max(1, int(min(fitting, ceiling, rows * 64, _MOST_BATCH_ROWS)))
             for parquet, _ in streams:
                 parquet.reader.set_batch_size(rows)
