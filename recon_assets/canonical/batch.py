@@ -62,7 +62,7 @@ class Batch:
         """About how much these rows take. Arrow's own figure is slow for many columns."""
         fixed = 8 * len(self) * self.table.num_columns
         ends = (byte_offsets(chunk) for column in self._varying() for chunk in column.chunks)
-        return fixed + sum(int(offsets[-1] - offsets[0]) for offsets in ends)
+        return int(fixed + sum(offsets[-1] - offsets[0] for offsets in ends))
 
     @property
     def columns(self) -> list[int]:

@@ -1,26 +1,27 @@
 """JSON Lines, and JSON that is an array of objects. Both are streamed."""
 
-import json
-import re
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any, TextIO
+from typing import Any
 
-from recon_assets import limits
+import pyarrow as pa
+
+from recon_assets.canonical.cells import matching
 from recon_assets.canonical.documents import Element
+from recon_assets.canonical.types import INSTANTS
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.catalog import refuse_query
-from recon_assets.engines.documents.fields import Document
-from recon_assets.engines.documents.parsing import DECODER, UNREADABLE, not_a_document
+from recon_assets.engines.documents.fields import Document, FieldMap
 from recon_assets.engines.documents.table import DocumentTable
-from recon_assets.engines.files.file import NO_SNAPSHOT, File
+from recon_assets.engines.files import spelling
+from recon_assets.engines.files.conventions import decide
+from recon_assets.engines.files.file import NO_SNAPSHOT
+from recon_assets.engines.files.json_stream import Parser
 from recon_assets.engines.files.listing import list_files
 from recon_assets.engines.files.text import detect_encoding, open_text
-from recon_assets.errors import InputError
+from recon_assets.engines.protocol import Field
 from recon_assets.spec.request import Endpoint
 
-_CHUNK = 1 << 20
-_LONGEST_TOKEN = 64  # an error this near the end of what was read may only be the end of the read
-_CONTENT = re.compile(r"[^ \t\r\n]")
+_SURVEY_BYTES = 1 << 20
 
 
 def open_table(endpoint: Endpoint) -> "JsonTable":
@@ -36,18 +37,44 @@ class JsonTable(DocumentTable):
         refuse_query(endpoint, self.label)
         given = endpoint.saved.encoding
         self._encodings = {file: given or detect_encoding(file) for file in self._listing.files}
-        self._rows = 0
+        self._rows, self._saved = 0, endpoint.saved
+        unusual = sorted(set(self._encodings.values()) - {"utf-8"})
+        self._detected = [f"encoding {name}" for name in unusual]
+        self._date_orders: dict[str, spelling.Convention] = {}
 
     def documents(self, stored_bytes: int) -> Generator[list[Document]]:
-        self._rows, held = 0, 0
+        self._rows = 0
+        for batch in self._batches(stored_bytes):
+            self._rows += len(batch)
+            yield batch
+
+    def respelled(self, values: list[Any], field: Field, fields: FieldMap) -> list[Any]:
+        """A date that is not in ISO 8601 costs one more read, to decide from all of them."""
+        if field.common.kind not in INSTANTS or field.rule.epoch:
+            return values
+        texts, name = _texts(values), fields.field_of[field.column.name]
+        if matching(texts.drop_null(), spelling.DATES.plain).all():
+            return values
+        if name not in self._date_orders:
+            survey = spelling.Survey(spelling.DATES)
+            for batch in self._batches(_SURVEY_BYTES):
+                survey.add(_texts([document.get(name) for document in fields.read(batch)]))
+            first = self._listing.files[0]
+            self._date_orders |= decide(first, {name: survey}, self._saved, commas_likely=False)
+            if survey.votes or survey.ambiguous:
+                self._detected.append(f"dates as {self._date_orders[name]} in {name}")
+        plain = spelling.rewrite(texts, spelling.DATES, self._date_orders[name]).to_pylist()
+        return [value if text is None else text for value, text in zip(values, plain, strict=True)]
+
+    def _batches(self, stored_bytes: int) -> Iterator[list[Document]]:
         batch: list[Document] = []
+        held = 0
         for file, encoding in self._encodings.items():
             file.check_unchanged()
             folders = {n: v if v is None else Element(v) for n, v in file.partition.items()}
             with open_text(file, encoding) as text:
-                for document, size in _Parser(file, text).documents():
+                for document, size in Parser(file, text).documents():
                     batch.append(folders | document if folders else document)
-                    self._rows += 1
                     if (held := held + size) >= stored_bytes:
                         yield batch
                         batch, held = [], 0
@@ -60,80 +87,13 @@ class JsonTable(DocumentTable):
         return self._rows
 
     def diagnostics(self) -> Sequence[Diagnostic]:
-        unusual = sorted(set(self._encodings.values()) - {"utf-8"})
-        detected = [Diagnostic("file_format", f"read with encoding {name}.") for name in unusual]
+        detected = [Diagnostic("file_format", f"read with {how}.") for how in self._detected]
         return [*self._listing.diagnostics(), *detected]
 
     def close(self) -> None:
         """Files are open only while they are read."""
 
 
-class _Parser:
-    def __init__(self, file: File, text: TextIO) -> None:
-        self._file, self._text = file, text
-        self._held, self._at, self._lines_before = "", 0, 0
-
-    def documents(self) -> Iterator[tuple[Document, int]]:
-        if self._next() != "[":
-            while self._next():
-                yield self._document()
-            return
-        self._at += 1
-        if self._next() != "]":
-            yield self._document()
-            while self._next() == ",":
-                self._at += 1
-                self._next()
-                yield self._document()
-        if self._next() != "]":
-            raise self._invalid("expected a comma or the end of the array")
-        self._at += 1
-        if self._next():
-            raise self._invalid("there is more after the end of the array")
-
-    def _next(self) -> str:
-        """Move to the next character that is not white space. Empty at the end of the file."""
-        while not (found := _CONTENT.search(self._held, self._at)):
-            self._at = len(self._held)
-            if not self._read_on():
-                return ""
-        self._at = found.start()
-        return found[0]
-
-    def _document(self) -> tuple[Document, int]:
-        value, end = self._value()
-        if type(value) is not dict:
-            raise not_a_document(value, self._place())
-        size, self._at = end - self._at, end
-        return value, size
-
-    def _value(self) -> tuple[Any, int]:
-        while True:
-            try:
-                return DECODER.raw_decode(self._held, self._at)
-            except json.JSONDecodeError as error:
-                cut = error.pos > len(self._held) - _LONGEST_TOKEN or "Unterminated" in error.msg
-                past_start = error.pos - self._at
-                if not cut or not self._read_on():
-                    self._at += past_start
-                    raise self._invalid(error.msg.lower().removesuffix(" at")) from None
-            except UNREADABLE:
-                raise self._invalid("a number is out of all range") from None
-            except RecursionError:
-                raise limits.NestedTooDeeplyError(f"{self._place()}: a document") from None
-
-    def _read_on(self) -> bool:
-        self._lines_before += self._held.count("\n", 0, self._at)
-        self._held, self._at = self._held[self._at :], 0
-        if len(self._held) > limits.VALUE_BYTES:
-            raise limits.value_too_large(f"{self._place()}: a document")
-        more = self._text.read(max(_CHUNK, len(self._held)))
-        self._held += more
-        return bool(more)
-
-    def _place(self) -> str:
-        line = 1 + self._lines_before + self._held.count("\n", 0, self._at)
-        return f"{self._file}, line {line}"
-
-    def _invalid(self, reason: str) -> InputError:
-        return InputError(f"{self._place()}: this is not valid JSON ({reason}). Is the file whole?")
+def _texts(values: list[Any]) -> pa.Array:
+    texts = [value if type(value) is str and value.isascii() else None for value in values]
+    return pa.array(texts, pa.large_string())

@@ -64,8 +64,13 @@ class XlsxTable(GridTable):
             found = names.matches(wanted, samples)
             problem = f"has no sheet {wanted!r}. {names.suggestion(wanted, samples)}"
         else:
-            found = [name for name, rows in samples.items() if any(map(any, rows))]
-            found = found or list(samples)[:1]
+            widths = {
+                name: max((sum(map(bool, row)) for row in rows), default=0)
+                for name, rows in samples.items()
+            }
+            # A sheet of notes has one cell to a line.
+            found = [name for name, width in widths.items() if width > 1]
+            found = found or [name for name, width in widths.items() if width] or list(samples)[:1]
             problem = f"has several sheets. Name one with --sheet: {names.listed(found)}."
         if len(found) != 1:
             raise InputError(f"{file} {problem}")

@@ -19,6 +19,7 @@ SAVED = {
     "array": json.dumps(ROWS),
     "indented array": json.dumps(ROWS, indent=2),
     "indented objects": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "day first": LINES.replace("2030-01-31", "31/01/2030"),
     "other spelling of names": LINES.replace("name", "Name"),
 }
 
@@ -54,6 +55,13 @@ def test_a_field_on_one_side_only_is_unpaired_unless_it_is_always_null(stores):
     plain = stores.json.create('{"id":1}')
     assert diff(plain, stores.json.create('{"id":1,"x":null}'), *ID).breaks == {}
     assert diff(plain, stores.json.create('{"id":1,"x":0}'), *ID).codes == ["unpaired_column"]
+
+
+def test_ambiguous_dates_are_refused_until_an_option_settles_them(stores):
+    table = stores.parquet.create("id int, day date", "(1, '2030-03-04')")
+    file = stores.json.create('{"id": 1, "day": "03/04/2030"}')
+    assert "--date-order" in diff(table, file, *ID).refusal
+    assert diff(table, file, *ID, "--date-order", "mdy").breaks == {}
 
 
 def test_hive_partitions_are_fields(stores):

@@ -32,7 +32,7 @@ SECOND = [2, "-1.234,5", 7, "13.03.2030", date(2030, 3, 4), None, False]
 
 def test_typed_and_typed_in_cells_under_a_title_equal_the_table(stores, table):
     rows = [["Payments"], [], *([None, *row] for row in (HEADER, FIRST, [], SECOND))]
-    answer = diff(table, stores.xlsx.create(empty=[], March=rows), *ID)
+    answer = diff(table, stores.xlsx.create(empty=[], notes=[["Read me"]], March=rows), *ID)
     assert answer.breaks == {}
     assert "the sheet 'March'; decimal commas" in answer.said
     assert "3 rows skipped" in answer.said
@@ -44,7 +44,7 @@ def test_a_changed_cell_is_found(stores, table):
 
 
 def test_several_sheets_need_a_choice(stores, table):
-    book = stores.xlsx.create(notes=[["hello"]], rows=[HEADER, FIRST, SECOND])
+    book = stores.xlsx.create(notes=[["a", "b"]], rows=[HEADER, FIRST, SECOND])
     assert "--sheet: notes, rows" in diff(table, book, *ID).refusal
     assert diff(table, book, *ID, "--sheet", "Rows").breaks == {}
 

@@ -59,6 +59,10 @@ class DocumentTable(ABC):
         """A field's values with the driver's own classes replaced by those that have a rule."""
         return values
 
+    def respelled(self, values: list[Any], field: Field, fields: FieldMap) -> list[Any]:
+        """A field's values with what a locale spelled its own way put plainly."""
+        return values
+
     def diagnostics(self) -> Sequence[Diagnostic]:
         return ()
 
@@ -137,4 +141,5 @@ class _DocumentReader(ScanningReader):
         name = self._fields.field_of.get(field.column.name)
         if name is None:
             return [absent] * len(documents)
-        return self._documents.plain([document.get(name, absent) for document in documents])
+        values = self._documents.plain([document.get(name, absent) for document in documents])
+        return self._documents.respelled(values, field, self._fields)

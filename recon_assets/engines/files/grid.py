@@ -108,6 +108,8 @@ def _spelled_plainly(
     texts = whole(block.rows[name])
     if field.common.kind != Kind.TEXT:
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    if field.common.kind in (Kind.BOOLEAN, Kind.TIME, Kind.UUID):
+        texts = pc.ascii_trim(texts, " ")
     if notation := _notation(field):
         texts = spelling.rewrite(texts, notation, decided[name])
     return texts if block.typed is None else pc.coalesce(whole(block.typed[name]), texts)

@@ -1,0 +1,87 @@
+"""The objects of a JSON file, one at a time: on lines, back to back, or in one array."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from recon_assets import limits
+from recon_assets.engines.documents.fields import Document
+from recon_assets.engines.documents.parsing import DECODER, UNREADABLE, not_a_document
+from recon_assets.engines.files.file import File
+from recon_assets.errors import InputError
+
+_CHUNK = 1 << 20
+_LONGEST_TOKEN = 64  # an error this near the end of what was read may only be the end of the read
+_CONTENT = re.compile(r"[^ \t\r\n]")
+
+
+class Parser:
+    def __init__(self, file: File, text: TextIO) -> None:
+        self._file, self._text = file, text
+        self._held, self._at, self._lines_before = "", 0, 0
+
+    def documents(self) -> Iterator[tuple[Document, int]]:
+        if self._next() != "[":
+            while self._next():
+                yield self._document()
+            return
+        self._at += 1
+        if self._next() != "]":
+            yield self._document()
+            while self._next() == ",":
+                self._at += 1
+                self._next()
+                yield self._document()
+        if self._next() != "]":
+            raise self._invalid("expected a comma or the end of the array")
+        self._at += 1
+        if self._next():
+            raise self._invalid("there is more after the end of the array")
+
+    def _next(self) -> str:
+        """Move to the next character that is not white space. Empty at the end of the file."""
+        while not (found := _CONTENT.search(self._held, self._at)):
+            self._at = len(self._held)
+            if not self._read_on():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def _document(self) -> tuple[Document, int]:
+        value, end = self._value()
+        if type(value) is not dict:
+            raise not_a_document(value, self._place())
+        size, self._at = end - self._at, end
+        return value, size
+
+    def _value(self) -> tuple[Any, int]:
+        while True:
+            try:
+                return DECODER.raw_decode(self._held, self._at)
+            except json.JSONDecodeError as error:
+                cut = error.pos > len(self._held) - _LONGEST_TOKEN or "Unterminated" in error.msg
+                past_start = error.pos - self._at
+                if not cut or not self._read_on():
+                    self._at += past_start
+                    raise self._invalid(error.msg.lower().removesuffix(" at")) from None
+            except UNREADABLE:
+                raise self._invalid("a number is out of all range") from None
+            except RecursionError:
+                raise limits.NestedTooDeeplyError(f"{self._place()}: a document") from None
+
+    def _read_on(self) -> bool:
+        self._lines_before += self._held.count("\n", 0, self._at)
+        self._held, self._at = self._held[self._at :], 0
+        if len(self._held) > limits.VALUE_BYTES:
+            raise limits.value_too_large(f"{self._place()}: a document")
+        more = self._text.read(max(_CHUNK, len(self._held)))
+        self._held += more
+        return bool(more)
+
+    def _place(self) -> str:
+        line = 1 + self._lines_before + self._held.count("\n", 0, self._at)
+        return f"{self._file}, line {line}"
+
+    def _invalid(self, reason: str) -> InputError:
+        return InputError(f"{self._place()}: this is not valid JSON ({reason}). Is the file whole?")
