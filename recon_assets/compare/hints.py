@@ -62,7 +62,9 @@ def _of_column(pair: Pair, source: Cells, target: Cells, total: int) -> Iterator
     ]
     explained, suspect = max(tried, key=lambda found: found[0])  # the narrowest rule comes first
     examined = len(source.values)
-    if 2 * explained < examined:
+    # One value that looks rounded or cut can be chance, unless the types say that it had to be.
+    by_chance = suspect.one_sided and explained == 1 and not pair.loss
+    if 2 * explained <= examined or by_chance:
         return
     share = "all" if explained == examined else f"{explained:,} of"
     which = (

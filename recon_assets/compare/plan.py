@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from recon_assets.canonical import capacity
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.compare.relations.derived import Reading
 from recon_assets.engines.protocol import Column, Field
@@ -46,6 +47,12 @@ class Pair:
     @cached_property
     def tolerance(self) -> ValueRule:
         return self.rule.only(TOLERATING)
+
+    @property
+    def loss(self) -> str | None:
+        """What the target's declared type can lose of the source's values."""
+        source, target = self.source, self.target
+        return capacity.loss(source.type, source.capacity, target.type, target.capacity)
 
     def field(self, side: SideName) -> Field:
         column: Column = getattr(self, side)

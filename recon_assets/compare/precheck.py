@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from recon_assets import names
-from recon_assets.canonical import capacity
 from recon_assets.canonical.types import INSTANTS
 from recon_assets.compare.modes import Roles, make_plan
 from recon_assets.compare.pairs import Pairing
@@ -141,9 +140,9 @@ def _notes(plan: Plan, pairs: Sequence[Pair], unused: Sequence[str]) -> Iterator
         )
     lost: dict[str, list[str]] = {}
     for pair in pairs:
-        source, target = pair.source, pair.target
-        if loss := capacity.loss(source.type, source.capacity, target.type, target.capacity):
-            lost.setdefault(loss, []).append(f"{pair.name} ({source.native} to {target.native})")
+        if loss := pair.loss:
+            types = f"{pair.source.native} to {pair.target.native}"
+            lost.setdefault(loss, []).append(f"{pair.name} ({types})")
     for loss, columns in lost.items():
         yield Diagnostic(
             "lossy_type",

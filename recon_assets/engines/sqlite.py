@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import ANY_KIND, UNDECLARED, Kind, Type
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.catalog import database_file, find_table, subquery
@@ -124,10 +126,7 @@ class SqliteTable:
             table = find_table(endpoint.table, {name: name for name in listed}, self.label)
             self.label = f"{self.label} {table}"
             described = execute(_DESCRIBE, [table]).fetchall()
-        self.columns = [
-            Column(name, _logical_type(native), native or "no type")
-            for name, native, _ in described
-        ]
+        self.columns = [_column(name, native) for name, native, _ in described]
         self.primary_key = [name for name, _, pk in sorted(described, key=lambda c: c[2]) if pk]
         self._from = f"FROM {_quoted(table)}"
         if endpoint.where:
@@ -176,16 +175,18 @@ def _errors(label: str) -> Iterator[None]:
         ) from None
 
 
-def _logical_type(native: str) -> Type:
-    declared = next(
-        (type_ for word, type_ in _TYPES if re.search(word, native.upper())), UNDECLARED
-    )
-    scale = re.search(r",\s*([0-9]+)\s*\)", native)
-    return (
-        replace(declared, scale=int(scale[1]))
-        if scale and declared.kind == Kind.DECIMAL
-        else declared
-    )
+def _column(name: str, native: str) -> Column:
+    found = (type_ for word, type_ in _TYPES if re.search(word, native.upper()))
+    declared, room = next(found, UNDECLARED), Capacity()
+    sizes = re.search(r"\(\s*([0-9]{1,3})\s*,\s*([0-9]{1,3})\s*\)", native)
+    if declared.kind == Kind.DECIMAL and sizes:
+        precision, scale = map(int, sizes.groups())
+        declared, room = replace(declared, scale=scale), capacity.decimals(precision, scale)
+    elif declared.kind == Kind.INTEGER:
+        room = capacity.integers(64)
+    elif declared.kind == Kind.FLOAT:
+        room = Capacity(float_bits=64)
+    return Column(name, declared, native or "no type", room)
 
 
 def _quoted(name: str) -> str:

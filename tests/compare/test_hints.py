@@ -65,6 +65,7 @@ def test_a_shared_cause_is_named_and_its_profile_lines_accept_it(stores, ours, t
     ("ours", "theirs"),
     [
         (["a", "b", "c"], ["a ", "x", "y"]),
+        ([16805.19], [16805.2]),
         ([1.25, 2.25, 3.0], [1.26, 2.24, 3.01]),
         (MOMENTS, [MOMENTS[0] + timedelta(seconds=5), MOMENTS[1] + timedelta(seconds=9)]),
     ],
