@@ -14,7 +14,8 @@ from bson import json_util
 from bson.errors import BSONError
 from pymongo.client_session import ClientSession
 from pymongo.database import Database
-from pymongo.errors import PyMongoError
+from pymongo.errors import ExecutionTimeout, PyMongoError
+from pymongo.read_concern import ReadConcern
 from pymongo.uri_parser import parse_uri
 
 from recon_assets.canonical import times
@@ -30,6 +31,7 @@ from recon_assets.spec.request import Endpoint
 
 _SNAPSHOTS_SINCE = 13  # the wire version of MongoDB 5.0
 _SNAPSHOT_TOO_OLD = 239
+_PATIENCE = 60_000  # milliseconds
 _PLAIN = {type(None), bool, int, bson.Int64, float, str, bytes, datetime, UUID, Foreign}
 
 
@@ -95,11 +97,24 @@ class MongoTable(DocumentTable):
         elif not replicated or hello["maxWireVersion"] < _SNAPSHOTS_SINCE:
             self.snapshot = "none; that takes a replica set of MongoDB 5.0 or later"
         else:
+            self._wait_for_the_majority(database)
             self._session = opened.enter_context(database.client.start_session(snapshot=True))
         self._collection.find_one(self._filter, {"_id": True}, session=self._session)
         if self._session:
             role = "secondary" if hello.get("secondary") else "primary"
             self.snapshot = f"majority-committed snapshot, read from a {role}"
+
+    def _wait_for_the_majority(self, database: Database[Any]) -> None:
+        """A snapshot holds only what a majority has, which can be less than was acknowledged."""
+        with database.client.start_session(causal_consistency=True) as session:
+            try:
+                for level in ("local", "majority"):  # the second waits for all that the first saw
+                    collection = self._collection.with_options(read_concern=ReadConcern(level))
+                    collection.find_one({}, {"_id": True}, session=session, max_time_ms=_PATIENCE)
+            except ExecutionTimeout:
+                raise ReadError(
+                    self.label, "a majority of the replica set lags, so a snapshot would be stale"
+                ) from None
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

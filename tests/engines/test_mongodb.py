@@ -131,6 +131,13 @@ def test_a_write_during_the_run_is_not_seen(mongo, stores, monkeypatch):
     assert "snapshot" in answer.json["target"]["snapshot"]
 
 
+def test_the_snapshot_holds_every_write_that_was_acknowledged_before_it(mongo, stores):
+    empty = stores.postgresql.create("id int PRIMARY KEY")
+    assert [diff(empty, mongo.create([{"id": 1}])).breaks for _ in range(10)] == [
+        {"phantom": 1}
+    ] * 10
+
+
 def test_a_cursor_that_fails_midway_gives_no_verdict(mongo, stores):
     table = stores.postgresql.create("id int PRIMARY KEY", "SELECT generate_series(1, 500)")
     copy = with_options(mongo.create([{"id": n + 1} for n in range(500)]), "appName=cut")

@@ -161,7 +161,7 @@ def test_a_write_during_the_run_is_not_seen(my, table, monkeypatch):
         my.execute(f"UPDATE {copy.table} SET v = v + 1")
         return real(*args)
 
-    tap(monkeypatch, copy, checksums=after_a_write)
+    tap(monkeypatch, copy, reader=after_a_write)
     assert diff(table, copy, *ALWAYS).breaks == {}
 
 

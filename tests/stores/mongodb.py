@@ -13,6 +13,7 @@ from tests.stores import sql
 
 @contextmanager
 def open_store(folder, members=1):
+    """Writes do not wait for the majority commit point, so a reader's snapshot has to."""
     with (
         mongodb.start(members) as server,
         MongoClient(server, uuidRepresentation="standard", w=members or 1) as client,
