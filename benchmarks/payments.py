@@ -10,6 +10,7 @@ from benchmarks import contenders, data
 from benchmarks.measure import race
 from tests.servers import mysql, postgresql
 
+_COPIES = ("PostgreSQL", "MariaDB", "Parquet")
 _TABLE, _KEY = "payments", "payment_id"
 
 
@@ -17,6 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--against", nargs="*", default=_COPIES, choices=_COPIES)
     arguments = parser.parse_args()
     with (
         postgresql.start(tls=False) as server,
@@ -34,6 +36,8 @@ def main() -> None:
             ("MariaDB", f"{copy}?ssl_mode=disabled", copy),
             ("Parquet", file, _as_duckdb_view(file)),
         ):
+            if name not in arguments.against:
+                continue
             pair = [
                 contenders.recon(source, ours, "--table", _TABLE),
                 contenders.reladiff(source, theirs, _TABLE, _KEY),

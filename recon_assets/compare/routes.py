@@ -41,4 +41,5 @@ def pushes_down(plan: Plan, ranged: Ranged, tuning: Tuning) -> bool:
 
     # The first also brings the range into the server's cache.
     first, fetching, second = seconds(in_engine), seconds(lambda: None), seconds(in_engine)
-    return min(first, second) <= _MARGIN * fetching
+    # Workers share out the client's part of a fetch, but not the work of a single connection.
+    return min(first, second) <= (1 if seeker.serial else _MARGIN) * fetching

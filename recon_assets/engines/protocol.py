@@ -96,6 +96,10 @@ class Count:
 class Seeker(Protocol):
     """Reads one key range without passing over the others. Called from several threads."""
 
+    @property
+    def serial(self) -> bool:
+        """Whether those threads have to take turns."""
+
     def boundaries(self, range_rows: int) -> Iterator[Key]:
         """The regular keys at places `range_rows`, twice that and so on, counting from zero."""
 

@@ -83,6 +83,34 @@ def test_every_value_is_told_from_every_other_by_sql_and_by_arrow(pg, type_, val
     assert answers[0].json["digests"] == answers[1].json["digests"]
 
 
+@pytest.mark.parametrize(
+    ("type_", "key"),
+    [
+        ("int8", "n * n"),
+        ("numeric(9, 2)", "n / 4.0"),
+        ("date", "date '2030-01-01' + n"),
+        ("timestamp(3)", "timestamp '2030-01-01' + n * interval '1 ms'"),
+        ("uuid", "md5(n::text)::uuid"),
+    ],
+)
+@pytest.mark.parametrize("range_rows", [1, 5, 7])
+def test_a_primary_key_is_cut_into_the_same_ranges_as_any_other(pg, type_, key, range_rows):
+    rows = f"SELECT {key} FROM generate_series(1, 20) AS n"
+    keyed, plain = (
+        pg.create(f"id {type_} {constraint}", rows) for constraint in ("PRIMARY KEY", "")
+    )
+    answers = (diff(source, keyed, "--range-rows", range_rows) for source in (keyed, plain))
+    assert len({answer.json["digests"]["source"] for answer in answers}) == 1
+
+
+def test_a_child_table_can_repeat_its_parents_primary_key(pg):
+    child = "CREATE TABLE $T_child (PRIMARY KEY (id)) INHERITS ($T)"
+    table = pg.create(
+        "id int PRIMARY KEY, v int", ROWS, child, "INSERT INTO $T_child VALUES (1, 0)"
+    )
+    assert "duplicate_key" in diff(table, table, *ALWAYS).codes
+
+
 def test_domains_and_enums_are_read_as_what_they_hold(pg, stores):
     pg.execute("CREATE TYPE mood AS ENUM ('up', 'down')", "CREATE DOMAIN cents AS numeric(9, 2)")
     source = pg.create("id int PRIMARY KEY, m mood, c cents", "(1, 'up', 1.5), (2, 'down', 2)")

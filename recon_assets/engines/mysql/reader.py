@@ -61,6 +61,8 @@ class MysqlReader:
 class MysqlSeeker:
     """Through a unique index, so no regular key repeats."""
 
+    serial = True
+
     def __init__(self, reader: MysqlReader, orderings: Sequence[Ordering], index: str) -> None:
         self._reader, self._orderings = reader, orderings
         self._hint = f"FORCE INDEX ({identifier(index)})"

@@ -41,6 +41,7 @@ class Relation:
     schema: str
     name: str
     lockable: bool
+    inherited: bool  # by tables that its primary key does not cover
 
     @property
     def sql(self) -> str:
@@ -64,6 +65,7 @@ def find_relation(session: Session, wanted: str | None, database: str) -> Relati
         SELECT c.oid::int8, n.nspname AS schema, c.relname AS name,
                c.relkind IN ('r', 'p', 'v') AND has_table_privilege(c.oid, 'SELECT')
                    AND has_schema_privilege(n.oid, 'USAGE') AS lockable,
+               c.relkind = 'r' AND c.relhassubclass AS inherited,
                pg_table_is_visible(c.oid) AS visible,
                quote_ident(n.nspname) AS quoted_schema, quote_ident(c.relname) AS quoted_name
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
@@ -73,7 +75,9 @@ def find_relation(session: Session, wanted: str | None, database: str) -> Relati
     """)
     spelled: dict[str, Relation] = {}
     for row in found:
-        relation = Relation(row["oid"], row["schema"], row["name"], row["lockable"])
+        relation = Relation(
+            row["oid"], row["schema"], row["name"], row["lockable"], row["inherited"]
+        )
         qualified = f"{relation.schema}.{relation.name}"
         if wanted == relation.sql or wanted == f"{row['quoted_schema']}.{row['quoted_name']}":
             return relation

@@ -26,6 +26,7 @@ _SEEK = (
 _PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
 _BOUNDS = '"recon bounds"'  # not a name that the table or a filter would use
 _BOUNDARY_BATCH_BYTES = 1 << 20
+_LONGEST_STEP = 1 << 20  # keys that the server holds in one array
 
 
 class PostgresReader:
@@ -37,8 +38,11 @@ class PostgresReader:
         table: str,
         where: str | None,
         attributes: Mapping[str, Attribute],
+        unique: Sequence[str],
         selection: Selection,
     ) -> None:
+        key = {selection.fields[n].column.name for n in selection.key}
+        self.has_unique_key = bool(unique) and key.issuperset(unique)
         self.snapshot = snapshot
         self.selection = selection
         self.sql = [column_sql(attributes[f.column.name], f) for f in selection.fields]
@@ -78,6 +82,8 @@ class PostgresReader:
 
 
 class PostgresSeeker:
+    serial = False
+
     def __init__(self, reader: PostgresReader, orderings: Sequence[Ordering]) -> None:
         self._reader = reader
         self._orderings = orderings
@@ -109,19 +115,42 @@ class PostgresSeeker:
 
     def boundaries(self, range_rows: int) -> Iterator[Key]:
         key = self._reader.selection.key
+        steps = self._reader.has_unique_key and self._key == self._names[0]
+        rows = (self._stepped if steps and range_rows <= _LONGEST_STEP else self._numbered)(
+            range_rows
+        )
+        with self._reader.snapshot.session() as session:
+            session.execute(_SEEK)
+            for batch in self._reader.batches(session, key, rows, _BOUNDARY_BATCH_BYTES):
+                yield from zip(*(batch.cells(n).values.to_pylist() for n in key), strict=True)
+
+    def _numbered(self, range_rows: int) -> str:
         place = _unused_name(self._names)
         numbered = (
-            f"SELECT {', '.join(self._names[n] for n in key)}, "
+            f"SELECT {', '.join(self._names[n] for n in self._reader.selection.key)}, "
             f"row_number() OVER (ORDER BY {self._key} ROWS UNBOUNDED PRECEDING) AS {place} "
             f"{self._rows(KeyRange())}"
         )
-        rows = (
+        return (
             f"FROM ({numbered}) AS numbered "
             f"WHERE {place} % {range_rows} = {1 % range_rows} AND {place} > 1 ORDER BY {place}"
         )
-        with self._reader.snapshot.session() as session:
-            for batch in self._reader.batches(session, key, rows, _BOUNDARY_BATCH_BYTES):
-                yield from zip(*(batch.cells(n).values.to_pylist() for n in key), strict=True)
+
+    def _stepped(self, range_rows: int) -> str:
+        """The same keys, each found from the one before. That is quicker than numbering rows."""
+
+        def nth(n: int, *conditions: str) -> str:
+            rows = self._reader.scope.rows(self._orderings[0].regular, *conditions)
+            keys = f"SELECT {self._key} {rows} ORDER BY {self._key} LIMIT {n}"
+            return f"SELECT (ARRAY({keys}))[{n}] AS {_BOUNDS}"
+
+        last = f"{_BOUNDS}.{_BOUNDS}"
+        step = f"{nth(range_rows, f'{self._key} > {last}')} FROM {_BOUNDS} WHERE {last} IS NOT NULL"
+        steps = f"WITH RECURSIVE {_BOUNDS} AS ({nth(range_rows + 1)} UNION ALL {step})"
+        return (
+            f"FROM ({steps} SELECT {last} AS {self._key} FROM {_BOUNDS}) AS stepped "
+            f"WHERE {self._key} IS NOT NULL ORDER BY {self._key}"
+        )
 
     def accepts(self, bound: Key) -> bool:
         return accepts(self._orderings, bound)
@@ -157,12 +186,13 @@ class PostgresSeeker:
             for number, keys in ranges.items()
         )
         listed = ", ".join(f"({', '.join(row)})" for row in rows)
+        distinct = "*" if self._reader.has_unique_key else f"DISTINCT ({self._key})"
         first = next(iter(ranges.values()))
         names = (f"{_BOUNDS}.column{n}" for n in count(2))  # as VALUES names them
         lower, upper = ([next(names) for _ in bound or ()] for bound in (first.lower, first.upper))
         return f"""
             SELECT {_BOUNDS}.column1, summed.* FROM (VALUES {listed}) AS {_BOUNDS}, LATERAL (
-                SELECT count(*) AS rows, count(DISTINCT ({self._key})) AS keys,
+                SELECT count(*) AS rows, count({distinct}) AS keys,
                        ARRAY[{", ".join(self._summed.values())}] AS checksums
                 FROM (SELECT {", ".join(self._names[n] for n in self._summed)}
                       {self._between(lower, upper)}

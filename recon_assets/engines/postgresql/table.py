@@ -41,6 +41,7 @@ class PostgresTable:
             raise InputError(f"{server.name} is older than PostgreSQL {_OLDEST_SERVER}.")
         self._where = endpoint.where
         self.primary_key: Sequence[str] = ()
+        self._unique: Sequence[str] = ()
         if endpoint.query:
             self.label, self._table = f"{server.name} (query)", subquery(endpoint.query)
             leader.begin()
@@ -56,7 +57,9 @@ class PostgresTable:
         self._opened = opened.pop_all()
 
     def reader(self, selection: Selection) -> PostgresReader:
-        return PostgresReader(self._snapshot, self._table, self._where, self._attributes, selection)
+        return PostgresReader(
+            self._snapshot, self._table, self._where, self._attributes, self._unique, selection
+        )
 
     def diagnostics(self) -> Sequence[Diagnostic]:
         return ()
@@ -77,6 +80,7 @@ class PostgresTable:
             )
         self._attributes = catalog.attributes(leader, relation)
         self.primary_key = catalog.primary_key(leader, relation)
+        self._unique = () if relation.inherited else self.primary_key
 
     def _check_readable(self, leader: Session, fix: str) -> None:
         probe = f"SELECT 1 FROM {self._table} LIMIT 0"
