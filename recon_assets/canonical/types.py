@@ -94,7 +94,7 @@ def common_type(a: Type, b: Type, *, key: bool = False) -> Type | None:
 def _observed_common_type(a: Type, b: Type, key: bool) -> Type | None:
     """Documents of one type lend it to text that can spell it, and to documents like them."""
     for lender, other in ((a, b), (b, a)):
-        if seen := lender.observed:
+        if (seen := lender.observed) and other.readable_as:
             theirs = other.observed or other
             if seen == theirs or (theirs.kind == Kind.TEXT and seen.kind in theirs.readable_as):
                 floats = a.holds_floats and b.holds_floats

@@ -1,9 +1,12 @@
 from dataclasses import replace
 from datetime import datetime
 from itertools import product
+from pathlib import Path
 from uuid import UUID
 
 import bson
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.command import diff
@@ -57,6 +60,12 @@ def test_a_double_or_a_long_is_never_rounded_to_fit_a_float_column(mongo, stores
     source = stores.postgresql.create("id int, a float4, b float8", "(1, 0.1, 9007199254740992)")
     target = mongo.create([{"id": 1, "a": 0.1, "b": 2**53 + 1}])
     assert diff(source, target, *ID).json["columns"] == {"a": 1, "b": 1}
+
+
+def test_a_float_column_keeps_its_binary_value_where_the_documents_are_surveyed(mongo):
+    Path("lake/id=1").mkdir(parents=True)  # a column with no declared type
+    pq.write_table(pa.table({"v": pa.array([0.1], pa.float32())}), "lake/id=1/part.parquet")
+    assert diff("lake", mongo.create([{"id": 1, "v": 0.1}]), *ID).json["columns"] == {"v": 1}
 
 
 def test_an_object_id_is_its_hex_digits_in_a_text_column(mongo, stores):
