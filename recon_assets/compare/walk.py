@@ -116,7 +116,7 @@ def walk_ranges(
         walk.counted = True
         walk.failures += _gaps(walk)
         if stores.digests and walk.complete:
-            _store_roots(plan, walk, stores.digests)
+            _store_roots(walk, stores.digests)
     except InconclusiveError as error:
         walk.failures.append(Diagnostic(error.code, str(error)))
     walk.notes += _notes(plan, walk, tuning)
@@ -147,14 +147,13 @@ def _gaps(walk: Walk) -> Iterator[Diagnostic]:
             )
 
 
-def _store_roots(plan: Plan, walk: Walk, store: Store) -> None:
+def _store_roots(walk: Walk, store: Store) -> None:
     for side, totals in walk.sides.items():
         columns = totals.rollup.columns()
         store.store(
             row_digests.lines("column", side, [[c] for c in columns], list(columns.values()))
         )
-        level = "partition" if plan.rules.window else "relation"
-        store.store(row_digests.lines(level, side, [[]], [totals.rollup.root()]))
+        store.store(row_digests.lines("relation", side, [[]], [totals.rollup.root()]))
 
 
 def _notes(plan: Plan, walk: Walk, tuning: Tuning) -> Iterator[Diagnostic]:
