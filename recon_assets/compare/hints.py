@@ -21,6 +21,7 @@ from recon_assets.compare.clues import Clues
 from recon_assets.compare.plan import Pair, Plan
 from recon_assets.compare.tally import Tally
 from recon_assets.diagnostics import counted
+from recon_assets.spec.profile import Mode
 from recon_assets.spec.value_rule import NANOSECONDS, Rounding, ValueRule
 
 _FEWEST_MISSING = 3
@@ -48,7 +49,7 @@ class _Suspect:
 def hints(plan: Plan, clues: Clues, tally: Tally, source_rows: int) -> Iterator[Hint]:
     for column, examples in sorted(clues.examples.items()):
         pair = plan.pairs[column]
-        if not pair.sensitive and plan.rules.mode != "aggregate":
+        if not pair.sensitive and plan.rules.mode != Mode.AGGREGATE:
             yield from _of_column(
                 pair, examples.cells(0), examples.cells(1), tally.by_column[pair.name]
             )

@@ -6,12 +6,12 @@ docs/encoding.md specifies the leaves.
 from typing import Any
 
 from recon_assets.canonical.batch import Key
-from recon_assets.canonical.digests import MerkleTree, digest
+from recon_assets.canonical.digests import MerkleTree, digest, is_cryptographic
 from recon_assets.canonical.encoding import ENCODING_VERSION
 from recon_assets.canonical.rows import SUM_PREFIX, Accumulator
 from recon_assets.compare.plan import Plan
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.spec.profile import Algorithm, RollupFamily
+from recon_assets.spec.profile import RollupFamily
 from recon_assets.spec.request import Rules, Tuning
 
 _RISKS = {
@@ -72,7 +72,7 @@ def digest_profile(rules: Rules, tuning: Tuning) -> dict[str, Any]:
         "partition": bounds or "the whole relation",
         "ranges": f"half-open, cut at every {tuning.range_rows} source keys",
         "rollup": rules.rollup,
-        "collision_risk": _RISKS[rules.algorithm != Algorithm.XXH3_128],
+        "collision_risk": _RISKS[is_cryptographic(rules.algorithm)],
     }
 
 

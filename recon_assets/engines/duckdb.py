@@ -17,6 +17,7 @@ from recon_assets.engines.catalog import database_file, find_table, subquery
 from recon_assets.engines.conversion import arrow_column
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanned import ScanningReader
+from recon_assets.engines.sql import quoted
 from recon_assets.errors import InputError, ReadError
 from recon_assets.spec.request import Endpoint
 
@@ -173,11 +174,11 @@ def _catalog(stem: str) -> str:
 
 
 def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return quoted(name, '"')
 
 
 def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    return quoted(text, "'")
 
 
 def _reason(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""What the engines that seek with SQL share."""
+"""What the engines that speak SQL share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,10 @@ class Ordering:
     regular: str
     irregular: str
     bound: Callable[[Any], str | None]  # None for a value that the engine cannot hold
+
+
+def quoted(name: str, mark: str) -> str:
+    return mark + name.replace(mark, mark * 2) + mark
 
 
 def accepts(orderings: Sequence[Ordering], bound: Key) -> bool:

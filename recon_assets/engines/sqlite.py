@@ -15,6 +15,7 @@ from recon_assets.engines.catalog import database_file, find_table, subquery
 from recon_assets.engines.conversion import Raw
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanned import ScanningReader
+from recon_assets.engines.sql import quoted
 from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
 
@@ -190,7 +191,7 @@ def _column(name: str, native: str) -> Column:
 
 
 def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+    return quoted(name, "`")
 
 
 def _in_backticks(match: re.Match[str]) -> str:

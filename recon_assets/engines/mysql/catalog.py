@@ -13,6 +13,7 @@ from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.catalog import check_distinct, find_table
 from recon_assets.engines.mysql.session import Session
 from recon_assets.engines.protocol import Column
+from recon_assets.engines.sql import quoted
 from recon_assets.errors import InputError
 
 _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
@@ -67,7 +68,7 @@ class Attribute:
 
 
 def identifier(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+    return quoted(name, "`")
 
 
 def relations(session: Session, schema: str | None = None) -> dict[str, Relation]:
@@ -96,7 +97,7 @@ def attributes(session: Session, relation: Relation) -> dict[str, Attribute]:
 
     def native(name: str, declared: str) -> str:
         """MariaDB keeps JSON as text, with a check."""
-        spellings = identifier(name), '"' + name.replace('"', '""') + '"'
+        spellings = identifier(name), quoted(name, '"')
         return "json" if any(f"CHECK (json_valid({x}))" in created for x in spellings) else declared
 
     return {

@@ -4,9 +4,11 @@ The driver streams results only for statements with no parameters, so values are
 mean the same under every session setting.
 """
 
+from recon_assets.engines.sql import quoted
+
 
 def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return quoted(name, '"')
 
 
 def literal(text: str) -> str:
