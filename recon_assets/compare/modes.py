@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from recon_assets.canonical.types import INSTANTS, WORDS, Kind, Type
+from recon_assets import names
+from recon_assets.canonical.types import INSTANTS, UNDECLARED_TEXT, WORDS, Kind, Type
 from recon_assets.compare.pairs import Pairing
 from recon_assets.compare.plan import SIDES, Pair, Plan, SideName
 from recon_assets.compare.relations.derived import Reading, Step
@@ -78,6 +79,11 @@ def _stored_pairs(rules: Rules, roles: Roles, pairing: Pairing) -> tuple[list[Pa
 
 
 def _total_pairs(stored: Sequence[Pair], groups: int) -> list[Pair]:
+    if vague := [pair.name for pair in stored[groups:] if _may_hide_numbers(pair)]:
+        raise InputError(
+            f"Neither side declares one type for {names.listed(vague)}, so numbers there would not "
+            f"be summed. Cast each, as in --cast {vague[0]}=decimal or =text, or exclude it."
+        )
     key = [replace(pair, rule=ValueRule()) for pair in stored[:groups]]
     totals = (
         Pair.made(f"{total}({pair.name})", common, sensitive=pair.sensitive)
@@ -86,6 +92,13 @@ def _total_pairs(stored: Sequence[Pair], groups: int) -> list[Pair]:
     )
     count = Pair.made("count(*)", Type(Kind.INTEGER))
     return [*(key or [Pair.made("rows", Type(Kind.TEXT))]), count, *totals]
+
+
+def _may_hide_numbers(pair: Pair) -> bool:
+    both_cells = pair.source.type == pair.target.type == UNDECLARED_TEXT
+    return pair.common.kind == Kind.VARIANT or (
+        pair.common.kind == Kind.TEXT and both_cells and not pair.rule.cast
+    )
 
 
 def _check_version(pair: Pair) -> None:

@@ -138,7 +138,7 @@ class ValueRule:
         """Whether values that differ can come out equal."""
         rule = self.in_force()
         spellings = max(len(rule.true_values or ()), len(rule.false_values or ()))
-        merging = rule.cast not in (None, Cast.TEXT) or rule.gap or spellings > 1
+        merging = rule.cast or rule.gap or spellings > 1
         return bool(merging or rule.only(NORMALISING | TOLERATING))
 
 

@@ -151,6 +151,14 @@ class TestAggregate:
         answer = diff(source, stores.csv.create("v,w\n1,1\nn/a,1\n"), "--mode", "aggregate")
         assert answer.json["columns"] == {"nulls(v)": 1, "unfit(v)": 1}
 
+    def test_a_column_that_would_go_unsummed_is_refused_until_it_has_a_cast(self, stores):
+        files = [stores.csv.create(f"v\n1\n{n}\n9\n") for n in (5, 7)]
+        mixed = [stores.json.create(f'{{"v": {n}}} {{"v": "n/a"}}') for n in (5, 7)]
+        for sides in (files, mixed):
+            assert "--cast v=decimal" in diff(*sides, "--mode", "aggregate").refusal
+            answer = diff(*sides, "--mode", "aggregate", "--cast", "v=decimal")
+            assert "sum(v)" in answer.json["columns"]
+
     def test_two_empty_tables_pass(self, stores):
         table = stores.postgresql.create(self.SHAPE)
         assert diff(table, table, "--mode", "aggregate").codes == ["empty"]

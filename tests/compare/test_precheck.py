@@ -55,7 +55,7 @@ def test_a_mapping_pairs_columns_whatever_their_names(stores):
 
 
 @pytest.mark.parametrize(
-    ("cast", "breaks", "assurance"), [("integer", 1, "approximate"), ("text", 2, "verified")]
+    ("cast", "breaks", "assurance"), [("integer", 1, "approximate"), ("text", 2, "approximate")]
 )
 def test_a_cast_says_how_text_meets_a_number(stores, cast, breaks, assurance):
     source = stores.postgresql.create(
