@@ -14,6 +14,8 @@ from recon_assets.compare.threads import read_ahead, until
 from recon_assets.engines.protocol import KeyRange, Reader, Seeker, Selection
 from recon_assets.spec.request import Pushdown, Tuning
 
+_WIDE = 500  # columns
+
 Part = SortedRows | Callable[[Sequence[int]], SortedRows]
 """One side's rows in one range: in hand, or fetched when given the columns."""
 
@@ -106,7 +108,9 @@ class _SpilledSide:
 
     def __init__(self, batches: Iterable[Batch], selection: Selection, tuning: Tuning) -> None:
         self._selection, self._tuning = selection, tuning
-        self._regular = SortedRows(selection.key, tuning.sort_bytes)
+        # A columnar reader holds a page of every column, which leaves less room for sorting.
+        room = tuning.sort_bytes // (3 if len(selection.fields) > _WIDE else 1)
+        self._regular = SortedRows(selection.key, room)
         self._irregular = SortedRows(selection.key, tuning.batch_bytes)
         for batch in batches:
             regular = batch.regular(selection.key)

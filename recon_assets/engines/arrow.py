@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from recon_assets.diagnostics import Diagnostic
@@ -21,7 +22,7 @@ class ArrowTable(ABC):
         self.columns = list(map(arrow_column, schema))
 
     @abstractmethod
-    def read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
+    def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]: ...
 
     @abstractmethod
     def total_rows(self) -> int: ...
@@ -31,7 +32,8 @@ class ArrowTable(ABC):
         return ScanningReader(self, selection, where)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
-        for batch in self.read(list(dict.fromkeys(field.column.name for field in fields))):
+        names = list(dict.fromkeys(field.column.name for field in fields))
+        for batch in self.read(names, batch_bytes):
             for part in cut(batch, batch_bytes):
                 yield [part[field.column.name] for field in fields]
 
@@ -40,5 +42,13 @@ class ArrowTable(ABC):
 
 
 def cut(batch: pa.RecordBatch, batch_bytes: int) -> Iterator[pa.RecordBatch]:
-    rows = max(1, len(batch) * batch_bytes // max(1, batch.get_total_buffer_size()))
+    rows = max(1, len(batch) * batch_bytes // max(1, sum(map(_size, batch.columns))))
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _size(array: pa.Array) -> int:
+    """Views can share their bytes, or keep those of other rows. Each starts with its length."""
+    if not len(array) or array.type not in (pa.string_view(), pa.binary_view()):
+        return int(array.get_total_buffer_size())
+    lengths = np.frombuffer(array.buffers()[1], np.uint32)[4 * array.offset :: 4][: len(array)]
+    return int(lengths.sum()) + 16 * len(array)

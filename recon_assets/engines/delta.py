@@ -1,17 +1,27 @@
 """Delta Lake, on disk or on S3: the version that was current when the table was opened."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from deltalake import DeltaTable, QueryBuilder
 
 from recon_assets.engines.arrow import ArrowTable
 from recon_assets.engines.catalog import refuse_query
+from recon_assets.engines.files.file import Disk, Tree
 from recon_assets.engines.files.listing import is_on_s3
+from recon_assets.engines.sql import quoted
 from recon_assets.engines.urls import scrub
 from recon_assets.errors import InputError, ReadError
 from recon_assets.spec.request import Endpoint
+
+if TYPE_CHECKING:
+    from recon_assets.engines.files.s3 import Bucket
+
+_MOST_BATCH_ROWS = 8192
 
 
 def open_table(endpoint: Endpoint) -> "Delta":
@@ -20,9 +30,15 @@ def open_table(endpoint: Endpoint) -> "Delta":
 
 class Delta(ArrowTable):
     def __init__(self, endpoint: Endpoint) -> None:
-        self._url = endpoint.location if is_on_s3(endpoint) else "file://"
-        uri, storage = _on_s3(self._url) if is_on_s3(endpoint) else (str(endpoint.path), None)
-        self.label = uri if storage is not None else endpoint.location
+        self._url, self.label = "file://", endpoint.location
+        self._tree: Tree = Disk()
+        uri, storage = str(endpoint.path), None
+        if is_on_s3(endpoint):
+            from recon_assets.engines.files.s3 import Bucket
+
+            self._url, self._tree = endpoint.location, (bucket := Bucket(endpoint.location))
+            self.label = uri = bucket.shown(bucket.path)
+            storage = _storage_options(bucket)
         refuse_query(endpoint, self.label)
         try:
             with self._errors():
@@ -35,17 +51,41 @@ class Delta(ArrowTable):
         self.snapshot = f"version {self._table.version()}"
         super().__init__(self.label, schema, endpoint.where)
 
-    def read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]:
+        row_bytes = self._largest_row + 16 * len(names)
+        rows = max(1, min(batch_bytes // row_bytes, _MOST_BATCH_ROWS))
+        selected = ", ".join(quoted(name, '"') for name in names)
         with self._errors():
-            yield from map(pa.record_batch, self._table.scan(list(names)))
+            yield from map(pa.record_batch, self._query(selected, rows))
 
     def total_rows(self) -> int:
         with self._errors():
-            counted = QueryBuilder().register("t", self._table).execute("SELECT count(*) FROM t")
-            return int(pa.table(counted.read_all()).column(0)[0].as_py())
+            counted = self._query("count(*)", _MOST_BATCH_ROWS).read_all()
+            return int(pa.table(counted).column(0)[0].as_py())
 
     def close(self) -> None:
         """Files are open only while they are read."""
+
+    def _query(self, selected: str, batch_rows: int) -> Any:
+        """In one partition, since each would read ahead on its own."""
+        builder = QueryBuilder()
+        for setting in (f"batch_size = {batch_rows}", "target_partitions = 1"):
+            builder.execute(f"SET datafusion.execution.{setting}").read_all()
+        return builder.register("t", self._table).execute(f"SELECT {selected} FROM t")
+
+    @cached_property
+    def _largest_row(self) -> int:
+        """The library batches by rows, so this is the mean in the row group where it is highest."""
+        largest = 0
+        for uri in self._table.file_uris():
+            # What is wrong with a file is for the read itself to say.
+            with suppress(InputError, OSError, pa.ArrowException):
+                with self._tree.open(uri.removeprefix("s3://")) as stream:
+                    footer = pq.read_metadata(stream)
+                groups = map(footer.row_group, range(footer.num_row_groups))
+                sizes = (group.total_byte_size // max(1, group.num_rows) for group in groups)
+                largest = max(largest, *sizes, 0)
+        return largest
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -56,10 +96,7 @@ class Delta(ArrowTable):
             raise ReadError(self.label, said.rstrip(".")) from None
 
 
-def _on_s3(url: str) -> tuple[str, dict[str, str]]:
-    from recon_assets.engines.files.s3 import Bucket
-
-    bucket = Bucket(url)
+def _storage_options(bucket: "Bucket") -> dict[str, str]:
     options = {
         "aws_region": bucket.region,
         "aws_endpoint_url": bucket.endpoint,
@@ -69,4 +106,4 @@ def _on_s3(url: str) -> tuple[str, dict[str, str]]:
             zip(("aws_access_key_id", "aws_secret_access_key"), bucket.keys or (), strict=False)
         ),
     }
-    return bucket.shown(bucket.path), {name: given for name, given in options.items() if given}
+    return {name: given for name, given in options.items() if given}

@@ -50,7 +50,7 @@ class PluginTable(ArrowTable):
         self.primary_key = tuple(getattr(self._table, "primary_key", ()))
         self.snapshot = str(getattr(self._table, "snapshot", "none"))
 
-    def read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]:
         with self._errors():
             yield from self._table.batches(names)
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from recon_assets.engines.duckdb import stretches
 from tests.command import diff
 
 
@@ -46,3 +47,18 @@ def test_a_filter_cannot_be_a_second_statement(stores):
     table = stores.duckdb.create("id int PRIMARY KEY", "(1)")
     assert diff(table, table, "--where", "true); COPY (SELECT 1) TO 'x.csv'; SELECT (1").exit == 2
     assert not Path("x.csv").exists()
+
+
+@pytest.mark.parametrize(("key", "codes"), [("PRIMARY KEY", []), ("", ["memory_budget"])])
+def test_row_groups_of_large_values_are_read_whole_among_ordinary_ones(
+    stores, monkeypatch, key, codes
+):
+    monkeypatch.setattr(stretches, "HEAVY_VECTOR_BYTES", 100_000)
+    rows = "SELECT chr(39) || i, repeat('x', 50_000 * (i // 245_770)) FROM range(245_780) t(i)"
+    source, target = (
+        stores.duckdb.create(f"id text {key}, v text", rows, *changes, "CHECKPOINT")
+        for changes in ([], ["DELETE FROM $T WHERE id[2:] IN ('5', '245775')"])
+    )
+    answer = diff(source, target, "--key", "id")
+    assert (answer.breaks, answer.json["rows"]["source"]) == ({"missing": 2}, 245_780)
+    assert sorted(set(answer.codes)) == codes

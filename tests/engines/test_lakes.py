@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
@@ -59,6 +60,14 @@ def test_a_row_that_a_deletion_vector_hides_is_deleted(stores):
     actions = {"remove": removed}, {"add": added | {"deletionVector": vector}}
     Path(f"lake/_delta_log/{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
     assert diff(stores.parquet.save({"id": [0, 2]}), "lake", *ID).breaks == {}
+
+
+def test_delta_names_are_quoted_and_follow_a_column_mapping(stores):
+    rows = pa.table({"id": [1, 2], 'A "b".c': ["x", "y"]})
+    write_deltalake("lake", rows, configuration={"delta.columnMapping.mode": "name"})
+    assert 'A "b".c' not in pq.read_schema(next(Path("lake").rglob("*.parquet"))).names
+    other = stores.parquet.save({"id": [1, 2], 'A "b".c': ["x", "z"]})
+    assert diff(other, "lake", *ID).json["columns"] == {'A "b".c': 1}
 
 
 def test_a_delta_file_that_is_gone_gives_no_verdict(stores):

@@ -55,7 +55,8 @@ def test_a_third_party_adds_an_engine_through_an_entry_point(stores, monkeypatch
 )
 def test_a_missing_extra_names_the_install_command(monkeypatch, driver, engine, location):
     monkeypatch.setitem(sys.modules, driver, None)
-    monkeypatch.delitem(sys.modules, f"recon_assets.engines.{engine}", raising=False)
+    for name in [name for name in sys.modules if name.startswith(f"recon_assets.engines.{engine}")]:
+        monkeypatch.delitem(sys.modules, name)
     assert f"pip install 'recon-assets[{engine}]'" in diff(Place(location, "t"), "a.csv").refusal
 
 

@@ -20,7 +20,10 @@ class Duckdb:
 
     def write(self, kinds, rows, key=()):
         given = arrow_table(kinds, rows)
-        return self._made(lambda table: [f"CREATE TABLE {table} AS FROM given"], given=given)
+        numbered = key and [row[0] for row in rows] == list(range(len(given)))
+        keyed = [f"ALTER TABLE $T ADD PRIMARY KEY ({key[0]})"] if numbered else []
+        script = ["CREATE TABLE $T AS FROM given", *keyed]
+        return self._made(lambda table: [s.replace("$T", table) for s in script], given=given)
 
     def _made(self, script, **given):
         table = sql.new_name()

@@ -1,6 +1,6 @@
 """DuckDB, opened read-only and read in one transaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from tempfile import TemporaryDirectory
@@ -15,9 +15,10 @@ from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.arrow import cut
 from recon_assets.engines.catalog import database_file, find_table, subquery
 from recon_assets.engines.conversion import arrow_column
+from recon_assets.engines.duckdb.stretches import VECTOR_ROWS, Stretch, stretches
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanned import ScanningReader
-from recon_assets.engines.sql import quoted
+from recon_assets.engines.sql import Scope, quoted
 from recon_assets.errors import InputError, ReadError
 from recon_assets.spec.request import Endpoint
 
@@ -28,6 +29,8 @@ _SETTINGS: dict[str, Any] = {
     "threads": 2,
 }
 _MOST_BATCH_ROWS = 65_536
+# DuckDB would otherwise keep every block that it has read, up to most of the machine's memory.
+_CACHE_BYTES, _COLUMN_BYTES = 64_000_000, 1_000_000
 # Arrow has no form for these, so they are fetched as the text that DuckDB prints.
 _PRINTED = {
     **dict.fromkeys(("HUGEINT", "UHUGEINT", "BIGNUM"), Type(Kind.DECIMAL, 0)),
@@ -74,6 +77,7 @@ class DuckTable:
     def __init__(self, endpoint: Endpoint) -> None:
         self.label = endpoint.location.partition("?")[0]
         self.primary_key: Sequence[str] = ()
+        self._notes: list[Diagnostic] = []
         self._connection: Any = _connect(endpoint)
         self._spill = TemporaryDirectory(prefix="recon-")  # or DuckDB would spill beside the data
         try:
@@ -87,20 +91,24 @@ class DuckTable:
         return ScanningReader(self, selection, columnar=self._stored)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
-        selected = [self._fetches[field.column.name] for field in fields]
+        selected = ", ".join(self._fetches[field.column.name] for field in fields)
         with self._errors():
-            rows = max(1, min(batch_bytes // self._largest_row(fields), _MOST_BATCH_ROWS))
-            result = self._connection.sql(f"SELECT {', '.join(selected)} {self._from}")
-            with result.to_arrow_reader(rows) as reader:
-                for batch in reader:
-                    yield from (part.columns for part in cut(batch, batch_bytes))
+            for stretch in self._stretches(fields):
+                fitting = max(1, batch_bytes // (stretch.largest_row + 16 * len(fields)))
+                rows = min(max(fitting, VECTOR_ROWS * (not stretch.heavy)), _MOST_BATCH_ROWS)
+                for condition in self._conditions(stretch, rows):
+                    query = f"SELECT {selected} {self._scope.rows(condition)}"
+                    with self._connection.sql(query).to_arrow_reader(rows) as reader:
+                        for batch in reader:
+                            yield from (part.columns for part in cut(batch, batch_bytes))
 
     def total_rows(self) -> int:
         with self._errors():
-            return int(self._connection.execute(f"SELECT count(*) {self._from}").fetchall()[0][0])
+            [(rows,)] = self._connection.execute(f"SELECT count(*) {self._scope.rows()}").fetchall()
+            return int(rows)
 
     def diagnostics(self) -> Sequence[Diagnostic]:
-        return ()
+        return self._notes
 
     def close(self) -> None:
         self._connection.close()
@@ -108,7 +116,7 @@ class DuckTable:
 
     def _describe(self, endpoint: Endpoint) -> None:
         execute = self._connection.execute
-        self._stored = False
+        self._stored, self._filtered = False, bool(endpoint.where)
         if endpoint.query:
             self.label, relation = f"{self.label} (query)", subquery(endpoint.query)
         else:
@@ -124,9 +132,10 @@ class DuckTable:
                 [schema, table],
             ).fetchall()
             self.primary_key = keys[0][0] if keys else ()
-        self._from = f"FROM {relation}" + (f" WHERE ({endpoint.where}\n)" if endpoint.where else "")
+        self._scope = Scope(relation, endpoint.where)
         try:
-            [statement] = self._connection.extract_statements(f"SELECT * {self._from} LIMIT 0")
+            probe = f"SELECT * {self._scope.rows()} LIMIT 0"
+            [statement] = self._connection.extract_statements(probe)
             no_rows = self._connection.sql(statement)
             natives, schema = list(map(str, no_rows.types)), no_rows.to_arrow_table().schema
         except (duckdb.Error, ValueError) as error:
@@ -140,14 +149,43 @@ class DuckTable:
             for c in self.columns
         }
 
-    def _largest_row(self, fields: Sequence[Field]) -> int:
-        """DuckDB sizes its batches in rows."""
-        lengths = ["count(*) * 0"]
-        for column in (field.column for field in fields if field.column.type.kind not in WORDS):
+    def _stretches(self, fields: Sequence[Field]) -> list[Stretch]:
+        columns = {field.column.name: field.column for field in fields}
+        nested = any(column.type.kind in (Kind.LIST, Kind.VARIANT) for column in columns.values())
+        if not self._stored or nested or any(c.name.lower() == "rowid" for c in self.columns):
+            return [self._measured(columns.values())]
+        found = stretches(self._connection, self._scope.table, columns)
+        if not self._filtered:  # a filter can hold a join, which needs what it needs
+            vectors = 4 * max(stretch.vector_bytes for stretch in found)
+            limit = _CACHE_BYTES + _COLUMN_BYTES * len(self.columns) + vectors
+            self._connection.execute(f"SET memory_limit = '{limit}B'")
+        return found
+
+    def _measured(self, columns: Iterable[Column]) -> Stretch:
+        """Every row, sized by a pass over them."""
+        self._connection.execute("RESET memory_limit")
+        sizes = ["0"]
+        for column in (column for column in columns if column.type.kind not in WORDS):
             x, binary = _quoted(column.name), column.type.kind == Kind.BINARY
-            lengths.append(f"max(octet_length({x}))" if binary else f"max(strlen({x}::VARCHAR))")
-        [found] = self._connection.execute(f"SELECT {', '.join(lengths)} {self._from}").fetchall()
-        return 16 * len(fields) + sum(filter(None, found))
+            sizes.append(f"ifnull({f'octet_length({x})' if binary else f'strlen({x}::TEXT)'}, 0)")
+        each = ", ".join(f"max({size}), sum({size})" for size in sizes)
+        [found] = self._connection.execute(f"SELECT {each} {self._scope.rows()}").fetchall()
+        largest, total = (sum(filter(None, found[n::2])) for n in (0, 1))
+        return Stretch(None, None, largest, min(VECTOR_ROWS * largest, total))
+
+    def _conditions(self, stretch: Stretch, rows: int) -> Iterator[str]:
+        """Only a lookup in an index decompresses fewer rows than a vector."""
+        if not stretch.heavy or len(self.primary_key) != 1:
+            if stretch.heavy:
+                self._notes = [_past_the_budget(stretch)]
+            yield stretch.condition
+            return
+        key = _quoted(self.primary_key[0])
+        listing = f"SELECT {key}::TEXT, typeof({key}) {self._scope.rows(stretch.condition)}"
+        keys = self._connection.execute(listing).fetchall()
+        for start in range(0, len(keys), rows):
+            some = (f"{_literal(text)}::{type_}" for text, type_ in keys[start : start + rows])
+            yield f"{key} IN ({', '.join(some)})"
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -155,6 +193,14 @@ class DuckTable:
             yield
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             raise ReadError(self.label, _reason(error)) from None
+
+
+def _past_the_budget(stretch: Stretch) -> Diagnostic:
+    return Diagnostic(
+        "memory_budget",
+        f"DuckDB holds up to {stretch.vector_bytes // 10**6:,} MB of these rows at once, beyond "
+        "the memory budget. A primary key of one column would let it read a few at a time.",
+    )
 
 
 def _column(field: pa.Field, native: str) -> Column:

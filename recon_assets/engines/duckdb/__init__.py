@@ -1,0 +1,5 @@
+"""DuckDB."""
+
+from recon_assets.engines.duckdb.table import list_tables, open_table
+
+__all__ = ["list_tables", "open_table"]
