@@ -13,11 +13,12 @@ _RELADIFF = "reladiff[postgresql,mysql,duckdb]==0.6.0"
 
 
 def recon(source: str | Path, target: str | Path, *flags: str) -> Contender:
-    def breaks_in(printed: str) -> int:
-        result = json.loads(printed)
-        return sum(result["breaks"].values()) if result["assurance"] != "unknown" else -1
+    return Contender("recon", [RECON, "diff", source, target, *flags, "--json"], json_breaks)
 
-    return Contender("recon", [RECON, "diff", source, target, *flags, "--json"], breaks_in)
+
+def json_breaks(printed: str) -> int:
+    result = json.loads(printed)
+    return sum(result["breaks"].values()) if result["assurance"] != "unknown" else -1
 
 
 def reladiff(source: str, target: str, table: str, key: str) -> Contender:

@@ -1,19 +1,37 @@
 """The ways a comparison can end without a verdict."""
 
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+
 
 class ReconError(Exception):
     """Base of every error that Recon raises on purpose. Its message holds no secret."""
+
+    def __init__(self, message: str, *, quoting: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self._quoting = quoting  # the parts of the message that can hold users' values
+
+    def said(self, *, discreetly: bool) -> str:
+        message = str(self)
+        for part in filter(None, self._quoting if discreetly else ()):
+            message = "(withheld, as it may be sensitive)".join(message.rsplit(part, 1))
+        return message
 
 
 class InputError(ReconError):
     """A wrong call, unreadable or ambiguous input, or no connection. Says the cause and the fix."""
 
 
+class LedgerError(InputError):
+    """The ledger cannot be read or written. What it held before is whole."""
+
+
 class InconclusiveError(ReconError):
     """Something in scope could not be read, or the reads contradict each other."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, code: str, message: str, *, quoting: Sequence[str] = ()) -> None:
+        super().__init__(message, quoting=quoting)
         self.code = code
 
 
@@ -21,9 +39,21 @@ class ReadError(InconclusiveError):
     """A server refused a read, or went away during one."""
 
     def __init__(self, origin: str, reason: str, state: str = "") -> None:
-        super().__init__("read_failed", f"Reading {origin} failed: {reason}.")
+        # Servers quote a value that they cannot handle, or put it after a colon.
+        tail = re.findall(r"""(?:["'`(\[{]|(?<=:)|\S*[0-9]).*""", reason, flags=re.DOTALL)
+        super().__init__("read_failed", f"Reading {origin} failed: {reason}.", quoting=tail)
         self.reason = reason
         self.state = state  # the server's own code for the error
+
+
+class DeliveryError(ReconError):
+    """An outside service did not take a request. A `lasting` refusal is not retried soon."""
+
+    def __init__(
+        self, reason: str, *, lasting: bool = False, status: int = 0, wait: timedelta | None = None
+    ) -> None:
+        super().__init__(reason)
+        self.lasting, self.status, self.wait = lasting, status, wait
 
 
 def cannot_connect(server: str, reason: str) -> InputError:

@@ -1,9 +1,10 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from tests.control import Bank, Clock, Hook
 from tests.stores import Stores
 
 settings.register_profile(
@@ -17,7 +18,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ |= {"DAGSTER_DISABLE_TELEMETRY": "1", "AWS_EC2_METADATA_DISABLED": "true"}
-os.environ.pop("RECON_PROJECT", None)
+os.environ["NO_PROXY"] = os.environ["no_proxy"] = ",".join(
+    ["127.0.0.1", os.environ.get("no_proxy", "")]
+)
+for name in ("RECON_PROJECT", "RECON_SIGNING_KEY", "RECON_TOKEN_KEY"):
+    os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +30,31 @@ def stores(tmp_path_factory):
     """Every engine. A server starts when a test first asks for it."""
     with ExitStack() as servers:
         yield Stores(tmp_path_factory.mktemp("stores"), servers)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr("recon_assets.clock.now", lambda: clock.now)
+    return clock
+
+
+@pytest.fixture
+def hook():
+    with closing(Hook()) as hook:
+        yield hook
+
+
+@pytest.fixture
+def bank(clock, hook):
+    return Bank("sqlite:///.recon/ledger.db", hook)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def each_bank(request, stores, clock, hook):
+    """On each kind of ledger."""
+    on_server = request.param == "postgresql"
+    return Bank(stores.postgresql.database() if on_server else "sqlite:///.recon/ledger.db", hook)
 
 
 @pytest.fixture(autouse=True)

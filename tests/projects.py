@@ -1,5 +1,7 @@
 """Project folders for tests."""
 
+import csv
+import gzip
 from pathlib import Path
 
 import yaml
@@ -11,7 +13,7 @@ def write_profile(**settings):
     return "--profile", "mine.yaml"
 
 
-def write_project(source, targets, **spec):
+def write_project(source, targets, each_target=None, **spec):
     """A project in the current folder with one reconciliation, `orders`."""
     for folder in ("resources", "profiles"):
         Path(folder).mkdir(exist_ok=True)
@@ -22,7 +24,15 @@ def write_project(source, targets, **spec):
 
     spec |= {
         "source": side("core", source),
-        "targets": {name: side(name, place) for name, place in targets.items()},
+        "targets": {
+            name: side(name, place) | (each_target or {}) for name, place in targets.items()
+        },
     }
     Path("profiles/orders.yaml").write_text(yaml.safe_dump({"version": 1, "name": "orders"} | spec))
     return Path.cwd()
+
+
+def stored_breaks(answer):
+    """The rows of a run's `breaks.csv.gz`."""
+    with gzip.open(Path(answer.json["evidence"], "breaks.csv.gz"), "rt", newline="") as file:
+        return list(csv.DictReader(file))

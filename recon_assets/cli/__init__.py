@@ -7,9 +7,21 @@ from typing import Annotated
 
 import typer
 
-from recon_assets.cli import demo, diff, run
+from recon_assets.cli import (
+    breaks,
+    check,
+    custody,
+    demo,
+    diff,
+    outage,
+    period_report,
+    repair,
+    run,
+    stream,
+    verify,
+)
 from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, ReconError
 from recon_assets.visible import printable
 
 app = typer.Typer(
@@ -22,7 +34,16 @@ app = typer.Typer(
 )
 app.command()(diff.diff)
 app.command()(run.run)
+app.command()(check.check)
+app.command()(period_report.report)
+app.command()(verify.verify)
+app.command()(repair.repair)
+app.command()(outage.outage)
+app.command()(stream.stream)
 app.command()(demo.demo)
+app.add_typer(breaks.app, name="breaks")
+app.add_typer(custody.keys, name="keys")
+app.add_typer(custody.ledger, name="ledger")
 
 
 def _print_version(asked: bool) -> None:
@@ -47,9 +68,9 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(arguments, prog_name="recon")
-    except InputError as error:
+    except ReconError as error:
         print(f"recon: {printable(str(error))}", file=sys.stderr)
-        sys.exit(WRONG_CALL)
+        sys.exit(WRONG_CALL if isinstance(error, InputError) else NO_VERDICT)
     except Exception:
         # Python would exit with 1, which here says that everything was read and there are breaks.
         traceback.print_exc()

@@ -21,20 +21,20 @@ def demo(
     from recon_assets.orchestration.project import backfill
     from recon_assets.pipeline import demo as project
     from recon_assets.pipeline.recorded import Run
-    from recon_assets.pipeline.result import Result
     from recon_assets.pipeline.wording import headline
 
     folder = folder.resolve()
     home = project.create(folder)
     console = output.console()
     console.print("A week of payments in SQLite, against a Parquet copy. One Dagster run a day:\n")
-    finished: list[tuple[Run, str, Result]] = []
+    finished: list[Run] = []
 
-    def on_result(run: Run, target: str, result: Result) -> None:
-        finished.append((run, target, result))
-        console.print(
-            Text.assemble(f"  {run.day}  ", badge(result.outcome), "  ", headline(result))
-        )
+    def on_result(run: Run) -> None:
+        finished.append(run)
+        for result in run.results.values():
+            console.print(
+                Text.assemble(f"  {run.period}  ", badge(result.outcome), "  ", headline(result))
+            )
 
     backfill(folder, project.NAME, project.DAYS, home, on_result)
     if len(finished) < len(project.DAYS):
@@ -42,9 +42,11 @@ def demo(
             f"Not every day could be run. `recon run {project.NAME}` in {folder} says why."
         )
         raise typer.Exit(NO_VERDICT)
-    run, target, worst = max(finished, key=lambda day: day[2].tally.by_type.total())
     console.print()
-    output.print_result(worst, run.break_file(target), f"{project.NAME} → {target}, {run.day}")
+    output.print_run(
+        max(finished, key=lambda run: sum(r.tally.differences for r in run.results.values()))
+    )
+    console.print("\nNext: `recon breaks list`, `recon verify .recon/archive` and `recon report`.")
     by_hand = f"cd {shlex.quote(str(folder))} && DAGSTER_HOME={shlex.quote(str(home))} dagster dev"
     how = "make ui" if (folder / "Makefile").exists() and folder == Path.cwd() else by_hand
     console.print(f"To see these runs in the Dagster UI: {how}", soft_wrap=True)

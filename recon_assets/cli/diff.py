@@ -18,6 +18,7 @@ from recon_assets.spec.request import DateOrder, DecimalMark, Pushdown
 
 if TYPE_CHECKING:
     from recon_assets.pipeline.databases import Databases
+    from recon_assets.pipeline.result import Result
     from recon_assets.pipeline.stages import Job
 
 Text = str | None
@@ -58,6 +59,7 @@ def diff(
     breaks_out: Annotated[
         Path | None, _flag("FILE", "Every break: .csv, .parquet, .jsonl.")
     ] = None,
+    report: Annotated[Path | None, _flag("FILE", "A report: .html, .xml (JUnit), .jsonld.")] = None,
     digests_out: Annotated[Path | None, _flag("FILE", "Every digest, down to rows.")] = None,
     jobs: Annotated[
         int, _flag("N", "Workers.", "-j", "--jobs", min=1, max=request.MOST_JOBS)
@@ -119,7 +121,13 @@ def diff(
         outputs.append({"target": partial(open_table_file, path)} if path else {})
         if path:
             flags.check_output(path, flag, ours, theirs)
-    job = Job(ours, {"target": theirs}, rules, request.Tuning(jobs, range_rows, pushdown), *outputs)
+    if report:
+        from recon_assets.pipeline.reporting import DIFF_FORMS, check_report_file
+
+        check_report_file(report, DIFF_FORMS)
+        flags.check_apart(report, "--report", ours, theirs)
+    tuning = request.Tuning(jobs, range_rows, pushdown)
+    job = Job(ours, {"target": theirs}, rules, tuning, breaks=outputs[0], digests=outputs[1])
     if databases := pair_tables(ours, theirs, rules.exclude):
         one_table = {
             "--key": key,
@@ -130,11 +138,19 @@ def diff(
         one_table |= {"--order-by": order_by, "--group-by": group_by}
         if flag := next((flag for flag, given in one_table.items() if given), ""):
             raise InputError(f"{flag} is for one table. Name it with --table.")
-        raise typer.Exit(exit_code(_every_table(databases, job, breaks_out, as_json)))
-    raise typer.Exit(exit_code(_one_table(job, breaks_out, as_json)))
+    found = (
+        _every_table(databases, job, breaks_out, as_json)
+        if databases
+        else _one_table(job, breaks_out, as_json)
+    )
+    if report:
+        from recon_assets.pipeline.reporting import write_diff_report
+
+        write_diff_report(found.to_json(), report)
+    raise typer.Exit(exit_code(found.outcome))
 
 
-def _one_table(job: "Job", breaks_out: Path | None, as_json: bool) -> str:
+def _one_table(job: "Job", breaks_out: Path | None, as_json: bool) -> "Result":
     from recon_assets.cli import output
     from recon_assets.pipeline.stages import reconcile, results
 
@@ -144,10 +160,12 @@ def _one_table(job: "Job", breaks_out: Path | None, as_json: bool) -> str:
         output.print_json(result.to_json())
     else:
         output.print_result(result, breaks_out)
-    return result.outcome
+    return result
 
 
-def _every_table(databases: "Databases", job: "Job", breaks_out: Path | None, as_json: bool) -> str:
+def _every_table(
+    databases: "Databases", job: "Job", breaks_out: Path | None, as_json: bool
+) -> "Databases":
     from recon_assets.cli import output
     from recon_assets.pipeline.databases import reconcile_tables
 
@@ -162,4 +180,4 @@ def _every_table(databases: "Databases", job: "Job", breaks_out: Path | None, as
             if result.outcome != "passed":
                 output.print_result(result, breaks_out, name)
         output.print_laid_out(summary(databases))
-    return databases.outcome
+    return databases

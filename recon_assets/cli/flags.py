@@ -74,10 +74,15 @@ def delimiter(given: str | None) -> str | None:
 
 
 def check_output(path: Path, flag: str, *sides: Endpoint) -> None:
-    from recon_assets.engines.locations import reads_from
     from recon_assets.pipeline.table_files import check_table_file
 
     check_table_file(path)
+    check_apart(path, flag, *sides)
+
+
+def check_apart(path: Path, flag: str, *sides: Endpoint) -> None:
+    from recon_assets.engines.locations import reads_from
+
     if any(reads_from(side, path) for side in sides):
         raise InputError(
             f"{flag} {path} would write into the data being compared. Name another file."

@@ -3,31 +3,68 @@
 import io
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from recon_assets.clock import instant
 from recon_assets.compare.observers import NoProgress, Progress
+from recon_assets.diagnostics import counted
 from recon_assets.pipeline.result import Result
+from recon_assets.visible import printable
 
 if TYPE_CHECKING:
     import rich.console
     import rich.progress
 
+    from recon_assets.pipeline.recorded import Run
+    from recon_assets.pipeline.state import State
+
 _PIPED_WIDTH = 140
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, indent=2))
+    print(json.dumps(result, indent=2, default=instant))
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:
     from recon_assets.cli.report import report
 
-    if break_file and break_file.is_relative_to(Path.cwd()):
-        break_file = break_file.relative_to(Path.cwd())
-    print_laid_out(report(result, break_file, title))
+    print_laid_out(report(result, break_file and near(break_file), title))
+
+
+def print_run(run: "Run") -> None:
+    from recon_assets.cli.report import labelled
+    from recon_assets.pipeline.wording import cases_line
+
+    assert run.evidence, "the run has ended"
+    lines = [] if run.results else [("skipped", f"{run.spec.name}, {run.period}")]
+    for target, result in run.results.items():
+        every = run.evidence.folder / "breaks.csv.gz"
+        print_result(result, every, f"{run.spec.name} → {target}, {run.period}")
+        lines.append((f"cases in {target}", cases_line(run.investigated[target])))
+        lines += ((note.code, note.message) for note in run.investigated[target].notes)
+    lines += ("evidence", str(near(run.evidence.folder))), ("result hash", run.evidence.result_hash)
+    print_laid_out(labelled(lines))
+
+
+def near(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def undelivered(messages: Sequence[Any]) -> Iterator[str]:
+    for channel, count in Counter(message.channel for message in messages).items():
+        errors = (m.last_error for m in messages if m.channel == channel and m.last_error)
+        yield f"{counted(count, 'message')} to {channel}: {next(errors, 'not tried yet')}."
+
+
+def warn_of_undelivered(state: "State") -> None:
+    from recon_assets.alerts.outbox import waiting
+
+    for line in undelivered(waiting(state.ledger)):
+        print(f"recon: Kept to be sent later, {printable(line)}", file=sys.stderr)
 
 
 def print_laid_out(layout: "rich.console.RenderableType") -> None:

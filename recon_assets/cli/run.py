@@ -1,44 +1,68 @@
-"""`recon run`: a declared reconciliation, for one day, without Dagster."""
+"""`recon run`: a declared reconciliation, for one period, without Dagster."""
 
-from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from recon_assets import clock
+from recon_assets.cli import project
 from recon_assets.cli.exits import exit_code
-from recon_assets.spec.folder import project_folder
+from recon_assets.cli.project import Json, Name
+from recon_assets.errors import InputError
+
+if TYPE_CHECKING:
+    from recon_assets.spec.models import Spec
+    from recon_assets.spec.timetable import Period
 
 
 def run(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The `name` of a spec in profiles/.")],
+    name: Name,
     date: Annotated[
-        datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d"],
-            metavar="YYYY-MM-DD",
-            help="The day. [default: the last that has closed]",
-        ),
+        str | None,
+        typer.Option(metavar="YYYY-MM-DD", help="The day. [default: the last that has closed]"),
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the result as one JSON object.")
+    sweep: Annotated[bool, typer.Option("--sweep", help="The whole table, and no window.")] = False,
+    intraday: Annotated[
+        bool, typer.Option("--intraday", help="One part of a day. --date then takes a time.")
     ] = False,
+    skip: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Read nothing, and record why.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Run a reconciliation that the project declares, and record it under .recon/runs/."""
+    """Run a reconciliation that the project declares, follow up its breaks, and sign the result."""
     from recon_assets.cli import output
-    from recon_assets.pipeline.recorded import Run, run_recorded
+    from recon_assets.pipeline.recorded import Run
+    from recon_assets.pipeline.reporting import write_run_report
     from recon_assets.pipeline.result import worst_outcome
-    from recon_assets.pipeline.stages import results
-    from recon_assets.spec.project import load_project
+    from recon_assets.pipeline.state import operator
 
-    project = load_project(project_folder())
-    spec = project.spec(name)
-    day = date.date() if date else spec.last_closed_day(datetime.now(UTC))
-    this_run = Run.new(project.folder, spec, day)
-    with output.progress() as progress:
-        found = results(run_recorded(this_run, project.resources, progress))
-    if as_json:
-        output.print_json(this_run.to_json(found))
-    else:
-        for target, result in found.items():
-            output.print_result(result, this_run.break_file(target), f"{name} → {target}, {day}")
-    raise typer.Exit(exit_code(worst_outcome(found)))
+    with project.opened() as state:
+        spec = state.project.spec(name)
+        this = Run(state, spec, _period(spec, date, sweep, intraday), operator())
+        if skip is not None:
+            this.skip(skip)
+        else:
+            with output.progress() as progress:
+                list(this.steps(progress))
+        output.print_json(this.to_json()) if as_json else output.print_run(this)
+        if state.project.settings.report and not (sweep or intraday):
+            write_run_report(state, spec, this.period)
+        output.warn_of_undelivered(state)
+    raise typer.Exit(exit_code(worst_outcome(this.results)) if this.results else 0)
+
+
+def _period(spec: "Spec", date: str | None, sweep: bool, intraday: bool) -> "Period":
+    from recon_assets.spec.timetable import Timetable
+
+    timetable, now = Timetable(spec), clock.now()
+    if sweep and (date or intraday):
+        raise InputError("A sweep reads the whole table as it is now. Drop --date and --intraday.")
+    if sweep:
+        return timetable.sweep(now)
+    given = project.moment(date, "--date", spec) if date is not None else None
+    if intraday:
+        return timetable.intraday(given) if given else timetable.last_intraday(now)
+    if given and len(date or "") != len("YYYY-MM-DD"):
+        raise InputError(f"--date {date} is no day. Write it as 2026-03-01, or add --intraday.")
+    return timetable.daily(given.date() if given else timetable.last_day(now))

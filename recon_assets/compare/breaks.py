@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recon_assets.canonical import values, versions
+from recon_assets.canonical import identities, values, versions
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Mask, as_mask, as_words
 from recon_assets.canonical.rules import nested, tolerance
@@ -19,8 +20,6 @@ from recon_assets.canonical.types import NESTED
 from recon_assets.compare import leniency
 from recon_assets.compare.leniency import Level
 from recon_assets.compare.plan import Plan
-
-HIDDEN = "<sensitive>"
 
 
 class BreakType(StrEnum):
@@ -112,29 +111,38 @@ class Breaks:
             source_rows=self.source_rows[keep],
         )
 
-    def table(self) -> pa.Table:
+    def identities(self) -> list[bytes]:
+        phantom = self.of_type(BreakType.PHANTOM)
+        rows = Batch.concat(side.select(self.plan.key) for side in (self.source, self.target))
+        either = rows.take(np.arange(len(self)) + len(self) * phantom)
+        return identities.of(either, self.plan.key_types)
+
+    def table(self, *, masked: bool = True) -> pa.Table:
         """These breaks as text, with those columns of `break_schema` that can hold anything."""
         missing, phantom = self.of_type(BreakType.MISSING), self.of_type(BreakType.PHANTOM)
+        text = partial(self._text, masked=masked)
         columns = {"type": pa.array(TYPES, _TEXT).take(self.types)}
         for n in self.plan.key:
             stored = self.plan.shadows.get(n, n)
-            ours = self._text(self.source, stored, ~phantom)
-            theirs = self._text(self.target, stored, phantom)
+            ours = text(self.source, stored, ~phantom)
+            theirs = text(self.target, stored, phantom)
             columns[f"key.{self.plan.pairs[n].name}"] = pc.coalesce(ours, theirs)
         columns["columns"] = self._differing_names()
         for n, differs in self.differs.items():
             name = self.plan.pairs[n].name
-            columns[f"source.{name}"] = self._text(self.source, n, differs | missing)
-            columns[f"target.{name}"] = self._text(self.target, n, differs | phantom)
+            columns[f"source.{name}"] = text(self.source, n, differs | missing)
+            columns[f"target.{name}"] = text(self.target, n, differs | phantom)
             if _has_paths(self.plan, n):
                 columns[f"path.{name}"] = _spread(self._paths(n), differs)
         return pa.table(columns)
 
-    def _text(self, side: Batch, column: int, shown: Mask) -> pa.Array:
-        pair = self.plan.pairs[column]
-        if pair.sensitive:
-            return _spread(pa.repeat(pa.scalar(HIDDEN, _TEXT), int(shown.sum())), shown)
-        return _spread(values.show(side.cells(column).filter(shown), pair.common), shown)
+    def _text(self, side: Batch, column: int, shown: Mask, *, masked: bool) -> pa.Array:
+        pair, cells = self.plan.pairs[column], side.cells(column).filter(shown)
+        if not (pair.sensitive and masked):
+            return _spread(values.show(cells, pair.common), shown)
+        token = self.plan.rules.token_key.token
+        literals = values.literals(cells, pair.common).fill_null(b"null").to_pylist()
+        return _spread(pa.array(map(token, literals), _TEXT), shown)
 
     def _paths(self, column: int) -> pa.Array:
         pair, differs = self.plan.pairs[column], self.differs[column]

@@ -31,7 +31,7 @@ def columns_to_fetch(plan: Plan, source: RangeChecksum, target: RangeChecksum) -
 
 
 def drill_down(
-    plan: Plan, source: RangeReading, target: RangeReading, memory: int
+    plan: Plan, source: RangeReading, target: RangeReading, memory: int, *, whole_rows: bool = False
 ) -> Iterator[tuple[Batch, Breaks]]:
     """Some of the source's rows at a time, each with the breaks among them.
 
@@ -42,6 +42,7 @@ def drill_down(
     columns = columns_to_fetch(plan, ours, theirs)
     if not columns:
         return
+    columns = list(plan.columns) if whole_rows else columns
     sides = source.rows(columns), target.rows(columns)
     width = len(plan.pairs)
 

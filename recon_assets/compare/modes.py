@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from recon_assets import names
 from recon_assets.canonical.types import INSTANTS, UNDECLARED_TEXT, WORDS, Kind, Type
@@ -51,7 +52,26 @@ def make_plan(rules: Rules, roles: Roles, pairing: Pairing) -> Plan:
     source, target = (
         _Reader(side, rules, roles, pairing, stored, key_count).reading(pairs) for side in SIDES
     )
-    return Plan(rules, tuple(pairs), key_count or 1, source, target, version, roles.left_out)
+    plan = Plan(rules, tuple(pairs), key_count or 1, source, target, version, roles.left_out)
+    if not rules.mode.keyed:
+        return plan
+    unwindowed = make_plan(replace(rules, window=None), roles, pairing) if rules.window else None
+    return replace(plan, changed=_changed(roles, pairing), unwindowed=unwindowed)
+
+
+def _changed(roles: Roles, pairing: Pairing) -> Pair | None:
+    """The version or the window column. One that is declared as a time comes first."""
+    slots = (slot for slot in (roles.version, roles.window) if slot and slot.source and slot.target)
+    pairs = [pair for pair in map(pairing.pair, slots) if not pair.sensitive]
+    declared = (pair for pair in pairs if pair.common.kind in INSTANTS)
+    return next(declared, None) or next(filter(None, map(_as_instants, reversed(pairs))), None)
+
+
+def _as_instants(pair: Pair) -> Pair | None:
+    if pair.common.kind in INSTANTS:
+        return pair
+    readable = all(Kind.TIMESTAMP in side.type.readable_as for side in (pair.source, pair.target))
+    return replace(pair, common=Type(Kind.TIMESTAMP, 6)) if readable else None
 
 
 def _stored_pairs(rules: Rules, roles: Roles, pairing: Pairing) -> tuple[list[Pair], int]:
@@ -184,11 +204,13 @@ class _Reader:
         if not (window := self._rules.window) or not self._roles.window:
             return None
         pair = self._pairing.pair(self._roles.window)
-        if pair.common.kind not in INSTANTS:
-            if not all(Kind.TIMESTAMP in c.type.readable_as for c in (pair.source, pair.target)):
-                raise InputError(
-                    f"The window column {pair.name!r} is {pair.source.native} in the source and "
-                    f"{pair.target.native} in the target. Name a date or a timestamp."
-                )
-            pair = replace(pair, common=Type(Kind.TIMESTAMP, 6))
-        return Span(pair.field(self._side), window.start, window.end)
+        if not (instants := _as_instants(pair)):
+            raise InputError(
+                f"The window column {pair.name!r} is {pair.source.native} in the source and "
+                f"{pair.target.native} in the target. Name a date or a timestamp."
+            )
+        if instants.common.kind == Kind.DATE and window.end - window.start < timedelta(hours=12):
+            raise InputError(
+                f"The window column {pair.name!r} is a date, which cannot place a row within a day."
+            )
+        return Span(instants.field(self._side), window.start, window.end)

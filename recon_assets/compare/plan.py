@@ -89,6 +89,8 @@ class Plan:
     target: Reading
     version: int | None = None  # the version column's place
     left_out: tuple[str, ...] = ()
+    changed: Pair | None = None  # says when a row last changed
+    unwindowed: "Plan | None" = None  # for looking up a key outside the window
 
     @property
     def keyed(self) -> bool:
@@ -98,6 +100,10 @@ class Plan:
     @property
     def key(self) -> range:
         return range(self.key_count)
+
+    @property
+    def key_types(self) -> list[Type]:
+        return [self.pairs[n].common for n in self.key]
 
     @property
     def columns(self) -> range:

@@ -111,7 +111,7 @@ def _roles(slots: Slots, key: list[Slot], rules: Rules, has_documents: bool) -> 
         key,
         version,
         marker,
-        window=one(rules.window.column if rules.window else None, "window column"),
+        window=one(rules.window.column if rules.window else rules.time_column, "window column"),
         order=[
             slots.find([Order.parse(t).column], "ordering column")[0]
             for t in profile.order_by or ()

@@ -5,10 +5,10 @@ docs/encoding.md specifies the leaves.
 
 from typing import Any
 
-from recon_assets.canonical.batch import Key
-from recon_assets.canonical.digests import MerkleTree, digest, is_cryptographic
+from recon_assets.canonical.digests import is_cryptographic
 from recon_assets.canonical.encoding import ENCODING_VERSION
-from recon_assets.canonical.rows import SUM_PREFIX, Accumulator
+from recon_assets.canonical.rows import Accumulator
+from recon_assets.canonical.trees import RangeLeaves, Tree, as_bytes
 from recon_assets.compare.plan import Plan
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
 from recon_assets.spec.profile import RollupFamily
@@ -21,40 +21,44 @@ _RISKS = {
 
 
 class Rollup:
-    """One side's digests. Each starts from the plan, so those of two plans never agree."""
+    """One side's digests. Each starts from the plan, so those of two plans never agree.
+
+    What comes from a sensitive column is keyed first, since values can be guessed from a digest.
+    """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._algorithm = plan, plan.rules.algorithm
-        self._leaf = _plan_leaf(plan)
-        self._tree = MerkleTree(self._algorithm, [self._leaf])
-        self._columns = [
-            MerkleTree(self._algorithm, [self._leaf, _framed(_text(pair.name))])
-            for pair in plan.compared
-        ]
+        self._plan = plan
+        self._tree = Tree(plan_leaf(plan), [pair.name for pair in plan.compared])
         self.sum = Accumulator()
 
-    def add(self, keys: KeyRange, checksum: RangeChecksum) -> str:
+    def leaves(self, keys: KeyRange, checksum: RangeChecksum) -> RangeLeaves:
+        lower, upper = (
+            [self._keyed(n, part) for n, part in enumerate(bound or ())]
+            for bound in (keys.lower, keys.upper)
+        )
+        columns = [self._keyed(n, checksum.columns[n]) for n in self._plan.columns]
+        return RangeLeaves(keys.irregular, lower, upper, checksum.rows, columns)
+
+    def add(self, leaves: RangeLeaves) -> str:
         """Take in a range, and return its digest."""
-        columns = [checksum.columns[n] for n in self._plan.columns]
-        of_range = MerkleTree(self._algorithm, [_range_leaf(keys, checksum.rows), *columns]).root()
-        self._tree.add(of_range)
-        for tree, column in zip(self._columns, columns, strict=False):
-            tree.add(column)
-        return self._named(of_range)
+        return self._tree.add(leaves)
 
     def root(self) -> str:
         if self._plan.rules.rollup == RollupFamily.MERKLE:
-            return self._named(self._tree.root())
-        total = digest(self._algorithm, SUM_PREFIX, _framed(self._leaf), self.sum.state())
-        return f"{self._algorithm}+lthash:{total.hex()}"
+            return self._tree.root()
+        return self._tree.sum_root(self.sum_state())
+
+    def sum_state(self) -> bytes:
+        tokens, state = self._plan.rules.tokens, self.sum.state()
+        return tokens.derived("sum", state) if tokens else state
 
     def columns(self) -> dict[str, str]:
-        """None of a sensitive column, whose values could be guessed from it."""
-        trees = zip(self._plan.compared, self._columns, strict=True)
-        return {pair.name: self._named(tree.root()) for pair, tree in trees if not pair.sensitive}
+        return self._tree.columns()
 
-    def _named(self, value: bytes) -> str:
-        return f"{self._algorithm}:{value.hex()}"
+    def _keyed(self, column: int, value: Any) -> Any:
+        if not self._plan.pairs[column].sensitive:
+            return value
+        return self._plan.rules.token_key.derived("digest", as_bytes(value))
 
 
 def digest_profile(rules: Rules, tuning: Tuning) -> dict[str, Any]:
@@ -72,35 +76,13 @@ def digest_profile(rules: Rules, tuning: Tuning) -> dict[str, Any]:
         "partition": bounds or "the whole relation",
         "ranges": f"half-open, cut at every {tuning.range_rows} source keys",
         "rollup": rules.rollup,
+        "token_key": rules.tokens.id if rules.tokens else None,
         "collision_risk": _RISKS[is_cryptographic(rules.algorithm)],
     }
 
 
-def _plan_leaf(plan: Plan) -> bytes:
+def plan_leaf(plan: Plan) -> list[str]:
     rules = plan.rules
-    header = (
-        "recon",
-        ENCODING_VERSION,
-        rules.algorithm,
-        rules.profile.content_hash,
-        plan.key_count,
-    )
+    header = "recon", ENCODING_VERSION, rules.algorithm, rules.profile.content_hash, plan.key_count
     columns = (part for pair in plan.pairs for part in (pair.name, pair.common))
-    return _framed(*map(_text, (*header, *columns)))
-
-
-def _range_leaf(keys: KeyRange, rows: int) -> bytes:
-    kind = b"irregular" if keys.irregular else b"regular"
-    return _framed(kind, _bound(keys.lower), _bound(keys.upper), _text(rows))
-
-
-def _bound(key: Key | None) -> bytes:
-    return _framed(*(part if isinstance(part, bytes) else _text(part) for part in key or ()))
-
-
-def _text(part: object) -> bytes:
-    return str(part).encode(errors="surrogatepass")
-
-
-def _framed(*parts: bytes) -> bytes:
-    return b"".join(len(part).to_bytes(4, "big") + part for part in parts)
+    return list(map(str, (*header, *columns)))

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from recon_assets.canonical.rows import Accumulator
 from recon_assets.compare import routes, row_digests
+from recon_assets.compare.breaks import Breaks, BreakType
 from recon_assets.compare.checksums import RangeReading
 from recon_assets.compare.clues import Clues, time_columns
 from recon_assets.compare.drilldown import columns_to_fetch, drill_down
@@ -124,17 +125,30 @@ class ShardComparer:
         repeats = source.checksum().duplicate_keys or target.checksum().duplicate_keys
         rows_before = sum(finished.source.rows for finished in result.ranges)
         for rows, breaks in drill_down(self._plan, source, target, self._tuning.batch_bytes):
+            breaks = self._without_strays(breaks, bool(repeats), result)
             result.tally.count(breaks)
             result.clues.note_rows(rows, self._times)
             result.clues.note(breaks, None if repeats else rows_before)
             rows_before += len(rows)
-            if breaks and self._stores.breaks:
-                result.set_aside(self._stores.breaks, breaks.table())
+            for store, table in self._stores.of_breaks(breaks):
+                result.set_aside(store, table)
         if source.checksum() != target.checksum() and result.tally.differences == before:
             raise InconclusiveError(
                 "unexplained_difference",
                 "The checksums of a range differ and its rows do not. Please report this as a bug.",
             )
+
+    def _without_strays(self, breaks: Breaks, repeats: bool, result: ShardResult) -> Breaks:
+        """Where keys repeat, any row's true partner can be outside the window."""
+        phantom = breaks.of_type(BreakType.PHANTOM)
+        stray = breaks.of_type(BreakType.MISSING) | phantom | repeats
+        if not self._stores.strays or not stray.any():
+            return breaks
+        keys = pa.array(breaks.only(stray).identities(), pa.large_binary())
+        result.set_aside(self._stores.strays, pa.table({"identity": keys}))
+        result.tally.strays += len(keys)
+        result.tally.unequal += int((stray & ~phantom).sum())
+        return breaks.only(~stray)
 
     def _digest_rows(self, readings: Sequence[RangeReading], result: ShardResult) -> None:
         for side, reading, total in zip(SIDES, readings, result.sums, strict=True):

@@ -51,6 +51,23 @@ class Spill:
                 self._file.close()
 
 
+class SpilledTables:
+    """A store whose rows can be read back, in the order that they came in."""
+
+    def __init__(self) -> None:
+        self._spill = Spill()
+        self._pieces: list[Piece] = []
+
+    def store(self, rows: pa.Table) -> None:
+        self._pieces.append(self._spill.write(rows))
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        return map(self._spill.read, self._pieces)
+
+    def close(self) -> None:
+        self._spill.close()
+
+
 @contextmanager
 def _disk_errors() -> Iterator[None]:
     try:

@@ -33,12 +33,19 @@ class Tally:
     by_column: Counter[str] = field(default_factory=Counter)
     accepted: Counter[Level] = field(default_factory=Counter)
     samples: list[Sample] = field(default_factory=list)
+    strays: int = 0  # rows that were set aside, to be looked up outside the window
+    unequal: int = 0  # source rows in the ranges that were not found equal there
 
     @property
     def differences(self) -> int:
-        return self.by_type.total() + self.accepted.total()
+        return self.by_type.total() + self.accepted.total() + self.strays
 
     def count(self, breaks: Breaks) -> None:
+        self.add(breaks)
+        self.accepted += breaks.accepted
+        self.unequal += int((~breaks.of_type(BreakType.PHANTOM)).sum())
+
+    def add(self, breaks: Breaks) -> None:
         chosen = np.zeros(len(breaks), np.bool_)
         for type_ in TYPES:
             places = np.flatnonzero(breaks.of_type(type_))
@@ -50,7 +57,6 @@ class Tally:
             )
         pairs = breaks.plan.pairs
         self.by_column += Counter({pairs[n].name: int(m.sum()) for n, m in breaks.differs.items()})
-        self.accepted += breaks.accepted
 
     def absorb(self, later: Self) -> None:
         for sample in later.samples:
@@ -59,6 +65,8 @@ class Tally:
         self.by_type += later.by_type
         self.by_column += later.by_column
         self.accepted += later.accepted
+        self.strays += later.strays
+        self.unequal += later.unequal
 
 
 def _sample(row: Mapping[str, Any], plan: Plan) -> Sample:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from recon_assets.canonical.digests import is_cryptographic
 from recon_assets.diagnostics import Diagnostic
+from recon_assets.errors import ReconError
 from recon_assets.spec.request import Rules
 
 
@@ -24,6 +25,11 @@ class Assurance(StrEnum):
     SCREENED = "screened"
     APPROXIMATE = "approximate"
     UNKNOWN = "unknown"
+
+
+def problem_of(error: ReconError, rules: Rules) -> Diagnostic:
+    message = error.said(discreetly=bool(rules.sensitive))
+    return Diagnostic(getattr(error, "code", "unreadable"), message)
 
 
 def outcome(problems: Sequence[Diagnostic], *, complete: bool, equal: bool) -> Outcome:

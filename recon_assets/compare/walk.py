@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from threading import Event
 
 from recon_assets import names
+from recon_assets.canonical.trees import RangeLeaves
 from recon_assets.compare import row_digests
 from recon_assets.compare.clues import Clues
 from recon_assets.compare.observers import Progress, Store, Stores
@@ -15,6 +16,7 @@ from recon_assets.compare.rollup import Rollup
 from recon_assets.compare.shards import ShardComparer, ShardResult
 from recon_assets.compare.tally import Tally
 from recon_assets.compare.threads import both, in_order
+from recon_assets.compare.verdict import problem_of
 from recon_assets.diagnostics import Diagnostic, counted
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum
 from recon_assets.errors import InconclusiveError
@@ -38,6 +40,7 @@ _NOTES = {
 @dataclass
 class SideTotals:
     rollup: Rollup
+    ranges: list[RangeLeaves] | None = None  # kept only for evidence
     rows: int = 0  # as compared: groups for an aggregate, distinct rows for a set
     duplicate_keys: int = 0
     null_keys: int = 0
@@ -53,7 +56,10 @@ class SideTotals:
         self.duplicate_keys += checksum.duplicate_keys
         self.null_keys += checksum.null_keys
         self.ranges_in_engine += in_engine
-        return self.rollup.add(keys, checksum)
+        leaves = self.rollup.leaves(keys, checksum)
+        if self.ranges is not None:
+            self.ranges.append(leaves)
+        return self.rollup.add(leaves)
 
     def tallied(self, name: str) -> int:
         own = {"duplicate_keys": self.duplicate_keys, "null_keys": self.null_keys}
@@ -99,7 +105,8 @@ class Walk:
 def walk_ranges(
     plan: Plan, source: Ranged, target: Ranged, tuning: Tuning, stores: Stores, progress: Progress
 ) -> Walk:
-    walk = Walk(SideTotals(Rollup(plan)), SideTotals(Rollup(plan)), planned=len(source.ranges))
+    ours, theirs = (SideTotals(Rollup(plan), [] if stores.evidence else None) for _ in SIDES)
+    walk = Walk(ours, theirs, planned=len(source.ranges))
     try:
         comparer = ShardComparer(plan, source, target, tuning, stores)
         with (
@@ -118,7 +125,7 @@ def walk_ranges(
         if stores.digests and walk.complete:
             _store_roots(walk, stores.digests)
     except InconclusiveError as error:
-        walk.failures.append(Diagnostic(error.code, str(error)))
+        walk.failures.append(problem_of(error, plan.rules))
     walk.notes += _notes(plan, walk, tuning)
     return walk
 

@@ -58,6 +58,11 @@ def open_table(endpoint: Endpoint) -> Table:
     return table
 
 
+def engine_name(table: Table) -> str:
+    """Of a table that is open."""
+    return type(table).__module__.removeprefix(f"{__package__}.").partition(".")[0]
+
+
 def list_tables(endpoint: Endpoint) -> list[str] | None:
     """The tables of a database, without its views. None where the endpoint is one table."""
     lister = getattr(_engine(endpoint), "list_tables", None)

@@ -135,6 +135,17 @@ class Reader(Protocol):
         """The rows in scope, counted apart from the ranges. Unless it seeks, after a whole scan."""
 
 
+@runtime_checkable
+class Finder(Protocol):
+    """A reader that can ask for the rows of some keys."""
+
+    def finds(self, keys: Sequence[Key], *, often: bool) -> bool:
+        """Whether it can for these. It is worth asking `often` only of an index."""
+
+    def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
+        """Every row of these keys, and any others that a collation takes for them."""
+
+
 class Table(Protocol):
     """An open table. Everything read from it comes from one snapshot, or fails."""
 

@@ -31,6 +31,15 @@ def literals(orderings: Sequence[Ordering], bound: Key | None) -> list[str]:
     return [str(o.bound(value)) for o, value in zip(orderings, bound or (), strict=False)]
 
 
+def one_of(lookups: Sequence[Ordering | None], keys: Sequence[Key]) -> str | None:
+    """The condition that a row has one of the keys, where SQL can put it."""
+    usable = [lookup for lookup in lookups if lookup]
+    if len(usable) < len(lookups) or not all(accepts(usable, key) for key in keys):
+        return None
+    listed = ", ".join(f"({', '.join(literals(usable, key))})" for key in keys)
+    return f"({', '.join(lookup.expression for lookup in usable)}) IN ({listed})"
+
+
 class Scope:
     """The rows of a table that a filter and a window leave."""
 

@@ -129,7 +129,8 @@ class SqliteTable:
             described = execute(_DESCRIBE, [table]).fetchall()
         self.columns = [_column(name, native) for name, native, _ in described]
         self.primary_key = [name for name, _, pk in sorted(described, key=lambda c: c[2]) if pk]
-        self._from = f"FROM {_quoted(table)}"
+        self.sql_name = _quoted(table)
+        self._from = f"FROM {self.sql_name}"
         if endpoint.where:
             self._from += f" WHERE ({endpoint.where}\n)"
             self._check_filter(endpoint.where)

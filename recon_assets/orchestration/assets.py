@@ -1,4 +1,4 @@
-"""The assets of one spec: its tables, and five stages for each target.
+"""The assets of one spec: its tables, the stages for each target, the evidence and the report.
 
 The stages are one step, because they read from one snapshot, which cannot outlive a process.
 """
@@ -6,34 +6,34 @@ The stages are one step, because they read from one snapshot, which cannot outli
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import date
-from pathlib import Path
 
 import dagster as dg
 
-from recon_assets.errors import InputError
-from recon_assets.orchestration.checks import check_results, check_specs
-from recon_assets.orchestration.metadata import describe
-from recon_assets.orchestration.naming import Stage, identifier, stage_key, table_key
-from recon_assets.pipeline.recorded import Run, run_recorded
+from recon_assets.orchestration import checks, metadata
+from recon_assets.orchestration.launching import as_failure, engine_keys, recorded_run
+from recon_assets.orchestration.naming import Stage, identifier, run_key, stage_key, table_key
+from recon_assets.orchestration.partitions import business_days
+from recon_assets.pipeline.investigation import Investigated
+from recon_assets.pipeline.recorded import Run
+from recon_assets.pipeline.reporting import write_run_report
 from recon_assets.pipeline.result import Result
 from recon_assets.spec.models import Side, Spec
+from recon_assets.spec.project import Project
+from recon_assets.spec.timetable import Timetable
 
-Listener = Callable[[Run, str, Result], None]
+Listener = Callable[[Run], None]
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
-_FIRST_DAY = date(2026, 1, 1)  # Dagster needs a first partition, and it must not move
 _DESCRIPTIONS = {
     Stage.SCHEMA_PRECHECK: "Pairs the columns and picks a type for each pair. Reads no row.",
     Stage.KEY_RANGES: "Cuts the keys into ranges of similar size.",
     Stage.COLUMN_CHECKSUMS: "One checksum for each column of each range, on both sides.",
     Stage.DIGEST_ROLLUP: "Rolls the checksums up to one Merkle root for each side.",
     Stage.BREAKS: "The rows and columns that differ, and the verdict.",
+    Stage.CLASSIFICATION: "Each break as a case: read again, and explained or left open.",
+    "evidence": "The signed bundle of the run, in the archive.",
+    "report": "The day's report, as HTML and PDF.",
 }
-
-
-def partitions(spec: Spec) -> dg.DailyPartitionsDefinition:
-    first = (spec.window and spec.window.start) or _FIRST_DAY
-    return dg.DailyPartitionsDefinition(start_date=first.isoformat(), timezone=spec.timezone)
 
 
 def table_asset(spec: Spec, side: Side, engine: str | None) -> dg.AssetSpec:
@@ -45,64 +45,62 @@ def table_asset(spec: Spec, side: Side, engine: str | None) -> dg.AssetSpec:
     )
 
 
-def stage_assets(spec: Spec, project: Path, listener: Listener | None) -> dg.AssetsDefinition:
-    days = partitions(spec)
-    used = {side.resource for side in spec.sides}
+def stage_assets(spec: Spec, project: Project, listener: Listener | None) -> dg.AssetsDefinition:
+    days = business_days(spec)
 
     @dg.multi_asset(
         name=f"reconcile_{identifier(spec.name)}",
         description=spec.description,
-        specs=[asset for target in spec.targets for asset in _stage_specs(spec, target)],
-        check_specs=check_specs(spec, days),
+        specs=list(_asset_specs(spec)),
+        check_specs=list(checks.check_specs(spec, days)),
         partitions_def=days,
-        required_resource_keys=set(map(identifier, used)),
+        required_resource_keys=engine_keys(spec),
     )
     def reconcile(context: dg.AssetExecutionContext) -> Iterator[Event]:
-        unchecked = list(spec.targets)
-        try:
-            run = Run.new(
-                project, spec, date.fromisoformat(context.partition_key), context.run.run_id
-            )
-            engines = context.resources.original_resource_dict
-            resources = {name: engines[identifier(name)].load() for name in used}
-            with closing(run_recorded(run, resources)) as manifests:
-                for target, manifest in manifests:
-                    if isinstance(manifest, Result):
-                        unchecked.remove(target)
-                        yield from _conclude(run, target, manifest)
-                        if listener:
-                            listener(run, target, manifest)
-                    else:
-                        stage, metadata = describe(manifest)
-                        yield dg.MaterializeResult(
-                            asset_key=stage_key(spec, target, stage), metadata=metadata
-                        )
-        except InputError as error:
-            for target in unchecked:
-                yield from check_results(spec, target, None)
-            raise dg.Failure(str(error), allow_retries=False) from None
+        unanswered = checks.Unanswered(spec)
+        with as_failure():
+            try:
+                period = Timetable(spec).daily(date.fromisoformat(context.partition_key))
+                with recorded_run(context, project, spec, period) as run:
+                    yield from _events(run, unanswered)
+                    if listener:
+                        listener(run)
+            except Exception:
+                yield from unanswered.failed()
+                raise
 
     return reconcile
 
 
-def _conclude(run: Run, target: str, result: Result) -> Iterator[Event]:
-    """Where no range was read there is no count of breaks, and a zero would look like one."""
-    if result.walk:
-        stage, metadata = describe(result)
-        metadata["every_break"] = dg.MetadataValue.path(run.break_file(target))
-        yield dg.MaterializeResult(asset_key=stage_key(run.spec, target, stage), metadata=metadata)
-    yield from check_results(run.spec, target, result)
+def _events(run: Run, unanswered: checks.Unanswered) -> Iterator[Event]:
+    spec = run.spec
+    with closing(run.steps()) as steps:
+        for target, manifest in steps:
+            # Where no range was read there is no count of breaks, and a zero would look like one.
+            if not isinstance(manifest, Result) or manifest.walk:
+                stage, shown = metadata.describe(manifest)
+                yield dg.MaterializeResult(asset_key=stage_key(spec, target, stage), metadata=shown)
+            if isinstance(manifest, Result):
+                yield from unanswered.of_result(target, manifest)
+            elif isinstance(manifest, Investigated):
+                yield unanswered.of_cases(target, manifest)
+    yield dg.MaterializeResult(asset_key=run_key(spec, "evidence"), metadata=metadata.evidence(run))
+    shown = metadata.report(*write_run_report(run.state, spec, run.period))
+    yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
 
 
-def _stage_specs(spec: Spec, target: str) -> Iterator[dg.AssetSpec]:
-    upstream = {table_key(spec.source), table_key(spec.targets[target])}
-    for stage in Stage:
-        key = stage_key(spec, target, stage)
-        yield dg.AssetSpec(
-            key,
-            deps=upstream,
-            description=_DESCRIPTIONS[stage],
-            group_name=identifier(spec.name),
-            skippable=True,
+def _asset_specs(spec: Spec) -> Iterator[dg.AssetSpec]:
+    def asset(key: dg.AssetKey, *upstream: dg.AssetKey) -> dg.AssetSpec:
+        said, group = _DESCRIPTIONS[key.path[-1]], identifier(spec.name)
+        return dg.AssetSpec(
+            key, deps=set(upstream), description=said, group_name=group, skippable=True
         )
-        upstream = {key}
+
+    for target, copy in spec.targets.items():
+        upstream = [table_key(spec.source), table_key(copy)]
+        for stage in Stage:
+            yield asset(stage_key(spec, target, stage), *upstream)
+            upstream = [stage_key(spec, target, stage)]
+    classified = (stage_key(spec, target, Stage.CLASSIFICATION) for target in spec.targets)
+    yield asset(run_key(spec, "evidence"), *classified)
+    yield asset(run_key(spec, "report"), run_key(spec, "evidence"))

@@ -9,8 +9,9 @@ import dagster as dg
 from recon_assets.compare.verdict import Outcome
 from recon_assets.orchestration.metadata import diagnostics_table
 from recon_assets.orchestration.naming import Stage, stage_key
+from recon_assets.pipeline.investigation import Investigated
 from recon_assets.pipeline.result import Result
-from recon_assets.pipeline.wording import headline
+from recon_assets.pipeline.wording import cases_line, headline
 from recon_assets.spec.models import Spec
 
 
@@ -61,35 +62,67 @@ _CHECKS = (
         lambda result: result.outcome == Outcome.PASSED,
     ),
 )
+_OUTCOME = _CHECKS[-1]
+_NO_OPEN_BREAKS = "no_open_breaks"
+NOT_MADE = "The run could not be made."
 
 
-def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> list[dg.AssetCheckSpec]:
+def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetCheckSpec]:
+    for target in spec.targets:
+        for check in _CHECKS:
+            key = stage_key(spec, target, check.stage)
+            yield _spec(check.name, key, check.description, check.gate, days)
+        said = "No case of this target, from this day or any other, is an unresolved OPEN_BREAK."
+        yield _spec(
+            _NO_OPEN_BREAKS, stage_key(spec, target, Stage.CLASSIFICATION), said, False, days
+        )
+
+
+def outcome_check(key: dg.AssetKey, parts: dg.PartitionsDefinition | None) -> dg.AssetCheckSpec:
+    return _spec(_OUTCOME.name, key, _OUTCOME.description, True, parts)
+
+
+def _spec(
+    name: str, key: dg.AssetKey, said: str, gate: bool, parts: dg.PartitionsDefinition | None
+) -> dg.AssetCheckSpec:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks by partition are in preview
-        return [
-            dg.AssetCheckSpec(
-                check.name,
-                asset=stage_key(spec, target, check.stage),
-                description=check.description,
-                blocking=check.gate,
-                partitions_def=days,
-            )
-            for target in spec.targets
-            for check in _CHECKS
-        ]
-
-
-def check_results(spec: Spec, target: str, result: Result | None) -> Iterator[dg.AssetCheckResult]:
-    """Every check gives an answer on every run, or an earlier pass would be left standing."""
-    for check in _CHECKS:
-        problems = result.problems if result else ()
-        yield dg.AssetCheckResult(
-            asset_key=stage_key(spec, target, check.stage),
-            check_name=check.name,
-            passed=result is not None and check.passes(result),
-            severity=dg.AssetCheckSeverity.ERROR if check.gate else dg.AssetCheckSeverity.WARN,
-            description=f"{result.outcome}: {headline(result)}"
-            if result
-            else "The run could not be made.",
-            metadata={"problems": diagnostics_table(problems)} if problems else {},
+        return dg.AssetCheckSpec(
+            name, asset=key, description=said, blocking=gate, partitions_def=parts
         )
+
+
+class Unanswered:
+    """Every check gives an answer on every run, or an earlier pass would be left standing."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._results, self._cases = list(spec.targets), list(spec.targets)
+
+    def of_result(self, target: str, result: Result | None) -> Iterator[dg.AssetCheckResult]:
+        self._results.remove(target)
+        problems = result.problems if result else ()
+        for check in _CHECKS:
+            yield dg.AssetCheckResult(
+                asset_key=stage_key(self._spec, target, check.stage),
+                check_name=check.name,
+                passed=result is not None and check.passes(result),
+                severity=dg.AssetCheckSeverity.ERROR if check.gate else dg.AssetCheckSeverity.WARN,
+                description=f"{result.outcome}: {headline(result)}" if result else NOT_MADE,
+                metadata={"problems": diagnostics_table(problems)} if problems else {},
+            )
+
+    def of_cases(self, target: str, cases: Investigated | None) -> dg.AssetCheckResult:
+        self._cases.remove(target)
+        return dg.AssetCheckResult(
+            asset_key=stage_key(self._spec, target, Stage.CLASSIFICATION),
+            check_name=_NO_OPEN_BREAKS,
+            passed=cases is not None and not cases.open,
+            severity=dg.AssetCheckSeverity.WARN,
+            description=cases_line(cases) if cases else NOT_MADE,
+        )
+
+    def failed(self) -> Iterator[dg.AssetCheckResult]:
+        for target in list(self._results):
+            yield from self.of_result(target, None)
+        yield from (self.of_cases(target, None) for target in list(self._cases))

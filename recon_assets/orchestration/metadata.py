@@ -1,23 +1,29 @@
 """What each stage's materialization shows. Counts are integers, so that Dagster plots them."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from recon_assets.breaks.classification import Classification
 from recon_assets.compare.breaks import BreakType
 from recon_assets.compare.precheck import Precheck
 from recon_assets.compare.walk import Walk
 from recon_assets.diagnostics import Diagnostic
+from recon_assets.evidence.report.facts import Facts
 from recon_assets.orchestration.naming import Stage
+from recon_assets.pipeline.investigation import Investigated
+from recon_assets.pipeline.manifest import totals
+from recon_assets.pipeline.recorded import Run
 from recon_assets.pipeline.result import Result, Roots
 from recon_assets.pipeline.stages import Manifest, RangePlan
-from recon_assets.pipeline.wording import SampleLine, headline, sample_lines
+from recon_assets.pipeline.wording import SampleLine, cases_line, headline, sample_lines
 
 Metadata = dict[str, Any]
 
 
-def describe(manifest: Manifest) -> tuple[Stage, Metadata]:
+def describe(manifest: Manifest | Investigated) -> tuple[Stage, Metadata]:
     match manifest:
         case Precheck():
             return Stage.SCHEMA_PRECHECK, _precheck(manifest)
@@ -32,6 +38,42 @@ def describe(manifest: Manifest) -> tuple[Stage, Metadata]:
             }
         case Result():
             return Stage.BREAKS, _breaks(manifest)
+        case Investigated():
+            return Stage.CLASSIFICATION, _cases(manifest)
+
+
+def evidence(run: Run) -> Metadata:
+    assert run.evidence, "the run has ended"
+    return {
+        "bundle": dg.MetadataValue.path(run.evidence.folder),
+        "result_hash": run.evidence.result_hash,
+        "manifest_hash": run.evidence.manifest_hash,
+        "ledger_run_id": run.run_id,
+    }
+
+
+def report(facts: Facts, files: Sequence[Path]) -> Metadata:
+    return {"verdict": facts.verdict} | {f.suffix[1:]: dg.MetadataValue.path(f) for f in files}
+
+
+def whole_run(run: Run) -> Metadata:
+    lines = (
+        (name, result.outcome.value, headline(result), cases_line(run.investigated[name]))
+        for name, result in run.results.items()
+    )
+    counts = {name: count for name, count in totals(run.results).items() if count is not None}
+    return (
+        counts
+        | {"targets": _table(("target", "outcome", "summary", "cases"), lines)}
+        | evidence(run)
+    )
+
+
+def _cases(cases: Investigated) -> Metadata:
+    standing = (name for name in Classification if name not in ("CONVERGED", "POST_WINDOW_DELETE"))
+    metadata: Metadata = {name.lower(): cases.unresolved.get(name, 0) for name in standing}
+    metadata |= {"closed_by_this_run": cases.closed, "summary": cases_line(cases)}
+    return metadata | ({"diagnostics": diagnostics_table(cases.notes)} if cases.notes else {})
 
 
 def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValue:

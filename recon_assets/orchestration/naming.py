@@ -13,6 +13,7 @@ class Stage(StrEnum):
     COLUMN_CHECKSUMS = "column_checksums"
     DIGEST_ROLLUP = "digest_rollup"
     BREAKS = "breaks"
+    CLASSIFICATION = "classification"
 
 
 def identifier(name: str) -> str:
@@ -22,6 +23,11 @@ def identifier(name: str) -> str:
 
 def stage_key(spec: Spec, target: str, stage: Stage) -> dg.AssetKey:
     return dg.AssetKey([identifier(spec.name), identifier(target), stage.value])
+
+
+def run_key(spec: Spec, name: str) -> dg.AssetKey:
+    """Of an asset that is about every target."""
+    return dg.AssetKey([identifier(spec.name), str(name)])
 
 
 def table_key(side: Side) -> dg.AssetKey:

@@ -8,10 +8,15 @@ import dagster as dg
 
 from recon_assets.orchestration import schedules
 from recon_assets.orchestration.assets import Listener, stage_assets, table_asset
+from recon_assets.orchestration.extra_runs import extra_run_asset
 from recon_assets.orchestration.naming import identifier, table_key
+from recon_assets.orchestration.resolving import resolve_job
 from recon_assets.orchestration.resources import engine_resource
+from recon_assets.orchestration.sensors import sensors
 from recon_assets.spec.folder import resource_files
-from recon_assets.spec.project import load_project
+from recon_assets.spec.models import Spec
+from recon_assets.spec.project import Project, load_project
+from recon_assets.spec.timetable import RunKind, Timetable
 
 
 def definitions(folder: Path, listener: Listener | None = None) -> dg.Definitions:
@@ -21,22 +26,34 @@ def definitions(folder: Path, listener: Listener | None = None) -> dg.Definition
         for name, file in resource_files(folder).items()
     }
     specs = list(project.specs.values())
-    stages = [stage_assets(spec, folder, listener) for spec in specs]
+    runs = [(spec, *run) for spec in specs for run in _runs(spec, project, listener).items()]
+    jobs = [schedules.job(*run) for run in runs]
+    timed = (
+        schedules.schedule(spec, kind, job) for (spec, kind, _), job in zip(runs, jobs, strict=True)
+    )
     # A table that several specs read is one asset, in the group of the first.
     tables = {
         table_key(side): table_asset(spec, side, resources[side.resource].engine)
         for spec in reversed(specs)
         for side in spec.sides
     }
-    jobs = list(map(schedules.job, specs, stages))
     return dg.Definitions(
-        assets=[*tables.values(), *stages],
-        jobs=jobs,
-        schedules=list(map(schedules.daily_schedule, specs, jobs)),
+        assets=[*tables.values(), *(assets for _, _, assets in runs)],
+        jobs=[*jobs, resolve_job(project)],
+        schedules=list(timed),
+        sensors=sensors(project) if specs else [],
         resources={identifier(name): resource for name, resource in resources.items()},
         # A step in a process of its own costs seconds, and the ranges already run on threads.
         executor=dg.in_process_executor,
     )
+
+
+def _runs(
+    spec: Spec, project: Project, listener: Listener | None
+) -> dict[RunKind, dg.AssetsDefinition]:
+    wanted = {RunKind.SWEEP: Timetable(spec).sweep_time, RunKind.INTRADAY: spec.schedule.intraday}
+    extra = {kind: extra_run_asset(spec, project, kind) for kind, given in wanted.items() if given}
+    return {RunKind.DAILY: stage_assets(spec, project, listener)} | extra
 
 
 def backfill(folder: Path, name: str, days: Iterable[date], home: Path, listener: Listener) -> None:

@@ -1,45 +1,85 @@
-"""A job and a daily schedule for each spec."""
+"""A job and a schedule for each kind of run of a spec. All start switched on."""
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from recon_assets.orchestration.assets import partitions
 from recon_assets.orchestration.naming import identifier
+from recon_assets.orchestration.partitions import (
+    business_days,
+    cron_day,
+    cron_minutes,
+    parts_of_days,
+)
 from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import RunKind, Timetable
 
 if TYPE_CHECKING:
     from dagster._core.definitions.unresolved_asset_job_definition import (
-        UnresolvedAssetJobDefinition,
+        UnresolvedAssetJobDefinition as Job,
     )
 
+Request = Callable[[datetime], dg.RunRequest | dg.SkipReason]
 
-def job_name(spec: Spec) -> str:
-    return f"{identifier(spec.name)}_job"
-
-
-def job(spec: Spec, stages: dg.AssetsDefinition) -> "UnresolvedAssetJobDefinition":
-    return dg.define_asset_job(
-        job_name(spec),
-        selection=[stages],
-        description=spec.description or f"Reconciles one day of {spec.name}.",
-    )
+_DESCRIPTIONS = {
+    RunKind.DAILY: "Reconciles one business day.",
+    RunKind.INTRADAY: "Reconciles one part of a day.",
+    RunKind.SWEEP: "Reconciles the whole table, which finds what no window can.",
+}
 
 
-def daily_schedule(spec: Spec, daily_job: "UnresolvedAssetJobDefinition") -> dg.ScheduleDefinition:
-    start = spec.daily_start()
+def job_name(spec: Spec, kind: RunKind = RunKind.DAILY) -> str:
+    return f"{identifier(spec.name)}{'' if kind == RunKind.DAILY else f'_{kind}'}_job"
 
-    def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        day = spec.last_closed_day(context.scheduled_execution_time).isoformat()
-        if not partitions(spec).has_partition_key(day):
-            return dg.SkipReason(f"{day} is before the first window.")
-        return dg.RunRequest(run_key=day, partition_key=day)
 
+def job(spec: Spec, kind: RunKind, assets: dg.AssetsDefinition) -> "Job":
+    return dg.define_asset_job(job_name(spec, kind), [assets], description=_DESCRIPTIONS[kind])
+
+
+def schedule(spec: Spec, kind: RunKind, its_job: "Job") -> dg.ScheduleDefinition:
+    timing = {RunKind.DAILY: _daily, RunKind.INTRADAY: _intraday, RunKind.SWEEP: _sweep}[kind]
+    cron, request = timing(spec, Timetable(spec))
     return dg.ScheduleDefinition(
-        name=f"{identifier(spec.name)}_daily",
-        job=daily_job,
-        cron_schedule=f"{start.minute} {start.hour} * * *",
-        execution_timezone=spec.timezone,
-        execution_fn=request,
-        description="Reconciles the last day that has closed.",
+        name=f"{identifier(spec.name)}_{kind}",
+        job=its_job,
+        cron_schedule=cron,
+        execution_timezone="UTC" if kind == RunKind.INTRADAY else spec.timezone,
+        execution_fn=lambda context: request(context.scheduled_execution_time),
+        description=_DESCRIPTIONS[kind],
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+
+
+def _daily(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
+    def request(now: datetime) -> dg.RunRequest | dg.SkipReason:
+        day, zone = timetable.last_day(now), ZoneInfo(spec.timezone)
+        if not business_days(spec).has_partition_key(day.isoformat()):
+            return dg.SkipReason(f"{day} is before the first window.")
+        if (timetable.daily(day).due or now).astimezone(zone).date() != now.astimezone(zone).date():
+            return dg.SkipReason("Days off are reconciled with the next business day.")
+        return dg.RunRequest(run_key=str(day), partition_key=str(day))
+
+    return f"{timetable.daily_time.minute} {timetable.daily_time.hour} * * *", request
+
+
+def _intraday(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
+    def request(now: datetime) -> dg.RunRequest | dg.SkipReason:
+        label = timetable.last_intraday(now).label
+        if not parts_of_days(spec).has_partition_key(label):
+            return dg.SkipReason(f"{label} is before the first window.")
+        return dg.RunRequest(run_key=label, partition_key=label)
+
+    any_one = timetable.intraday(datetime.fromisoformat("2026-01-01T00:00Z"))
+    return f"{cron_minutes(timetable, (any_one.due or any_one.end).minute)} * * * *", request
+
+
+def _sweep(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
+    assert timetable.sweep_time, "or there would be no such job"
+    day, at = timetable.sweep_time
+    return (
+        f"{at.minute} {at.hour} * * {'*' if day is None else cron_day(day)}",
+        lambda _: dg.RunRequest(),
     )

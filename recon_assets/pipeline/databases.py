@@ -1,8 +1,7 @@
 """Two whole databases, a pair of tables at a time."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +10,17 @@ import pyarrow as pa
 
 from recon_assets import names
 from recon_assets.compare.observers import Progress, Store
+from recon_assets.compare.records import SHOWN_SCHEMA
 from recon_assets.compare.verdict import Outcome
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.locations import list_tables
 from recon_assets.errors import InputError
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
-from recon_assets.pipeline.stages import Job, OpenStore, reconcile, results
+from recon_assets.pipeline.stages import Job, reconcile, results
 from recon_assets.pipeline.table_files import open_table_file
 from recon_assets.spec.request import Endpoint
 
-_TEXT = pa.large_string()
-# Tables differ in their columns, so in one file for all of them each part of a row is JSON.
-_BREAKS = pa.schema(
-    {"table": _TEXT, "type": _TEXT, "key": _TEXT, "columns": pa.list_(_TEXT)}
-    | dict.fromkeys(("source", "target", "path"), _TEXT)
-)
+_BREAKS = pa.schema([("table", pa.large_string()), *SHOWN_SCHEMA])
 
 
 @dataclass
@@ -95,7 +90,7 @@ def reconcile_tables(
                 {ours: replace(target, table=theirs)},
                 rules,
                 job.tuning,
-                {ours: _into(file, ours)} if file else {},
+                records={ours: _OfTable(file, ours)} if file else {},
             )
             titled = _Titled(progress, f"{ours} ({number} of {len(databases.pairs)})")
             databases.results |= results(reconcile(one, titled))
@@ -124,37 +119,11 @@ class _Titled:
         self.progress.advance(ranges)
 
 
-def _into(file: Store, table: str) -> OpenStore:
-    def opened(schema: pa.Schema) -> AbstractContextManager[Store]:
-        return nullcontext(_OfTable(file, table))
-
-    return opened
-
-
 @dataclass(frozen=True)
 class _OfTable:
     file: Store
     table: str
 
     def store(self, rows: pa.Table) -> None:
-        self.file.store(pa.Table.from_pylist(list(map(self._nested, rows.to_pylist())), _BREAKS))
-
-    def _nested(self, row: dict[str, Any]) -> dict[str, Any]:
-        parts: dict[str, dict[str, Any]] = {
-            name: {} for name in ("key", "source", "target", "path")
-        }
-        lacking = {"missing": "target", "phantom": "source"}.get(row["type"])
-        for name, value in row.items():
-            part, _, column = name.partition(".")
-            shown = (
-                part == "key"
-                or column in row["columns"]
-                or (lacking and part not in (lacking, "path"))
-            )
-            if part in parts and shown:
-                parts[part][column] = value
-        spelled = {
-            name: json.dumps(part, ensure_ascii=False) if part else None
-            for name, part in parts.items()
-        }
-        return {"table": self.table, "type": row["type"], "columns": row["columns"], **spelled}
+        name = pa.repeat(pa.scalar(self.table, pa.large_string()), len(rows))
+        self.file.store(rows.append_column("table", name))

@@ -1,89 +1,205 @@
-"""A declared reconciliation, run for one day and recorded under `.recon/runs/`."""
+"""A declared reconciliation for one period: compared, investigated, signed and recorded."""
 
-import json
 import uuid
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
-from functools import partial
-from pathlib import Path
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from recon_assets import clock
+from recon_assets.alerts.case_alerts import alert_on_cases
+from recon_assets.alerts.run_alerts import alert_on_failed_runs
 from recon_assets.compare.observers import Progress
-from recon_assets.errors import InputError
-from recon_assets.pipeline.result import Result, combined_json
-from recon_assets.pipeline.stages import Job, Manifest, reconcile
-from recon_assets.pipeline.table_files import open_table_file
-from recon_assets.spec.models import Resource, Spec
+from recon_assets.compare.spill import SpilledTables
+from recon_assets.compare.verdict import Outcome
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.errors import InputError, ReconError
+from recon_assets.evidence.archive import Evidence
+from recon_assets.ledger import runs, schema
+from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.pipeline import manifest
+from recon_assets.pipeline.casebook import Casebook
+from recon_assets.pipeline.causes import watch_connector
+from recon_assets.pipeline.investigation import Investigated, investigate, lock_name
+from recon_assets.pipeline.result import Result, combined_json, worst_outcome
+from recon_assets.pipeline.stages import Manifest, reconcile
+from recon_assets.pipeline.state import State
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Period, RunKind, Timetable
+from recon_assets.visible import printable
+
+Step = tuple[str, Manifest | Investigated]
+
+_DIED = "Its process ended before the run did."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
-    project: Path
+    """`results`, `investigated` and `evidence` fill as it goes."""
+
+    state: State
     spec: Spec
-    day: date
-    run_id: str
+    period: Period
+    launched_by: str
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    results: dict[str, Result] = field(default_factory=dict)
+    investigated: dict[str, Investigated] = field(default_factory=dict)
+    evidence: Evidence | None = None
 
-    @classmethod
-    def new(cls, project: Path, spec: Spec, day: date, run_id: str | None = None) -> "Run":
-        spec.check_day(day, datetime.now(UTC))
-        return cls(project, spec, day, run_id or str(uuid.uuid4()))
+    def steps(self, progress: Progress | None = None) -> Generator[Step]:
+        """Yield each target's name with the manifest of each of its stages."""
+        Timetable(self.spec).check_closed(self.period, clock.now())
+        with ExitStack() as cleanup:
+            breaks = {
+                name: cleanup.enter_context(closing(SpilledTables())) for name in self.spec.targets
+            }
+            with self._recorded(breaks) as row:
+                job = self.state.job(self.spec, self.period.start, self.period.end)
+                with closing(
+                    reconcile(replace(job, records=breaks, evidence=True), progress)
+                ) as stages:
+                    for name, found in stages:
+                        self.results |= {name: found} if isinstance(found, Result) else {}
+                        yield name, found
+                if progress:
+                    progress.stage("Investigating")
+                self._investigate(breaks)
+                self._conclude(row, breaks)
+            yield from self.investigated.items()
 
-    @property
-    def folder(self) -> Path:
-        return self.project / ".recon" / "runs" / self.spec.name / str(self.day) / self.run_id
+    def skip(self, reason: str) -> None:
+        if not reason.strip():
+            raise InputError("A run can be skipped only with a reason.")
+        with self._recorded({}) as row:
+            self._conclude(row, {}, reason.strip())
 
-    def break_file(self, target: str) -> Path:
-        return self.folder / f"{target}.breaks.parquet"
+    def to_json(self) -> dict[str, Any]:
+        assert self.evidence, "the run has ended"
+        found: dict[str, Any] = {"format": 1, "outcome": "skipped"}
+        if self.results:
+            [first, *others] = self.results.values()
+            found = combined_json(self.results, "targets") if others else first.to_json()
+        for note in (note for done in self.investigated.values() for note in done.notes):
+            found["diagnostics"].append(vars(note))
+        return found | {
+            "name": self.spec.name,
+            "kind": self.period.kind,
+            "date": self.period.label,
+            "run_id": self.run_id,
+            "evidence": str(self.evidence.folder),
+            "result_hash": self.evidence.result_hash,
+            "manifest_hash": self.evidence.manifest_hash,
+            "cases": {name: done.unresolved for name, done in self.investigated.items()},
+        }
 
-    def to_json(self, results: Mapping[str, Result]) -> dict[str, Any]:
-        identity = {"name": self.spec.name, "date": str(self.day), "run_id": self.run_id}
-        [first, *others] = results.values()
-        found = combined_json(results, "targets") if others else first.to_json()
-        return found | identity | {"folder": str(self.folder)}
+    @contextmanager
+    def _recorded(self, breaks: Mapping[str, SpilledTables]) -> Iterator[RunRow]:
+        """The lock is how others tell a run that is going from one whose process has died."""
+        state, spec = self.state, self.spec
+        state.keys.signing_key()  # so that a bad key shows before the work, and not after it
+        state.note_spec(spec, self.launched_by)
+        end_dead_runs(state, spec)
+        with state.ledger.lock(f"run {self.run_id}"):
+            row = runs.start(
+                state.ledger, self.run_id, spec.name, self.period, self.launched_by, clock.now()
+            )
+            try:
+                yield row
+            except BaseException as error:
+                with suppress(ReconError):  # the first error is the one to show
+                    _fail(state, spec, row, _reason(error, spec), self.results, breaks)
+                    self._alert()
+                if (
+                    spec.sensitive
+                    and isinstance(error, Exception)
+                    and not isinstance(error, ReconError)
+                ):
+                    raise RuntimeError(_reason(error, spec)).with_traceback(
+                        error.__traceback__
+                    ) from None
+                raise
+        self._alert()
+
+    def _investigate(self, breaks: Mapping[str, SpilledTables]) -> None:
+        state, spec, intraday = self.state, self.spec, self.spec.schedule.intraday
+        cut_off = self.period.end if spec.window else None
+        with state.ledger.lock(lock_name(spec)):
+            for name, result in self.results.items():
+                notes: list[Diagnostic] = []
+                watch_connector(state, spec, name, notes)
+                if result.plan:
+                    few = intraday and result.tally.by_type.total() < intraday.threshold
+                    quiet = bool(few) and self.period.kind == RunKind.INTRADAY
+                    casebook = Casebook(state, spec, name, result.plan)
+                    seen = (sighting for _, sighting in casebook.sightings(breaks[name]))
+                    casebook.open_cases(seen, self.run_id, quiet=quiet)
+                done = investigate(state, spec, name, cut_off=cut_off)
+                self.investigated[name] = replace(done, notes=[*notes, *done.notes])
+            with state.ledger.writing() as db:
+                alert_on_cases(state.alerter(db, spec))
+
+    def _conclude(
+        self, row: RunRow, breaks: Mapping[str, SpilledTables], skip_reason: str | None = None
+    ) -> None:
+        state, results, chain = self.state, self.results, self.state.chain(self.spec)
+        content = manifest.manifest(state, self.spec, row, results, skip_reason)
+        self.evidence = chain.add(content, breaks, state.keys.signing_key())
+        problems = [problem.message for result in results.values() for problem in result.problems]
+        status = Status.SKIPPED
+        if results:
+            verdict = worst_outcome(results) in (Outcome.PASSED, Outcome.FAILED)
+            status = Status.COMPLETED if verdict else Status.INCONCLUSIVE
+        kept = "outcome", "assurance", "rows", "breaks", "columns"
+        archived = chain.upload(self.evidence, clock.now())
+        runs.finish(
+            *(state.ledger, row, status, clock.now()),
+            **content["totals"],
+            outcome=content["outcome"],
+            result_hash=self.evidence.result_hash,
+            result_object=archived,
+            skip_reason=skip_reason,
+            error=printable(problems[0]) if problems else None,
+            targets={n: {f: t["result"][f] for f in kept} for n, t in content["targets"].items()},
+        )
+
+    def _alert(self) -> None:
+        with self.state.ledger.writing() as db:
+            alert_on_failed_runs(self.state.alerter(db, self.spec))
+        self.state.deliver()
 
 
-def run_recorded(
-    run: Run, resources: Mapping[str, Resource], progress: Progress | None = None
-) -> Generator[tuple[str, Manifest]]:
-    """The stages of `reconcile`, with every break and the result written to the run's folder."""
-    spec = run.spec
-    job = Job(
-        spec.source.endpoint(resources, run.project),
-        {name: target.endpoint(resources, run.project) for name, target in spec.targets.items()},
-        spec.rules(run.day, run.project),
-        spec.tuning(),
-    )
-    _make_private_folder(run)
-    files = {name: partial(open_table_file, run.break_file(name)) for name in spec.targets}
-    job = replace(job, breaks=files)
-    results: dict[str, Result] = {}
-    try:
-        for name, manifest in reconcile(job, progress):
-            if isinstance(manifest, Result):
-                results[name] = manifest
-                _write_result(run, results)
-            yield name, manifest
-    finally:
-        if not any(run.folder.iterdir()):
-            run.folder.rmdir()
+def end_dead_runs(state: State, spec: Spec) -> None:
+    running = schema.runs.c.status == Status.RUNNING
+    for row in runs.find(state.ledger, spec.name, running):
+        with state.ledger.lock(f"run {row.run_id}", wait=False) as nobody_has_it:
+            same = schema.runs.c.run_id == row.run_id
+            if nobody_has_it and runs.find(state.ledger, spec.name, running, same):
+                _fail(state, spec, row, _DIED, {}, {})
 
 
-def _make_private_folder(run: Run) -> None:
-    """Break files hold users' values, so only the user can enter `.recon/`."""
-    try:
-        (run.project / ".recon").mkdir(mode=0o700, exist_ok=True)
-        run.folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot record the run in {run.folder}: {error.strerror}.") from None
+def _fail(
+    state: State,
+    spec: Spec,
+    row: RunRow,
+    reason: str,
+    results: Mapping[str, Result],
+    breaks: Mapping[str, SpilledTables],
+) -> None:
+    """The run is marked as failed even where what failed was the archive."""
+    facts = {"outcome": "aborted", "error": printable(reason)}
+    with suppress(ReconError):
+        chain = state.chain(spec)
+        if not chain.has_bundle_of(row.run_id):
+            content = manifest.manifest(state, spec, row, results, error=reason)
+            evidence = chain.add(content, breaks, state.keys.signing_key())
+            facts["result_hash"] = evidence.result_hash
+            facts["result_object"] = chain.upload(evidence, clock.now())
+    runs.finish(state.ledger, row, Status.FAILED, clock.now(), **facts)
 
 
-def _write_result(run: Run, results: Mapping[str, Result]) -> None:
-    """Only once every target has one: a file for some of them would claim too much."""
-    if len(results) == len(run.spec.targets):
-        draft = run.folder / ".result.json"
-        try:
-            draft.write_text(json.dumps(run.to_json(results), indent=2) + "\n", encoding="utf-8")
-            draft.replace(run.folder / "result.json")
-        except OSError as error:
-            raise InputError(f"Cannot record the run in {run.folder}: {error.strerror}.") from None
+def _reason(error: BaseException, spec: Spec) -> str:
+    if isinstance(error, ReconError):
+        return error.said(discreetly=bool(spec.sensitive))
+    if isinstance(error, Exception):  # whose message could hold anything
+        return f"A bug stopped it: {type(error).__name__}."
+    return "It was interrupted."

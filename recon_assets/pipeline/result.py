@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class Origin:
     snapshot: str | None = None
     where: str | None = None
     query: str | None = None
+    engine: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Result:
     plan: Plan | None = None
     walk: Walk | None = None
     roots: Roots | None = None
+    schemas: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # by side
 
     @property
     def tally(self) -> Tally:
@@ -75,8 +77,7 @@ class Result:
     def levels(self) -> dict[str, int]:
         """How many pairs of rows passed at each level."""
         tally = self.tally
-        broken = tally.by_type.total() - tally.by_type[BreakType.PHANTOM]
-        exact = (self.walk.source.rows if self.walk else 0) - broken - tally.accepted.total()
+        exact = (self.walk.source.rows if self.walk else 0) - tally.unequal - tally.accepted.total()
         passed = tally.accepted | Counter({Level.EXACT: exact})
         return {level.name.lower(): passed[level] for level in Level if level != Level.BROKEN}
 
@@ -87,7 +88,7 @@ class Result:
         return list(hints(self.plan, self.walk.clues, self.tally, self.walk.source.rows))
 
     def to_json(self) -> dict[str, Any]:
-        tally, profile = self.tally, self.rules.profile
+        tally = self.tally
         return {
             "format": FORMAT,
             "outcome": self.outcome,
@@ -103,11 +104,7 @@ class Result:
             "source": asdict(self.source),
             "target": asdict(self.target),
             "scope": self._scope(),
-            "profile": {
-                "id": profile.identity,
-                "hash": profile.content_hash,
-                "rules": profile.content,
-            },
+            "profile": self.rules.profile.summary,
             "digest_profile": digest_profile(self.rules, self.tuning),
             "column_digests": {
                 side: totals.rollup.columns()
@@ -134,6 +131,7 @@ class Result:
             "columns": {pair.name: str(pair.common) for pair in pairs},
             "mapped": {p.name: p.target.name for p in pairs if p.name != p.target.name},
             "left_out": list(plan.left_out) if plan else [],
+            "covered": "window" if window else "whole_table",
             "window": window
             and {
                 "column": window.column,
@@ -148,6 +146,10 @@ def worst_outcome(results: Mapping[str, Result], problems: Sequence[Diagnostic] 
     return Outcome.INCONCLUSIVE if problems else max(outcomes, key=list(Outcome).index)
 
 
+def weakest_assurance(results: Mapping[str, Result]) -> Assurance:
+    return max((result.assurance for result in results.values()), key=list(Assurance).index)
+
+
 def combined_json(
     results: Mapping[str, Result],
     under: str,
@@ -156,14 +158,13 @@ def combined_json(
 ) -> dict[str, Any]:
     """Several targets or tables as one object: the sums, the worst outcome, and each one's own."""
     each = {name: result.to_json() for name, result in results.items()}
-    assurances = [r.assurance for r in results.values()] + [Assurance.UNKNOWN] * bool(problems)
     return {
         "format": FORMAT,
         "outcome": worst_outcome(results, problems),
-        "assurance": max(assurances, key=list(Assurance).index),
+        "assurance": Assurance.UNKNOWN if problems else weakest_assurance(results),
         **{
-            field: {name: sum(one[field][name] for one in each.values()) for name in names}
-            for field, names in (("rows", SIDES), ("breaks", BreakType))
+            part: {name: sum(one[part][name] for one in each.values()) for name in names}
+            for part, names in (("rows", SIDES), ("breaks", BreakType))
         },
         "columns": {
             f"{name}.{column}": rows

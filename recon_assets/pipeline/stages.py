@@ -16,9 +16,12 @@ from recon_assets.compare.observers import NoProgress, Progress, Store, Stores
 from recon_assets.compare.precheck import Precheck, precheck
 from recon_assets.compare.ranging import Source, plan_ranges
 from recon_assets.compare.row_digests import DIGEST_SCHEMA
+from recon_assets.compare.spill import SpilledTables
+from recon_assets.compare.strays import settle_strays
+from recon_assets.compare.verdict import problem_of
 from recon_assets.compare.walk import Walk, walk_ranges
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.engines.locations import open_table
+from recon_assets.engines.locations import engine_name, open_table
 from recon_assets.engines.protocol import Table
 from recon_assets.errors import InconclusiveError, InputError
 from recon_assets.pipeline.result import Origin, Result, Roots
@@ -35,6 +38,8 @@ class Job:
     tuning: Tuning = field(default_factory=Tuning)
     breaks: Mapping[str, OpenStore] = field(default_factory=dict)  # by target
     digests: Mapping[str, OpenStore] = field(default_factory=dict)
+    records: Mapping[str, Store] = field(default_factory=dict)
+    evidence: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ def reconcile(job: Job, progress: Progress | None = None) -> Generator[tuple[str
         comparisons = [_Comparison(job, name, progress) for name in job.targets]
         source = None
         with _noting_problems(job, *comparisons, alone=True):
-            source = Source(_open(job.source, cleanup), cleanup, shared=len(job.targets) > 1)
+            source = Source(open_until(job.source, cleanup), cleanup, shared=len(job.targets) > 1)
         # All are opened before any is read, so that their snapshots are as close as they can be.
         for comparison in comparisons:
             yield comparison.name, comparison.check_schemas(source, cleanup)
@@ -68,7 +73,7 @@ def results(manifests: Iterable[tuple[str, Manifest]]) -> dict[str, Result]:
     return {name: manifest for name, manifest in manifests if isinstance(manifest, Result)}
 
 
-def _open(endpoint: Endpoint, cleanup: ExitStack) -> Table:
+def open_until(endpoint: Endpoint, cleanup: ExitStack) -> Table:
     return cleanup.enter_context(closing(open_table(endpoint)))
 
 
@@ -85,7 +90,7 @@ class _Comparison:
 
     def check_schemas(self, source: Source | None, cleanup: ExitStack) -> Precheck:
         with _noting_problems(self._job, self):
-            self._target = _open(self._job.targets[self.name], cleanup)
+            self._target = open_until(self._job.targets[self.name], cleanup)
             if source:
                 mapping = self._job.targets[self.name].mapping
                 self._checked = precheck(source.table, self._target, self._job.rules, mapping)
@@ -96,20 +101,21 @@ class _Comparison:
         plan, tuning, walk, roots = self._checked.plan, self._job.tuning, None, None
         with _noting_problems(self._job, self), ExitStack() as cleanup:
             outputs = (self._job.breaks, break_schema(plan)), (self._job.digests, DIGEST_SCHEMA)
-            stores = Stores(
-                *(
-                    cleanup.enter_context(wanted[self.name](schema))
-                    if self.name in wanted
-                    else None
-                    for wanted, schema in outputs
-                )
+            breaks, digests = (
+                cleanup.enter_context(wanted[self.name](schema)) if self.name in wanted else None
+                for wanted, schema in outputs
             )
+            strays = cleanup.enter_context(closing(SpilledTables()))
+            records = self._job.records.get(self.name)
+            held = strays if plan and plan.unwindowed else None
+            stores = Stores(breaks, digests, records, held, self._job.evidence)
             if plan and source and self._target:
                 self._progress.stage("Planning key ranges")
                 ours, theirs = plan_ranges(plan, source, self._target, tuning, cleanup)
                 yield RangePlan(len(ours.ranges), bool(ours.side.seeker), bool(theirs.side.seeker))
                 self._progress.stage("Comparing", len(ours.ranges))
                 walk = walk_ranges(plan, ours, theirs, tuning, stores, self._progress)
+                settle_strays(plan, (source.table, self._target), strays, tuning, stores, walk)
                 self.problems += walk.failures
                 yield walk
                 if walk.complete:
@@ -118,9 +124,10 @@ class _Comparison:
 
     def _result(self, source: Table | None, walk: Walk | None, roots: Roots | None) -> Result:
         notes = [*self._checked.notes, *(walk.notes if walk else ())]
-        for side, table in (("Source", source), ("Target", self._target)):
+        tables = {"source": source, "target": self._target}
+        for side, table in tables.items():
             found = table.diagnostics() if table else ()
-            notes += (Diagnostic(note.code, f"{side}: {note.message}") for note in found)
+            notes += (Diagnostic(note.code, f"{side.title()}: {note.message}") for note in found)
         return Result(
             self._checked.plan.rules if self._checked.plan else self._job.rules,
             self._job.tuning,
@@ -132,6 +139,7 @@ class _Comparison:
             self._checked.plan,
             walk,
             roots,
+            {side: [(c.name, c.native) for c in t.columns] for side, t in tables.items() if t},
         )
 
 
@@ -141,14 +149,15 @@ def _noting_problems(job: Job, *comparisons: _Comparison, alone: bool = False) -
     try:
         yield
     except (InconclusiveError, InputError) as error:
+        problem = problem_of(error, job.rules)
         wrong_call = isinstance(error, InputError)
         if wrong_call and not job.rules.any_table and (alone or len(job.targets) == 1):
-            raise
+            raise InputError(problem.message) from None
         for comparison in comparisons:
-            comparison.problems.append(Diagnostic(getattr(error, "code", "unreadable"), str(error)))
+            comparison.problems.append(problem)
 
 
 def _origin(endpoint: Endpoint, table: Table | None) -> Origin:
-    return (
-        Origin(table.label, table.snapshot, endpoint.where, endpoint.query) if table else Origin()
-    )
+    if not table:
+        return Origin()
+    return Origin(table.label, table.snapshot, endpoint.where, endpoint.query, engine_name(table))

@@ -96,23 +96,25 @@ def check_table_file(path: Path) -> None:
 
 
 @contextmanager
-def open_table_file(path: Path, schema: pa.Schema) -> Iterator[Store]:
-    """The file appears when it is whole, so a run that fails leaves an earlier one as it was."""
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """It appears when it is whole, so a run that fails leaves an earlier one as it was."""
     try:
         descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     try:
-        with (
-            _write_errors(path),
-            os.fdopen(descriptor, "wb") as file,
-            closing(_FORMATS[path.suffix.lower()](file, schema)) as writer,
-        ):
-            yield _TableFile(path, writer, schema)
         with _write_errors(path):
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
             Path(partial).replace(path)
     finally:
         Path(partial).unlink(missing_ok=True)
+
+
+@contextmanager
+def open_table_file(path: Path, schema: pa.Schema) -> Iterator[Store]:
+    with whole_file(path) as file, closing(_FORMATS[path.suffix.lower()](file, schema)) as writer:
+        yield _TableFile(path, writer, schema)
 
 
 class _TableFile:

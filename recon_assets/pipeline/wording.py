@@ -1,7 +1,7 @@
 """A result in words, shared by the terminal and Dagster."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recon_assets.compare.breaks import BreakType
 from recon_assets.compare.tally import Sample
@@ -10,6 +10,9 @@ from recon_assets.diagnostics import counted
 from recon_assets.pipeline.result import Result
 from recon_assets.spec.profile import Mode
 from recon_assets.visible import visible
+
+if TYPE_CHECKING:
+    from recon_assets.pipeline.investigation import Investigated
 
 MEANINGS = {
     BreakType.MISSING: "only in the source",
@@ -52,6 +55,12 @@ def _claim(result: Result) -> str:
         result.assurance == Assurance.APPROXIMATE
     )
     return claim.get(mode, "all equal") + lenient
+
+
+def cases_line(cases: "Investigated") -> str:
+    standing = [f"{count:,} {name}" for name, count in cases.unresolved.items()]
+    closed = f"; {cases.closed:,} closed by this run" * bool(cases.closed)
+    return (", ".join(standing) or "none unresolved") + closed
 
 
 def levels_line(result: Result) -> str:

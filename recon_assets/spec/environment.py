@@ -1,4 +1,4 @@
-"""`${NAME}` in a resource's URL, filled in from the environment when the resource is used."""
+"""`${NAME}` in a URL or a secret, filled in from the environment when it is used."""
 
 import os
 import re
@@ -14,7 +14,7 @@ def variables(template: str) -> list[str]:
     return _REFERENCE.findall(template)
 
 
-def expand(template: str, resource: str) -> str:
+def expand(template: str, owner: str) -> str:
     """A variable that is the whole password is percent-encoded, so it can hold any character."""
     password = _PASSWORD.match(template)
 
@@ -22,8 +22,7 @@ def expand(template: str, resource: str) -> str:
         found = os.environ.get(reference[1])
         if not found:
             raise InputError(
-                f"The resource {resource!r} needs the environment variable {reference[1]}, which "
-                "is not set."
+                f"{owner} needs the environment variable {reference[1]}, which is not set."
             )
         return quote(found, safe="") if password and reference.span() == password.span(1) else found
 

@@ -5,9 +5,22 @@ from datetime import time, timedelta
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BeforeValidator, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    StringConstraints,
+)
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)(?:day|sday|nesday|rsday|urday)?"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
 def _name(text: str) -> str:
@@ -30,6 +43,24 @@ def _clock(given: Any) -> time:
     return time(int(match[1]), int(match[2]))
 
 
+def _weekday(text: str) -> str:
+    if not (match := re.fullmatch(_WEEKDAY, text.lower())):
+        raise ValueError("must be a day of the week such as fri")
+    return match[1]
+
+
+def _weekly(text: str) -> str:
+    day, _, clock = text.rpartition(" ")
+    try:
+        return text if text == "never" else f"{day and _weekday(day)} {_clock(clock):%H:%M}".strip()
+    except ValueError:
+        raise ValueError("must be a time such as `sun 04:00` or `04:00`, or `never`") from None
+
+
+def _withheld(text: str) -> str:
+    return text if re.fullmatch(r"\$\{\w+\}", text) else "***"
+
+
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -38,13 +69,18 @@ def _zone(name: str) -> str:
     return name
 
 
-def _listed(given: Any) -> Any:
+def listed(given: Any) -> Any:
     return [given] if isinstance(given, str) else given or []
 
 
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, StringConstraints(min_length=1)]
-Columns = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Columns = Annotated[tuple[Text, ...], BeforeValidator(listed)]
+Secret = Annotated[Text, PlainSerializer(_withheld)]
+Duration = Annotated[
+    timedelta, BeforeValidator(_duration), PlainSerializer(lambda d: f"{d.total_seconds():.0f}s")
+]
+Weekday = Annotated[str, AfterValidator(_weekday)]
+Weekly = Annotated[str, AfterValidator(_weekly)]
 Clock = Annotated[time, BeforeValidator(_clock)]
 Zone = Annotated[str, AfterValidator(_zone)]

@@ -2,28 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from recon_assets.errors import InputError
 from recon_assets.spec import request
+from recon_assets.spec.control import (
+    DEFAULT_LAG,
+    Calendar,
+    Connector,
+    Migrations,
+    Replay,
+    Schedule,
+    Window,
+)
 from recon_assets.spec.environment import expand
-from recon_assets.spec.fields import Clock, Columns, Duration, Name, Text, Zone
+from recon_assets.spec.fields import Columns, Duration, Model, Name, Text, listed
 from recon_assets.spec.profile import Algorithm, Deleted, Mode, Profile, RollupFamily
 from recon_assets.spec.profile_files import find_profile
 from recon_assets.spec.request import DateOrder, DecimalMark, Pushdown
 from recon_assets.spec.value_rule import Cast, ValueRule
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
-
-
-class Resource(_Model):
+class Resource(Model):
     """`url` is a database URL, or the path of a file, folder or glob. The rest is for files."""
 
     url: Text = Field(repr=False)
@@ -35,10 +39,12 @@ class Resource(_Model):
 
     def endpoint(self, name: str, project: Path) -> request.Endpoint:
         saved = request.FileOptions(**self.model_dump(exclude={"url"}))
-        return request.Endpoint(expand(self.url, name), saved=saved, folder=project)
+        return request.Endpoint(
+            expand(self.url, f"The resource {name!r}"), saved=saved, folder=project
+        )
 
 
-class Side(_Model):
+class Side(Model):
     resource: Name
     table: Text | None = None
     query: Text | None = None
@@ -52,25 +58,16 @@ class Side(_Model):
 
     def endpoint(self, resources: Mapping[str, Resource], project: Path) -> request.Endpoint:
         located = resources[self.resource].endpoint(self.resource, project)
-        return replace(located, **self.model_dump(exclude={"resource"}))
+        return replace(located, **self.model_dump(include={"table", "query", "where", "mapping"}))
 
 
 class Target(Side):
     mapping: dict[Text, Text] = {}
+    connector: Connector = Connector()
+    replay: Replay | None = None
 
 
-class Window(_Model):
-    column: Text
-    timezone: Zone = "UTC"
-    start: date | None = None
-    lag: Duration = timedelta(seconds=90)
-
-
-class Schedule(_Model):
-    daily: Clock = time(2)
-
-
-class Spec(_Model):
+class Spec(Model):
     version: Literal["1"]
     name: Name
     description: Text | None = None
@@ -91,7 +88,10 @@ class Spec(_Model):
     rollup: RollupFamily | None = None
     window: Window | None = None
     schedule: Schedule = Schedule()
-    sla: Duration | None = None
+    calendar: Calendar = Calendar()
+    sla: Duration = timedelta(hours=4)
+    alerts: Annotated[tuple[Name, ...], BeforeValidator(listed)] | None = None
+    migrations: tuple[Migrations, ...] = ()
     jobs: int = Field(default=request.DEFAULT_JOBS, ge=1, le=request.MOST_JOBS)
     range_rows: int = Field(default=request.DEFAULT_RANGE_ROWS, ge=1, le=request.MOST_RANGE_ROWS)
     pushdown: Pushdown = Pushdown.AUTO
@@ -104,29 +104,16 @@ class Spec(_Model):
     def timezone(self) -> str:
         return self.window.timezone if self.window else "UTC"
 
-    def midnight(self, day: date) -> datetime:
-        """When the day begins. One day's end is the next one's start, whatever the clocks do."""
-        return datetime.combine(day, time(), ZoneInfo(self.timezone))
+    @property
+    def lag(self) -> timedelta:
+        """How long a change may take to arrive."""
+        return self.window.lag if self.window else DEFAULT_LAG
 
-    def last_closed_day(self, now: datetime) -> date:
-        """The latest day that has ended, and whose changes have had the lag to arrive."""
-        lag = self.window.lag if self.window else timedelta()
-        return (now - lag).astimezone(ZoneInfo(self.timezone)).date() - timedelta(days=1)
-
-    def daily_start(self) -> time:
-        """The scheduled time, put back to the end of the lag if it would fall inside it."""
-        lag = self.window.lag % timedelta(days=1) if self.window else timedelta()
-        hour, minute = divmod(-(-lag // timedelta(minutes=1)), 60)
-        return max(self.schedule.daily, time(hour % 24, minute))
-
-    def check_day(self, day: date, now: datetime) -> None:
-        """A window that is still open would pass on part of its rows."""
-        if not self.window:
-            return
-        if day > (last := self.last_closed_day(now)):
-            raise InputError(f"The window of {day} has not closed. The latest that has is {last}.")
-        if day < (first := self.window.start or date(1900, 1, 1)):
-            raise InputError(f"{self.name} has no window on {day}. Its first is {first}.")
+    @model_validator(mode="after")
+    def _intraday_has_a_window(self) -> Self:
+        if self.schedule.intraday and not self.window:
+            raise ValueError("schedule.intraday needs a `window`")
+        return self
 
     def profile(self, project: Path) -> Profile:
         return find_profile(self.equality, project, project).amended(
@@ -139,9 +126,15 @@ class Spec(_Model):
             rollup=self.rollup,
         )
 
-    def rules(self, day: date, project: Path) -> request.Rules:
-        bounds = self.midnight(day), self.midnight(day + timedelta(days=1))
-        window = request.Window(self.window.column, *bounds) if self.window else None
+    def rules(
+        self, project: Path, start: datetime | None = None, end: datetime | None = None
+    ) -> request.Rules:
+        """For a window, or with no bounds for the whole table."""
+        window, zone = None, ZoneInfo(self.timezone)
+        if self.window and start and end:
+            window = request.Window(
+                self.window.column, start.astimezone(zone), end.astimezone(zone)
+            )
         return request.Rules(
             key=self.key,
             columns=self.columns,
@@ -149,6 +142,7 @@ class Spec(_Model):
             version_column=self.version_column,
             sensitive=self.sensitive,
             window=window,
+            time_column=self.window.column if self.window else None,
             profile=self.profile(project),
             must_exist=tuple(self.casts),
         )

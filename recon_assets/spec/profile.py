@@ -122,6 +122,10 @@ class Profile:
         return f"sha256:{hashlib.sha256(spelled.encode()).hexdigest()}"
 
     @property
+    def summary(self) -> dict[str, Any]:
+        return {"id": self.identity, "hash": self.content_hash, "rules": self.content}
+
+    @property
     def approximate(self) -> bool:
         rules = (*self.types.values(), *self.columns.values())
         return self.mode == Mode.AGGREGATE or any(rule.lossy for rule in rules)

@@ -1,4 +1,4 @@
-"""A project folder: `resources/` and `profiles/`."""
+"""A project folder: `resources/`, `profiles/` and `recon.yaml`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from recon_assets.errors import InputError
 from recon_assets.spec import yaml_file
 from recon_assets.spec.folder import resource_files, spec_files
 from recon_assets.spec.models import Resource, Spec
+from recon_assets.spec.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Project:
     folder: Path
     resources: Mapping[str, Resource]
     specs: Mapping[str, Spec]
+    settings: Settings
 
     def spec(self, name: str) -> Spec:
         if not self.specs:
@@ -33,20 +35,27 @@ class Project:
 def load_project(folder: Path) -> Project:
     """Read every file. No connection is opened and no environment variable is needed yet."""
     resources = {name: load_resource(path) for name, path in resource_files(folder).items()}
+    file = folder / "recon.yaml"
+    settings = yaml_file.load(file, Settings) if file.exists() else Settings()
     specs: dict[str, Spec] = {}
     for path in spec_files(folder):
         spec = yaml_file.load(path, Spec)
         if spec.name in specs:
             raise InputError(f"{path}: another spec is also named {spec.name!r}. Rename one.")
-        for side in spec.sides:
-            if side.resource not in resources:
+        for used in (*(s.resource for s in spec.sides), *(m.resource for m in spec.migrations)):
+            if used not in resources:
                 raise InputError(
-                    f"{path}: the resource {side.resource!r} has no file in "
-                    f"{folder / 'resources'}. {names.suggestion(side.resource, resources)}"
+                    f"{path}: the resource {used!r} has no file in "
+                    f"{folder / 'resources'}. {names.suggestion(used, resources)}"
                 )
+        for channel in set(spec.alerts or ()) - settings.alerts.keys():
+            raise InputError(
+                f"{path}: {file.name} has no alert channel {channel!r}. "
+                + names.suggestion(channel, settings.alerts)
+            )
         spec.profile(folder)  # so that a mistake in it shows now, and not at 02:00
         specs[spec.name] = spec
-    return Project(folder, resources, specs)
+    return Project(folder, resources, specs, settings)
 
 
 def load_resource(path: Path) -> Resource:

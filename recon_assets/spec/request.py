@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from recon_assets.spec.profile import EXACT, Algorithm, Mode, Profile, RollupFamily
+from recon_assets.tokens import TokenKey
 
 
 class Pushdown(StrEnum):
@@ -80,10 +81,17 @@ class Rules:
     exclude: tuple[str, ...] = ()
     version_column: str | None = None
     sensitive: tuple[str, ...] = ()
+    tokens: TokenKey | None = None  # needed for them
     window: Window | None = None
+    time_column: str | None = None  # the window's column, where there is no window to apply
     profile: Profile = EXACT
     must_exist: tuple[str, ...] = ()  # columns that a flag or a spec gave a rule
     any_table: bool = False  # names need not exist, and a table with no key is a bag
+
+    @property
+    def token_key(self) -> TokenKey:
+        assert self.tokens, "sensitive columns come with a key"
+        return self.tokens
 
     @property
     def mode(self) -> Mode:

@@ -110,7 +110,7 @@ def _keys(model: type, place: Place) -> list[str]:
 
 def _fields(model: type) -> Mapping[str, Any]:
     if issubclass(model, BaseModel):
-        return {name: field.annotation for name, field in model.model_fields.items()}
+        return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
     return get_type_hints(model)
 
 

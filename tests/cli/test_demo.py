@@ -26,7 +26,7 @@ def test_the_demo_finds_a_break_of_every_type_and_the_ui_shows_its_runs(tmp_path
     assert breaks == {"missing": 2, "phantom": 1, "stale": 1, "field_divergence": 4}
 
     shown = _ask_the_ui(tmp_path, "{ assetNodes { id } runsOrError { ... on Runs { count } } }")
-    assert (len(shown["assetNodes"]), shown["runsOrError"]["count"]) == (2 + 5, 7)
+    assert (len(shown["assetNodes"]), shown["runsOrError"]["count"]) == (2 + 6 + 3, 7)
 
 
 def _ask_the_ui(project, query):

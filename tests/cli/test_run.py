@@ -2,11 +2,10 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 
 from tests.command import Place, recon
-from tests.projects import write_project
+from tests.projects import stored_breaks, write_project
 
 WINDOW = {"column": "at", "timezone": "Europe/Berlin", "start": "2024-01-01"}
 
@@ -15,10 +14,11 @@ def test_a_run_is_recorded_with_every_break(stores):
     source, target = stores.csv.create("id,v\n1,a\n"), stores.csv.create("id,v\n1,b\n")
     write_project(source, {"copy": target}, key=["id"])
     answer = recon("run", "orders", "--date", "2026-01-05", "--json")
-    folder = Path(".recon/runs/orders/2026-01-05", answer.json["run_id"])
+    folder = Path(answer.json["evidence"])
     assert answer.breaks == {"field_divergence": 1}
-    assert json.loads((folder / "result.json").read_text()) == answer.json
-    assert pq.read_table(folder / "copy.breaks.parquet")["target.v"].to_pylist() == ["b"]
+    assert folder == Path(".recon/archive/orders/000001-daily-2026-01-05").resolve()
+    assert json.loads((folder / "manifest.json").read_text())["run"]["id"] == answer.json["run_id"]
+    assert [row["target_values"] for row in stored_breaks(answer)] == ['{"v": "b"}']
     assert Path(".recon").stat().st_mode & 0o077 == 0
 
 
@@ -48,15 +48,6 @@ def test_a_target_that_is_down_leaves_the_others_checked_and_the_run_without_a_v
     answer = recon("run", "orders", "--json")
     outcomes = {name: result["outcome"] for name, result in answer.json["targets"].items()}
     assert (answer.exit, outcomes) == (3, {"down": "inconclusive", "up": "passed"})
-
-
-def test_a_sensitive_column_is_compared_and_its_values_are_not_kept(stores):
-    source, target = (stores.csv.create(f"id,iban\n1,SA0{n}7719\n") for n in "12")
-    write_project(source, {"copy": target}, key=["id"], sensitive=["iban"])
-    answer = recon("run", "orders", "--json")
-    stored = pq.read_table(next(Path(".recon").rglob("*.parquet"))).to_pylist()
-    assert answer.json["columns"] == {"iban": 1}
-    assert "7719" not in str([answer.json["samples"], stored])
 
 
 def test_a_password_comes_from_the_environment_whatever_it_holds(stores, monkeypatch):

@@ -8,6 +8,7 @@ from tests.servers.packages import conda_forge
 from tests.servers.process import HOST, Sandbox, free_port
 
 ACCESS_KEY, SECRET_KEY = "recon-tests", "not-a-real-secret"
+KMS_KEY = "recon-tests-key"
 
 
 @contextmanager
@@ -16,6 +17,7 @@ def start():
     environment = {
         "MINIO_ROOT_USER": ACCESS_KEY,
         "MINIO_ROOT_PASSWORD": SECRET_KEY,
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{'A' * 43}=",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
     }

@@ -28,7 +28,7 @@ def start(*, tls=True):
         )
         (data / "pg_hba.conf").write_text(_ACCESS)
         settings = [f"port={box.port}", f"listen_addresses={HOST}", "unix_socket_directories="]
-        settings += ["fsync=off"]
+        settings += ["fsync=off", "wal_level=logical"]
         if tls:
             _, pem = certificates.issue(box.folder)
             settings += ["ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}"]

@@ -37,7 +37,9 @@ class Reading:
     steps: tuple[Step, ...] = ()
 
     def reader(self, table: Table) -> Reader:
-        stored = table.reader(self.stored)
+        return self.over(table.reader(self.stored))
+
+    def over(self, stored: Reader) -> Reader:
         return _DerivedReader(stored, self) if self.steps else stored
 
 

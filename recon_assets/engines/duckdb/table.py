@@ -132,7 +132,7 @@ class DuckTable:
                 [schema, table],
             ).fetchall()
             self.primary_key = keys[0][0] if keys else ()
-        self._scope = Scope(relation, endpoint.where)
+        self.sql_name, self._scope = relation, Scope(relation, endpoint.where)
         try:
             probe = f"SELECT * {self._scope.rows()} LIMIT 0"
             [statement] = self._connection.extract_statements(probe)

@@ -17,7 +17,8 @@ def decide(
         if survey.short_year:
             raise InputError(
                 f"{file}, column {name!r}: the year of {survey.short_year!r} could be in any "
-                "century. Save the dates with four-digit years."
+                "century. Save the dates with four-digit years.",
+                quoting=[repr(survey.short_year)],
             )
         given = options.decimal_mark if survey.notation is NUMBERS else options.date_order
         others = {
@@ -29,7 +30,8 @@ def decide(
             readings = " or ".join(survey.notation.readings(example).values())
             raise InputError(
                 f"{file}, column {name!r}: {example!r} could be {readings}, and the rest of the "
-                f"file does not settle which. Pass {survey.notation.option}."
+                f"file does not settle which. Pass {survey.notation.option}.",
+                quoting=[readings, repr(example)],
             )
         decided[name] = convention
     return decided

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from urllib.parse import parse_qsl, unquote
@@ -29,10 +30,16 @@ _OPTIONS = {
 }
 
 
-class Bucket:
-    read_ahead = 1 << 20
+@dataclass(frozen=True)
+class Address:
+    path: str
+    keys: tuple[str, str] | None = field(repr=False)
+    endpoint: str | None
+    region: str | None
+    ca_file: str | None
 
-    def __init__(self, url: str) -> None:
+    @classmethod
+    def of(cls, url: str) -> "Address":
         match = _URL.fullmatch(url)
         given = dict(parse_qsl(match[4] or "")) if match else {}
         if not match or given.keys() - _OPTIONS.keys():
@@ -40,12 +47,20 @@ class Bucket:
                 "An S3 URL could not be read. Write it as s3://bucket/path, with any of the "
                 f"options {', '.join(_OPTIONS)}, and percent-encode any @ in a secret."
             )
-        self._url, self.path = url, match[3].rstrip("/")
-        self.keys = (unquote(match[1]), unquote(match[2])) if match[1] else None
-        self.endpoint, self.region, self.ca_file = (
+        options = (
             given.get(option) or next(filter(None, map(os.environ.get, variables)), None)
             for option, variables in _OPTIONS.items()
         )
+        keys = (unquote(match[1]), unquote(match[2])) if match[1] else None
+        return cls(match[3].rstrip("/"), keys, *options)
+
+
+class Bucket:
+    read_ahead = 1 << 20
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self.path, self.keys, self.endpoint, self.region, self.ca_file = astuple(Address.of(url))
         with self._errors():
             if not self.region:
                 bucket = self.path.partition("/")[0]

@@ -40,6 +40,7 @@ class ColumnSql:
     decode: Callable[[pa.Array], Cells]
     lanes: Lanes | None = None
     ordering: Ordering | None = None
+    lookup: Ordering | None = None  # where an index serves equality and not the canonical order
 
 
 def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
@@ -66,7 +67,11 @@ def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
     def decode(sent: pa.Array) -> Cells:
         return read_cells(sent.view(pa.large_string()) if bits else _typed(sent, attribute), field)
 
-    return ColumnSql(fetch, decode) if field.rule else ColumnSql(fetch, decode, lanes, ordering)
+    if field.rule:
+        return ColumnSql(fetch, decode)
+    collated = common.kind == Kind.TEXT and attribute.charset == "utf8mb4"
+    lookup = _ordering(x, "", _text_bound) if collated and attribute.base == "varchar" else None
+    return ColumnSql(fetch, decode, lanes, ordering, lookup)
 
 
 def _typed(sent: pa.Array, attribute: Attribute) -> pa.Array:

@@ -10,7 +10,7 @@ from recon_assets.engines.mysql.catalog import Attribute, identifier
 from recon_assets.engines.mysql.expressions import Lanes, column_sql
 from recon_assets.engines.mysql.session import Session
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
-from recon_assets.engines.sql import Ordering, Scope, accepts, literals
+from recon_assets.engines.sql import Ordering, Scope, accepts, literals, one_of
 from recon_assets.spec.profile import Algorithm
 
 _COLUMNS_A_QUERY = 64  # each takes server memory up to `group_concat_max_len`
@@ -32,6 +32,7 @@ class MysqlReader:
     ) -> None:
         self.session, self.selection = session, selection
         self.sql = [column_sql(attributes[f.column.name], f) for f in selection.fields]
+        self._lookups = [sql.lookup or sql.ordering for sql in self.sql[: selection.key_count]]
         window = selection.window
         placed = column_sql(attributes[window.field.column.name], window.field) if window else None
         self.scope = Scope(table, where, window, placed.ordering if placed else None)
@@ -52,6 +53,13 @@ class MysqlReader:
         orderings = [sql.ordering for sql in self.sql[: len(key)] if sql.ordering]
         index = next((name for name, columns in self._indexes.items() if columns == key), None)
         return MysqlSeeker(self, orderings, index) if index and len(orderings) == len(key) else None
+
+    def finds(self, keys: Sequence[Key], *, often: bool) -> bool:
+        key = [self.selection.fields[n].column.name for n in self.selection.key]
+        return bool(one_of(self._lookups, keys)) and (not often or key in self._indexes.values())
+
+    def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
+        return self.batches(columns, self.scope.rows(str(one_of(self._lookups, keys))), size)
 
     def count(self) -> Count:
         queries = filter(None, (self.scope.rows(), self.scope.unplaced_rows()))

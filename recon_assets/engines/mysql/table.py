@@ -36,7 +36,7 @@ class MysqlTable:
         self._indexes: dict[str, list[str]] = {}
         self.primary_key: Sequence[str] = ()
         relation = None if endpoint.query else catalog.find_relation(session, endpoint.table)
-        self._table = relation.sql if relation else subquery(endpoint.query or "")
+        self.sql_name = relation.sql if relation else subquery(endpoint.query or "")
         self.label = f"{session.name} {relation.name if relation else '(query)'}"
         session.begin()
         # The catalog would hide columns that are not granted. This also locks the definition.
@@ -45,12 +45,12 @@ class MysqlTable:
         if relation:
             self._describe(relation)
         else:
-            self._attributes = catalog.query_attributes(session, self._table, self.label)
+            self._attributes = catalog.query_attributes(session, self.sql_name, self.label)
         self.columns = [attribute.column for attribute in self._attributes.values()]
 
     def reader(self, selection: Selection) -> MysqlReader:
         return MysqlReader(
-            self._session, self._table, self._where, self._attributes, self._indexes, selection
+            self._session, self.sql_name, self._where, self._attributes, self._indexes, selection
         )
 
     def diagnostics(self) -> Sequence[Diagnostic]:
@@ -70,6 +70,6 @@ class MysqlTable:
 
     def _probe(self, where: str | None, fix: str) -> None:
         try:
-            self._session.records(f"SELECT * {Scope(self._table, where).rows()} LIMIT 0")
+            self._session.records(f"SELECT * {Scope(self.sql_name, where).rows()} LIMIT 0")
         except ReadError as refusal:
             raise InputError(f"Cannot read {self.label}: {refusal.reason}. {fix}") from None

@@ -42,6 +42,7 @@ class ColumnSql:
     decode: Convert
     checksum: str | None = None  # an aggregate, which is NULL where the range has to be fetched
     ordering: Ordering | None = None
+    lookup: Ordering | None = None  # where an index serves equality and not the canonical order
 
 
 def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
@@ -245,9 +246,10 @@ def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql:
     body = text if short else _inline(text, f"encode(sha256(textsend({text})), 'hex')")
     checksum = _checksum(_length(text), f"textsend(string_agg({body}, ''))")
     ordered = text if attribute.byte_ordered else f'{text} COLLATE "C"'
-    return ColumnSql(
-        text, convert, checksum, Ordering(ordered, f"{x} IS NOT NULL", f"{x} IS NULL", _text_bound)
+    ordering, lookup = (
+        Ordering(y, f"{x} IS NOT NULL", f"{x} IS NULL", _text_bound) for y in (ordered, text)
     )
+    return ColumnSql(text, convert, checksum, ordering, lookup)
 
 
 def _text_bound(value: bytes) -> str | None:

@@ -14,7 +14,7 @@ from recon_assets.engines.postgresql.quoting import identifier
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.postgresql.snapshot import Snapshot
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
-from recon_assets.engines.sql import Ordering, Scope, accepts, literals
+from recon_assets.engines.sql import Ordering, Scope, accepts, literals, one_of
 from recon_assets.spec.profile import Algorithm
 
 # Aggregates must see one range in one order, and the planner's estimates must never turn the read
@@ -46,6 +46,7 @@ class PostgresReader:
         self.snapshot = snapshot
         self.selection = selection
         self.sql = [column_sql(attributes[f.column.name], f) for f in selection.fields]
+        self._lookups = [sql.lookup or sql.ordering for sql in self.sql[: selection.key_count]]
         window = selection.window
         placed = column_sql(attributes[window.field.column.name], window.field) if window else None
         self.scope = Scope(table, where, window, placed.ordering if placed else None)
@@ -69,6 +70,17 @@ class PostgresReader:
             return None
         seeker = PostgresSeeker(self, orderings)
         return seeker if seeker.has_index() else None
+
+    def finds(self, keys: Sequence[Key], *, often: bool) -> bool:
+        return bool(one_of(self._lookups, keys)) and (
+            not often or self.has_unique_key or self.seeker() is not None
+        )
+
+    def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
+        rows = self.scope.rows(str(one_of(self._lookups, keys)))
+        with self.snapshot.session() as session:
+            session.execute("SET LOCAL enable_seqscan TO DEFAULT")
+            yield from self.batches(session, columns, rows, size)
 
     def count(self) -> Count:
         with self.snapshot.session() as session:

@@ -43,22 +43,22 @@ class PostgresTable:
         self.primary_key: Sequence[str] = ()
         self._unique: Sequence[str] = ()
         if endpoint.query:
-            self.label, self._table = f"{server.name} (query)", subquery(endpoint.query)
+            self.label, self.sql_name = f"{server.name} (query)", subquery(endpoint.query)
             leader.begin()
             self._check_readable(leader, "Check it, and that the user has SELECT on its tables.")
-            self._attributes = catalog.query_attributes(leader, self._table, self.label)
+            self._attributes = catalog.query_attributes(leader, self.sql_name, self.label)
         else:
             self._open_relation(leader, endpoint.table, server.name)
         self._check_filter(leader)
         self.columns = [attribute.column for attribute in self._attributes.values()]
-        self._snapshot = Snapshot(server, leader, self._table)
+        self._snapshot = Snapshot(server, leader, self.sql_name)
         self.snapshot = self._snapshot.description
         opened.callback(self._snapshot.close)
         self._opened = opened.pop_all()
 
     def reader(self, selection: Selection) -> PostgresReader:
         return PostgresReader(
-            self._snapshot, self._table, self._where, self._attributes, self._unique, selection
+            self._snapshot, self.sql_name, self._where, self._attributes, self._unique, selection
         )
 
     def diagnostics(self) -> Sequence[Diagnostic]:
@@ -69,7 +69,7 @@ class PostgresTable:
 
     def _open_relation(self, leader: Session, wanted: str | None, database: str) -> None:
         relation = catalog.find_relation(leader, wanted, database)
-        self.label, self._table = f"{database} {relation.schema}.{relation.name}", relation.sql
+        self.label, self.sql_name = f"{database} {relation.schema}.{relation.name}", relation.sql
         # TRUNCATE and table rewrites hide rows from older snapshots, so the lock comes first.
         lock = [f"LOCK {relation.sql} IN ACCESS SHARE MODE"] if relation.lockable else []
         leader.begin(*lock)
@@ -83,7 +83,7 @@ class PostgresTable:
         self._unique = () if relation.inherited else self.primary_key
 
     def _check_readable(self, leader: Session, fix: str) -> None:
-        probe = f"SELECT 1 FROM {self._table} LIMIT 0"
+        probe = f"SELECT 1 FROM {self.sql_name} LIMIT 0"
         try:
             leader.table(probe)  # prepared, and so never more than one statement
         except ReadError as refusal:
@@ -94,7 +94,7 @@ class PostgresTable:
     def _check_filter(self, leader: Session) -> None:
         try:
             if self._where:
-                leader.table(f"SELECT 1 FROM {self._table} WHERE ({self._where}\n) LIMIT 0")
+                leader.table(f"SELECT 1 FROM {self.sql_name} WHERE ({self._where}\n) LIMIT 0")
         except ReadError as refusal:
             raise InputError(
                 f"{self.label} refuses the filter {self._where!r}: {refusal.reason}."

@@ -1,0 +1,67 @@
+"""Mail, by SMTP.
+
+smtp://[user:password@]host[:port]     STARTTLS where it is offered, and always for a login
+smtps://[user:password@]host[:port]    TLS from the start
+"""
+
+import base64
+import mimetypes
+import smtplib
+import ssl
+from collections.abc import Mapping
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from recon_assets.errors import DeliveryError
+from recon_assets.spec.settings import Channel
+from recon_assets.visible import printable
+
+_TIMEOUT = 20  # seconds
+_LONGEST_SUBJECT = 200
+
+
+def send(location: str, channel: Channel, letter: Mapping[str, Any]) -> None:
+    """`letter` has a `subject`, a `body`, and any `attachments` in Base64 by name."""
+    try:
+        url = urlsplit(location)
+        host, port = url.hostname, url.port or 0
+    except ValueError:
+        host = None
+    if not host or url.scheme not in ("smtp", "smtps"):
+        raise DeliveryError("the URL is not smtp://host:port or smtps://host:port", lasting=True)
+    tls = ssl.create_default_context()
+    try:
+        with (
+            smtplib.SMTP_SSL(host, port, timeout=_TIMEOUT, context=tls)
+            if url.scheme == "smtps"
+            else smtplib.SMTP(host, port, timeout=_TIMEOUT)
+        ) as server:
+            server.ehlo()
+            if url.scheme == "smtp" and (url.username or server.has_extn("starttls")):
+                server.starttls(context=tls)
+            if url.username:
+                server.login(unquote(url.username), unquote(url.password or ""))
+            refused = server.send_message(_message(channel, letter))
+    except smtplib.SMTPResponseException as error:
+        code = error.smtp_code
+        raise DeliveryError(f"{host} answered {code}", lasting=code >= 500) from None
+    except OSError as error:
+        raise DeliveryError(f"{host} did not take the mail ({type(error).__name__})") from None
+    if refused:  # the others get it again, which is better than one never getting it
+        raise DeliveryError(f"{host} refused {', '.join(refused)}", lasting=True)
+
+
+def _message(channel: Channel, letter: Mapping[str, Any]) -> EmailMessage:
+    message = EmailMessage()
+    # A mail reader would decode what looks like an encoded word (RFC 2047).
+    subject = printable(" ".join(letter["subject"].split())).replace("=?", "= ?")
+    message["Subject"] = subject[:_LONGEST_SUBJECT]
+    message["From"], message["To"] = channel.sender, ", ".join(channel.to)
+    message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="recon.invalid")
+    message.set_content(letter["body"])
+    for name, content in letter.get("attachments", {}).items():
+        main, _, sub = (mimetypes.guess_type(name)[0] or "application/octet-stream").partition("/")
+        message.add_attachment(base64.b64decode(content), main, sub, filename=name)
+    return message

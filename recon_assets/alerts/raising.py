@@ -1,0 +1,85 @@
+"""An alert is raised once, and resolved once what it is about has ended."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import TypeAlias
+
+import sqlalchemy as sa
+
+from recon_assets.alerts import outbox
+from recon_assets.clock import instant
+from recon_assets.ledger.database import Row
+from recon_assets.ledger.schema import alerts
+
+Alert: TypeAlias = Row
+STANDING = alerts.c.resolved_at.is_(None)
+
+
+class AlertKind(StrEnum):
+    OPEN_BREAK = "open_break"
+    SLA_WARNING = "sla_warning"
+    SLA_BREACH = "sla_breach"
+    RUN_LATE = "run_late"
+    RUN_FAILED = "run_failed"
+    STREAM = "stream"
+
+    @property
+    def severity(self) -> str:
+        """In PagerDuty's words."""
+        if self == AlertKind.SLA_BREACH:
+            return "critical"
+        return "warning" if self in (AlertKind.SLA_WARNING, AlertKind.STREAM) else "error"
+
+
+@dataclass(frozen=True)
+class Alerter:
+    """One pipeline's alerts, within a transaction."""
+
+    db: sa.Connection
+    pipeline: str
+    channels: Sequence[str]
+    now: datetime
+
+    def find(self, *conditions: sa.ColumnElement[bool]) -> list[Alert]:
+        own = alerts.select().where(alerts.c.pipeline_name == self.pipeline, *conditions)
+        return list(self.db.execute(own.order_by(alerts.c.alert_id)))
+
+    def standing(self, kind: AlertKind, subject: str | None = None) -> list[Alert]:
+        about = [alerts.c.subject == subject] if subject else []
+        return self.find(STANDING, alerts.c.kind == kind, *about)
+
+    def trigger(self, kind: AlertKind, summary: str, subject: str | None = None) -> Alert:
+        """While an alert about the subject stands, no other is raised."""
+        if subject and (standing := self.standing(kind, subject)):
+            return standing[0]
+        new = alerts.insert().values(
+            pipeline_name=self.pipeline,
+            kind=kind,
+            subject=subject,
+            dedup_key=f"recon-{kind}-{uuid.uuid4()}",
+            severity=kind.severity,
+            summary=f"{self.pipeline}: {summary}",
+            raised_at=self.now,
+        )
+        alert = self.db.execute(new.returning(alerts)).one()
+        self._post(alert, "trigger", self.channels)
+        return alert
+
+    def resolve(self, alert: Alert) -> None:
+        self.db.execute(
+            alerts.update().filter_by(alert_id=alert.alert_id).values(resolved_at=self.now)
+        )
+        self._post(alert, "resolve", outbox.channels_of(self.db, alert.dedup_key))
+
+    def _post(self, alert: Alert, action: str, channels: Sequence[str]) -> None:
+        said = {name: getattr(alert, name) for name in ("dedup_key", "kind", "severity", "summary")}
+        message = {
+            "format": 1,
+            "action": action,
+            "pipeline": self.pipeline,
+            "at": instant(self.now),
+        }
+        outbox.post(self.db, channels, alert.dedup_key, message | said, self.now)

@@ -1,0 +1,82 @@
+"""Alerts about runs that did not start in time, or that ended without a verdict."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from recon_assets.alerts.raising import Alerter, AlertKind
+from recon_assets.clock import stamp
+from recon_assets.ledger.runs import Status, of_period
+from recon_assets.ledger.schema import runs
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Period, RunKind, Timetable
+
+GRACE = timedelta(minutes=15)
+_MEMORY = timedelta(days=31)
+
+
+def alert_on_late_runs(alerter: Alerter, spec: Spec, first_seen: datetime) -> None:
+    """A daily run has an alert of its own. The next sweep or intraday run stands for the last."""
+    late = {
+        _subject(period.kind, period.label): period
+        for period in _expected(spec, first_seen, alerter.now)
+        if not _any_run(alerter, of_period(period))
+    }
+    for subject, period in late.items():
+        summary = (
+            f"the {period.kind} run of {period.label} was due at {stamp(period.due or period.end)}"
+        )
+        alerter.trigger(AlertKind.RUN_LATE, f"{summary}, and has not started.", subject)
+    for alert in alerter.standing(AlertKind.RUN_LATE):
+        kind, _, label = alert.subject.partition(" ")
+        ran = _any_run(alerter, runs.c.kind == kind, runs.c.period == label) if label else True
+        if alert.subject not in late and ran:
+            alerter.resolve(alert)
+
+
+def alert_on_failed_runs(alerter: Alerter) -> None:
+    """By the latest run of each period that has ended, so a rerun resolves the alert."""
+    recent = runs.select().where(
+        runs.c.pipeline_name == alerter.pipeline, runs.c.completed_at > alerter.now - _MEMORY
+    )
+    ended = alerter.db.execute(recent.order_by(runs.c.completed_at, runs.c.started_at))
+    for subject, run in {_subject(run.kind, run.period): run for run in ended}.items():
+        if run.status in (Status.FAILED, Status.INCONCLUSIVE):
+            summary = f"the {run.kind} run of {run.period} gave no verdict. {run.error}"
+            alerter.trigger(AlertKind.RUN_FAILED, summary, subject)
+        else:
+            for alert in alerter.standing(AlertKind.RUN_FAILED, subject):
+                alerter.resolve(alert)
+
+
+def resolve_swept(alerter: Alerter, spec: Spec) -> None:
+    """Once the whole table has been read, it no longer matters what a stream could not say."""
+    whole = runs.c.kind == (RunKind.SWEEP if spec.window else runs.c.kind)
+    for alert in alerter.standing(AlertKind.STREAM):
+        if _any_run(
+            alerter, whole, runs.c.status == Status.COMPLETED, runs.c.started_at >= alert.raised_at
+        ):
+            alerter.resolve(alert)
+
+
+def _expected(spec: Spec, first_seen: datetime, now: datetime) -> Iterator[Period]:
+    """What fell due since the ledger first saw the spec, and the last daily run in any case."""
+    timetable, overdue = Timetable(spec), now - GRACE
+    recent = list(timetable.due_between(overdue - _MEMORY, overdue))
+    for kind in RunKind.DAILY, RunKind.SWEEP:
+        for place, period in enumerate(p for p in recent if p.kind == kind):
+            watched = (period.due or now) >= first_seen
+            if (watched or not place) if kind == RunKind.DAILY else (watched and not place):
+                yield period
+    if spec.schedule.intraday and (last := timetable.last_intraday(overdue)).end >= first_seen:
+        yield last
+
+
+def _subject(kind: str, label: str) -> str:
+    return f"{kind} {label}" if kind == RunKind.DAILY else kind
+
+
+def _any_run(alerter: Alerter, *conditions: sa.ColumnElement[bool]) -> bool:
+    own = runs.c.pipeline_name == alerter.pipeline
+    return bool(alerter.db.scalar(sa.select(sa.exists().where(own, *conditions))))

@@ -1,0 +1,1 @@
+"""What becomes of a break: its classification, its replay and its repair."""

@@ -1,0 +1,120 @@
+"""`recon breaks`: the cases in the ledger."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recon_assets.cli import project
+from recon_assets.cli.exits import NO_VERDICT
+from recon_assets.cli.project import Json, Target
+from recon_assets.diagnostics import counted
+
+if TYPE_CHECKING:
+    from recon_assets.pipeline.decisions import Choice
+
+app = typer.Typer(help="List, show, resolve and replay cases.", no_args_is_help=True)
+
+
+class How(StrEnum):
+    FIXED = "fixed"
+    ACCEPTED = "accepted"
+
+
+def _filter(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+Ids = Annotated[list[int] | None, typer.Argument(metavar="[CASE]...", help="Cases, by number.")]
+Pipeline = Annotated[str | None, _filter("NAME", "Those of one spec.")]
+Type = Annotated[str | None, _filter("TYPE", "Those of one type of break.", "--type")]
+Class = Annotated[str | None, _filter("NAME", "Such as OPEN_BREAK.")]
+Run = Annotated[str | None, _filter("ID", "Those that one run found first.")]
+Overdue = Annotated[bool, typer.Option("--overdue", help="Those past their SLA.")]
+By = Annotated[str, typer.Option(metavar="PERSON", help="Who answers for this.")]
+
+
+@app.command("list")
+def list_(
+    pipeline: Pipeline = None,
+    target: Target = None,
+    type_: Type = None,
+    classification: Class = None,
+    run: Run = None,
+    overdue: Overdue = False,
+    every: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the unresolved cases."""
+    from recon_assets.cli import cases
+    from recon_assets.ledger.cases import UNRESOLVED
+
+    choice = _choice(None, pipeline, target, type_, classification, run, overdue)
+    with project.opened() as state:
+        which = [*choice.conditions(state), *([] if every else [UNRESOLVED])]
+        (cases.print_json_list if as_json else cases.print_list)(state.ledger, which)
+
+
+@app.command()
+def show(
+    case: Annotated[int, typer.Argument(metavar="CASE", help="Its number.")], as_json: Json = False
+) -> None:
+    """Show one case: its values, and all that has happened to it."""
+    from recon_assets.cli import cases
+
+    with project.opened() as state:
+        cases.print_case(state.ledger, list(_choice([case]).conditions(state)), as_json)
+
+
+@app.command()
+def resolve(
+    by: By,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why.")],
+    ids: Ids = None,
+    how: Annotated[
+        How, typer.Option("--as", help="An accepted difference stands until its values change.")
+    ] = How.FIXED,
+    pipeline: Pipeline = None,
+    target: Target = None,
+    type_: Type = None,
+    classification: Class = None,
+    run: Run = None,
+    overdue: Overdue = False,
+) -> None:
+    """Resolve the named cases, or all that the filters choose."""
+    from recon_assets.ledger.cases import Resolution
+    from recon_assets.pipeline import decisions
+
+    choice = _choice(ids, pipeline, target, type_, classification, run, overdue)
+    with project.opened() as state:
+        resolved = decisions.resolve(state, choice, Resolution(how), by, note)
+    print(f"Resolved {counted(resolved, 'case')} as {how}.")
+
+
+@app.command()
+def replay(
+    by: By,
+    ids: Ids = None,
+    pipeline: Pipeline = None,
+    target: Target = None,
+    type_: Type = None,
+    classification: Class = None,
+    run: Run = None,
+    overdue: Overdue = False,
+) -> None:
+    """Sign off a request to send these rows again."""
+    from recon_assets.pipeline import decisions
+
+    choice = _choice(ids, pipeline, target, type_, classification, run, overdue)
+    with project.opened() as state:
+        tried, failures = decisions.sign_off_replay(state, choice, by)
+    if failures:
+        typer.echo(f"recon: Not every request was sent: {'; '.join(failures)}.", err=True)
+        raise typer.Exit(NO_VERDICT)
+    print(f"Asked for a replay of {counted(tried, 'case')}.")
+
+
+def _choice(ids: list[int] | None, *filters: Any) -> "Choice":
+    from recon_assets.pipeline.decisions import Choice
+
+    return Choice(ids or (), *filters)

@@ -1,0 +1,107 @@
+"""Cases, laid out for a person or as JSON."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Group
+from rich.table import Column
+from rich.text import Text
+
+from recon_assets import clock
+from recon_assets.cli import output
+from recon_assets.cli.report import labelled, plain_table
+from recon_assets.clock import instant
+from recon_assets.diagnostics import counted
+from recon_assets.ledger import cases
+from recon_assets.ledger.cases import Case, Condition
+from recon_assets.ledger.database import Ledger
+from recon_assets.pipeline.wording import NO_ROW
+from recon_assets.visible import printable, visible
+
+_MOST_LISTED = 50
+_FIELDS = (
+    *("break_id", "run_id", "pipeline_name", "target", "entity_id", "break_type", "detected_at"),
+    *("classified_at", "auto_classified", "classification", "reason", "replay_attempted"),
+    *("resolved_at", "resolution_type", "resolved_by", "sla_deadline"),
+)
+
+
+def print_json_list(ledger: Ledger, which: Sequence[Condition]) -> None:
+    """A line for each, so that a million are never held."""
+    separator = "["
+    for page in cases.pages(ledger, *which):
+        for case in page:
+            print(separator, json.dumps(_as_json(case), default=instant), sep="\n", end="")
+            separator = ","
+    print("[]" if separator == "[" else "\n]")
+
+
+def print_list(ledger: Ledger, which: Sequence[Condition]) -> None:
+    total, now = cases.count(ledger, *which), clock.now()
+    table = plain_table(
+        Column("case", justify="right"),
+        "pipeline",
+        "target",
+        Column("key", overflow="fold"),
+        "break",
+        "classification",
+        "deadline",
+    )
+    for case in next(cases.pages(ledger, *which, size=_MOST_LISTED), []):
+        late = "bold red" * (case.sla_deadline <= now)
+        ends = (
+            Text(case.resolution_type, "green")
+            if case.resolved_at
+            else Text(clock.stamp(case.sla_deadline), late)
+        )
+        named = str(case.break_id), case.pipeline_name, case.target, Text(visible(case.entity_id))
+        table.add_row(*named, case.break_type, case.classification or "", ends)
+    more = f" The first {_MOST_LISTED} are shown; --json has all." * (total > _MOST_LISTED)
+    output.print_laid_out(
+        Group(table, "", f"{counted(total, 'case')}.{more}") if total else "No cases."
+    )
+
+
+def print_case(ledger: Ledger, which: Sequence[Condition], as_json: bool) -> None:
+    [[case]] = cases.pages(ledger, *which)
+    found, history = _as_json(case), cases.history(ledger, case.break_id)
+    if as_json:
+        events = [{n: getattr(e, n) for n in ("at", "event", "actor", "note")} for e in history]
+        output.print_json(found | {"history": events})
+        return
+    state = (
+        f"resolved as {case.resolution_type} by {case.resolved_by}"
+        if case.resolved_at
+        else "unresolved"
+    )
+    facts = [
+        ("pipeline", f"{case.pipeline_name} → {case.target}"),
+        ("key", ", ".join(f"{visible(name)} = {visible(v)}" for name, v in found["key"].items())),
+        ("classification", f"{case.classification or 'none yet'}. {case.reason or ''}"),
+        ("deadline", clock.stamp(case.sla_deadline)),
+    ]
+    values = plain_table(
+        *(Column(name, overflow="fold") for name in ("column", "source", "target"))
+    )
+    ours, theirs = found["source_values"], found["target_values"]
+    for name in ours or theirs or ():
+        a, b = (side and side[name] for side in (ours, theirs))
+        shown = visible(a, b) if ours else NO_ROW, visible(b, a) if theirs else NO_ROW
+        values.add_row(*map(Text, (visible(name), *shown)))
+    log = plain_table(Column("when", no_wrap=True), "what", "who", "")
+    for event in history:
+        log.add_row(
+            clock.stamp(event.at),
+            *(Text(printable(t or "")) for t in (event.event, event.actor, event.note)),
+        )
+    title = Text(printable(f"Case {case.break_id}: {case.break_type}, {state}"), "bold")
+    output.print_laid_out(Group(title, "", labelled(facts), "", values, "", log))
+
+
+def _as_json(case: Case) -> dict[str, Any]:
+    detail = json.loads(case.detail)
+    source, target = detail["source"], detail["target"]
+    values = {"key": detail["key"], "source_values": source, "target_values": target}
+    columns = list(source) if source and target else []
+    return {name: getattr(case, name) for name in _FIELDS} | values | {"columns": columns}

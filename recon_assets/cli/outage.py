@@ -1,0 +1,46 @@
+"""`recon outage`: record that a connector was down."""
+
+from typing import Annotated
+
+import typer
+
+from recon_assets import clock
+from recon_assets.cli import project
+from recon_assets.cli.project import Name, Target
+from recon_assets.diagnostics import counted
+from recon_assets.errors import InputError
+from recon_assets.visible import printable
+
+
+def outage(
+    name: Name,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it began, or `now`.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Alone, it ends those that are going on.")
+    ] = None,
+    target: Target = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "a recorded outage",
+) -> None:
+    """Record a connector's outage, which defers the breaks of rows that changed during it."""
+    from recon_assets.ledger import outages
+    from recon_assets.pipeline.state import operator
+
+    with project.opened() as state, state.ledger.writing() as db:
+        spec, now = state.project.spec(name), clock.now()
+        target = target and project.target_of(spec, target)
+        began = project.moment(start, "--start", spec) if start else None
+        ended = project.moment(end, "--end", spec) if end else None
+        if began and ended and ended.timestamp() < began.timestamp():
+            raise InputError("--end is before --start.")
+        if began:
+            own = {"pipeline_name": name, "target": target, "note": printable(note)}
+            outages.record(db, now, operator(), **own, started_at=began, ended_at=ended)
+            until = f"to {clock.stamp(ended)}" if ended else "on"
+            said = f"Recorded an outage from {clock.stamp(began)} {until}."
+        elif ended and (count := outages.end_recorded(db, now, operator(), name, target, ended)):
+            said = f"Ended {counted(count, 'outage')} at {clock.stamp(ended)}."
+        else:
+            raise InputError("No recorded outage was going on then. Give --start to record one.")
+    print(said)

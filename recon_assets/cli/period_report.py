@@ -1,0 +1,58 @@
+"""`recon report`: the report of a day or a period."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recon_assets import clock
+from recon_assets.cli import project
+from recon_assets.cli.project import Names
+from recon_assets.errors import InputError
+
+_LONGEST_PERIOD = 3660  # days
+
+
+def _day(help: str, *names: str) -> Any:
+    return typer.Option(*names, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=help)
+
+
+def report(
+    names: Names = None,
+    date: Annotated[datetime | None, _day("The day. [default: the last that has closed]")] = None,
+    first: Annotated[datetime | None, _day("The first day of a period.", "--from")] = None,
+    last: Annotated[datetime | None, _day("Its last day.", "--to")] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help=".html, .pdf, .xml (JUnit) or .jsonld (DQV). [default: HTML and PDF in .recon/]",
+        ),
+    ] = None,
+    mail: Annotated[bool, typer.Option("--mail", help="Also mail it.")] = False,
+) -> None:
+    """Report on every scheduled run of a day or a period, and on the cases."""
+    from recon_assets.cli import output
+    from recon_assets.evidence.report.facts import gather
+    from recon_assets.pipeline import reporting
+
+    if date and (first or last):
+        raise InputError("Give --date for one day, or --from and --to for a period.")
+    start, end = (given and given.date() for given in (date or first, date or last))
+    latest = end or clock.now().date()
+    if not (
+        1900 < latest.year < 9999 and 0 <= (latest - (start or latest)).days <= _LONGEST_PERIOD
+    ):
+        raise InputError("A period must start before it ends, and last at most ten years.")
+    for path in out or ():
+        reporting.check_report_file(path)
+    with project.opened() as state:
+        facts = gather(state.ledger, project.specs(state, names), start, end, clock.now())
+        paths = out or reporting.default_files(state, "-".join(names or ["report"]), facts)
+        for path in paths:
+            reporting.write_report(state, facts, path)
+        print(facts.verdict, *map(output.near, paths), sep="\n  ")
+        if mail:
+            reporting.mail_report(state, facts)
+            output.warn_of_undelivered(state)

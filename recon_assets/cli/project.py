@@ -1,0 +1,59 @@
+"""What the commands that work on a project share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recon_assets import clock, names
+from recon_assets.errors import InputError
+from recon_assets.spec.folder import project_folder
+
+if TYPE_CHECKING:
+    from recon_assets.pipeline.state import State
+    from recon_assets.spec.models import Spec
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The `name` of a spec in profiles/.")]
+Names = Annotated[
+    list[str] | None, typer.Argument(metavar="[NAME]...", help="Specs. [default: all of them]")
+]
+Target = Annotated[str | None, typer.Option(metavar="NAME", help="One of the spec's targets.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def opened() -> Iterator["State"]:
+    from recon_assets.pipeline.state import open_state
+    from recon_assets.spec.project import load_project
+
+    with open_state(load_project(project_folder())) as state:
+        yield state
+
+
+def specs(state: "State", wanted: list[str] | None) -> list["Spec"]:
+    return list(map(state.project.spec, dict.fromkeys(wanted or state.project.specs or [""])))
+
+
+def target_of(spec: "Spec", given: str | None) -> str:
+    if given is None and len(spec.targets) > 1:
+        raise InputError(f"Name one of the targets with --target: {names.listed(spec.targets)}.")
+    if given is not None and given not in spec.targets:
+        raise InputError(
+            f"{spec.name} has no target {given!r}. {names.suggestion(given, spec.targets)}"
+        )
+    return given or next(iter(spec.targets))
+
+
+def moment(given: str, flag: str, spec: "Spec") -> datetime:
+    """One with no offset is in the spec's zone."""
+    from zoneinfo import ZoneInfo
+
+    try:
+        found = clock.now() if given == "now" else datetime.fromisoformat(given)
+    except ValueError:
+        found = None
+    if not found or not 1900 <= found.year < 9999:
+        raise InputError(f"{flag} {given} is no time. Write it as 2026-03-01 or 2026-03-01T10:15.")
+    return found if found.tzinfo else found.replace(tzinfo=ZoneInfo(spec.timezone))

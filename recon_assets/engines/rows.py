@@ -1,0 +1,33 @@
+"""A small table as text, such as a catalog or a history of migrations."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from recon_assets import names
+from recon_assets.canonical import values
+from recon_assets.canonical.types import own_type
+from recon_assets.engines.locations import open_table
+from recon_assets.engines.protocol import Field, Selection
+from recon_assets.errors import InputError
+from recon_assets.spec.request import Endpoint
+
+_BATCH_BYTES = 1 << 20
+
+
+def read_rows(endpoint: Endpoint, wanted: Sequence[str]) -> list[tuple[str | None, ...]]:
+    with closing(open_table(endpoint)) as table:
+        columns = {column.name: column for column in table.columns}
+        fields = []
+        for name in wanted:
+            if len(found := names.matches(name, columns)) != 1:
+                raise InputError(f"{table.label} has no column {name!r}.")
+            fields.append(Field(columns[found[0]], own_type(columns[found[0]].type)))
+        selection = Selection(tuple(fields), 1)
+        return [
+            row
+            for batch in table.reader(selection).scan(selection.columns, _BATCH_BYTES)
+            for row in zip(
+                *(values.show(batch.cells(n), f.common).to_pylist() for n, f in enumerate(fields)),
+                strict=True,
+            )
+        ]

@@ -1,0 +1,1 @@
+"""Evidence: signed bundles, their archive and its verification, reports and exports."""

@@ -1,0 +1,122 @@
+"""A bundle: a folder that appears whole or not at all. docs/evidence.md is the specification."""
+
+import csv
+import gzip
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from recon_assets import keys
+from recon_assets.errors import InputError
+from recon_assets.signed_json import canonical, hash_of
+
+Manifest = dict[str, Any]
+
+FORMAT = 1
+MANIFEST, SIGNATURE, PUBLIC_KEY, BREAKS = FILES = (
+    "manifest.json",
+    "manifest.sig",
+    "public-key.pem",
+    "breaks.csv.gz",
+)
+DRAFT = ".draft"
+NAME = re.compile(r"([0-9]{6,})-.+")
+_HEADER = "target", "type", "key", "columns", "source_values", "target_values", "paths"
+
+
+def write_bundle(
+    chain: Path, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
+) -> tuple[Path, Manifest]:
+    """Add a bundle to a pipeline's folder. The caller holds the lock on its chain."""
+    draft, public = chain / DRAFT, key.public_key()
+    try:
+        for folder in (chain.parent, chain):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        with _durable(draft / BREAKS) as file:
+            _write_breaks(file, breaks)
+        with _durable(draft / PUBLIC_KEY) as file:
+            file.write(keys.public_pem(public))
+        manifest = content | {
+            "format": FORMAT,
+            "files": {name: file_hash(draft / name) for name in (BREAKS, PUBLIC_KEY)},
+            "signer": {
+                "algorithm": "Ed25519",
+                "key_id": keys.key_id(public),
+                "public_key": public.public_bytes_raw().hex(),
+            },
+        }
+        signed = canonical(manifest | {"result_hash": result_hash(manifest)})
+        for name, data in ((MANIFEST, signed), (SIGNATURE, key.sign(signed))):
+            with _durable(draft / name) as file:
+                file.write(data)
+        return draft.rename(chain / name_of(manifest)), json.loads(signed)
+    except OSError as error:
+        raise InputError(f"Cannot write the evidence to {chain}: {error.strerror}.") from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def name_of(manifest: Manifest) -> str:
+    run = manifest["run"]
+    return f"{manifest['sequence']:06}-{run['kind']}-{run['period'].replace(':', '')}"
+
+
+def result_hash(manifest: Manifest) -> str:
+    """Of the data and the window, and not of the run: the same day read again gives the same."""
+    targets = {
+        name: {field: target["result"][field] for field in ("outcome", "rows", "breaks", "digests")}
+        for name, target in manifest["targets"].items()
+    }
+    bound = {field: manifest[field] for field in ("pipeline", "window", "outcome")}
+    return hash_of(canonical(bound | {"targets": targets, "breaks": manifest["files"][BREAKS]}))
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def bundles_in(chain: Path) -> list[tuple[int, Path]]:
+    named = ((NAME.fullmatch(path.name), path) for path in chain.glob("*"))
+    return sorted((int(match[1]), path) for match, path in named if match and path.is_dir())
+
+
+def _write_breaks(file: IO[bytes], breaks: Mapping[str, Iterable[pa.Table]]) -> None:
+    """Users' values are inside JSON, where none is lost and none can start a formula."""
+    with (
+        gzip.GzipFile("", "wb", 6, file, mtime=0) as packed,
+        io.TextIOWrapper(packed, "utf-8", newline="") as text,
+    ):
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(_HEADER)
+        for target, tables in breaks.items():
+            for table in tables:
+                cells = (
+                    table[n].to_pylist()
+                    for n in ("type", "key", "columns", "source", "target", "path")
+                )
+                writer.writerows(
+                    (target, type_, key, json.dumps(columns, ensure_ascii=False), *rest)
+                    for type_, key, columns, *rest in zip(*cells, strict=True)
+                )
+
+
+@contextmanager
+def _durable(path: Path) -> Iterator[IO[bytes]]:
+    path.touch(mode=0o600)
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())

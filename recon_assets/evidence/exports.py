@@ -1,0 +1,138 @@
+"""Results for other tools: JUnit XML, and W3C DQV with DCAT as JSON-LD."""
+
+import json
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from recon_assets.visible import printable
+
+_VOCABULARIES = {
+    "dcat": "http://www.w3.org/ns/dcat#",
+    "dcterms": "http://purl.org/dc/terms/",
+    "dqv": "http://www.w3.org/ns/dqv#",
+    "prov": "http://www.w3.org/ns/prov#",
+    "skos": "http://www.w3.org/2004/02/skos/core#",
+    "xsd": "http://www.w3.org/2001/XMLSchema#",
+}
+_METRICS = {
+    "outcome": (
+        "string",
+        "consistency",
+        "Whether the copy equals its source: passed, failed, or why it is not known.",
+    ),
+    "assurance": ("string", "consistency", "How strong the comparison was."),
+    "source_rows": ("integer", "completeness", "Rows of the source that were compared."),
+    "target_rows": ("integer", "completeness", "Rows of the copy that were compared."),
+    "missing": ("integer", "completeness", "Rows that only the source has."),
+    "phantom": ("integer", "consistency", "Rows that only the copy has."),
+    "stale": ("integer", "currentness", "Rows of which the copy has an older version."),
+    "field_divergence": ("integer", "consistency", "Rows whose values differ in another way."),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One copy in one run. With no verdict, `result` can be empty."""
+
+    suite: str
+    dataset: str
+    period: str
+    outcome: str
+    note: str = ""
+    at: str | None = None
+    result_hash: str | None = None
+    result: Mapping[str, Any] = field(default_factory=dict)
+
+
+def junit(entries: Sequence[Entry]) -> bytes:
+    """Breaks are a failure, and no verdict is an error. Only a skip with a reason is skipped."""
+    root = ElementTree.Element("testsuites", name="recon", **_totals(entries))  # type: ignore[arg-type]
+    for name in dict.fromkeys(entry.suite for entry in entries):
+        own = [entry for entry in entries if entry.suite == name]
+        suite = ElementTree.SubElement(root, "testsuite", {"name": _xml(name), **_totals(own)})
+        for entry in own:
+            title = _xml(f"{entry.dataset} {entry.period}".strip())
+            case = ElementTree.SubElement(suite, "testcase", classname=_xml(name), name=title)
+            if tag := _tag(entry):
+                counts = (
+                    f"{n:,} {type_}" for type_, n in entry.result.get("breaks", {}).items() if n
+                )
+                said = ", ".join(filter(None, (entry.outcome, *counts, entry.note)))
+                ElementTree.SubElement(case, tag, message=_xml(said))
+            if entry.result_hash:
+                ElementTree.SubElement(case, "system-out").text = f"result hash {entry.result_hash}"
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _tag(entry: Entry) -> str | None:
+    return {"passed": None, "failed": "failure", "skipped": "skipped"}.get(entry.outcome, "error")
+
+
+def _totals(entries: Sequence[Entry]) -> dict[str, str]:
+    tags = list(map(_tag, entries))
+    counted = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+    return {"tests": str(len(tags))} | {name: str(tags.count(tag)) for name, tag in counted.items()}
+
+
+def _xml(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def dqv(entries: Sequence[Entry]) -> bytes:
+    datasets: dict[str, dict[str, Any]] = {}
+    measurements = []
+    for entry in entries:
+        name = _urn("dataset", entry.suite, entry.dataset)
+        title = printable(f"{entry.suite}: {entry.dataset}")
+        blank = {"@id": name, "@type": "dcat:Dataset", "dcterms:title": title}
+        own = datasets.setdefault(name, blank | {"dqv:hasQualityMeasurement": []})
+        for measurement in _measurements(entry, name):
+            own["dqv:hasQualityMeasurement"].append({"@id": measurement["@id"]})
+            measurements.append(measurement)
+    graph = [*datasets.values(), *measurements, *_definitions()]
+    return json.dumps({"@context": _VOCABULARIES, "@graph": graph}, indent=2).encode() + b"\n"
+
+
+def _measurements(entry: Entry, dataset: str) -> Iterator[dict[str, Any]]:
+    """Counts are given only with a verdict: a zero would otherwise claim too much."""
+    values = {"outcome": entry.outcome}
+    if entry.outcome in ("passed", "failed"):
+        rows = {f"{side}_rows": count for side, count in entry.result["rows"].items()}
+        values |= {"assurance": entry.result["assurance"], **rows, **entry.result["breaks"]}
+    for metric, value in values.items():
+        unique = uuid.uuid5(uuid.NAMESPACE_URL, ascii([dataset, entry.period, entry.at, metric]))
+        optional = {
+            "dcterms:description": entry.period,
+            "dcterms:identifier": entry.result_hash,
+            "prov:generatedAtTime": entry.at and {"@value": entry.at, "@type": "xsd:dateTime"},
+        }
+        yield {
+            "@id": unique.urn,
+            "@type": "dqv:QualityMeasurement",
+            "dqv:computedOn": {"@id": dataset},
+            "dqv:isMeasurementOf": {"@id": _urn("metric", metric)},
+            "dqv:value": {"@value": str(value), "@type": f"xsd:{_METRICS[metric][0]}"},
+            **{name: given for name, given in optional.items() if given},
+        }
+
+
+def _definitions() -> Iterator[dict[str, Any]]:
+    for name, (type_, dimension, meaning) in _METRICS.items():
+        yield {
+            "@id": _urn("metric", name),
+            "@type": "dqv:Metric",
+            "skos:definition": meaning,
+            "dqv:expectedDataType": {"@id": f"xsd:{type_}"},
+            "dqv:inDimension": {"@id": _urn("dimension", dimension)},
+        }
+    for name in dict.fromkeys(dimension for _, dimension, _ in _METRICS.values()):
+        yield {"@id": _urn("dimension", name), "@type": "dqv:Dimension", "skos:prefLabel": name}
+
+
+def _urn(*parts: str) -> str:
+    return ":".join(("urn:recon", *(quote(part, safe="", errors="replace") for part in parts)))

@@ -1,0 +1,48 @@
+"""A manifest's range plan, and the digests that follow from it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from recon_assets.canonical.trees import RangeLeaves, Tree
+
+_SIDES = "source", "target"
+
+
+def spelled(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
+    """A 64-bit word is text, since canonical JSON holds only doubles. Bytes start with `x`."""
+    lower, upper = (
+        [f"x{part.hex()}" if isinstance(part, bytes) else str(part) for part in bound]
+        for bound in (source.lower, source.upper)
+    )
+    sides = {
+        side: {"rows": leaves.rows, "columns": [column.hex() for column in leaves.columns]}
+        for side, leaves in zip(_SIDES, (source, target), strict=True)
+    }
+    return {"irregular": source.irregular, "lower": lower, "upper": upper, **sides}
+
+
+def faults(target: Mapping[str, Any]) -> Iterator[str]:
+    """What in one target's result does not follow from its ranges."""
+    result, ranges = target["result"], target["ranges"]
+    if not result["digests"]["source"]:
+        if result["outcome"] in ("passed", "failed"):
+            yield "it has a verdict and no roots"
+        return
+    ends: list[list[str]] = [[], *(one["upper"] for one in ranges[:-1])]
+    if ends != [*(one["lower"] for one in ranges[:-1]), []] or not ranges[-1]["irregular"]:
+        yield "its ranges do not hold every key once"
+    for side in _SIDES:
+        tree = Tree(target["plan_leaf"], target["columns"])
+        for one in ranges:
+            columns = list(map(bytes.fromhex, one[side]["columns"]))
+            bounds = _bound(one["lower"]), _bound(one["upper"])
+            tree.add(RangeLeaves(one["irregular"], *bounds, one[side]["rows"], columns))
+        total = target["sums"] and tree.sum_root(bytes.fromhex(target["sums"][side]))
+        if (total or tree.root()) != result["digests"][side]:
+            yield f"the {side}'s Merkle root does not follow from its ranges"
+        elif tree.columns() != result["column_digests"][side]:
+            yield f"the {side}'s column digests do not follow from its ranges"
+
+
+def _bound(parts: Sequence[str]) -> list[int | bytes]:
+    return [bytes.fromhex(part[1:]) if part.startswith("x") else int(part) for part in parts]

@@ -1,0 +1,1 @@
+"""The report: its facts from the ledger, and its forms."""

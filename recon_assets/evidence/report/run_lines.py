@@ -1,0 +1,158 @@
+"""Each run that the schedule asked for, beside what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from recon_assets.ledger import runs, schema
+from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Period, RunKind, Timetable
+
+_VERDICTS = "passed", "failed"
+_STATES = {Status.RUNNING: "running", Status.SKIPPED: "skipped"}
+
+
+@dataclass(frozen=True)
+class RunLine:
+    kind: str
+    period: str
+    window: str
+    state: str
+    run_id: str = ""
+    note: str = ""
+    counts: Sequence[tuple[str, str, str, str]] = ()  # a target, both sides' rows, the variance
+    breaks: str = ""
+    result_hash: str = ""
+    completed_at: str = ""
+    superseded: bool = False  # by a later run of the same period
+
+
+@dataclass(frozen=True)
+class DayLines:
+    """A business day: its own runs, and the sweeps and intraday runs within its window."""
+
+    day: date
+    start: datetime
+    until: datetime
+    lines: list[RunLine]
+    results: list[dict[str, Any]]  # of each target, in the runs that stand
+
+    @property
+    def breaks(self) -> int:
+        return sum(sum(result["breaks"].values()) for result in self.results)
+
+    @property
+    def concluded(self) -> bool:
+        return all(
+            line.state in _VERDICTS
+            for line in self.lines
+            if line.kind == RunKind.DAILY and not line.superseded
+        )
+
+
+def days_of(ledger: Ledger, spec: Spec, first: date, last: date, now: datetime) -> list[DayLines]:
+    timetable, zone = Timetable(spec), ZoneInfo(spec.timezone)
+    if not (periods := timetable.days(first, last)):
+        return []
+    table, start = schema.runs.c, periods[0].start
+    found = runs.find(
+        ledger, spec.name, table.window_end > start, table.window_end <= periods[-1].end
+    )
+    seen = ledger.rows(
+        schema.specs.select().filter_by(pipeline_name=spec.name).order_by("version_id")
+    )
+    watched = seen[0].seen_at if seen else now
+    days = []
+    for period in periods:
+        begins = period.start or period.end
+        own = [run for run in found if begins < run.window_end <= period.end]
+        daily, sweeps, intraday = (
+            [run for run in own if run.kind == kind]
+            for kind in (RunKind.DAILY, RunKind.SWEEP, RunKind.INTRADAY)
+        )
+        lines = _lines(period, daily, spec, zone, now)
+        lines += (
+            line
+            for run in sweeps
+            for line in _lines(timetable.sweep(run.window_end), [run], spec, zone, now)
+        )
+        for due in timetable.due_between(max(begins, watched), min(period.end, now)):
+            if due.kind == RunKind.SWEEP and not _swept(ledger, spec, due):
+                lines += _lines(due, [], spec, zone, now)
+        if spec.schedule.intraday:
+            lines += _intraday(timetable, period, intraday, max(begins, watched), now)
+        results = [
+            result for run in (*daily[-1:], *sweeps[-1:]) for result in (run.targets or {}).values()
+        ]
+        until = max([period.end, *(run.completed_at or now for run in daily)])
+        days.append(DayLines(date.fromisoformat(period.label), begins, until, lines, results))
+    return days
+
+
+def _swept(ledger: Ledger, spec: Spec, due: Period) -> bool:
+    soon = schema.runs.c.started_at < due.end + timedelta(days=1)
+    return bool(runs.find(ledger, spec.name, runs.of_period(due), soon))
+
+
+def _lines(
+    period: Period, found: Sequence[RunRow], spec: Spec, zone: ZoneInfo, now: datetime
+) -> list[RunLine]:
+    def window(start: datetime | None, end: datetime) -> str:
+        if not (spec.window and start):
+            return "whole table"
+        return " to ".join(f"{bound.astimezone(zone):%Y-%m-%d %H:%M}" for bound in (start, end))
+
+    state = "missed" if (period.due or now) <= now else "not due"
+    blank = RunLine(period.kind, period.label, window(period.start, period.end), state)
+    return [
+        replace(
+            blank,
+            window=window(run.window_start, run.window_end),
+            state=run.outcome
+            if run.status == Status.COMPLETED
+            else _STATES.get(run.status, "no verdict"),
+            run_id=run.run_id,
+            note=run.skip_reason or run.error or _weaker(run),
+            counts=[
+                _counts(name, **one["rows"])
+                for name, one in (run.targets or {}).items()
+                if one["outcome"] in _VERDICTS
+            ],
+            breaks="" if run.break_count is None else f"{run.break_count:,}",
+            result_hash=run.result_hash or "",
+            completed_at=f"{run.completed_at:%Y-%m-%d %H:%M}" if run.completed_at else "",
+            superseded=run is not found[-1],
+        )
+        for run in found
+    ] or [blank]
+
+
+def _weaker(run: RunRow) -> str:
+    levels = {one["assurance"] for one in (run.targets or {}).values()} - {"verified"}
+    return f"Assurance: {', '.join(sorted(levels))}." if levels else ""
+
+
+def _counts(name: str, source: int, target: int) -> tuple[str, str, str, str]:
+    return name, f"{source:,}", f"{target:,}", f"{target - source:+,}" if target != source else "0"
+
+
+def _intraday(
+    timetable: Timetable, day: Period, found: Sequence[RunRow], since: datetime, now: datetime
+) -> list[RunLine]:
+    """One line for them all. The daily run reads their rows again."""
+    until = min(day.end, timetable.last_intraday(now).end)
+    due = max(0, (until - since) // timetable.every)
+    latest = {run.period: run for run in found}.values()
+    done = [run for run in latest if run.status == Status.COMPLETED]
+    breaks = sum(run.break_count for run in done)
+    kept = sum(run.window_start >= since for run in done)
+    state = "missed" if kept < due else "failed" if breaks else "passed"
+    note = f"{len(done):,} gave a verdict, of {max(due, len(latest)):,}."
+    line = RunLine(
+        RunKind.INTRADAY, day.label, "parts of the day", state, note=note, breaks=f"{breaks:,}"
+    )
+    return [line] if due or found else []

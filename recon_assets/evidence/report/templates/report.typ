@@ -1,0 +1,122 @@
+// Two pages, whatever the data: each list shows as many rows as fit, and counts the rest.
+#let facts = json(bytes(sys.inputs.facts))
+#let (navy, grey, red, green, amber) = ("#17365d", "#5b6773", "#b3261e", "#1b7040", "#8a5a00").map(rgb)
+#let colours = (passed: green, failed: red, missed: red)
+
+#set document(title: "Reconciliation report, " + facts.span)
+#set text(font: ("Libertinus Serif", "DejaVu Sans Mono"), size: 9.5pt, fill: rgb("#1c2530"), hyphenate: false)
+#set page(paper: "a4", margin: (x: 16mm, top: 16mm, bottom: 18mm), footer: context text(8pt, grey)[
+  Reconciliation report, #facts.span #h(1fr) Page #counter(page).display() of 2
+])
+#set table(
+  inset: (left: 0pt, right: 7pt, y: 3.5pt),
+  stroke: (_, y) => (bottom: if y == 0 { 0.8pt + navy } else { 0.4pt + rgb("#dfe4ea") }),
+)
+#show table.cell.where(y: 0): set text(8pt, grey, weight: "bold")
+#show heading: set text(12pt, navy)
+
+#let number(n) = str(n).clusters().rev().chunks(3).map(c => c.join()).join(",").rev()
+#let words(name) = lower(name.replace("_", " "))
+#let hash(value) = text(font: "DejaVu Sans Mono", size: 6.2pt, value)
+// In a box of its own, so that right-to-left text does not take its neighbours with it.
+#let own(value, most) = {
+  let letters = value.clusters()
+  let cut = if letters.len() > most { letters.slice(0, most).join() + "…" } else { value }
+  let right-to-left = value.contains(regex("^\P{L}*[\p{Arabic}\p{Hebrew}]"))
+  set text(dir: rtl) if right-to-left
+  box(cut.replace(regex("[\w:]{22}"), found => found.text + "\u{200b}"))
+}
+#let first(items, most) = items.slice(0, calc.min(most, items.len()))
+#let rest(count) = if count > 0 { text(8pt, grey)[And #number(count) more, in the HTML report.] }
+#let fitted(items, total, room, draw) = layout(size => {
+  let shown(count) = { draw(first(items, count)); rest(total - count) }
+  let count = calc.min(items.len(), 60)
+  while count > 1 and measure(shown(count), width: size.width).height > room { count -= 1 }
+  shown(count)
+})
+#let filling(items, total, draw) = block(height: 1fr, clip: true, layout(size => fitted(items, total, size.height - 2mm, draw)))
+
+#text(20pt, weight: "bold")[Reconciliation report] \
+#text(grey)[#facts.span · made #facts.made_at]
+
+#let tone = if facts.clean { green } else { red }
+#block(width: 100%, inset: 9pt, fill: tone.lighten(92%), stroke: (left: 3pt + tone), text(11.5pt, weight: "bold", facts.verdict))
+
+= Pipelines
+#let worst = facts.pipelines.sorted(key: p => (-p.past_sla, -p.open))
+#fitted(worst, worst.len(), 75mm, some => table(
+  columns: (1fr, auto, auto, auto, auto),
+  align: (left, right, right, right, left),
+  [Pipeline], [Open], [Resolved], [Past SLA], [Newest evidence],
+  ..some.map(p => (
+    [*#own(p.name, 30)* \ #text(8pt, grey, p.timezone)],
+    number(p.open),
+    number(p.resolved),
+    if p.past_sla > 0 { text(red, weight: "bold", number(p.past_sla)) } else [0],
+    hash(p.head),
+  )).flatten(),
+))
+
+= Runs
+#filling(facts.lines, facts.lines.len(), some => table(
+  columns: (auto, 1fr, auto, auto, auto, auto, auto, auto),
+  align: (left, left, left, right, right, right, right, left),
+  [Run], [Window (local time)], [Outcome], [Source rows], [Target rows], [Variance], [Breaks], [Ended (UTC)],
+  ..some.map(run => (
+    table.cell(rowspan: 2)[#own(run.pipeline, 20) \ #text(8pt, grey)[#run.kind #run.period]],
+    ..(
+      text(8pt, run.window),
+      text(weight: "bold", colours.at(run.state, default: amber), run.state),
+      ..(1, 2, 3).map(place => first(run.counts, 4).map(counts => counts.at(place)).join(linebreak())),
+      run.breaks,
+      text(8pt, run.completed_at),
+    ).map(cell => table.cell(stroke: (bottom: none), inset: (bottom: 1pt), [#cell])),
+    table.cell(colspan: 7, stroke: (top: none), text(8pt, grey)[
+      #hash(run.result_hash) #if run.superseded [Superseded by a later run.] #own(run.note, 150)
+    ]),
+  )).flatten(),
+))
+
+#text(8pt, grey)[
+  Runs that need attention come first, each with its result hash. Failed means that everything was read
+  and some rows differ. A run covers only its window; a sweep covers the whole table. Variance is target rows less source rows. To check the evidence, and that none
+  has since been removed: #hash("recon verify ARCHIVE --public-key KEY --head NEWEST_EVIDENCE")
+]
+
+#pagebreak()
+= Breaks
+#let tally(heading, unit, rows, name) = {
+  let cells = first(rows, 7).map(row => (own(name(row.at(0)), 26), number(row.at(1)))).flatten()
+  table(columns: (1fr, auto), align: (left, right), heading, unit, ..if cells == () { (text(grey)[None], []) } else { cells })
+  rest(rows.len() - 7)
+}
+#grid(
+  columns: (1fr, 1fr, 1fr),
+  gutter: 8mm,
+  tally([By type], [Breaks], facts.by_type, words),
+  tally([By column], [Rows], facts.by_column, name => name),
+  tally([By cause], [Cases], facts.by_cause, words),
+)
+
+= Breaks by day
+#image(bytes(facts.chart), format: "svg", width: 100%, alt: "Breaks by day")
+
+= Cases
+#if facts.cases == () { text(grey)[None.] } else {
+  set text(8pt)
+  filling(facts.cases, facts.case_count, some => table(
+    columns: (auto, 1fr, 1fr, 2.4fr, auto, 1fr, auto),
+    [Case], [Pipeline / target], [Key], [Break (source → target)], [Cause], [State], [Deadline (UTC)],
+    ..some.map(case => (
+      case.id,
+      own(case.where, 40),
+      own(case.key, 46),
+      [#case.type #for (column, source, target) in first(case.values, 2) [
+        \ #text(grey)[#own(column, 20):] #own(source, 36) #text(grey)[→] #own(target, 36)
+      ]],
+      case.cause,
+      text(if case.late { red } else { rgb("#1c2530") }, own(case.state, 60)),
+      case.deadline,
+    )).flatten(),
+  ))
+}

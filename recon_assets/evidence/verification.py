@@ -1,0 +1,180 @@
+"""Checking bundles, and the chains that they form, with nothing but their files."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from recon_assets import keys
+from recon_assets.errors import InputError
+from recon_assets.evidence import bundle, ranges
+from recon_assets.evidence.bundle import FILES, MANIFEST, SIGNATURE, Manifest
+from recon_assets.signed_json import canonical, hash_of
+
+_LITTER = {bundle.DRAFT, ".DS_Store", "Thumbs.db"}
+_MALFORMED = KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError
+
+
+@dataclass(frozen=True)
+class Fault:
+    subject: str
+    problem: str
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A bundle whose signature holds. The manifest is without its ranges."""
+
+    label: str
+    folder: Path
+    manifest: Manifest
+    hash: str
+
+
+@dataclass
+class Verification:
+    root: Path
+    trusted: Collection[str]  # the ids of the keys that were given
+    chained: bool = False
+    bundles: list[Checked] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+
+    def fault(self, path: Path, problem: str) -> None:
+        self.faults.append(Fault(self.label(path), problem))
+
+    def label(self, path: Path) -> str:
+        return str(path.relative_to(self.root)) if path != self.root else path.name
+
+
+def verify(path: Path, trusted: Collection[str] = (), first: int = 1) -> Verification:
+    """`path` is a bundle, one pipeline's folder, or the archive. `first` is the oldest kept."""
+    if not path.exists():
+        raise InputError(f"There is nothing at {path}. Name a bundle's folder or an archive.")
+    path = (path.parent if path.is_file() and path.name in FILES else path).resolve()
+    found = Verification(path, trusted)
+    try:
+        if _is_bundle(path) or (bundle.NAME.fullmatch(path.name) and not any(path.iterdir())):
+            _check_bundle(found, path)
+            return found
+        found.chained = True
+        one_chain = bundle.bundles_in(path) or any(map(_is_bundle, _entries(path)))
+        for chain in [path] if one_chain else _entries(path):
+            _check_chain(found, chain, first)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return found
+
+
+def _is_bundle(path: Path) -> bool:
+    """A copy of the public key can lie anywhere."""
+    return any((path / name).exists() for name in FILES if name != bundle.PUBLIC_KEY)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.name not in _LITTER)
+
+
+def _check_chain(found: Verification, chain: Path, first: int) -> None:
+    if not chain.is_dir():
+        found.fault(chain, "was added")
+        return
+    folders = bundle.bundles_in(chain)
+    for stray in sorted(set(_entries(chain)) - {folder for _, folder in folders}):
+        found.fault(stray, "was added, or is a bundle that was renamed")
+    checked = [one for _, folder in folders if (one := _check_bundle(found, folder))]
+    for one in checked:
+        if one.folder.name != (own := bundle.name_of(one.manifest)):
+            found.fault(one.folder, f"was reordered or copied: it holds the bundle {own}")
+        if chain != found.root and chain.name != one.manifest["pipeline"]:
+            found.fault(one.folder, f"was added: it belongs to {one.manifest['pipeline']}")
+    expected = first
+    for number, _ in folders:
+        if number > expected:
+            gone = (
+                f"{expected} was" if number == expected + 1 else f"{expected} to {number - 1} were"
+            )
+            found.fault(chain, f"bundle {gone} removed")
+        expected = max(expected, number + 1)
+    _check_links(found, checked)
+
+
+def _check_links(found: Verification, chain: Sequence[Checked]) -> None:
+    by_place: dict[int, Checked] = {}
+    for one in chain:
+        other = by_place.setdefault(one.manifest["sequence"], one)
+        if other.hash != one.hash:
+            found.fault(
+                one.folder, f"has the same place in the chain as {other.label}: one was added"
+            )
+    for place, one in by_place.items():
+        before = by_place.get(place - 1)
+        if before and one.manifest["previous"] != before.hash:
+            found.fault(
+                before.folder, f"was replaced, or {one.label} was: their link does not hold"
+            )
+
+
+def _check_bundle(found: Verification, folder: Path) -> Checked | None:
+    present = {path.name for path in _entries(folder)}
+    for name in sorted(present - set(FILES)):
+        found.fault(folder / name, "was added")
+    for name in (name for name in FILES if not (folder / name).is_file()):
+        present.discard(name)
+        found.fault(folder / name, "was removed")
+    if MANIFEST not in present:
+        return None
+    signed = (folder / MANIFEST).read_bytes()
+    try:
+        manifest = json.loads(signed)
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(manifest["signer"]["public_key"]))
+        holds = SIGNATURE in present and _signs(key, (folder / SIGNATURE).read_bytes(), signed)
+        if holds and manifest["format"] > bundle.FORMAT:
+            raise InputError(f"{folder} was written by a later release. Upgrade Recon.")
+        for name in sorted(present - {MANIFEST, SIGNATURE}):
+            if name in FILES and bundle.file_hash(folder / name) != manifest["files"][name]:
+                found.fault(folder / name, "was changed")
+        if SIGNATURE in present and not holds:
+            found.fault(folder / MANIFEST, f"was changed, or {SIGNATURE} was: the signature fails")
+        if found.trusted and keys.key_id(key) not in found.trusted:
+            found.fault(folder, f"is signed by the key {keys.key_id(key)}, which is not trusted")
+        for problem in _contradictions(manifest, signed, key):
+            found.fault(folder / MANIFEST, f"was changed: {problem}")
+        targets = {name: {"result": one["result"]} for name, one in manifest["targets"].items()}
+        bundle.name_of(manifest)
+    except _MALFORMED:
+        found.fault(folder / MANIFEST, "was changed: it is not a manifest")
+        return None
+    if not holds:
+        return None
+    checked = Checked(found.label(folder), folder, manifest | {"targets": targets}, hash_of(signed))
+    found.bundles.append(checked)
+    return checked
+
+
+def _signs(key: Ed25519PublicKey, signature: bytes, signed: bytes) -> bool:
+    with suppress(InvalidSignature):
+        key.verify(signature, signed)
+        return True
+    return False
+
+
+def _contradictions(manifest: Manifest, signed: bytes, key: Ed25519PublicKey) -> Iterator[str]:
+    if canonical(manifest) != signed:
+        yield "it is not canonical JSON"
+    if manifest["signer"]["key_id"] != keys.key_id(key):
+        yield "it names another key than the one it holds"
+    if bundle.result_hash(manifest) != manifest["result_hash"]:
+        yield "its result_hash does not follow from its result"
+    if (manifest["sequence"] == 1) != (manifest["previous"] is None):
+        yield "only the first bundle can have none before it"
+    for name, target in manifest["targets"].items():
+        yield from (f"for {name}, {fault}" for fault in ranges.faults(target))
+        result = target["result"]
+        if result["outcome"] != "passed" and manifest["outcome"] == "passed":
+            yield f"it passes, and {name} does not"
+        if result["outcome"] == "passed" and any(result["breaks"].values()):
+            yield f"{name} passes, and has breaks"

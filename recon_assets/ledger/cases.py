@@ -1,0 +1,180 @@
+"""Cases: one for each key that is broken, with every change of its state. All in bulk."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeAlias
+
+import sqlalchemy as sa
+
+from recon_assets.ledger import audit
+from recon_assets.ledger.database import Ledger, Row
+from recon_assets.ledger.schema import Instant, cases, events
+
+Case: TypeAlias = Row
+Condition = sa.ColumnElement[bool]
+
+AUTOMATIC = "recon"
+UNRESOLVED = cases.c.resolved_at.is_(None)
+AT_A_TIME = 10_000  # within SQLite's limit on parameters
+
+
+class Resolution(StrEnum):
+    CONVERGED = "converged"
+    POST_WINDOW_DELETE = "post_window_delete"
+    FIXED = "fixed"
+    ACCEPTED = "accepted"
+
+
+class Sighting(NamedTuple):
+    """A broken key, as the ledger stores it."""
+
+    identity: bytes
+    entity_key: bytes
+    entity_id: str
+    break_type: str
+    detail: str
+    fingerprint: bytes
+    changed_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Finder:
+    """What the cases of one run, or one batch of a stream, have in common."""
+
+    pipeline_name: str
+    target: str
+    run_id: str | None
+    basis: str
+    sealed: bool
+    quiet: bool = False
+    window_start: datetime | None = None
+    window_end: datetime | None = None
+
+
+def open_cases(
+    ledger: Ledger, finder: Finder, seen: Sequence[Sighting], now: datetime, sla: timedelta
+) -> None:
+    """A key that has a case keeps it, and so does a difference that someone has accepted."""
+    fresh = {"detected_at": now, "warn_at": now + sla / 2, "sla_deadline": now + sla}
+    clock = fresh | {"replay_attempted": False}
+    with ledger.writing() as db:
+        same_key = cases.select().where(cases.c.identity.in_([one.identity for one in seen]))
+        latest = {case.identity: case for case in db.execute(same_key.order_by(cases.c.break_id))}
+        new, not_fixed, standing = [], [], []
+        for one in seen:
+            case = latest.get(one.identity)
+            unchanged = case and case.fingerprint == one.fingerprint
+            if case and case.resolved_at is None:
+                standing += [case.break_id] * (case.quiet and not finder.quiet)
+            elif case and unchanged and case.resolution_type == Resolution.FIXED:
+                not_fixed.append(one._asdict() | {name: getattr(case, name) for name in clock})
+            elif not (case and unchanged and case.resolution_type == Resolution.ACCEPTED):
+                new.append(one._asdict() | clock)
+        found_by = f"run {finder.run_id}" if finder.run_id else "a change event"
+        _insert(db, finder, new, now, f"Found by {found_by}.")
+        again = f"Found unchanged by {found_by} after it was resolved as fixed. Its clock runs on."
+        _insert(db, finder, not_fixed, now, again)
+        update(db, standing, quiet=False)
+
+
+def _insert(
+    db: sa.Connection, finder: Finder, rows: Sequence[Mapping[str, Any]], now: datetime, note: str
+) -> None:
+    if rows:
+        before = db.scalar(sa.select(sa.func.max(cases.c.break_id))) or 0
+        shared = vars(finder) | {"auto_classified": False}
+        db.execute(cases.insert(), [shared | dict(row) for row in rows])
+        _log(db, cases.c.break_id > before, now, "detected", AUTOMATIC, note)
+
+
+def past_sla(now: datetime) -> Condition:
+    """Late now, or resolved late."""
+    return cases.c.sla_deadline <= sa.func.coalesce(cases.c.resolved_at, sa.literal(now, Instant))
+
+
+def pages(ledger: Ledger, *conditions: Condition, size: int = AT_A_TIME) -> Iterator[list[Case]]:
+    query, after = cases.select().where(*conditions).order_by(cases.c.break_id).limit(size), 0
+    while page := ledger.rows(query.where(cases.c.break_id > after)):
+        after = page[-1].break_id
+        yield page
+
+
+def count(ledger: Ledger, *conditions: Condition) -> int:
+    return int(ledger.rows(sa.select(sa.func.count()).select_from(cases).where(*conditions))[0][0])
+
+
+def tally(ledger: Ledger, by: sa.ColumnElement[Any], *conditions: Condition) -> dict[Any, int]:
+    query = sa.select(by, sa.func.count()).where(*conditions).group_by(by)
+    return dict(sorted(map(tuple, ledger.rows(query)), key=lambda row: (-row[1], str(row[0]))))
+
+
+def history(ledger: Ledger, break_id: int) -> list[Row]:
+    return ledger.rows(
+        events.select().where(events.c.break_id == break_id).order_by(events.c.event_id)
+    )
+
+
+def update(db: sa.Connection, ids: Sequence[int], **values: Any) -> None:
+    """What is no change of state, and so has no event."""
+    for some in _unresolved_among(ids):
+        db.execute(cases.update().where(some).values(**values))
+
+
+def change(
+    db: sa.Connection,
+    ids: Sequence[int],
+    now: datetime,
+    event: str,
+    by: str,
+    note: str,
+    **values: Any,
+) -> None:
+    """A case that has been resolved meanwhile is left as it is."""
+    for some in _unresolved_among(ids):
+        _log(db, some, now, event, by, note)
+    if values:
+        update(db, ids, **values)
+
+
+def note_changes(db: sa.Connection, seen: Mapping[int, Sighting], now: datetime) -> None:
+    """The key is still broken, but in another way."""
+    for type_ in sorted({one.break_type for one in seen.values()}):
+        ids = [number for number, one in seen.items() if one.break_type == type_]
+        change(db, ids, now, "changed", AUTOMATIC, f"It is now {type_}, with other values.")
+    names = "break_type", "detail", "fingerprint"
+    rows = [{"case": n} | {name: getattr(one, name) for name in names} for n, one in seen.items()]
+    if rows:
+        db.execute(cases.update().where(cases.c.break_id == sa.bindparam("case"), UNRESOLVED), rows)
+
+
+def resolve(
+    db: sa.Connection, ids: Sequence[int], now: datetime, how: Resolution, by: str, note: str
+) -> int:
+    still = [
+        number
+        for some in _unresolved_among(ids)
+        for number in db.scalars(sa.select(cases.c.break_id).where(some))
+    ]
+    if still:
+        closed = {"resolved_at": now, "resolution_type": how, "resolved_by": by, "review_at": None}
+        change(db, still, now, f"resolved: {how}", by, note, **closed)
+        audit.record(db, now, by, "cases_resolved", cases=audit.spans(still), how=how, note=note)
+    return len(still)
+
+
+def _unresolved_among(ids: Sequence[int]) -> Iterator[Condition]:
+    for start in range(0, len(ids), AT_A_TIME):
+        some = ids[start : start + AT_A_TIME]
+        unbroken = max(some) - min(some) == len(set(some)) - 1
+        number = cases.c.break_id
+        yield UNRESOLVED & (number.between(min(some), max(some)) if unbroken else number.in_(some))
+
+
+def _log(
+    db: sa.Connection, which: Condition, now: datetime, event: str, by: str, note: str
+) -> None:
+    said = sa.literal(now, Instant), *(sa.literal(str(text)) for text in (event, by, note))
+    rows = sa.select(cases.c.break_id, *said).where(which).order_by(cases.c.break_id)
+    db.execute(events.insert().from_select(["break_id", "at", "event", "actor", "note"], rows))

@@ -1,0 +1,147 @@
+"""The ledger's connections, transactions and locks."""
+
+import fcntl
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from recon_assets.engines.urls import parse_url, public, scrub
+from recon_assets.errors import InputError, LedgerError
+from recon_assets.ledger.schema import REVISION
+
+Row: TypeAlias = sa.Row[*tuple[Any, ...]]
+
+_PATIENCE = 600  # seconds that a writer waits for another
+
+
+class Ledger:
+    """Writers take turns, so a transaction can read what it is about to change."""
+
+    def __init__(self, location: str, folder: Path) -> None:
+        url, self._location = parse_url(location), location
+        self._file: Path | None = None
+        if url.get_backend_name() == "sqlite" and url.database:
+            self._file = folder / url.database
+            self.label, self._engine = str(self._file), _sqlite(self._file)
+        elif url.get_backend_name() in ("postgresql", "postgres"):
+            self.label, self._engine = public(location), _postgresql(url)
+        else:
+            raise InputError("The ledger must be a sqlite:/// or a postgresql:// URL.")
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._errors(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self._errors(), self._engine.begin() as connection:
+            if self._file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.scalar(sa.select(sa.func.pg_advisory_xact_lock(_number("writing"))))
+            yield connection
+
+    def rows(self, query: sa.Executable) -> list[Row]:
+        with self.reading() as connection:
+            return list(connection.execute(query))
+
+    def lock(self, name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+        """Whether it was had. It ends with its holder, however that ends."""
+        return self._file_lock(name, wait) if self._file else self._advisory_lock(name, wait)
+
+    def upgrade(self) -> None:
+        """Bring the tables up to date. Where they are, this costs one query and needs no right."""
+        if self._revision() == REVISION:
+            return
+        from alembic import command, config, util
+
+        settings = config.Config()
+        settings.set_main_option("script_location", f"{__package__}:migrations")
+        try:
+            with self.writing() as settings.attributes["connection"]:
+                command.upgrade(settings, "head")
+        except util.CommandError:
+            raise LedgerError(
+                f"The ledger {self.label} was written by a later release. Upgrade Recon."
+            ) from None
+        except LedgerError as error:
+            raise LedgerError(f"{error} Its owner can set it up: recon ledger upgrade.") from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _revision(self) -> str | None:
+        with self.reading() as connection:
+            if not sa.inspect(connection).has_table("recon_version"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM recon_version").scalar()
+
+    @contextmanager
+    def _file_lock(self, name: str, wait: bool) -> Iterator[bool]:
+        folder = Path(f"{self._file}.locks")
+        with self._errors():
+            folder.mkdir(mode=0o700, exist_ok=True)
+            file = (folder / f"{_number(name):x}").open("a")
+        with file:
+            had = False
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+                had = True
+            yield had
+
+    @contextmanager
+    def _advisory_lock(self, name: str, wait: bool) -> Iterator[bool]:
+        take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
+        with self.reading() as connection:
+            had = connection.scalar(sa.select(take(_number(name)))) is not False
+            connection.commit()
+            try:
+                yield had
+            finally:
+                with suppress(SQLAlchemyError):  # a connection that is lost has let go already
+                    connection.scalar(sa.select(sa.func.pg_advisory_unlock_all()))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            reason = scrub(str(error.orig), self._location).strip().splitlines()[0].rstrip(".")
+            raise LedgerError(f"The ledger {self.label} cannot be used: {reason}.") from None
+
+
+def _sqlite(file: Path) -> sa.Engine:
+    try:
+        if not file.exists():
+            file.touch(mode=0o600)  # its journal takes the same mode
+    except OSError as error:
+        raise LedgerError(f"Cannot create the ledger {file}: {error.strerror}.") from None
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": _PATIENCE, "isolation_level": None},
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+    sa.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    defaults = {"connect_timeout": "15", "application_name": "recon ledger"}
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg2", query={**defaults, **url.query}),
+        isolation_level="READ COMMITTED",  # so that a writer sees what the one before it wrote
+        hide_parameters=True,
+        pool_pre_ping=True,
+        max_overflow=-1,
+    )
+
+
+def _number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"recon {name}".encode()).digest()[:8]) >> 1

@@ -1,0 +1,1 @@
+"""Alembic migrations. One that has been released never changes."""

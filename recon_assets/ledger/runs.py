@@ -1,0 +1,57 @@
+"""The record of each run. It is written when the run starts, and is final once the run ends."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+
+from recon_assets.ledger import audit
+from recon_assets.ledger.database import Ledger, Row
+from recon_assets.ledger.schema import runs
+from recon_assets.spec.timetable import Period, RunKind
+
+RunRow: TypeAlias = Row
+
+
+class Status(StrEnum):
+    RUNNING = "RUNNING"
+    COMPLETED = "COMPLETED"  # with a verdict, and its evidence archived
+    INCONCLUSIVE = "INCONCLUSIVE"
+    FAILED = "FAILED"
+    SKIPPED = "SKIPPED"
+
+
+def start(ledger: Ledger, run_id: str, name: str, period: Period, by: str, now: datetime) -> RunRow:
+    facts = {"run_id": run_id, "kind": period.kind, "period": period.label}
+    times = {"window_start": period.start, "window_end": period.end, "scheduled_at": period.due}
+    new = runs.insert().values(
+        **facts, **times, pipeline_name=name, launched_by=by, started_at=now, status=Status.RUNNING
+    )
+    with ledger.writing() as db:
+        audit.record(db, now, by, "run_started", pipeline=name, **facts)
+        return db.execute(new.returning(runs)).one()
+
+
+def finish(ledger: Ledger, run: RunRow, status: Status, now: datetime, **facts: Any) -> None:
+    with ledger.writing() as db:
+        unfinished = runs.update().where(
+            runs.c.run_id == run.run_id, runs.c.status == Status.RUNNING
+        )
+        if db.execute(unfinished.values(status=status, completed_at=now, **facts)).rowcount:
+            logged = {name: value for name, value in facts.items() if name != "targets"}
+            own = {"pipeline": run.pipeline_name, "run_id": run.run_id, "status": status}
+            audit.record(db, now, run.launched_by, "run_ended", **own, **logged)
+
+
+def find(ledger: Ledger, name: str, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
+    """The earliest first."""
+    own = runs.select().where(runs.c.pipeline_name == name, *conditions)
+    return ledger.rows(own.order_by(runs.c.started_at, runs.c.completed_at))
+
+
+def of_period(period: Period) -> sa.ColumnElement[bool]:
+    """A sweep stands for any that was due before it started."""
+    if period.kind == RunKind.SWEEP:
+        return sa.and_(runs.c.kind == period.kind, runs.c.started_at >= (period.due or period.end))
+    return sa.and_(runs.c.kind == period.kind, runs.c.period == period.label)

@@ -1,0 +1,236 @@
+"""The tables as they are today. A change here needs a migration; a test checks that they agree."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """SQLite keeps no zone, so every time is stored in UTC."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+metadata = sa.MetaData()
+
+
+def _serial(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True)
+
+
+def _key(name: str, type_: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, type_, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, type_: Any = sa.Text, *more: Any) -> sa.Column[Any]:
+    return sa.Column(name, type_, *more, nullable=False)
+
+
+def _optional(name: str, type_: Any = sa.Text, *more: Any) -> sa.Column[Any]:
+    return sa.Column(name, type_, *more)
+
+
+runs = sa.Table(
+    "recon_runs",
+    metadata,
+    _key("run_id"),
+    _required("pipeline_name"),
+    _required("kind"),
+    _required("period"),
+    _required("launched_by"),
+    _optional("window_start", Instant),
+    _required("window_end", Instant),
+    _optional("scheduled_at", Instant),
+    _required("started_at", Instant),
+    _optional("completed_at", Instant),
+    _required("status"),
+    _optional("outcome"),
+    _optional("source_row_count", sa.BigInteger),
+    _optional("downstream_row_count", sa.BigInteger),
+    _optional("break_count", sa.BigInteger),
+    _optional("result_hash"),
+    _optional("result_object"),
+    _optional("skip_reason"),
+    _optional("error"),
+    _optional("targets", sa.JSON),
+    sa.CheckConstraint(
+        "status != 'SKIPPED' OR coalesce(trim(skip_reason), '') != ''", name="skip_needs_a_reason"
+    ),
+    sa.Index("runs_by_period", "pipeline_name", "kind", "period"),
+    sa.Index("runs_by_status", "status", "started_at"),
+)
+
+_UNRESOLVED = sa.text("resolved_at IS NULL")
+
+cases = sa.Table(
+    "break_investigations",
+    metadata,
+    _serial("break_id"),
+    _optional("run_id", sa.Text, sa.ForeignKey(runs.c.run_id)),  # none where a stream found it
+    _required("pipeline_name"),
+    _required("target"),
+    _required("entity_id"),
+    _required("break_type"),
+    _required("detail"),  # JSON: the key and the values, as they are shown
+    _required("identity", sa.LargeBinary),
+    _required("entity_key", sa.LargeBinary),
+    _required("sealed", sa.Boolean),
+    _required("fingerprint", sa.LargeBinary),
+    _required("basis"),  # a hash of what decides which rows the key can find
+    _optional("window_start", Instant),  # only in a mode whose keys hold for one window
+    _optional("window_end", Instant),
+    _optional("changed_at", Instant),  # as a change event gave it
+    _required("quiet", sa.Boolean),
+    _required("detected_at", Instant),
+    _required("sla_deadline", Instant),
+    _required("warn_at", Instant),
+    _optional("review_at", Instant),
+    _optional("classified_at", Instant),
+    _required("auto_classified", sa.Boolean),
+    _optional("classification"),
+    _optional("reason"),
+    _required("replay_attempted", sa.Boolean),
+    _optional("resolved_at", Instant),
+    _optional("resolution_type"),
+    _optional("resolved_by"),
+    sa.Index("cases_by_identity", "identity"),
+    sa.Index(
+        "unresolved_cases",
+        *("pipeline_name", "break_id"),
+        sqlite_where=_UNRESOLVED,
+        postgresql_where=_UNRESOLVED,
+    ),
+)
+
+events = sa.Table(
+    "case_events",
+    metadata,
+    _serial("event_id"),
+    _required("break_id", sa.BigInteger),
+    _required("at", Instant),
+    _required("event"),
+    _required("actor"),
+    _optional("note"),
+    sa.Index("events_by_case", "break_id"),
+)
+
+audit = sa.Table(
+    "audit_log",
+    metadata,
+    _key("sequence", sa.BigInteger),
+    _required("entry"),  # canonical JSON, which holds the hash of the entry before it
+    _required("hash"),
+)
+
+specs = sa.Table(
+    "spec_versions",
+    metadata,
+    _serial("version_id"),
+    _required("pipeline_name"),
+    _required("hash"),
+    _required("seen_at", Instant),
+)
+
+bundles = sa.Table(
+    "evidence_bundles",
+    metadata,
+    _key("pipeline_name"),
+    _key("sequence", sa.BigInteger),
+    _required("run_id", sa.Text, sa.ForeignKey(runs.c.run_id)),
+    _required("name"),
+    _required("manifest_hash"),
+    sa.Index("bundles_by_run", "run_id"),
+)
+
+uploads = sa.Table(
+    "evidence_uploads",
+    metadata,
+    _key("location"),
+    _required("pipeline_name"),
+    _required("name"),
+    _required("versions", sa.JSON),
+)
+
+data_keys = sa.Table("data_keys", metadata, _key("key_id"), _required("wrapped", sa.LargeBinary))
+
+outages = sa.Table(
+    "outages",
+    metadata,
+    _serial("outage_id"),
+    _required("pipeline_name"),
+    _optional("target"),  # none for all of them
+    _required("origin"),
+    _required("started_at", Instant),
+    _optional("ended_at", Instant),
+    _required("note"),
+)
+
+sightings = sa.Table(
+    "connector_sightings",
+    metadata,
+    _key("pipeline_name"),
+    _key("target"),
+    _key("origin"),
+    _required("last_up_at", Instant),
+    _optional("progress", sa.BigInteger),
+)
+
+stream_batches = sa.Table(
+    "stream_batches",
+    metadata,
+    _serial("batch_id"),
+    _required("pipeline_name"),
+    _required("target"),
+    _required("at", Instant),
+    _required("offsets", sa.JSON),
+    _required("counts", sa.JSON),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    _serial("alert_id"),
+    _required("pipeline_name"),
+    _required("kind"),
+    _optional("subject"),  # what it is about, where that is not some cases
+    _required("dedup_key"),
+    _required("severity"),
+    _required("summary"),
+    _required("raised_at", Instant),
+    _optional("resolved_at", Instant),
+    sa.Index("alerts_by_subject", "pipeline_name", "kind", "subject"),
+)
+
+alerted = sa.Table(
+    "alerted_cases",
+    metadata,
+    _key("break_id", sa.BigInteger),
+    _key("kind"),
+    _required("alert_id", sa.BigInteger),
+    sa.Index("cases_by_alert", "alert_id"),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    _serial("message_id"),
+    _required("channel"),
+    _required("thread"),  # whose messages are delivered in order
+    _required("message", sa.JSON),
+    _required("attempts", sa.Integer),
+    _required("next_attempt_at", Instant),
+    _optional("delivered_at", Instant),
+    _optional("last_error"),
+    sa.Index("messages_by_thread", "thread"),
+    sa.Index("messages_by_delivery", "delivered_at"),
+)

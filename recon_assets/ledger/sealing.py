@@ -1,0 +1,54 @@
+"""Sensitive values that are needed again, under AES-256-GCM.
+
+The ledger has one random data key, which it keeps only wrapped under each token key that has been
+current. So rotating the token key leaves sealed values readable and cases their identities.
+"""
+
+import os
+from collections.abc import Sequence
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from recon_assets.errors import LedgerError
+from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.schema import data_keys
+from recon_assets.tokens import TokenKey
+
+_NONCE_BYTES = 12
+
+
+class Seal:
+    def __init__(self, key: TokenKey) -> None:
+        self._key, self._cipher = key, AESGCM(key.derived("seal", b""))
+
+    @classmethod
+    def of(cls, ledger: Ledger, keys: Sequence[TokenKey]) -> "Seal":
+        """The current key comes first. An earlier one is needed once after a rotation."""
+        with ledger.writing() as db:
+            wrapped = {row.key_id: row.wrapped for row in db.execute(data_keys.select())}
+            known = next((key for key in keys if key.id in wrapped), None)
+            if wrapped and not known:
+                raise LedgerError(
+                    f"The ledger's sensitive keys were sealed under the token key "
+                    f"{' or '.join(wrapped)}, and this is {keys[0].id}. Give every machine the "
+                    "same RECON_TOKEN_KEY. To rotate it, set it to NEW,OLD for one run."
+                )
+            secret = cls(known).open(wrapped[known.id], b"data key") if known else os.urandom(32)
+            if keys[0].id not in wrapped:
+                again = cls(keys[0]).close(secret, b"data key")
+                db.execute(data_keys.insert().values(key_id=keys[0].id, wrapped=again))
+        return cls(TokenKey(secret))
+
+    def keyed(self, data: bytes) -> bytes:
+        return self._key.derived("identity", data)
+
+    def close(self, plain: bytes, belongs_to: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, plain, belongs_to)
+
+    def open(self, sealed: bytes, belongs_to: bytes) -> bytes:
+        try:
+            return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], belongs_to)
+        except (InvalidTag, ValueError):
+            raise LedgerError("A sealed value in the ledger has been changed or moved.") from None

@@ -1,0 +1,58 @@
+"""The sensors that alert. What they have raised is in the ledger, so they keep no cursor."""
+
+from collections.abc import Callable, Iterable
+
+import dagster as dg
+
+from recon_assets.alerts.outbox import waiting
+from recon_assets.diagnostics import Diagnostic, counted
+from recon_assets.pipeline import watching
+from recon_assets.pipeline.state import State, open_state
+from recon_assets.spec.models import Spec
+from recon_assets.spec.project import Project
+
+
+def sensors(project: Project) -> list[dg.SensorDefinition]:
+    return [
+        _sensor(
+            "break_sla_sensor",
+            "Reads again the cases that are due, and alerts on a new open break, at half of the "
+            "SLA and at its end.",
+            project,
+            watching.watch_cases,
+        ),
+        _sensor(
+            "run_sla_sensor",
+            "Alerts on a run that has not started 15 minutes after its time, or gave no verdict.",
+            project,
+            watching.watch_runs,
+        ),
+    ]
+
+
+def _sensor(
+    name: str,
+    description: str,
+    project: Project,
+    watch: Callable[[State, Spec], Iterable[Diagnostic] | None],
+) -> dg.SensorDefinition:
+    def tick(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        with open_state(project) as state:
+            try:
+                for spec in project.specs.values():
+                    for note in watch(state, spec) or ():
+                        context.log.warning(note.message)
+            finally:
+                state.deliver()
+            standing, stuck = watching.standing_alerts(state), waiting(state.ledger)
+        return dg.SkipReason(
+            f"{counted(len(standing), 'alert')} standing, {counted(len(stuck), 'message')} unsent."
+        )
+
+    return dg.SensorDefinition(
+        name,
+        evaluation_fn=tick,
+        description=description,
+        minimum_interval_seconds=30,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )

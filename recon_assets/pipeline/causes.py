@@ -1,0 +1,56 @@
+"""What could explain a target's breaks: its connector's outages, and migrations."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from recon_assets import clock
+from recon_assets.breaks.classification import Cause, Classification
+from recon_assets.breaks.connectors import connect_health, slot_health
+from recon_assets.breaks.migrations import migration_causes
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.errors import InconclusiveError, InputError, LedgerError
+from recon_assets.ledger import outages
+from recon_assets.pipeline.state import State
+from recon_assets.spec.environment import expand
+from recon_assets.spec.models import Spec
+
+
+def watch_connector(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> None:
+    connector, project = spec.targets[target].connector, state.project
+    probes: dict[str, Callable[[], outages.Health]] = {}
+    if slot := connector.slot:
+        where = project.resources, project.folder
+        probes[f"the slot {slot}"] = lambda: slot_health(spec.source.endpoint(*where), slot)
+    if status := connector.status:
+        probes["Kafka Connect"] = lambda: connect_health(expand(status, "The connector's status"))
+    for origin, probe in probes.items():
+        with _noting(origin, notes):
+            before, health = clock.now(), probe()
+            outages.observe(state.ledger, spec.name, target, origin, health, before)
+            if health.fault:
+                notes.append(Diagnostic("connector_down", f"For {target}, {health.fault}."))
+
+
+def causes(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> list[Cause]:
+    found = [
+        Cause(Classification.CONNECTOR_RESTART, outage.started_at, outage.ended_at, outage.note)
+        for outage in outages.of_target(state.ledger, spec.name, target)
+    ]
+    for history in spec.migrations:
+        with _noting(f"the history of {history.tool}", notes):
+            resource = state.project.resources[history.resource]
+            found += migration_causes(
+                history, resource.endpoint(history.resource, state.project.folder)
+            )
+    return found
+
+
+@contextmanager
+def _noting(what: str, notes: list[Diagnostic]) -> Iterator[None]:
+    """What cannot be read explains nothing, and stops nothing."""
+    try:
+        yield
+    except LedgerError:
+        raise
+    except (InconclusiveError, InputError) as error:
+        notes.append(Diagnostic("cause_unread", f"Nothing could be learnt from {what}. {error}"))

@@ -1,0 +1,112 @@
+"""A project with its ledger and keys open."""
+
+import getpass
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from recon_assets import clock
+from recon_assets.alerts import outbox
+from recon_assets.alerts.raising import Alerter
+from recon_assets.errors import InputError
+from recon_assets.evidence.archive import Chain
+from recon_assets.keys import KeyStore
+from recon_assets.ledger import audit
+from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.sealing import Seal
+from recon_assets.pipeline.stages import Job
+from recon_assets.signed_json import canonical, hash_of
+from recon_assets.spec.environment import expand
+from recon_assets.spec.models import Spec
+from recon_assets.spec.project import Project
+
+REPORT_CHANNEL = "(report)"  # no name that a user's channel can have
+
+
+class State:
+    def __init__(self, project: Project, ledger: Ledger) -> None:
+        self.project, self.ledger = project, ledger
+        self.folder = project.folder / ".recon"
+        self.keys = KeyStore(self.folder / "keys")
+
+    @cached_property
+    def seal(self) -> Seal:
+        return Seal.of(self.ledger, self.keys.token_keys())
+
+    def job(
+        self, spec: Spec, start: datetime | None = None, end: datetime | None = None, *targets: str
+    ) -> Job:
+        """Against every target, unless some are named."""
+        where = self.project.resources, self.project.folder
+        tokens = self.keys.token_keys()[0] if spec.sensitive else None
+        return Job(
+            spec.source.endpoint(*where),
+            {name: spec.targets[name].endpoint(*where) for name in targets or spec.targets},
+            replace(spec.rules(self.project.folder, start, end), tokens=tokens),
+            spec.tuning(),
+        )
+
+    def chain(self, spec: Spec) -> Chain:
+        return Chain(self.ledger, self.project.settings.archive, self.project.folder, spec.name)
+
+    def alerter(self, db: sa.Connection, spec: Spec, now: datetime | None = None) -> Alerter:
+        channels = self.project.settings.alerts if spec.alerts is None else spec.alerts
+        return Alerter(db, spec.name, list(channels), now or clock.now())
+
+    def deliver(self) -> None:
+        settings = self.project.settings
+        report = {REPORT_CHANNEL: settings.report} if settings.report else {}
+        outbox.deliver(self.ledger, settings.alerts | report, clock.now())
+
+    def described(self, spec: Spec) -> dict[str, Any]:
+        """The hash covers only what was written, so that a new default is no change of the spec."""
+        profile = spec.profile(self.project.folder)
+        written = canonical(
+            [spec.model_dump(mode="json", exclude_unset=True), profile.content_hash]
+        )
+        return {
+            "hash": hash_of(written),
+            "content": spec.model_dump(mode="json"),
+            "profile": profile.summary,
+        }
+
+    def note_spec(self, spec: Spec, by: str) -> datetime:
+        described = self.described(spec)
+        return audit.note_spec(
+            self.ledger, spec.name, described["hash"], described, clock.now(), by
+        )
+
+
+@contextmanager
+def open_state(project: Project) -> Iterator[State]:
+    """Only the user can enter `.recon/`."""
+    if (
+        not project.specs
+        and not project.settings.ledger
+        and not (project.folder / ".recon").is_dir()
+    ):
+        project.spec("")  # which says that this is no project
+    try:
+        (project.folder / ".recon").mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make {project.folder / '.recon'}: {error.strerror}.") from None
+    location = expand(project.settings.ledger or "sqlite:///.recon/ledger.db", "The ledger")
+    with closing(Ledger(location, project.folder)) as ledger:
+        ledger.upgrade()
+        yield State(project, ledger)
+
+
+def operator() -> str:
+    """The account that this process runs under."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user can have no name
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()}"

@@ -1,0 +1,46 @@
+"""What the sensors and `recon check` do between runs."""
+
+import sqlalchemy as sa
+
+from recon_assets import clock
+from recon_assets.alerts.case_alerts import about_to_alert, alert_on_cases
+from recon_assets.alerts.raising import STANDING, Alert
+from recon_assets.alerts.run_alerts import alert_on_failed_runs, alert_on_late_runs, resolve_swept
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.ledger.schema import alerts, cases
+from recon_assets.pipeline.causes import watch_connector
+from recon_assets.pipeline.investigation import investigate, lock_name
+from recon_assets.pipeline.recorded import end_dead_runs
+from recon_assets.pipeline.state import State, operator
+from recon_assets.spec.models import Spec
+
+
+def watch_cases(state: State, spec: Spec, *, every: bool = False) -> list[Diagnostic]:
+    """Read again the cases that are due for it, or are about to page, and then alert."""
+    notes: list[Diagnostic] = []
+    with state.ledger.lock(lock_name(spec), wait=False) as had:
+        if not had:
+            return [Diagnostic("busy", f"Another process is looking at the cases of {spec.name}.")]
+        now = clock.now()
+        due = sa.or_(cases.c.review_at.is_(None), cases.c.review_at <= now, about_to_alert(now))
+        for target in spec.targets:
+            watch_connector(state, spec, target, notes)
+            notes += investigate(state, spec, target, sa.true() if every else due).notes
+        with state.ledger.writing() as db:
+            # As of the start: a case that fell due since then has not been read again.
+            alert_on_cases(state.alerter(db, spec, now))
+    return notes
+
+
+def watch_runs(state: State, spec: Spec) -> None:
+    first_seen = state.note_spec(spec, operator())
+    end_dead_runs(state, spec)
+    with state.ledger.writing() as db:
+        alerter = state.alerter(db, spec)
+        alert_on_late_runs(alerter, spec, first_seen)
+        alert_on_failed_runs(alerter)
+        resolve_swept(alerter, spec)
+
+
+def standing_alerts(state: State) -> list[Alert]:
+    return state.ledger.rows(alerts.select().where(STANDING).order_by(alerts.c.alert_id))

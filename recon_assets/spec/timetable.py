@@ -1,0 +1,154 @@
+"""What each run of a spec covers, and when it is due.
+
+Sums are done in UTC: Python adds to a zoned time, and compares two, by the clock on the wall.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from enum import StrEnum
+from zoneinfo import ZoneInfo
+
+from recon_assets.errors import InputError
+from recon_assets.spec.fields import WEEKDAYS
+from recon_assets.spec.models import Spec
+
+INTRADAY_FORMAT = "%Y-%m-%dT%H:%MZ"
+_DAY = timedelta(days=1)
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_YEARS = range(1900, 9999)
+
+
+class RunKind(StrEnum):
+    DAILY = "daily"
+    INTRADAY = "intraday"
+    SWEEP = "sweep"
+
+
+@dataclass(frozen=True)
+class Period:
+    kind: RunKind
+    label: str
+    start: datetime | None  # a sweep has none
+    end: datetime
+    due: datetime | None
+
+    def __str__(self) -> str:
+        return f"sweep of {self.label}" if self.kind == RunKind.SWEEP else self.label
+
+
+class Timetable:
+    def __init__(self, spec: Spec) -> None:
+        self._spec, self._zone = spec, ZoneInfo(spec.timezone)
+        self._lag = spec.window.lag if spec.window else timedelta()
+        self._first = spec.window.start if spec.window else None
+
+    def daily(self, day: date) -> Period:
+        """A business day, with the days off that came just before it."""
+        if day.year not in _YEARS or (self._first and day < self._first):
+            first = f" Its first is {self._first}." * bool(self._first)
+            raise InputError(f"{self._spec.name} has no window on {day}.{first}")
+        if self._spec.calendar.is_off(day):
+            later = self._business_day(day, _DAY)
+            raise InputError(f"{day} is a day off. Its rows are in the window of {later}.")
+        start = self._business_day(day - _DAY, -_DAY) + _DAY
+        end = self._at(day + _DAY, time())
+        closed = end + self._lag
+        closing_day = closed.astimezone(self._zone).date()
+        ticks = (self._tick(closing_day + n * _DAY, self.daily_time) for n in (0, 1))
+        due = next(tick for tick in ticks if tick >= closed)
+        return Period(RunKind.DAILY, day.isoformat(), self._at(start, time()), end, due)
+
+    def days(self, first: date, last: date) -> list[Period]:
+        """Those whose windows hold any of these days."""
+        first = max(first, self._first or first)
+        every = (first + n * _DAY for n in range((last - first).days + 1))
+        return list(map(self.daily, dict.fromkeys(self._business_day(day, _DAY) for day in every)))
+
+    def last_day(self, now: datetime) -> date:
+        """The latest business day that has ended, and whose changes have had the lag to arrive."""
+        today = (now.astimezone(UTC) - self._lag).astimezone(self._zone).date()
+        return self._business_day(today - _DAY, -_DAY)
+
+    @property
+    def daily_time(self) -> time:
+        """The scheduled time, put back to the end of the lag if it would fall inside it."""
+        hour, minute = divmod(_minutes(self._lag % _DAY), 60)
+        return max(self._spec.schedule.daily, time(hour % 24, minute))
+
+    def intraday(self, moment: datetime) -> Period:
+        """The partition that holds the moment. One with no zone is in the spec's."""
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+        start = _EPOCH + (moment.astimezone(UTC) - _EPOCH) // self.every * self.every
+        end = start + self.every
+        due = end + timedelta(minutes=_minutes(self._lag))
+        return Period(RunKind.INTRADAY, start.strftime(INTRADAY_FORMAT), start, end, due)
+
+    def last_intraday(self, now: datetime) -> Period:
+        return self.intraday(now.astimezone(UTC) - self._lag - self.every)
+
+    @property
+    def every(self) -> timedelta:
+        if not (intraday := self._spec.schedule.intraday):
+            raise InputError(f"{self._spec.name} has no `intraday` in its `schedule`.")
+        return intraday.every
+
+    def sweep(self, now: datetime) -> Period:
+        label = now.astimezone(self._zone).date().isoformat()
+        return Period(RunKind.SWEEP, label, None, now, self._last_sweep(now))
+
+    @property
+    def sweep_time(self) -> tuple[int | None, time] | None:
+        """The day of the week, unless it is every day. With no window, every run is a sweep."""
+        day, _, clock = self._spec.schedule.sweep.rpartition(" ")
+        if clock == "never" or not self._spec.window:
+            return None
+        return WEEKDAYS.index(day) if day else None, time.fromisoformat(clock)
+
+    def check_closed(self, period: Period, now: datetime) -> None:
+        """A window that is still open would pass on part of its rows."""
+        if self._spec.window and period.start and now < period.end + self._lag:
+            daily = period.kind == RunKind.DAILY
+            last = self.last_day(now) if daily else self.last_intraday(now)
+            raise InputError(
+                f"The window of {period} has not closed. The latest that has is {last}."
+            )
+
+    def due_between(self, after: datetime, until: datetime) -> Iterator[Period]:
+        """The daily runs and sweeps that the schedule asks for, latest first for each kind."""
+        day = self.last_day(until)
+        while day >= (self._first or date(_YEARS[0], 1, 1)):
+            period = self.daily(day)
+            if period.due is None or period.due <= after:
+                break
+            if period.due <= until:
+                yield period
+            day = self._business_day(day - _DAY, -_DAY)
+        while (due := self._last_sweep(until)) and due > after:
+            yield self.sweep(due)
+            until = due - timedelta(seconds=1)
+
+    def _last_sweep(self, now: datetime) -> datetime | None:
+        if not self.sweep_time:
+            return None
+        weekday, clock = self.sweep_time
+        days = (now.astimezone(self._zone).date() - n * _DAY for n in range(8))
+        ticks = (self._tick(day, clock) for day in days if weekday in (None, day.weekday()))
+        return next(tick for tick in ticks if tick <= now)
+
+    def _business_day(self, day: date, step: timedelta) -> date:
+        while self._spec.calendar.is_off(day):
+            day += step
+        return day
+
+    def _tick(self, day: date, clock: time) -> datetime:
+        """A time that the clocks repeat is run the second time, as Dagster does."""
+        return max(self._at(day, clock.replace(fold=fold)) for fold in (0, 1))
+
+    def _at(self, day: date, clock: time) -> datetime:
+        return datetime.combine(day, clock, self._zone).astimezone(UTC)
+
+
+def _minutes(length: timedelta) -> int:
+    """Rounded up, as a schedule knows no seconds."""
+    return -(-length // timedelta(minutes=1))

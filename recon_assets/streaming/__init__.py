@@ -1,0 +1,1 @@
+"""The consumer of change events, which rechecks the keys that they name."""

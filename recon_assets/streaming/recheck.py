@@ -1,0 +1,91 @@
+"""The keys of some events, compared on both sides, and the result stored."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from datetime import datetime
+
+import pyarrow as pa
+
+from recon_assets import clock
+from recon_assets.alerts.case_alerts import alert_on_cases
+from recon_assets.alerts.raising import AlertKind
+from recon_assets.breaks.classification import Finding
+from recon_assets.canonical import identities
+from recon_assets.canonical.batch import Batch
+from recon_assets.compare.plan import Plan
+from recon_assets.diagnostics import counted
+from recon_assets.engines.conversion import read_cells
+from recon_assets.engines.protocol import Column
+from recon_assets.errors import InputError
+from recon_assets.ledger import schema
+from recon_assets.pipeline.causes import watch_connector
+from recon_assets.pipeline.investigation import investigate, lock_name
+from recon_assets.pipeline.rereading import Rereader
+from recon_assets.pipeline.state import State
+from recon_assets.spec.models import Spec
+from recon_assets.streaming.events import Spelling
+
+
+def key_columns(state: State, spec: Spec, target: str) -> list[Column]:
+    with closing(Rereader(state, spec, target)) as rereader:
+        plan, _ = rereader.planned()
+    if not plan.rules.mode.keyed:
+        raise InputError(f"Change events name keys, and {spec.name} is compared without one.")
+    return [plan.pairs[n].source for n in plan.key]
+
+
+def recheck(
+    state: State,
+    spec: Spec,
+    target: str,
+    changes: Mapping[Spelling, datetime | None],
+    offsets: Mapping[int, int],
+    counts: Counter[str],
+) -> None:
+    """`counts` gains how many keys were equal, different, and gone from both sides."""
+    with state.ledger.lock(lock_name(spec)):
+        if changes:
+            _compare(state, spec, target, changes, counts)
+        with state.ledger.writing() as db:
+            own = {"pipeline_name": spec.name, "target": target, "at": clock.now()}
+            db.execute(schema.stream_batches.insert().values(**own, offsets=offsets, counts=counts))
+            alerter = state.alerter(db, spec)
+            if counts["unreadable"]:
+                what = f"{counted(counts['unreadable'], 'change event')} for {target} named no key"
+                advice = f"Run `recon run {spec.name} --sweep`."
+                alerter.trigger(
+                    AlertKind.STREAM, f"{what}, as after a truncation. {advice}", target
+                )
+            alert_on_cases(alerter, only=AlertKind.OPEN_BREAK)
+    state.deliver()
+
+
+def _compare(
+    state: State,
+    spec: Spec,
+    target: str,
+    changes: Mapping[Spelling, datetime | None],
+    counts: Counter[str],
+) -> None:
+    with closing(Rereader(state, spec, target)) as rereader:
+        plan, casebook = rereader.planned()
+        changed_at = dict(zip(_identities(plan, list(changes)), changes.values(), strict=True))
+        reread = rereader.read(list(changed_at))
+    findings = Counter(reread.look(key).finding for key in changed_at)
+    counts.update(
+        {f.name.lower(): findings[f] for f in (Finding.EQUAL, Finding.DIFFERENT, Finding.GONE)}
+    )
+    casebook.open_cases(
+        (seen._replace(changed_at=changed_at[key]) for key, seen in reread.broken.items()), None
+    )
+    if reread.broken:
+        watch_connector(state, spec, target, [])
+    touched = schema.cases.c.identity.in_(list(map(casebook.identity, changed_at)))
+    investigate(state, spec, target, touched)
+
+
+def _identities(plan: Plan, keys: Sequence[Spelling]) -> list[bytes]:
+    columns = (pa.array(texts, pa.large_string()) for texts in zip(*keys, strict=True))
+    cells = {n: read_cells(texts, plan.pairs[n].field("source")) for n, texts in enumerate(columns)}
+    return identities.of(Batch.of(cells), plan.key_types)

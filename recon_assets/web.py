@@ -1,0 +1,39 @@
+"""One HTTP request. A webhook's URL is its secret, so an error names only the host."""
+
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from recon_assets.errors import DeliveryError
+
+_TIMEOUT = 10  # seconds
+_LONGEST_WAIT = timedelta(hours=1)
+
+
+def request(method: str, url: str, body: Any = None) -> requests.Response:
+    """Any answer but 2xx is an error. A redirect would turn a POST into a GET."""
+    try:
+        host = urlsplit(url).hostname
+        response = requests.request(method, url, json=body, timeout=_TIMEOUT, allow_redirects=False)
+    except ValueError:
+        raise DeliveryError("the URL cannot be read", lasting=True) from None
+    except requests.RequestException as error:
+        raise DeliveryError(f"{host} did not answer ({type(error).__name__})") from None
+    if (status := response.status_code) // 100 != 2:
+        lasting = status < 500 and status not in (408, 429)
+        wait = _retry_after(response.headers.get("Retry-After", ""))
+        raise DeliveryError(f"{host} answered {status}", lasting=lasting, status=status, wait=wait)
+    return response
+
+
+def _retry_after(header: str) -> timedelta | None:
+    """Seconds or a date: RFC 9110, section 10.2.3."""
+    try:
+        if header.isdecimal():
+            return min(timedelta(seconds=int(header[:9])), _LONGEST_WAIT)
+        return min(parsedate_to_datetime(header) - datetime.now(UTC), _LONGEST_WAIT)
+    except (ValueError, TypeError):
+        return None

@@ -1,0 +1,281 @@
+"""Every way from one state of a case to another, through the commands and on both ledgers."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.command import recon
+from tests.control import DAY, NOON
+
+LATE = f"{DAY} 23:59:30"
+OUTAGE = "outage", "orders", "--start", f"{DAY}T11:00"
+SIGNED = "--by", "the duty manager"
+
+
+@pytest.fixture
+def bank(each_bank):
+    return each_bank
+
+
+def lose(bank, key=1):
+    bank.target(f"DELETE FROM t WHERE id = {key}")
+
+
+def arrive(bank):
+    bank.target("DELETE FROM t")
+    for row in bank.source("SELECT * FROM t"):
+        bank.target(f"INSERT INTO t VALUES {row}")
+
+
+def test_a_break_that_nothing_explains_is_one_case_and_pages_once(bank, clock):
+    lose(bank)
+    first = bank.run()
+    clock.advance(minutes=20)
+    assert [bank.run(*flags).breaks for flags in ([], ["--sweep"])] == [{"missing": 1}] * 2
+    [case] = bank.cases()
+    assert (case["classification"], case["run_id"]) == ("OPEN_BREAK", first.json["run_id"])
+    assert (case["detected_at"], case["sla_deadline"]) == (
+        "2026-03-03T02:00:00Z",
+        "2026-03-03T06:00:00Z",
+    )
+    assert (bank.hook.pages, bank.history()) == (["open_break"], ["detected", "OPEN_BREAK"])
+
+
+def test_a_case_closes_when_a_run_of_any_day_reads_it_equal(bank, clock):
+    lose(bank)
+    bank.run()
+    clock.advance(days=1)
+    assert bank.run().breaks == {}
+    assert bank.states() == {"1": "OPEN_BREAK"}
+    arrive(bank)
+    bank.run()
+    assert bank.states() == {"1": "OPEN_BREAK converged"}
+    keys = {
+        action: {m["dedup_key"] for m in bank.hook.received if m["action"] == action}
+        for action in ("trigger", "resolve")
+    }
+    assert keys["trigger"] == keys["resolve"] != set()
+    lose(bank)
+    bank.run("--sweep")
+    assert [case["break_id"] for case in bank.cases()] == [2]
+
+
+@pytest.mark.parametrize(
+    ("converges", "end"), [(True, "PENDING_PROPAGATION converged"), (False, "OPEN_BREAK")]
+)
+def test_a_change_just_before_the_cut_off_is_deferred_until_the_next_look(bank, converges, end):
+    bank.source(f"INSERT INTO t VALUES (4, 'd', '{LATE}'), (5, 'e', '{DAY} 23:58:29')")
+    bank.target(f"INSERT INTO t VALUES (5, 'e', '{DAY} 23:58:29')")
+    assert bank.run().breaks == {"missing": 1}
+    assert (bank.states(), bank.hook.pages) == ({"4": "PENDING_PROPAGATION"}, [])
+    if converges:
+        arrive(bank)
+    assert recon("check").exit == (not converges)
+    assert (bank.states(), bank.hook.pages) == ({"4": end}, ["open_break"] * (not converges))
+
+
+def test_a_row_that_changed_just_now_has_the_lag_to_arrive(bank, clock):
+    bank.source("UPDATE t SET at = '2026-03-03 01:59:50' WHERE id = 1")
+    assert bank.run().breaks == {"stale": 1}
+    for seconds, state in ((79, "PENDING_PROPAGATION"), (1, "OPEN_BREAK")):
+        clock.advance(seconds=seconds)
+        recon("check")
+        assert bank.states() == {"1": state}
+
+
+def test_a_time_in_the_future_explains_nothing(bank):
+    bank.source("UPDATE t SET at = '2099-01-01 00:00:00' WHERE id = 1")
+    recon(*OUTAGE)
+    bank.run()
+    assert bank.states() == {"1": "OPEN_BREAK"}
+
+
+def test_an_outage_defers_only_rows_that_changed_in_it_and_only_until_it_has_passed(bank, clock):
+    bank.source(f"INSERT INTO t VALUES (4, 'd', '{DAY} 10:00:00')")
+    lose(bank)
+    recon(*OUTAGE)
+    assert (bank.run().exit, bank.states()) == (1, {"1": "CONNECTOR_RESTART", "4": "OPEN_BREAK"})
+    recon("outage", "orders", "--end", "now")
+    for seconds, state in ((89, "CONNECTOR_RESTART"), (1, "OPEN_BREAK")):
+        clock.advance(seconds=seconds)
+        recon("check")
+        assert bank.states()["1"] == state
+    assert bank.hook.pages == ["open_break"] * 2
+
+
+def test_an_outage_that_never_ends_defers_only_until_the_deadline(bank, clock):
+    lose(bank)
+    recon(*OUTAGE)
+    bank.run()
+    seen = []
+    for minutes in (119, 1, 119, 1, 60):
+        clock.advance(minutes=minutes)
+        recon("check")
+        seen.append((bank.states()["1"], len(bank.hook.pages)))
+    assert seen == [("CONNECTOR_RESTART", n) for n in (0, 1, 1)] + [("OPEN_BREAK", 2)] * 2
+    assert bank.hook.pages == ["sla_warning", "sla_breach"]
+
+
+def test_the_lag_comes_before_an_outage_and_gives_way_to_it(bank):
+    bank.source(f"INSERT INTO t VALUES (4, 'd', '{LATE}')")
+    recon(*OUTAGE)
+    bank.run()
+    recon("check")
+    arrive(bank)
+    recon("check")
+    assert bank.history()[1:] == ["PENDING_PROPAGATION", "CONNECTOR_RESTART", "resolved: converged"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "table", "rows"),
+    [
+        (
+            "flyway",
+            "flyway_schema_history (script text, installed_on timestamp, execution_time int)",
+            f"('V2__fee.sql', '{DAY} 15:10:00', 900000)",
+        ),
+        (
+            "liquibase",
+            "DATABASECHANGELOG (ID text, DEPLOYMENT_ID text, DATEEXECUTED timestamp)",
+            f"('a', '7', '{DAY} 14:50:00'), ('b', '7', '{DAY} 15:10:00')",
+        ),
+    ],
+)
+def test_a_migration_defers_the_rows_that_changed_during_it(bank, tool, table, rows):
+    bank.target(f"CREATE TABLE {table}")
+    bank.target(f"INSERT INTO {table.split()[0]} VALUES {rows}")
+    bank.configure(migrations=[{"tool": tool, "resource": "copy", "timezone": "Asia/Riyadh"}])
+    bank.source(f"INSERT INTO t VALUES (4, 'd', '{DAY} 15:00:00')")
+    lose(bank)
+    bank.run()
+    assert bank.states() == {"1": "SCHEMA_MIGRATION", "4": "OPEN_BREAK"}
+    bank.run()
+    assert bank.states()["1"] == "OPEN_BREAK"
+
+
+def test_a_history_that_cannot_be_read_explains_nothing_and_stops_nothing(bank):
+    bank.configure(migrations=[{"tool": "flyway", "resource": "copy"}])
+    lose(bank)
+    assert ("cause_unread" in bank.run().codes, bank.states()) == (True, {"1": "OPEN_BREAK"})
+
+
+def test_the_fresh_read_closes_cases_and_leaves_the_runs_result(bank, monkeypatch):
+    bank.source(f"INSERT INTO t VALUES (4, 'late', '{NOON}'), (5, 'short-lived', '{NOON}')")
+    bank.target(f"INSERT INTO t VALUES (6, 'phantom', '{NOON}')")
+    bank.target(f"UPDATE t SET at = '{DAY} 11:00:00' WHERE id = 1")
+
+    def meanwhile(*_):
+        bank.source("DELETE FROM t WHERE id IN (1, 5)")
+        arrive(bank)
+
+    monkeypatch.setattr("recon_assets.pipeline.recorded.watch_connector", meanwhile)
+    assert bank.run().breaks == {"missing": 2, "phantom": 1, "stale": 1}
+    gone, converged = "POST_WINDOW_DELETE post_window_delete", "CONVERGED converged"
+    assert bank.states() == {"1": gone, "4": converged, "5": gone, "6": converged}
+    assert bank.hook.received == []
+
+
+def test_a_row_deleted_only_in_the_source_is_a_phantom_in_the_same_case(bank):
+    bank.target("UPDATE t SET v = 'x' WHERE id = 1")
+    bank.run()
+    bank.source("DELETE FROM t WHERE id = 1")
+    recon("check")
+    assert [(case["break_id"], case["break_type"]) for case in bank.cases()] == [(1, "phantom")]
+    assert bank.history()[-1] == "changed"
+
+
+def test_a_case_that_cannot_be_read_again_never_closes_and_escalates(bank):
+    lose(bank)
+    recon(*OUTAGE)
+    bank.run()
+    Path("copy.db").unlink()
+    assert recon("check").exit == 1
+    assert "could not be read again" in bank.cases()[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"key": ["v"]}, {"casts": {"id": "text"}}, {"mode": "bag", "version_column": None}]
+)
+def test_a_key_that_a_changed_spec_cannot_find_is_not_taken_as_gone(bank, change):
+    lose(bank)
+    bank.run()
+    bank.configure(**change)
+    recon("check")
+    assert bank.states() == {"1": "OPEN_BREAK"}
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [{"mode": "bag"}, {"mode": "aggregate"}, {"mode": "ordered", "order_by": ["id nulls last"]}],
+)
+def test_a_case_with_no_key_is_read_again_in_its_own_window(bank, clock, mode):
+    bank.configure(version_column=None, **mode)
+    lose(bank, 3)
+    bank.run()
+    clock.advance(days=1)
+    assert (bank.run().breaks, len(bank.cases())) == ({}, 1)
+    arrive(bank)
+    recon("check")
+    assert bank.cases() == []
+
+
+def test_an_accepted_difference_stands_until_its_values_change(bank):
+    bank.target("UPDATE t SET v = 'x' WHERE id = 1")
+    bank.run()
+    assert recon("breaks", "resolve", 1, "--as", "accepted", *SIGNED, "--note", "Known.").exit == 0
+    assert (bank.run().exit, bank.cases()) == (1, [])
+    bank.target("UPDATE t SET v = 'y' WHERE id = 1")
+    bank.run()
+    assert [case["target_values"] for case in bank.cases()] == [{"v": "y"}]
+
+
+def test_calling_a_break_fixed_does_not_restart_its_clock(bank, clock):
+    lose(bank)
+    bank.run()
+    clock.advance(hours=3)
+    recon("breaks", "resolve", 1, *SIGNED, "--note", "Loaded.")
+    bank.run()
+    assert [case["sla_deadline"] for case in bank.cases("--all")] == ["2026-03-03T06:00:00Z"] * 2
+
+
+def test_filters_choose_cases_to_list_and_to_resolve_in_bulk(bank):
+    bank.target("DELETE FROM t WHERE id < 3")
+    bank.target("UPDATE t SET v = '[red]x'")
+    bank.run()
+    resolve = "breaks", "resolve", *SIGNED, "--note", "Loaded."
+    assert "filter" in recon(*resolve).refusal
+    assert "no case 9" in recon(*resolve, 1, 9).refusal
+    assert "Did you mean 'orders'" in recon("breaks", "list", "--pipeline", "order").refusal
+    assert "2 cases" in recon(*resolve, "--pipeline", "orders", "--type", "missing").stdout
+    [left] = bank.cases("--classification", "OPEN_BREAK")
+    assert "[red]x" in recon("breaks", "show", left["break_id"]).stdout
+    assert bank.cases("--overdue") == []
+    assert "field_divergence" in recon("breaks", "list").stdout
+
+
+def test_intraday_breaks_page_from_the_threshold_or_when_the_daily_run_sees_them(bank):
+    bank.configure(schedule={"intraday": {"threshold": 2}})
+    part = "--intraday", "--date", f"{DAY}T12:07"
+    lose(bank)
+    assert (bank.run(*part).breaks, bank.hook.pages) == ({"missing": 1}, [])
+    assert bank.run("--intraday", "--date", f"{DAY}T11:45").json["rows"]["source"] == 0
+    bank.run()
+    assert bank.hook.pages == ["open_break"]
+    lose(bank, 2)
+    bank.run(*part)
+    assert bank.hook.pages == ["open_break"] * 2
+
+
+def test_many_breaks_are_stored_in_parts_and_raise_one_alert(bank, monkeypatch):
+    for name in (
+        "ledger.cases.AT_A_TIME",
+        "pipeline.investigation.KEYS_A_LOOKUP",
+        "compare.strays.KEYS_A_LOOKUP",
+    ):
+        monkeypatch.setattr(f"recon_assets.{name}", 300)
+    numbers = "WITH RECURSIVE n(i) AS (VALUES (4) UNION ALL SELECT i + 1 FROM n WHERE i < 1003)"
+    bank.source(f"{numbers} INSERT INTO t SELECT i, 'x', '{NOON}' FROM n")
+    assert bank.run().json["cases"] == {"copy": {"OPEN_BREAK": 1000}}
+    assert [message["summary"][:25] for message in bank.hook.received] == [
+        "orders: 1,000 breaks open"
+    ]

@@ -1,0 +1,142 @@
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pypdf
+import pytest
+import rdflib
+
+from tests.command import diff, recon
+from tests.control import NOON
+from tests.servers import smtp
+
+HOSTILE = "<script>alert(1)</script> #panic() $x$ ]]>"
+PERIOD = "--from", "2026-03-02", "--to", "2026-03-06"
+
+
+def report(form, *flags):
+    assert recon("report", "--out", f"report.{form}", *flags).exit == 0
+    return Path(f"report.{form}")
+
+
+def words(html):
+    return " ".join(re.sub(r"(?s)<style.*?</style>|<svg.*?</svg>|<[^>]*>", " ", html).split())
+
+
+@pytest.fixture
+def week(bank, clock):
+    """From Monday to Friday: breaks, clean, skipped, missed and not due."""
+    bank.target(f"UPDATE t SET v = '{HOSTILE}' WHERE id = 1")
+    bank.target("UPDATE t SET v = 'مصرف' WHERE id = 2")
+    bank.target("DELETE FROM t WHERE id = 3")
+    first = bank.run().json
+    recon(
+        "breaks", "resolve", 3, "--by", "the duty manager", "--as", "accepted", "--note", "Known."
+    )
+    clock.now = datetime(2026, 3, 6, 12, tzinfo=UTC)
+    bank.run("--date", "2026-03-03")
+    bank.run("--date", "2026-03-04", "--skip", "The core was being moved.")
+    return first
+
+
+def test_the_report_of_a_period_shows_every_scheduled_run(week):
+    html = report("html", *PERIOD).read_text()
+    said = words(html)
+    assert "3 breaks found; 2 cases open; 2 cases past the SLA; 1 run missed; 1 run skipped" in said
+    assert "2 open 1 resolved 2 past SLA" in said
+    assert f"{week['result_hash']} failed 3 2 -1 3 2026-03-03 02:00" in said
+    assert re.findall(r'class="state ([a-z ]+)"', html) == [
+        "failed",
+        "passed",
+        "skipped",
+        "missed",
+        "not due",
+    ]
+    assert ["<script" in html, "&lt;script&gt;" in html, "<bdi>مصرف</bdi>" in html] == [
+        False,
+        True,
+        True,
+    ]
+    assert not re.search(r"\b(src|href)=|@import|url\(", html)
+
+
+def test_the_pdf_has_two_pages_however_much_there_is(bank, week, clock):
+    pages = [page.extract_text() for page in pypdf.PdfReader(report("pdf", *PERIOD)).pages]
+    assert [week["result_hash"] in pages[0], "<script>alert(1)" in pages[1], len(pages)] == [
+        True,
+        True,
+        2,
+    ]
+    numbers = "WITH RECURSIVE n(i) AS (VALUES (4) UNION ALL SELECT i + 1 FROM n WHERE i < 300)"
+    bank.source(f"{numbers} INSERT INTO t SELECT i, 'x', '{NOON}' FROM n")
+    clock.advance(days=200)
+    bank.run("--sweep")
+    pages = pypdf.PdfReader(report("pdf", "--from", "2026-03-01")).pages
+    assert ["more, in the HTML report" in page.extract_text() for page in pages] == [True, True]
+
+
+def test_a_clean_day_is_mailed_too_with_its_hash_in_the_body(bank):
+    with smtp.start() as server:
+        to = ["risk@bank.test", "audit@bank.test"]
+        bank.settings(
+            report={"smtp": f"smtp://{server.address}", "from": "recon@bank.test", "to": to}
+        )
+        run = bank.run().json
+    [(recipients, letter)] = server.received
+    body = letter.get_body(["plain"]).get_content()
+    assert (recipients, letter["Subject"]) == (to, "Reconciliation of orders, 2026-03-02: clean")
+    assert [run["result_hash"] in body, run["manifest_hash"] in body] == [True, True]
+    assert [part.get_filename() for part in letter.iter_attachments()] == [
+        "report.pdf",
+        "report.html",
+    ]
+
+
+def test_a_rerun_does_not_hide_the_run_before_it_and_a_lenient_pass_is_called_that(bank, clock):
+    bank.target("UPDATE t SET v = 'a ' WHERE id = 1")
+    bank.run()
+    clock.advance(minutes=1)
+    Path("loose.yaml").write_text("{name: loose, version: 1, types: {text: {trim: right}}}")
+    bank.configure(equality="loose.yaml")
+    bank.run()
+    said = words(report("html").read_text())
+    assert ["superseded" in said, " failed " in said, "approximate, and not exact" in said] == [
+        True
+    ] * 3
+
+
+def test_junit_has_a_case_for_each_run(week):
+    root = ElementTree.parse(report("xml", *PERIOD)).getroot()
+    ends = [
+        [child.tag for child in case if child.tag != "system-out"] for case in root.iter("testcase")
+    ]
+    assert ends == [["failure"], [], ["skipped"], ["error"]]
+    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == list("4111")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_dqv_measures_a_dcat_dataset_and_gives_no_count_without_a_verdict(week):
+    graph = rdflib.Graph().parse(report("jsonld", *PERIOD), format="json-ld")
+    query = """
+        PREFIX dqv: <http://www.w3.org/ns/dqv#> PREFIX dcat: <http://www.w3.org/ns/dcat#>
+        SELECT ?value WHERE {
+            ?copy a dcat:Dataset; dqv:hasQualityMeasurement ?m.
+            ?m dqv:computedOn ?copy; dqv:isMeasurementOf ?metric; dqv:value ?value.
+            ?metric a dqv:Metric; dqv:inDimension [a dqv:Dimension].
+            FILTER (STRENDS(STR(?metric), ":missing")) }"""
+    assert sorted(row.value.toPython() for row in graph.query(query)) == [0, 1]
+
+
+def test_an_ad_hoc_run_has_a_report_too(stores):
+    source, target = (
+        stores.parquet.save({"id": [1, n], "<b>": [text, "x"]})
+        for n, text in ((2, HOSTILE), (3, "\x1b"))
+    )
+    for form in ("html", "xml"):
+        assert diff(source, target, "--key", "id", "--report", f"diff.{form}").exit == 1
+    html = Path("diff.html").read_text()
+    assert "Failed: 3 breaks against 2 source rows" in words(html)
+    assert not re.search("<script|<b>|\x1b", html)
+    assert ElementTree.parse("diff.xml").getroot().get("failures") == "1"
+    assert ".html" in diff(source, target, "--report", "diff.doc").refusal

@@ -1,0 +1,73 @@
+"""Debezium's embedded engine on PostgreSQL, in its own process, with a sink that copies `t`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from sqlalchemy import make_url
+
+from tests.servers.packages import conda_forge
+
+
+@contextmanager
+def start(source, target, slot, folder):
+    """Every event is also added to `events.jsonl` in the folder, as its key and its value."""
+    home = Path(java).resolve().parents[1] if (java := shutil.which("java")) else None
+    home = home or conda_forge("openjdk", "17.*") / "lib/jvm"
+    command = [sys.executable, "-m", __name__, source, target, slot, str(folder)]
+    options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"JAVA_HOME": str(home)}}
+    with (
+        (folder / "debezium.log").open("a") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, **options) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _run(source, target, slot, folder):
+    from pydbzengine import BasePythonChangeHandler, DebeziumJsonEngine
+
+    copy, url = psycopg.connect(target, autocommit=True), make_url(source)
+
+    class Sink(BasePythonChangeHandler):
+        def handleJsonBatch(self, records):  # noqa: N802
+            for record in records:
+                key, value = (part and str(part) for part in (record.key(), record.value()))
+                with Path(folder, "events.jsonl").open("a") as events:
+                    print(json.dumps([str(record.destination()), key, value]), file=events)
+                if value and str(record.destination()).endswith(".t"):
+                    _apply(copy, json.loads(value)["payload"])
+
+    settings = {
+        "name": slot,
+        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+        "database.hostname": url.host,
+        "database.port": str(url.port),
+        "database.user": url.username,
+        "database.dbname": url.database,
+        "plugin.name": "pgoutput",
+        "slot.name": slot,
+        "topic.prefix": "core",
+        "offset.storage": "org.apache.kafka.connect.storage.FileOffsetBackingStore",
+        "offset.storage.file.filename": f"{folder}/offsets",
+        "offset.flush.interval.ms": "0",
+    }
+    DebeziumJsonEngine(settings, Sink()).run()
+
+
+def _apply(copy, change):
+    with copy.transaction():
+        copy.execute("DELETE FROM t WHERE id = %(id)s", change["after"] or change["before"])
+        if change["after"]:
+            copy.execute("INSERT INTO t VALUES (%(id)s, %(v)s, %(at)s)", change["after"])
+
+
+if __name__ == "__main__":
+    _run(*sys.argv[1:])

@@ -1,0 +1,52 @@
+"""A stand-in for a Kafka broker: librdkafka's mock cluster, which speaks the real protocol."""
+
+import uuid
+from contextlib import closing, contextmanager
+
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+
+
+@contextmanager
+def start():
+    producer = Producer({"test.mock.num.brokers": 1, "log_level": 2, "enable.metrics.push": False})
+    try:
+        yield Cluster(producer)
+    finally:
+        producer.close()
+
+
+class Cluster:
+    def __init__(self, producer):
+        self._producer = producer
+        [broker] = producer.list_topics(timeout=10).brokers.values()
+        self.brokers = f"{broker.host}:{broker.port}"
+
+    def send(self, topic, key, value, **options):
+        self._producer.produce(topic, value, key, **options)
+        self._producer.flush()
+
+    def values(self, topic):
+        with self._consumer(str(uuid.uuid4())) as consumer:
+            consumer.assign(parts := self._partitions(topic, 0))
+            found, ended = [], 0
+            while ended < len(parts):
+                message = consumer.poll(20)
+                ended += bool(
+                    message.error() and message.error().code() == KafkaError._PARTITION_EOF
+                )
+                found += [] if message.error() else [message.value()]
+            return found
+
+    def committed(self, topic, group):
+        with self._consumer(group) as consumer:
+            return sum(
+                max(part.offset, 0) for part in consumer.committed(self._partitions(topic), 20)
+            )
+
+    def _partitions(self, topic, *offset):
+        numbers = self._producer.list_topics(topic, timeout=10).topics[topic].partitions
+        return [TopicPartition(topic, number, *offset) for number in numbers]
+
+    def _consumer(self, group):
+        settings = {"enable.partition.eof": True, "enable.auto.commit": False}
+        return closing(Consumer({"bootstrap.servers": self.brokers, "group.id": group, **settings}))

@@ -1,0 +1,66 @@
+from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recon_assets.errors import InputError
+from recon_assets.spec.fields import WEEKDAYS
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Timetable
+
+# Among them: clocks that change at midnight, by half an hour, and a day that was left out.
+ZONES = ["Asia/Riyadh", "Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "Pacific/Apia"]
+
+
+def timetable(zone="Asia/Riyadh", lag="90s", **more):
+    sides = {"source": {"resource": "a"}, "targets": {"b": {"resource": "b"}}}
+    window = {"column": "at", "timezone": zone, "lag": lag}
+    return Timetable(Spec(version="1", name="x", window=window, **sides, **more))
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+@given(
+    st.sampled_from(ZONES),
+    st.sets(st.sampled_from(WEEKDAYS), max_size=6),
+    st.sets(st.dates(date(2011, 1, 1), date(2012, 1, 31)), max_size=40),
+)
+def test_windows_leave_no_gap_and_never_overlap(zone, weekend, holidays):
+    calendar = {"weekend": list(weekend), "holidays": list(holidays)}
+    days = timetable(zone, calendar=calendar).days(date(2011, 1, 1), date(2012, 1, 31))
+    assert all(a.end == b.start and a.start <= a.end for a, b in pairwise(days))
+    assert all(
+        day.end + timedelta(seconds=90) <= day.due <= day.end + timedelta(hours=4) for day in days
+    )
+    assert days[0].start <= utc("2011-01-01T12:00") < utc("2012-01-31T00:00") <= days[-1].end
+
+
+def test_days_off_roll_into_the_next_business_day():
+    saudi = timetable(calendar={"weekend": ["Friday", "sat"], "holidays": ["2026-09-20"]})
+    monday = saudi.daily(date(2026, 9, 21))
+    assert (monday.start, monday.end) == (utc("2026-09-17T21:00"), utc("2026-09-21T21:00"))
+    assert monday.due == utc("2026-09-21T23:00")
+    assert saudi.last_day(utc("2026-09-21T08:00")) == date(2026, 9, 17)
+    with pytest.raises(InputError, match="in the window of 2026-09-21"):
+        saudi.daily(date(2026, 9, 18))
+
+
+def test_the_lag_delays_the_run_and_leaves_the_bounds():
+    short, long = (timetable("UTC", lag).daily(date(2026, 3, 2)) for lag in ("90s", "5h"))
+    assert (short.start, short.end) == (long.start, long.end)
+    assert (short.due, long.due) == (utc("2026-03-03T02:00"), utc("2026-03-03T05:00"))
+    timetable("UTC").check_closed(short, utc("2026-03-03T00:01:30"))
+    with pytest.raises(InputError, match="has not closed"):
+        timetable("UTC").check_closed(short, utc("2026-03-03T00:01:29"))
+
+
+def test_the_hour_that_comes_twice_has_eight_intraday_partitions():
+    berlin = timetable("Europe/Berlin", schedule={"intraday": {}})
+    ticks = (utc("2026-10-25T00:17") + n * timedelta(minutes=15) for n in range(8))
+    parts = list(map(berlin.last_intraday, ticks))
+    assert all(a.end == b.start for a, b in pairwise(parts))
+    assert (parts[0].start, parts[-1].end) == (utc("2026-10-25T00:00"), utc("2026-10-25T02:00"))
