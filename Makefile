@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo ui test test-fast lint bench bench-memory docs constraints
+.PHONY: demo ui test test-full test-fast lint bench bench-memory bench-cases bench-scale docs constraints
 
 demo: .venv/.base
 	@$(BIN)/recon demo .
@@ -13,10 +13,13 @@ ui: .venv/.base
 	DAGSTER_HOME="$(CURDIR)/.recon/dagster" $(BIN)/dagster dev --host 127.0.0.1
 
 test: .venv/.dev
+	$(BIN)/pytest -n 2 -m "not heavy"
+
+test-full: .venv/.full
 	$(BIN)/pytest -n 2
 
 test-fast: .venv/.dev
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow and not heavy"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,6 +32,12 @@ bench: .venv/.dev
 
 bench-memory: .venv/.dev
 	$(BIN)/python -m benchmarks.memory $(ARGS)
+
+bench-cases: .venv/.dev
+	$(BIN)/python -m benchmarks.cases $(ARGS)
+
+bench-scale: .venv/.dev
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 docs: .venv/.dev
 	$(BIN)/python -m docs.type_matrix
@@ -49,3 +58,7 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) -e '.[dev]'
 	@touch $@ .venv/.base
+
+.venv/.full: .venv/.dev
+	$(PIP) -e '.[celery,spark]'
+	@touch $@

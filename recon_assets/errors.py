@@ -38,12 +38,22 @@ class InconclusiveError(ReconError):
 class ReadError(InconclusiveError):
     """A server refused a read, or went away during one."""
 
-    def __init__(self, origin: str, reason: str, state: str = "") -> None:
+    def __init__(
+        self,
+        origin: str,
+        reason: str,
+        state: str = "",
+        *,
+        transient: bool = False,
+        lost: bool = False,
+    ) -> None:
         # Servers quote a value that they cannot handle, or put it after a colon.
         tail = re.findall(r"""(?:["'`(\[{]|(?<=:)|\S*[0-9]).*""", reason, flags=re.DOTALL)
         super().__init__("read_failed", f"Reading {origin} failed: {reason}.", quoting=tail)
         self.reason = reason
         self.state = state  # the server's own code for the error
+        self.transient = transient or lost  # trying again may help
+        self.lost = lost  # but only in a new snapshot
 
 
 class DeliveryError(ReconError):
@@ -56,11 +66,13 @@ class DeliveryError(ReconError):
         self.lasting, self.status, self.wait = lasting, status, wait
 
 
-def cannot_connect(server: str, reason: str) -> InputError:
-    return InputError(
-        f"Cannot connect to {server}: {reason}. Check the host, port, database, user and password "
-        "in the URL."
-    )
+class ConnectError(InputError):
+    def __init__(self, server: str, reason: str) -> None:
+        super().__init__(
+            f"Cannot connect to {server}: {reason}. Check the host, port, database, user and "
+            "password in the URL."
+        )
+        self.reason = reason
 
 
 def row_level_security(table: str) -> InconclusiveError:

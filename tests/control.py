@@ -32,7 +32,7 @@ class Hook:
     """Answers each request with the next of `answers`, and then with `standing`."""
 
     def __init__(self):
-        self.received, self.attempts, self.answers = [], 0, []
+        self.received, self.uploads, self.attempts, self.answers = [], [], 0, []
         self.standing = 202, {}, {}
         hook = self
 
@@ -50,6 +50,13 @@ class Hook:
                 self.wfile.write(json.dumps(answer).encode())
 
             do_POST = do_GET  # noqa: N815
+
+            def do_PUT(self):
+                hook.uploads.append(
+                    (self.path, self.rfile.read(int(self.headers["Content-Length"])).decode())
+                )
+                self.send_response(200)
+                self.end_headers()
 
             def log_message(self, *_):
                 pass

@@ -1,6 +1,8 @@
 """Real tables whose answers a test can watch or spoil."""
 
-from recon_assets.pipeline import stages
+from itertools import count
+
+from recon_assets.pipeline import opening
 
 
 class Tapped:
@@ -22,14 +24,14 @@ class Tapped:
 
 
 def tap(monkeypatch, place, **taps):
-    open_table = stages.open_table
+    open_table = opening.open_table
 
-    def opening(endpoint):
+    def tapped(endpoint):
         table = open_table(endpoint)
         meant = endpoint.location == place.location and place.table in (None, endpoint.table)
         return Tapped(table, taps) if meant else table
 
-    monkeypatch.setattr(stages, "open_table", opening)
+    monkeypatch.setattr(opening, "open_table", tapped)
 
 
 def record(calls):
@@ -40,3 +42,15 @@ def record(calls):
         return real(*args, **options)
 
     return recording
+
+
+def at_call(number, fault):
+    """A tap that first causes the fault, on that one call."""
+    calls = count(1)
+
+    def tapped(real, *args):
+        if next(calls) == number:
+            fault()
+        return real(*args)
+
+    return tapped

@@ -3,7 +3,7 @@
 import time
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"

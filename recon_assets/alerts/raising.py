@@ -25,13 +25,23 @@ class AlertKind(StrEnum):
     RUN_LATE = "run_late"
     RUN_FAILED = "run_failed"
     STREAM = "stream"
+    DEAD_LETTER = "dead_letter"
+    THROUGHPUT = "throughput"
+    SKEW = "skew"
+    AMPLIFICATION = "amplification"
 
     @property
     def severity(self) -> str:
         """In PagerDuty's words."""
         if self == AlertKind.SLA_BREACH:
             return "critical"
-        return "warning" if self in (AlertKind.SLA_WARNING, AlertKind.STREAM) else "error"
+        errors = (
+            AlertKind.OPEN_BREAK,
+            AlertKind.RUN_LATE,
+            AlertKind.RUN_FAILED,
+            AlertKind.DEAD_LETTER,
+        )
+        return "error" if self in errors else "warning"
 
 
 @dataclass(frozen=True)

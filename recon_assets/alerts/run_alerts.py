@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from recon_assets.alerts.raising import Alerter, AlertKind
 from recon_assets.clock import stamp
 from recon_assets.ledger.runs import Status, of_period
-from recon_assets.ledger.schema import runs
+from recon_assets.ledger.schema import checkpoints, jobs, runs
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind, Timetable
 
@@ -21,7 +21,7 @@ def alert_on_late_runs(alerter: Alerter, spec: Spec, first_seen: datetime) -> No
     late = {
         _subject(period.kind, period.label): period
         for period in _expected(spec, first_seen, alerter.now)
-        if not _any_run(alerter, of_period(period))
+        if not _any_run(alerter, of_period(period)) and not _under_way(alerter, period)
     }
     for subject, period in late.items():
         summary = (
@@ -71,6 +71,18 @@ def _expected(spec: Spec, first_seen: datetime, now: datetime) -> Iterator[Perio
                 yield period
     if spec.schedule.intraday and (last := timetable.last_intraday(overdue)).end >= first_seen:
         yield last
+
+
+def _under_way(alerter: Alerter, period: Period) -> bool:
+    """A run that is spread over workers has only checkpoints to show until its last step."""
+    since = alerter.now - GRACE
+    active = sa.exists().where(
+        checkpoints.c.job_id == jobs.c.job_id, checkpoints.c.finished_at > since
+    )
+    own = jobs.select().filter_by(pipeline_name=alerter.pipeline, slot=period.slot)
+    return bool(
+        alerter.db.scalar(sa.select(own.where(active | (jobs.c.created_at > since)).exists()))
+    )
 
 
 def _subject(kind: str, label: str) -> str:

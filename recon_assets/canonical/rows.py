@@ -67,5 +67,14 @@ class Accumulator:
         self._lanes += other._lanes
         self._rows += other._rows
 
+    @classmethod
+    def restored(cls, state: bytes) -> Self:
+        total = cls()
+        total._rows, total._lanes = (
+            int.from_bytes(state[:8]),
+            np.frombuffer(state[8:], "<u4").copy(),
+        )
+        return total
+
     def state(self) -> bytes:
         return self._rows.to_bytes(8, "big") + self._lanes.astype("<u4").tobytes()

@@ -11,6 +11,7 @@ from recon_assets.cli import (
     breaks,
     check,
     custody,
+    dead_letters,
     demo,
     diff,
     outage,
@@ -40,6 +41,7 @@ app.command()(verify.verify)
 app.command()(repair.repair)
 app.command()(outage.outage)
 app.command()(stream.stream)
+app.command("dead-letters")(dead_letters.dead_letters)
 app.command()(demo.demo)
 app.add_typer(breaks.app, name="breaks")
 app.add_typer(custody.keys, name="keys")

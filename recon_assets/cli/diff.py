@@ -18,8 +18,8 @@ from recon_assets.spec.request import DateOrder, DecimalMark, Pushdown
 
 if TYPE_CHECKING:
     from recon_assets.pipeline.databases import Databases
+    from recon_assets.pipeline.job import Job
     from recon_assets.pipeline.result import Result
-    from recon_assets.pipeline.stages import Job
 
 Text = str | None
 
@@ -68,6 +68,9 @@ def diff(
         int, _flag("N", "Source rows in each key range.", min=1, max=request.MOST_RANGE_ROWS)
     ] = request.DEFAULT_RANGE_ROWS,
     pushdown: Annotated[Pushdown, _flag(None, "Checksums in the database.")] = Pushdown.AUTO,
+    memory: flags.Memory = None,
+    resume: Annotated[Path | None, _flag("DIR", "Keep checkpoints here, and take them up.")] = None,
+    executor: flags.Where = flags.Executor.THREADS,
     delimiter: Annotated[Text, _flag("CHAR", "Files: between cells. [default: detected]")] = None,
     encoding: Annotated[Text, _flag("NAME", "Files: of the text. [default: detected]")] = None,
     decimal_mark: Annotated[DecimalMark | None, _flag(None, "Files: settles 1,234.")] = None,
@@ -80,7 +83,7 @@ def diff(
     and 3 if there is no verdict.
     """
     from recon_assets.pipeline.databases import pair_tables
-    from recon_assets.pipeline.stages import Job
+    from recon_assets.pipeline.job import Job
     from recon_assets.pipeline.table_files import open_table_file
 
     saved = {
@@ -126,22 +129,28 @@ def diff(
 
         check_report_file(report, DIFF_FORMS)
         flags.check_apart(report, "--report", ours, theirs)
-    tuning = request.Tuning(jobs, range_rows, pushdown)
+    tuning = request.Tuning(
+        jobs, range_rows, pushdown, flags.memory(memory) or request.DEFAULT_MEMORY
+    )
     job = Job(ours, {"target": theirs}, rules, tuning, breaks=outputs[0], digests=outputs[1])
+    on_spark = executor == flags.Executor.SPARK
+    if resume:
+        flags.check_apart(resume / "checkpoints.db", "--resume", ours, theirs)
     if databases := pair_tables(ours, theirs, rules.exclude):
-        one_table = {
+        one_table: dict[str, object] = {
             "--key": key,
             "--columns": columns,
             "--map": mapping,
             "--digests-out": digests_out,
         }
         one_table |= {"--order-by": order_by, "--group-by": group_by}
+        one_table |= {"--resume": resume, "--executor": on_spark}
         if flag := next((flag for flag, given in one_table.items() if given), ""):
             raise InputError(f"{flag} is for one table. Name it with --table.")
     found = (
         _every_table(databases, job, breaks_out, as_json)
         if databases
-        else _one_table(job, breaks_out, as_json)
+        else _one_table(job, breaks_out, as_json, resume, on_spark)
     )
     if report:
         from recon_assets.pipeline.reporting import write_diff_report
@@ -150,12 +159,19 @@ def diff(
     raise typer.Exit(exit_code(found.outcome))
 
 
-def _one_table(job: "Job", breaks_out: Path | None, as_json: bool) -> "Result":
+def _one_table(
+    job: "Job", breaks_out: Path | None, as_json: bool, resume: Path | None, on_spark: bool
+) -> "Result":
     from recon_assets.cli import output
     from recon_assets.pipeline.stages import reconcile, results
 
     with output.progress() as progress:
-        result = results(reconcile(job, progress))["target"]
+        if resume or on_spark:
+            from recon_assets.pipeline.resuming import reconcile_resumably
+
+            result = reconcile_resumably(job, resume, progress, on_spark=on_spark)["target"]
+        else:
+            result = results(reconcile(job, progress))["target"]
     if as_json:
         output.print_json(result.to_json())
     else:

@@ -4,16 +4,30 @@ from collections.abc import Mapping
 from csv import reader as csv_reader
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from recon_assets.errors import InputError
 from recon_assets.spec.folder import project_folder, resource_files
 from recon_assets.spec.profile import Deleted
-from recon_assets.spec.request import Endpoint, delimiter_from
+from recon_assets.spec.request import Endpoint, delimiter_from, memory_from
 from recon_assets.spec.value_rule import Cast, ValueRule
 
 Listed = list[str] | None
+
+
+class Executor(StrEnum):
+    THREADS = "threads"
+    SPARK = "spark"
+
+
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="For the whole process. [default: 500MB]")
+]
+Where = Annotated[Executor, typer.Option(help="What runs the ranges.")]
 
 
 def names(given: Listed, flag: str) -> tuple[str, ...]:
@@ -64,6 +78,13 @@ def endpoint(location: str, saved: Mapping[str, Any], **relation: Any) -> Endpoi
         found = load_resource(path).endpoint(location, project)
     given = {name: value for name, value in saved.items() if value is not None}
     return replace(found, saved=replace(found.saved, **given), **relation)
+
+
+def memory(given: str | None) -> int | None:
+    try:
+        return None if given is None else memory_from(given)
+    except ValueError as error:
+        raise InputError(f"--memory {error}.") from None
 
 
 def delimiter(given: str | None) -> str | None:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _PIPED_WIDTH = 140
 
 
-def print_json(result: Mapping[str, Any]) -> None:
+def print_json(result: Mapping[str, Any] | Sequence[Any]) -> None:
     print(json.dumps(result, indent=2, default=instant))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recon_assets import clock
-from recon_assets.cli import project
+from recon_assets.cli import flags, project
 from recon_assets.cli.exits import exit_code
 from recon_assets.cli.project import Json, Name
 from recon_assets.errors import InputError
@@ -28,6 +28,11 @@ def run(
     skip: Annotated[
         str | None, typer.Option(metavar="REASON", help="Read nothing, and record why.")
     ] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Take up no checkpoint of an earlier attempt.")
+    ] = False,
+    memory: flags.Memory = None,
+    executor: flags.Where = flags.Executor.THREADS,
     as_json: Json = False,
 ) -> None:
     """Run a reconciliation that the project declares, follow up its breaks, and sign the result."""
@@ -39,12 +44,14 @@ def run(
 
     with project.opened() as state:
         spec = state.project.spec(name)
-        this = Run(state, spec, _period(spec, date, sweep, intraday), operator())
+        this = Run(
+            state, spec, _period(spec, date, sweep, intraday), operator(), flags.memory(memory)
+        )
         if skip is not None:
             this.skip(skip)
         else:
             with output.progress() as progress:
-                list(this.steps(progress))
+                list(this.steps(progress, fresh=fresh, on_spark=executor == flags.Executor.SPARK))
         output.print_json(this.to_json()) if as_json else output.print_run(this)
         if state.project.settings.report and not (sweep or intraday):
             write_run_report(state, spec, this.period)

@@ -40,6 +40,13 @@ class RangeReading:
         self._plan, self._keys, self._part, self._known = plan, keys, part, known
         self._rows = part if isinstance(part, SortedRows) else None
         self._proven: set[int] = set()  # the columns of `_rows` that have been hashed
+        self.bytes_moved = (
+            self._rows.all_bytes
+            if self._rows
+            else sum(map(len, known.columns.values()))
+            if known
+            else 0
+        )
 
     def checksum(self) -> RangeChecksum:
         known = self._known
@@ -55,7 +62,8 @@ class RangeReading:
         return self._rows.batches(columns)
 
     def close(self) -> None:
-        if self._rows:
+        """Rows that were handed in stay their owner's, who may try again with them."""
+        if self._rows and self._rows is not self._part:
             self._rows.close()
 
     def _read(self, columns: Sequence[int]) -> RangeChecksum:
@@ -64,6 +72,7 @@ class RangeReading:
         else:
             self.close()
             rows = self._rows = self._part(columns)
+            self.bytes_moved += rows.all_bytes
         fresh = checksum_rows(self._in_range(rows.batches(columns)), self._plan, columns)
         known = self._known or fresh
         if fresh.rows != known.rows or any(

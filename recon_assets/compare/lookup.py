@@ -18,12 +18,12 @@ from recon_assets.compare.plan import SIDES, Plan, SideName
 from recon_assets.compare.ranges import ranges_between
 from recon_assets.compare.relations.derived import Reading
 from recon_assets.compare.sides import scan_side
+from recon_assets.compare.sorting import SortedRows
 from recon_assets.compare.threads import both
 from recon_assets.engines.protocol import Count, Field, Finder, Reader, Table
 from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Tuning
 
-KEYS_A_LOOKUP = 50_000  # a side with no index is scanned once for this many
 _KEYS_A_QUERY = 1000
 
 
@@ -49,10 +49,10 @@ class Lookup:
                 rows = scan_side(reader, reading.compared, self._tuning, stop)
                 cleanup.callback(rows.close)
                 _check(side, reader.count())
-                parts = zip(ranges, rows.parts(ranges), strict=True)
-                found = [
-                    cleanup.enter_context(closing(RangeReading(plan, *p, None))) for p in parts
-                ]
+                parts = list(rows.parts(ranges))
+                for part in (part for part in parts if isinstance(part, SortedRows)):
+                    cleanup.callback(part.close)
+                found = [RangeReading(plan, *one, None) for one in zip(ranges, parts, strict=True)]
                 for batch in (batch for part in found for batch in part.rows(plan.columns)):
                     self.rows[side].update(identities.of(batch, plan.key_types))
                 return found

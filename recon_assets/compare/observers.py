@@ -1,6 +1,6 @@
 """What higher layers plug into a comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -38,8 +38,13 @@ class Stores:
     strays: Store | None = None  # the keys that are to be looked up outside the window
     evidence: bool = False  # whether the walk keeps each range's checksums
 
-    def of_breaks(self, breaks: Breaks) -> Iterator[tuple[Store, pa.Table]]:
-        if breaks and self.breaks:
-            yield self.breaks, breaks.table()
-        if breaks and self.records:
-            yield self.records, records(breaks)
+    @property
+    def names(self) -> set[str]:
+        return {name for name in ("breaks", "digests", "records") if getattr(self, name)}
+
+
+def tables_of(breaks: Breaks, stores: Collection[str]) -> Iterator[tuple[str, pa.Table]]:
+    """The breaks in the form of each of these stores that takes them."""
+    for store, form in (("breaks", Breaks.table), ("records", records)):
+        if breaks and store in stores:
+            yield store, form(breaks)

@@ -36,21 +36,32 @@ class Source:
 
 
 def plan_ranges(
-    plan: Plan, source: Source, target: Table, tuning: Tuning, cleanup: ExitStack
+    plan: Plan,
+    source: Source,
+    target: Table,
+    tuning: Tuning,
+    cleanup: ExitStack,
+    given: Sequence[KeyRange] | None = None,
+    *,
+    seek: bool = False,
 ) -> tuple[Ranged, Ranged]:
+    """Under the `given` ranges, where an earlier attempt has cut them."""
     stop = Event()
     theirs = _Opening(target, plan.target, tuning, stop, cleanup)
 
     def range_source() -> Ranged:
-        if plan.source not in source.ranged:
+        known = source.ranged.get(plan.source)
+        if not known or known.ranges != (given or known.ranges):
             ours = _Opening(source.table, plan.source, tuning, stop, source.cleanup)
-            side = ours.open()
-            ranges, _ = both(lambda: ranges_between(side.boundaries()), ours.count_early, stop)
+            side = ours.open(seek)
+            ranges, _ = both(
+                lambda: given or ranges_between(side.boundaries()), ours.count_early, stop
+            )
             source.ranged[plan.source] = ours.under(ranges, {} if source.shared else None)
         return source.ranged[plan.source]
 
     def open_target() -> None:
-        theirs.open()
+        theirs.open(seek)
         theirs.count_early()
 
     ranged, _ = both(range_source, open_target, stop)
@@ -68,13 +79,14 @@ class _Opening:
         self._cleanup = cleanup
         self._count = cache(self._reader.count)
 
-    def open(self) -> Side:
-        self._side = self._cleanup.enter_context(closing(open_side(*self._arguments)))
+    def open(self, seek: bool) -> Side:
+        self._in_part = seek
+        self._side = self._cleanup.enter_context(closing(open_side(*self._arguments, seek=seek)))
         return self._side
 
     def count_early(self) -> None:
         """While the boundaries are being found, a server has nothing else to do."""
-        if self._side.seeker:
+        if self._side.seeker and not self._in_part:
             self._count()
 
     def under(

@@ -1,6 +1,6 @@
 """Whether a side's checksums are computed in its engine, or from rows that are fetched."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from time import perf_counter
 
@@ -8,6 +8,7 @@ from recon_assets.compare.checksums import RangeReading
 from recon_assets.compare.plan import Plan
 from recon_assets.compare.ranging import Ranged
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
+from recon_assets.errors import ReadError
 from recon_assets.spec.request import Pushdown, Tuning
 
 _FEWEST_RANGES = 32  # below which measuring costs more than a wrong choice
@@ -19,14 +20,14 @@ def most_rows(tuning: Tuning) -> int:
     return max(2 * tuning.range_rows, 65_536)
 
 
-def pushes_down(plan: Plan, ranged: Ranged, tuning: Tuning) -> bool:
+def pushes_down(plan: Plan, ranged: Ranged, wanted: Sequence[int], tuning: Tuning) -> bool:
     """`auto` times both ways on one range. The choice never changes a checksum."""
     seeker = ranged.side.seeker
     if not seeker or tuning.pushdown == Pushdown.NEVER or not seeker.computes(plan.rules.algorithm):
         return False
-    if tuning.pushdown == Pushdown.ALWAYS or len(ranged.ranges) < _FEWEST_RANGES:
+    if tuning.pushdown == Pushdown.ALWAYS or len(wanted) < _FEWEST_RANGES:
         return True
-    keys: KeyRange = ranged.ranges[len(ranged.ranges) // 2]
+    keys: KeyRange = ranged.ranges[wanted[len(wanted) // 2]]
 
     def seconds(known: Callable[[], RangeChecksum | None]) -> float:
         started = perf_counter()
@@ -40,6 +41,9 @@ def pushes_down(plan: Plan, ranged: Ranged, tuning: Tuning) -> bool:
         return seeker.checksums([keys], most_rows(tuning))[0]
 
     # The first also brings the range into the server's cache.
-    first, fetching, second = seconds(in_engine), seconds(lambda: None), seconds(in_engine)
+    try:
+        first, fetching, second = seconds(in_engine), seconds(lambda: None), seconds(in_engine)
+    except ReadError:  # which the range will meet again in its turn
+        return True
     # Workers share out the client's part of a fetch, but not the work of a single connection.
     return min(first, second) <= (1 if seeker.serial else _MARGIN) * fetching

@@ -32,9 +32,12 @@ class Side(Protocol):
     def close(self) -> None: ...
 
 
-def open_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:
-    """Seek where there is an index. A window is scanned: the key's index does not serve it."""
-    seeker = reader.seeker() if not selection.window or tuning.pushdown == Pushdown.ALWAYS else None
+def open_side(
+    reader: Reader, selection: Selection, tuning: Tuning, stop: Event, *, seek: bool
+) -> Side:
+    """Seek where there is an index. A window is scanned, unless only some ranges are wanted."""
+    worth_it = seek or not selection.window or tuning.pushdown == Pushdown.ALWAYS
+    seeker = reader.seeker() if worth_it else None
     return (
         SeekingSide(seeker, selection, tuning)
         if seeker

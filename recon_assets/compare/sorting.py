@@ -25,7 +25,7 @@ class SortedRows:
         self._runs: list[list[Piece]] = []
         self._columns: Sequence[int] = ()
         self._last: Position = ()
-        self.held_bytes = 0
+        self.held_bytes = self.all_bytes = 0
         for batch in batches:
             self.add(batch)
 
@@ -33,7 +33,8 @@ class SortedRows:
         if len(batch):
             self._held.append(batch)
             self._sorted = False
-            self.held_bytes += batch.nbytes
+            self.held_bytes += (size := batch.nbytes)
+            self.all_bytes += size
             if self.held_bytes > self._memory:
                 self._spill_held()
 

@@ -16,6 +16,13 @@ class Piece(NamedTuple):
     size: int
 
 
+def packed(table: pa.Table, compression: str | None = None) -> pa.Buffer:
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
 class Spill:
     """The file has no name, so only this process can read it and no crash leaves it behind.
 
@@ -27,10 +34,7 @@ class Spill:
         self._size = 0
 
     def write(self, table: pa.Table) -> Piece:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        data = sink.getvalue()
+        data = packed(table)
         with _disk_errors():
             self._file = self._file or tempfile.TemporaryFile(prefix="recon-")  # noqa: SIM115
             self._file.write(data)

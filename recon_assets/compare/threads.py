@@ -1,28 +1,43 @@
 """Running work ahead of its consumer, but only so far ahead."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed, wait
 from threading import Event
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from recon_assets.engines.cancelling import cancel_queries
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_order(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Generator[R]:
+def in_order(
+    work: Callable[[T], R], items: Iterable[T], jobs: int, stop: Event | None = None
+) -> Generator[R]:
     """Map on several threads. An item is taken only when there is room for it: backpressure."""
-    pool = ThreadPoolExecutor(jobs, thread_name_prefix="recon")
     running: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > jobs:
+    with ThreadPoolExecutor(jobs, thread_name_prefix="recon") as pool:
+        try:
+            for item in items:
+                running.append(pool.submit(work, item))
+                if len(running) > jobs:
+                    running[0].exception()  # it stays among the running until it has ended
+                    yield running.popleft().result()
+            while running:
+                running[0].exception()
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        except BaseException as error:
+            _abandon(running, stop or Event(), error)
+            raise
+
+
+def _abandon(futures: Collection[Future[Any]], stop: Event, error: BaseException) -> None:
+    """After Ctrl-C, queries are cancelled until the workers have stopped making them."""
+    stop.set()
+    started = [future for future in futures if not future.cancel()]
+    while not isinstance(error, Exception | GeneratorExit) and wait(started, 0.1).not_done:
+        cancel_queries()
 
 
 def read_ahead(items: Iterator[T]) -> Generator[T]:
@@ -49,7 +64,7 @@ def both(first: Callable[[], T], second: Callable[[], R], stop: Event) -> tuple[
         try:
             for future in as_completed(futures):
                 future.result()
-        except BaseException:
-            stop.set()
+        except BaseException as error:
+            _abandon(futures, stop, error)
             raise
         return futures[0].result(), futures[1].result()

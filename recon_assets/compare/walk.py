@@ -1,27 +1,25 @@
-"""The checksum stage: every range of both sides, and proof that this was every row."""
+"""What the ranges have come to so far, and proof that they were every row."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from threading import Event
+from typing import Any, Self
 
 from recon_assets import names
 from recon_assets.canonical.trees import RangeLeaves
 from recon_assets.compare import row_digests
+from recon_assets.compare.checkpoints import DeadLetter
 from recon_assets.compare.clues import Clues
-from recon_assets.compare.observers import Progress, Store, Stores
+from recon_assets.compare.observers import Store
+from recon_assets.compare.outcomes import RangeOutcome
 from recon_assets.compare.plan import SIDES, Plan
-from recon_assets.compare.ranging import Ranged
 from recon_assets.compare.rollup import Rollup
-from recon_assets.compare.shards import ShardComparer, ShardResult
 from recon_assets.compare.tally import Tally
-from recon_assets.compare.threads import both, in_order
-from recon_assets.compare.verdict import problem_of
 from recon_assets.diagnostics import Diagnostic, counted
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum
-from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Pushdown, Tuning
 
+_MOST_NAMED = 5  # dead letters, in the diagnostics
 # What a side counted, and how the result puts it.
 _NOTES = {
     "duplicate_key": ("duplicate_keys", "Rows that repeat a key"),
@@ -80,6 +78,14 @@ class Walk:
     clues: Clues = field(default_factory=Clues)
     failures: list[Diagnostic] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    snapshots: Counter[str] = field(default_factory=Counter)  # as JSON, and the ranges read in each
+    telemetry: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def starting(cls, plan: Plan, ranges: int, *, evidence: bool) -> Self:
+        ours, theirs = (SideTotals(Rollup(plan), [] if evidence else None) for _ in SIDES)
+        return cls(ours, theirs, ranges)
 
     @property
     def complete(self) -> bool:
@@ -89,45 +95,46 @@ class Walk:
     def sides(self) -> dict[str, SideTotals]:
         return dict(zip(SIDES, (self.source, self.target), strict=True))
 
-    def finish(self, shard: ShardResult, digests: Store | None) -> None:
-        self.tally.absorb(shard.tally)
-        self.clues.absorb(shard.clues, self.source.rows)
-        numbers = [[str(self.finished + n)] for n in range(len(shard.ranges))]
+    def finish(self, outcome: RangeOutcome, snapshots: str, digests: Store | None) -> None:
+        self.tally.absorb(outcome.tally)
+        self.clues.absorb(outcome.clues, self.source.rows)
         for n, (side, totals) in enumerate(self.sides.items()):
-            totals.rollup.sum.absorb(shard.sums[n])
-            found = [totals.add(r.keys, getattr(r, side), r.in_engine[n]) for r in shard.ranges]
+            if outcome.sums:
+                totals.rollup.sum.absorb(outcome.sums[n])
+            found = totals.add(outcome.keys, getattr(outcome, side), outcome.in_engine[n])
             if digests:
-                digests.store(row_digests.lines("range", side, numbers, found))
-        self.differing += sum(result.source != result.target for result in shard.ranges)
-        self.finished += len(shard.ranges)
+                digests.store(row_digests.lines("range", side, [[str(outcome.number)]], [found]))
+        self.differing += outcome.source != outcome.target
+        self.finished += 1
+        self.snapshots[snapshots] += 1
+
+    def count(self, source: Count, target: Count, digests: Store | None) -> None:
+        """Each side's own count, in its latest snapshot."""
+        self.source.count, self.target.count = source, target
+        if self.finished == self.planned:
+            self.counted = True
+            self.failures += _gaps(self)
+        if digests and self.complete:
+            _store_roots(self, digests)
+
+    def conclude(self, plan: Plan, tuning: Tuning, *, fixed: bool) -> None:
+        """`fixed` says that both sides are files, which are known not to have changed."""
+        self.failures[:0] = map(_dead_letter, self.dead_letters[:_MOST_NAMED])
+        self.notes += _notes(plan, self, tuning)
+        if len(self.snapshots) > 1 and not fixed:
+            message = (
+                f"The result spans {len(self.snapshots):,} snapshots. Each range was read in one, "
+                "and a row that changed after its range was read is not covered."
+            )
+            self.notes.append(Diagnostic("several_snapshots", message))
 
 
-def walk_ranges(
-    plan: Plan, source: Ranged, target: Ranged, tuning: Tuning, stores: Stores, progress: Progress
-) -> Walk:
-    ours, theirs = (SideTotals(Rollup(plan), [] if stores.evidence else None) for _ in SIDES)
-    walk = Walk(ours, theirs, planned=len(source.ranges))
-    try:
-        comparer = ShardComparer(plan, source, target, tuning, stores)
-        with (
-            closing(comparer.shards()) as shards,
-            closing(in_order(comparer.compare, shards, tuning.jobs)) as results,
-        ):
-            for result in results:
-                result.hand_over()
-                walk.finish(result, stores.digests)
-                if source.checksums is not None:
-                    source.checksums.update({done.keys: done.source for done in result.ranges})
-                progress.advance(len(result.ranges))
-        walk.source.count, walk.target.count = both(source.count, target.count, Event())
-        walk.counted = True
-        walk.failures += _gaps(walk)
-        if stores.digests and walk.complete:
-            _store_roots(walk, stores.digests)
-    except InconclusiveError as error:
-        walk.failures.append(problem_of(error, plan.rules))
-    walk.notes += _notes(plan, walk, tuning)
-    return walk
+def _dead_letter(letter: DeadLetter) -> Diagnostic:
+    bounds = f"from {letter.lower or 'the start'} to {letter.upper or 'the end'}"
+    tried = counted(letter.attempts, "attempt")
+    return Diagnostic(
+        "dead_letter", f"Range {letter.number}, {bounds}, failed in {tried}. {letter.error}"
+    )
 
 
 def _gaps(walk: Walk) -> Iterator[Diagnostic]:
@@ -138,7 +145,7 @@ def _gaps(walk: Walk) -> Iterator[Diagnostic]:
                 "count_mismatch",
                 f"The {side} counts {counted(totals.stored_rows + lost, 'row')} and "
                 f"{totals.stored_rows:,} were read. An index may be damaged, a filter or view may "
-                "not be stable, or a store with no snapshot may have changed.",
+                "not be stable, or the table changed with no one snapshot to hide that.",
             )
         if unpaired := totals.count.unpaired:
             yield Diagnostic(

@@ -49,6 +49,7 @@ class Delta(ArrowTable):
                 f"{self.label} is not a readable Delta table: {error.reason}."
             ) from None
         self.snapshot = f"version {self._table.version()}"
+        self.version = self._table.metadata().id, self._table.version()
         super().__init__(self.label, schema, endpoint.where)
 
     def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]:

@@ -25,10 +25,10 @@ from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanned import ScanningReader
 from recon_assets.engines.urls import parse_url, public, scrub
 from recon_assets.errors import (
+    ConnectError,
     InconclusiveError,
     InputError,
     ReadError,
-    cannot_connect,
     row_level_security,
 )
 from recon_assets.spec.request import Endpoint
@@ -98,7 +98,7 @@ def _connection(endpoint: Endpoint) -> Iterator[sa.Connection]:
             f"The driver for {url.drivername}:// URLs is missing: pip install {error.name or 'it'}"
         ) from None
     except Exception as error:  # a third party's driver can raise anything
-        raise cannot_connect(public(_url(endpoint)), _reason(error, _url(endpoint))) from None
+        raise ConnectError(public(_url(endpoint)), _reason(error, _url(endpoint))) from None
     with connection:  # which rolls back
         yield connection
 
@@ -243,7 +243,8 @@ class GenericTable:
         try:
             yield
         except (sa.exc.SQLAlchemyError, ValueError, OverflowError, NotImplementedError) as error:
-            raise ReadError(self.label, _reason(error, self._url)) from None
+            lost = getattr(error, "connection_invalidated", False)
+            raise ReadError(self.label, _reason(error, self._url), lost=lost) from None
 
 
 def _as_typed(sql: str) -> sa.TextClause:

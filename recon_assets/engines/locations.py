@@ -5,11 +5,15 @@ imported when first used, since its driver takes time to load and may not be ins
 """
 
 import re
+from collections.abc import Hashable
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from recon_assets import limits
+from recon_assets.engines.catalog import database_file
+from recon_assets.engines.credentials import with_password
+from recon_assets.engines.files.file import Disk
 from recon_assets.engines.files.listing import Listing, list_files
 from recon_assets.engines.protocol import Table
 from recon_assets.errors import InputError
@@ -63,10 +67,24 @@ def engine_name(table: Table) -> str:
     return type(table).__module__.removeprefix(f"{__package__}.").partition(".")[0]
 
 
+def stamp_of(endpoint: Endpoint, table: Table) -> Hashable:
+    """What changes whenever the rows do. None for a server, which has no such thing."""
+    engine = engine_name(table)
+    if engine in ("sqlite", "duckdb"):
+        path = database_file(endpoint, engine)
+        journals = (path.with_name(path.name + suffix) for suffix in ("-wal", ".wal"))
+        written = (file for file in journals if file.is_file() and file.stat().st_size)
+        return tuple(Disk().stamp(str(file)) for file in (path, *written))
+    files = getattr(table, "files", None)
+    if files is None:
+        return getattr(table, "version", None)
+    return tuple((Path(file.name).name, *file.partition.items(), file.stamp) for file in files)
+
+
 def list_tables(endpoint: Endpoint) -> list[str] | None:
     """The tables of a database, without its views. None where the endpoint is one table."""
     lister = getattr(_engine(endpoint), "list_tables", None)
-    return lister(endpoint) if lister else None
+    return lister(with_password(endpoint)) if lister else None
 
 
 def reads_from(endpoint: Endpoint, path: Path) -> bool:

@@ -14,7 +14,7 @@ from bson import json_util
 from bson.errors import BSONError
 from pymongo.client_session import ClientSession
 from pymongo.database import Database
-from pymongo.errors import ExecutionTimeout, PyMongoError
+from pymongo.errors import ConnectionFailure, ExecutionTimeout, PyMongoError
 from pymongo.read_concern import ReadConcern
 from pymongo.uri_parser import parse_uri
 
@@ -26,7 +26,7 @@ from recon_assets.engines.documents.fields import Document
 from recon_assets.engines.documents.parsing import is_json
 from recon_assets.engines.documents.table import DocumentTable
 from recon_assets.engines.urls import public, scrub
-from recon_assets.errors import InputError, ReadError, cannot_connect
+from recon_assets.errors import ConnectError, InputError, ReadError
 from recon_assets.spec.request import Endpoint
 
 _SNAPSHOTS_SINCE = 13  # the wire version of MongoDB 5.0
@@ -127,7 +127,7 @@ class MongoTable(DocumentTable):
                     "the read outlasted its snapshot. Raise minSnapshotHistoryWindowInSeconds, or "
                     "do without one by adding readConcernLevel=majority to the URL"
                 )
-            raise ReadError(self.label, reason) from None
+            raise ReadError(self.label, reason, lost=isinstance(error, ConnectionFailure)) from None
 
 
 @contextmanager
@@ -146,7 +146,7 @@ def _database(url: str) -> Iterator[Database[Any]]:
             **patience,  # type: ignore[arg-type]
         )
     except (PyMongoError, ValueError, OSError) as error:
-        raise cannot_connect(server, _reason(error, url)) from None
+        raise ConnectError(server, _reason(error, url)) from None
     with client:
         if not named:
             raise InputError(f"Name a database in the URL, as in {server.rstrip('/')}/sales.")
@@ -160,7 +160,7 @@ def _collections(database: Database[Any], url: str, *, views: bool) -> list[str]
         listed = database.cursor_command(command, read_preference=database.read_preference)
         names = [found["name"] for found in listed if views or found["type"] != "view"]
     except PyMongoError as error:
-        raise cannot_connect(public(url), _reason(error, url)) from None
+        raise ConnectError(public(url), _reason(error, url)) from None
     return sorted(name for name in names if not name.startswith("system."))
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from recon_assets import names
 from recon_assets.canonical import values
 from recon_assets.canonical.types import own_type
+from recon_assets.engines.credentials import with_password
 from recon_assets.engines.locations import open_table
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.errors import InputError
@@ -15,7 +16,7 @@ _BATCH_BYTES = 1 << 20
 
 
 def read_rows(endpoint: Endpoint, wanted: Sequence[str]) -> list[tuple[str | None, ...]]:
-    with closing(open_table(endpoint)) as table:
+    with closing(open_table(with_password(endpoint))) as table:
         columns = {column.name: column for column in table.columns}
         fields = []
         for name in wanted:

@@ -16,6 +16,7 @@ _UPDATABLE = {
     schema.outages: "ended_at IS NULL",
     schema.sightings: "true",
 }
+_SCRATCH = schema.jobs, schema.checkpoints, schema.dead_letters  # which are no history
 _TOO_STRONG = sa.text("""
     SELECT rolsuper OR rolbypassrls OR rolcreaterole OR pg_has_role(
         pg_roles.oid, (SELECT relowner FROM pg_class WHERE oid = 'recon_runs'::regclass), 'MEMBER')
@@ -46,6 +47,8 @@ def _rights(table: sa.Table, role: str) -> list[str]:
     policies = {"SELECT": "USING (true)", "INSERT": "WITH CHECK (true)"}
     if table in _UPDATABLE:
         policies["UPDATE"] = f"USING ({_UPDATABLE[table]}) WITH CHECK (true)"
+    if table in _SCRATCH:
+        policies["DELETE"] = "USING (true)"
     statements = [
         f"REVOKE ALL ON {table} FROM PUBLIC, {role}",
         f"GRANT {', '.join(policies)} ON {table} TO {role}",

@@ -196,6 +196,43 @@ stream_batches = sa.Table(
     _required("counts", sa.JSON),
 )
 
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    _key("pipeline_name"),
+    _key("slot"),
+    _key("target"),
+    _required("job_id"),
+    _required("identity"),
+    _required("plan", sa.LargeBinary),
+    _required("created_at", Instant),
+)
+
+checkpoints = sa.Table(
+    "checkpoints",
+    metadata,
+    _key("job_id"),
+    _key("range_number", sa.BigInteger),
+    _required("source_rows", sa.BigInteger),
+    _required("target_rows", sa.BigInteger),
+    _required("snapshots"),
+    _required("finished_at", Instant),
+    _required("digests", sa.LargeBinary),
+    _optional("findings", sa.LargeBinary),
+)
+
+dead_letters = sa.Table(
+    "dead_letters",
+    metadata,
+    _key("job_id"),
+    _key("range_number", sa.BigInteger),
+    _optional("lower_bound"),
+    _optional("upper_bound"),
+    _required("error"),
+    _required("attempts", sa.Integer),
+    _required("failed_at", Instant),
+)
+
 alerts = sa.Table(
     "alerts",
     metadata,

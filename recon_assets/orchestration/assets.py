@@ -11,7 +11,14 @@ import dagster as dg
 
 from recon_assets.orchestration import checks, metadata
 from recon_assets.orchestration.launching import as_failure, engine_keys, recorded_run
-from recon_assets.orchestration.naming import Stage, identifier, run_key, stage_key, table_key
+from recon_assets.orchestration.naming import (
+    Stage,
+    identifier,
+    run_key,
+    stage_key,
+    table_key,
+    upstream_of,
+)
 from recon_assets.orchestration.partitions import business_days
 from recon_assets.pipeline.investigation import Investigated
 from recon_assets.pipeline.recorded import Run
@@ -19,7 +26,7 @@ from recon_assets.pipeline.reporting import write_run_report
 from recon_assets.pipeline.result import Result
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.project import Project
-from recon_assets.spec.timetable import Timetable
+from recon_assets.spec.timetable import RunKind, Timetable
 
 Listener = Callable[[Run], None]
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
@@ -97,7 +104,7 @@ def _asset_specs(spec: Spec) -> Iterator[dg.AssetSpec]:
         )
 
     for target, copy in spec.targets.items():
-        upstream = [table_key(spec.source), table_key(copy)]
+        upstream = upstream_of(spec, RunKind.DAILY, spec.source, copy)
         for stage in Stage:
             yield asset(stage_key(spec, target, stage), *upstream)
             upstream = [stage_key(spec, target, stage)]

@@ -10,7 +10,7 @@ from recon_assets.compare.verdict import Outcome
 from recon_assets.orchestration import checks, metadata
 from recon_assets.orchestration.assets import Event
 from recon_assets.orchestration.launching import as_failure, engine_keys, recorded_run
-from recon_assets.orchestration.naming import identifier, run_key, table_key
+from recon_assets.orchestration.naming import identifier, run_key, upstream_of
 from recon_assets.orchestration.partitions import parts_of_days
 from recon_assets.pipeline.result import worst_outcome
 from recon_assets.spec.models import Spec
@@ -26,7 +26,7 @@ _DESCRIPTIONS = {
 def extra_run_asset(spec: Spec, project: Project, kind: RunKind) -> dg.AssetsDefinition:
     key, timetable = run_key(spec, kind), Timetable(spec)
     parts = parts_of_days(spec) if kind == RunKind.INTRADAY else None
-    tables, group = set(map(table_key, spec.sides)), identifier(spec.name)
+    tables, group = upstream_of(spec, kind, *spec.sides), identifier(spec.name)
 
     @dg.multi_asset(
         name=f"{kind}_{group}",

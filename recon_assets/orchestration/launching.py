@@ -23,7 +23,10 @@ def engine_keys(spec: Spec) -> set[str]:
 
 @contextmanager
 def recorded_run(
-    context: dg.AssetExecutionContext, project: Project, spec: Spec, period: Period
+    context: dg.AssetExecutionContext | dg.OpExecutionContext,
+    project: Project,
+    spec: Spec,
+    period: Period,
 ) -> Iterator[Run]:
     engines, tags = context.resources.original_resource_dict, context.run.tags
     own = {side.resource: engines[identifier(side.resource)].load() for side in spec.sides}

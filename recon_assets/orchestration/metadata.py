@@ -106,6 +106,7 @@ def _ranges(plan: RangePlan) -> Metadata:
     how = {True: "a range at a time, through its index", False: "in one scan"}
     return {
         "ranges": plan.ranges,
+        "ranges_from_checkpoints": plan.resumed,
         "source_read": how[plan.source_seeks],
         "target_read": how[plan.target_seeks],
     }
@@ -119,6 +120,13 @@ def _checksums(walk: Walk) -> Metadata:
         "ranges_differing": walk.differing,
         "source_ranges_summed_in_engine": walk.source.ranges_in_engine,
         "target_ranges_summed_in_engine": walk.target.ranges_in_engine,
+        "snapshots": len(walk.snapshots),
+        **{
+            name: figure
+            for name, figure in walk.telemetry.items()
+            if name not in ("rows", "warnings")
+        },
+        "warnings": _table(("code", "message"), walk.telemetry["warnings"].items()),
     }
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 import dagster as dg
 
 from recon_assets.spec.models import Side, Spec
+from recon_assets.spec.timetable import RunKind
 
 
 class Stage(StrEnum):
@@ -28,6 +29,15 @@ def stage_key(spec: Spec, target: str, stage: Stage) -> dg.AssetKey:
 def run_key(spec: Spec, name: str) -> dg.AssetKey:
     """Of an asset that is about every target."""
     return dg.AssetKey([identifier(spec.name), str(name)])
+
+
+def shards_key(spec: Spec, kind: RunKind) -> dg.AssetKey:
+    return run_key(spec, "range_shards" if kind == RunKind.DAILY else f"{kind}_shards")
+
+
+def upstream_of(spec: Spec, kind: RunKind, *sides: Side) -> list[dg.AssetKey]:
+    spread = spec.steps and kind != RunKind.INTRADAY
+    return [shards_key(spec, kind)] if spread else list(dict.fromkeys(map(table_key, sides)))
 
 
 def table_key(side: Side) -> dg.AssetKey:

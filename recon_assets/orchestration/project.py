@@ -10,8 +10,9 @@ from recon_assets.orchestration import schedules
 from recon_assets.orchestration.assets import Listener, stage_assets, table_asset
 from recon_assets.orchestration.extra_runs import extra_run_asset
 from recon_assets.orchestration.naming import identifier, table_key
-from recon_assets.orchestration.resolving import resolve_job
+from recon_assets.orchestration.operations import follow_up_job, resolve_job
 from recon_assets.orchestration.resources import engine_resource
+from recon_assets.orchestration.scaling import NO_OUTPUTS, NoOutputs, executor, shards_asset
 from recon_assets.orchestration.sensors import sensors
 from recon_assets.spec.folder import resource_files
 from recon_assets.spec.models import Spec
@@ -38,22 +39,32 @@ def definitions(folder: Path, listener: Listener | None = None) -> dg.Definition
         for side in spec.sides
     }
     return dg.Definitions(
-        assets=[*tables.values(), *(assets for _, _, assets in runs)],
-        jobs=[*jobs, resolve_job(project)],
+        assets=[*tables.values(), *(one for _, _, assets in runs for one in assets)],
+        jobs=[*jobs, resolve_job(project), follow_up_job(project)],
         schedules=list(timed),
         sensors=sensors(project) if specs else [],
-        resources={identifier(name): resource for name, resource in resources.items()},
-        # A step in a process of its own costs seconds, and the ranges already run on threads.
-        executor=dg.in_process_executor,
+        resources={identifier(name): engine for name, engine in resources.items()}
+        | {NO_OUTPUTS: NoOutputs()},
+        executor=executor(project.settings.celery),
     )
 
 
 def _runs(
     spec: Spec, project: Project, listener: Listener | None
-) -> dict[RunKind, dg.AssetsDefinition]:
+) -> dict[RunKind, list[dg.AssetsDefinition]]:
     wanted = {RunKind.SWEEP: Timetable(spec).sweep_time, RunKind.INTRADAY: spec.schedule.intraday}
     extra = {kind: extra_run_asset(spec, project, kind) for kind, given in wanted.items() if given}
-    return {RunKind.DAILY: stage_assets(spec, project, listener)} | extra
+    return {
+        kind: [
+            last,
+            *(
+                [shards_asset(spec, project, kind)]
+                if spec.steps and kind != RunKind.INTRADAY
+                else []
+            ),
+        ]
+        for kind, last in ({RunKind.DAILY: stage_assets(spec, project, listener)} | extra).items()
+    }
 
 
 def backfill(folder: Path, name: str, days: Iterable[date], home: Path, listener: Listener) -> None:

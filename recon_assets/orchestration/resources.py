@@ -117,4 +117,6 @@ def engine_resource(file: Path, resource: Resource, project: Path) -> EngineReso
     except InputError:  # the run that needs it will say why; the other specs still load
         engine = None
     types = {type_.engine: type_ for type_ in EngineResource.__subclasses__()}
-    return types.get(engine, EngineResource)(file=str(file), environment=variables(resource.url))
+    return types.get(engine, EngineResource)(
+        file=str(file), environment=variables(f"{resource.url} {resource.replica or ''}")
+    )

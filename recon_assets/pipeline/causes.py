@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from recon_assets import clock
 from recon_assets.breaks.classification import Cause, Classification
@@ -13,14 +14,14 @@ from recon_assets.ledger import outages
 from recon_assets.pipeline.state import State
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
+from recon_assets.spec.request import Endpoint
 
 
 def watch_connector(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> None:
-    connector, project = spec.targets[target].connector, state.project
+    connector = spec.targets[target].connector
     probes: dict[str, Callable[[], outages.Health]] = {}
     if slot := connector.slot:
-        where = project.resources, project.folder
-        probes[f"the slot {slot}"] = lambda: slot_health(spec.source.endpoint(*where), slot)
+        probes[f"the slot {slot}"] = partial(_slot_health, state, spec.source.resource, slot)
     if status := connector.status:
         probes["Kafka Connect"] = lambda: connect_health(expand(status, "The connector's status"))
     for origin, probe in probes.items():
@@ -38,11 +39,17 @@ def causes(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> li
     ]
     for history in spec.migrations:
         with _noting(f"the history of {history.tool}", notes):
-            resource = state.project.resources[history.resource]
-            found += migration_causes(
-                history, resource.endpoint(history.resource, state.project.folder)
-            )
+            found += migration_causes(history, _database(state, history.resource))
     return found
+
+
+def _slot_health(state: State, resource: str, slot: str) -> outages.Health:
+    return slot_health(_database(state, resource), slot)
+
+
+def _database(state: State, resource: str) -> Endpoint:
+    """The primary, which has the slots. This one short query does not wait its turn."""
+    return state.project.resources[resource].endpoint(resource, state.project.folder, primary=True)
 
 
 @contextmanager

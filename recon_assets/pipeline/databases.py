@@ -15,8 +15,9 @@ from recon_assets.compare.verdict import Outcome
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.locations import list_tables
 from recon_assets.errors import InputError
+from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
-from recon_assets.pipeline.stages import Job, reconcile, results
+from recon_assets.pipeline.stages import reconcile, results
 from recon_assets.pipeline.table_files import open_table_file
 from recon_assets.spec.request import Endpoint
 

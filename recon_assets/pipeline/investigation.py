@@ -19,7 +19,6 @@ from recon_assets.breaks.classification import (
     escalated,
 )
 from recon_assets.canonical import identities
-from recon_assets.compare.lookup import KEYS_A_LOOKUP
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import AUTOMATIC, UNRESOLVED, Case, Condition, Sighting
@@ -68,7 +67,7 @@ def investigate(
         around = replace(around, replays=how.types, replay_wait=how.wait) if how else around
         replays: list[Case] = []
         with closing(Rereader(state, spec, target)) as rereader:
-            for page in cases.pages(state.ledger, own, *which, size=KEYS_A_LOOKUP):
+            for page in cases.pages(state.ledger, own, *which, size=spec.tuning().lookup_keys):
                 decided, changed = _decide(rereader, page, around)
                 for decision in [decision for decision in decided if decision.replay]:
                     if how and len(replays) + len(decided[decision]) > how.limit:

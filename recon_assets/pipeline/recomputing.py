@@ -7,8 +7,10 @@ from datetime import datetime
 from recon_assets.compare.plan import SIDES
 from recon_assets.errors import InputError
 from recon_assets.evidence.verification import Checked, Fault
+from recon_assets.pipeline.admission import admitted
 from recon_assets.pipeline.stages import reconcile, results
 from recon_assets.pipeline.state import State
+from recon_assets.spec.request import Thresholds
 
 
 def against_tables(state: State, bundle: Checked) -> Iterator[Fault]:
@@ -22,7 +24,9 @@ def against_tables(state: State, bundle: Checked) -> Iterator[Fault]:
         at and datetime.fromisoformat(at) for at in map(manifest["window"].get, ("start", "end"))
     )
     job = state.job(spec, start, end, *recorded)
-    tuning = replace(job.tuning, range_rows=manifest["spec"]["content"]["range_rows"])
+    tuning = replace(
+        job.tuning, thresholds=Thresholds(), range_rows=manifest["spec"]["content"]["range_rows"]
+    )
     job = replace(job, tuning=tuning)
     if wanted := next(iter(recorded.values()))["result"]["digest_profile"]["token_key"]:
         if not (keys := [key for key in state.keys.token_keys() if key.id == wanted]):
@@ -31,7 +35,9 @@ def against_tables(state: State, bundle: Checked) -> Iterator[Fault]:
     changed = " The spec has changed too." * (
         state.described(spec)["hash"] != manifest["spec"]["hash"]
     )
-    for name, result in results(reconcile(job)).items():
+    with admitted(state.ledger, job) as allowed:
+        found = results(reconcile(allowed))
+    for name, result in found.items():
         if not result.roots:
             raise InputError(
                 f"The tables of {name} could not be read again. {result.problems[0].message}"

@@ -1,28 +1,33 @@
 """A declared reconciliation for one period: compared, investigated, signed and recorded."""
 
 import uuid
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from recon_assets import clock
 from recon_assets.alerts.case_alerts import alert_on_cases
 from recon_assets.alerts.run_alerts import alert_on_failed_runs
-from recon_assets.compare.observers import Progress
+from recon_assets.compare.observers import NoProgress, Progress
 from recon_assets.compare.spill import SpilledTables
 from recon_assets.compare.verdict import Outcome
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.errors import InputError, ReconError
 from recon_assets.evidence.archive import Evidence
 from recon_assets.ledger import runs, schema
+from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.pipeline import manifest
+from recon_assets.pipeline.admission import admitted
 from recon_assets.pipeline.casebook import Casebook
 from recon_assets.pipeline.causes import watch_connector
 from recon_assets.pipeline.investigation import Investigated, investigate, lock_name
-from recon_assets.pipeline.result import Result, combined_json, worst_outcome
-from recon_assets.pipeline.stages import Manifest, reconcile
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.monitoring import Monitor
+from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
+from recon_assets.pipeline.spark import spread
+from recon_assets.pipeline.stages import Manifest, prepare, reconcile
 from recon_assets.pipeline.state import State
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind, Timetable
@@ -41,31 +46,59 @@ class Run:
     spec: Spec
     period: Period
     launched_by: str
+    memory: int | None = None  # in place of the spec's
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     results: dict[str, Result] = field(default_factory=dict)
     investigated: dict[str, Investigated] = field(default_factory=dict)
     evidence: Evidence | None = None
 
-    def steps(self, progress: Progress | None = None) -> Generator[Step]:
-        """Yield each target's name with the manifest of each of its stages."""
+    def steps(
+        self, progress: Progress | None = None, *, fresh: bool = False, on_spark: bool = False
+    ) -> Generator[Step]:
+        """Yield each target's name with the manifest of each of its stages.
+
+        It takes up the checkpoints of an earlier attempt, unless it is `fresh`.
+        """
         Timetable(self.spec).check_closed(self.period, clock.now())
+        progress, ledger = progress or NoProgress(), self.state.ledger
         with ExitStack() as cleanup:
             breaks = {
                 name: cleanup.enter_context(closing(SpilledTables())) for name in self.spec.targets
             }
-            with self._recorded(breaks) as row:
-                job = self.state.job(self.spec, self.period.start, self.period.end)
-                with closing(
-                    reconcile(replace(job, records=breaks, evidence=True), progress)
-                ) as stages:
-                    for name, found in stages:
-                        self.results |= {name: found} if isinstance(found, Result) else {}
-                        yield name, found
-                if progress:
-                    progress.stage("Investigating")
-                self._investigate(breaks)
-                self._conclude(row, breaks)
-            yield from self.investigated.items()
+            row = cleanup.enter_context(self._recorded(breaks))
+            progress.stage("Waiting for its turn")
+            cleanup.enter_context(ledger.lock(f"slot {self.spec.name} {self.period.slot}"))
+            if fresh:
+                self._discard_checkpoints()
+            monitor = Monitor(self.state, self.spec, self.period)
+            with admitted(
+                ledger, replace(self._job(monitor), records=breaks, evidence=True)
+            ) as job:
+                if on_spark:
+                    spread(job, progress, self.spec.steps)
+                for name, found in cleanup.enter_context(closing(reconcile(job, progress))):
+                    self.results |= {name: found} if isinstance(found, Result) else {}
+                    yield name, found
+            progress.stage("Investigating")
+            self._investigate(breaks)
+            self._discard_checkpoints(keeping=worth_resuming(self.results))
+            self._conclude(row, breaks)
+            for name, result in self.results.items():
+                if result.walk and result.roots:
+                    monitor.resolve(name, result.walk.telemetry["warnings"])
+        yield from self.investigated.items()
+
+    def prepare(self, share: tuple[int, int] | None = None) -> list[Diagnostic]:
+        """Work towards `steps` in another process: the plan of ranges, or a share of them."""
+        Timetable(self.spec).check_closed(self.period, clock.now())
+        monitor = Monitor(self.state, self.spec, self.period, share[0] if share else None)
+        turn = (
+            nullcontext()
+            if share
+            else self.state.ledger.lock(f"slot {self.spec.name} {self.period.slot}")
+        )
+        with turn, admitted(self.state.ledger, self._job(monitor)) as job:
+            return prepare(replace(job, for_others=frozenset({"records"})), share)
 
     def skip(self, reason: str) -> None:
         if not reason.strip():
@@ -120,6 +153,25 @@ class Run:
                 raise
         self._alert()
 
+    def _job(self, monitor: Monitor) -> Job:
+        state, spec = self.state, self.spec
+        seal = state.seal if spec.sensitive else None
+        kept = {
+            name: LedgerCheckpoints(
+                state.ledger, spec.name, self.period.slot, name, spec.resume_within, seal
+            )
+            for name in spec.targets
+        }
+        job = state.job(spec, self.period.start, self.period.end)
+        tuning = replace(job.tuning, memory=self.memory or job.tuning.memory)
+        pinned = state.described(spec)["hash"]
+        return replace(job, tuning=tuning, checkpoints=kept, pinned=pinned, listener=monitor)
+
+    def _discard_checkpoints(self, keeping: Collection[str] = ()) -> None:
+        with self.state.ledger.writing() as db:
+            for target in self.spec.targets.keys() - keeping:
+                discard(db, pipeline_name=self.spec.name, slot=self.period.slot, target=target)
+
     def _investigate(self, breaks: Mapping[str, SpilledTables]) -> None:
         state, spec, intraday = self.state, self.spec, self.spec.schedule.intraday
         cut_off = self.period.end if spec.window else None
@@ -166,6 +218,14 @@ class Run:
         with self.state.ledger.writing() as db:
             alert_on_failed_runs(self.state.alerter(db, self.spec))
         self.state.deliver()
+
+
+def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterator[Run]:
+    """A run for each period that has dead letters. Its checkpoints leave it only those to read."""
+    letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
+    for name, slot in dict.fromkeys((letter.pipeline_name, letter.slot) for letter in letters):
+        spec = state.project.spec(name)
+        yield Run(state, spec, Timetable(spec).of_slot(slot, clock.now()), launched_by)
 
 
 def end_dead_runs(state: State, spec: Spec) -> None:

@@ -7,8 +7,6 @@ from contextlib import closing
 from recon_assets import clock
 from recon_assets.breaks.repair import Mending, Repairer
 from recon_assets.breaks.repair_sql import DIALECTS
-from recon_assets.compare.lookup import KEYS_A_LOOKUP
-from recon_assets.engines.locations import engine_name
 from recon_assets.errors import InputError
 from recon_assets.ledger import cases
 from recon_assets.ledger.cases import Condition
@@ -34,7 +32,9 @@ def repair_script(
             f"{clock.stamp(clock.now())}.\n-- Review it first. A statement does nothing if the "
             f"target's row has changed since.\n{repairer.dialect.preamble}\nBEGIN;\n"
         )
-        for page in cases.pages(state.ledger, of_target(spec, target), *which, size=KEYS_A_LOOKUP):
+        for page in cases.pages(
+            state.ledger, of_target(spec, target), *which, size=spec.tuning().lookup_keys
+        ):
             waiting = {key_of(state, case): case for case in page}
             lookup = rereader.lookup(list(waiting))
             with closing(lookup.breaks()) as found:
@@ -58,7 +58,7 @@ def repair_script(
 def _repairer(rereader: Rereader, spec: Spec, target: str) -> Repairer:
     plan, _ = rereader.planned()
     table = rereader.tables[1]
-    dialect, name = DIALECTS.get(engine_name(table)), getattr(table, "sql_name", None)
+    dialect, name = DIALECTS.get(rereader.target_engine), getattr(table, "sql_name", None)
     if not dialect or spec.targets[target].query or not name:
         raise InputError(
             f"A repair is SQL for a table in PostgreSQL, MySQL, SQLite or DuckDB, which {target} "

@@ -14,8 +14,9 @@ from recon_assets.compare.records import records
 from recon_assets.engines.protocol import Table
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.ledger.cases import Case, Sighting
-from recon_assets.pipeline import stages
+from recon_assets.pipeline.admission import admit
 from recon_assets.pipeline.casebook import Casebook, key_names, key_of
+from recon_assets.pipeline.opening import Opened
 from recon_assets.pipeline.state import State
 from recon_assets.spec.models import Spec
 
@@ -46,16 +47,26 @@ class Rereader:
     def __init__(self, state: State, spec: Spec, target: str) -> None:
         self._state, self._spec, self._target = state, spec, target
         self._cleanup = ExitStack()
-        self.tables: Sequence[Table] = ()
+        self._opened: Sequence[Opened] = ()
         self._plans: dict[Bounds, tuple[Plan, Casebook]] = {}
+
+    @property
+    def tables(self) -> list[Table]:
+        return [side.table for side in self._opened]
+
+    @property
+    def target_engine(self) -> str:
+        return self._opened[1].engine
 
     def planned(self, window: Bounds = (None, None)) -> tuple[Plan, Casebook]:
         if window not in self._plans:
             job = self._state.job(self._spec, *window, self._target)
             target = job.targets[self._target]
-            self.tables = self.tables or [
-                stages.open_until(side, self._cleanup) for side in (job.source, target)
-            ]
+            if not self.tables:
+                with ExitStack() as opening:
+                    sides = opening.enter_context(admit(self._state.ledger, [job.source, target]))
+                    self._opened = [opening.enter_context(closing(Opened(side))) for side in sides]
+                    self._cleanup = opening.pop_all()
             checked = precheck(self.tables[0], self.tables[1], job.rules, target.mapping)
             if not checked.plan:
                 raise InconclusiveError(checked.problems[0].code, checked.problems[0].message)

@@ -1,5 +1,6 @@
 """What one comparison came to, and its JSON."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -19,6 +20,7 @@ from recon_assets.diagnostics import Diagnostic
 from recon_assets.spec.request import Rules, Tuning
 
 FORMAT = 1
+_RESUMABLE = {"dead_letter", "read_failed", "replica_lag", "spill_failed", "unreadable"}
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,12 @@ class Result:
                 name: getattr(self.walk, name) if self.walk else 0
                 for name in ("planned", "finished", "differing")
             },
+            "snapshots": [
+                json.loads(which) | {"ranges": ranges}
+                for which, ranges in (self.walk.snapshots.items() if self.walk else ())
+            ],
+            "dead_letters": list(map(asdict, self.walk.dead_letters)) if self.walk else [],
+            "telemetry": self.walk.telemetry if self.walk else {},
             "seconds": round(self.seconds, 3),
         }
 
@@ -144,6 +152,14 @@ class Result:
 def worst_outcome(results: Mapping[str, Result], problems: Sequence[Diagnostic] = ()) -> Outcome:
     outcomes = [result.outcome for result in results.values()]
     return Outcome.INCONCLUSIVE if problems else max(outcomes, key=list(Outcome).index)
+
+
+def worth_resuming(results: Mapping[str, Result]) -> set[str]:
+    """The targets whose checkpoints stay. Only a read that failed can go better the next time."""
+    failed = {
+        name for name, result in results.items() if _RESUMABLE & {p.code for p in result.problems}
+    }
+    return set(results) if any(results[name].walk for name in failed) else failed
 
 
 def weakest_assurance(results: Mapping[str, Result]) -> Assurance:

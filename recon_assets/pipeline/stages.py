@@ -5,41 +5,22 @@ digests, never rows. A stage that has nothing to stand on is left out, and the r
 """
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
-
-import pyarrow as pa
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 
 from recon_assets.compare.breaks import break_schema
-from recon_assets.compare.observers import NoProgress, Progress, Store, Stores
+from recon_assets.compare.observers import NoProgress, Progress, Stores
 from recon_assets.compare.precheck import Precheck, precheck
-from recon_assets.compare.ranging import Source, plan_ranges
 from recon_assets.compare.row_digests import DIGEST_SCHEMA
-from recon_assets.compare.spill import SpilledTables
-from recon_assets.compare.strays import settle_strays
 from recon_assets.compare.verdict import problem_of
-from recon_assets.compare.walk import Walk, walk_ranges
+from recon_assets.compare.walk import Walk
 from recon_assets.diagnostics import Diagnostic
-from recon_assets.engines.locations import engine_name, open_table
-from recon_assets.engines.protocol import Table
-from recon_assets.errors import InconclusiveError, InputError
+from recon_assets.errors import InconclusiveError, InputError, LedgerError
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.opening import Opened
+from recon_assets.pipeline.passes import Passes
 from recon_assets.pipeline.result import Origin, Result, Roots
-from recon_assets.spec.request import Endpoint, Rules, Tuning
-
-OpenStore = Callable[[pa.Schema], AbstractContextManager[Store]]
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Endpoint
-    targets: Mapping[str, Endpoint]
-    rules: Rules = field(default_factory=Rules)
-    tuning: Tuning = field(default_factory=Tuning)
-    breaks: Mapping[str, OpenStore] = field(default_factory=dict)  # by target
-    digests: Mapping[str, OpenStore] = field(default_factory=dict)
-    records: Mapping[str, Store] = field(default_factory=dict)
-    evidence: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +28,7 @@ class RangePlan:
     ranges: int
     source_seeks: bool
     target_seeks: bool
+    resumed: int
 
 
 Manifest = Precheck | RangePlan | Walk | Roots | Result
@@ -57,15 +39,12 @@ def reconcile(job: Job, progress: Progress | None = None) -> Generator[tuple[str
     progress = progress or NoProgress()
     progress.stage("Checking schemas")
     with ExitStack() as cleanup:
-        comparisons = [_Comparison(job, name, progress) for name in job.targets]
-        source = None
-        with _noting_problems(job, *comparisons, alone=True):
-            source = Source(open_until(job.source, cleanup), cleanup, shared=len(job.targets) > 1)
+        comparisons = _comparisons(job, progress, cleanup)
         # All are opened before any is read, so that their snapshots are as close as they can be.
         for comparison in comparisons:
-            yield comparison.name, comparison.check_schemas(source, cleanup)
+            yield comparison.name, comparison.check_schemas(cleanup)
         for comparison in comparisons:
-            yield from ((comparison.name, manifest) for manifest in comparison.compare(source))
+            yield from ((comparison.name, manifest) for manifest in comparison.compare())
 
 
 def results(manifests: Iterable[tuple[str, Manifest]]) -> dict[str, Result]:
@@ -73,91 +52,128 @@ def results(manifests: Iterable[tuple[str, Manifest]]) -> dict[str, Result]:
     return {name: manifest for name, manifest in manifests if isinstance(manifest, Result)}
 
 
-def open_until(endpoint: Endpoint, cleanup: ExitStack) -> Table:
-    return cleanup.enter_context(closing(open_table(endpoint)))
+def prepare(job: Job, share: tuple[int, int] | None = None) -> list[Diagnostic]:
+    """Work for a later `reconcile`, left in the job's checkpoints. Return what stood in its way.
+
+    With no `share`, that is the plan of ranges. With one, it is that part of the ranges.
+    """
+    with ExitStack() as cleanup:
+        comparisons = _comparisons(job, NoProgress(), cleanup)
+        for comparison in comparisons:
+            comparison.check_schemas(cleanup)
+            comparison.prepare(share)
+    return [problem for comparison in comparisons for problem in comparison.problems]
+
+
+def _comparisons(job: Job, progress: Progress, cleanup: ExitStack) -> list["_Comparison"]:
+    source, problems = None, list[Diagnostic]()
+    with _noting_problems(job, problems, alone=True):
+        source = cleanup.enter_context(closing(Opened(job.source, shared=len(job.targets) > 1)))
+    return [_Comparison(job, name, source, list(problems), progress) for name in job.targets]
 
 
 class _Comparison:
     """The source against one target."""
 
-    def __init__(self, job: Job, name: str, progress: Progress) -> None:
-        self.name = name
-        self.problems: list[Diagnostic] = []
-        self._job, self._progress = job, progress
-        self._started = time.monotonic()
-        self._target: Table | None = None
+    def __init__(
+        self,
+        job: Job,
+        name: str,
+        source: Opened | None,
+        problems: list[Diagnostic],
+        progress: Progress,
+    ) -> None:
+        self.name, self.problems = name, problems
+        self._job, self._progress, self._started = job, progress, time.monotonic()
+        self._source = source
+        self._target: Opened | None = None
         self._checked = Precheck(None)
+        self._passes: Passes | None = None
 
-    def check_schemas(self, source: Source | None, cleanup: ExitStack) -> Precheck:
-        with _noting_problems(self._job, self):
-            self._target = open_until(self._job.targets[self.name], cleanup)
-            if source:
-                mapping = self._job.targets[self.name].mapping
-                self._checked = precheck(source.table, self._target, self._job.rules, mapping)
+    def check_schemas(self, cleanup: ExitStack) -> Precheck:
+        job, endpoint = self._job, self._job.targets[self.name]
+        with _noting_problems(job, self.problems):
+            self._target = cleanup.enter_context(closing(Opened(endpoint)))
+            if self._source and self._target:
+                tables = self._source.table, self._target.table
+                self._checked = precheck(*tables, job.rules, endpoint.mapping)
                 self.problems += self._checked.problems
+                if plan := self._checked.plan:
+                    passes = Passes(
+                        job, self.name, plan, self._source, self._target, self._progress
+                    )
+                    self._passes = cleanup.enter_context(closing(passes))
         return replace(self._checked, problems=tuple(self.problems))
 
-    def compare(self, source: Source | None) -> Iterator[Manifest]:
-        plan, tuning, walk, roots = self._checked.plan, self._job.tuning, None, None
-        with _noting_problems(self._job, self), ExitStack() as cleanup:
-            outputs = (self._job.breaks, break_schema(plan)), (self._job.digests, DIGEST_SCHEMA)
+    def prepare(self, share: tuple[int, int] | None) -> None:
+        with _noting_problems(self._job, self.problems):
+            if self._passes and self._passes.plan(Stores(), share) and share:
+                self.problems += self._passes.walk().failures
+
+    def compare(self) -> Iterator[Manifest]:
+        job, walk, roots = self._job, None, None
+        with _noting_problems(job, self.problems), ExitStack() as cleanup:
+            outputs = (job.breaks, break_schema(self._checked.plan)), (job.digests, DIGEST_SCHEMA)
             breaks, digests = (
                 cleanup.enter_context(wanted[self.name](schema)) if self.name in wanted else None
                 for wanted, schema in outputs
             )
-            strays = cleanup.enter_context(closing(SpilledTables()))
-            records = self._job.records.get(self.name)
-            held = strays if plan and plan.unwindowed else None
-            stores = Stores(breaks, digests, records, held, self._job.evidence)
-            if plan and source and self._target:
+            if passes := self._passes:
+                cleanup.callback(passes.close)
                 self._progress.stage("Planning key ranges")
-                ours, theirs = plan_ranges(plan, source, self._target, tuning, cleanup)
-                yield RangePlan(len(ours.ranges), bool(ours.side.seeker), bool(theirs.side.seeker))
-                self._progress.stage("Comparing", len(ours.ranges))
-                walk = walk_ranges(plan, ours, theirs, tuning, stores, self._progress)
-                settle_strays(plan, (source.table, self._target), strays, tuning, stores, walk)
+                stores = Stores(breaks, digests, job.records.get(self.name), evidence=job.evidence)
+                ranges = passes.plan(stores)
+                yield RangePlan(ranges, *passes.seeking, passes.resumed)
+                self._progress.stage("Comparing", ranges)
+                walk = passes.walk()
                 self.problems += walk.failures
                 yield walk
                 if walk.complete:
                     yield (roots := Roots(walk.source.rollup.root(), walk.target.rollup.root()))
-        yield self._result(source.table if source else None, walk, roots)
+        yield self._result(walk, roots)
 
-    def _result(self, source: Table | None, walk: Walk | None, roots: Roots | None) -> Result:
+    def _result(self, walk: Walk | None, roots: Roots | None) -> Result:
         notes = [*self._checked.notes, *(walk.notes if walk else ())]
-        tables = {"source": source, "target": self._target}
+        sides = {"source": self._source, "target": self._target}
+        tables = {side: opened.table for side, opened in sides.items() if opened}
         for side, table in tables.items():
-            found = table.diagnostics() if table else ()
-            notes += (Diagnostic(note.code, f"{side.title()}: {note.message}") for note in found)
+            notes += (
+                Diagnostic(n.code, f"{side.title()}: {n.message}") for n in table.diagnostics()
+            )
         return Result(
             self._checked.plan.rules if self._checked.plan else self._job.rules,
             self._job.tuning,
-            _origin(self._job.source, source),
-            _origin(self._job.targets[self.name], self._target),
+            _origin(self._source),
+            _origin(self._target),
             time.monotonic() - self._started,
             tuple(self.problems),
             tuple(notes),
             self._checked.plan,
             walk,
             roots,
-            {side: [(c.name, c.native) for c in t.columns] for side, t in tables.items() if t},
+            {side: [(c.name, c.native) for c in table.columns] for side, table in tables.items()},
         )
 
 
 @contextmanager
-def _noting_problems(job: Job, *comparisons: _Comparison, alone: bool = False) -> Iterator[None]:
+def _noting_problems(
+    job: Job, problems: list[Diagnostic], *, alone: bool = False
+) -> Iterator[None]:
     """One target or table that cannot be read must not leave the others unchecked."""
     try:
         yield
+    except LedgerError:
+        raise
     except (InconclusiveError, InputError) as error:
         problem = problem_of(error, job.rules)
         wrong_call = isinstance(error, InputError)
         if wrong_call and not job.rules.any_table and (alone or len(job.targets) == 1):
             raise InputError(problem.message) from None
-        for comparison in comparisons:
-            comparison.problems.append(problem)
+        problems.append(problem)
 
 
-def _origin(endpoint: Endpoint, table: Table | None) -> Origin:
-    if not table:
+def _origin(opened: Opened | None) -> Origin:
+    if not opened:
         return Origin()
-    return Origin(table.label, table.snapshot, endpoint.where, endpoint.query, engine_name(table))
+    table, endpoint = opened.table, opened.endpoint
+    return Origin(table.label, table.snapshot, endpoint.where, endpoint.query, opened.engine)

@@ -21,7 +21,7 @@ from recon_assets.keys import KeyStore
 from recon_assets.ledger import audit
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.sealing import Seal
-from recon_assets.pipeline.stages import Job
+from recon_assets.pipeline.job import Job
 from recon_assets.signed_json import canonical, hash_of
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
@@ -51,6 +51,7 @@ class State:
             {name: spec.targets[name].endpoint(*where) for name in targets or spec.targets},
             replace(spec.rules(self.project.folder, start, end), tokens=tokens),
             spec.tuning(),
+            name=spec.name,
         )
 
     def chain(self, spec: Spec) -> Chain:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from recon_assets.spec import request
 from recon_assets.spec.fields import (
     WEEKDAYS,
     Clock,
@@ -19,6 +20,7 @@ from recon_assets.spec.fields import (
 )
 
 DEFAULT_LAG = timedelta(seconds=90)
+_USUAL = request.Thresholds()
 BreakName = Literal["missing", "phantom", "stale", "field_divergence"]
 
 
@@ -100,3 +102,12 @@ class Migrations(Model):
     resource: Name
     table: Text | None = None
     timezone: Zone = "UTC"  # both tools write local time
+
+
+class Thresholds(Model):
+    throughput_drop: float = Field(default=_USUAL.throughput_drop, gt=0, le=1)
+    skew: float = Field(default=_USUAL.skew, ge=1, allow_inf_nan=False)
+    amplification: float = Field(default=_USUAL.amplification, ge=1, allow_inf_nan=False)
+    mismatch_warning: float = Field(default=_USUAL.mismatch_warning, ge=0, le=1)
+    halt: float = Field(default=0.5, gt=0, le=1)
+    halt_after: int = Field(default=_USUAL.halt_after, ge=1, le=request.MOST_RANGE_ROWS)

@@ -1,7 +1,7 @@
 """The files of a project: a resource for each engine, and a spec for each reconciliation."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -17,6 +17,7 @@ from recon_assets.spec.control import (
     Migrations,
     Replay,
     Schedule,
+    Thresholds,
     Window,
 )
 from recon_assets.spec.environment import expand
@@ -28,7 +29,7 @@ from recon_assets.spec.value_rule import Cast, ValueRule
 
 
 class Resource(Model):
-    """`url` is a database URL, or the path of a file, folder or glob. The rest is for files."""
+    """`url` is a database URL, or the path of a file, folder or glob."""
 
     url: Text = Field(repr=False)
     delimiter: Annotated[str, AfterValidator(request.delimiter_from)] | None = None
@@ -36,12 +37,23 @@ class Resource(Model):
     decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
     sheet: Text | None = None
+    replica: Text | None = Field(default=None, repr=False)
+    connections: int | None = Field(default=None, ge=1, le=1000)
+    statement_timeout: Annotated[Duration, Field(gt=timedelta())] | None = None
+    rows_per_second: int | None = Field(default=None, ge=1)
+    max_lag: Duration | None = None
+    password_command: tuple[Text, ...] = Field(default=(), repr=False)
 
-    def endpoint(self, name: str, project: Path) -> request.Endpoint:
-        saved = request.FileOptions(**self.model_dump(exclude={"url"}))
-        return request.Endpoint(
-            expand(self.url, f"The resource {name!r}"), saved=saved, folder=project
+    def endpoint(self, name: str, project: Path, *, primary: bool = False) -> request.Endpoint:
+        """The replica's, where there is one."""
+        saved = request.FileOptions(
+            **{f.name: getattr(self, f.name) for f in fields(request.FileOptions)}
         )
+        care = request.Care(
+            name, **{f.name: getattr(self, f.name) for f in fields(request.Care)[1:]}
+        )
+        url = expand(self.url if primary else self.replica or self.url, f"The resource {name!r}")
+        return request.Endpoint(url, saved=saved, folder=project, care=care)
 
 
 class Side(Model):
@@ -95,6 +107,11 @@ class Spec(Model):
     jobs: int = Field(default=request.DEFAULT_JOBS, ge=1, le=request.MOST_JOBS)
     range_rows: int = Field(default=request.DEFAULT_RANGE_ROWS, ge=1, le=request.MOST_RANGE_ROWS)
     pushdown: Pushdown = Pushdown.AUTO
+    memory: Annotated[int, BeforeValidator(request.memory_from)] = request.DEFAULT_MEMORY
+    attempts: int = Field(default=5, ge=3, le=5)
+    resume_within: Duration = timedelta(hours=24)
+    steps: int | None = Field(default=None, ge=1, le=1000)
+    thresholds: Thresholds = Thresholds()
 
     @property
     def sides(self) -> list[Side]:
@@ -148,4 +165,7 @@ class Spec(Model):
         )
 
     def tuning(self) -> request.Tuning:
-        return request.Tuning(self.jobs, self.range_rows, self.pushdown)
+        limits = request.Thresholds(**dict(self.thresholds))
+        return request.Tuning(
+            self.jobs, self.range_rows, self.pushdown, self.memory, self.attempts, limits
+        )

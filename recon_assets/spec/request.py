@@ -1,9 +1,10 @@
 """One comparison as plain values. The command line and a spec file both end up here."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 
@@ -47,6 +48,18 @@ def delimiter_from(given: str) -> str:
 
 
 @dataclass(frozen=True)
+class Care:
+    """What a database may be asked to bear."""
+
+    resource: str = ""
+    connections: int | None = None
+    statement_timeout: timedelta | None = None
+    rows_per_second: float | None = None
+    max_lag: timedelta | None = None
+    password_command: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
 class Endpoint:
     """Where one side's rows are."""
 
@@ -57,6 +70,7 @@ class Endpoint:
     saved: FileOptions = FileOptions()
     folder: Path = Path()  # what a relative path is relative to
     mapping: Mapping[str, str] = field(default_factory=dict)  # a target's name for a source column
+    care: Care = Care()
 
     @property
     def path(self) -> Path:
@@ -112,6 +126,31 @@ MOST_JOBS = 64
 MOST_RANGE_ROWS = 10**12
 
 
+DEFAULT_MEMORY, LEAST_MEMORY = 500_000_000, 300_000_000
+_LIBRARIES = 200_000_000  # about what the interpreter and its libraries take
+_SIZES = {"mb": 10**6, "gb": 10**9, "mib": 2**20, "gib": 2**30}
+
+
+def memory_from(given: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([mg]i?)b?", str(given).lower())
+    size = int(float(match[1]) * _SIZES[f"{match[2]}b"]) if match else 0
+    if size < LEAST_MEMORY:
+        raise ValueError(f"must be a size of {LEAST_MEMORY // 10**6}MB or more, such as 2GB")
+    return size
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """When telemetry warns, and the share of differing rows at which a run stops."""
+
+    throughput_drop: float = 0.4
+    skew: float = 3
+    amplification: float = 1.2
+    mismatch_warning: float = 0.01
+    halt: float | None = None
+    halt_after: int = 1_000_000
+
+
 @dataclass(frozen=True)
 class Tuning:
     """How the work is done. No setting here changes which breaks are found."""
@@ -119,17 +158,27 @@ class Tuning:
     jobs: int = DEFAULT_JOBS
     range_rows: int = DEFAULT_RANGE_ROWS
     pushdown: Pushdown = Pushdown.AUTO
-    memory: int = 500_000_000
+    memory: int = DEFAULT_MEMORY
+    attempts: int = 5
+    thresholds: Thresholds = Thresholds()
 
-    # About a third of the budget goes to the interpreter and its libraries. The shares below
-    # leave room for the copies that decoding, sorting and joining make of each batch.
+    # The shares below leave room for the copies that decoding, sorting and joining make.
 
     @property
     def batch_bytes(self) -> int:
         """The size of one batch of rows. Every worker holds several."""
-        return max(1, self.memory // (32 * (self.jobs + 2)))
+        return max(1, self._room // (19 * (self.jobs + 2)))
 
     @property
     def sort_bytes(self) -> int:
         """How much of a scanned side is sorted in memory at a time."""
-        return max(1, self.memory // 24)
+        return max(1, self._room // 14)
+
+    @property
+    def lookup_keys(self) -> int:
+        """How many keys are looked up together. A side with no index is scanned once for them."""
+        return max(1, self._room // 6000)
+
+    @property
+    def _room(self) -> int:
+        return max(self.memory - _LIBRARIES, self.memory // 3)

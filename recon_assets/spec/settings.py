@@ -63,8 +63,20 @@ class Archive(Model):
         return given
 
 
+class Metrics(Model):
+    folder: Text | None = None  # for the node exporter's textfile collector
+    pushgateway: Secret | None = None
+
+
+class Celery(Model):
+    broker: Secret
+    backend: Secret | None = None
+
+
 class Settings(Model):
     ledger: Secret | None = None
     archive: Archive = Archive()
     alerts: dict[Name, Channel] = {}
     report: Annotated[Channel, AfterValidator(_is_mail)] | None = None
+    metrics: Metrics | None = None
+    celery: Celery | None = None

@@ -33,6 +33,11 @@ class Period:
     end: datetime
     due: datetime | None
 
+    @property
+    def slot(self) -> str:
+        """Runs with the same slot take up each other's checkpoints."""
+        return str(self.kind) if self.kind == RunKind.SWEEP else f"{self.kind} {self.label}"
+
     def __str__(self) -> str:
         return f"sweep of {self.label}" if self.kind == RunKind.SWEEP else self.label
 
@@ -104,6 +109,12 @@ class Timetable:
         if clock == "never" or not self._spec.window:
             return None
         return WEEKDAYS.index(day) if day else None, time.fromisoformat(clock)
+
+    def of_slot(self, slot: str, now: datetime) -> Period:
+        kind, _, label = slot.partition(" ")
+        if kind == RunKind.DAILY:
+            return self.daily(date.fromisoformat(label))
+        return self.intraday(datetime.fromisoformat(label)) if label else self.sweep(now)
 
     def check_closed(self, period: Period, now: datetime) -> None:
         """A window that is still open would pass on part of its rows."""

@@ -6,7 +6,8 @@ import pytest
 
 from recon_assets.errors import InconclusiveError
 from recon_assets.pipeline import table_files
-from recon_assets.pipeline.stages import Job, reconcile, results
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.stages import reconcile, results
 from recon_assets.spec.request import Endpoint, Rules, Tuning
 from tests.command import diff
 from tests.faults import record, tap

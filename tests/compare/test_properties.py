@@ -3,7 +3,8 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recon_assets.pipeline.stages import Job, reconcile, results
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.stages import reconcile, results
 from recon_assets.spec.profile import EXACT, Algorithm, Deleted, Mode
 from recon_assets.spec.request import Endpoint, Pushdown, Rules, Tuning
 from recon_assets.spec.value_rule import ValueRule

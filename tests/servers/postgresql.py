@@ -1,7 +1,7 @@
 """PostgreSQL: Debian's build where the machine has one, else conda-forge's."""
 
 import signal
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -10,7 +10,7 @@ from tests.servers import certificates
 from tests.servers.packages import conda_forge
 from tests.servers.process import HOST, Sandbox
 
-_ACCESS = f"host all postgres {HOST}/32 trust\nhost all all {HOST}/32 scram-sha-256\n"
+_ACCESS = f"host all,replication postgres {HOST}/32 trust\nhost all all {HOST}/32 scram-sha-256\n"
 
 
 def programs():
@@ -19,13 +19,23 @@ def programs():
 
 
 @contextmanager
-def start(*, tls=True):
+def start(*, tls=True, standby_of=None):
     """Yield the URL of the superuser, who alone needs no password, without a database."""
-    with Sandbox("postgresql") as box:
+    with restartable(tls=tls, standby_of=standby_of) as (url, _):
+        yield url
+
+
+@contextmanager
+def restartable(*, tls=False, standby_of=None):
+    """Yield the URL, and a block in which the server is down."""
+    with Sandbox("postgresql") as box, ExitStack() as running:
         data = box.folder / "data"
-        box.run(
-            programs() / "initdb", data, "-Upostgres", "-EUTF8", "--locale=C.UTF-8", "--no-sync"
-        )
+        if standby_of:
+            box.run(programs() / "pg_basebackup", "-d", standby_of, "-D", data, "-RN", "-cfast")
+        else:
+            box.run(
+                programs() / "initdb", data, "-Upostgres", "-EUTF8", "--locale=C.UTF-8", "--no-sync"
+            )
         (data / "pg_hba.conf").write_text(_ACCESS)
         settings = [f"port={box.port}", f"listen_addresses={HOST}", "unix_socket_directories="]
         settings += ["fsync=off", "wal_level=logical"]
@@ -34,5 +44,17 @@ def start(*, tls=True):
             settings += ["ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}"]
         command = [programs() / "postgres", "-D", data, *(f"--{each}" for each in settings)]
         url = f"postgresql://postgres@{HOST}:{box.port}"
-        with box.serving(command, lambda: psycopg.connect(url).close(), signal.SIGQUIT):
-            yield url
+
+        def serve():
+            running.enter_context(
+                box.serving(command, lambda: psycopg.connect(url).close(), signal.SIGQUIT)
+            )
+
+        @contextmanager
+        def down():
+            running.close()
+            yield
+            serve()
+
+        serve()
+        yield url, down

@@ -29,7 +29,7 @@ class FileTable(ABC):
     def __init__(self, endpoint: Endpoint) -> None:
         self._where = endpoint.where
         self._listing = list_files(endpoint)
-        self.label = self._listing.label
+        self.label, self.files = self._listing.label, self._listing.files
         refuse_query(endpoint, self.label)
         self._stored = {file: self._by_name(file) for file in self._listing.files}
         self.columns = self._shared_columns()

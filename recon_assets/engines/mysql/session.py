@@ -5,16 +5,18 @@ MySQL cannot share a snapshot between connections, so workers take turns on this
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import timedelta
 from threading import Lock
 from typing import Any
 
 import pyarrow as pa
 import pymysql
 
+from recon_assets.engines import cancelling
 from recon_assets.engines.mysql.options import connection_arguments
 from recon_assets.engines.mysql.wire import ResultRows
 from recon_assets.engines.urls import public, scrub
-from recon_assets.errors import ReadError, cannot_connect
+from recon_assets.errors import ConnectError, ReadError
 
 _SETTINGS = {
     "time_zone": "'+00:00'",
@@ -28,6 +30,8 @@ _SETTINGS = {
     "net_write_timeout": 86_400,
     "wait_timeout": 86_400,
 }
+_LOST = {0, 1053, 1213, 1927, 2006, 2013, 2055, 4031}  # the connection, or the transaction
+_TRANSIENT = {1205, 1317, 1969, 3024}  # time-outs, and a query that was killed
 _HARMLESS = {1287, 1681, 3719, 1977}  # deprecations, and text that is then sent unconverted
 
 
@@ -40,13 +44,19 @@ class Session:
             self._connection: Any = self._connect()
             self.records(f"SET {', '.join(f'{name} = {to}' for name, to in _SETTINGS.items())}")
         except (pymysql.Error, ReadError, RuntimeError, OSError) as error:
-            raise cannot_connect(self.name, self._reason(error)) from None
+            raise ConnectError(self.name, self._reason(error)) from None
 
     @property
     def is_mariadb(self) -> bool:
         return "MariaDB" in self._connection.get_server_info()
 
-    def begin(self) -> None:
+    def begin(self, timeout: timedelta | None = None) -> None:
+        if timeout:
+            name, unit = (
+                ("max_statement_time", 1) if self.is_mariadb else ("max_execution_time", 1000)
+            )
+            self.records(f"SET SESSION {name} = {timeout.total_seconds() * unit:.0f}")
+        cancelling.register(self)
         self.records("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         self.records("START TRANSACTION WITH CONSISTENT SNAPSHOT")
 
@@ -85,6 +95,11 @@ class Session:
             if warning := self._warning(rows.warnings):
                 raise ReadError(self.name, f"the server warns that {warning}")
 
+    def cancel(self) -> None:
+        if self._lock.locked():
+            with suppress(pymysql.Error, OSError), closing(self._connect()) as other:
+                other.query(f"KILL QUERY {self._connection.thread_id()}")
+
     def close(self) -> None:
         with suppress(pymysql.Error):
             self._connection.close()
@@ -94,10 +109,8 @@ class Session:
 
     def _abandon(self, rows: ResultRows, batch_bytes: int) -> None:
         """Stop the query and keep the transaction, which another target may still need."""
-        with suppress(pymysql.Error, OSError):
-            if rows.warnings is None:
-                with closing(self._connect()) as other:
-                    other.query(f"KILL QUERY {self._connection.thread_id()}")
+        if rows.warnings is None:
+            self.cancel()
         with suppress(pymysql.Error, OSError):
             for _ in rows.batches(batch_bytes):
                 pass
@@ -116,8 +129,10 @@ class Session:
             with self._lock:
                 yield
         except (pymysql.Error, OSError) as error:
-            state = str(error.args[0]) if error.args else ""
-            raise ReadError(self.name, self._reason(error), state) from None
+            code = error.args[0] if error.args else 0
+            lost = isinstance(error, OSError) or code in _LOST
+            reason, transient = self._reason(error), code in _TRANSIENT
+            raise ReadError(self.name, reason, str(code), transient=transient, lost=lost) from None
 
     def _reason(self, error: Exception) -> str:
         if isinstance(error, ReadError):

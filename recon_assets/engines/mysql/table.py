@@ -38,7 +38,7 @@ class MysqlTable:
         relation = None if endpoint.query else catalog.find_relation(session, endpoint.table)
         self.sql_name = relation.sql if relation else subquery(endpoint.query or "")
         self.label = f"{session.name} {relation.name if relation else '(query)'}"
-        session.begin()
+        session.begin(endpoint.care.statement_timeout)
         # The catalog would hide columns that are not granted. This also locks the definition.
         self._probe(None, "Check it, and that the user has SELECT on all of it.")
         self._probe(self._where, "Correct the filter.")

@@ -61,7 +61,7 @@ class Cluster:
             response = self._pool.urlopen(method, path, data and data.encode(), redirect=False)
         except urllib3.exceptions.HTTPError as error:
             said = str(error).rpartition("): ")[2]
-            raise ReadError(self.name, scrub(said, self._location).rstrip(".")) from None
+            raise ReadError(self.name, scrub(said, self._location).rstrip("."), lost=True) from None
         try:
             answer = DECODER.decode(response.data.decode())
         except RecursionError:
@@ -70,7 +70,12 @@ class Cluster:
             answer = None
         if response.status != 200 or not isinstance(answer, dict):
             reason = f"HTTP {response.status}, {_cause(answer)}"
-            raise ReadError(self.name, scrub(reason, self._location), str(response.status))
+            raise ReadError(
+                self.name,
+                scrub(reason, self._location),
+                str(response.status),
+                transient=response.status in (429, 502, 503, 504),
+            )
         return answer, len(response.data)
 
     def close(self) -> None:

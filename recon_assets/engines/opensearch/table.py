@@ -12,7 +12,7 @@ from recon_assets.engines.documents.fields import Document
 from recon_assets.engines.documents.parsing import is_json, not_a_document
 from recon_assets.engines.documents.table import DocumentTable
 from recon_assets.engines.opensearch.cluster import Cluster
-from recon_assets.errors import InconclusiveError, InputError, ReadError, cannot_connect
+from recon_assets.errors import ConnectError, InconclusiveError, InputError, ReadError
 from recon_assets.spec.request import Endpoint
 
 _KEEP_ALIVE = "30m"  # from one request to the next
@@ -36,7 +36,7 @@ def _indexes(cluster: Cluster, pattern: str, kinds: tuple[str, ...]) -> list[str
     try:
         found, _ = cluster.ask("GET", f"/_resolve/index/{pattern}")
     except ReadError as error:
-        raise cannot_connect(cluster.name, error.reason) from None
+        raise ConnectError(cluster.name, error.reason) from None
     names = (each["name"] for kind in kinds for each in found.get(kind, ()))
     return sorted(name for name in names if not name.startswith("."))
 
@@ -105,7 +105,7 @@ class IndexTable(DocumentTable):
                 return False
             if error.state.startswith("5"):
                 raise self._partial(error.reason) from None
-            raise cannot_connect(self.label, error.reason) from None
+            raise ConnectError(self.label, error.reason) from None
         self._point = answer[name]
         self._shards = answer.get("_shards", {}).get("total")
         return True

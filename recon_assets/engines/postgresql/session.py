@@ -5,15 +5,19 @@ import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
+from threading import Lock
 from typing import Any
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql as driver
 import pyarrow as pa
+from adbc_driver_manager._reader import AdbcRecordBatchReader
 from sqlalchemy.engine import URL
 
+from recon_assets.engines import cancelling
 from recon_assets.engines.urls import parse_url, public, scrub
-from recon_assets.errors import ReadError, cannot_connect
+from recon_assets.errors import ConnectError, ReadError
 
 _SETTINGS = {
     # How values are spelled as text.
@@ -30,11 +34,15 @@ _SETTINGS = {
     # Compiling takes longer than a range does.
     "jit": "off",
 }
+# Connections, conflicts with recovery, lack of resources, locks, time-outs and shutdowns.
+_TRANSIENT = "08", "40", "53", "55P03", "57"
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
 class Server:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, timeout: timedelta | None = None) -> None:
+        limit = {"statement_timeout": f"{timeout.total_seconds():.0f}s"} if timeout else {}
+        self.settings = _SETTINGS | limit
         conninfo = _conninfo(parse_url(url))
         self.name = public(url)
         self._url = url
@@ -60,18 +68,20 @@ class Server:
         try:
             yield
         except adbc.Error as error:
-            raise cannot_connect(self.name, self.reason(error)) from None
+            raise ConnectError(self.name, self.reason(error)) from None
 
 
 class Session:
     def __init__(self, server: Server, connection: adbc.AdbcConnection) -> None:
         self._server = server
-        self._connection = connection
+        self._connection, self._closing = connection, Lock()
+        cancelling.register(self)
 
     def begin(self, *first: str) -> None:
         """Start the transaction. The `first` statements run before it takes its snapshot."""
         settings = ", ".join(
-            f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
+            f"set_config('{name}', '{value}', true)"
+            for name, value in self._server.settings.items()
         )
         # With the catalog first, no function of the user's can stand in for a built-in one.
         path = "set_config('search_path', 'pg_catalog, ' || current_setting('search_path'), true)"
@@ -110,11 +120,11 @@ class Session:
                     raise
 
     def cancel(self) -> None:
-        with suppress(adbc.Error):
+        with self._closing, suppress(adbc.Error, RuntimeError):
             self._connection.cancel()
 
     def close(self) -> None:
-        with suppress(adbc.Error):
+        with self._closing, suppress(adbc.Error, RuntimeError):
             self._connection.close()
 
     @contextmanager
@@ -125,11 +135,15 @@ class Session:
                 yield statement
         except (adbc.Error, OSError, pa.ArrowException) as error:
             sqlstate = getattr(error, "sqlstate", None) or ""
-            raise ReadError(self._server.name, self._server.reason(error), sqlstate) from None
+            reason = self._server.reason(error)
+            transient = sqlstate.startswith(_TRANSIENT)
+            raise ReadError(self._server.name, reason, sqlstate, transient=transient) from None
 
 
 def _results(statement: adbc.AdbcStatement) -> pa.RecordBatchReader:
-    return pa.RecordBatchReader.from_stream(statement.execute_query()[0])
+    """Through the driver's reader, as Arrow's own drops the SQLSTATE of an error in mid-result."""
+    stream, _ = statement.execute_query()  # which must outlive the import
+    return AdbcRecordBatchReader._import_from_c(stream.address)
 
 
 def _conninfo(url: URL) -> str:

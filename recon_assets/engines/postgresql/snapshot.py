@@ -3,48 +3,75 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import Empty, LifoQueue
+from threading import Lock
 
 from recon_assets.engines.postgresql.quoting import literal
 from recon_assets.engines.postgresql.session import Server, Session
 from recon_assets.errors import ReadError, ReconError
 
+_SAVEPOINT = "recon_sound"
+
 
 class Snapshot:
-    """The first session exports its snapshot, and the others import it as workers need them."""
+    """The first session exports its snapshot, and the others import it as workers need them.
 
-    def __init__(self, server: Server, leader: Session, table: str) -> None:
-        self._server = server
-        self._table = table
+    A failed statement is rolled back to a savepoint, and a follower that dies is replaced. Only
+    the death of the first session loses the snapshot.
+    """
+
+    def __init__(self, server: Server, leader: Session, table: str, most: int | None) -> None:
+        self._server, self._table, self._leader = server, table, leader
         self._exported = leader.value("SELECT pg_export_snapshot()")
         self.description = f"snapshot {leader.value('SELECT txid_current_snapshot()::text')}"
+        leader.execute(f"SAVEPOINT {_SAVEPOINT}")
         self._sessions = [leader]
         self._idle: LifoQueue[Session] = LifoQueue()
         self._idle.put(leader)
-        self._can_grow = True
-        self._failure: ReadError | None = None
+        self._most, self._growing = most, Lock()
+        self._loss: ReadError | None = None
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        session = self._borrow()
+        session, sound = self._borrow(), True
         try:
-            if self._failure:  # the cause, and not the aborted transaction that follows from it
-                raise self._failure
+            if self._loss:
+                raise self._loss
             yield session
         except ReadError as error:
-            self._failure = self._failure or error
-            raise self._failure from None
+            sound = bool(self._loss) or self._recover(session, error)
+            raise self._loss or error from None
+        except GeneratorExit:  # a read that was given up has been cancelled
+            sound = self._recover(session, ReadError(self._server.name, "the connection was lost"))
+            raise
         finally:
-            self._idle.put(session)
+            if sound:
+                self._idle.put(session)
 
     def close(self) -> None:
         for session in self._sessions:
             session.close()
 
+    def _recover(self, session: Session, error: ReadError) -> bool:
+        """Whether the session goes back to the pool. A dead leader does, to wake others."""
+        try:
+            session.execute(f"ROLLBACK TO {_SAVEPOINT}")
+        except ReadError:
+            error.transient = True
+            if session is not self._leader:
+                self._sessions.remove(session)
+                session.close()
+                return False
+            error.lost, self._loss = True, error
+        return True
+
     def _borrow(self) -> Session:
         try:
             return self._idle.get_nowait()
         except Empty:
-            return (self._can_grow and self._follow()) or self._idle.get()
+            with self._growing:
+                room = not self._loss and (self._most is None or len(self._sessions) < self._most)
+                follower = self._follow() if room else None
+            return follower or self._idle.get()
 
     def _follow(self) -> Session | None:
         """One more session, or None where the server has none to spare."""
@@ -55,8 +82,9 @@ class Snapshot:
             # An ALTER TABLE that waits for the leader would hold this lock back for good.
             session.execute("SET LOCAL lock_timeout = '1s'")
             session.execute(f"SELECT FROM {self._table} LIMIT 0")
+            session.execute(f"SAVEPOINT {_SAVEPOINT}")
         except ReconError:
-            self._can_grow = False
+            self._most = len(self._sessions)
             if session:
                 session.close()
             return None

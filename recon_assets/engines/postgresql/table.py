@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from datetime import timedelta
 
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.engines.catalog import subquery
@@ -16,11 +17,20 @@ from recon_assets.spec.request import Endpoint
 
 _OLDEST_SERVER = 13  # the first with trim_scale
 _INSUFFICIENT_PRIVILEGE = "42501"
+# A standby that has replayed all it has is not behind, however long ago the last change was.
+_LAG = """
+    SELECT coalesce(extract(epoch FROM CASE
+        WHEN NOT pg_is_in_recovery() THEN (SELECT max(replay_lag) FROM pg_stat_replication)
+        WHEN pg_last_wal_replay_lsn() < pg_last_wal_receive_lsn()
+        THEN clock_timestamp()
+            - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time())
+    END), 0)::float8
+"""
 
 
 def open_table(endpoint: Endpoint) -> "PostgresTable":
     with ExitStack() as opened:
-        server = Server(endpoint.location)
+        server = Server(endpoint.location, endpoint.care.statement_timeout)
         opened.callback(server.close)
         leader = server.connect()
         opened.callback(leader.close)
@@ -51,7 +61,7 @@ class PostgresTable:
             self._open_relation(leader, endpoint.table, server.name)
         self._check_filter(leader)
         self.columns = [attribute.column for attribute in self._attributes.values()]
-        self._snapshot = Snapshot(server, leader, self.sql_name)
+        self._snapshot = Snapshot(server, leader, self.sql_name, endpoint.care.connections)
         self.snapshot = self._snapshot.description
         opened.callback(self._snapshot.close)
         self._opened = opened.pop_all()
@@ -60,6 +70,10 @@ class PostgresTable:
         return PostgresReader(
             self._snapshot, self.sql_name, self._where, self._attributes, self._unique, selection
         )
+
+    def lag(self) -> timedelta:
+        with self._snapshot.session() as session:
+            return timedelta(seconds=session.value(_LAG))
 
     def diagnostics(self) -> Sequence[Diagnostic]:
         return ()
@@ -87,6 +101,8 @@ class PostgresTable:
         try:
             leader.table(probe)  # prepared, and so never more than one statement
         except ReadError as refusal:
+            if refusal.transient:
+                raise
             if refusal.state == _INSUFFICIENT_PRIVILEGE and _passes_with_policies(leader, probe):
                 raise row_level_security(self.label) from None
             raise InputError(f"Cannot read {self.label}: {refusal.reason}. {fix}") from None

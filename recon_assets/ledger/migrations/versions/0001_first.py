@@ -97,6 +97,18 @@ def _create_tables() -> None:
     )
     op.create_index("events_by_case", "case_events", ["break_id"])
     op.create_table(
+        "checkpoints",
+        sa.Column("job_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("range_number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("source_rows", sa.BigInteger(), nullable=False),
+        sa.Column("target_rows", sa.BigInteger(), nullable=False),
+        sa.Column("snapshots", sa.Text(), nullable=False),
+        sa.Column("finished_at", _INSTANT, nullable=False),
+        sa.Column("digests", sa.LargeBinary(), nullable=False),
+        sa.Column("findings", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("job_id", "range_number"),
+    )
+    op.create_table(
         "connector_sightings",
         sa.Column("pipeline_name", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("target", sa.Text(), autoincrement=False, nullable=False),
@@ -112,12 +124,34 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("key_id"),
     )
     op.create_table(
+        "dead_letters",
+        sa.Column("job_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("range_number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("lower_bound", sa.Text()),
+        sa.Column("upper_bound", sa.Text()),
+        sa.Column("error", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("failed_at", _INSTANT, nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "range_number"),
+    )
+    op.create_table(
         "evidence_uploads",
         sa.Column("location", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("pipeline_name", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("versions", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("location"),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("pipeline_name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("slot", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("target", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("plan", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", _INSTANT, nullable=False),
+        sa.PrimaryKeyConstraint("pipeline_name", "slot", "target"),
     )
     op.create_table(
         "outages",

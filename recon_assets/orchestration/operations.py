@@ -1,4 +1,4 @@
-"""The job that resolves cases from the Dagster UI."""
+"""The jobs that a person launches: resolving cases, and following up dead letters."""
 
 from typing import Literal
 
@@ -6,9 +6,12 @@ import dagster as dg
 from pydantic import Field
 
 from recon_assets.diagnostics import counted
-from recon_assets.errors import InputError
 from recon_assets.ledger.cases import Resolution
+from recon_assets.ledger.checkpoints import all_dead_letters
+from recon_assets.orchestration.launching import as_failure
 from recon_assets.pipeline import decisions
+from recon_assets.pipeline.recorded import follow_ups
+from recon_assets.pipeline.result import worst_outcome
 from recon_assets.pipeline.state import open_state
 from recon_assets.spec.project import Project
 
@@ -30,11 +33,8 @@ def resolve_job(project: Project) -> dg.JobDefinition:
     def resolve(context: dg.OpExecutionContext, config: Resolve) -> None:
         filters = config.model_dump(exclude={"by", "note", "resolution", "cases"})
         choice, how = decisions.Choice(config.cases, **filters), Resolution(config.resolution)
-        try:
-            with open_state(project) as state:
-                resolved = decisions.resolve(state, choice, how, config.by, config.note)
-        except InputError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
+        with as_failure(), open_state(project) as state:
+            resolved = decisions.resolve(state, choice, how, config.by, config.note)
         context.log.info(f"Resolved {counted(resolved, 'case')} as {how}.")
 
     @dg.job(
@@ -44,3 +44,24 @@ def resolve_job(project: Project) -> dg.JobDefinition:
         resolve()
 
     return resolve_breaks
+
+
+def follow_up_job(project: Project) -> dg.JobDefinition:
+    @dg.op
+    def follow_up(context: dg.OpExecutionContext) -> None:
+        with as_failure(), open_state(project) as state:
+            for run in follow_ups(
+                state, list(project.specs.values()), f"Dagster run {context.run_id}"
+            ):
+                list(run.steps())
+                context.log.info(f"{run.spec.name}, {run.period}: {worst_outcome(run.results)}.")
+            if left := all_dead_letters(state.ledger, list(project.specs)):
+                raise dg.Failure(f"{counted(len(left), 'range')} still cannot be read.")
+
+    @dg.job(
+        description="Resumes each run that has dead letters.", executor_def=dg.in_process_executor
+    )
+    def retry_dead_letters() -> None:
+        follow_up()
+
+    return retry_dead_letters

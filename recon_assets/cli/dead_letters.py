@@ -1,0 +1,48 @@
+"""`recon dead-letters`: the ranges that could not be read, and a pass over just those."""
+
+from typing import Annotated
+
+import typer
+
+from recon_assets.cli import project
+from recon_assets.cli.exits import exit_code
+from recon_assets.cli.project import Json, Names
+from recon_assets.diagnostics import counted
+
+
+def dead_letters(
+    names: Names = None,
+    retry: Annotated[bool, typer.Option("--retry", help="Resume each run that has any.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the ranges that could not be read, or try them again."""
+    from recon_assets.cli import output
+    from recon_assets.cli.report import labelled
+    from recon_assets.ledger.checkpoints import all_dead_letters
+    from recon_assets.pipeline.recorded import follow_ups
+    from recon_assets.pipeline.result import worst_outcome
+    from recon_assets.pipeline.state import operator
+
+    codes = [0]
+    with project.opened() as state:
+        specs = project.specs(state, names)
+        for run in follow_ups(state, specs, operator()) if retry else ():
+            with output.progress() as progress:
+                list(run.steps(progress))
+            codes.append(exit_code(worst_outcome(run.results)))
+            if not as_json:
+                output.print_run(run)
+        letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
+    if as_json:
+        output.print_json([letter._asdict() for letter in letters])
+    else:
+        lines = [
+            (
+                f"{one.pipeline_name} → {one.target}, {one.slot}",
+                f"Range {one.range_number}, from {one.lower_bound or 'the start'} to "
+                f"{one.upper_bound or 'the end'}, {counted(one.attempts, 'attempt')}. {one.error}",
+            )
+            for one in letters
+        ]
+        output.print_laid_out(labelled(lines) if lines else "No dead letters.")
+    raise typer.Exit(max(codes))

@@ -1,0 +1,45 @@
+"""A password that a command prints, asked for each time that a table is opened."""
+
+import re
+import subprocess
+from dataclasses import replace
+from urllib.parse import quote
+
+from recon_assets.errors import InputError
+from recon_assets.spec.request import Endpoint
+
+_USER = re.compile(r"([\w+]+://[^:/@]+)(?::[^@]*)?@")
+_PATIENCE = 60  # seconds
+
+
+def with_password(endpoint: Endpoint) -> Endpoint:
+    """What the command prints is never shown, even where it fails."""
+    if not (command := endpoint.care.password_command):
+        return endpoint
+    if not (user := _USER.match(endpoint.location)):
+        raise InputError(
+            "`password_command` needs a URL with a user, as in postgresql://me@host/db."
+        )
+    try:
+        done = subprocess.run(
+            command,
+            cwd=endpoint.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE,
+        )
+        problem = (
+            f"ended with {done.returncode}"
+            if done.returncode
+            else ""
+            if done.stdout.strip()
+            else "printed nothing"
+        )
+    except OSError as error:
+        problem = f"could not be run: {error.strerror}"
+    except subprocess.TimeoutExpired:
+        problem = f"took more than {_PATIENCE} s"
+    if problem:
+        raise InputError(f"The `password_command` {command[0]!r} {problem}.")
+    password = quote(done.stdout.rstrip(b"\r\n"), safe="")
+    return replace(endpoint, location=f"{user[1]}:{password}@{endpoint.location[user.end() :]}")

@@ -1,0 +1,152 @@
+"""Finished ranges and dead letters. They last only until their run has a verdict."""
+
+import json
+import uuid
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from recon_assets import clock
+from recon_assets.compare.checkpoints import Checkpoint, DeadLetter, Earlier
+from recon_assets.compare.ranges import ranges_between
+from recon_assets.engines.protocol import KeyRange
+from recon_assets.ledger.database import Ledger, Row
+from recon_assets.ledger.schema import checkpoints, dead_letters, jobs
+from recon_assets.ledger.sealing import Seal
+from recon_assets.visible import printable
+
+DEFAULT_AGE = timedelta(hours=24)
+
+
+@dataclass
+class LedgerCheckpoints:
+    """`slot` says which of a pipeline's runs these belong to."""
+
+    ledger: Ledger
+    pipeline: str
+    slot: str
+    target: str
+    longest: timedelta = DEFAULT_AGE
+    seal: Seal | None = None
+    _job_id: str = ""
+
+    def resume(self, identity: str) -> Earlier:
+        if not (found := self.ledger.rows(jobs.select().filter_by(**self._place))):
+            return Earlier()
+        [job] = found
+        if job.identity != identity:
+            return Earlier(refusal="the spec, a schema or a file has changed since the checkpoints")
+        if clock.now() - job.created_at > self.longest:
+            return Earlier(
+                refusal=f"the checkpoints are from {clock.stamp(job.created_at)}, which is too old"
+            )
+        self._job_id = job.job_id
+        bounds = json.loads(zlib.decompress(self._opened(job.plan, "plan")))
+        keys = (tuple(bytes.fromhex(p) if isinstance(p, str) else p for p in b) for b in bounds)
+        numbers = sa.select(checkpoints.c.range_number).filter_by(job_id=job.job_id)
+        return Earlier(ranges_between(keys), {number for (number,) in self.ledger.rows(numbers)})
+
+    def begin(self, identity: str, ranges: Sequence[KeyRange]) -> None:
+        self._job_id = str(uuid.uuid4())
+        bounds = json.dumps([keys.upper for keys in ranges if keys.upper], default=bytes.hex)
+        plan = self._closed(zlib.compress(bounds.encode()), "plan")
+        new = {
+            "job_id": self._job_id,
+            "identity": identity,
+            "plan": plan,
+            "created_at": clock.now(),
+        }
+        with self.ledger.writing() as db:
+            discard(db, **self._place)
+            db.execute(jobs.insert().values(**self._place, **new))
+
+    def load(self, numbers: Sequence[int]) -> Sequence[Checkpoint]:
+        own = checkpoints.select().filter_by(job_id=self._job_id).order_by("range_number")
+        return list(
+            map(
+                self._restored, self.ledger.rows(own.where(checkpoints.c.range_number.in_(numbers)))
+            )
+        )
+
+    def save(self, finished: Sequence[Checkpoint]) -> None:
+        rows = [self._stored(one) | {"finished_at": clock.now()} for one in finished]
+        with self.ledger.writing() as db:
+            if rows and self._stands(db):
+                self._clear(db, [one.number for one in finished])
+                db.execute(checkpoints.insert(), rows)
+
+    def bury(self, letter: DeadLetter) -> None:
+        facts = {
+            "range_number": letter.number,
+            "lower_bound": letter.lower,
+            "upper_bound": letter.upper,
+        }
+        facts |= {"error": printable(letter.error), "attempts": letter.attempts}
+        with self.ledger.writing() as db:
+            if self._stands(db):
+                self._clear(db, [letter.number])
+                db.execute(
+                    dead_letters.insert().values(
+                        job_id=self._job_id, failed_at=clock.now(), **facts
+                    )
+                )
+
+    @property
+    def _place(self) -> dict[str, str]:
+        return {"pipeline_name": self.pipeline, "slot": self.slot, "target": self.target}
+
+    def _stands(self, db: sa.Connection) -> bool:
+        """A worker that was given up for dead can come back after its run has ended."""
+        return bool(db.execute(sa.select(jobs.c.job_id).filter_by(job_id=self._job_id)).first())
+
+    def _clear(self, db: sa.Connection, numbers: Sequence[int]) -> None:
+        for table in (checkpoints, dead_letters):
+            db.execute(
+                table.delete()
+                .filter_by(job_id=self._job_id)
+                .where(table.c.range_number.in_(numbers))
+            )
+
+    def _stored(self, one: Checkpoint) -> dict[str, object]:
+        number, *_, digests, findings = one
+        facts = {name: getattr(one, name) for name in ("source_rows", "target_rows", "snapshots")}
+        return facts | {
+            "job_id": self._job_id,
+            "range_number": number,
+            "digests": self._closed(digests, f"digests {number}"),
+            "findings": findings and self._closed(findings, f"findings {number}"),
+        }
+
+    def _restored(self, row: Row) -> Checkpoint:
+        number = row.range_number
+        findings = row.findings and self._opened(row.findings, f"findings {number}")
+        digests = self._opened(row.digests, f"digests {number}")
+        return Checkpoint(
+            number, row.source_rows, row.target_rows, row.snapshots, digests, findings
+        )
+
+    def _closed(self, data: bytes, what: str) -> bytes:
+        return self.seal.close(data, f"{self._job_id} {what}".encode()) if self.seal else data
+
+    def _opened(self, data: bytes, what: str) -> bytes:
+        return self.seal.open(data, f"{self._job_id} {what}".encode()) if self.seal else data
+
+
+def discard(db: sa.Connection, **place: str) -> None:
+    which = sa.select(jobs.c.job_id).filter_by(**place)
+    for table in (checkpoints, dead_letters):
+        db.execute(table.delete().where(table.c.job_id.in_(which)))
+    db.execute(jobs.delete().filter_by(**place))
+
+
+def all_dead_letters(ledger: Ledger, pipelines: Sequence[str]) -> list[Row]:
+    place = jobs.c.pipeline_name, jobs.c.slot, jobs.c.target
+    letters = sa.select(*place, *dead_letters.c[1:]).join(
+        jobs, jobs.c.job_id == dead_letters.c.job_id
+    )
+    return ledger.rows(
+        letters.where(jobs.c.pipeline_name.in_(pipelines)).order_by(*place, "range_number")
+    )

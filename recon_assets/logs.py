@@ -1,0 +1,27 @@
+"""The structured log: a line of JSON for each event, in the file that RECON_LOG names."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from recon_assets import clock
+
+VARIABLE = "RECON_LOG"
+
+
+def write(event: str, **facts: Any) -> None:
+    """`-` is standard error. One write for each line lets processes share a file."""
+    if not (path := os.environ.get(VARIABLE)):
+        return
+    line = (
+        json.dumps({"at": clock.instant(clock.now()), "pid": os.getpid(), "event": event, **facts})
+        + "\n"
+    )
+    with suppress(OSError):  # a log that cannot be written must not end a run
+        if path == "-":
+            sys.stderr.write(line)
+        else:
+            with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(line)

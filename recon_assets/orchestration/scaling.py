@@ -1,0 +1,113 @@
+"""Shards of ranges as dynamic steps, for Celery or any other executor to spread.
+
+The steps pass nothing to each other: each leaves checkpoints in the ledger. The run that follows
+them compares planned with finished ranges, and itself reads what is lacking. So a step that is lost
+costs time, and can never pass for work that was done.
+"""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from recon_assets import clock
+from recon_assets.errors import InputError, ReconError
+from recon_assets.orchestration.launching import engine_keys, recorded_run
+from recon_assets.orchestration.naming import identifier, shards_key, table_key
+from recon_assets.orchestration.partitions import business_days
+from recon_assets.spec.environment import expand, variables
+from recon_assets.spec.models import Spec
+from recon_assets.spec.project import Project
+from recon_assets.spec.settings import Celery
+from recon_assets.spec.timetable import RunKind, Timetable
+
+NO_OUTPUTS = "recon_no_outputs"
+
+
+class NoOutputs(dg.IOManager):
+    """So that workers need no shared disk."""
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        pass
+
+    def load_input(self, context: dg.InputContext) -> None:
+        return None
+
+
+def shards_asset(spec: Spec, project: Project, kind: RunKind) -> dg.AssetsDefinition:
+    name, steps, timetable = f"{identifier(spec.name)}_{kind}", spec.steps or 1, Timetable(spec)
+    out, keys = dg.Out(dg.Any, io_manager_key=NO_OUTPUTS), engine_keys(spec)
+    tables = {f"table_{n}": key for n, key in enumerate(dict.fromkeys(map(table_key, spec.sides)))}
+
+    def prepare(context: dg.OpExecutionContext, share: tuple[int, int] | None) -> None:
+        day = date.fromisoformat(context.partition_key) if kind == RunKind.DAILY else None
+        try:
+            period = timetable.daily(day) if day else timetable.sweep(clock.now())
+            with recorded_run(context, project, spec, period) as run:
+                problems = [problem.message for problem in run.prepare(share)]
+        except ReconError as error:
+            problems = [str(error)]
+        for problem in problems:
+            context.log.warning(f"Left to the last step: {problem}")
+
+    @dg.op(
+        name=f"plan_{name}",
+        ins={table: dg.In(dg.Nothing) for table in tables},
+        out=dg.DynamicOut(dg.Any, io_manager_key=NO_OUTPUTS),
+        required_resource_keys=keys,
+    )
+    def plan(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
+        prepare(context, None)
+        yield from (dg.DynamicOutput(None, str(part)) for part in range(steps))
+
+    @dg.op(
+        name=f"compare_{name}", out=out, required_resource_keys=keys, retry_policy=dg.RetryPolicy(2)
+    )
+    def compare(context: dg.OpExecutionContext, planned: Any) -> None:
+        prepare(context, (int(context.get_mapping_key() or 0), steps))
+
+    @dg.op(name=f"gather_{name}", out=out)
+    def gather(compared: list[Any]) -> None:
+        pass
+
+    @dg.graph(name=f"shards_{name}", ins={table: dg.GraphIn() for table in tables})
+    def shards(**upstream: Any) -> Any:
+        return gather(plan(**upstream).map(compare).collect())
+
+    return dg.AssetsDefinition.from_graph(
+        shards,
+        keys_by_input_name=tables,
+        keys_by_output_name={"result": shards_key(spec, kind)},
+        partitions_def=business_days(spec) if kind == RunKind.DAILY else None,
+        group_name=identifier(spec.name),
+        descriptions_by_output_name={
+            "result": f"The ranges, compared in {steps} steps and checkpointed."
+        },
+    )
+
+
+def executor(celery: Celery | None) -> dg.ExecutorDefinition:
+    """A step in a process of its own costs seconds, and the ranges already run on threads."""
+    if not celery:
+        return dg.in_process_executor
+    try:
+        from dagster_celery import celery_executor
+    except ModuleNotFoundError:
+        raise InputError(
+            "Celery needs an extra. Install it: pip install 'recon-assets[celery]'"
+        ) from None
+    configured: dg.ExecutorDefinition = celery_executor.configured(
+        {"broker": _source(celery.broker), "backend": _source(celery.backend or celery.broker)}
+    )
+    return configured
+
+
+def _source(template: str) -> str | dict[str, str]:
+    """Dagster reads a variable itself, and so does not store its value."""
+    names = variables(template)
+    return (
+        {"env": names[0]}
+        if names and template == f"${{{names[0]}}}"
+        else expand(template, "Celery")
+    )
