@@ -31,7 +31,7 @@ def main() -> None:
         for ledger in arguments.ledgers:
             (project := Path(name, ledger)).mkdir()
             with contextlib.chdir(project):
-                write_project(source, {"copy": target})
+                write_project(source, {"copy": target}, thresholds={"halt": 1})
             if ledger == "postgresql":
                 (project / "recon.yaml").write_text(f"ledger: {server.database()}")
             os.environ["RECON_PROJECT"] = str(project)

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import rfc8785
@@ -9,10 +12,28 @@ import rfc8785
 from recon_assets.clock import instant
 
 
+@dataclass(frozen=True)
+class Ready:
+    """A part that is canonical already, and too large to be worth parsing."""
+
+    spelled: bytes
+
+
 def canonical(content: Any) -> bytes:
     """Times are in UTC. A name that is not valid Unicode, such as a file's, gets `?` for that."""
-    valid = json.dumps(content, ensure_ascii=False, default=instant).encode(errors="replace")
-    return rfc8785.dumps(json.loads(valid))
+    ready: dict[str, bytes] = {}
+
+    def plain(part: datetime | Ready) -> str:
+        if isinstance(part, datetime):
+            return instant(part)
+        ready[mark := uuid.uuid4().hex] = part.spelled
+        return mark
+
+    valid = json.dumps(content, ensure_ascii=False, default=plain).encode(errors="replace")
+    spelled = rfc8785.dumps(json.loads(valid))
+    for mark, part in ready.items():
+        spelled = spelled.replace(f'"{mark}"'.encode(), part)
+    return spelled
 
 
 def hash_of(data: bytes) -> str:

@@ -1,8 +1,8 @@
 """Breaks in a form that is the same for every table: each part of a row is a JSON object."""
 
 import hashlib
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from json.encoder import encode_basestring
 from typing import Any
 
 import pyarrow as pa
@@ -17,14 +17,13 @@ SHOWN_SCHEMA = pa.schema(
 # These two are made of the values themselves, sensitive or not, and are never stored as they are.
 RECORD_SCHEMA = pa.schema([*SHOWN_SCHEMA, ("identity", _BYTES), ("fingerprint", _BYTES)])
 
-_spelled = json.JSONEncoder(ensure_ascii=False).encode
-
 
 def records(breaks: Breaks) -> pa.Table:
     shown = unmasked = list(_rows(breaks.table()))
     if any(pair.sensitive for pair in breaks.plan.pairs):
         unmasked = list(_rows(breaks.table(masked=False)))
-    fingerprints = [hashlib.sha256(_spelled(row).encode()).digest() for row in unmasked]
+    spelled = (f"{type_} {key} {ours} {theirs}" for type_, key, _, ours, theirs, _ in unmasked)
+    fingerprints = [hashlib.sha256(row.encode()).digest() for row in spelled]
     columns = *zip(*shown, strict=True), breaks.identities(), fingerprints
     return pa.table(dict(zip(RECORD_SCHEMA.names, columns, strict=True)), schema=RECORD_SCHEMA)
 
@@ -36,11 +35,22 @@ def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
         for part in PARTS
     )
     for row, (type_, differing) in enumerate(zip(columns["type"], columns["columns"], strict=True)):
-        parts = (
-            {name: key[name][row] for name in key},
-            {name: source[name][row] for name in (source if type_ == "missing" else differing)},
-            {name: target[name][row] for name in (target if type_ == "phantom" else differing)},
-            {name: path[name][row] for name in differing if name in path},
+        yield (
+            type_,
+            _object(key, key, row),
+            differing,
+            _object(source, source if type_ == "missing" else differing, row),
+            _object(target, target if type_ == "phantom" else differing, row),
+            _object(path, differing, row) if path else None,
         )
-        first, *rest = (_spelled(part) if part else None for part in parts)
-        yield type_, first, differing, *rest
+
+
+def _object(part: Mapping[str, Sequence[str | None]], names: Iterable[str], row: int) -> str | None:
+    """Several times as fast as `json.dumps`, which sets up an encoder for each call."""
+    members = [
+        f"{encode_basestring(name)}: {'null' if text is None else encode_basestring(text)}"
+        for name in names
+        if name in part
+        for text in [part[name][row]]
+    ]
+    return "{" + ", ".join(members) + "}" if members else None

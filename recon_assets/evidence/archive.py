@@ -31,6 +31,7 @@ class Chain:
         self._folder = (
             project / Path(expand(settings.folder, "The archive")).expanduser() / pipeline
         )
+        self._project = project
         self._own = bundles.select().filter_by(pipeline_name=pipeline)
 
     def add(
@@ -49,7 +50,8 @@ class Chain:
     def upload(self, evidence: Evidence, now: datetime) -> str:
         """Return where the bundle is archived. Earlier ones whose upload failed go first."""
         if not self._settings.s3:
-            return str(evidence.folder)
+            inside = evidence.folder.is_relative_to(self._project)
+            return str(evidence.folder.relative_to(self._project) if inside else evidence.folder)
         from recon_assets.evidence.s3 import S3Archive
 
         archive = S3Archive(expand(self._settings.s3, "The archive"))

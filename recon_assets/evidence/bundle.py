@@ -57,11 +57,12 @@ def write_bundle(
                 "public_key": public.public_bytes_raw().hex(),
             },
         }
-        signed = canonical(manifest | {"result_hash": result_hash(manifest)})
+        manifest["result_hash"] = result_hash(manifest)
+        signed = canonical(manifest)
         for name, data in ((MANIFEST, signed), (SIGNATURE, key.sign(signed))):
             with _durable(draft / name) as file:
                 file.write(data)
-        return draft.rename(chain / name_of(manifest)), json.loads(signed)
+        return draft.rename(chain / name_of(manifest)), manifest
     except OSError as error:
         raise InputError(f"Cannot write the evidence to {chain}: {error.strerror}.") from None
     finally:

@@ -1,14 +1,22 @@
 """A manifest's range plan, and the digests that follow from it."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from recon_assets.canonical.trees import RangeLeaves, Tree
+from recon_assets.signed_json import Ready
 
 _SIDES = "source", "target"
 
 
-def spelled(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
+def spelled(source: Sequence[RangeLeaves], target: Sequence[RangeLeaves]) -> Ready:
+    """They hold only ASCII and small integers, so sorted and without spaces they are canonical."""
+    compact = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+    return Ready(b"[%b]" % b",".join(compact(one).encode() for one in map(_range, source, target)))
+
+
+def _range(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
     """A 64-bit word is text, since canonical JSON holds only doubles. Bytes start with `x`."""
     lower, upper = (
         [f"x{part.hex()}" if isinstance(part, bytes) else str(part) for part in bound]

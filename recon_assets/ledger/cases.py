@@ -1,5 +1,6 @@
 """Cases: one for each key that is broken, with every change of its state. All in bulk."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -17,6 +18,7 @@ Condition = sa.ColumnElement[bool]
 
 AUTOMATIC = "recon"
 UNRESOLVED = cases.c.resolved_at.is_(None)
+_CLOCK = "detected_at", "warn_at", "sla_deadline", "replay_attempted"
 AT_A_TIME = 10_000  # within SQLite's limit on parameters
 
 
@@ -57,35 +59,51 @@ def open_cases(
     ledger: Ledger, finder: Finder, seen: Sequence[Sighting], now: datetime, sla: timedelta
 ) -> None:
     """A key that has a case keeps it, and so does a difference that someone has accepted."""
-    fresh = {"detected_at": now, "warn_at": now + sla / 2, "sla_deadline": now + sla}
-    clock = fresh | {"replay_attempted": False}
+    fresh = now, now + sla / 2, now + sla, False
     with ledger.writing() as db:
         same_key = cases.select().where(cases.c.identity.in_([one.identity for one in seen]))
         latest = {case.identity: case for case in db.execute(same_key.order_by(cases.c.break_id))}
-        new, not_fixed, standing = [], [], []
+        new, not_fixed, standing = [], defaultdict(list), []
         for one in seen:
             case = latest.get(one.identity)
             unchanged = case and case.fingerprint == one.fingerprint
             if case and case.resolved_at is None:
                 standing += [case.break_id] * (case.quiet and not finder.quiet)
             elif case and unchanged and case.resolution_type == Resolution.FIXED:
-                not_fixed.append(one._asdict() | {name: getattr(case, name) for name in clock})
+                not_fixed[tuple(getattr(case, name) for name in _CLOCK)].append(one)
             elif not (case and unchanged and case.resolution_type == Resolution.ACCEPTED):
-                new.append(one._asdict() | clock)
+                new.append(one)
         found_by = f"run {finder.run_id}" if finder.run_id else "a change event"
-        _insert(db, finder, new, now, f"Found by {found_by}.")
+        _insert(db, finder, fresh, new, now, f"Found by {found_by}.")
         again = f"Found unchanged by {found_by} after it was resolved as fixed. Its clock runs on."
-        _insert(db, finder, not_fixed, now, again)
+        for clock, some in not_fixed.items():
+            _insert(db, finder, clock, some, now, again)
         update(db, standing, quiet=False)
 
 
 def _insert(
-    db: sa.Connection, finder: Finder, rows: Sequence[Mapping[str, Any]], now: datetime, note: str
+    db: sa.Connection,
+    finder: Finder,
+    clock: Sequence[Any],
+    seen: Sequence[Sighting],
+    now: datetime,
+    note: str,
 ) -> None:
-    if rows:
+    """What the rows share is put in the statement once. Binding it for each is slow."""
+    shared = vars(finder) | dict(zip(_CLOCK, clock, strict=True)) | {"auto_classified": False}
+    spelled = {
+        name: sa.literal(value, cases.c[name].type).compile(
+            db, compile_kwargs={"literal_binds": True}
+        )
+        for name, value in shared.items()
+        if value is not None
+    }
+    if seen:
         before = db.scalar(sa.select(sa.func.max(cases.c.break_id))) or 0
-        shared = vars(finder) | {"auto_classified": False}
-        db.execute(cases.insert(), [shared | dict(row) for row in rows])
+        insert = cases.insert().values(
+            {n: sa.literal_column(str(sql)) for n, sql in spelled.items()}
+        )
+        db.execute(insert, [one._asdict() for one in seen])
         _log(db, cases.c.break_id > before, now, "detected", AUTOMATIC, note)
 
 

@@ -2,10 +2,11 @@
 
 import fcntl
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -84,16 +85,21 @@ class Ledger:
 
     @contextmanager
     def _file_lock(self, name: str, wait: bool) -> Iterator[bool]:
-        folder = Path(f"{self._file}.locks")
-        with self._errors():
-            folder.mkdir(mode=0o700, exist_ok=True)
-            file = (folder / f"{_number(name):x}").open("a")
-        with file:
-            had = False
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
-                had = True
-            yield had
+        """Its holder removes the file, so one who waited for it must see that it is still there."""
+        path = Path(f"{self._file}.{_number(name):x}.lock")
+        while True:
+            with _private_file(path) as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+                except BlockingIOError:
+                    break
+                if os.fstat(file.fileno()).st_nlink:
+                    try:
+                        yield True
+                    finally:
+                        path.unlink(missing_ok=True)
+                    return
+        yield False
 
     @contextmanager
     def _advisory_lock(self, name: str, wait: bool) -> Iterator[bool]:
@@ -116,12 +122,16 @@ class Ledger:
             raise LedgerError(f"The ledger {self.label} cannot be used: {reason}.") from None
 
 
-def _sqlite(file: Path) -> sa.Engine:
+def _private_file(path: Path) -> IO[bytes]:
     try:
-        if not file.exists():
-            file.touch(mode=0o600)  # its journal takes the same mode
+        return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
     except OSError as error:
-        raise LedgerError(f"Cannot create the ledger {file}: {error.strerror}.") from None
+        raise LedgerError(f"Cannot create {path} for the ledger: {error.strerror}.") from None
+
+
+def _sqlite(file: Path) -> sa.Engine:
+    if not file.exists():
+        _private_file(file).close()  # its journal takes the same mode
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(file)),
         connect_args={"timeout": _PATIENCE, "isolation_level": None},

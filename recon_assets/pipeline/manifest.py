@@ -75,7 +75,7 @@ def _target(result: Result) -> dict[str, Any]:
         "schemas": result.schemas,
         "plan_leaf": plan_leaf(plan) if plan else [],
         "columns": [pair.name for pair in plan.compared] if plan else [],
-        "ranges": list(map(ranges.spelled, walk.source.ranges or (), walk.target.ranges or ()))
+        "ranges": ranges.spelled(walk.source.ranges or (), walk.target.ranges or ())
         if walk
         else [],
         "sums": {s: t.rollup.sum_state().hex() for s, t in walk.sides.items()}

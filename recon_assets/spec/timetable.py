@@ -118,6 +118,8 @@ class Timetable:
 
     def check_closed(self, period: Period, now: datetime) -> None:
         """A window that is still open would pass on part of its rows."""
+        if not self._spec.window and period.start and now < period.start:
+            raise InputError(f"{period} has not begun.")
         if self._spec.window and period.start and now < period.end + self._lag:
             daily = period.kind == RunKind.DAILY
             last = self.last_day(now) if daily else self.last_intraday(now)

@@ -69,7 +69,7 @@ def test_a_run_is_recorded_under_the_agreed_names(each_bank):
         1,
         2,
         said["result_hash"],
-        said["evidence"],
+        str(Path(said["evidence"]).relative_to(Path.cwd())),
         None,
     )
     assert [str(at)[:16] for at in run[9:]] == [
