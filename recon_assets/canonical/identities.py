@@ -42,6 +42,8 @@ def regular_keys(identities: Sequence[bytes], types: Sequence[Type]) -> list[Key
 
 
 def _text(literal: bytes) -> str | None:
+    if literal.isdigit():
+        return literal.decode()
     if literal == b"null":
         return None
     if literal.startswith(b'"'):

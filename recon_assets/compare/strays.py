@@ -18,6 +18,7 @@ class Strays(SpilledTables):
     def __init__(self) -> None:
         super().__init__()
         self._settled = self._broken = 0
+        self._all_settled = False
 
     def settle(
         self, plan: Plan, tables: Sequence[Table], tuning: Tuning, stores: Stores, walk: Walk
@@ -35,8 +36,15 @@ class Strays(SpilledTables):
                     for store, rows in tables_of(breaks, stores.names):
                         getattr(stores, store).store(rows)
             self._settled, self._broken = self._settled + len(some), self._broken + len(found)
+        self._all_settled = True
 
-    def notes(self) -> list[Diagnostic]:
+    def notes(self, rows: int) -> list[Diagnostic]:
+        if rows and not self._all_settled:
+            message = (
+                f"{counted(rows, 'row')} did not pair up within the window, and not all could be "
+                "looked up outside it. Those are not among the breaks."
+            )
+            return [Diagnostic("not_looked_up", message)]
         message = (
             f"{counted(self._settled, 'key')} did not pair up within the window. Compared without "
             f"it, {self._broken:,} differed."

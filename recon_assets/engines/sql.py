@@ -31,12 +31,18 @@ def literals(orderings: Sequence[Ordering], bound: Key | None) -> list[str]:
     return [str(o.bound(value)) for o, value in zip(orderings, bound or (), strict=False)]
 
 
-def one_of(lookups: Sequence[Ordering | None], keys: Sequence[Key]) -> str | None:
-    """The condition that a row has one of the keys, where SQL can put it."""
-    usable = [lookup for lookup in lookups if lookup]
-    if len(usable) < len(lookups) or not all(accepts(usable, key) for key in keys):
-        return None
-    listed = ", ".join(f"({', '.join(literals(usable, key))})" for key in keys)
+def can_find(lookups: Sequence[Ordering | None], keys: Sequence[Key]) -> bool:
+    columns = zip(lookups, zip(*keys, strict=True), strict=True)
+    return all(lookup and all(map(lookup.bound, values)) for lookup, values in columns)
+
+
+def one_of(lookups: Sequence[Ordering | None], keys: Sequence[Key]) -> str:
+    """The condition that a row has one of the keys, which `can_find` has passed."""
+    usable = list(filter(None, lookups))
+    columns = (
+        map(o.bound, values) for o, values in zip(usable, zip(*keys, strict=True), strict=True)
+    )
+    listed = ", ".join(f"({', '.join(map(str, key))})" for key in zip(*columns, strict=True))
     return f"({', '.join(lookup.expression for lookup in usable)}) IN ({listed})"
 
 

@@ -5,7 +5,7 @@ import uuid
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -140,6 +140,17 @@ def discard(db: sa.Connection, **place: str) -> None:
     for table in (checkpoints, dead_letters):
         db.execute(table.delete().where(table.c.job_id.in_(which)))
     db.execute(jobs.delete().filter_by(**place))
+
+
+def discard_expired(db: sa.Connection, pipeline: str, before: datetime) -> None:
+    """Those of a run that nobody took up. Dead letters stay until their run is made again."""
+    buried = sa.exists().where(dead_letters.c.job_id == jobs.c.job_id)
+    busy = sa.exists().where(
+        checkpoints.c.job_id == jobs.c.job_id, checkpoints.c.finished_at >= before
+    )
+    old = sa.select(jobs.c.job_id).filter_by(pipeline_name=pipeline)
+    for job_id in list(db.scalars(old.where(jobs.c.created_at < before, ~buried, ~busy))):
+        discard(db, job_id=job_id)
 
 
 def all_dead_letters(ledger: Ledger, pipelines: Sequence[str]) -> list[Row]:

@@ -89,7 +89,7 @@ cases = sa.Table(
     _required("basis"),  # a hash of what decides which rows the key can find
     _optional("window_start", Instant),  # only in a mode whose keys hold for one window
     _optional("window_end", Instant),
-    _optional("changed_at", Instant),  # as a change event gave it
+    _optional("changed_at", Instant),  # where the rows cannot say, as after a delete
     _required("quiet", sa.Boolean),
     _required("detected_at", Instant),
     _required("sla_deadline", Instant),

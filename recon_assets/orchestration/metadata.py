@@ -61,10 +61,17 @@ def whole_run(run: Run) -> Metadata:
         (name, result.outcome.value, headline(result), cases_line(run.investigated[name]))
         for name, result in run.results.items()
     )
+    figures = (
+        (name, figure, str(value))
+        for name, result in run.results.items()
+        for figure, value in (result.walk.telemetry.items() if result.walk else ())
+    )
+    telemetry = {"telemetry": _table(("target", "figure", "value"), figures)}
     counts = {name: count for name, count in totals(run.results).items() if count is not None}
     return (
         counts
         | {"targets": _table(("target", "outcome", "summary", "cases"), lines)}
+        | telemetry
         | evidence(run)
     )
 

@@ -44,7 +44,7 @@ def definitions(folder: Path, listener: Listener | None = None) -> dg.Definition
         schedules=list(timed),
         sensors=sensors(project) if specs else [],
         resources={identifier(name): engine for name, engine in resources.items()}
-        | {NO_OUTPUTS: NoOutputs()},
+        | ({NO_OUTPUTS: NoOutputs()} if any(spec.steps for spec in specs) else {}),
         executor=executor(project.settings.celery),
     )
 

@@ -20,6 +20,7 @@ from recon_assets.spec.models import Spec
 
 _LONGEST_VALUE = 200  # in a case; the evidence has all of it
 _IDENTITY_BYTES = 20
+_USED = "type", "key", "source", "target", "identity", "fingerprint"
 
 
 class Casebook:
@@ -58,7 +59,7 @@ class Casebook:
 
     def sightings(self, records: Iterable[pa.Table]) -> Iterator[tuple[bytes, Sighting]]:
         """The breaks of one key come together, and are one case."""
-        rows = (row for table in records for row in table.to_pylist())
+        rows = (dict(zip(_USED, row, strict=True)) for table in records for row in _rows(table))
         for key, same in groupby(rows, itemgetter("identity")):
             first, fingerprint = dict[str, Any](), b""
             for row in same:
@@ -88,6 +89,10 @@ def key_of(state: State, case: Case) -> bytes:
 
 def key_names(case: Case) -> list[str]:
     return list(json.loads(case.detail)["key"])
+
+
+def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(table[name].to_numpy().tolist() for name in _USED), strict=True)
 
 
 def _entity(row: Mapping[str, Any]) -> str:

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
+
+import sqlalchemy as sa
 
 from recon_assets import clock
 from recon_assets.breaks.classification import Cause, Classification
@@ -10,11 +13,13 @@ from recon_assets.breaks.connectors import connect_health, slot_health
 from recon_assets.breaks.migrations import migration_causes
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
-from recon_assets.ledger import outages
+from recon_assets.ledger import outages, schema
+from recon_assets.ledger.runs import Status
 from recon_assets.pipeline.state import State
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint
+from recon_assets.spec.timetable import RunKind
 
 
 def watch_connector(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> None:
@@ -41,6 +46,23 @@ def causes(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> li
         with _noting(f"the history of {history.tool}", notes):
             found += migration_causes(history, _database(state, history.resource))
     return found
+
+
+def deleted_in_an_outage(state: State, spec: Spec, target: str) -> datetime | None:
+    """When a new phantom's row was deleted, if the connector has been down for all that time.
+
+    A deleted row leaves no time. But the last read of the whole table would have found it.
+    """
+    table = schema.runs.c
+    whole = [table.kind == RunKind.SWEEP] if spec.window else []
+    read = sa.select(sa.func.max(table.completed_at)).where(
+        table.pipeline_name == spec.name, *whole
+    )
+    [(last,)] = state.ledger.rows(read.where(table.status == Status.COMPLETED))
+    ongoing = (
+        o.started_at for o in outages.of_target(state.ledger, spec.name, target) if not o.ended_at
+    )
+    return next((began for began in ongoing if last and began <= last), None)
 
 
 def _slot_health(state: State, resource: str, slot: str) -> outages.Health:

@@ -84,7 +84,7 @@ class Passes:
         self._telemetry.report("end")
         walk = walker.walk
         walk.conclude(self._plan, self._job.tuning, fixed=None not in self._stamps)
-        walk.notes += self._strays.notes()
+        walk.notes += self._strays.notes(walk.tally.strays)
         walk.telemetry = self._telemetry.figures()
         if refusal := self._earlier.refusal:
             walk.notes.append(

@@ -21,7 +21,7 @@ from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.pipeline import manifest
 from recon_assets.pipeline.admission import admitted
 from recon_assets.pipeline.casebook import Casebook
-from recon_assets.pipeline.causes import watch_connector
+from recon_assets.pipeline.causes import deleted_in_an_outage, watch_connector
 from recon_assets.pipeline.investigation import Investigated, investigate, lock_name
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.monitoring import Monitor
@@ -104,7 +104,7 @@ class Run:
         if not reason.strip():
             raise InputError("A run can be skipped only with a reason.")
         with self._recorded({}) as row:
-            self._conclude(row, {}, reason.strip())
+            self._conclude(row, {}, printable(reason.strip()))
 
     def to_json(self) -> dict[str, Any]:
         assert self.evidence, "the run has ended"
@@ -183,7 +183,13 @@ class Run:
                     few = intraday and result.tally.by_type.total() < intraday.threshold
                     quiet = bool(few) and self.period.kind == RunKind.INTRADAY
                     casebook = Casebook(state, spec, name, result.plan)
-                    seen = (sighting for _, sighting in casebook.sightings(breaks[name]))
+                    deleted = deleted_in_an_outage(state, spec, name)
+                    seen = (
+                        one._replace(changed_at=deleted)
+                        if deleted and one.break_type == "phantom"
+                        else one
+                        for _, one in casebook.sightings(breaks[name])
+                    )
                     casebook.open_cases(seen, self.run_id, quiet=quiet)
                 done = investigate(state, spec, name, cut_off=cut_off)
                 self.investigated[name] = replace(done, notes=[*notes, *done.notes])

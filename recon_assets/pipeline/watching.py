@@ -7,6 +7,7 @@ from recon_assets.alerts.case_alerts import about_to_alert, alert_on_cases
 from recon_assets.alerts.raising import STANDING, Alert
 from recon_assets.alerts.run_alerts import alert_on_failed_runs, alert_on_late_runs, resolve_swept
 from recon_assets.diagnostics import Diagnostic
+from recon_assets.ledger.checkpoints import discard_expired
 from recon_assets.ledger.schema import alerts, cases
 from recon_assets.pipeline.causes import watch_connector
 from recon_assets.pipeline.investigation import investigate, lock_name
@@ -40,6 +41,7 @@ def watch_runs(state: State, spec: Spec) -> None:
         alert_on_late_runs(alerter, spec, first_seen)
         alert_on_failed_runs(alerter)
         resolve_swept(alerter, spec)
+        discard_expired(db, spec.name, clock.now() - spec.resume_within)
 
 
 def standing_alerts(state: State) -> list[Alert]:

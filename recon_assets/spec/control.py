@@ -24,11 +24,17 @@ _USUAL = request.Thresholds()
 BreakName = Literal["missing", "phantom", "stale", "field_divergence"]
 
 
+def _within_a_month(length: timedelta) -> timedelta:
+    if length > timedelta(days=31):
+        raise ValueError("must be 31d or less")
+    return length
+
+
 class Window(Model):
     column: Text
     timezone: Zone = "UTC"
     start: date | None = None
-    lag: Duration = DEFAULT_LAG
+    lag: Annotated[Duration, AfterValidator(_within_a_month)] = DEFAULT_LAG
 
 
 class Calendar(Model):

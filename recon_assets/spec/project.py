@@ -7,7 +7,7 @@ from pathlib import Path
 from recon_assets import names
 from recon_assets.errors import InputError
 from recon_assets.spec import yaml_file
-from recon_assets.spec.folder import resource_files, spec_files
+from recon_assets.spec.folder import resource_files, spec_files, yaml_files
 from recon_assets.spec.models import Resource, Spec
 from recon_assets.spec.settings import Settings
 
@@ -35,8 +35,7 @@ class Project:
 def load_project(folder: Path) -> Project:
     """Read every file. No connection is opened and no environment variable is needed yet."""
     resources = {name: load_resource(path) for name, path in resource_files(folder).items()}
-    file = folder / "recon.yaml"
-    settings = yaml_file.load(file, Settings) if file.exists() else Settings()
+    settings = _settings(folder)
     specs: dict[str, Spec] = {}
     for path in spec_files(folder):
         spec = yaml_file.load(path, Spec)
@@ -50,12 +49,19 @@ def load_project(folder: Path) -> Project:
                 )
         for channel in set(spec.alerts or ()) - settings.alerts.keys():
             raise InputError(
-                f"{path}: {file.name} has no alert channel {channel!r}. "
+                f"{path}: recon.yaml has no alert channel {channel!r}. "
                 + names.suggestion(channel, settings.alerts)
             )
         spec.profile(folder)  # so that a mistake in it shows now, and not at 02:00
         specs[spec.name] = spec
     return Project(folder, resources, specs, settings)
+
+
+def _settings(folder: Path) -> Settings:
+    files = [path for path in yaml_files(folder) if path.stem.lower() == "recon"]
+    if len(files) > 1:
+        raise InputError(f"{files[0]} and {files[1]} are both the project's settings. Keep one.")
+    return yaml_file.load(files[0], Settings, may_be_empty=True) if files else Settings()
 
 
 def load_resource(path: Path) -> Resource:

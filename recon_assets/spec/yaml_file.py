@@ -17,14 +17,14 @@ Place = tuple[str | int, ...]
 _MOST_VALUES = 100_000  # aliases can multiply a small file without limit
 
 
-def load(path: Path, model: type[Model]) -> Model:
+def load(path: Path, model: type[Model], *, may_be_empty: bool = False) -> Model:
     """Every scalar is read as text and typed by the model, so `NO` and `02:00` stay as written."""
     lines: dict[Place, int] = {}
     try:
         root = yaml.compose(_text(path), yaml.SafeLoader)
-        if root is None:
+        if root is None and not may_be_empty:
             raise InputError(f"{path} is empty.")
-        data = _plain(root, (), lines, path)
+        data = _plain(root, (), lines, path) if root else {}
     except yaml.MarkedYAMLError as error:
         # Not the error's own text, which quotes the line, and the line may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -1,10 +1,21 @@
 """PagerDuty and Slack are stand-ins here: a local server that answers as their manuals say."""
 
+import socket
+
 import pytest
 
 from tests.command import recon
 from tests.control import NOON
 from tests.servers import smtp
+from tests.servers.process import HOST
+
+
+@pytest.fixture
+def deaf():
+    """A port of this test's own, on which nothing listens."""
+    with socket.socket() as held:
+        held.bind((HOST, 0))
+        yield f"http://{HOST}:{held.getsockname()[1]}"
 
 
 def page(bank):
@@ -66,11 +77,11 @@ def test_pagerduty_gets_a_trigger_and_then_a_resolve_under_one_key(bank, monkeyp
     assert "R" * 32 not in str(bank.ledger("SELECT * FROM outbox"))
 
 
-def test_text_stays_text_in_slack_and_its_url_is_in_no_error(bank):
+def test_text_stays_text_in_slack_and_its_url_is_in_no_error(bank, deaf):
     bank.settings(
         alerts={
             "team": {"slack": f"{bank.hook.url}/s3cret"},
-            "down": {"slack": "http://127.0.0.1:1/s3cret"},
+            "down": {"slack": f"{deaf}/s3cret"},
         }
     )
     bank.configure({"where": "<!channel> = 1"})

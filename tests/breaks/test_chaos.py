@@ -64,15 +64,16 @@ def test_breaks_in_an_outage_are_deferred_and_close_and_a_corrupted_row_pages_on
         assert sweep() == ({}, {})
     until(lambda: not slot_is_active(core, slot))
     core.execute("UPDATE t SET v = 'new', at = now() WHERE id = 1; INSERT INTO t VALUES (7, 'new')")
+    core.execute("DELETE FROM t WHERE id = 2")
     time.sleep(LAG)
 
-    deferred = dict.fromkeys("17", "CONNECTOR_RESTART")
-    assert (sweep(), hook.pages) == (({"missing": 1, "stale": 1}, deferred), [])
+    deferred = dict.fromkeys("127", "CONNECTOR_RESTART")
+    assert (sweep(), hook.pages) == (({"missing": 1, "phantom": 1, "stale": 1}, deferred), [])
     copy.execute("UPDATE t SET v = 'corrupted' WHERE id = 3")
     assert sweep()[1] == deferred | {"3": "OPEN_BREAK"}
 
     with debezium.start(*urls, slot, Path.cwd()):
-        until(lambda: holds(7))
+        until(lambda: holds(6) and not copy.execute("SELECT FROM t WHERE id = 2").rowcount)
         assert sweep() == ({"field_divergence": 1}, {"3": "OPEN_BREAK"})
         recon("check")
     closed = [

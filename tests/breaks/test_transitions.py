@@ -116,6 +116,21 @@ def test_an_outage_that_never_ends_defers_only_until_the_deadline(bank, clock):
     assert bank.hook.pages == ["sla_warning", "sla_breach"]
 
 
+@pytest.mark.parametrize(
+    ("start", "state"), [("02:00", "CONNECTOR_RESTART"), ("02:01", "OPEN_BREAK")]
+)
+def test_a_delete_is_put_down_to_an_outage_only_if_it_cannot_have_come_before(
+    bank, clock, start, state
+):
+    bank.run("--sweep")
+    clock.advance(hours=1)
+    recon("outage", "orders", "--start", f"2026-03-03T{start}")
+    bank.source("DELETE FROM t WHERE id = 1")
+    bank.run("--sweep")
+    recon("check")
+    assert bank.states() == {"1": state}
+
+
 def test_the_lag_comes_before_an_outage_and_gives_way_to_it(bank):
     bank.source(f"INSERT INTO t VALUES (4, 'd', '{LATE}')")
     recon(*OUTAGE)

@@ -67,3 +67,19 @@ def test_the_project_can_be_named_in_the_environment(stores, monkeypatch, tmp_pa
     assert "RECON_PROJECT" in recon("run", "orders").refusal
     monkeypatch.setenv("RECON_PROJECT", str(project))
     assert recon("run", "orders", "--json").breaks == {}
+
+
+def test_settings_can_be_empty_or_end_in_yml_and_a_mistake_in_them_is_named(bank):
+    settings = Path("recon.yaml").rename("recon.yml")
+    bank.target("DELETE FROM t")
+    assert (bank.run().exit, bank.hook.pages) == (1, ["open_break"])
+    settings.write_text("# nothing yet\n")
+    assert bank.run().exit == 1
+    settings.write_text("alerts:\n  team: {slak: s3cret}\n")
+    refusal = bank.run().refusal
+    assert ("line 2" in refusal, "'slack'" in refusal, "s3cret" in refusal) == (True, True, False)
+
+
+def test_a_day_that_has_not_begun_cannot_be_passed_in_advance(bank):
+    bank.configure(window=None)
+    assert "has not begun" in bank.run("--date", "2026-03-04").refusal

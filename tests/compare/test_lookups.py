@@ -103,7 +103,7 @@ def test_a_lookup_that_loses_rows_gives_no_verdict(stores, monkeypatch):
 
     tap(monkeypatch, target, scan=losing)
     answer = run(source, target)
-    assert (answer.exit, answer.codes[0]) == (3, "count_mismatch")
+    assert (answer.exit, answer.codes[:2]) == (3, ["count_mismatch", "not_looked_up"])
 
 
 def test_a_changelog_is_looked_up_in_its_latest_version(stores):

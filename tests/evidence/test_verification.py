@@ -185,10 +185,10 @@ def test_breaks_are_stored_whole_and_no_cell_is_a_formula(bank):
     assert not any(cell[:1] in tuple("=+-@\t\r") for row in rows for cell in row.values())
 
 
-def test_the_manifest_says_who_and_what_and_holds_no_secret(stores):
+def test_the_manifest_says_who_and_what_and_holds_no_secret(stores, hook):
     table = stores.postgresql.create("id int PRIMARY KEY", "(1)")
     user = stores.postgresql.as_user(table, "GRANT SELECT ON $T TO $U", password="s3cret")
-    write_project(user, {"copy": table}, {"replay": {"webhook": "http://127.0.0.1:1/s3cret"}})
+    write_project(user, {"copy": table}, {"replay": {"webhook": f"{hook.url}/s3cret"}})
     bundle = Path(recon("run", "orders", "--json").json["evidence"])
     manifest = manifest_of(bundle)
     target = manifest["targets"]["copy"]

@@ -3,9 +3,11 @@
 import random
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -279,6 +281,18 @@ def test_checkpoints_that_no_longer_hold_are_refused(stores, monkeypatch, clock,
         0,
         what != "flag",
     )
+
+
+def test_checkpoints_that_nobody_takes_up_are_deleted(stores, monkeypatch, clock):
+    source, _ = damaged.project(stores.postgresql)
+    crash(monkeypatch, source)
+    kept = []
+    for hours in (24, 1):
+        clock.advance(hours=hours)
+        recon("check")
+        with closing(sqlite3.connect(".recon/ledger.db")) as ledger:
+            kept.append(bool(ledger.execute("SELECT * FROM checkpoints").fetchall()))
+    assert kept == [True, False]
 
 
 def test_an_ad_hoc_run_resumes_with_every_break_and_is_then_no_cache(stores, monkeypatch):

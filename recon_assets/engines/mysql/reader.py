@@ -10,7 +10,7 @@ from recon_assets.engines.mysql.catalog import Attribute, identifier
 from recon_assets.engines.mysql.expressions import Lanes, column_sql
 from recon_assets.engines.mysql.session import Session
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
-from recon_assets.engines.sql import Ordering, Scope, accepts, literals, one_of
+from recon_assets.engines.sql import Ordering, Scope, accepts, can_find, literals, one_of
 from recon_assets.spec.profile import Algorithm
 
 _COLUMNS_A_QUERY = 64  # each takes server memory up to `group_concat_max_len`
@@ -56,10 +56,10 @@ class MysqlReader:
 
     def finds(self, keys: Sequence[Key], *, often: bool) -> bool:
         key = [self.selection.fields[n].column.name for n in self.selection.key]
-        return bool(one_of(self._lookups, keys)) and (not often or key in self._indexes.values())
+        return can_find(self._lookups, keys) and (not often or key in self._indexes.values())
 
     def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
-        return self.batches(columns, self.scope.rows(str(one_of(self._lookups, keys))), size)
+        return self.batches(columns, self.scope.rows(one_of(self._lookups, keys)), size)
 
     def count(self) -> Count:
         queries = filter(None, (self.scope.rows(), self.scope.unplaced_rows()))

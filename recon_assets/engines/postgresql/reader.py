@@ -14,7 +14,7 @@ from recon_assets.engines.postgresql.quoting import identifier
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.postgresql.snapshot import Snapshot
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
-from recon_assets.engines.sql import Ordering, Scope, accepts, literals, one_of
+from recon_assets.engines.sql import Ordering, Scope, accepts, can_find, literals, one_of
 from recon_assets.spec.profile import Algorithm
 
 # Aggregates must see one range in one order, and the planner's estimates must never turn the read
@@ -72,12 +72,12 @@ class PostgresReader:
         return seeker if seeker.has_index() else None
 
     def finds(self, keys: Sequence[Key], *, often: bool) -> bool:
-        return bool(one_of(self._lookups, keys)) and (
+        return can_find(self._lookups, keys) and (
             not often or self.has_unique_key or self.seeker() is not None
         )
 
     def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
-        rows = self.scope.rows(str(one_of(self._lookups, keys)))
+        rows = self.scope.rows(one_of(self._lookups, keys))
         with self.snapshot.session() as session:
             session.execute("SET LOCAL enable_seqscan TO DEFAULT")
             yield from self.batches(session, columns, rows, size)
