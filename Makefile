@@ -28,7 +28,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	$(BIN)/python -m benchmarks.payments $(ARGS)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 bench-memory: .venv/.dev
 	$(BIN)/python -m benchmarks.memory $(ARGS)

@@ -4,12 +4,32 @@ import json
 import os
 import subprocess
 import venv
+from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.measure import RECON, Contender
+from tests.servers.postgresql import programs
 
 _PEERS = Path(__file__).parents[1] / ".bench" / "peers"
-_RELADIFF = "reladiff[postgresql,mysql,duckdb]==0.6.0"
+_PINNED = (
+    "reladiff[postgresql,mysql,duckdb]==0.6.0",
+    "parity-diff[duckdb,postgres,mysql]==0.2.3",
+    "datacompy==1.1.0",
+)
+_DATACOMPY = """
+import sys, datacompy, polars
+a, b, key = sys.argv[1:]
+compared = datacompy.PolarsCompare(polars.read_parquet(a), polars.read_parquet(b), key)
+print(len(compared.intersect_rows) - compared.count_matching_rows())
+"""
+_JOIN = """
+import sys, duckdb
+a, b, key = sys.argv[1:]
+differs = " OR ".join(f"a.{c} IS DISTINCT FROM b.{c}" for c in duckdb.read_parquet(a).columns)
+joined = f"FROM '{a}' a FULL JOIN '{b}' b ON a.{key} = b.{key} WHERE {differs}"
+duckdb.sql("SET enable_progress_bar = false")
+print(len(duckdb.sql(joined).fetchall()))
+"""
 
 
 def recon(source: str | Path, target: str | Path, *flags: str) -> Contender:
@@ -21,16 +41,68 @@ def json_breaks(printed: str) -> int:
     return sum(result["breaks"].values()) if result["assurance"] != "unknown" else -1
 
 
+def through_dagster(day: str, environment: Mapping[str, str]) -> Contender:
+    materialize = RECON.with_name("dagster"), "job", "execute", "-m", "recon_assets.definitions"
+    tags = json.dumps({"dagster/partition": day})
+    project = Path(environment["RECON_PROJECT"])
+
+    def breaks_in(_: str) -> int:
+        bundles = sorted(project.rglob("manifest.json"))
+        newest = json.loads(bundles[-1].read_text())
+        return newest["totals"]["break_count"] if "Dagster" in newest["run"]["launched_by"] else -1
+
+    return Contender(
+        "through Dagster",
+        [*materialize, "-j", "orders_job", "--tags", tags],
+        breaks_in,
+        environment,
+    )
+
+
 def reladiff(source: str, target: str, table: str, key: str) -> Contender:
     """With every column compared, and a thread for each core."""
-    program = _PEERS / "bin" / "reladiff"
-    if not program.exists():
-        venv.create(_PEERS, with_pip=True)
-        pip = [_PEERS / "bin" / "pip", "install", "--quiet", _RELADIFF]
-        subprocess.run(pip, check=True, capture_output=True)
     flags = ["-k", key, "-c", "%", "-j", str(os.cpu_count())]
     return Contender(
         "reladiff",
-        [program, source, table, target, table, *flags],
+        [_peer("reladiff"), source, table, target, table, *flags],
         lambda printed: sum(line.startswith("+ ") for line in printed.splitlines()),
     )
+
+
+def parity(source: str, target: str, table: str, target_table: str, key: str) -> Contender:
+    sides = "--a", source, "--a-table", table, "--b", target, "--b-table", target_table
+    command = [_peer("parity"), "diff", *sides, "--key", key, "--json"]
+    return Contender("parity-diff", command, lambda said: json.loads(said)["difference_count"])
+
+
+def datacompy(source: Path, target: Path, key: str) -> Contender:
+    return Contender("datacompy", [_peer("python"), "-c", _DATACOMPY, source, target, key], int)
+
+
+def duckdb_join(source: Path, target: Path, key: str) -> Contender:
+    return Contender("DuckDB full join", [_peer("python"), "-c", _JOIN, source, target, key], int)
+
+
+def binary_copy(source: str, target: str, table: str) -> Contender:
+    """Both tables at once, to nowhere."""
+    copy = f'"$0" "$1" -c "COPY {table} TO STDOUT (FORMAT binary)" > /dev/null'
+    command = [
+        "sh",
+        "-c",
+        f"{copy} & {copy.replace('$1', '$2')}; wait",
+        programs() / "psql",
+        source,
+        target,
+    ]
+    return Contender("binary COPY", command, None)
+
+
+def _peer(program: str) -> Path:
+    done = _PEERS / "installed"
+    if not done.exists() or done.read_text() != str(_PINNED):
+        venv.create(_PEERS, with_pip=True)
+        subprocess.run(
+            [_PEERS / "bin" / "pip", "install", *_PINNED], check=True, capture_output=True
+        )
+        done.write_text(str(_PINNED))
+    return _PEERS / "bin" / program

@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 RECON = Path(sys.executable).with_name("recon")
@@ -17,22 +17,24 @@ RECON = Path(sys.executable).with_name("recon")
 _WEIGH = """
 import os, subprocess, sys
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
-print(f"\\npeak {usage.ru_maxrss}", file=sys.stderr)
+print(f"\\npeak {usage.ru_maxrss} {usage.ru_utime + usage.ru_stime}", file=sys.stderr)
 """
-_PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
     command: Sequence[str | Path]
-    breaks_in: Callable[[str], int]  # from what it printed
+    breaks_in: Callable[[str], int] | None  # from what it printed, if it looks for any
+    environment: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Figures:
     seconds: Sequence[float]
     peak_mb: float
+    server_seconds: float  # the machine's CPU time that was not the tool's own
+    moved_mb: float  # over loopback
 
     @property
     def median(self) -> float:
@@ -40,25 +42,46 @@ class Figures:
 
     def __str__(self) -> str:
         spread = f" ({min(self.seconds):.1f} to {max(self.seconds):.1f})" * (len(self.seconds) > 1)
-        return f"{self.median:.1f} s{spread}, {self.peak_mb:.0f} MB"
+        return f"{self.median:.{1 + (self.median < 2)}f} s{spread}, {self.peak_mb:.0f} MB"
 
 
 def race(contenders: Sequence[Contender], breaks: int, runs: int) -> list[Figures]:
     """Take turns, so that a slow spell of the machine falls on all alike."""
     turns = [[_run(contender, breaks) for contender in contenders] for _ in range(runs)]
-    return [
-        Figures([seconds for seconds, _ in each], max(peak for _, peak in each))
-        for each in zip(*turns, strict=True)
-    ]
+    figures = []
+    for each in zip(*turns, strict=True):
+        seconds, peaks, *load = zip(*each, strict=True)
+        figures.append(Figures(seconds, max(peaks), *map(statistics.median, load)))
+    return figures
 
 
-def _run(contender: Contender, breaks: int) -> tuple[float, float]:
+def _run(contender: Contender, breaks: int) -> tuple[float, float, float, float]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-S", "-c", _WEIGH, *map(os.fspath, contender.command)]
-        started = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, text=True, cwd=folder, check=True)
-        seconds = time.perf_counter() - started
-    if not done.stdout or (found := contender.breaks_in(done.stdout)) != breaks:
-        said = f"found {found} breaks of {breaks}" if done.stdout else "printed nothing"
-        sys.exit(f"{contender.name} {said}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return seconds, int(re.findall(r"peak (\d+)", done.stderr)[-1]) * _PEAK_UNIT / 1e6
+        options = {"cwd": folder, "env": os.environ | dict(contender.environment)}
+        started, (busy, moved) = time.perf_counter(), _machine()
+        done = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+        seconds, (busy_after, moved_after) = time.perf_counter() - started, _machine()
+    try:
+        found = contender.breaks_in(done.stdout) if contender.breaks_in else breaks
+    except ValueError:
+        found = None
+    if found != breaks:
+        sys.exit(
+            f"{contender.name} found {found} breaks of {breaks}:\n"
+            f"{done.stdout[-2000:]}{done.stderr[-2000:]}"
+        )
+    peak, own = re.findall(r"peak (\S+) (\S+)", done.stderr)[-1]
+    return (
+        seconds,
+        int(peak) * 1024 / 1e6,
+        max(0, busy_after - busy - float(own)),
+        (moved_after - moved) / 1e6,
+    )
+
+
+def _machine() -> tuple[float, int]:
+    """Its CPU seconds and its bytes over loopback so far, as Linux counts them."""
+    user, nice, system, _, _, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    busy = (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
+    return busy, int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])

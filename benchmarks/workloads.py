@@ -1,0 +1,150 @@
+"""Each workload is how many breaks there are, and the tools to race, with Recon first."""
+
+from collections.abc import Callable
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+
+from benchmarks import contenders as tools
+from benchmarks import latency
+from benchmarks.data import BREAKS
+from benchmarks.measure import RECON, Contender
+from benchmarks.tables import KEY, REST, TABLE, Tables
+from tests.command import Place
+from tests.projects import write_project
+
+Race = tuple[int, list[Contender]]
+
+_DAY, _ROWS_A_DAY = "2026-01-02", 20_000
+
+
+def _with_peers(source: str, target: str) -> list[Contender]:
+    return [
+        tools.recon(
+            source, target + "?ssl_mode=disabled" * target.startswith("mysql"), "--table", TABLE
+        ),
+        tools.reladiff(source, target, TABLE, KEY),
+        tools.parity(source, target, TABLE, TABLE, KEY),
+    ]
+
+
+def _postgresql(t: Tables) -> Race:
+    return BREAKS, [*_with_peers(t.source, t.target), tools.binary_copy(t.source, t.target, TABLE)]
+
+
+def _parquet(t: Tables) -> Race:
+    return BREAKS, [
+        tools.recon(t.source, t.target_file, "--table", TABLE),
+        tools.reladiff(t.source, f"duckdb://{t.duckdb_view}", TABLE, KEY),
+        tools.parity(t.source, f"duckdb:///{t.duckdb_view}", TABLE, "plain", KEY),
+    ]
+
+
+def _files(t: Tables) -> Race:
+    files = t.source_file, t.target_file
+    return BREAKS, [
+        tools.recon(*files, "--key", KEY),
+        tools.datacompy(*files, KEY),
+        tools.duckdb_join(*files, KEY),
+    ]
+
+
+def _shuffled(t: Tables) -> Race:
+    path = t.folder / "shuffled.parquet"
+    duckdb.sql(f"COPY (FROM '{t.target_file}' ORDER BY hash({KEY})) TO '{path}'")
+    return BREAKS, [tools.recon(t.source, path, "--table", TABLE)]
+
+
+def _shape(columns: str, key: str | None, *flags: str, t: Tables, share: int = 1) -> Race:
+    for url in (t.source, t.target):
+        constraints = [f"ALTER TABLE derived ADD PRIMARY KEY ({key})"] if key else []
+        t.derived(url, columns, *constraints, where=f"{KEY} <= {t.rows // share}")
+    breaks = BREAKS // share * (2 if "bag" in flags else 1)
+    return breaks, [tools.recon(t.source, t.target, "--table", "derived", *flags)]
+
+
+def _differing(every: int, *flags: str, t: Tables) -> Race:
+    amount = f"(amount + ({KEY} % {every} = 0)::int / 100.0)::numeric(18, 2) AS amount"
+    t.derived(t.source, f"{KEY}, {amount}, {REST}", f"ALTER TABLE derived ADD PRIMARY KEY ({KEY})")
+    named = "--table", TABLE, "--target-table", "derived", "--breaks-out", "breaks.parquet"
+    return 0 if flags else t.rows // every, [tools.recon(t.source, t.source, *named, *flags)]
+
+
+def _far(t: Tables) -> Race:
+    far = t.servers.enter_context(latency.added(t.server, round_trip=0.02))
+    source, target = (url.replace(t.server, far) for url in (t.source, t.target))
+    ways = (
+        tools.recon(source, target, "--table", TABLE, "--pushdown", way)
+        for way in ("auto", "always", "never")
+    )
+    return BREAKS, [replace(way, name=f"recon, pushdown {way.command[-2]}") for way in ways]
+
+
+def _window(t: Tables) -> Race:
+    """The same day of the whole table, of a tenth of it, and through Dagster."""
+    indexes = f"ALTER TABLE derived ADD PRIMARY KEY ({KEY})", "CREATE INDEX ON derived (updated_at)"
+    for url in (t.source, t.target):
+        t.derived(
+            url,
+            "*",
+            *indexes,
+            f"CREATE INDEX ON {TABLE} (updated_at)",
+            where=f"{KEY} <= {t.rows // 10}",
+        )
+    projects = {}
+    for table in (TABLE, "derived"):
+        (folder := t.folder / f"project {table}").mkdir()
+        with chdir(folder):
+            sides = Place(t.source, table), {"copy": Place(t.target, table)}
+            projects[table] = {
+                "RECON_PROJECT": str(write_project(*sides, window={"column": "updated_at"}))
+            }
+    run = [RECON, "run", "orders", "--date", _DAY, "--json"]
+    spacing = t.rows // BREAKS
+    breaks = sum(n % spacing == 11 for n in range(_ROWS_A_DAY, 2 * _ROWS_A_DAY))
+    return breaks, [
+        Contender("recon run", run, tools.json_breaks, projects[TABLE]),
+        Contender("on a tenth of the table", run, tools.json_breaks, projects["derived"]),
+        tools.through_dagster(_DAY, projects[TABLE]),
+    ]
+
+
+def _small(t: Tables) -> Race:
+    files = [Path(t.folder, f"{name}.csv") for name in "ab"]
+    for file in files:
+        file.write_text("id,v\n" + "".join(f"{n},{n or file.stem}\n" for n in range(10)))
+    return 1, [
+        tools.recon(*files, "--key", "id"),
+        Contender("recon --help", [RECON, "--help"], None),
+    ]
+
+
+_TEXTS = ", ".join(f"repeat(md5(({KEY} + {n})::text), 2) AS note_{n}" for n in range(40))
+
+WORKLOADS: dict[str, Callable[[Tables], Race]] = {
+    "postgresql": _postgresql,
+    "no-breaks": lambda t: (0, _with_peers(t.source, t.twin)),
+    "mariadb": lambda t: (BREAKS, _with_peers(t.source, t.mariadb)),
+    "parquet": _parquet,
+    "parquet-parquet": _files,
+    "shuffled-parquet": _shuffled,
+    "uuid-key": lambda t: _shape(f"md5({KEY}::text)::uuid AS id, amount, {REST}", "id", t=t),
+    "collated-key": lambda t: _shape(
+        f"('Pay-' || {KEY}) COLLATE \"en-x-icu\" AS id, amount, {REST}", "id", t=t
+    ),
+    "composite-key": lambda t: _shape(
+        f"{KEY} / 50 AS a, {KEY} % 50 AS b, amount, {REST}", "a, b", t=t
+    ),
+    "no-index": lambda t: _shape("*", None, "--key", KEY, t=t),
+    "no-key": lambda t: _shape("*", None, "--mode", "bag", t=t),
+    "unconstrained": lambda t: _shape(f"{KEY}, (amount / 7)::numeric AS amount, {REST}", KEY, t=t),
+    "wide-text": lambda t: _shape(f"{KEY}, amount, {_TEXTS}", KEY, t=t, share=10),
+    "tenth-differs": lambda t: _differing(10, t=t),
+    "all-differ": lambda t: _differing(1, t=t),
+    "all-within-tolerance": lambda t: _differing(1, "--abs-tol", "amount=0.01", t=t),
+    "far": _far,
+    "window": _window,
+    "small": _small,
+}
