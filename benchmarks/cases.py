@@ -36,8 +36,7 @@ def main() -> None:
                 (project / "recon.yaml").write_text(f"ledger: {server.database()}")
             os.environ["RECON_PROJECT"] = str(project)
             run = Contender("Recon", [RECON, "run", "orders", "--json"], json_breaks)
-            for which in ("first run", "rerun"):
-                print(f"| {ledger} | {which} | {race([run], arguments.rows, 1)[0]} |", flush=True)
+            print(f"| {ledger} | {race([run], arguments.rows, 1)[0]} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,14 @@
 
 import uuid
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,13 +22,14 @@ from recon_assets.compare.verdict import Outcome
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.errors import InputError, ReconError
 from recon_assets.evidence.archive import Evidence
-from recon_assets.ledger import runs, schema
+from recon_assets.ledger import runs
 from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.pipeline import manifest
 from recon_assets.pipeline.admission import admitted
 from recon_assets.pipeline.casebook import Casebook
 from recon_assets.pipeline.causes import deleted_in_an_outage, watch_connector
+from recon_assets.pipeline.endings import end_dead_runs, fail, life_lock, reason_for
 from recon_assets.pipeline.investigation import Investigated, investigate, lock_name
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.monitoring import Monitor
@@ -34,8 +42,6 @@ from recon_assets.spec.timetable import Period, RunKind, Timetable
 from recon_assets.visible import printable
 
 Step = tuple[str, Manifest | Investigated]
-
-_DIED = "Its process ended before the run did."
 
 
 @dataclass
@@ -60,25 +66,19 @@ class Run:
         It takes up the checkpoints of an earlier attempt, unless it is `fresh`.
         """
         Timetable(self.spec).check_closed(self.period, clock.now())
-        progress, ledger = progress or NoProgress(), self.state.ledger
+        progress = progress or NoProgress()
         with ExitStack() as cleanup:
             breaks = {
                 name: cleanup.enter_context(closing(SpilledTables())) for name in self.spec.targets
             }
             row = cleanup.enter_context(self._recorded(breaks))
             progress.stage("Waiting for its turn")
-            cleanup.enter_context(ledger.lock(f"slot {self.spec.name} {self.period.slot}"))
+            cleanup.enter_context(self._turn())
             if fresh:
                 self._discard_checkpoints()
             monitor = Monitor(self.state, self.spec, self.period)
-            with admitted(
-                ledger, replace(self._job(monitor), records=breaks, evidence=True)
-            ) as job:
-                if on_spark:
-                    spread(job, progress, self.spec.steps)
-                for name, found in cleanup.enter_context(closing(reconcile(job, progress))):
-                    self.results |= {name: found} if isinstance(found, Result) else {}
-                    yield name, found
+            job = replace(self._job(monitor), records=breaks, evidence=True)
+            yield from self._compare(job, progress, on_spark)
             progress.stage("Investigating")
             self._investigate(breaks)
             self._discard_checkpoints(keeping=worth_resuming(self.results))
@@ -92,11 +92,7 @@ class Run:
         """Work towards `steps` in another process: the plan of ranges, or a share of them."""
         Timetable(self.spec).check_closed(self.period, clock.now())
         monitor = Monitor(self.state, self.spec, self.period, share[0] if share else None)
-        turn = (
-            nullcontext()
-            if share
-            else self.state.ledger.lock(f"slot {self.spec.name} {self.period.slot}")
-        )
+        turn = nullcontext() if share else self._turn()
         with turn, admitted(self.state.ledger, self._job(monitor)) as job:
             return prepare(replace(job, for_others=frozenset({"records"})), share)
 
@@ -127,12 +123,11 @@ class Run:
 
     @contextmanager
     def _recorded(self, breaks: Mapping[str, SpilledTables]) -> Iterator[RunRow]:
-        """The lock is how others tell a run that is going from one whose process has died."""
         state, spec = self.state, self.spec
         state.keys.signing_key()  # so that a bad key shows before the work, and not after it
         state.note_spec(spec, self.launched_by)
         end_dead_runs(state, spec)
-        with state.ledger.lock(f"run {self.run_id}"):
+        with state.ledger.lock(life_lock(self.run_id)):
             row = runs.start(
                 state.ledger, self.run_id, spec.name, self.period, self.launched_by, clock.now()
             )
@@ -140,18 +135,31 @@ class Run:
                 yield row
             except BaseException as error:
                 with suppress(ReconError):  # the first error is the one to show
-                    _fail(state, spec, row, _reason(error, spec), self.results, breaks)
+                    fail(state, spec, row, reason_for(error, spec), self.results, breaks)
                     self._alert()
                 if (
                     spec.sensitive
                     and isinstance(error, Exception)
                     and not isinstance(error, ReconError)
                 ):
-                    raise RuntimeError(_reason(error, spec)).with_traceback(
+                    raise RuntimeError(reason_for(error, spec)).with_traceback(
                         error.__traceback__
                     ) from None
                 raise
         self._alert()
+
+    def _turn(self) -> AbstractContextManager[bool]:
+        """Two runs of one period would share checkpoints, so the second waits."""
+        return self.state.ledger.lock(f"slot {self.spec.name} {self.period.slot}")
+
+    def _compare(self, job: Job, progress: Progress, on_spark: bool) -> Iterator[Step]:
+        with admitted(self.state.ledger, job) as allowed:
+            if on_spark:
+                spread(allowed, progress, self.spec.steps)
+            with closing(reconcile(allowed, progress)) as stages:
+                for name, found in stages:
+                    self.results |= {name: found} if isinstance(found, Result) else {}
+                    yield name, found
 
     def _job(self, monitor: Monitor) -> Job:
         state, spec = self.state, self.spec
@@ -232,40 +240,3 @@ def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterato
     for name, slot in dict.fromkeys((letter.pipeline_name, letter.slot) for letter in letters):
         spec = state.project.spec(name)
         yield Run(state, spec, Timetable(spec).of_slot(slot, clock.now()), launched_by)
-
-
-def end_dead_runs(state: State, spec: Spec) -> None:
-    running = schema.runs.c.status == Status.RUNNING
-    for row in runs.find(state.ledger, spec.name, running):
-        with state.ledger.lock(f"run {row.run_id}", wait=False) as nobody_has_it:
-            same = schema.runs.c.run_id == row.run_id
-            if nobody_has_it and runs.find(state.ledger, spec.name, running, same):
-                _fail(state, spec, row, _DIED, {}, {})
-
-
-def _fail(
-    state: State,
-    spec: Spec,
-    row: RunRow,
-    reason: str,
-    results: Mapping[str, Result],
-    breaks: Mapping[str, SpilledTables],
-) -> None:
-    """The run is marked as failed even where what failed was the archive."""
-    facts = {"outcome": "aborted", "error": printable(reason)}
-    with suppress(ReconError):
-        chain = state.chain(spec)
-        if not chain.has_bundle_of(row.run_id):
-            content = manifest.manifest(state, spec, row, results, error=reason)
-            evidence = chain.add(content, breaks, state.keys.signing_key())
-            facts["result_hash"] = evidence.result_hash
-            facts["result_object"] = chain.upload(evidence, clock.now())
-    runs.finish(state.ledger, row, Status.FAILED, clock.now(), **facts)
-
-
-def _reason(error: BaseException, spec: Spec) -> str:
-    if isinstance(error, ReconError):
-        return error.said(discreetly=bool(spec.sensitive))
-    if isinstance(error, Exception):  # whose message could hold anything
-        return f"A bug stopped it: {type(error).__name__}."
-    return "It was interrupted."

@@ -10,8 +10,8 @@ from recon_assets.diagnostics import Diagnostic
 from recon_assets.ledger.checkpoints import discard_expired
 from recon_assets.ledger.schema import alerts, cases
 from recon_assets.pipeline.causes import watch_connector
+from recon_assets.pipeline.endings import end_dead_runs
 from recon_assets.pipeline.investigation import investigate, lock_name
-from recon_assets.pipeline.recorded import end_dead_runs
 from recon_assets.pipeline.state import State, operator
 from recon_assets.spec.models import Spec
 

@@ -107,4 +107,4 @@ def test_a_sensitive_column_gives_no_hint(stores):
     source, target = stores.csv.create("id,pin\n1,12345\n"), stores.csv.create("id,pin\n1,1234\n")
     write_project(source, {"copy": target}, key=["id"], sensitive=["pin"])
     result = recon("run", "orders", "--json").json
-    assert (result["hints"], list(result["column_digests"]["source"])) == ([], ["id"])
+    assert (result["hints"], result["columns"]) == ([], {"pin": 1})

@@ -202,7 +202,7 @@ def test_one_connection_is_enough(pg, table, stores):
     assert diff(limited, table, "-j", 4, "--range-rows", 1).breaks == {}
 
 
-def test_a_connection_that_is_cut_gives_no_verdict(pg, table, monkeypatch):
+def test_a_connection_that_is_always_cut_gives_no_verdict(pg, table, monkeypatch):
     reader = pg.as_user(table, "GRANT SELECT ON $T TO $U")
     user = reader.location.split("//")[1].split(":")[0]
 
@@ -213,8 +213,9 @@ def test_a_connection_that_is_cut_gives_no_verdict(pg, table, monkeypatch):
         return real(*args, **options)
 
     tap(monkeypatch, reader, checksums=after_the_cut)
+    monkeypatch.setattr("recon_assets.compare.walker._MOST_DEAD_IN_A_ROW", 2)
     answer = diff(reader, table, *ALWAYS)
-    assert (answer.exit, answer.codes) == (3, ["read_failed"])
+    assert (answer.exit, answer.codes[:3]) == (3, ["dead_letter", "dead_letter", "read_failed"])
 
 
 def test_tls_options_in_the_url_are_honoured(table, tmp_path):

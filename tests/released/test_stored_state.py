@@ -16,7 +16,7 @@ from tests.command import recon
 RELEASES = sorted(
     path for path in Path(__file__).parent.iterdir() if path.name.startswith("format")
 )
-TOKEN_KEY = "the token key of the stored ledgers, which is no secret"
+TOKEN_KEY = "the token key of the stored ledgers is no secret"
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
