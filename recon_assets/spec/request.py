@@ -177,7 +177,7 @@ class Tuning:
     @property
     def lookup_keys(self) -> int:
         """How many keys are looked up together. A side with no index is scanned once for them."""
-        return max(1, self._room // 6000)
+        return max(1, self._room // 10_000)
 
     @property
     def _room(self) -> int:

@@ -123,7 +123,7 @@ def test_mysql_has_a_time_out_too(stores, engine):
     damaged.declare(
         replace(table, table=f"{table.table}_v"), table, {"statement_timeout": "1s"}, attempts=3
     )
-    assert "time" in run().said
+    assert "time exceeded" in run().said
 
 
 def test_care_that_an_engine_cannot_give_is_refused(stores):
