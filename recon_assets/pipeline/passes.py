@@ -83,7 +83,9 @@ class Passes:
             walker.walk.failures.append(problem_of(error, self._plan.rules))
         self._telemetry.report("end")
         walk = walker.walk
-        walk.conclude(self._plan, self._job.tuning, fixed=None not in self._stamps)
+        # A view or a filter in DuckDB can read files other than the one that is stamped.
+        fixed = all(side.stamp is not None and side.engine != "duckdb" for side in self._sides)
+        walk.conclude(self._plan, self._job.tuning, fixed=fixed)
         walk.notes += self._strays.notes(walk.tally.strays)
         walk.telemetry = self._telemetry.figures()
         if refusal := self._earlier.refusal:

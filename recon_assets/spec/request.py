@@ -127,7 +127,7 @@ MOST_RANGE_ROWS = 10**12
 
 
 DEFAULT_MEMORY, LEAST_MEMORY = 500_000_000, 300_000_000
-_LIBRARIES = 200_000_000  # about what the interpreter and its libraries take
+_LIBRARIES = 250_000_000  # about what the interpreter, its libraries and their buffers take
 _SIZES = {"mb": 10**6, "gb": 10**9, "mib": 2**20, "gib": 2**30}
 
 
@@ -181,4 +181,4 @@ class Tuning:
 
     @property
     def _room(self) -> int:
-        return max(self.memory - _LIBRARIES, self.memory // 3)
+        return max((self.memory - _LIBRARIES) * 6 // 5, self.memory // 5)

@@ -106,6 +106,14 @@ def test_a_rerun_does_not_hide_the_run_before_it_and_a_lenient_pass_is_called_th
     ] * 3
 
 
+def test_the_trend_starts_at_the_first_run(bank, clock):
+    bank.configure(window=None)
+    bank.run()
+    clock.advance(days=2)
+    chart = report("html").read_text().partition("<svg")[2].partition("<g ")[0]
+    assert (chart.count("<rect"), chart.count("<circle")) == (1, 2)
+
+
 def test_junit_has_a_case_for_each_run(week):
     root = ElementTree.parse(report("xml", *PERIOD)).getroot()
     ends = [

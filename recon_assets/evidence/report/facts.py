@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from itertools import dropwhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -61,7 +62,7 @@ def gather(
         own = [day for day in days if day.day >= start]
         concerned.append(_cases_of(spec, own))
         pipelines.append(_pipeline(ledger, spec, own, concerned[-1], now))
-        shown, trend = shown + own, trend + days
+        shown, trend = shown + own, trend + _since_the_first_run(days, start)
     which, results = sa.or_(*concerned), [found for day in shown for found in day.results]
     span = sorted({str(day.day) for day in shown})
     problems = _problems(pipelines, shown)
@@ -85,6 +86,11 @@ def gather(
         cases=list(_case_lines(ledger, which, now)),
         case_count=cases.count(ledger, which),
     )
+
+
+def _since_the_first_run(days: Sequence[DayLines], start: date) -> list[DayLines]:
+    """Days before the period were not missed if the pipeline was not there yet."""
+    return list(dropwhile(lambda d: d.day < start and not any(x.run_id for x in d.lines), days))
 
 
 def _cases_of(spec: Spec, days: Sequence[DayLines]) -> Condition:
