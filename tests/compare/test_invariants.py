@@ -232,7 +232,7 @@ class TestMemory:
                 yield batch
 
         tap(monkeypatch, table, scan=measuring)
-        tuning = Tuning(jobs=2, memory=25_000_000)
+        tuning = Tuning(jobs=2, memory=40_000_000)
         job = Job(endpoint(table), {"same": endpoint(table)}, Rules(key=("id",)), tuning)
         assert results(reconcile(job))["same"].outcome == "passed"
         assert max(sizes) < 2 * tuning.batch_bytes < 20_000 * len(rows) / 10
