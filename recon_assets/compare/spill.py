@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
@@ -36,7 +37,9 @@ class Spill:
     def write(self, table: pa.Table) -> Piece:
         data = packed(table)
         with _disk_errors():
-            self._file = self._file or tempfile.TemporaryFile(prefix="recon-")  # noqa: SIM115
+            if not self._file:
+                self._file = tempfile.TemporaryFile(prefix="recon-")  # noqa: SIM115
+                weakref.finalize(self, self._file.close)  # work that is given up is just dropped
             self._file.write(data)
             self._file.flush()
         piece = Piece(self._size, len(data))
