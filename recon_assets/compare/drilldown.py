@@ -15,6 +15,7 @@ from recon_assets.compare.checksums import RangeReading
 from recon_assets.compare.plan import Plan
 from recon_assets.compare.sorting import SortedRows
 from recon_assets.engines.protocol import RangeChecksum
+from recon_assets.errors import InconclusiveError
 
 
 def columns_to_fetch(plan: Plan, source: RangeChecksum, target: RangeChecksum) -> list[int]:
@@ -38,11 +39,25 @@ def drill_down(
     Within a key, equal rows cancel, then rows that are equal once normalised. Leftovers pair up in
     order, and the surplus stands alone.
     """
-    ours, theirs = source.checksum(), target.checksum()
-    columns = columns_to_fetch(plan, ours, theirs)
-    if not columns:
+    if not (columns := columns_to_fetch(plan, source.checksum(), target.checksum())):
         return
-    columns = list(plan.columns) if whole_rows else columns
+    explained = False
+    for rows, breaks in _lined_up(
+        plan, source, target, memory, plan.columns if whole_rows else columns
+    ):
+        explained |= bool(breaks or breaks.accepted)
+        yield rows, breaks
+    if not explained:
+        raise InconclusiveError(
+            "unexplained_difference",
+            "The checksums of a range differ and its rows do not. Please report this as a bug.",
+        )
+
+
+def _lined_up(
+    plan: Plan, source: RangeReading, target: RangeReading, memory: int, columns: Sequence[int]
+) -> Iterator[tuple[Batch, Breaks]]:
+    ours, theirs = source.checksum(), target.checksum()
     sides = source.rows(columns), target.rows(columns)
     width = len(plan.pairs)
 

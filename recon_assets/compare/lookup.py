@@ -1,7 +1,7 @@
 """Some keys, read on both sides wherever their rows are, and compared."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from threading import Event
@@ -28,12 +28,21 @@ _KEYS_A_QUERY = 1000
 
 
 class Lookup:
-    """`rows` and `changed` are known once `breaks` has started."""
+    """`rows` and `changed` are known once `breaks` has started.
+
+    `seen` is how many rows an earlier read found under each key. An index has no count of its own
+    to be held to, so a lookup must find at least those.
+    """
 
     def __init__(
-        self, plan: Plan, tables: Sequence[Table], keys: Sequence[bytes], tuning: Tuning
+        self,
+        plan: Plan,
+        tables: Sequence[Table],
+        keys: Sequence[bytes],
+        tuning: Tuning,
+        seen: Mapping[SideName, Sequence[int]] | None = None,
     ) -> None:
-        self._plan, self._keys, self._tuning = plan, keys, tuning
+        self._plan, self._keys, self._tuning, self._seen = plan, keys, tuning, seen or {}
         self._tables = dict(zip(SIDES, tables, strict=True))
         self.rows = {side: Counter[bytes]() for side in SIDES}
         self.changed: dict[SideName, dict[bytes, int]] = {side: {} for side in SIDES}
@@ -69,7 +78,7 @@ class Lookup:
         fields, extra = reading.stored.fields, plan.changed.field(side) if plan.changed else None
         stored = table.reader(replace(reading.stored, fields=(*fields, *filter(None, [extra]))))
         clock = (len(fields), extra, self.changed[side]) if extra else None
-        return reading.over(_Narrowed(stored, plan, self._keys, clock))
+        return reading.over(_Narrowed(stored, plan, self._keys, clock, self._seen.get(side, ())))
 
 
 def _check(side: SideName, count: Count) -> None:
@@ -94,21 +103,30 @@ class _Narrowed:
         plan: Plan,
         keys: Sequence[bytes],
         clock: tuple[int, Field, dict[bytes, int]] | None = None,
+        seen: Sequence[int] = (),
     ) -> None:
+        self._seen = seen
         self._reader, self._types, self._keys, self._clock = reader, plan.key_types, keys, clock
         self._count = Count(0)
 
     def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         wanted = [*columns, *([self._clock[0]] if self._clock else [])]
-        kept = 0
+        kept = Counter[bytes]()
         for batch, keys in self._candidates(wanted, batch_bytes):
             found = identities.of(batch, self._types)
             keep = np.fromiter(map(keys.__contains__, found), np.bool_, len(found))
             if keep.any():
-                batch, kept = batch.filter(keep), kept + int(keep.sum())
-                self._note_times(batch, [key for key in found if key in keys])
+                batch, found = batch.filter(keep), [key for key in found if key in keys]
+                kept.update(found)
+                self._note_times(batch, found)
                 yield batch.select(columns)
-        self._count = replace(self._count, rows=kept)
+        if any(kept[key] < rows for key, rows in zip(self._keys, self._seen, strict=False)):
+            raise InconclusiveError(
+                "unstable_read",
+                "Rows that were read in the window were not found again by their key. An index "
+                "may be damaged, a view may not be stable, or the rows were deleted since.",
+            )
+        self._count = replace(self._count, rows=kept.total())
 
     def seeker(self) -> None:
         return None

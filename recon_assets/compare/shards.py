@@ -7,11 +7,8 @@ from threading import Event
 from time import perf_counter
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from recon_assets.canonical.rows import Accumulator
 from recon_assets.compare import routes, row_digests
-from recon_assets.compare.breaks import Breaks, BreakType
 from recon_assets.compare.checksums import RangeReading
 from recon_assets.compare.clues import time_columns
 from recon_assets.compare.drilldown import columns_to_fetch, drill_down
@@ -22,8 +19,9 @@ from recon_assets.compare.ranging import Ranged
 from recon_assets.compare.retries import retried
 from recon_assets.compare.sides import Part
 from recon_assets.compare.sorting import SortedRows
+from recon_assets.compare.strays import without_strays
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.errors import InconclusiveError, ReadError
+from recon_assets.errors import ReadError
 from recon_assets.spec.profile import RollupFamily
 from recon_assets.spec.request import Pushdown, Tuning
 
@@ -156,30 +154,13 @@ class ShardComparer:
         repeats = source.checksum().duplicate_keys or target.checksum().duplicate_keys
         rows_before = 0
         for rows, found in drill_down(self._plan, source, target, self._tuning.batch_bytes):
-            breaks = self._without_strays(found, bool(repeats), outcome)
+            breaks = without_strays(found, (source, target), outcome)
             outcome.tally.count(breaks)
             outcome.clues.note_rows(rows, self._times)
             outcome.clues.note(breaks, None if repeats else rows_before)
             rows_before += len(rows)
             for store, table in tables_of(breaks, self._outputs):
                 outcome.set_aside(store, table)
-        if source.checksum() != target.checksum() and not outcome.tally.differences:
-            raise InconclusiveError(
-                "unexplained_difference",
-                "The checksums of a range differ and its rows do not. Please report this as a bug.",
-            )
-
-    def _without_strays(self, breaks: Breaks, repeats: bool, outcome: RangeOutcome) -> Breaks:
-        """Where keys repeat, any row's true partner can be outside the window."""
-        phantom = breaks.of_type(BreakType.PHANTOM)
-        stray = breaks.of_type(BreakType.MISSING) | phantom | repeats
-        if not self._plan.unwindowed or not stray.any():
-            return breaks
-        keys = pa.array(breaks.only(stray).identities(), pa.large_binary())
-        outcome.set_aside("strays", pa.table({"identity": keys}))
-        outcome.tally.strays += len(keys)
-        outcome.tally.unequal += int((stray & ~phantom).sum())
-        return breaks.only(~stray)
 
     def _digest_rows(self, readings: Sequence[RangeReading], outcome: RangeOutcome) -> None:
         outcome.sums = [Accumulator() for _ in SIDES if self._accumulates]

@@ -106,6 +106,21 @@ def test_a_lookup_that_loses_rows_gives_no_verdict(stores, monkeypatch):
     assert (answer.exit, answer.codes[:2]) == (3, ["count_mismatch", "not_looked_up"])
 
 
+@pytest.mark.parametrize("visible", [[], [(1, "a", INSIDE)]])
+def test_a_row_that_the_index_hides_from_a_lookup_gives_no_verdict(stores, visible):
+    ready = "UPDATE pg_index SET indisready = {} WHERE indrelid = '$T'::regclass".format
+    rows = f"SELECT n, repeat('a', 200), timestamp '{BEFORE}' FROM generate_series(2, 3000) AS n"
+    made = [f"INSERT INTO $T VALUES ({n}, '{v}', '{at}')" for n, v, at in visible]
+    made += ["CREATE INDEX ON $T (id)", "ANALYZE $T"]
+    hidden = ready(False), f"INSERT INTO $T VALUES (1, 'a', '{INSIDE}')", ready(True)
+    source, target = (
+        stores.postgresql.create("id int, v text, changed timestamp", rows, *made, *more)
+        for more in (hidden, ())
+    )
+    answer = run(source, target)
+    assert (answer.exit, answer.codes[0]) == (3, "unstable_read")
+
+
 def test_a_changelog_is_looked_up_in_its_latest_version(stores):
     source = stores.sqlite.write(KINDS, [(1, "new", AFTER)])
     target = stores.parquet.write(KINDS, [(1, "old", INSIDE), (1, "new", AFTER)])

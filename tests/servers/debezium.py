@@ -20,7 +20,8 @@ def start(source, target, slot, folder):
     home = Path(java).resolve().parents[1] if (java := shutil.which("java")) else None
     home = home or conda_forge("openjdk", "17.*") / "lib/jvm"
     command = [sys.executable, "-m", __name__, source, target, slot, str(folder)]
-    options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"JAVA_HOME": str(home)}}
+    paths = {"JAVA_HOME": str(home), "PYTHONPATH": str(Path(__file__).parents[2])}
+    options = {"cwd": folder, "env": os.environ | paths}  # it writes a log where it runs
     with (
         (folder / "debezium.log").open("a") as log,
         subprocess.Popen(command, stdout=log, stderr=log, **options) as process,
