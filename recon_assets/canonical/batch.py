@@ -7,6 +7,7 @@ column in turn. Within a column, regular values come first, then escapes, then N
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.arrow_types import byte_offsets, whole
 from recon_assets.canonical.cells import Cells, Mask, as_mask
+from recon_assets.canonical.ordering import sort_order
 
 Position = tuple[tuple[Any, ...], ...]
 """Where a row stands in the order. Python compares two positions as the rows sort."""
@@ -113,11 +115,11 @@ class Batch:
 
     def rows_before(self, position: Position, columns: Sequence[int]) -> int:
         """How many of these sorted rows stand before the position."""
-        return bisect_left(range(len(self)), position, key=lambda n: self.position(n, columns))
+        return self._around(position, columns)[0]
 
     def rows_through(self, position: Position, columns: Sequence[int]) -> int:
         """How many of these sorted rows stand before the position or at it."""
-        return bisect_right(range(len(self)), position, key=lambda n: self.position(n, columns))
+        return self._around(position, columns)[1]
 
     def regular(self, columns: Iterable[int]) -> Mask:
         """The rows that hold no NULL and no escape in these columns."""
@@ -131,6 +133,12 @@ class Batch:
         """Row by row, whether this column's cells differ from the other batch's."""
         return self.cells(column).differs(other.cells(column))
 
+    def equals(self, other: Self, column: int) -> bool:
+        names = self.names([column])
+        return names == other.names([column]) and all(
+            self.table[name].equals(other.table[name]) for name in names
+        )
+
     def changes(self, columns: Iterable[int]) -> Mask:
         """Which rows differ from the row before them in these columns. The first does."""
         changes: Mask = np.arange(len(self)) == 0
@@ -142,21 +150,27 @@ class Batch:
                     break
         return changes
 
-    def repeats(self, columns: Iterable[int]) -> int:
+    def repeats(self, columns: Sequence[int]) -> int:
         """How many rows equal the row before them in these columns."""
-        return int((~self.changes(columns)).sum())
+        return 0 if self.ascends(columns) else int((~self.changes(columns)).sum())
 
     def ascends(self, columns: Sequence[int]) -> bool:
         """Whether these columns are regular and each row is strictly after the one before."""
-        if not self.regular(columns).all():
+        if any(self.table[f"v{column}"].null_count for column in columns):
             return False
         tied = np.ones(max(len(self) - 1, 0), np.bool_)
         for column in columns:
             values = self.table[f"v{column}"]
-            earlier, later = values[:-1], values[1:]
-            if (tied & as_mask(pc.greater(earlier, later))).any():
+            if values.type.id == _BYTES:
+                earlier, later = values[:-1], values[1:]
+                falls, ties = (as_mask(test(earlier, later)) for test in (pc.greater, pc.equal))
+            else:
+                words = values.to_numpy()
+                falls, ties = words[:-1] > words[1:], words[:-1] == words[1:]
+            if (tied & falls).any():
                 return False
-            tied &= as_mask(pc.equal(earlier, later))
+            if not (tied := tied & ties).any():
+                break
         return not tied.any()
 
     def sorted(self, key: Sequence[int]) -> Self:
@@ -173,13 +187,26 @@ class Batch:
         types = enumerate(self.table.schema.types)
         return [self.table.column(n) for n, type_ in types if type_.id == _BYTES]
 
-    def _order(self, columns: Iterable[int]) -> pa.Array:
-        return pc.sort_indices(self.table, [(name, "ascending") for name in self.names(columns)])
+    def _order(self, columns: Iterable[int]) -> Any:
+        return sort_order(self.table.select(self.names(columns)))
+
+    def _around(self, position: Position, columns: Sequence[int]) -> tuple[int, int]:
+        """Where the rows at the position start and end. Each column narrows that further."""
+        rows, start, end = range(len(self)), 0, len(self)
+        for column, place in zip(columns, position, strict=False):
+            at = partial(self._place, column=column)
+            start = bisect_left(rows, place, start, end, key=at)
+            if start == end or at(start) != place:
+                return start, start
+            alone = start + 1 == end or at(start + 1) != place
+            end = start + 1 if alone else bisect_right(rows, place, start, end, key=at)
+        return start, end
 
     def _place(self, row: int, column: int) -> tuple[Any, ...]:
-        for rank, name in zip((_REGULAR, _ESCAPE), self.names([column]), strict=False):
-            if (value := self.table[name][row].as_py()) is not None:
-                return rank, value
+        if (value := self.table.column(f"v{column}")[row].as_py()) is not None:
+            return _REGULAR, value
+        if f"e{column}" in self._names and (escape := self.table[f"e{column}"][row]).is_valid:
+            return _ESCAPE, escape.as_py()
         return (_NULL,)
 
 

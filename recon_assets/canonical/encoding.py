@@ -32,9 +32,10 @@ class ColumnChecksum:
     def update(self, cells: Cells) -> None:
         if not len(cells.values):
             return
-        self._heads.update(heads(cells, self._kind).view(np.uint8).data)
+        fixed = heads(cells, self._kind)
+        self._heads.update(fixed.view(np.uint8).data)
         if self._kind not in WORDS:
-            self._update_bodies(cells.values)
+            self._update_bodies(cells.values, fixed.astype(np.int32))
         if cells.escapes is not None:
             literals = cells.escapes.drop_null().to_pylist()
             self._escapes.update(b"\n".join([*literals, b""]))
@@ -43,12 +44,12 @@ class ColumnChecksum:
         lanes = (lane.digest() for lane in (self._heads, self._bodies, self._escapes))
         return digest(self._algorithm, CHECKSUM_PREFIX, *lanes)
 
-    def _update_bodies(self, values: pa.Array) -> None:
-        """Hash the values straight from Arrow's buffer."""
+    def _update_bodies(self, values: pa.Array, lengths: npt.NDArray[np.int32]) -> None:
+        """Hash the values straight from Arrow's buffer. A length is negative for no value."""
         offsets, data = byte_offsets(values), values.buffers()[2]
-        lengths = np.diff(offsets)
-        if values.null_count and lengths[as_mask(values.is_null())].any():
-            self._update_bodies(values.drop_null())  # Arrow allows stray bytes under a null
+        if values.null_count and np.maximum(lengths, 0).sum() != offsets[-1] - offsets[0]:
+            # Arrow allows stray bytes under a null.
+            self._update_bodies(values.drop_null(), lengths[lengths >= 0])
             return
         body, start = memoryview(data or b"").cast("B"), offsets[0]
         for row in np.flatnonzero(lengths > LONGEST_INLINE):
@@ -67,6 +68,22 @@ def heads(cells: Cells, kind: Kind) -> npt.NDArray[np.signedinteger]:
     words = as_words(cells.values)
     words = floats.ieee_bits(words) if kind == Kind.FLOAT else words
     return _marked(words, cells, NULL_WORD, ESCAPE_WORD).astype(">i8")
+
+
+def cells_of(heads: pa.Buffer, bodies: pa.Buffer, common: Type) -> Cells:
+    """The cells that wrote these lanes. None may be an escape, or too long to stand inline."""
+    if common.kind not in WORDS:
+        lengths = np.frombuffer(heads, ">i4").astype(np.int64)
+        offsets = np.concatenate([[0], np.cumsum(np.maximum(lengths, 0))])
+        valid = pa.array(lengths != NULL_LENGTH).buffers()[1]
+        values = pa.Array.from_buffers(
+            common.storage, len(lengths), [valid, pa.py_buffer(offsets), bodies]
+        )
+        return Cells(values)
+    words = np.frombuffer(heads, ">i8").astype(np.int64)
+    nulls = words == NULL_WORD
+    words = floats.ieee_bits(words) if common.kind == Kind.FLOAT else words  # its own inverse
+    return Cells(pa.array(words, mask=nulls if nulls.any() else None))
 
 
 def _marked(words: Words, cells: Cells, null: int, escape: int) -> Words:

@@ -78,10 +78,10 @@ def show(words: pa.Array, common: Type) -> pa.Array:
     if not (scale := common.scale or 0):
         return words.cast(pa.string())
     signed = as_words(words)
-    integer, fraction = np.divmod(np.abs(signed).view(np.uint64), np.uint64(10**scale))
-    sign = pc.if_else(pc.less(words, 0), "-", "")
-    padded = pc.ascii_lpad(pa.array(fraction).cast(pa.string()), scale, "0")
-    texts = joined(sign, pa.array(integer), ".", padded)
+    digits = from_words(np.abs(signed), words).values.view(pa.uint64()).cast(pa.large_string())
+    texts = pc.binary_replace_slice(pc.ascii_lpad(digits, scale + 1, "0"), -scale, -scale, ".")
+    if (signed < 0).any():
+        texts = pc.if_else(signed < 0, joined("-", texts), texts)
     return texts if scale <= 4 else _trimmed(texts)  # money reads better with its cents
 
 
@@ -100,8 +100,8 @@ def _fit(smallest: int, largest: int, factor: int) -> bool:
 
 
 def _from_integers(array: pa.Array, scale: int) -> Cells:
-    extremes = pc.min_max(array).as_py()
-    if not _fit(extremes["min"] or 0, extremes["max"] or 0, 10**scale):
+    plain = (array.fill_null(0) if array.null_count else array).to_numpy()
+    if not _fit(int(plain.min(initial=0)), int(plain.max(initial=0)), 10**scale):
         return _from_texts(array.cast(pa.large_string()), scale)
     words = array.cast(pa.int64())
     return Cells(pc.multiply(words, 10**scale) if scale else words)

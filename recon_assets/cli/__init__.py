@@ -1,5 +1,6 @@
 """The `recon` command. Each command loads its heavy libraries only once it runs."""
 
+import gc
 import os
 import sys
 import traceback
@@ -63,6 +64,15 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+def script() -> None:
+    """`main`, for a process that ends with it."""
+    gc.set_threshold(50_000)  # or each import, and the exit, walks every object that was loaded
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

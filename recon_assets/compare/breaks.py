@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical import identities, values, versions
 from recon_assets.canonical.batch import Batch
-from recon_assets.canonical.cells import Mask, as_mask, as_words
+from recon_assets.canonical.cells import Cells, Mask, as_mask, as_words
 from recon_assets.canonical.rules import nested, tolerance
 from recon_assets.canonical.types import NESTED
 from recon_assets.compare import leniency
@@ -53,6 +53,15 @@ def break_schema(plan: Plan | None) -> pa.Schema:
     )
 
 
+def as_text(cells: Cells, plan: Plan, column: int, *, masked: bool = True) -> pa.Array:
+    """The values as people write them, or their tokens if they are sensitive."""
+    pair = plan.pairs[column]
+    if not (pair.sensitive and masked):
+        return values.show(cells, pair.common)
+    literals = values.literals(cells, pair.common).fill_null(b"null").to_pylist()
+    return pa.array(map(plan.rules.token_key.token, literals), _TEXT)
+
+
 def _has_paths(plan: Plan, column: int) -> bool:
     return plan.pairs[column].common.kind in NESTED and not plan.pairs[column].sensitive
 
@@ -74,7 +83,7 @@ class Breaks:
         cls, plan: Plan, source: Batch, target: Batch, source_rows: pa.Array, target_rows: pa.Array
     ) -> Self:
         """The breaks among rows that were lined up by key."""
-        source, target = source.take(source_rows), target.take(target_rows)
+        source, target = _arranged(source, source_rows), _arranged(target, target_rows)
         missing, phantom = as_mask(target_rows.is_null()), as_mask(source_rows.is_null())
         paired = ~(missing | phantom)
         levels = {
@@ -137,12 +146,10 @@ class Breaks:
         return pa.table(columns)
 
     def _text(self, side: Batch, column: int, shown: Mask, *, masked: bool) -> pa.Array:
-        pair, cells = self.plan.pairs[column], side.cells(column).filter(shown)
-        if not (pair.sensitive and masked):
-            return _spread(values.show(cells, pair.common), shown)
-        token = self.plan.rules.token_key.token
-        literals = values.literals(cells, pair.common).fill_null(b"null").to_pylist()
-        return _spread(pa.array(map(token, literals), _TEXT), shown)
+        if not shown.any():
+            return pa.nulls(len(shown), _TEXT)
+        cells = side.cells(column).filter(shown)
+        return _spread(as_text(cells, self.plan, column, masked=masked), shown)
 
     def _paths(self, column: int) -> pa.Array:
         pair, differs = self.plan.pairs[column], self.differs[column]
@@ -163,6 +170,11 @@ class Breaks:
         names = pa.array([self.plan.pairs[n].name for n in self.differs], _TEXT)
         offsets = np.concatenate([[0], np.cumsum(matrix.sum(axis=1))])
         return pa.ListArray.from_arrays(offsets, names.take(np.nonzero(matrix)[1]))
+
+
+def _arranged(rows: Batch, places: pa.Array) -> Batch:
+    unmoved = not places.null_count and np.array_equal(places, np.arange(len(rows)))
+    return rows if unmoved else rows.take(places)
 
 
 def _spread(texts: pa.Array, shown: Mask) -> pa.Array:

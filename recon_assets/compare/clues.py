@@ -24,7 +24,12 @@ class Landmark:
     """A missing row: its place among the source's rows, and its key."""
 
     place: int
-    key: str
+    row: Breaks
+
+    @property
+    def key(self) -> str:
+        names = [f"key.{self.row.plan.pairs[n].name}" for n in self.row.plan.key]
+        return ", ".join(str(cells[0].as_py())[:60] for cells in self.row.table().select(names))
 
 
 @dataclass
@@ -62,13 +67,8 @@ class Clues:
             }
         )
         self.places_known &= rows_before is not None
-        ends = gone.only(np.isin(np.arange(len(gone)), [0, len(gone) - 1]))
-        names = [f"key.{breaks.plan.pairs[n].name}" for n in breaks.plan.key]
-        keys = (
-            ", ".join(str(cell)[:60] for cell in row.values())
-            for row in ends.table().select(names).to_pylist()
-        )
-        marks = list(map(Landmark, (ends.source_rows + (rows_before or 0)).tolist(), keys))
+        ends = (gone.only(np.arange(len(gone)) == n) for n in sorted({0, len(gone) - 1}))
+        marks = [Landmark(int(end.source_rows[0]) + (rows_before or 0), end) for end in ends]
         self.first_missing, self.last_missing = self.first_missing or marks[0], marks[-1]
 
     def absorb(self, later: Self, rows_before: int) -> None:
@@ -81,7 +81,7 @@ class Clues:
         self.places_known &= later.places_known
         if later.first_missing and later.last_missing:
             first, last = (
-                Landmark(m.place + rows_before, m.key)
+                Landmark(m.place + rows_before, m.row)
                 for m in (later.first_missing, later.last_missing)
             )
             self.first_missing, self.last_missing = self.first_missing or first, last
@@ -92,7 +92,8 @@ class Clues:
         return (MOST_EXAMPLES - len(kept)) * (kept.nbytes < _MOST_BYTES // 2)
 
     def _keep(self, column: int, new: Batch) -> None:
-        kept = Batch.concat([*filter(None, [self.examples.get(column)]), new]).split(_MOST_BYTES)[0]
+        kept = Batch.concat([*filter(None, [self.examples.get(column)]), new])
+        kept = kept if kept.nbytes <= _MOST_BYTES else kept.split(_MOST_BYTES)[0]
         if kept.nbytes <= _MOST_BYTES:
             self.examples[column] = kept.take(np.arange(len(kept)))  # a copy, so the rest is freed
 

@@ -14,6 +14,7 @@ from recon_assets.compare.breaks import Breaks
 from recon_assets.compare.checksums import RangeReading
 from recon_assets.compare.plan import Plan
 from recon_assets.compare.sorting import SortedRows
+from recon_assets.compare.threads import each_side
 from recon_assets.engines.protocol import RangeChecksum
 from recon_assets.errors import InconclusiveError
 
@@ -58,7 +59,8 @@ def _lined_up(
     plan: Plan, source: RangeReading, target: RangeReading, memory: int, columns: Sequence[int]
 ) -> Iterator[tuple[Batch, Breaks]]:
     ours, theirs = source.checksum(), target.checksum()
-    sides = source.rows(columns), target.rows(columns)
+    waiting = source.remote and target.remote
+    sides = each_side(lambda side: side.rows(columns), source, target, at_once=waiting)
     width = len(plan.pairs)
 
     def widened(rows: Batch) -> Batch:

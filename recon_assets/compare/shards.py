@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from recon_assets.canonical.rows import Accumulator
 from recon_assets.compare import routes, row_digests
-from recon_assets.compare.checksums import RangeReading
+from recon_assets.compare.checksums import RangeReading, checksums_of
 from recon_assets.compare.clues import time_columns
 from recon_assets.compare.drilldown import columns_to_fetch, drill_down
 from recon_assets.compare.observers import tables_of
@@ -20,6 +20,8 @@ from recon_assets.compare.retries import retried
 from recon_assets.compare.sides import Part
 from recon_assets.compare.sorting import SortedRows
 from recon_assets.compare.strays import without_strays
+from recon_assets.compare.tally import Tally
+from recon_assets.compare.threads import each_side
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
 from recon_assets.errors import ReadError
 from recon_assets.spec.profile import RollupFamily
@@ -44,10 +46,16 @@ class ShardComparer:
     """Checksums each range and drills into it in the same step."""
 
     def __init__(
-        self, plan: Plan, source: Ranged, target: Ranged, tuning: Tuning, outputs: Collection[str]
+        self,
+        plan: Plan,
+        source: Ranged,
+        target: Ranged,
+        tuning: Tuning,
+        outputs: Collection[str],
+        so_far: Tally,
     ) -> None:
         self._plan, self._sides, self._tuning = plan, (source, target), tuning
-        self._outputs = outputs
+        self._outputs, self._so_far = outputs, so_far
         self._accumulates = plan.rules.rollup == RollupFamily.ACCUMULATOR
         self._every_row = self._accumulates or "digests" in outputs
         self._in_engine = [False, False]
@@ -87,9 +95,10 @@ class ShardComparer:
     def compare(self, shard: Sequence[Step]) -> list[RangeOutcome]:
         """Once a snapshot is lost, the ranges after that one are left out."""
         started, ranges = perf_counter(), [step.keys for step in shard]
-        known: list[Known] = [{}, {}]
+        known: tuple[Known, Known] = {}, {}
         with suppress(ReadError):  # each range then asks on its own, which shows the one at fault
-            known = [self._known(side, ranges) for side in (0, 1)]
+            asking = self._worth_it and all(self._in_engine)
+            known = each_side(lambda side: self._known(side, ranges), 0, 1, at_once=asking)
         shared, outcomes = (perf_counter() - started) / len(shard), list[RangeOutcome]()
         with ExitStack() as cleanup:
             for rows in (rows for step in shard for rows in step.in_hand()):
@@ -151,11 +160,11 @@ class ShardComparer:
     def _find_breaks(
         self, source: RangeReading, target: RangeReading, outcome: RangeOutcome
     ) -> None:
-        repeats = source.checksum().duplicate_keys or target.checksum().duplicate_keys
+        repeats = any(checksum.duplicate_keys for checksum in checksums_of(source, target))
         rows_before = 0
         for rows, found in drill_down(self._plan, source, target, self._tuning.batch_bytes):
             breaks = without_strays(found, (source, target), outcome)
-            outcome.tally.count(breaks)
+            outcome.tally.count(breaks, self._so_far)
             outcome.clues.note_rows(rows, self._times)
             outcome.clues.note(breaks, None if repeats else rows_before)
             rows_before += len(rows)

@@ -10,11 +10,13 @@ from recon_assets import limits
 from recon_assets.canonical.batch import Batch, Key, every_nth_key, position_of
 from recon_assets.compare.ranges import keys_out_of_order
 from recon_assets.compare.sorting import SortedRows
+from recon_assets.compare.spill import free_bytes
 from recon_assets.compare.threads import read_ahead, until
 from recon_assets.engines.protocol import KeyRange, Reader, Seeker, Selection
 from recon_assets.spec.request import Pushdown, Tuning
 
 _WIDE = 500  # columns
+_ROOM_TO_SORT = 8  # times the size of a table: for two sides, each merged once, and as much again
 
 Part = SortedRows | Callable[[Sequence[int]], SortedRows]
 """One side's rows in one range: in hand, or fetched when given the columns."""
@@ -35,14 +37,15 @@ class Side(Protocol):
 def open_side(
     reader: Reader, selection: Selection, tuning: Tuning, stop: Event, *, seek: bool
 ) -> Side:
-    """Seek where there is an index. A window is scanned, unless only some ranges are wanted."""
-    worth_it = seek or not selection.window or tuning.pushdown == Pushdown.ALWAYS
-    seeker = reader.seeker() if worth_it else None
-    return (
-        SeekingSide(seeker, selection, tuning)
-        if seeker
-        else scan_side(reader, selection, tuning, stop)
-    )
+    """Seek where there is an index, and always if only some ranges are wanted.
+
+    A window is scanned. So is a table whose ranges are scattered, given ample room to sort it.
+    """
+    insisted = seek or tuning.pushdown == Pushdown.ALWAYS
+    seeker = reader.seeker() if insisted or not selection.window else None
+    if seeker and (insisted or not 0 < _ROOM_TO_SORT * seeker.scattered_bytes() < free_bytes()):
+        return SeekingSide(seeker, selection, tuning)
+    return scan_side(reader, selection, tuning, stop)
 
 
 def scan_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:
@@ -169,7 +172,7 @@ def _cut(
             part = SortedRows(key, memory)
             while batch is not None:
                 end = batch.rows_before(position_of(keys.upper), key) if keys.upper else len(batch)
-                part.add(batch.slice(0, end))
+                part.add(batch.slice(0, end), in_order=True)
                 if end < len(batch):
                     batch = batch.slice(end)
                     break

@@ -29,10 +29,11 @@ class SortedRows:
         for batch in batches:
             self.add(batch)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, *, in_order: bool = False) -> None:
+        """`in_order` says that these rows are sorted, and follow all that came before."""
         if len(batch):
             self._held.append(batch)
-            self._sorted = False
+            self._sorted &= in_order
             self.held_bytes += (size := batch.nbytes)
             self.all_bytes += size
             if self.held_bytes > self._memory:
@@ -55,6 +56,10 @@ class SortedRows:
             pieces = self._runs[0][start : start + count]
             yield Batch.concat(Batch(self._spill.read(piece)).select(columns) for piece in pieces)
 
+    def in_memory(self) -> Batch | None:
+        """All the rows, unless some are on disk."""
+        return None if self._runs else next(iter(self._sort_held()), None)
+
     def close(self) -> None:
         self._held = []
         self._spill.close()
@@ -63,6 +68,8 @@ class SortedRows:
         if not self._sorted:
             rows, self._held = Batch.concat(self._held), []
             self._held, self._sorted = [rows.sorted(self._key)], True
+        elif len(self._held) > 1:
+            self._held = [Batch.concat(self._held)]
         return self._held
 
     def _spill_held(self) -> None:

@@ -1,6 +1,7 @@
 """Tables set aside on disk."""
 
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -22,6 +23,11 @@ def packed(table: pa.Table, compression: str | None = None) -> pa.Buffer:
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return sink.getvalue()
+
+
+def free_bytes() -> int:
+    with _disk_errors():
+        return shutil.disk_usage(tempfile.gettempdir()).free
 
 
 class Spill:

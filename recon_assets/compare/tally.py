@@ -40,16 +40,18 @@ class Tally:
     def differences(self) -> int:
         return self.by_type.total() + self.accepted.total() + self.strays
 
-    def count(self, breaks: Breaks) -> None:
-        self.add(breaks)
+    def count(self, breaks: Breaks, earlier: Self) -> None:
+        self.add(breaks, earlier)
         self.accepted += breaks.accepted
         self.unequal += int((~breaks.of_type(BreakType.PHANTOM)).sum())
 
-    def add(self, breaks: Breaks) -> None:
+    def add(self, breaks: Breaks, earlier: Self | None = None) -> None:
+        """No sample is drawn that the tally of `earlier` ranges leaves no room for."""
         chosen = np.zeros(len(breaks), np.bool_)
         for type_ in TYPES:
             places = np.flatnonzero(breaks.of_type(type_))
-            chosen[places[: max(0, SAMPLES_OF_EACH_TYPE - self.by_type[type_])]] = True
+            taken = self.by_type[type_] + (earlier.by_type[type_] if earlier else 0)
+            chosen[places[: max(0, SAMPLES_OF_EACH_TYPE - taken)]] = True
             self.by_type += Counter({type_: len(places)})
         if chosen.any():
             self.samples += (

@@ -68,3 +68,12 @@ def both(first: Callable[[], T], second: Callable[[], R], stop: Event) -> tuple[
             _abandon(futures, stop, error)
             raise
         return futures[0].result(), futures[1].result()
+
+
+def each_side(work: Callable[[T], R], source: T, target: T, *, at_once: bool) -> tuple[R, R]:
+    """`at_once` pays only where both would wait for a server."""
+    if not at_once:
+        return work(source), work(target)
+    with ThreadPoolExecutor(1, thread_name_prefix="recon") as pool:
+        theirs = pool.submit(work, target)
+        return work(source), theirs.result()

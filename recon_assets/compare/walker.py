@@ -7,9 +7,9 @@ from itertools import islice
 
 import pyarrow as pa
 
-from recon_assets.canonical import values
 from recon_assets.canonical.batch import Key
 from recon_assets.canonical.cells import Cells
+from recon_assets.compare.breaks import as_text
 from recon_assets.compare.checkpoints import Checkpoint, Checkpoints, DeadLetter, Earlier
 from recon_assets.compare.observers import Progress, Stores
 from recon_assets.compare.outcomes import RangeOutcome
@@ -56,7 +56,9 @@ class Walker:
         """An error that has `lost` set asks to be called again, with both sides opened anew."""
         around, start = self._around, self.position
         self.walk.snapshots[snapshots] += 0
-        comparer = ShardComparer(self._plan, source, target, self._tuning, around.outputs)
+        comparer = ShardComparer(
+            self._plan, source, target, self._tuning, around.outputs, self.walk.tally
+        )
         wanted = [n for n in range(start, self._end) if n not in around.earlier.finished]
         both(lambda: comparer.choose_routes(wanted), lambda: None, comparer.stop)
         # After a loss, one at a time shows whether a range itself is what ends the connection.
@@ -163,13 +165,10 @@ class Walker:
         )
 
     def _shown(self, bound: Key | None) -> str | None:
-        parts = []
-        for pair, part in zip(self._plan.pairs, bound or (), strict=False):
-            cells = Cells(pa.array([part], pair.common.storage))
-            if pair.sensitive:
-                parts.append(
-                    self._plan.rules.token_key.token(values.literals(cells, pair.common)[0].as_py())
-                )
-            else:
-                parts.append(visible(values.show(cells, pair.common)[0].as_py()[:200]))
-        return ", ".join(parts) or None
+        plan = self._plan
+        cells = (
+            Cells(pa.array([part], plan.pairs[n].common.storage))
+            for n, part in enumerate(bound or ())
+        )
+        texts = (as_text(one, plan, n)[0].as_py() for n, one in enumerate(cells))
+        return ", ".join(visible(text[:200]) for text in texts) or None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from recon_assets import names
+from recon_assets.engines.urls import parse_url
 from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
 
@@ -27,8 +28,6 @@ def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
 def database_file(endpoint: Endpoint, engine: str) -> Path:
     path = endpoint.path
     if "://" in endpoint.location:
-        from recon_assets.engines.urls import parse_url  # loads SQLAlchemy
-
         path = replace(endpoint, location=parse_url(endpoint.location).database or "").path
     if not path.is_file():
         scheme = engine.lower()

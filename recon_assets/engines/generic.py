@@ -23,7 +23,7 @@ from recon_assets.engines.catalog import check_distinct, find_table, subquery
 from recon_assets.engines.conversion import Raw
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanned import ScanningReader
-from recon_assets.engines.urls import parse_url, public, scrub
+from recon_assets.engines.urls import public, scrub, sqlalchemy_url
 from recon_assets.errors import (
     ConnectError,
     InconclusiveError,
@@ -85,7 +85,7 @@ def _url(endpoint: Endpoint) -> str:
 
 @contextmanager
 def _connection(endpoint: Endpoint) -> Iterator[sa.Connection]:
-    url = parse_url(_url(endpoint))
+    url = sqlalchemy_url(_url(endpoint))
     try:
         connection = sa.create_engine(url, poolclass=sa.NullPool).connect()
     except sa.exc.NoSuchModuleError:

@@ -109,6 +109,9 @@ class Seeker(Protocol):
     def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         """The range's rows in any order."""
 
+    def scattered_bytes(self) -> int:
+        """The table's size, if each range is spread all over it and so slow to read. Else 0."""
+
     def computes(self, algorithm: Algorithm) -> bool:
         """Whether `checksums` can be asked for with this algorithm."""
 

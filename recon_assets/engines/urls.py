@@ -1,8 +1,9 @@
 """URLs: taken apart, and shown without their secrets."""
 
 import re
-from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, quote, quote_plus, unquote
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import parse_qs, parse_qsl, quote, quote_plus, unquote
 
 from recon_assets.errors import InputError
 
@@ -11,22 +12,52 @@ if TYPE_CHECKING:
 
 _SHAPE = "engine://user:password@host:port/database"
 _PARTS = re.compile(r"([^:]*)://(?:([^:/?]*)(?::([^@]*))?@)?([^?]*)\??(.*)", flags=re.DOTALL)
+_URL = re.compile(
+    r"(\w+)\+?([\w+]*)://(?:([^:/]*)(?::([^@]*))?@)?(\[[^/?]+\]|[^/:?]*)(?::([0-9]{0,5}))?"
+    r"(?:/([^?]*))?(?:\?(.*))?\s*"
+)
 _SECRET_OPTION = re.compile(
     "pass|pwd|secret|token|key$|credential|properties|connect$", re.IGNORECASE
 )
 
 
-def parse_url(text: str) -> "URL":
-    from sqlalchemy.engine import make_url
-    from sqlalchemy.exc import ArgumentError
+class Url(NamedTuple):
+    """As SQLAlchemy reads one, without the seventh of a second that it takes to load."""
 
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        url = None
-    if url is None or _split_in_the_wrong_place(url, text):
+    engine: str
+    driver: str
+    user: str | None
+    password: str | None
+    host: str | None
+    port: int | None
+    database: str | None
+    options: Mapping[str, list[str]]
+
+    def __repr__(self) -> str:
+        return f"Url({self.engine})"
+
+
+def parse_url(text: str) -> Url:
+    match = _URL.fullmatch(text)
+    if not match:
         raise _unreadable()
-    return url
+    engine, driver, user, password, host, port, database, options = match.groups("")
+    # An unencoded character in a password leaves the rest of it in the host or the path.
+    strayed = "@" in f"{host}{database}{''.join(parse_qs(options))}" or (
+        port and "@" in text and not user and not password
+    )
+    if strayed and engine.lower() not in ("sqlite", "duckdb"):
+        raise _unreadable()
+    who, secret, name = (unquote(part) or None for part in (user, password, database))
+    place = host.strip("[]") or None, int(port) if port else None
+    return Url(engine.lower(), driver, who, secret, *place, name, parse_qs(options))
+
+
+def sqlalchemy_url(text: str) -> "URL":
+    from sqlalchemy.engine import make_url
+
+    parse_url(text)  # whose error, unlike SQLAlchemy's, never quotes it
+    return make_url(text)
 
 
 def public(url: str) -> str:
@@ -62,13 +93,4 @@ def _unreadable() -> InputError:
     return InputError(
         f"A database URL could not be read. Write it as {_SHAPE}, and percent-encode any "
         "@ : / ? or # in the user or password (@ is %40)."
-    )
-
-
-def _split_in_the_wrong_place(url: "URL", text: str) -> bool:
-    """An unencoded character in a password leaves the rest of it in the host or the path."""
-    if url.get_backend_name() in ("sqlite", "duckdb"):
-        return False
-    return "@" in f"{url.host}{url.database}{''.join(url.query)}" or (
-        url.password is None and url.port is not None and "@" in text and not url.username
     )

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from recon_assets.engines.urls import parse_url, public, scrub
+from recon_assets.engines.urls import public, scrub, sqlalchemy_url
 from recon_assets.errors import InputError, LedgerError
 from recon_assets.ledger.schema import REVISION
 
@@ -24,7 +24,7 @@ class Ledger:
     """Writers take turns, so a transaction can read what it is about to change."""
 
     def __init__(self, location: str, folder: Path) -> None:
-        url, self._location = parse_url(location), location
+        url, self._location = sqlalchemy_url(location), location
         self._file: Path | None = None
         if url.get_backend_name() == "sqlite" and url.database:
             self._file = folder / url.database

@@ -17,7 +17,7 @@ _KNOWN = (
 
 def connection_arguments(location: str) -> dict[str, Any]:
     url = parse_url(location)
-    options = {n.lower().replace("-", "_"): given[-1] for n, given in url.normalized_query.items()}
+    options = {n.lower().replace("-", "_"): given[-1] for n, given in url.options.items()}
     if unknown := sorted(options.keys() - set(_KNOWN)):
         raise InputError(
             f"{public(location)} has no option {unknown[0]!r}. It has: {', '.join(_KNOWN)}."
@@ -26,7 +26,7 @@ def connection_arguments(location: str) -> dict[str, Any]:
         return {
             "host": url.host,
             "port": url.port or 3306,
-            "user": url.username,
+            "user": url.user,
             "password": (url.password or options.get("password", "")).encode(),
             "database": url.database or None,
             "unix_socket": options.get("unix_socket"),

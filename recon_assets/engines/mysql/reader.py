@@ -93,6 +93,9 @@ class MysqlSeeker:
     def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
         return self._reader.batches(columns, self._rows(keys), batch_bytes)
 
+    def scattered_bytes(self) -> int:
+        return 0  # InnoDB keeps rows in the order of their primary key
+
     def computes(self, algorithm: Algorithm) -> bool:
         return algorithm == Algorithm.SHA256
 

@@ -81,19 +81,27 @@ class Session:
 
     def stream(self, sql: str, batch_bytes: int) -> Generator[list[pa.Array]]:
         """Each value as the bytes that the server sent."""
+        last = None
         with self._turn():
             self._connection.query(sql, unbuffered=True)
             result = self._connection._result
             result.unbuffered_active = False  # the rows are read here, and not by the driver
             rows = ResultRows(self._connection._rfile.read1, result.field_count)
             try:
-                for batch in rows.batches(batch_bytes):  # noqa: UP028 (`rows` is read on below)
-                    yield batch
+                for batch in rows.batches(batch_bytes):
+                    if rows.warnings is None:
+                        yield batch()
+                    else:
+                        last = batch
             except GeneratorExit:
                 self._abandon(rows, batch_bytes)
                 raise
             if warning := self._warning(rows.warnings):
                 raise ReadError(self.name, f"the server warns that {warning}")
+        if last:  # which is all of a range, so the next is on its way while this is parsed
+            with self._errors():
+                parsed = last()
+            yield parsed
 
     def cancel(self) -> None:
         if self._lock.locked():
@@ -125,9 +133,13 @@ class Session:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
+        with self._errors(), self._lock:
+            yield
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
         try:
-            with self._lock:
-                yield
+            yield
         except (pymysql.Error, OSError) as error:
             code = error.args[0] if error.args else 0
             lost = isinstance(error, OSError) or code in _LOST

@@ -5,6 +5,7 @@ The format is in "Text Resultset" of the MySQL client/server protocol documentat
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,8 @@ class ResultRows:
         self._at = 0
         self.warnings: int | None = None
 
-    def batches(self, batch_bytes: int) -> Iterator[list[pa.Array]]:
+    def batches(self, batch_bytes: int) -> Iterator[Callable[[], list[pa.Array]]]:
+        """Each is parsed when it is called, which need not hold up the connection."""
         while self.warnings is None:
             if not (chunk := self._receive(_CHUNK)):
                 raise OperationalError(_LOST, "The server closed the connection")
@@ -38,7 +40,7 @@ class ResultRows:
                 data, self._held = self._held, self._held[self._at :]
                 starts, end = np.array(self._starts), self._at
                 self._starts, self._at = [], 0
-                yield _columns(data, starts, end, self._width)
+                yield partial(_columns, data, starts, end, self._width)
 
     def _find_rows(self) -> None:
         held, at, add = self._held, self._at, self._starts.append

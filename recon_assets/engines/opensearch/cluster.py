@@ -23,21 +23,21 @@ _NO = ("false", "0", "no")
 class Cluster:
     def __init__(self, location: str) -> None:
         url = parse_url(location)
-        options = {name: given[-1] for name, given in url.normalized_query.items()}
+        options = {name: given[-1] for name, given in url.options.items()}
         self.name = public(location).removesuffix(f"/{url.database}")
         if unknown := sorted(options.keys() - set(_OPTIONS)):
             raise InputError(
                 f"{self.name} has no option {unknown[0]!r}. It has: {', '.join(_OPTIONS)}."
             )
         self.index, self._location = url.database or None, location
-        self.elastic = url.get_backend_name().lower() == "elasticsearch"
+        self.elastic = url.engine == "elasticsearch"
         headers = {"Content-Type": "application/json"}
-        if url.username:
-            credentials = f"{url.username}:{url.password or ''}".encode().decode("latin-1")
+        if url.user:
+            credentials = f"{url.user}:{url.password or ''}".encode().decode("latin-1")
             headers |= urllib3.make_headers(basic_auth=credentials)
         if key := options.get("api_key"):
             headers["Authorization"] = f"ApiKey {key}"
-        secure = url.drivername.endswith("+https") or not options.keys().isdisjoint(_TLS_OPTIONS)
+        secure = url.driver == "https" or not options.keys().isdisjoint(_TLS_OPTIONS)
         secure = secure or options.get("use_ssl", "no").lower() not in _NO
         try:
             timeout = urllib3.Timeout(connect=15, read=float(options.get("timeout", 300)))

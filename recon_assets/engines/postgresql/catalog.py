@@ -59,6 +59,41 @@ class Attribute:
     byte_ordered: bool  # whether the column's own collation sorts by bytes
 
 
+@dataclass(frozen=True)
+class Heap:
+    """A table whose pages can be asked for by number. They hold every row of the snapshot."""
+
+    pages: int
+    page_bytes: int
+    cache_pages: int
+    correlations: Mapping[str, float | None]  # of each column's order with that of the pages
+
+    @property
+    def size(self) -> int:
+        return self.pages * self.page_bytes
+
+    def scatters(self, column: str) -> bool:
+        """Whether reading in this column's order misses the server's cache on most rows."""
+        correlation = self.correlations.get(column)
+        return correlation is not None and abs(correlation) < 0.5 and self.pages > self.cache_pages
+
+
+def heap(session: Session, relation: Relation) -> Heap | None:
+    """Ranges of pages came with PostgreSQL 14, and need the right to read the whole table."""
+    found = session.records(f"""
+        SELECT pg_relation_size(c.oid) / current_setting('block_size')::int AS pages,
+               current_setting('block_size')::int AS page_bytes,
+               (SELECT setting::int FROM pg_settings WHERE name = 'shared_buffers') AS cache_pages,
+               (SELECT coalesce(json_object_agg(attname, correlation), '{{}}') FROM pg_stats
+                WHERE schemaname = {literal(relation.schema)}
+                  AND tablename = {literal(relation.name)}) AS correlations
+        FROM pg_class c JOIN pg_am a ON a.oid = c.relam
+        WHERE c.oid = {relation.oid} AND c.relkind = 'r' AND NOT c.relhassubclass
+          AND a.amname = 'heap' AND current_setting('server_version_num')::int >= 140000
+    """)
+    return Heap(**found[0]) if found and relation.lockable else None
+
+
 def find_relation(session: Session, wanted: str | None, database: str) -> Relation:
     """Look the name up as `table` on the search path, or as `schema.table`."""
     found = session.records("""

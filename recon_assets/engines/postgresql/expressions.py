@@ -1,7 +1,7 @@
 """The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
 
-The checksums spell out docs/encoding.md a second time. Where SQL cannot give those bytes exactly,
-there is no expression here, and the column is fetched and hashed on the client.
+The lanes spell out docs/encoding.md a second time. Where SQL cannot give those bytes exactly,
+there are none here, and the column is fetched and hashed on the client.
 """
 
 from collections.abc import Callable
@@ -26,11 +26,11 @@ from recon_assets.canonical.cells import (
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type, own_type
 from recon_assets.engines.conversion import read_cells
 from recon_assets.engines.postgresql.catalog import PRINTED, Attribute
+from recon_assets.engines.postgresql.lanes import Lanes, joined, of_bytes, word
 from recon_assets.engines.postgresql.quoting import bytea, identifier, literal
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.sql import Ordering
 
-_NOTHING = "''::bytea"
 _DIGITS = {"bool": 1, "int2": 5, "int4": 10, "oid": 10}
 _WORD_DIGITS = 18
 _LAST_DATE_WITH_A_MIDNIGHT = "'294276-12-31'"
@@ -40,7 +40,8 @@ _LAST_DATE_WITH_A_MIDNIGHT = "'294276-12-31'"
 class ColumnSql:
     fetch: str
     decode: Convert
-    checksum: str | None = None  # an aggregate, which is NULL where the range has to be fetched
+    lanes: Lanes | None = None  # for the usual values
+    wider_lanes: Lanes | None = None  # slower, and also for those that are escaped or very long
     ordering: Ordering | None = None
     lookup: Ordering | None = None  # where an index serves equality and not the canonical order
 
@@ -53,7 +54,7 @@ def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
     if declared.kind == Kind.LIST:
         return ColumnSql(_array_text(x, attribute, common), convert)
     if declared.kind == Kind.FLOAT:
-        return ColumnSql(x, convert, _float_checksum(x) if common.kind == Kind.FLOAT else None)
+        return ColumnSql(x, convert, _float_lanes(x) if common.kind == Kind.FLOAT else None)
     if declared.kind in NUMBERS:
         return _number(x, attribute, common)
     if declared.kind == Kind.DATE:
@@ -61,8 +62,10 @@ def column_sql(attribute: Attribute, field: Field) -> ColumnSql:
     if declared.kind in (Kind.TIMESTAMP, Kind.TIME):
         send = f"{attribute.base}_send({x})"
         ordering = _plain_ordering(x, partial(_instant_bound, common=common, base=attribute.base))
-        checksum = _checksum(f"coalesce({send}, {_word(encoding.NULL_WORD)})")
-        return ColumnSql(send, _sent_words, checksum, ordering if common.kind in INSTANTS else None)
+        lanes = Lanes(f"coalesce({send}, {word(encoding.NULL_WORD)})")
+        return ColumnSql(
+            send, _sent_words, lanes, None, ordering if common.kind in INSTANTS else None
+        )
     if declared.kind in (Kind.UUID, Kind.BINARY):
         return _binary(x, declared, common)
     return _text(x, attribute, common)
@@ -79,16 +82,6 @@ def _for_rules(x: str, attribute: Attribute, common: Type) -> str:
     return _text(x, attribute, common).fetch
 
 
-def _checksum(head: str, bodies: str = _NOTHING, escapes: str = _NOTHING) -> str:
-    lanes = (f"string_agg({head}, '')", bodies, escapes)
-    digests = " || ".join(f"sha256(coalesce({lane}, {_NOTHING}))" for lane in lanes)
-    return f"sha256({bytea(encoding.CHECKSUM_PREFIX)} || {digests})"
-
-
-def _word(word: int) -> str:
-    return bytea(word.to_bytes(8, "big", signed=True))
-
-
 def _plain_ordering(x: str, bound: Callable[[Any], str | None]) -> Ordering:
     return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
 
@@ -102,18 +95,18 @@ def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql:
     decode: Convert = convert
     fits: str | None
     if base == "numeric":
-        word, text = f"({x}{times_scale})::int8", f"trim_scale({x})::text"
+        scaled, text = f"({x}{times_scale})::int8", f"trim_scale({x})::text"
         own = attribute.column.type.scale or 0
         if attribute.size and own <= scale and attribute.size - own + scale <= _WORD_DIGITS:
             fits = f"{x} <> 'NaN'"
-            fetch = f"CASE WHEN {x} = 'NaN' THEN {encoding.ESCAPE_WORD} ELSE {word} END"
+            fetch = f"CASE WHEN {x} = 'NaN' THEN {encoding.ESCAPE_WORD} ELSE {scaled} END"
             decode = _words_or_nan
         else:
             smallest, largest = (_numeric(limit, scale) for limit in (SMALLEST_WORD, LARGEST_WORD))
             fits = f"{x} BETWEEN {smallest} AND {largest} AND {x} = trunc({x}, {scale})"
             fetch = f"{x}::text"
     else:
-        word, text = f"{value}::int8{times_scale}", f"{value}::text"
+        scaled, text = f"{value}::int8{times_scale}", f"{value}::text"
         largest_whole = LARGEST_WORD // 10**scale
         if _DIGITS.get(base, 19) + scale <= _WORD_DIGITS:
             fits = None
@@ -124,17 +117,18 @@ def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql:
 
     bound = partial(_numeric, scale=scale) if base == "numeric" else "'{}'::int8".format
     if fits is None:
-        checksum = _checksum(f"int8send(coalesce({word}, {encoding.NULL_WORD}))")
+        lanes, wider = Lanes(f"int8send(coalesce({scaled}, {encoding.NULL_WORD}))"), None
         ordering = _plain_ordering(x, bound)
     else:
-        marker = f"WHEN {x} IS NULL THEN {encoding.NULL_WORD} ELSE {encoding.ESCAPE_WORD}"
-        checksum = _checksum(
-            f"int8send(CASE WHEN {fits} THEN {word} {marker} END)",
-            escapes=f"textsend(string_agg({text} || chr(10), '') FILTER (WHERE NOT ({fits})))",
+        cases = f"WHEN {fits} THEN {scaled} WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
+        lanes = Lanes(f"int8send(CASE {cases} END)")
+        wider = Lanes(
+            f"int8send(CASE {cases} ELSE {encoding.ESCAPE_WORD} END)",
+            escapes=f"textsend({joined(f'{text} || chr(10)')} FILTER (WHERE NOT ({fits})))",
         )
         ordering = Ordering(x, fits, f"{x} IS NULL OR NOT ({fits})", bound)
     orderable = base == "numeric" or (base.startswith("int") and not scale)
-    return ColumnSql(fetch, decode, checksum, ordering if orderable else None)
+    return ColumnSql(fetch, decode, lanes, wider, ordering if orderable else None)
 
 
 def _numeric(word: int, scale: int) -> str:
@@ -149,10 +143,10 @@ def _words_or_nan(words: pa.Array) -> Cells:
     return Cells(pc.if_else(nan, None, words), escapes)
 
 
-def _float_checksum(x: str) -> str:
-    return _checksum(
-        f"CASE WHEN {x} IS NULL THEN {_word(encoding.NULL_WORD)} "
-        f"WHEN {x} = 'NaN' THEN {_word(floats.NAN_BITS)} WHEN {x} = 0 THEN {_word(0)} "
+def _float_lanes(x: str) -> Lanes:
+    return Lanes(
+        f"CASE WHEN {x} IS NULL THEN {word(encoding.NULL_WORD)} "
+        f"WHEN {x} = 'NaN' THEN {word(floats.NAN_BITS)} WHEN {x} = 0 THEN {word(0)} "
         f"ELSE float8send({x}::float8) END"
     )
 
@@ -160,16 +154,17 @@ def _float_checksum(x: str) -> str:
 def _date(x: str, common: Type) -> ColumnSql:
     null = f"WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
     if common.kind == Kind.DATE:
-        checksum = _checksum(
+        lanes = Lanes(
             f"int8send(CASE WHEN isfinite({x}) THEN {x} - date '2000-01-01' {null} "
             f"WHEN {x} = 'infinity' THEN {times.INFINITY} ELSE '{times.MINUS_INFINITY}'::int8 END)"
         )
         ordering = _plain_ordering(x, partial(_instant_bound, common=common, base="date"))
     else:
         too_late = f"{x} > {_LAST_DATE_WITH_A_MIDNIGHT} AND isfinite({x})"
-        midnight = f"timestamp_send(CASE WHEN NOT ({too_late}) THEN {x}::timestamp END)"
-        checksum = _checksum(f"coalesce({midnight}, {_word(encoding.NULL_WORD)})")
-        checksum = f"CASE WHEN bool_or({too_late}) THEN NULL ELSE {checksum} END"
+        lanes = Lanes(
+            f"CASE WHEN NOT ({too_late}) THEN timestamp_send({x}::timestamp) "
+            f"WHEN {x} IS NULL THEN {word(encoding.NULL_WORD)} END"
+        )
         bound = partial(_instant_bound, common=common, base="timestamp")
         ordering = Ordering(x, f"NOT ({too_late})", f"{x} IS NULL OR {too_late}", bound)
 
@@ -183,7 +178,7 @@ def _date(x: str, common: Type) -> ColumnSql:
             from_words(days, sent).values.cast(pa.int32()).view(pa.date32()), common
         )
 
-    return ColumnSql(f"date_send({x})", decode, checksum, ordering)
+    return ColumnSql(f"date_send({x})", decode, lanes, None, ordering)
 
 
 def _instant_bound(word: int, common: Type, base: str) -> str | None:
@@ -208,26 +203,15 @@ def _big_endian(sent: pa.Array, width: int) -> Words:
 def _binary(x: str, declared: Type, common: Type) -> ColumnSql:
     convert = partial(values.convert, common=common)
     if declared.kind == Kind.UUID:
-        length = f"CASE WHEN {x} IS NULL THEN {encoding.NULL_LENGTH} ELSE 16 END"
-        checksum = _checksum(f"int4send({length})", f"string_agg(uuid_send({x}), '')")
+        length = (
+            f"CASE WHEN {x} IS NULL THEN int4send({encoding.NULL_LENGTH}) ELSE int4send(16) END"
+        )
+        lanes = Lanes(length, 4, joined(f"uuid_send({x})"))
         ordering = _plain_ordering(x, lambda value: f"'{value.hex()}'::uuid")
-        return ColumnSql(f"uuid_send({x})", convert, checksum, ordering)
+        return ColumnSql(f"uuid_send({x})", convert, lanes, None, ordering)
     if common.kind != Kind.BINARY:
         return ColumnSql(x, convert)
-    return ColumnSql(x, convert, _bytes_checksum(x), _plain_ordering(x, bytea))
-
-
-def _bytes_checksum(data: str) -> str:
-    body = _inline(data, f"textsend(encode(sha256({data}), 'hex'))")
-    return _checksum(_length(data), f"string_agg({body}, '')")
-
-
-def _length(x: str) -> str:
-    return f"int4send(coalesce(octet_length({x}), {encoding.NULL_LENGTH}))"
-
-
-def _inline(x: str, stand_in: str) -> str:
-    return f"CASE WHEN octet_length({x}) > {encoding.LONGEST_INLINE} THEN {stand_in} ELSE {x} END"
+    return ColumnSql(x, convert, *of_bytes(x, None, text=False), _plain_ordering(x, bytea))
 
 
 def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql:
@@ -241,15 +225,13 @@ def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql:
     if common.kind != Kind.TEXT:
         return ColumnSql(text, convert)
     if not attribute.utf8:
-        return ColumnSql(text, convert, _bytes_checksum(f"textsend({text})"))
-    short = attribute.size is not None and 4 * attribute.size <= encoding.LONGEST_INLINE
-    body = text if short else _inline(text, f"encode(sha256(textsend({text})), 'hex')")
-    checksum = _checksum(_length(text), f"textsend(string_agg({body}, ''))")
+        return ColumnSql(text, convert, *of_bytes(f"textsend({text})", None, text=False))
+    lanes = of_bytes(text, attribute.size and 4 * attribute.size, text=True)
     ordered = text if attribute.byte_ordered else f'{text} COLLATE "C"'
     ordering, lookup = (
         Ordering(y, f"{x} IS NOT NULL", f"{x} IS NULL", _text_bound) for y in (ordered, text)
     )
-    return ColumnSql(text, convert, checksum, ordering, lookup)
+    return ColumnSql(text, convert, *lanes, ordering, lookup)
 
 
 def _text_bound(value: bytes) -> str | None:

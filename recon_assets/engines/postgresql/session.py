@@ -6,6 +6,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from enum import Enum
 from threading import Lock
 from typing import Any
 
@@ -13,10 +14,9 @@ import adbc_driver_manager as adbc
 import adbc_driver_postgresql as driver
 import pyarrow as pa
 from adbc_driver_manager._reader import AdbcRecordBatchReader
-from sqlalchemy.engine import URL
 
 from recon_assets.engines import cancelling
-from recon_assets.engines.urls import parse_url, public, scrub
+from recon_assets.engines.urls import Url, parse_url, public, scrub
 from recon_assets.errors import ConnectError, ReadError
 
 _SETTINGS = {
@@ -37,6 +37,21 @@ _SETTINGS = {
 # Connections, conflicts with recovery, lack of resources, locks, time-outs and shutdowns.
 _TRANSIENT = "08", "40", "53", "55P03", "57"
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+
+class Planning(Enum):
+    """The planner's settings for one kind of query."""
+
+    USUAL = "DEFAULT", "DEFAULT", "DEFAULT"
+    # From the table itself: a damaged index would agree with the ranges that it served.
+    COUNTING = "DEFAULT", "off", "DEFAULT"
+    # Aggregates must see one range in one order, and the planner's estimates must never turn the
+    # read of a range into a scan of the table.
+    SEEKING = "off", "DEFAULT", "0"
+
+
+_PLANNER = "enable_seqscan", "enable_indexonlyscan", "max_parallel_workers_per_gather"
+_MOST_KEPT_MB = 30
 
 
 class Server:
@@ -75,6 +90,8 @@ class Session:
     def __init__(self, server: Server, connection: adbc.AdbcConnection) -> None:
         self._server = server
         self._connection, self._closing = connection, Lock()
+        self._planning: Planning | None = Planning.USUAL
+        self._kept = 0
         cancelling.register(self)
 
     def begin(self, *first: str) -> None:
@@ -85,11 +102,30 @@ class Session:
         )
         # With the catalog first, no function of the user's can stand in for a built-in one.
         path = "set_config('search_path', 'pg_catalog, ' || current_setting('search_path'), true)"
-        for statement in (_BEGIN, *first, f"SELECT {settings}, {path}"):
-            self.execute(statement)
+        self.execute(_BEGIN, *first, f"SELECT {settings}, {path}")
 
-    def execute(self, sql: str) -> None:
-        with self._statement(sql) as statement:
+    def plan_for(self, planning: Planning) -> None:
+        if planning != self._planning:
+            settings = map("SET LOCAL {} TO {}".format, _PLANNER, planning.value)
+            self.execute(*settings)
+            self._planning = planning
+
+    def keep_memory(self, megabytes: int) -> None:
+        """Once it has freed so large a block, glibc keeps the memory of one range for the next.
+
+        Asking the kernel for it each time takes up to a third of the server's time.
+        """
+        if (megabytes := min(megabytes, _MOST_KEPT_MB)) > self._kept:
+            self.execute(f"SELECT octet_length(repeat(repeat('x', 10000), {100 * megabytes}))")
+            self._kept = megabytes
+
+    def roll_back_to(self, savepoint: str) -> None:
+        self._planning = None
+        self.execute(f"ROLLBACK TO {savepoint}")
+
+    def execute(self, *statements: str) -> None:
+        """In one round trip."""
+        with self._statement(";\n".join(statements)) as statement:
             statement.execute_update()
 
     def records(self, sql: str) -> list[dict[str, Any]]:
@@ -101,9 +137,9 @@ class Session:
         return self.table(sql).column(0)[0].as_py()
 
     def table(self, sql: str) -> pa.Table:
+        """A result that is small. It takes one round trip, where a stream takes three."""
         with self._statement(sql) as statement:
-            if sql.startswith("EXPLAIN"):  # which COPY cannot wrap
-                statement.set_options(**{driver.StatementOptions.USE_COPY.value: "false"})
+            statement.set_options(**{driver.StatementOptions.USE_COPY.value: "false"})
             with _results(statement) as reader:
                 return reader.read_all()
 
@@ -146,13 +182,14 @@ def _results(statement: adbc.AdbcStatement) -> pa.RecordBatchReader:
     return AdbcRecordBatchReader._import_from_c(stream.address)
 
 
-def _conninfo(url: URL) -> str:
+def _conninfo(url: Url) -> str:
     """The URL as libpq's keywords. Its options, such as `sslmode`, are passed on as they are."""
     keywords: dict[str, object] = {"fallback_application_name": "recon"}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         keywords["connect_timeout"] = 15
-    keywords |= url.translate_connect_args(username="user", database="dbname")
-    keywords |= {name: ",".join(given) for name, given in url.normalized_query.items()}
+    given = zip(("user", "password", "host", "port", "dbname"), url[2:], strict=False)
+    keywords |= {name: value for name, value in given if value}
+    keywords |= {name: ",".join(given) for name, given in url.options.items()}
     keywords["client_encoding"] = "UTF8"
     escaped = {name: re.sub(r"(['\\])", r"\\\1", str(value)) for name, value in keywords.items()}
     return " ".join(f"{name}='{value}'" for name, value in escaped.items())

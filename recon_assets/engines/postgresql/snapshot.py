@@ -6,7 +6,7 @@ from queue import Empty, LifoQueue
 from threading import Lock
 
 from recon_assets.engines.postgresql.quoting import literal
-from recon_assets.engines.postgresql.session import Server, Session
+from recon_assets.engines.postgresql.session import Planning, Server, Session
 from recon_assets.errors import ReadError, ReconError
 
 _SAVEPOINT = "recon_sound"
@@ -21,8 +21,10 @@ class Snapshot:
 
     def __init__(self, server: Server, leader: Session, table: str, most: int | None) -> None:
         self._server, self._table, self._leader = server, table, leader
-        self._exported = leader.value("SELECT pg_export_snapshot()")
-        self.description = f"snapshot {leader.value('SELECT txid_current_snapshot()::text')}"
+        [taken] = leader.records(
+            "SELECT pg_export_snapshot() AS name, txid_current_snapshot()::text AS shown"
+        )
+        self._exported, self.description = taken["name"], f"snapshot {taken['shown']}"
         leader.execute(f"SAVEPOINT {_SAVEPOINT}")
         self._sessions = [leader]
         self._idle: LifoQueue[Session] = LifoQueue()
@@ -31,11 +33,12 @@ class Snapshot:
         self._loss: ReadError | None = None
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
+    def session(self, planning: Planning = Planning.USUAL) -> Iterator[Session]:
         session, sound = self._borrow(), True
         try:
             if self._loss:
                 raise self._loss
+            session.plan_for(planning)
             yield session
         except ReadError as error:
             sound = bool(self._loss) or self._recover(session, error)
@@ -54,7 +57,7 @@ class Snapshot:
     def _recover(self, session: Session, error: ReadError) -> bool:
         """Whether the session goes back to the pool. A dead leader does, to wake others."""
         try:
-            session.execute(f"ROLLBACK TO {_SAVEPOINT}")
+            session.roll_back_to(_SAVEPOINT)
         except ReadError:
             error.transient = True
             if session is not self._leader:
@@ -80,9 +83,8 @@ class Snapshot:
             session = self._server.connect()
             session.begin(f"SET TRANSACTION SNAPSHOT {literal(self._exported)}")
             # An ALTER TABLE that waits for the leader would hold this lock back for good.
-            session.execute("SET LOCAL lock_timeout = '1s'")
-            session.execute(f"SELECT FROM {self._table} LIMIT 0")
-            session.execute(f"SAVEPOINT {_SAVEPOINT}")
+            locking = "SET LOCAL lock_timeout = '1s'", f"SELECT FROM {self._table} LIMIT 0"
+            session.execute(*locking, f"SAVEPOINT {_SAVEPOINT}")
         except ReconError:
             self._most = len(self._sessions)
             if session:

@@ -52,6 +52,7 @@ class PostgresTable:
         self._where = endpoint.where
         self.primary_key: Sequence[str] = ()
         self._unique: Sequence[str] = ()
+        self._heap: catalog.Heap | None = None
         if endpoint.query:
             self.label, self.sql_name = f"{server.name} (query)", subquery(endpoint.query)
             leader.begin()
@@ -68,7 +69,13 @@ class PostgresTable:
 
     def reader(self, selection: Selection) -> PostgresReader:
         return PostgresReader(
-            self._snapshot, self.sql_name, self._where, self._attributes, self._unique, selection
+            self._snapshot,
+            self.sql_name,
+            self._where,
+            self._attributes,
+            self._unique,
+            self._heap,
+            selection,
         )
 
     def lag(self) -> timedelta:
@@ -95,6 +102,7 @@ class PostgresTable:
         self._attributes = catalog.attributes(leader, relation)
         self.primary_key = catalog.primary_key(leader, relation)
         self._unique = () if relation.inherited else self.primary_key
+        self._heap = catalog.heap(leader, relation)
 
     def _check_readable(self, leader: Session, fix: str) -> None:
         probe = f"SELECT 1 FROM {self.sql_name} LIMIT 0"

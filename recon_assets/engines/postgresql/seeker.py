@@ -1,0 +1,189 @@
+"""The queries that read a PostgreSQL table a key range at a time."""
+
+import json
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from itertools import count, groupby
+from typing import TYPE_CHECKING, Any
+
+from recon_assets.canonical.batch import Batch, Key
+from recon_assets.canonical.types import WORDS, Kind
+from recon_assets.engines.postgresql.lanes import Lanes
+from recon_assets.engines.postgresql.quoting import identifier
+from recon_assets.engines.postgresql.session import Planning
+from recon_assets.engines.protocol import KeyRange, RangeChecksum
+from recon_assets.engines.sql import Ordering, accepts, literals
+from recon_assets.spec.profile import Algorithm
+
+if TYPE_CHECKING:
+    from recon_assets.engines.postgresql.reader import PostgresReader
+
+_PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
+_BOUNDS = '"recon bounds"'  # not a name that the table or a filter would use
+_BOUNDARY_BATCH_BYTES = 1 << 20
+_LONGEST_STEP = 1 << 20  # keys that the server holds in one array
+
+
+class PostgresSeeker:
+    serial = False
+
+    def __init__(self, reader: "PostgresReader", orderings: Sequence[Ordering]) -> None:
+        self._reader = reader
+        self._orderings = orderings
+        self._key = ", ".join(ordering.expression for ordering in orderings)
+        self._names = [identifier(field.column.name) for field in reader.selection.fields]
+        self._joined = reader.joined
+
+    def has_index(self) -> bool:
+        """Ask the planner, which also knows about views, partitions and expression indexes."""
+        fields = self._reader.selection.fields[: len(self._orderings)]
+        anywhere = tuple(
+            0 if f.common.kind in WORDS else bytes(16 if f.common.kind == Kind.UUID else 0)
+            for f in fields
+        )
+        with self._reader.snapshot.session(Planning.SEEKING) as session:
+            session.execute("SET LOCAL enable_sort TO off")
+            plans = [
+                session.value(
+                    f"EXPLAIN (FORMAT JSON) SELECT {self._key} FROM {self._reader.scope.table} "
+                    f"WHERE {self._compared(operator, self._literals(anywhere))} "
+                    f"ORDER BY {self._key}"
+                )
+                for operator in ("<", ">=")  # between them, every partition
+            ]
+            session.execute("SET LOCAL enable_sort TO DEFAULT")
+        return all(_seeks(json.loads(plan)[0]["Plan"]) for plan in plans)
+
+    def boundaries(self, range_rows: int) -> Iterator[Key]:
+        key = self._reader.selection.key
+        steps = self._reader.has_unique_key and self._key == self._names[0]
+        rows = (self._stepped if steps and range_rows <= _LONGEST_STEP else self._numbered)(
+            range_rows
+        )
+        with self._reader.snapshot.session(Planning.SEEKING) as session:
+            for batch in self._reader.batches(session, key, rows, _BOUNDARY_BATCH_BYTES):
+                yield from zip(*(batch.cells(n).values.to_pylist() for n in key), strict=True)
+
+    def _numbered(self, range_rows: int) -> str:
+        place = _unused_name(self._names)
+        numbered = (
+            f"SELECT {', '.join(self._names[n] for n in self._reader.selection.key)}, "
+            f"row_number() OVER (ORDER BY {self._key} ROWS UNBOUNDED PRECEDING) AS {place} "
+            f"{self._rows(KeyRange())}"
+        )
+        return (
+            f"FROM ({numbered}) AS numbered "
+            f"WHERE {place} % {range_rows} = {1 % range_rows} AND {place} > 1 ORDER BY {place}"
+        )
+
+    def _stepped(self, range_rows: int) -> str:
+        """The same keys, each found from the one before. That is quicker than numbering rows."""
+
+        def nth(n: int, *conditions: str) -> str:
+            rows = self._reader.scope.rows(self._orderings[0].regular, *conditions)
+            keys = f"SELECT {self._key} {rows} ORDER BY {self._key} LIMIT {n}"
+            return f"SELECT (ARRAY({keys}))[{n}] AS {_BOUNDS}"
+
+        last = f"{_BOUNDS}.{_BOUNDS}"
+        step = f"{nth(range_rows, f'{self._key} > {last}')} FROM {_BOUNDS} WHERE {last} IS NOT NULL"
+        steps = f"WITH RECURSIVE {_BOUNDS} AS ({nth(range_rows + 1)} UNION ALL {step})"
+        return (
+            f"FROM ({steps} SELECT {last} AS {self._key} FROM {_BOUNDS}) AS stepped "
+            f"WHERE {self._key} IS NOT NULL ORDER BY {self._key}"
+        )
+
+    def accepts(self, bound: Key) -> bool:
+        return accepts(self._orderings, bound)
+
+    def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
+        rows, joined = self._rows(keys), None
+        planning = Planning.USUAL if keys.irregular else Planning.SEEKING
+        with self._reader.snapshot.session(planning) as session:
+            if not keys.irregular:
+                in_order = f"{rows} ORDER BY {self._key}"
+                joined = self._joined.fetch(session, columns, in_order, batch_bytes)
+            if joined is None:
+                yield from self._reader.batches(session, columns, rows, batch_bytes)
+        if joined:
+            yield joined
+
+    def scattered_bytes(self) -> int:
+        heap = self._reader.heap
+        return (
+            heap.size if heap and heap.scatters(self._reader.selection.fields[0].column.name) else 0
+        )
+
+    def computes(self, algorithm: Algorithm) -> bool:
+        return algorithm == Algorithm.SHA256
+
+    def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
+        """Rows with equal keys have no order in SQL, so a range that holds any is left out."""
+        lanes, found = self._joined.for_checksums(), dict[int, RangeChecksum]()
+        shapes = groupby(enumerate(ranges), lambda item: (not item[1].lower, not item[1].upper))
+        query = " UNION ALL ".join(
+            self._checksum_query(dict(alike), lanes, most_rows) for _, alike in shapes
+        )
+        with self._reader.snapshot.session(Planning.SEEKING) as session:
+            session.keep_memory(len(lanes) * (len(ranges) > 1))
+            answers = session.table(query)
+        for number, rows, distinct, digests in zip(*(c.to_pylist() for c in answers), strict=True):
+            if rows == distinct <= most_rows:
+                columns = zip(lanes, digests, strict=True)
+                found[number] = RangeChecksum(rows, {n: digest for n, digest in columns if digest})
+        short = {n for checksum in found.values() for n in lanes.keys() - checksum.columns.keys()}
+        self._joined.note_short(short)
+        if any(self._reader.sql[n].wider_lanes not in (None, lanes[n]) for n in short):
+            return self.checksums(ranges, most_rows)
+        return [found.get(number) for number in range(len(ranges))]
+
+    def _checksum_query(
+        self, ranges: Mapping[int, KeyRange], lanes: Mapping[int, Lanes], most_rows: int
+    ) -> str:
+        """For ranges that are open at the same ends. One plan serves them all."""
+        rows = (
+            [str(number), *self._literals(keys.lower), *self._literals(keys.upper)]
+            for number, keys in ranges.items()
+        )
+        listed = ", ".join(f"({', '.join(row)})" for row in rows)
+        distinct = "*" if self._reader.has_unique_key else f"DISTINCT ({self._key})"
+        first = next(iter(ranges.values()))
+        names = (f"{_BOUNDS}.column{n}" for n in count(2))  # as VALUES names them
+        lower, upper = ([next(names) for _ in bound or ()] for bound in (first.lower, first.upper))
+        return f"""
+            SELECT {_BOUNDS}.column1, summed.* FROM (VALUES {listed}) AS {_BOUNDS}, LATERAL (
+                SELECT count(*) AS rows, count({distinct}) AS keys,
+                       ARRAY[{", ".join(each.checksum for each in lanes.values())}] AS checksums
+                FROM (SELECT {self._joined.names(list(lanes))}
+                      {self._between(lower, upper)}
+                      ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered) AS summed"""
+
+    def _rows(self, keys: KeyRange) -> str:
+        if keys.irregular:
+            return self._reader.scope.rows(" OR ".join(o.irregular for o in self._orderings))
+        return self._between(self._literals(keys.lower), self._literals(keys.upper))
+
+    def _between(self, lower: Sequence[str], upper: Sequence[str]) -> str:
+        bounds = ((">=", lower), ("<", upper))
+        return self._reader.scope.rows(
+            *(self._compared(operator, bound) for operator, bound in bounds if bound),
+            *(ordering.regular for ordering in self._orderings),
+        )
+
+    def _compared(self, operator: str, bound: Sequence[str]) -> str:
+        return f"({self._key}) {operator} ({', '.join(bound)})"
+
+    def _literals(self, bound: Key | None) -> list[str]:
+        return literals(self._orderings, bound)
+
+
+def _seeks(node: Mapping[str, Any]) -> bool:
+    """Whether a plan reaches every table through an index condition, and sorts nothing."""
+    if node["Node Type"] in ("Index Scan", "Index Only Scan"):
+        return "Index Cond" in node
+    return node["Node Type"] in _PASSING_NODES and all(map(_seeks, node.get("Plans", ())))
+
+
+def _unused_name(taken: Sequence[str]) -> str:
+    name = "place"
+    while identifier(name) in taken:
+        name += "_"
+    return name
