@@ -15,6 +15,8 @@ _PINNED = (
     "reladiff[postgresql,mysql,duckdb]==0.6.0",
     "parity-diff[duckdb,postgres,mysql]==0.2.3",
     "datacompy==1.1.0",
+    "opensearch-py",
+    "pymongo",
 )
 _DATACOMPY = """
 import sys, datacompy, polars
@@ -30,6 +32,18 @@ joined = f"FROM '{a}' a FULL JOIN '{b}' b ON a.{key} = b.{key} WHERE {differs}"
 duckdb.sql("SET enable_progress_bar = false")
 print(len(duckdb.sql(joined).fetchall()))
 """
+_BARE_READS = {
+    "mongodb": """
+import sys, pymongo
+rows = sum(1 for _ in pymongo.MongoClient(sys.argv[1]).get_default_database()[sys.argv[2]].find())
+assert rows == int(sys.argv[3])
+""",
+    "opensearch": """
+import sys, opensearchpy, opensearchpy.helpers
+client = opensearchpy.OpenSearch(sys.argv[1].replace("opensearch:", "http:"))
+assert sum(1 for _ in opensearchpy.helpers.scan(client, index=sys.argv[2])) == int(sys.argv[3])
+""",
+}
 
 
 def recon(source: str | Path, target: str | Path, *flags: str) -> Contender:
@@ -95,6 +109,12 @@ def binary_copy(source: str, target: str, table: str) -> Contender:
         target,
     ]
     return Contender("binary COPY", command, None)
+
+
+def bare_read(url: str, table: str, rows: int) -> Contender:
+    """Every document through the store's usual client, and nothing done with it."""
+    script = _BARE_READS[url.partition(":")[0]]
+    return Contender("bare read", [_peer("python"), "-c", script, url, table, str(rows)], None)
 
 
 def _peer(program: str) -> Path:

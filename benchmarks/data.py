@@ -1,6 +1,10 @@
 """The payments table: nine columns, and a copy whose amount differs on scattered rows."""
 
+import json
+from collections.abc import Iterator
+from datetime import datetime, time
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 
 import adbc_driver_postgresql.dbapi as adbc
@@ -8,7 +12,11 @@ import duckdb
 import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pymongo
 import pymysql
+import urllib3
+from bson import Decimal128
+from psycopg.rows import dict_row
 
 BREAKS = 100
 _TABLE = """
@@ -75,3 +83,44 @@ def in_mysql(server: str, parquet: Path, csv: Path) -> str:
         ):
             cursor.execute(statement)
     return f"{server}/target"
+
+
+def in_mongodb(server: str, url: str, table: str) -> str:
+    with pymongo.MongoClient(server) as client:
+        for rows in _pages(url, table):
+            for row in rows:
+                row["amount"] = Decimal128(row["amount"])
+                row["value_date"] = datetime.combine(row["value_date"], time())
+            client["target"][table].insert_many(rows)
+    return f"{server}/target"
+
+
+def in_opensearch(server: str, url: str, table: str) -> str:
+    """Only `_source` is read, so no field is indexed."""
+    index = f"{server.replace('opensearch:', 'http:')}/{table}"
+    urllib3.request("PUT", index, json={"mappings": {"dynamic": False}})
+    for rows in _pages(url, table):
+        documents = (
+            json.dumps(row | {"amount": float(row["amount"])}, default=str) for row in rows
+        )
+        body = "".join(f'{{"index": {{}}}}\n{document}\n' for document in documents)
+        urllib3.request(
+            "POST",
+            f"{index}/_bulk",
+            body=body,
+            headers={"Content-Type": "application/x-ndjson"},
+            timeout=300,
+        )
+    urllib3.request("POST", f"{index}/_forcemerge?max_num_segments=1", timeout=600)
+    urllib3.request("POST", f"{index}/_refresh", timeout=300)
+    return server
+
+
+def _pages(url: str, table: str) -> Iterator[list[dict[str, Any]]]:
+    with (
+        psycopg.connect(url, row_factory=dict_row) as connection,
+        connection.cursor("pages") as cursor,
+    ):
+        cursor.execute(f"SELECT * FROM {table}")
+        while rows := cursor.fetchmany(10_000):
+            yield rows

@@ -19,6 +19,7 @@ class Tables:
 
     def __init__(self, folder: Path, servers: ExitStack, rows: int) -> None:
         self.folder, self.servers, self.rows = folder, servers, rows
+        self.for_one_race = servers.enter_context(ExitStack())
 
     @cached_property
     def server(self) -> str:

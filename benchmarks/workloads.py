@@ -4,29 +4,30 @@ from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from benchmarks import contenders as tools
-from benchmarks import latency
+from benchmarks import data, latency
 from benchmarks.data import BREAKS
 from benchmarks.measure import RECON, Contender
 from benchmarks.tables import KEY, REST, TABLE, Tables
 from tests.command import Place
 from tests.projects import write_project
+from tests.servers import mongodb, opensearch
 
 Race = tuple[int, list[Contender]]
 
 _DAY, _ROWS_A_DAY = "2026-01-02", 20_000
 
 
-def _with_peers(source: str, target: str) -> list[Contender]:
+def _with_peers(source: str, target: str, table: str = TABLE) -> list[Contender]:
+    plain = target + "?ssl_mode=disabled" * target.startswith("mysql")
     return [
-        tools.recon(
-            source, target + "?ssl_mode=disabled" * target.startswith("mysql"), "--table", TABLE
-        ),
-        tools.reladiff(source, target, TABLE, KEY),
-        tools.parity(source, target, TABLE, TABLE, KEY),
+        tools.recon(source, plain, "--table", table),
+        tools.reladiff(source, target, table, KEY),
+        tools.parity(source, target, table, table, KEY),
     ]
 
 
@@ -65,6 +66,24 @@ def _shape(columns: str, key: str | None, *flags: str, t: Tables, share: int = 1
     return breaks, [tools.recon(t.source, t.target, "--table", "derived", *flags)]
 
 
+def _documents(start: Callable[[], Any], load: Callable[[str, str, str], str], t: Tables) -> Race:
+    """A third of the rows, with times in the milliseconds that BSON holds."""
+    rows, rest = t.rows // 3, REST.replace("updated_at", "updated_at::timestamp(3)")
+    for url in (t.source, t.target):
+        key = f"ALTER TABLE derived ADD PRIMARY KEY ({KEY})"
+        t.derived(url, f"{KEY}, amount, {rest}", key, where=f"{KEY} <= {rows}")
+    target = load(t.for_one_race.enter_context(start()), t.target, "derived")
+    racing = (
+        tools.recon(t.source, target, "--table", "derived"),
+        tools.bare_read(target, "derived", rows),
+    )
+    return len(range(11, rows, t.rows // BREAKS)), list(racing)
+
+
+def _beside_peers(race: Race, t: Tables) -> Race:
+    return race[0], _with_peers(t.source, t.target, "derived")
+
+
 def _differing(every: int, *flags: str, t: Tables) -> Race:
     amount = f"(amount + ({KEY} % {every} = 0)::int / 100.0)::numeric(18, 2) AS amount"
     t.derived(t.source, f"{KEY}, {amount}, {REST}", f"ALTER TABLE derived ADD PRIMARY KEY ({KEY})")
@@ -73,7 +92,7 @@ def _differing(every: int, *flags: str, t: Tables) -> Race:
 
 
 def _far(t: Tables) -> Race:
-    far = t.servers.enter_context(latency.added(t.server, round_trip=0.02))
+    far = t.for_one_race.enter_context(latency.added(t.server, round_trip=0.02))
     source, target = (url.replace(t.server, far) for url in (t.source, t.target))
     ways = (
         tools.recon(source, target, "--table", TABLE, "--pushdown", way)
@@ -139,11 +158,15 @@ WORKLOADS: dict[str, Callable[[Tables], Race]] = {
     ),
     "no-index": lambda t: _shape("*", None, "--key", KEY, t=t),
     "no-key": lambda t: _shape("*", None, "--mode", "bag", t=t),
-    "unconstrained": lambda t: _shape(f"{KEY}, (amount / 7)::numeric AS amount, {REST}", KEY, t=t),
-    "wide-text": lambda t: _shape(f"{KEY}, amount, {_TEXTS}", KEY, t=t, share=10),
+    "unconstrained": lambda t: _beside_peers(
+        _shape(f"{KEY}, (amount / 7)::numeric AS amount, {REST}", KEY, t=t), t
+    ),
+    "wide-text": lambda t: _beside_peers(_shape(f"{KEY}, amount, {_TEXTS}", KEY, t=t, share=10), t),
     "tenth-differs": lambda t: _differing(10, t=t),
     "all-differ": lambda t: _differing(1, t=t),
     "all-within-tolerance": lambda t: _differing(1, "--abs-tol", "amount=0.01", t=t),
+    "mongodb": lambda t: _documents(mongodb.start, data.in_mongodb, t),
+    "opensearch": lambda t: _documents(opensearch.start, data.in_opensearch, t),
     "far": _far,
     "window": _window,
     "small": _small,

@@ -11,7 +11,8 @@ from recon_assets.canonical.batch import Batch, Key, every_nth_key, position_of
 from recon_assets.compare.ranges import keys_out_of_order
 from recon_assets.compare.sorting import SortedRows
 from recon_assets.compare.spill import free_bytes
-from recon_assets.compare.threads import read_ahead, until
+from recon_assets.compare.threads import until
+from recon_assets.engines.prefetching import read_ahead
 from recon_assets.engines.protocol import KeyRange, Reader, Seeker, Selection
 from recon_assets.spec.request import Pushdown, Tuning
 

@@ -40,15 +40,6 @@ def _abandon(futures: Collection[Future[Any]], stop: Event, error: BaseException
         cancel_queries()
 
 
-def read_ahead(items: Iterator[T]) -> Generator[T]:
-    """Produce the next item on another thread while this one is used."""
-    with ThreadPoolExecutor(1, thread_name_prefix="recon") as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
-
-
 def until(stop: Event, items: Iterable[T]) -> Iterator[T]:
     """The items, unless `stop` is set first. A read cut short raises; it never just ends."""
     for item in items:

@@ -1,6 +1,6 @@
 from dataclasses import replace
 from datetime import datetime
-from itertools import product
+from itertools import accumulate, product
 from pathlib import Path
 from uuid import UUID
 
@@ -8,7 +8,11 @@ import bson
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from recon_assets.canonical.types import Kind
+from recon_assets.engines.mongodb.elements import Elements
 from tests.command import diff
 from tests.faults import tap
 from tests.servers import certificates
@@ -190,3 +194,51 @@ def test_a_standalone_server_says_that_it_has_no_snapshot(tmp_path):
         place = alone.create([{"_id": 1}])
         result = diff(place, place).json
     assert (result["outcome"], result["source"]["snapshot"][:4]) == ("passed", "none")
+
+
+DECIMALS = "0", "-0.00", "-12.5", "0.001", "99999999999999.999"
+FIELDS = {
+    "i": ("bigint", st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9)),
+    "f": ("float8", st.floats()),
+    "b": ("boolean", st.booleans()),
+    "t": ("text", st.text(max_size=4)),
+    "tt": ("text", st.binary(min_size=12, max_size=12).map(bson.ObjectId)),
+    "at": ("timestamp", st.datetimes()),
+    "d": ("numeric(30, 3)", st.sampled_from(DECIMALS).map(bson.Decimal128)),
+}
+ODD = *map(bson.Decimal128, ("NaN", "1E+3", "1" * 19, "1E-30")), bson.DatetimeMS(2**60), "1", 1, [1]
+DOCUMENTS = st.fixed_dictionaries(
+    {}, optional={name: st.none() | values for name, (_, values) in FIELDS.items()}
+)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(DOCUMENTS, min_size=1, max_size=3),
+    st.sampled_from([*FIELDS, "unread"]),
+    st.sampled_from(ODD),
+    st.booleans(),
+)
+def test_documents_read_in_bulk_are_what_the_driver_makes_of_them(
+    mongo, stores, some, name, odd, in_all
+):
+    documents = [some[n % len(some)] | {"id": n} for n in range(400)]
+    for document in documents[: 400 if in_all else 1]:
+        document[name] = odd
+    shape = ", ".join(f"{column} {type_}" for column, (type_, _) in FIELDS.items())
+    sides = stores.postgresql.create(f"id int PRIMARY KEY, {shape}"), mongo.create(documents)
+    bulk = diff(*sides, "--exclude", "unread").json
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Elements, "find", lambda *_: None)
+        assert diff(*sides, "--exclude", "unread").json["column_digests"] == bulk["column_digests"]
+    assert bulk["breaks"]["phantom"] == 400
+
+
+def test_documents_whose_fields_come_and_go_are_still_read_in_bulk():
+    documents = [
+        bson.encode({"a": n, **({"ab": "x"} if n % 2 else {}), "c": [n]}) for n in range(80)
+    ]
+    elements = Elements.find(b"".join(documents), [0, *accumulate(map(len, documents[:-1]))])
+    assert elements.column("a", Kind.INTEGER).to_pylist() == list(range(80))
+    assert elements.column("ab", Kind.TEXT).to_pylist() == [None, "x"] * 40
+    assert elements.column("c", Kind.INTEGER) is None

@@ -3,8 +3,9 @@ from dataclasses import replace
 import psycopg
 import pytest
 
+from recon_assets.engines.postgresql import catalog
 from tests.command import Place, diff
-from tests.faults import tap
+from tests.faults import record, tap
 from tests.servers import certificates
 
 ROWS = "SELECT n, n * 2 FROM generate_series(1, 50) AS n"
@@ -224,3 +225,41 @@ def test_tls_options_in_the_url_are_honoured(table, tmp_path):
     verified = f"{table.location}?sslmode=verify-full&sslrootcert={tmp_path}"
     assert diff(replace(table, location=f"{verified}/ca.pem"), table).breaks == {}
     assert "certificate" in diff(replace(table, location=f"{verified}/other.pem"), table).refusal
+
+
+@pytest.mark.parametrize("index", [["CREATE UNIQUE INDEX ON $T (id)"], []], ids=["seek", "scan"])
+@pytest.mark.parametrize("pushdown", ["always", "never"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "n = 'NaN'",
+        "i = 9223372036854775807",
+        "t = repeat('é', 2049)",
+        "t = repeat('x', 256)",
+        "f = -1e300",
+    ],
+)
+def test_a_rare_value_far_into_a_table_is_read_whole(pg, index, pushdown, change):
+    shape = "id int, n numeric(9, 2), i bigint, t text, f float8"
+    rows = "SELECT n, n / 7.0, -n, nullif(repeat('é', n % 9), 'é'), nullif(n, 3)"
+    rows += " FROM generate_series(1, 3000) n"
+    rare = f"UPDATE $T SET {change} WHERE id = 2500"
+    table = pg.create(shape, rows, "DELETE FROM $T WHERE id BETWEEN 200 AND 1500", rare, *index)
+    flags = "--key", "id", "--range-rows", 100, "--pushdown", pushdown
+    streamed = "--target-query", f"SELECT id + 0 AS id, n, i, t, f FROM {table.table}"
+    answer = diff(table, Place(table.location), *flags, *streamed)
+    assert (answer.breaks, answer.json["rows"]["source"]) == ({}, 1699)
+    assert answer.json["digests"]["source"] == answer.json["digests"]["target"]
+
+
+@pytest.mark.parametrize(("flags", "scans"), [([], 1), (["--pushdown", "always"], 0)])
+def test_a_table_whose_ranges_are_scattered_over_more_than_the_cache_is_scanned(
+    pg, monkeypatch, flags, scans
+):
+    rows = "SELECT md5(n::text)::uuid, n FROM generate_series(1, 3000) n"
+    source, target = (pg.create("id uuid PRIMARY KEY, v int", rows, "ANALYZE $T") for _ in "ab")
+    calls, heap = [], catalog.heap
+    tap(monkeypatch, source, scan=record(calls))
+    assert (diff(source, target, *flags).breaks, calls) == ({}, [])
+    monkeypatch.setattr(catalog, "heap", lambda *given: replace(heap(*given), cache_pages=5))
+    assert (diff(source, target, *flags).breaks, len(calls)) == ({}, scans)

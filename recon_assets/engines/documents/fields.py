@@ -18,6 +18,10 @@ class FieldMap:
         self._wanted, self._identity, self._label = dict.fromkeys(wanted), identity, label
         self._parents = {name[:n] for name in wanted for n, c in enumerate(name) if c == "."}
 
+    @property
+    def has_paths(self) -> bool:
+        return bool(self._parents)
+
     def read(self, documents: list[Document]) -> list[Document]:
         """The documents with the wanted paths as fields, beside what shares their parents."""
         if self._parents:

@@ -95,6 +95,20 @@ class DocumentTable(ABC):
     def reader(self, selection: Selection) -> ScanningReader:
         return _DocumentReader(self, selection)
 
+    def batches(
+        self, fields: Sequence[Field], names: FieldMap, size: int
+    ) -> Iterator[Sequence[Raw]]:
+        with closing(self.documents(1 + size // PARSED_SIZE)) as batches:
+            for documents in map(names.read, batches):
+                yield [self.values(documents, field, names) for field in fields]
+
+    def values(self, documents: list[Document], field: Field, names: FieldMap) -> Raw:
+        absent = _ABSENT if field.rule.absent_is_null is False else None
+        if (name := names.field_of.get(field.column.name)) is None:
+            return [absent] * len(documents)
+        values = self.plain([document.get(name, absent) for document in documents])
+        return self.respelled(values, field, names)
+
     def field_map(self, selection: Selection) -> FieldMap:
         fields = (*selection.fields, *([selection.window.field] if selection.window else []))
         found = FieldMap([field.column.name for field in fields], self.identity, self.label)
@@ -125,9 +139,7 @@ class _DocumentReader(ScanningReader):
         self._excluded = selection.excluded
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
-        with closing(self._documents.documents(1 + batch_bytes // PARSED_SIZE)) as batches:
-            for documents in map(self._fields.read, batches):
-                yield [self._values(documents, field) for field in fields]
+        return self._documents.batches(fields, self._fields, batch_bytes)
 
     def total_rows(self) -> int:
         return self._documents.total_rows()
@@ -135,11 +147,3 @@ class _DocumentReader(ScanningReader):
     def count(self) -> Count:
         unpaired = () if self._excluded is None else self._fields.unpaired(self._excluded)
         return replace(super().count(), unpaired=tuple(unpaired))
-
-    def _values(self, documents: list[Document], field: Field) -> list[Any]:
-        absent = _ABSENT if field.rule.absent_is_null is False else None
-        name = self._fields.field_of.get(field.column.name)
-        if name is None:
-            return [absent] * len(documents)
-        values = self._documents.plain([document.get(name, absent) for document in documents])
-        return self._documents.respelled(values, field, self._fields)

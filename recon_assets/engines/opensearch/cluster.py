@@ -6,17 +6,20 @@ opensearch[+https]://[user:password@]host[:port][/index][?option=value]
 import json
 import ssl
 import warnings
+from decimal import Decimal
 from typing import Any
 
 import urllib3
 
 from recon_assets import limits
-from recon_assets.engines.documents.parsing import DECODER, UNREADABLE
+from recon_assets.engines.documents.parsing import UNREADABLE
 from recon_assets.engines.urls import parse_url, public, scrub
 from recon_assets.errors import InputError, ReadError
 
 _TLS_OPTIONS = ("ca_certs", "verify_certs", "client_cert", "client_key")
 _OPTIONS = (*_TLS_OPTIONS, "use_ssl", "api_key", "timeout")
+# The server refuses a document that repeats a name, so no member is lost in a dictionary.
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
 _NO = ("false", "0", "no")
 
 
@@ -63,7 +66,7 @@ class Cluster:
             said = str(error).rpartition("): ")[2]
             raise ReadError(self.name, scrub(said, self._location).rstrip("."), lost=True) from None
         try:
-            answer = DECODER.decode(response.data.decode())
+            answer = _DECODER.decode(response.data.decode())
         except RecursionError:
             raise limits.NestedTooDeeplyError(f"A document in {self.name}") from None
         except UNREADABLE:

@@ -12,6 +12,7 @@ from recon_assets.engines.documents.fields import Document
 from recon_assets.engines.documents.parsing import is_json, not_a_document
 from recon_assets.engines.documents.table import DocumentTable
 from recon_assets.engines.opensearch.cluster import Cluster
+from recon_assets.engines.prefetching import read_ahead
 from recon_assets.errors import ConnectError, InconclusiveError, InputError, ReadError
 from recon_assets.spec.request import Endpoint
 
@@ -69,6 +70,9 @@ class IndexTable(DocumentTable):
         self._opened = opened.pop_all()
 
     def documents(self, stored_bytes: int) -> Generator[list[Document]]:
+        return read_ahead(self._pages(stored_bytes))
+
+    def _pages(self, stored_bytes: int) -> Generator[list[Document]]:
         page: dict[str, Any] = {
             "size": _FIRST_PAGE,
             "sort": self._order(),
@@ -129,7 +133,7 @@ class IndexTable(DocumentTable):
             if error.state != "400":
                 raise
             return ["_doc", "_index", "_id"]  # OpenSearch before 3.3
-        return ["_shard_doc"]
+        return ["_doc", "_shard_doc"]  # with `_doc` first, a page need not visit every document
 
     def _search(self, body: dict[str, Any]) -> tuple[Any, int]:
         # The user's query goes as it was typed, so that its numbers keep their digits.

@@ -1,12 +1,10 @@
-"""MongoDB. Documents are decoded one by one, so that every value keeps its own BSON type."""
+"""One collection or view, read in a snapshot where there can be one."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+import struct
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from datetime import datetime
-from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 import bson
 import pymongo
@@ -18,13 +16,16 @@ from pymongo.errors import ConnectionFailure, ExecutionTimeout, PyMongoError
 from pymongo.read_concern import ReadConcern
 from pymongo.uri_parser import parse_uri
 
-from recon_assets.canonical import times
-from recon_assets.canonical.objects import Foreign, Instant, ObjectId
 from recon_assets.canonical.types import UNDECLARED, Kind
 from recon_assets.engines.catalog import find_table, refuse_query
-from recon_assets.engines.documents.fields import Document
+from recon_assets.engines.conversion import Raw
+from recon_assets.engines.documents.fields import Document, FieldMap
 from recon_assets.engines.documents.parsing import is_json
-from recon_assets.engines.documents.table import DocumentTable
+from recon_assets.engines.documents.table import PARSED_SIZE, DocumentTable
+from recon_assets.engines.mongodb.elements import Elements
+from recon_assets.engines.mongodb.values import plain_values
+from recon_assets.engines.prefetching import read_ahead
+from recon_assets.engines.protocol import Field
 from recon_assets.engines.urls import public, scrub
 from recon_assets.errors import ConnectError, InputError, ReadError
 from recon_assets.spec.request import Endpoint
@@ -32,7 +33,6 @@ from recon_assets.spec.request import Endpoint
 _SNAPSHOTS_SINCE = 13  # the wire version of MongoDB 5.0
 _SNAPSHOT_TOO_OLD = 239
 _PATIENCE = 60_000  # milliseconds
-_PLAIN = {type(None), bool, int, bson.Int64, float, str, bytes, datetime, UUID, Foreign}
 
 
 def open_table(endpoint: Endpoint) -> "MongoTable":
@@ -71,22 +71,49 @@ class MongoTable(DocumentTable):
         self._opened = opened.pop_all()
 
     def documents(self, stored_bytes: int) -> Generator[list[Document]]:
-        options = self._collection.codec_options
-        with self._errors():
-            # Counted first, as the snapshot may be gone by the end of the other side's read.
-            self._rows = self._collection.count_documents(self._filter, session=self._session)
-            with self._collection.find_raw_batches(self._filter, session=self._session) as cursor:
-                for raw in cursor:
-                    yield from (bson.decode_all(part, options) for part in _cut(raw, stored_bytes))
+        with closing(self._stored(stored_bytes)) as parts:
+            yield from (self._decoded(raw) for raw, _ in parts)
+
+    def batches(
+        self, fields: Sequence[Field], names: FieldMap, size: int
+    ) -> Iterator[Sequence[Raw]]:
+        simple = not names.has_paths and not any(field.rule for field in fields)
+        with closing(self._stored(size // 2)) as parts:
+            for raw, starts in parts:
+                if simple and (elements := Elements.find(raw, starts)):
+                    names.learn(sorted(elements.fields))
+                    found = [
+                        elements.column(names.field_of.get(f.column.name), f.common.kind)
+                        for f in fields
+                    ]
+                    if all(column is not None for column in found):
+                        yield found
+                        continue
+                for part, _ in _cut(raw, 1 + size // PARSED_SIZE):
+                    documents = names.read(self._decoded(part))
+                    yield [self.values(documents, field, names) for field in fields]
 
     def total_rows(self) -> int:
         return self._rows
 
     def plain(self, values: list[Any]) -> list[Any]:
-        return values if _PLAIN.issuperset(map(type, values)) else list(map(_plain, values))
+        return plain_values(values)
 
     def close(self) -> None:
         self._opened.close()
+
+    def _stored(self, size: int) -> Generator[tuple[bytes, list[int]]]:
+        with self._errors():
+            # Counted first, as the snapshot may be gone by the end of the other side's read.
+            self._rows = self._collection.count_documents(self._filter, session=self._session)
+            cursor = self._collection.find_raw_batches(self._filter, session=self._session)
+            with cursor, closing(read_ahead(cursor)) as batches:
+                for raw in batches:
+                    yield from _cut(raw, size)
+
+    def _decoded(self, raw: bytes) -> list[Document]:
+        with self._errors():
+            return bson.decode_all(raw, self._collection.codec_options)
 
     def _take_snapshot(self, database: Database[Any], opened: ExitStack) -> None:
         hello = database.command("isMaster", read_preference=database.read_preference)
@@ -176,42 +203,12 @@ def _reason(error: Exception, url: str) -> str:
     return scrub(said.split(", Timeout:")[0], url).rstrip(".")
 
 
-def _cut(raw: bytes, size: int) -> Iterator[bytes]:
-    """Whole documents, about `size` bytes at a time. Each starts with its own length."""
-    start = end = 0
-    while end < len(raw):
-        end += max(1, int.from_bytes(raw[end : end + 4], "little"))
-        if end - start >= size or end >= len(raw):
-            yield raw[start:end]
-            start = end
-
-
-def _plain(value: Any) -> Any:
-    if type(value) in _PLAIN:
-        return value
-    return _CHANGES[type(value)](value) if type(value) in _CHANGES else _foreign(value)
-
-
-def _foreign(value: Any) -> Foreign:
-    return Foreign(b"bson:" + bson.encode({"": value}).hex().encode())
-
-
-def _decimal(value: bson.Decimal128) -> Decimal:
-    number = value.to_decimal()
-    return Decimal("NaN") if number.is_nan() else number
-
-
-def _binary(value: bson.Binary) -> Any:
-    is_uuid = value.subtype == bson.UUID_SUBTYPE and len(value) == 16
-    return value.as_uuid() if is_uuid else _foreign(value)
-
-
-_CHANGES: dict[type, Callable[[Any], Any]] = {
-    dict: lambda value: {name: _plain(member) for name, member in value.items()},
-    list: lambda value: list(map(_plain, value)),
-    bson.ObjectId: lambda value: ObjectId(value.binary),
-    bson.DatetimeMS: lambda value: Instant(int(value) * 10**6 + times.UNIX_EPOCH),
-    bson.DBRef: lambda value: _plain(dict(value.as_doc())),
-    bson.Decimal128: _decimal,
-    bson.Binary: _binary,
-}
+def _cut(raw: bytes, size: int) -> Iterator[tuple[bytes, list[int]]]:
+    """Whole documents, about `size` bytes at a time, and where each starts with its length."""
+    length_at, end = struct.Struct("<I").unpack_from, 0
+    while (first := end) < len(raw):
+        starts, enough = [], min(first + max(1, size), len(raw))
+        while end < enough:
+            starts.append(end - first)
+            end += length_at(raw, end)[0] or 1
+        yield raw[first:end], starts

@@ -1,0 +1,16 @@
+"""Reading on while the last batch is being used."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def read_ahead(items: Iterator[T]) -> Generator[T]:
+    """Produce the next item on another thread while this one is used."""
+    with ThreadPoolExecutor(1, thread_name_prefix="recon") as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
