@@ -9,7 +9,7 @@ from typing import Protocol
 from recon_assets import limits
 from recon_assets.canonical.batch import Batch, Key, every_nth_key, position_of
 from recon_assets.compare.ranges import keys_out_of_order
-from recon_assets.compare.sorting import SortedRows
+from recon_assets.compare.sorting import RangeRows, SortedRows
 from recon_assets.compare.spill import free_bytes
 from recon_assets.compare.threads import until
 from recon_assets.engines.prefetching import read_ahead
@@ -76,7 +76,7 @@ class SeekingSide:
     def _fetch(self, keys: KeyRange, columns: Sequence[int]) -> SortedRows:
         size = self._tuning.batch_bytes
         with closing(self.seeker.fetch(keys, columns, size)) as batches:
-            return SortedRows(self._selection.key, size, _within_limits(batches, self._selection))
+            return RangeRows(self._selection.key, size, _within_limits(batches, self._selection))
 
 
 class _OrderedSide:
@@ -170,7 +170,7 @@ def _cut(
     with closing(read_ahead(batches)) as stream:
         batch = next(stream, None)
         for keys in ranges[:-1]:
-            part = SortedRows(key, memory)
+            part = RangeRows(key, memory)
             while batch is not None:
                 end = batch.rows_before(position_of(keys.upper), key) if keys.upper else len(batch)
                 part.add(batch.slice(0, end), in_order=True)

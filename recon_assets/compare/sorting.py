@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from recon_assets.canonical.batch import Batch, Position
 from recon_assets.compare.spill import Piece, Spill
 
-_FAN_IN = 64
 _COLUMN_BYTES = 4096
 
 
@@ -15,6 +14,8 @@ class SortedRows:
 
     Rows stay in memory while they fit. Rows that arrive in order are neither sorted nor merged.
     """
+
+    _runs_expected = 64
 
     def __init__(self, key: Sequence[int], memory: int, batches: Iterable[Batch] = ()) -> None:
         self._key = key
@@ -82,7 +83,7 @@ class SortedRows:
         self._held, self.held_bytes = [], 0
 
     def _write(self, batches: Iterable[Batch]) -> list[Piece]:
-        size = min(self._worth_handling(_FAN_IN), self._memory // 4)
+        size = min(self._worth_handling(self._runs_expected), self._memory // 4)
         pieces = (piece for batch in batches for piece in batch.split(size))
         return [self._spill.write(piece.table) for piece in pieces]
 
@@ -116,3 +117,9 @@ class SortedRows:
             pool = [rows.slice(ready)]
             if ready:
                 yield rows.slice(0, ready)
+
+
+class RangeRows(SortedRows):
+    """Those of one range. They nearly always come in order, so they can spill in large pieces."""
+
+    _runs_expected = 4

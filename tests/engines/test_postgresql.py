@@ -263,3 +263,15 @@ def test_a_table_whose_ranges_are_scattered_over_more_than_the_cache_is_scanned(
     assert (diff(source, target, *flags).breaks, calls) == ({}, [])
     monkeypatch.setattr(catalog, "heap", lambda *given: replace(heap(*given), cache_pages=5))
     assert (diff(source, target, *flags).breaks, len(calls)) == ({}, scans)
+
+
+def test_each_column_of_a_wide_table_is_checksummed_in_sql(pg, monkeypatch):
+    names = [f"c{n}" for n in range(40)]
+    shape = f"id int PRIMARY KEY, {', '.join(f'{name} text' for name in names)}"
+    rows = f"SELECT n{', n::text' * len(names)} FROM generate_series(0, 49) n"
+    changes = [f"UPDATE $T SET {name} = '' WHERE id = {n}" for n, name in enumerate(names)]
+    source, calls = pg.create(shape, rows), []
+    tap(monkeypatch, source, fetch=record(calls))
+    answer = diff(source, pg.create(shape, rows, *changes), *ALWAYS)
+    assert answer.json["columns"] == dict.fromkeys(names, 1)
+    assert max(len(columns) for keys, columns, _ in calls if not keys.irregular) == 1 + 7

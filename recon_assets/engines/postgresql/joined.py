@@ -1,6 +1,7 @@
 """Rows fetched as their lanes: one row in one round trip, and nothing for the client to parse."""
 
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.encoding import cells_of
@@ -11,6 +12,7 @@ from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.protocol import Field
 
 _MOST_ROWS = 65_536
+_WORDS_A_TEXT, _WORDS_A_QUERY = 8, 170
 
 
 class JoinedColumns:
@@ -25,8 +27,16 @@ class JoinedColumns:
     def names(self, columns: Sequence[int]) -> str:
         return ", ".join(dict.fromkeys(identifier(self._fields[n].column.name) for n in columns))
 
-    def for_checksums(self) -> dict[int, Lanes]:
-        return self._lanes | {n: wide for n in self._unusual if (wide := self._sql[n].wider_lanes)}
+    def groups(self) -> list[list[int]]:
+        """The columns, for one query each. Lanes that outgrow the server's caches are slow."""
+        weights = accumulate(_WORDS_A_TEXT if one.bodies else 1 for one in self._lanes.values())
+        places = zip(self._lanes, weights, strict=True)
+        grouped = groupby(places, lambda place: place[1] // _WORDS_A_QUERY)
+        return [[column for column, _ in group] for _, group in grouped]
+
+    def lanes(self, columns: Sequence[int]) -> dict[int, Lanes]:
+        wider = {n: self._sql[n].wider_lanes for n in self._unusual}
+        return {n: wider.get(n) or self._lanes[n] for n in columns}
 
     def note_short(self, columns: set[int]) -> None:
         self._unusual |= columns

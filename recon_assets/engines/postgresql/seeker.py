@@ -117,13 +117,19 @@ class PostgresSeeker:
 
     def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
         """Rows with equal keys have no order in SQL, so a range that holds any is left out."""
-        lanes, found = self._joined.for_checksums(), dict[int, RangeChecksum]()
+        found = [self._checksums(ranges, some, most_rows) for some in self._joined.groups()]
+        return [_together(parts) for parts in zip(*found, strict=True)]
+
+    def _checksums(
+        self, ranges: Sequence[KeyRange], wanted: Sequence[int], most_rows: int
+    ) -> list[RangeChecksum | None]:
+        lanes, found = self._joined.lanes(wanted), dict[int, RangeChecksum]()
         shapes = groupby(enumerate(ranges), lambda item: (not item[1].lower, not item[1].upper))
         query = " UNION ALL ".join(
             self._checksum_query(dict(alike), lanes, most_rows) for _, alike in shapes
         )
         with self._reader.snapshot.session(Planning.SEEKING) as session:
-            session.keep_memory(len(lanes) * (len(ranges) > 1))
+            session.keep_memory(2 * len(lanes) * (len(ranges) > 1))
             answers = session.table(query)
         for number, rows, distinct, digests in zip(*(c.to_pylist() for c in answers), strict=True):
             if rows == distinct <= most_rows:
@@ -132,7 +138,7 @@ class PostgresSeeker:
         short = {n for checksum in found.values() for n in lanes.keys() - checksum.columns.keys()}
         self._joined.note_short(short)
         if any(self._reader.sql[n].wider_lanes not in (None, lanes[n]) for n in short):
-            return self.checksums(ranges, most_rows)
+            return self._checksums(ranges, wanted, most_rows)
         return [found.get(number) for number in range(len(ranges))]
 
     def _checksum_query(
@@ -152,7 +158,7 @@ class PostgresSeeker:
             SELECT {_BOUNDS}.column1, summed.* FROM (VALUES {listed}) AS {_BOUNDS}, LATERAL (
                 SELECT count(*) AS rows, count({distinct}) AS keys,
                        ARRAY[{", ".join(each.checksum for each in lanes.values())}] AS checksums
-                FROM (SELECT {self._joined.names(list(lanes))}
+                FROM (SELECT {self._joined.names([*self._reader.selection.key, *lanes])}
                       {self._between(lower, upper)}
                       ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered) AS summed"""
 
@@ -173,6 +179,13 @@ class PostgresSeeker:
 
     def _literals(self, bound: Key | None) -> list[str]:
         return literals(self._orderings, bound)
+
+
+def _together(parts: Sequence[RangeChecksum | None]) -> RangeChecksum | None:
+    known = list(filter(None, parts))
+    if len(known) < len(parts) or len({part.rows for part in known}) > 1:
+        return None
+    return RangeChecksum(known[0].rows, {n: d for part in known for n, d in part.columns.items()})
 
 
 def _seeks(node: Mapping[str, Any]) -> bool:
