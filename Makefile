@@ -9,8 +9,7 @@ demo: .venv/.base
 	@$(BIN)/recon demo .
 
 ui: .venv/.base
-	@mkdir -p -m 700 .recon && mkdir -p .recon/dagster && cp dagster.yaml .recon/dagster/
-	DAGSTER_HOME="$(CURDIR)/.recon/dagster" $(BIN)/dagster dev --host 127.0.0.1
+	$(BIN)/recon ui
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 -m "not heavy"
@@ -41,6 +40,7 @@ bench-scale: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/python -m docs.type_matrix
+	$(BIN)/python -m docs.spec_schema
 
 constraints: .venv/.dev
 	$(BIN)/python -m pip install --quiet uv
@@ -53,10 +53,12 @@ $(BIN)/python:
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) -e .
+	@$(BIN)/python -m compileall -q recon_assets
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) -e '.[dev]'
+	@$(BIN)/python -m compileall -q recon_assets
 	@touch $@ .venv/.base
 
 .venv/.full: .venv/.dev

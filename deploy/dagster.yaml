@@ -7,6 +7,8 @@ storage:
 
 telemetry:
   enabled: false
+nux:  # the form that asks a first visitor for a mail address
+  enabled: false
 
 concurrency:
   runs:

@@ -81,3 +81,7 @@ def row_level_security(table: str) -> InconclusiveError:
         f"Row-level security can hide rows of {table} from this user. Connect as the table's "
         "owner or as a role with BYPASSRLS.",
     )
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs an extra. Install it: pip install 'recon-assets[{extra}]'")

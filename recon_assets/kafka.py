@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from recon_assets.errors import InputError
+from recon_assets.errors import missing_extra
 from recon_assets.spec.control import Kafka
 from recon_assets.spec.environment import expand
 
@@ -11,9 +11,7 @@ def library() -> ModuleType:
     try:
         import confluent_kafka
     except ModuleNotFoundError:
-        raise InputError(
-            "Kafka needs an extra. Install it: pip install 'recon-assets[kafka]'"
-        ) from None
+        raise missing_extra("Kafka", "kafka") from None
     return confluent_kafka
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from recon_assets import clock
+from recon_assets.private_files import open_to_append
 
 VARIABLE = "RECON_LOG"
 
@@ -23,5 +24,5 @@ def write(event: str, **facts: Any) -> None:
         if path == "-":
             sys.stderr.write(line)
         else:
-            with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(line)
+            with open_to_append(path) as file:
+                file.write(line.encode())

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from recon_assets.alerts.raising import Alerter, AlertKind
 from recon_assets.clock import stamp
-from recon_assets.ledger.runs import Status, of_period
+from recon_assets.ledger.runs import Status, of_period, of_the_whole_table
 from recon_assets.ledger.schema import checkpoints, jobs, runs
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind, Timetable
@@ -52,7 +52,7 @@ def alert_on_failed_runs(alerter: Alerter) -> None:
 
 def resolve_swept(alerter: Alerter, spec: Spec) -> None:
     """Once the whole table has been read, it no longer matters what a stream could not say."""
-    whole = runs.c.kind == (RunKind.SWEEP if spec.window else runs.c.kind)
+    whole = of_the_whole_table(spec)
     for alert in alerter.standing(AlertKind.STREAM):
         if _any_run(
             alerter, whole, runs.c.status == Status.COMPLETED, runs.c.started_at >= alert.raised_at
@@ -70,7 +70,7 @@ def _expected(spec: Spec, first_seen: datetime, now: datetime) -> Iterator[Perio
             if (watched or not place) if kind == RunKind.DAILY else (watched and not place):
                 yield period
     if spec.schedule.intraday and (last := timetable.last_intraday(overdue)).end >= first_seen:
-        yield last
+        yield from [last] * timetable.is_due(last, now)
 
 
 def _under_way(alerter: Alerter, period: Period) -> bool:

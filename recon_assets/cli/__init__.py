@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -15,15 +16,19 @@ from recon_assets.cli import (
     dead_letters,
     demo,
     diff,
+    init,
     outage,
-    period_report,
     repair,
+    report,
     run,
     stream,
+    ui,
     verify,
 )
 from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
 from recon_assets.errors import InputError, ReconError
+from recon_assets.spec.environment import load_dotenv
+from recon_assets.spec.folder import project_folder
 from recon_assets.visible import printable
 
 app = typer.Typer(
@@ -34,16 +39,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(diff.diff)
-app.command()(run.run)
-app.command()(check.check)
-app.command()(period_report.report)
-app.command()(verify.verify)
-app.command()(repair.repair)
-app.command()(outage.outage)
-app.command()(stream.stream)
-app.command("dead-letters")(dead_letters.dead_letters)
-app.command()(demo.demo)
+_COMMANDS: dict[Callable[..., None], str] = {
+    diff.diff: "Compare two tables, or two databases, now.",
+    init.init: "Write a project for the tables of two engines.",
+    check.check: "Validate the project, and raise what alerts are due.",
+    run.run: "Run, record and sign one reconciliation.",
+    ui.ui: "Start the Dagster UI, with its schedules and sensors.",
+    report.report: "Report on a day or a period.",
+    verify.verify: "Check that evidence is as it was signed.",
+    repair.repair: "Write SQL that would mend the unresolved cases.",
+    outage.outage: "Record a connector's outage.",
+    stream.stream: "Compare each key that Debezium says has changed.",
+    dead_letters.dead_letters: "List or retry the ranges that could not be read.",
+    demo.demo: "Make and run a small project with planted breaks.",
+}
+for _command, _summary in _COMMANDS.items():
+    app.command(short_help=_summary)(_command)
 app.add_typer(breaks.app, name="breaks")
 app.add_typer(custody.keys, name="keys")
 app.add_typer(custody.ledger, name="ledger")
@@ -79,6 +90,7 @@ def main(arguments: list[str] | None = None) -> None:
     # NumPy would start threads for linear algebra, which spin while they wait for none.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
+        load_dotenv(project_folder())
         app(arguments, prog_name="recon")
     except ReconError as error:
         print(f"recon: {printable(str(error))}", file=sys.stderr)

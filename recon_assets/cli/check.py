@@ -1,47 +1,84 @@
-"""`recon check`: what the sensors do, for cron. A daemon that is dead cannot report itself."""
+"""`recon check`: that runs can be made, and what the sensors do. A dead daemon reports nothing."""
+
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from recon_assets import clock
 from recon_assets.cli import project
 from recon_assets.cli.project import Json, Names
+from recon_assets.diagnostics import counted
+
+if TYPE_CHECKING:
+    from recon_assets.pipeline.state import State
+    from recon_assets.spec.models import Spec
+
+Lines = list[tuple[str, str]]
 
 
-def check(names: Names = None, as_json: Json = False) -> None:
-    """Read the unresolved cases again, raise what alerts are due, and deliver them.
+def check(
+    names: Names = None,
+    setup: Annotated[
+        bool, typer.Option("--setup", help="Only the specs, connections and rights.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Validate specs, connections and rights, without reading rows. Then do what the sensors do.
 
-    Exits with 1 while an alert stands, or a message cannot be delivered.
+    That is: read the unresolved cases again, raise what alerts are due, and deliver them. Exits
+    with 1 if a run could not be made, an alert stands, or a message cannot be delivered.
     """
+    from recon_assets.cli import output
+    from recon_assets.pipeline.layout import labelled
+
+    found: dict[str, Any] = {"format": 1, "problems": [], "diagnostics": []}
+    with project.opened() as state:
+        specs = project.specs(state, names)
+        lines = _validate(state, specs, found)
+        lines += () if setup else _watch(state, specs, found)
+    output.print_json(found) if as_json else output.print_laid_out(labelled(lines))
+    raise typer.Exit(int(any(found.get(part) for part in ("problems", "alerts", "undelivered"))))
+
+
+def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
+    from recon_assets.pipeline.validation import check_target, unset_variables
+
+    lines: Lines = []
+    for spec, target in [(one, target) for one in specs for target in one.targets]:
+        checked, title = check_target(state, spec, target), f"{spec.name} → {target}"
+        for part, said in (("problems", checked.problems), ("diagnostics", checked.notes)):
+            found[part] += ({"pipeline_name": spec.name, "target": target, **vars(d)} for d in said)
+        if checked.plan:
+            columns = counted(len(checked.plan.compared), "column")
+            lines.append(("ok", f"{title}: both sides can be read, with {columns} paired."))
+        lines += (
+            (one.code, f"{title}: {one.message}") for one in (*checked.problems, *checked.notes)
+        )
+    for problem in unset_variables(state):
+        found["problems"].append({"pipeline_name": None, "target": None, **vars(problem)})
+        lines.append((problem.code, problem.message))
+    return lines
+
+
+def _watch(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
     from recon_assets.alerts.outbox import waiting
     from recon_assets.cli import output
-    from recon_assets.cli.report import labelled
     from recon_assets.pipeline import watching
 
-    with project.opened() as state:
-        specs, notes = project.specs(state, names), []
-        for spec in specs:
-            watching.watch_runs(state, spec)
-            notes += watching.watch_cases(state, spec, every=True)
-        state.deliver()
-        wanted = {spec.name for spec in specs}
-        alerts = [a for a in watching.standing_alerts(state) if a.pipeline_name in wanted]
-        stuck = waiting(state.ledger)
-    if as_json:
-        shown = "pipeline_name", "kind", "severity", "summary", "raised_at"
-        output.print_json(
-            {
-                "format": 1,
-                "alerts": [{name: getattr(alert, name) for name in shown} for alert in alerts],
-                "undelivered": [{"channel": m.channel, "error": m.last_error} for m in stuck],
-                "diagnostics": list(map(vars, notes)),
-            }
-        )
-    else:
-        lines = [
-            (alert.severity, f"{alert.summary} Since {clock.stamp(alert.raised_at)}.")
-            for alert in alerts
-        ]
-        lines += [("undelivered", line) for line in output.undelivered(stuck)]
-        lines += [(note.code, note.message) for note in notes]
-        output.print_laid_out(labelled(lines if alerts else [("ok", "No alert stands."), *lines]))
-    raise typer.Exit(1 if alerts or stuck else 0)
+    notes = []
+    for spec in specs:
+        watching.watch_runs(state, spec)
+        notes += watching.watch_cases(state, spec, every=True)
+    state.deliver()
+    wanted, stuck = {spec.name for spec in specs}, waiting(state.ledger)
+    alerts = [alert for alert in watching.standing_alerts(state) if alert.pipeline_name in wanted]
+    shown = "pipeline_name", "kind", "severity", "summary", "raised_at"
+    found["alerts"] = [{name: getattr(alert, name) for name in shown} for alert in alerts]
+    found["undelivered"] = [{"channel": m.channel, "error": m.last_error} for m in stuck]
+    found["diagnostics"] += map(vars, notes)
+    raised = [(a.severity, f"{a.summary} Since {clock.stamp(a.raised_at)}.") for a in alerts]
+    return [
+        *(raised or [("ok", "No alert stands.")]),
+        *(("undelivered", line) for line in output.undelivered(stuck)),
+        *((note.code, note.message) for note in notes),
+    ]

@@ -7,7 +7,6 @@ import typer
 from recon_assets.cli import project
 from recon_assets.cli.exits import exit_code
 from recon_assets.cli.project import Json, Names
-from recon_assets.diagnostics import counted
 
 
 def dead_letters(
@@ -17,8 +16,9 @@ def dead_letters(
 ) -> None:
     """List the ranges that could not be read, or try them again."""
     from recon_assets.cli import output
-    from recon_assets.cli.report import labelled
+    from recon_assets.compare.checkpoints import DeadLetter
     from recon_assets.ledger.checkpoints import all_dead_letters
+    from recon_assets.pipeline.layout import labelled
     from recon_assets.pipeline.recorded import follow_ups
     from recon_assets.pipeline.result import worst_outcome
     from recon_assets.pipeline.state import operator
@@ -39,8 +39,11 @@ def dead_letters(
         lines = [
             (
                 f"{one.pipeline_name} → {one.target}, {one.slot}",
-                f"Range {one.range_number}, from {one.lower_bound or 'the start'} to "
-                f"{one.upper_bound or 'the end'}, {counted(one.attempts, 'attempt')}. {one.error}",
+                str(
+                    DeadLetter(
+                        one.range_number, one.lower_bound, one.upper_bound, one.error, one.attempts
+                    )
+                ),
             )
             for one in letters
         ]

@@ -17,9 +17,9 @@ def demo(
 
     from recon_assets.cli import output
     from recon_assets.cli.exits import NO_VERDICT
-    from recon_assets.cli.report import badge
     from recon_assets.orchestration.project import backfill
     from recon_assets.pipeline import demo as project
+    from recon_assets.pipeline.layout import badge
     from recon_assets.pipeline.recorded import Run
     from recon_assets.pipeline.wording import headline
 
@@ -46,7 +46,10 @@ def demo(
     output.print_run(
         max(finished, key=lambda run: sum(r.tally.differences for r in run.results.values()))
     )
-    console.print("\nNext: `recon breaks list`, `recon verify .recon/archive` and `recon report`.")
-    by_hand = f"cd {shlex.quote(str(folder))} && DAGSTER_HOME={shlex.quote(str(home))} dagster dev"
-    how = "make ui" if (folder / "Makefile").exists() and folder == Path.cwd() else by_hand
-    console.print(f"To see these runs in the Dagster UI: {how}", soft_wrap=True)
+    there = "" if folder == Path.cwd() else f", after `cd {shlex.quote(str(output.near(folder)))}`"
+    console.print(
+        f"\nNext{there}: `recon breaks list`, `recon verify .recon/archive` and `recon report`.",
+        soft_wrap=True,
+    )
+    how = "make ui" if (folder / "Makefile").exists() and not there else "recon ui"
+    console.print(f"To see these runs in the Dagster UI: {how}")

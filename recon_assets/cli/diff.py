@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recon_assets.cli import flags
-from recon_assets.cli.exits import exit_code
+from recon_assets.cli.exits import NO_VERDICT, exit_code
 from recon_assets.cli.flags import Listed
 from recon_assets.errors import InputError
-from recon_assets.spec import request
-from recon_assets.spec.folder import project_folder
+from recon_assets.spec import options, request
 from recon_assets.spec.profile import Algorithm, Mode, RollupFamily
-from recon_assets.spec.profile_files import find_profile
 from recon_assets.spec.request import DateOrder, DecimalMark, Pushdown
 
 if TYPE_CHECKING:
@@ -28,12 +26,9 @@ def _flag(metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, **settings)
 
 
-_LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
-
-
 def diff(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)],
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")],
+    source: flags.Source,
+    target: flags.Target,
     table: Annotated[Text, _flag("NAME", "The table. [default: every table]")] = None,
     target_table: Annotated[Text, _flag("NAME", "The target's, if its name differs.")] = None,
     query: Annotated[Text, _flag("SQL", "A query, in place of the source's table.")] = None,
@@ -56,6 +51,9 @@ def diff(
     digest: Annotated[Algorithm | None, _flag(None, "The hash. [default: sha256]")] = None,
     rollup: Annotated[RollupFamily | None, _flag(None, "The root. [default: merkle]")] = None,
     as_json: Annotated[bool, _flag(None, "Print the result as JSON.", "--json")] = False,
+    explain: Annotated[
+        bool, _flag(None, "Print the plan and the SQL, and compare nothing.", "--explain")
+    ] = False,
     breaks_out: Annotated[
         Path | None, _flag("FILE", "Every break: .csv, .parquet, .jsonl.")
     ] = None,
@@ -93,8 +91,8 @@ def diff(
         "date_order": date_order,
         "sheet": sheet,
     }
-    ours = flags.endpoint(source, saved, table=table, query=query, where=where)
-    theirs = flags.endpoint(
+    ours = options.endpoint(source, saved, table=table, query=query, where=where)
+    theirs = options.endpoint(
         target,
         saved,
         table=target_table or table,
@@ -102,22 +100,19 @@ def diff(
         where=where if target_where is None else target_where,
         mapping=flags.assignments(mapping, "--map", "amount=total"),
     )
-    column_rules = flags.column_rules(cast, abs_tol, rel_tol)
-    rules = request.Rules(
+    rules = options.rules(
+        profile,
+        flags.column_rules(cast, abs_tol, rel_tol),
         key=flags.names(key, "--key"),
         columns=flags.names(columns, "--columns"),
         exclude=flags.names(exclude, "--exclude"),
         version_column=version_column,
-        profile=find_profile(profile, project_folder()).amended(
-            mode=mode,
-            order_by=flags.names(order_by, "--order-by") or None,
-            group_by=flags.names(group_by, "--group-by") or None,
-            deleted=flags.deleted(deleted),
-            columns=column_rules,
-            digest=digest,
-            rollup=rollup,
-        ),
-        must_exist=tuple(column_rules),
+        mode=mode,
+        order_by=flags.names(order_by, "--order-by"),
+        group_by=flags.names(group_by, "--group-by"),
+        deleted=flags.deleted(deleted),
+        digest=digest,
+        rollup=rollup,
     )
     outputs = []
     for flag, path in (("--breaks-out", breaks_out), ("--digests-out", digests_out)):
@@ -147,6 +142,8 @@ def diff(
         one_table |= {"--resume": resume, "--executor": on_spark}
         if flag := next((flag for flag, given in one_table.items() if given), ""):
             raise InputError(f"{flag} is for one table. Name it with --table.")
+    if explain:
+        raise typer.Exit(0 if _explained(job, databases, as_json) else NO_VERDICT)
     found = (
         _every_table(databases, job, breaks_out, as_json)
         if databases
@@ -157,6 +154,17 @@ def diff(
 
         write_diff_report(found.to_json(), report)
     raise typer.Exit(exit_code(found.outcome))
+
+
+def _explained(job: "Job", databases: "Databases | None", as_json: bool) -> bool:
+    """Return whether the comparison could be made."""
+    from recon_assets.cli import output
+    from recon_assets.cli.explanation import print_explanation
+    from recon_assets.pipeline.explaining import explain, explain_tables
+
+    found = explain_tables(databases, job) if databases else explain(job)
+    output.print_json(found) if as_json else print_explanation(found)
+    return bool(found["ready"])
 
 
 def _one_table(

@@ -1,20 +1,17 @@
 """What was typed after a flag, as the values of a request."""
 
-from collections.abc import Mapping
 from csv import reader as csv_reader
-from dataclasses import replace
-from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from recon_assets.errors import InputError
-from recon_assets.spec.folder import project_folder, resource_files
+from recon_assets.spec import options
 from recon_assets.spec.profile import Deleted
 from recon_assets.spec.request import Endpoint, delimiter_from, memory_from
-from recon_assets.spec.value_rule import Cast, ValueRule
+from recon_assets.spec.value_rule import ValueRule
 
 Listed = list[str] | None
 
@@ -24,6 +21,9 @@ class Executor(StrEnum):
     SPARK = "spark"
 
 
+_LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)]
+Target = Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")]
 Memory = Annotated[
     str | None, typer.Option(metavar="SIZE", help="For the whole process. [default: 500MB]")
 ]
@@ -52,32 +52,16 @@ def assignments(given: Listed, flag: str, example: str) -> dict[str, str]:
 
 
 def column_rules(casts: Listed, absolute: Listed, relative: Listed) -> dict[str, ValueRule]:
-    rules: dict[str, ValueRule] = {}
-    for name, kind in assignments(casts, "--cast", "branch=integer").items():
-        if kind not in list(Cast):
-            raise InputError(f"--cast {name}={kind}: choose from {', '.join(Cast)}.")
-        rules[name] = ValueRule(cast=Cast(kind))
-    for flag, given in (("--abs-tol", absolute), ("--rel-tol", relative)):
-        for name, limit in assignments(given, flag, "amount=0.01").items():
-            rules[name] = rules.get(name, ValueRule()) | _tolerance(flag, name, limit)
-    return rules
+    return options.column_rules(
+        assignments(casts, "--cast", "branch=integer"),
+        assignments(absolute, "--abs-tol", "amount=0.01"),
+        assignments(relative, "--rel-tol", "amount=0.01"),
+    )
 
 
 def deleted(given: str | None) -> Deleted | None:
     column, _, values = (given or "").partition("=")
     return Deleted(column, names([values] if values else None, "--deleted")) if given else None
-
-
-def endpoint(location: str, saved: Mapping[str, Any], **relation: Any) -> Endpoint:
-    if not location.strip():
-        raise InputError("A location is empty. Is an environment variable not set?")
-    found, project = Endpoint(location), project_folder()
-    if path := resource_files(project).get(location):
-        from recon_assets.spec.project import load_resource
-
-        found = load_resource(path).endpoint(location, project)
-    given = {name: value for name, value in saved.items() if value is not None}
-    return replace(found, saved=replace(found.saved, **given), **relation)
 
 
 def memory(given: str | None) -> int | None:
@@ -108,16 +92,3 @@ def check_apart(path: Path, flag: str, *sides: Endpoint) -> None:
         raise InputError(
             f"{flag} {path} would write into the data being compared. Name another file."
         )
-
-
-def _tolerance(flag: str, name: str, limit: str) -> ValueRule:
-    try:
-        if flag == "--rel-tol":
-            return ValueRule(rel_tol=Decimal(limit))
-        return (
-            ValueRule(time_tol=limit) if limit[-1:].isalpha() else ValueRule(abs_tol=Decimal(limit))
-        )
-    except InvalidOperation:
-        raise InputError(f"{flag} {name}={limit} needs a number, such as 0.01.") from None
-    except ValueError as error:
-        raise InputError(f"{flag} {name}={limit} {error}.") from None

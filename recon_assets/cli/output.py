@@ -22,21 +22,19 @@ if TYPE_CHECKING:
     from recon_assets.pipeline.recorded import Run
     from recon_assets.pipeline.state import State
 
-_PIPED_WIDTH = 140
-
 
 def print_json(result: Mapping[str, Any] | Sequence[Any]) -> None:
     print(json.dumps(result, indent=2, default=instant))
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:
-    from recon_assets.cli.report import report
+    from recon_assets.pipeline.layout import report
 
-    print_laid_out(report(result, break_file and near(break_file), title))
+    print_laid_out(report(result, str(near(break_file)) if break_file else None, title))
 
 
 def print_run(run: "Run") -> None:
-    from recon_assets.cli.report import labelled
+    from recon_assets.pipeline.layout import labelled
     from recon_assets.pipeline.wording import cases_line
 
     assert run.evidence, "the run has ended"
@@ -80,9 +78,11 @@ def print_laid_out(layout: "rich.console.RenderableType") -> None:
 def console() -> "rich.console.Console":
     from rich.console import Console
 
+    from recon_assets.pipeline.layout import PLAIN_WIDTH
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    width = None if sys.stdout.isatty() else _PIPED_WIDTH
+    width = None if sys.stdout.isatty() else PLAIN_WIDTH
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 

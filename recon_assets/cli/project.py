@@ -33,7 +33,8 @@ def opened() -> Iterator["State"]:
 
 
 def specs(state: "State", wanted: list[str] | None) -> list["Spec"]:
-    return list(map(state.project.spec, dict.fromkeys(wanted or state.project.specs or [""])))
+    state.project.require_specs()
+    return list(map(state.project.spec, dict.fromkeys(wanted or state.project.specs)))
 
 
 def target_of(spec: "Spec", given: str | None) -> str:

@@ -77,7 +77,7 @@ def _print(found: "Verification", as_json: bool, *, anchored: bool, live: bool) 
     from rich.text import Text
 
     from recon_assets.cli import output
-    from recon_assets.cli.report import labelled
+    from recon_assets.pipeline.layout import labelled
 
     signers = list(dict.fromkeys(one.manifest["signer"]["key_id"] for one in found.bundles))
     trusted = bool(signers) and set(signers) <= set(found.trusted)

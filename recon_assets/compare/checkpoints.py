@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from recon_assets.diagnostics import counted
 from recon_assets.engines.protocol import KeyRange
 
 
@@ -25,6 +26,11 @@ class DeadLetter:
     upper: str | None
     error: str
     attempts: int
+
+    def __str__(self) -> str:
+        bounds = f"from {self.lower or 'the start'} to {self.upper or 'the end'}"
+        tried = counted(self.attempts, "attempt")
+        return f"Range {self.number}, {bounds}, failed in {tried}. {self.error}"
 
 
 @dataclass(frozen=True)

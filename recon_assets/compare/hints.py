@@ -49,7 +49,9 @@ class _Suspect:
 def hints(plan: Plan, clues: Clues, tally: Tally, source_rows: int) -> Iterator[Hint]:
     for column, examples in sorted(clues.examples.items()):
         pair = plan.pairs[column]
-        if not pair.sensitive and plan.rules.mode != Mode.AGGREGATE:
+        # A few rows whose versions differ are stale, and a rule that let them pass would hide that.
+        few_versions = column == plan.version and 2 * tally.by_column[pair.name] < source_rows
+        if not (pair.sensitive or few_versions or plan.rules.mode == Mode.AGGREGATE):
             yield from _of_column(
                 pair, examples.cells(0), examples.cells(1), tally.by_column[pair.name]
             )
@@ -154,7 +156,7 @@ def _of_times(pair: Pair, source: Cells, target: Cells) -> Iterator[_Suspect]:
         b - a for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None
     )
     for offset, rows in offsets.most_common(1):
-        if 2 * rows >= len(ours) and (suspect := _of_offset(pair, offset, rows)):
+        if rows > 1 and 2 * rows >= len(ours) and (suspect := _of_offset(pair, offset, rows)):
             yield suspect
 
 

@@ -63,8 +63,6 @@ class Rollup:
 
 def digest_profile(rules: Rules, tuning: Tuning) -> dict[str, Any]:
     """How the digests were made."""
-    window = rules.window
-    bounds = window and f"{window.start.isoformat()} <= {window.column} < {window.end.isoformat()}"
     return {
         "algorithm": rules.algorithm,
         "encoding": ENCODING_VERSION,
@@ -73,7 +71,7 @@ def digest_profile(rules: Rules, tuning: Tuning) -> dict[str, Any]:
             "row": "one order for all columns: by the key, then by each compared column",
             "null": "a reserved word or length",
         },
-        "partition": bounds or "the whole relation",
+        "partition": str(rules.window or "the whole relation"),
         "ranges": f"half-open, cut at every {tuning.range_rows} source keys",
         "rollup": rules.rollup,
         "token_key": rules.tokens.id if rules.tokens else None,

@@ -38,15 +38,24 @@ class Side(Protocol):
 def open_side(
     reader: Reader, selection: Selection, tuning: Tuning, stop: Event, *, seek: bool
 ) -> Side:
+    if seeker := seeker_for(reader, selection, tuning, seek=seek):
+        return SeekingSide(seeker, selection, tuning)
+    return scan_side(reader, selection, tuning, stop)
+
+
+def seeker_for(
+    reader: Reader, selection: Selection, tuning: Tuning, *, seek: bool
+) -> Seeker | None:
     """Seek where there is an index, and always if only some ranges are wanted.
 
     A window is scanned. So is a table whose ranges are scattered, given ample room to sort it.
     """
-    insisted = seek or tuning.pushdown == Pushdown.ALWAYS
-    seeker = reader.seeker() if insisted or not selection.window else None
-    if seeker and (insisted or not 0 < _ROOM_TO_SORT * seeker.scattered_bytes() < free_bytes()):
-        return SeekingSide(seeker, selection, tuning)
-    return scan_side(reader, selection, tuning, stop)
+    if seek or tuning.pushdown == Pushdown.ALWAYS:
+        return reader.seeker()
+    seeker = None if selection.window else reader.seeker()
+    return (
+        None if seeker and 0 < _ROOM_TO_SORT * seeker.scattered_bytes() < free_bytes() else seeker
+    )
 
 
 def scan_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> Side:

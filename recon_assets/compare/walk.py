@@ -119,7 +119,8 @@ class Walk:
 
     def conclude(self, plan: Plan, tuning: Tuning, *, fixed: bool) -> None:
         """`fixed` says that both sides are files, which are known not to have changed."""
-        self.failures[:0] = map(_dead_letter, self.dead_letters[:_MOST_NAMED])
+        named = self.dead_letters[:_MOST_NAMED]
+        self.failures[:0] = (Diagnostic("dead_letter", str(letter)) for letter in named)
         self.notes += _notes(plan, self, tuning)
         if len(self.snapshots) > 1 and not fixed:
             message = (
@@ -127,14 +128,6 @@ class Walk:
                 "and a row that changed after its range was read is not covered."
             )
             self.notes.append(Diagnostic("several_snapshots", message))
-
-
-def _dead_letter(letter: DeadLetter) -> Diagnostic:
-    bounds = f"from {letter.lower or 'the start'} to {letter.upper or 'the end'}"
-    tried = counted(letter.attempts, "attempt")
-    return Diagnostic(
-        "dead_letter", f"Range {letter.number}, {bounds}, failed in {tried}. {letter.error}"
-    )
 
 
 def _gaps(walk: Walk) -> Iterator[Diagnostic]:

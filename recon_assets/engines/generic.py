@@ -127,9 +127,8 @@ class GenericTable:
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
         columns = [field.column for field in fields]
-        fetched = (self._fetch(column).label(f"c{n}") for n, column in enumerate(columns))
         # With no buffer of its own, the stream fetches only as many rows as are asked for.
-        query = self._select(*fetched).execution_options(stream_results=True, max_row_buffer=1)
+        query = self._scan(fields).execution_options(stream_results=True, max_row_buffer=1)
         wanted = _FIRST_ROWS
         with self._errors(), self._connection.execute(query) as result:
             while rows := result.fetchmany(wanted):
@@ -137,6 +136,10 @@ class GenericTable:
                 yield batch
                 size = sum(_VALUE_OVERHEAD * len(rows) + _length(values) for values in batch)
                 wanted = max(1, min(batch_bytes * len(rows) // size, 8 * wanted, _MOST_ROWS))
+
+    def statements(self, fields: Sequence[Field]) -> dict[str, str]:
+        queries = {"scan": self._scan(fields), "count": self._select(sa.func.count())}
+        return {name: str(query.compile(self._connection)) for name, query in queries.items()}
 
     def total_rows(self) -> int:
         with self._errors():
@@ -205,6 +208,9 @@ class GenericTable:
             bits = {"SMALLINT": 16, "INTEGER": 32}.get(native, 64)
             return Column(name, Type(kind), native, capacity.integers(bits))
         return Column(name, Type(kind), native, Capacity(length=getattr(type_, "length", None)))
+
+    def _scan(self, fields: Sequence[Field]) -> sa.Select[Any]:
+        return self._select(*(self._fetch(f.column).label(f"c{n}") for n, f in enumerate(fields)))
 
     def _select(self, *columns: Any) -> sa.Select[Any]:
         return sa.select(*columns).select_from(self._from).where(*self._where)

@@ -16,7 +16,7 @@ from recon_assets.engines.credentials import with_password
 from recon_assets.engines.files.file import Disk
 from recon_assets.engines.files.listing import Listing, list_files
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, missing_extra
 from recon_assets.spec.request import Endpoint
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_]*)(\+[\w+]+)?://")
@@ -41,6 +41,8 @@ _CREDENTIALS = re.compile(r":[^/\\]*@|password\s*=", flags=re.IGNORECASE)
 
 def engine_of(endpoint: Endpoint, *, offline: bool = False) -> str:
     """The engine's name. `offline` settles for `s3` where telling the format takes a connection."""
+    if endpoint.frame is not None:
+        return "frame"
     scheme = _scheme(endpoint)
     if scheme == "s3" and offline:
         return scheme
@@ -105,9 +107,7 @@ def _engine(endpoint: Endpoint) -> ModuleType:
         return import_module(f"recon_assets.engines.{engine_of(endpoint)}")
     except ModuleNotFoundError as error:
         if extra := _EXTRA_OF_DRIVER.get((error.name or "").partition(".")[0]):
-            raise InputError(
-                f"Reading {extra} needs an extra. Install it: pip install 'recon-assets[{extra}]'"
-            ) from None
+            raise missing_extra(f"Reading {extra}", extra) from None
         raise
 
 

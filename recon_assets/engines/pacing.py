@@ -9,7 +9,7 @@ from typing import Any
 
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.engines import cancelling
-from recon_assets.engines.protocol import Finder, KeyRange, RangeChecksum, Reader, Seeker
+from recon_assets.engines.protocol import Finder, KeyRange, RangeChecksum, Reader, Seeker, Table
 from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Care
 
@@ -69,24 +69,27 @@ class Pace:
 
 class _Paced:
     def __init__(self, inner: Any, pace: Pace) -> None:
-        self._inner, self._pace = inner, pace
+        self._inner, self.pace = inner, pace
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
 
 class PacedTable(_Paced):
+    def __init__(self, table: Table, care: Care) -> None:
+        super().__init__(table, Pace(care, table.label, getattr(table, "lag", None)))
+
     def reader(self, selection: Any) -> Reader:
         reader = self._inner.reader(selection)
-        return (_PacedFinder if isinstance(reader, Finder) else _PacedReader)(reader, self._pace)
+        return (_PacedFinder if isinstance(reader, Finder) else _PacedReader)(reader, self.pace)
 
 
 class _PacedReader(_Paced):
     def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
-        return self._pace.batches(self._inner.scan(columns, batch_bytes))
+        return self.pace.batches(self._inner.scan(columns, batch_bytes))
 
     def seeker(self) -> Seeker | None:
-        return (seeker := self._inner.seeker()) and _PacedSeeker(seeker, self._pace)
+        return (seeker := self._inner.seeker()) and _PacedSeeker(seeker, self.pace)
 
 
 class _PacedFinder(_PacedReader):
@@ -94,15 +97,15 @@ class _PacedFinder(_PacedReader):
         return bool(self._inner.finds(keys, often=often))
 
     def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
-        return self._pace.batches(self._inner.find(keys, columns, size))
+        return self.pace.batches(self._inner.find(keys, columns, size))
 
 
 class _PacedSeeker(_Paced):
     def fetch(self, keys: KeyRange, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
-        return self._pace.batches(self._inner.fetch(keys, columns, batch_bytes))
+        return self.pace.batches(self._inner.fetch(keys, columns, batch_bytes))
 
     def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
-        self._pace.wait_for_the_replica()
+        self.pace.wait_for_the_replica()
         found: list[RangeChecksum | None] = self._inner.checksums(ranges, most_rows)
-        self._pace.pay(sum(checksum.rows for checksum in found if checksum))
+        self.pace.pay(sum(checksum.rows for checksum in found if checksum))
         return found

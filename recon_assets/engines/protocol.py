@@ -112,6 +112,9 @@ class Seeker(Protocol):
     def scattered_bytes(self) -> int:
         """The table's size, if each range is spread all over it and so slow to read. Else 0."""
 
+    def statements(self, range_rows: int, most_rows: int) -> dict[str, str]:
+        """The SQL for `boundaries`, `checksums` and `fetch`, with names in place of the bounds."""
+
     def computes(self, algorithm: Algorithm) -> bool:
         """Whether `checksums` can be asked for with this algorithm."""
 
@@ -136,6 +139,11 @@ class Reader(Protocol):
 
     def count(self) -> Count:
         """The rows in scope, counted apart from the ranges. Unless it seeks, after a whole scan."""
+
+
+def statements_of(reader: object, *given: object) -> dict[str, str]:
+    """The SQL for `scan` and `count`, of a reader that is sent any."""
+    return dict(reader.statements(*given)) if hasattr(reader, "statements") else {}
 
 
 @runtime_checkable

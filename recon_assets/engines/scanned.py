@@ -14,7 +14,7 @@ from recon_assets.canonical.cells import Cells, Mask, as_mask
 from recon_assets.canonical.objects import TEXT_AS
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.conversion import Raw, Read, read_cells
-from recon_assets.engines.protocol import Column, Count, Field, Selection, Span
+from recon_assets.engines.protocol import Column, Count, Field, Selection, Span, statements_of
 
 
 class Scannable(Protocol):
@@ -80,6 +80,9 @@ class ScanningReader:
 
     def count(self) -> Count:
         return Count(self._table.total_rows() - self._left_out, self._unplaced)
+
+    def statements(self) -> dict[str, str]:
+        return statements_of(self._table, self._selection.fields)
 
     def _keep(self, raws: Sequence[Raw], rows: int) -> Mask:
         window = self._selection.window

@@ -8,6 +8,10 @@ from recon_assets.canonical import times
 from recon_assets.canonical.batch import Key
 from recon_assets.engines.protocol import Span
 
+Bounds = tuple[
+    list[str], list[str]
+]  # of a range, as SQL for each key column. An open one is empty.
+
 
 @dataclass(frozen=True)
 class Ordering:
@@ -29,6 +33,12 @@ def accepts(orderings: Sequence[Ordering], bound: Key) -> bool:
 
 def literals(orderings: Sequence[Ordering], bound: Key | None) -> list[str]:
     return [str(o.bound(value)) for o, value in zip(orderings, bound or (), strict=False)]
+
+
+def named_bounds(key_count: int) -> Bounds:
+    """For SQL that is shown and not run."""
+    endings = [f"_{n + 1}" * (key_count > 1) for n in range(key_count)]
+    return [f":lower{ending}" for ending in endings], [f":upper{ending}" for ending in endings]
 
 
 def can_find(lookups: Sequence[Ordering | None], keys: Sequence[Key]) -> bool:

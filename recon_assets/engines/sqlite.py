@@ -86,13 +86,7 @@ class SqliteTable:
         return ScanningReader(self, selection)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
-        selected = [_quoted(field.column.name) for field in fields]
-        sizes = [
-            f"ifnull(length(CAST({name} AS BLOB)), 0)"
-            for name, field in zip(selected, fields, strict=True)
-            if field.column.type.kind not in (Kind.INTEGER, Kind.FLOAT)
-        ]
-        query = f"SELECT {', '.join(selected)}, {_sum(sizes)} {self._from}"
+        query = self.statements(fields)["scan"]
         overhead = _VALUE_OVERHEAD * len(fields)
         rows: list[tuple[Any, ...]] = []
         held = 0
@@ -106,9 +100,19 @@ class SqliteTable:
         if rows:
             yield list(zip(*rows, strict=True))[:-1]
 
+    def statements(self, fields: Sequence[Field]) -> dict[str, str]:
+        selected = [_quoted(field.column.name) for field in fields]
+        sizes = [
+            f"ifnull(length(CAST({name} AS BLOB)), 0)"
+            for name, field in zip(selected, fields, strict=True)
+            if field.column.type.kind not in (Kind.INTEGER, Kind.FLOAT)
+        ]
+        query = f"SELECT {', '.join(selected)}, {_sum(sizes)} {self._from}"
+        return {"scan": query, "count": f"SELECT count(*) {self._from}"}
+
     def total_rows(self) -> int:
         with _errors(self.label):
-            return int(self._connection.execute(f"SELECT count(*) {self._from}").fetchone()[0])
+            return int(self._connection.execute(self.statements(())["count"]).fetchone()[0])
 
     def diagnostics(self) -> Sequence[Diagnostic]:
         return ()

@@ -1,7 +1,7 @@
 """URLs: taken apart, and shown without their secrets."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qs, parse_qsl, quote, quote_plus, unquote
 
@@ -79,6 +79,19 @@ def scrub(message: str, url: str) -> str:
         for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
             message = message.replace(spelling, "***")
     return message
+
+
+def with_secrets_replaced(url: str, stand_in: Callable[[str, str], str]) -> str:
+    """`stand_in` is given what each secret is, and the secret as the URL spells it."""
+    if not (match := _PARTS.fullmatch(url)):
+        return url
+    head, options = url[: match.start(5)], match[5].split("&")
+    if match[3]:
+        head = head[: match.start(3)] + stand_in("password", match[3]) + head[match.end(3) :]
+    for place, (name, _, given) in enumerate(option.partition("=") for option in options):
+        if given and _SECRET_OPTION.search(unquote(name)):
+            options[place] = f"{name}={stand_in(name, given)}"
+    return head + "&".join(options)
 
 
 def _parts(url: str) -> tuple[str, ...]:

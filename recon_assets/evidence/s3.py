@@ -11,7 +11,7 @@ from typing import Any
 
 from recon_assets.engines.files.s3 import Address
 from recon_assets.engines.urls import scrub
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, missing_extra
 from recon_assets.evidence.bundle import BREAKS, MANIFEST, PUBLIC_KEY, SIGNATURE
 from recon_assets.evidence.verification import Fault
 from recon_assets.spec.settings import Archive
@@ -25,9 +25,7 @@ class S3Archive:
             import boto3
             from botocore.config import Config
         except ModuleNotFoundError:
-            raise InputError(
-                "An archive on S3 needs an extra. Install it: pip install 'recon-assets[s3]'"
-            ) from None
+            raise missing_extra("An archive on S3", "s3") from None
         address, self._url = Address.of(url), url
         self.location = f"s3://{address.path}"
         self._bucket, _, prefix = address.path.partition("/")

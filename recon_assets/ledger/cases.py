@@ -42,7 +42,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finder:
+class Discovery:
     """What the cases of one run, or one batch of a stream, have in common."""
 
     pipeline_name: str
@@ -56,7 +56,7 @@ class Finder:
 
 
 def open_cases(
-    ledger: Ledger, finder: Finder, seen: Sequence[Sighting], now: datetime, sla: timedelta
+    ledger: Ledger, discovery: Discovery, seen: Sequence[Sighting], now: datetime, sla: timedelta
 ) -> None:
     """A key that has a case keeps it, and so does a difference that someone has accepted."""
     fresh = now, now + sla / 2, now + sla, False
@@ -68,29 +68,29 @@ def open_cases(
             case = latest.get(one.identity)
             unchanged = case and case.fingerprint == one.fingerprint
             if case and case.resolved_at is None:
-                standing += [case.break_id] * (case.quiet and not finder.quiet)
+                standing += [case.break_id] * (case.quiet and not discovery.quiet)
             elif case and unchanged and case.resolution_type == Resolution.FIXED:
                 not_fixed[tuple(getattr(case, name) for name in _CLOCK)].append(one)
             elif not (case and unchanged and case.resolution_type == Resolution.ACCEPTED):
                 new.append(one)
-        found_by = f"run {finder.run_id}" if finder.run_id else "a change event"
-        _insert(db, finder, fresh, new, now, f"Found by {found_by}.")
+        found_by = f"run {discovery.run_id}" if discovery.run_id else "a change event"
+        _insert(db, discovery, fresh, new, now, f"Found by {found_by}.")
         again = f"Found unchanged by {found_by} after it was resolved as fixed. Its clock runs on."
         for clock, some in not_fixed.items():
-            _insert(db, finder, clock, some, now, again)
+            _insert(db, discovery, clock, some, now, again)
         update(db, standing, quiet=False)
 
 
 def _insert(
     db: sa.Connection,
-    finder: Finder,
+    discovery: Discovery,
     clock: Sequence[Any],
     seen: Sequence[Sighting],
     now: datetime,
     note: str,
 ) -> None:
     """What the rows share is put in the statement once. Binding it for each is slow."""
-    shared = vars(finder) | dict(zip(_CLOCK, clock, strict=True)) | {"auto_classified": False}
+    shared = vars(discovery) | dict(zip(_CLOCK, clock, strict=True)) | {"auto_classified": False}
     spelled = {
         name: sa.literal(value, cases.c[name].type).compile(
             db, compile_kwargs={"literal_binds": True}

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -12,8 +13,9 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from recon_assets.engines.urls import public, scrub, sqlalchemy_url
-from recon_assets.errors import InputError, LedgerError
+from recon_assets.errors import InputError, LedgerError, missing_extra
 from recon_assets.ledger.schema import REVISION
+from recon_assets.private_files import open_to_append
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
@@ -124,7 +126,7 @@ class Ledger:
 
 def _private_file(path: Path) -> IO[bytes]:
     try:
-        return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
+        return open_to_append(path)
     except OSError as error:
         raise LedgerError(f"Cannot create {path} for the ledger: {error.strerror}.") from None
 
@@ -143,6 +145,8 @@ def _sqlite(file: Path) -> sa.Engine:
 
 
 def _postgresql(url: sa.URL) -> sa.Engine:
+    if not find_spec("psycopg2"):
+        raise missing_extra("A ledger on PostgreSQL", "storage")
     defaults = {"connect_timeout": "15", "application_name": "recon ledger"}
     return sa.create_engine(
         url.set(drivername="postgresql+psycopg2", query={**defaults, **url.query}),

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from recon_assets.ledger import audit
 from recon_assets.ledger.database import Ledger, Row
 from recon_assets.ledger.schema import runs
+from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
 
 RunRow: TypeAlias = Row
@@ -48,6 +49,10 @@ def find(ledger: Ledger, name: str, *conditions: sa.ColumnElement[bool]) -> list
     """The earliest first."""
     own = runs.select().where(runs.c.pipeline_name == name, *conditions)
     return ledger.rows(own.order_by(runs.c.started_at, runs.c.completed_at))
+
+
+def of_the_whole_table(spec: Spec) -> sa.ColumnElement[bool]:
+    return runs.c.kind == RunKind.SWEEP if spec.window else sa.true()
 
 
 def of_period(period: Period) -> sa.ColumnElement[bool]:

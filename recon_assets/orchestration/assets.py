@@ -3,32 +3,30 @@
 The stages are one step, because they read from one snapshot, which cannot outlive a process.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import date
 
 import dagster as dg
 
 from recon_assets.orchestration import checks, metadata
-from recon_assets.orchestration.launching import as_failure, engine_keys, recorded_run
+from recon_assets.orchestration.launching import as_failure, recorded_run
 from recon_assets.orchestration.naming import (
     Stage,
     identifier,
     run_key,
     stage_key,
     table_key,
-    upstream_of,
 )
 from recon_assets.orchestration.partitions import business_days
+from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline.investigation import Investigated
 from recon_assets.pipeline.recorded import Run
 from recon_assets.pipeline.reporting import write_run_report
 from recon_assets.pipeline.result import Result
 from recon_assets.spec.models import Side, Spec
-from recon_assets.spec.project import Project
 from recon_assets.spec.timetable import RunKind, Timetable
 
-Listener = Callable[[Run], None]
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
 _DESCRIPTIONS = {
@@ -36,42 +34,46 @@ _DESCRIPTIONS = {
     Stage.KEY_RANGES: "Cuts the keys into ranges of similar size.",
     Stage.COLUMN_CHECKSUMS: "One checksum for each column of each range, on both sides.",
     Stage.DIGEST_ROLLUP: "Rolls the checksums up to one Merkle root for each side.",
-    Stage.BREAKS: "The rows and columns that differ, and the verdict.",
-    Stage.CLASSIFICATION: "Each break as a case: read again, and explained or left open.",
+    Stage.BREAKS: "The rows and columns that differ. Materialized means compared: the check "
+    "`outcome_passed` says whether they are equal.",
+    Stage.CLASSIFICATION: "Each break as a case: read again, and explained or left open. "
+    "`recon breaks list` shows them.",
     "evidence": "The signed bundle of the run, in the archive.",
     "report": "The day's report, as HTML and PDF.",
 }
 
 
 def table_asset(spec: Spec, side: Side, engine: str | None) -> dg.AssetSpec:
+    role = "source" if side is spec.source else "target"
     return dg.AssetSpec(
         table_key(side),
-        description=f"A table of the resource `{side.resource}`. Recon only reads it.",
+        description=f"The {role} of `{spec.name}`, in `{side.resource}`. Recon only reads it.",
+        metadata={"table": side.table} if side.table else None,
         group_name=identifier(spec.name),
         kinds={engine} if engine else None,
     )
 
 
-def stage_assets(spec: Spec, project: Project, listener: Listener | None) -> dg.AssetsDefinition:
+def stage_assets(spec: Spec, wiring: Wiring) -> dg.AssetsDefinition:
     days = business_days(spec)
 
     @dg.multi_asset(
         name=f"reconcile_{identifier(spec.name)}",
         description=spec.description,
-        specs=list(_asset_specs(spec)),
+        specs=list(_asset_specs(spec, wiring)),
         check_specs=list(checks.check_specs(spec, days)),
         partitions_def=days,
-        required_resource_keys=engine_keys(spec),
+        required_resource_keys=wiring.resource_keys(spec),
     )
     def reconcile(context: dg.AssetExecutionContext) -> Iterator[Event]:
         unanswered = checks.Unanswered(spec)
         with as_failure():
             try:
                 period = Timetable(spec).daily(date.fromisoformat(context.partition_key))
-                with recorded_run(context, project, spec, period) as run:
+                with recorded_run(context, wiring, spec, period) as run:
                     yield from _events(run, unanswered)
-                    if listener:
-                        listener(run)
+                    if wiring.listener:
+                        wiring.listener(run)
             except Exception:
                 yield from unanswered.failed()
                 raise
@@ -96,18 +98,16 @@ def _events(run: Run, unanswered: checks.Unanswered) -> Iterator[Event]:
     yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
 
 
-def _asset_specs(spec: Spec) -> Iterator[dg.AssetSpec]:
-    def asset(key: dg.AssetKey, *upstream: dg.AssetKey) -> dg.AssetSpec:
+def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
+    def asset(key: dg.AssetKey, *upstream: dg.AssetKey | dg.AssetDep) -> dg.AssetSpec:
         said, group = _DESCRIPTIONS[key.path[-1]], identifier(spec.name)
-        return dg.AssetSpec(
-            key, deps=set(upstream), description=said, group_name=group, skippable=True
-        )
+        return dg.AssetSpec(key, deps=upstream, description=said, group_name=group, skippable=True)
 
     for target, copy in spec.targets.items():
-        upstream = upstream_of(spec, RunKind.DAILY, spec.source, copy)
+        upstream = wiring.upstream(spec, RunKind.DAILY, spec.source, copy)
         for stage in Stage:
             yield asset(stage_key(spec, target, stage), *upstream)
-            upstream = [stage_key(spec, target, stage)]
+            upstream = [dg.AssetDep(stage_key(spec, target, stage))]
     classified = (stage_key(spec, target, Stage.CLASSIFICATION) for target in spec.targets)
     yield asset(run_key(spec, "evidence"), *classified)
     yield asset(run_key(spec, "report"), run_key(spec, "evidence"))

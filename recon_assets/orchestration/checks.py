@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
-from recon_assets.orchestration.metadata import diagnostics_table
+from recon_assets.diagnostics import counted
+from recon_assets.orchestration.metadata import diagnostics_table, found_breaks
 from recon_assets.orchestration.naming import Stage, stage_key
 from recon_assets.pipeline.investigation import Investigated
 from recon_assets.pipeline.result import Result
@@ -22,44 +23,80 @@ class _Check:
     gate: bool
     description: str
     passes: Callable[[Result], bool]
+    found: Callable[[Result], str]
 
 
+def _verdict(result: Result) -> str:
+    return f"{result.outcome}: {headline(result)}"
+
+
+def _paired(result: Result) -> str:
+    return (
+        f"{counted(len(result.plan.compared), 'column')} paired"
+        if result.plan
+        else _verdict(result)
+    )
+
+
+def _coverage(result: Result) -> str:
+    whole = result.walk and result.roots and not result.problems
+    return (
+        f"all {counted(result.rows[0], 'source row')} read and counted"
+        if whole
+        else _verdict(result)
+    )
+
+
+def _rows(result: Result) -> str:
+    return (
+        "{:,} in the source and {:,} in the target".format(*result.rows)
+        if result.roots
+        else _verdict(result)
+    )
+
+
+OUTCOME = "Passes if everything in scope was read and is equal."
 # What was not reached does not pass.
 _CHECKS = (
     _Check(
         "schema_compatible",
         Stage.SCHEMA_PRECHECK,
         True,
-        "Every column pairs up, with a type that both sides can be compared as.",
+        "Passes if every column pairs up, with a type that both sides can be compared as.",
         lambda result: result.plan is not None,
+        _paired,
     ),
     _Check(
         "coverage_complete",
         Stage.COLUMN_CHECKSUMS,
         True,
-        "Every range was read, and the ranges add up to each side's own row count.",
+        "Passes if every range was read, and the ranges add up to each side's own row count.",
         lambda result: result.roots is not None and not result.problems,
+        _coverage,
     ),
     _Check(
         "row_counts_equal",
         Stage.COLUMN_CHECKSUMS,
         False,
-        "The source and the target have as many rows.",
+        "Passes if the source and the target have as many rows.",
         lambda result: result.roots is not None and result.rows[0] == result.rows[1],
+        _rows,
     ),
     _Check(
         "digests_equal",
         Stage.DIGEST_ROLLUP,
         False,
-        "The source and the target have the same root digest.",
+        "Passes if the source and the target have the same root digest.",
         lambda result: result.roots is not None and result.roots.source == result.roots.target,
+        _verdict,
     ),
     _Check(
         "outcome_passed",
         Stage.BREAKS,
         True,
-        "Everything in scope was read and is equal.",
+        OUTCOME,
         lambda result: result.outcome == Outcome.PASSED,
+        _verdict,
     ),
 )
 _OUTCOME = _CHECKS[-1]
@@ -72,7 +109,7 @@ def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetC
         for check in _CHECKS:
             key = stage_key(spec, target, check.stage)
             yield _spec(check.name, key, check.description, check.gate, days)
-        said = "No case of this target, from this day or any other, is an unresolved OPEN_BREAK."
+        said = "Passes if this target has no unexplained break left, from this day or any other."
         yield _spec(
             _NO_OPEN_BREAKS, stage_key(spec, target, Stage.CLASSIFICATION), said, False, days
         )
@@ -101,15 +138,15 @@ class Unanswered:
 
     def of_result(self, target: str, result: Result | None) -> Iterator[dg.AssetCheckResult]:
         self._results.remove(target)
-        problems = result.problems if result else ()
+        why = {"problems": diagnostics_table(result.problems)} if result and result.problems else {}
         for check in _CHECKS:
             yield dg.AssetCheckResult(
                 asset_key=stage_key(self._spec, target, check.stage),
                 check_name=check.name,
                 passed=result is not None and check.passes(result),
                 severity=dg.AssetCheckSeverity.ERROR if check.gate else dg.AssetCheckSeverity.WARN,
-                description=f"{result.outcome}: {headline(result)}" if result else NOT_MADE,
-                metadata={"problems": diagnostics_table(problems)} if problems else {},
+                description=check.found(result) if result else NOT_MADE,
+                metadata=why | (found_breaks(result) if result and check is _OUTCOME else {}),
             )
 
     def of_cases(self, target: str, cases: Investigated | None) -> dg.AssetCheckResult:

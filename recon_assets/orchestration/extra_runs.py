@@ -9,12 +9,12 @@ from recon_assets import clock
 from recon_assets.compare.verdict import Outcome
 from recon_assets.orchestration import checks, metadata
 from recon_assets.orchestration.assets import Event
-from recon_assets.orchestration.launching import as_failure, engine_keys, recorded_run
-from recon_assets.orchestration.naming import identifier, run_key, upstream_of
+from recon_assets.orchestration.launching import as_failure, recorded_run
+from recon_assets.orchestration.naming import identifier, run_key
 from recon_assets.orchestration.partitions import parts_of_days
+from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline.result import worst_outcome
 from recon_assets.spec.models import Spec
-from recon_assets.spec.project import Project
 from recon_assets.spec.timetable import RunKind, Timetable
 
 _DESCRIPTIONS = {
@@ -23,24 +23,24 @@ _DESCRIPTIONS = {
 }
 
 
-def extra_run_asset(spec: Spec, project: Project, kind: RunKind) -> dg.AssetsDefinition:
+def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefinition:
     key, timetable = run_key(spec, kind), Timetable(spec)
     parts = parts_of_days(spec) if kind == RunKind.INTRADAY else None
-    tables, group = upstream_of(spec, kind, *spec.sides), identifier(spec.name)
+    tables, group = wiring.upstream(spec, kind, *spec.sides), identifier(spec.name)
 
     @dg.multi_asset(
         name=f"{kind}_{group}",
         specs=[dg.AssetSpec(key, deps=tables, description=_DESCRIPTIONS[kind], group_name=group)],
         check_specs=[checks.outcome_check(key, parts)],
         partitions_def=parts,
-        required_resource_keys=engine_keys(spec),
+        required_resource_keys=wiring.resource_keys(spec),
     )
     def reconcile(context: dg.AssetExecutionContext) -> Iterator[Event]:
         with as_failure():
             try:
                 start = datetime.fromisoformat(context.partition_key) if parts else None
                 period = timetable.intraday(start) if start else timetable.sweep(clock.now())
-                with recorded_run(context, project, spec, period) as run:
+                with recorded_run(context, wiring, spec, period) as run:
                     list(run.steps())
             except Exception:
                 yield dg.AssetCheckResult(passed=False, description=checks.NOT_MADE)

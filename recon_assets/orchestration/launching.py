@@ -8,28 +8,25 @@ import dagster as dg
 
 from recon_assets.errors import ReconError
 from recon_assets.orchestration.naming import identifier
+from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline.recorded import Run
 from recon_assets.pipeline.state import open_state, operator
 from recon_assets.spec.models import Spec
-from recon_assets.spec.project import Project
 from recon_assets.spec.timetable import Period
 
 _LAUNCHERS = {"dagster/schedule_name": "schedule", "dagster/backfill": "backfill", "user": "user"}
 
 
-def engine_keys(spec: Spec) -> set[str]:
-    return {identifier(side.resource) for side in spec.sides}
-
-
 @contextmanager
 def recorded_run(
     context: dg.AssetExecutionContext | dg.OpExecutionContext,
-    project: Project,
+    wiring: Wiring,
     spec: Spec,
     period: Period,
 ) -> Iterator[Run]:
     engines, tags = context.resources.original_resource_dict, context.run.tags
-    own = {side.resource: engines[identifier(side.resource)].load() for side in spec.sides}
+    project, sides = wiring.project, () if wiring.guest else spec.sides
+    own = {side.resource: engines[identifier(side.resource)].load() for side in sides}
     by = [f"{word} {tags[tag]}" for tag, word in _LAUNCHERS.items() if tag in tags]
     launcher = ", ".join([f"Dagster run {context.run.run_id}", *by, operator()])
     with open_state(replace(project, resources={**project.resources, **own})) as state:

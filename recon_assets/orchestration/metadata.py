@@ -18,7 +18,14 @@ from recon_assets.pipeline.manifest import totals
 from recon_assets.pipeline.recorded import Run
 from recon_assets.pipeline.result import Result, Roots
 from recon_assets.pipeline.stages import Manifest, RangePlan
-from recon_assets.pipeline.wording import SampleLine, cases_line, headline, sample_lines
+from recon_assets.pipeline.wording import (
+    MEANINGS,
+    SampleLine,
+    cases_line,
+    covered,
+    headline,
+    sample_lines,
+)
 
 Metadata = dict[str, Any]
 
@@ -66,12 +73,17 @@ def whole_run(run: Run) -> Metadata:
         for name, result in run.results.items()
         for figure, value in (result.walk.telemetry.items() if result.walk else ())
     )
-    telemetry = {"telemetry": _table(("target", "figure", "value"), figures)}
+    samples = [(name, *line) for name, one in run.results.items() for line in sample_lines(one)]
+    shown = (
+        {"sample_breaks": _table(("in target", *SampleLine._fields), samples)} if samples else {}
+    )
+    shown["telemetry"] = _table(("target", "figure", "value"), figures)
     counts = {name: count for name, count in totals(run.results).items() if count is not None}
     return (
         counts
         | {"targets": _table(("target", "outcome", "summary", "cases"), lines)}
-        | telemetry
+        | {"covered": covered(next(iter(run.results.values())))}
+        | shown
         | evidence(run)
     )
 
@@ -137,14 +149,33 @@ def _checksums(walk: Walk) -> Metadata:
     }
 
 
-def _breaks(result: Result) -> Metadata:
+def found_breaks(result: Result) -> Metadata:
+    """Where no range was read there is no count, and a zero would look like one."""
     tally = result.tally
-    metadata: Metadata = {
+    metadata: Metadata = {"breaks": tally.by_type.total()} if result.walk else {}
+    if tally.samples:
+        metadata["sample_breaks"] = _table(SampleLine._fields, sample_lines(result))
+        types = ((t.value, MEANINGS[t], tally.by_type[t]) for t in BreakType if tally.by_type[t])
+        metadata["by_type"] = _table(("type", "meaning", "rows"), types)
+    if tally.by_column:
+        metadata["by_column"] = _table(("column", "rows"), result.columns())
+    if result.hints:
+        hints = ((hint.message, hint.profile or "") for hint in result.hints)
+        metadata["hints"] = _table(("hint", "profile lines that would accept it"), hints)
+    return metadata
+
+
+def _breaks(result: Result) -> Metadata:
+    """What a person wants comes first, and then what is there to be plotted or cited."""
+    found = *result.problems, *result.notes
+    return {
         "outcome": result.outcome.value,
         "summary": headline(result),
+        "covered": covered(result),
+        **found_breaks(result),
+        **({"diagnostics": diagnostics_table(found)} if found else {}),
         "assurance": result.assurance.value,
-        "breaks": tally.by_type.total(),
-        **{type_.value: tally.by_type[type_] for type_ in BreakType},
+        **{type_.value: result.tally.by_type[type_] for type_ in BreakType},
         **{f"equal_{level}": rows for level, rows in result.levels.items()},
         "profile": result.rules.profile.identity,
         "profile_hash": result.rules.profile.content_hash,
@@ -152,16 +183,6 @@ def _breaks(result: Result) -> Metadata:
         "target_snapshot": result.target.snapshot,
         "seconds": round(result.seconds, 3),
     }
-    if result.hints:
-        hints = ((hint.message, hint.profile or "") for hint in result.hints)
-        metadata["hints"] = _table(("hint", "profile lines that would accept it"), hints)
-    if tally.by_column:
-        metadata["by_column"] = _table(("column", "rows"), result.columns())
-    if tally.samples:
-        metadata["sample_breaks"] = _table(SampleLine._fields, sample_lines(result))
-    if found := (*result.problems, *result.notes):
-        metadata["diagnostics"] = diagnostics_table(found)
-    return metadata
 
 
 def _table(names: Sequence[str], rows: Iterable[Sequence[str | int]]) -> dg.TableMetadataValue:

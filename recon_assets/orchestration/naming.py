@@ -1,5 +1,6 @@
 """What Dagster calls the things in a project."""
 
+import re
 from enum import StrEnum
 
 import dagster as dg
@@ -35,10 +36,11 @@ def shards_key(spec: Spec, kind: RunKind) -> dg.AssetKey:
     return run_key(spec, "range_shards" if kind == RunKind.DAILY else f"{kind}_shards")
 
 
-def upstream_of(spec: Spec, kind: RunKind, *sides: Side) -> list[dg.AssetKey]:
-    spread = spec.steps and kind != RunKind.INTRADAY
-    return [shards_key(spec, kind)] if spread else list(dict.fromkeys(map(table_key, sides)))
+def table_name(side: Side) -> str:
+    return "/".join(filter(None, [side.resource, side.table]))
 
 
 def table_key(side: Side) -> dg.AssetKey:
-    return dg.AssetKey([side.resource, *filter(None, [side.table])])
+    """A character that Dagster refuses stands as `_`, or if it is not ASCII as its code point."""
+    table = re.sub(r"[^\x00-\x7f]", lambda found: f"u{ord(found[0]):04x}", side.table or "")
+    return dg.AssetKey([side.resource, *filter(None, [re.sub(r"[^\w.-]", "_", table)])])

@@ -9,11 +9,11 @@ from recon_assets.diagnostics import counted
 from recon_assets.ledger.cases import Resolution
 from recon_assets.ledger.checkpoints import all_dead_letters
 from recon_assets.orchestration.launching import as_failure
+from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline import decisions
 from recon_assets.pipeline.recorded import follow_ups
 from recon_assets.pipeline.result import worst_outcome
 from recon_assets.pipeline.state import open_state
-from recon_assets.spec.project import Project
 
 
 class Resolve(dg.Config):
@@ -28,17 +28,19 @@ class Resolve(dg.Config):
     run_id: str | None = None
 
 
-def resolve_job(project: Project) -> dg.JobDefinition:
-    @dg.op
+def resolve_job(wiring: Wiring) -> dg.JobDefinition:
+    @dg.op(name=wiring.named("resolve"))
     def resolve(context: dg.OpExecutionContext, config: Resolve) -> None:
         filters = config.model_dump(exclude={"by", "note", "resolution", "cases"})
         choice, how = decisions.Choice(config.cases, **filters), Resolution(config.resolution)
-        with as_failure(), open_state(project) as state:
+        with as_failure(), open_state(wiring.project) as state:
             resolved = decisions.resolve(state, choice, how, config.by, config.note)
         context.log.info(f"Resolved {counted(resolved, 'case')} as {how}.")
 
     @dg.job(
-        description="Resolves cases in the name of a person.", executor_def=dg.in_process_executor
+        name=wiring.named("resolve_breaks"),
+        description="Resolves cases in the name of a person.",
+        executor_def=dg.in_process_executor,
     )
     def resolve_breaks() -> None:
         resolve()
@@ -46,20 +48,22 @@ def resolve_job(project: Project) -> dg.JobDefinition:
     return resolve_breaks
 
 
-def follow_up_job(project: Project) -> dg.JobDefinition:
-    @dg.op
+def follow_up_job(wiring: Wiring) -> dg.JobDefinition:
+    @dg.op(name=wiring.named("follow_up"))
     def follow_up(context: dg.OpExecutionContext) -> None:
-        with as_failure(), open_state(project) as state:
+        with as_failure(), open_state(wiring.project) as state:
             for run in follow_ups(
-                state, list(project.specs.values()), f"Dagster run {context.run_id}"
+                state, list(wiring.project.specs.values()), f"Dagster run {context.run_id}"
             ):
                 list(run.steps())
                 context.log.info(f"{run.spec.name}, {run.period}: {worst_outcome(run.results)}.")
-            if left := all_dead_letters(state.ledger, list(project.specs)):
+            if left := all_dead_letters(state.ledger, list(wiring.project.specs)):
                 raise dg.Failure(f"{counted(len(left), 'range')} still cannot be read.")
 
     @dg.job(
-        description="Resumes each run that has dead letters.", executor_def=dg.in_process_executor
+        name=wiring.named("retry_dead_letters"),
+        description="Resumes each run that has dead letters.",
+        executor_def=dg.in_process_executor,
     )
     def retry_dead_letters() -> None:
         follow_up()

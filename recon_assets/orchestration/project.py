@@ -7,16 +7,17 @@ from pathlib import Path
 import dagster as dg
 
 from recon_assets.orchestration import schedules
-from recon_assets.orchestration.assets import Listener, stage_assets, table_asset
+from recon_assets.orchestration.assets import stage_assets, table_asset
 from recon_assets.orchestration.extra_runs import extra_run_asset
 from recon_assets.orchestration.naming import identifier, table_key
 from recon_assets.orchestration.operations import follow_up_job, resolve_job
 from recon_assets.orchestration.resources import engine_resource
-from recon_assets.orchestration.scaling import NO_OUTPUTS, NoOutputs, executor, shards_asset
+from recon_assets.orchestration.scaling import RESOURCES, executor, shards_asset
 from recon_assets.orchestration.sensors import sensors
+from recon_assets.orchestration.wiring import Listener, Wiring
 from recon_assets.spec.folder import resource_files
 from recon_assets.spec.models import Spec
-from recon_assets.spec.project import Project, load_project
+from recon_assets.spec.project import load_project
 from recon_assets.spec.timetable import RunKind, Timetable
 
 
@@ -26,45 +27,46 @@ def definitions(folder: Path, listener: Listener | None = None) -> dg.Definition
         name: engine_resource(file, project.resources[name], folder)
         for name, file in resource_files(folder).items()
     }
-    specs = list(project.specs.values())
-    runs = [(spec, *run) for spec in specs for run in _runs(spec, project, listener).items()]
-    jobs = [schedules.job(*run) for run in runs]
-    timed = (
-        schedules.schedule(spec, kind, job) for (spec, kind, _), job in zip(runs, jobs, strict=True)
-    )
     # A table that several specs read is one asset, in the group of the first.
     tables = {
         table_key(side): table_asset(spec, side, resources[side.resource].engine)
-        for spec in reversed(specs)
+        for spec in reversed(list(project.specs.values()))
         for side in spec.sides
     }
-    return dg.Definitions(
-        assets=[*tables.values(), *(one for _, _, assets in runs for one in assets)],
-        jobs=[*jobs, resolve_job(project), follow_up_job(project)],
-        schedules=list(timed),
-        sensors=sensors(project) if specs else [],
-        resources={identifier(name): engine for name, engine in resources.items()}
-        | ({NO_OUTPUTS: NoOutputs()} if any(spec.steps for spec in specs) else {}),
+    host = dg.Definitions(
+        assets=list(tables.values()),
+        resources={identifier(name): engine for name, engine in resources.items()},
         executor=executor(project.settings.celery),
+    )
+    return dg.Definitions.merge(host, runs_and_sensors(Wiring(project, listener=listener)))
+
+
+def runs_and_sensors(wiring: Wiring) -> dg.Definitions:
+    if not (specs := wiring.project.specs.values()):
+        return dg.Definitions()
+    runs = [(spec, kind, _assets(spec, wiring, kind)) for spec in specs for kind in _kinds(spec)]
+    runner = executor(wiring.project.settings.celery)
+    jobs = [schedules.job(*run, runner) for run in runs]
+    return dg.Definitions(
+        assets=[one for _, _, assets in runs for one in assets],
+        jobs=[*jobs, resolve_job(wiring), follow_up_job(wiring)],
+        schedules=[schedules.schedule(*run[:2], job) for run, job in zip(runs, jobs, strict=True)],
+        sensors=sensors(wiring),
+        resources=RESOURCES if any(spec.steps for spec in specs) else {},
     )
 
 
-def _runs(
-    spec: Spec, project: Project, listener: Listener | None
-) -> dict[RunKind, list[dg.AssetsDefinition]]:
+def _kinds(spec: Spec) -> list[RunKind]:
     wanted = {RunKind.SWEEP: Timetable(spec).sweep_time, RunKind.INTRADAY: spec.schedule.intraday}
-    extra = {kind: extra_run_asset(spec, project, kind) for kind, given in wanted.items() if given}
-    return {
-        kind: [
-            last,
-            *(
-                [shards_asset(spec, project, kind)]
-                if spec.steps and kind != RunKind.INTRADAY
-                else []
-            ),
-        ]
-        for kind, last in ({RunKind.DAILY: stage_assets(spec, project, listener)} | extra).items()
-    }
+    return [RunKind.DAILY, *(kind for kind, given in wanted.items() if given)]
+
+
+def _assets(spec: Spec, wiring: Wiring, kind: RunKind) -> list[dg.AssetsDefinition]:
+    last = (
+        stage_assets(spec, wiring) if kind == RunKind.DAILY else extra_run_asset(spec, wiring, kind)
+    )
+    spread = spec.steps and kind != RunKind.INTRADAY
+    return [last, shards_asset(spec, wiring, kind)] if spread else [last]
 
 
 def backfill(folder: Path, name: str, days: Iterable[date], home: Path, listener: Listener) -> None:

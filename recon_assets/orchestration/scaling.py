@@ -12,20 +12,20 @@ from typing import Any
 import dagster as dg
 
 from recon_assets import clock
-from recon_assets.errors import InputError, ReconError
-from recon_assets.orchestration.launching import engine_keys, recorded_run
-from recon_assets.orchestration.naming import identifier, shards_key, table_key
+from recon_assets.errors import ReconError, missing_extra
+from recon_assets.orchestration.launching import recorded_run
+from recon_assets.orchestration.naming import identifier, shards_key
 from recon_assets.orchestration.partitions import business_days
+from recon_assets.orchestration.wiring import Wiring
 from recon_assets.spec.environment import expand, variables
 from recon_assets.spec.models import Spec
-from recon_assets.spec.project import Project
 from recon_assets.spec.settings import Celery
 from recon_assets.spec.timetable import RunKind, Timetable
 
 NO_OUTPUTS = "recon_no_outputs"
 
 
-class NoOutputs(dg.IOManager):
+class _NoOutputs(dg.IOManager):
     """So that workers need no shared disk."""
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
@@ -35,16 +35,21 @@ class NoOutputs(dg.IOManager):
         return None
 
 
-def shards_asset(spec: Spec, project: Project, kind: RunKind) -> dg.AssetsDefinition:
+RESOURCES = {
+    NO_OUTPUTS: _NoOutputs()
+}  # one object, so that definitions which hold it can be merged
+
+
+def shards_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefinition:
     name, steps, timetable = f"{identifier(spec.name)}_{kind}", spec.steps or 1, Timetable(spec)
-    out, keys = dg.Out(dg.Any, io_manager_key=NO_OUTPUTS), engine_keys(spec)
-    tables = {f"table_{n}": key for n, key in enumerate(dict.fromkeys(map(table_key, spec.sides)))}
+    out, keys = dg.Out(dg.Any, io_manager_key=NO_OUTPUTS), wiring.resource_keys(spec)
+    tables = {f"table_{n}": table for n, table in enumerate(wiring.tables(spec.sides))}
 
     def prepare(context: dg.OpExecutionContext, share: tuple[int, int] | None) -> None:
         day = date.fromisoformat(context.partition_key) if kind == RunKind.DAILY else None
         try:
             period = timetable.daily(day) if day else timetable.sweep(clock.now())
-            with recorded_run(context, project, spec, period) as run:
+            with recorded_run(context, wiring, spec, period) as run:
                 problems = [problem.message for problem in run.prepare(share)]
         except ReconError as error:
             problems = [str(error)]
@@ -77,7 +82,10 @@ def shards_asset(spec: Spec, project: Project, kind: RunKind) -> dg.AssetsDefini
 
     return dg.AssetsDefinition.from_graph(
         shards,
-        keys_by_input_name=tables,
+        keys_by_input_name={name: table.asset_key for name, table in tables.items()},
+        partition_mappings={
+            n: t.partition_mapping for n, t in tables.items() if t.partition_mapping is not None
+        },
         keys_by_output_name={"result": shards_key(spec, kind)},
         partitions_def=business_days(spec) if kind == RunKind.DAILY else None,
         group_name=identifier(spec.name),
@@ -94,9 +102,7 @@ def executor(celery: Celery | None) -> dg.ExecutorDefinition:
     try:
         from dagster_celery import celery_executor
     except ModuleNotFoundError:
-        raise InputError(
-            "Celery needs an extra. Install it: pip install 'recon-assets[celery]'"
-        ) from None
+        raise missing_extra("Celery", "celery") from None
     configured: dg.ExecutorDefinition = celery_executor.configured(
         {"broker": _source(celery.broker), "backend": _source(celery.backend or celery.broker)}
     )

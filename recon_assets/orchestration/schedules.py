@@ -35,8 +35,12 @@ def job_name(spec: Spec, kind: RunKind = RunKind.DAILY) -> str:
     return f"{identifier(spec.name)}{'' if kind == RunKind.DAILY else f'_{kind}'}_job"
 
 
-def job(spec: Spec, kind: RunKind, assets: list[dg.AssetsDefinition]) -> "Job":
-    return dg.define_asset_job(job_name(spec, kind), assets, description=_DESCRIPTIONS[kind])
+def job(
+    spec: Spec, kind: RunKind, assets: list[dg.AssetsDefinition], executor: dg.ExecutorDefinition
+) -> "Job":
+    return dg.define_asset_job(
+        job_name(spec, kind), assets, description=_DESCRIPTIONS[kind], executor_def=executor
+    )
 
 
 def schedule(spec: Spec, kind: RunKind, its_job: "Job") -> dg.ScheduleDefinition:

@@ -6,23 +6,25 @@ import dagster as dg
 
 from recon_assets.alerts.outbox import waiting
 from recon_assets.diagnostics import Diagnostic, counted
+from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline import watching
 from recon_assets.pipeline.state import State, open_state
 from recon_assets.spec.models import Spec
 from recon_assets.spec.project import Project
 
 
-def sensors(project: Project) -> list[dg.SensorDefinition]:
+def sensors(wiring: Wiring) -> list[dg.SensorDefinition]:
+    project = wiring.project
     return [
         _sensor(
-            "break_sla_sensor",
+            wiring.named("break_sla_sensor"),
             "Reads again the cases that are due, and alerts on a new open break, at half of the "
             "SLA and at its end.",
             project,
             watching.watch_cases,
         ),
         _sensor(
-            "run_sla_sensor",
+            wiring.named("run_sla_sensor"),
             "Alerts on a run that has not started 15 minutes after its time, or gave no verdict.",
             project,
             watching.watch_runs,

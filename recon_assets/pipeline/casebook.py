@@ -13,7 +13,7 @@ import pyarrow as pa
 from recon_assets import clock
 from recon_assets.compare.plan import SIDES, Plan
 from recon_assets.ledger import cases
-from recon_assets.ledger.cases import Case, Finder, Sighting
+from recon_assets.ledger.cases import Case, Discovery, Sighting
 from recon_assets.pipeline.state import State
 from recon_assets.signed_json import canonical, hash_of
 from recon_assets.spec.models import Spec
@@ -41,7 +41,7 @@ class Casebook:
             plan.rules.mode,
         ]
         sealed = any(pair.sensitive for pair in key)
-        self.finder = Finder(
+        self.discovery = Discovery(
             spec.name,
             target,
             None,
@@ -53,7 +53,7 @@ class Casebook:
         )
 
     def identity(self, key: bytes) -> bytes:
-        if self.finder.sealed:
+        if self.discovery.sealed:
             return self._state.seal.keyed(self._prefix + key)[:_IDENTITY_BYTES]
         return hashlib.sha256(self._prefix + key).digest()[:_IDENTITY_BYTES]
 
@@ -66,7 +66,7 @@ class Casebook:
                 first = first or row
                 fingerprint = hashlib.sha256(fingerprint + row["fingerprint"]).digest()
             identity = self.identity(key)
-            stored = self._state.seal.close(key, identity) if self.finder.sealed else key
+            stored = self._state.seal.close(key, identity) if self.discovery.sealed else key
             print_ = self._keyed(fingerprint)[:_IDENTITY_BYTES]
             yield (
                 key,
@@ -76,10 +76,10 @@ class Casebook:
     def open_cases(
         self, seen: Iterable[Sighting], run_id: str | None, *, quiet: bool = False
     ) -> None:
-        finder = replace(self.finder, run_id=run_id, quiet=quiet)
+        discovery = replace(self.discovery, run_id=run_id, quiet=quiet)
         now, seen = clock.now(), iter(seen)
         while some := list(islice(seen, cases.AT_A_TIME)):
-            cases.open_cases(self._state.ledger, finder, some, now, self._spec.sla)
+            cases.open_cases(self._state.ledger, discovery, some, now, self._spec.sla)
 
 
 def key_of(state: State, case: Case) -> bytes:

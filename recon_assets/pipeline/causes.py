@@ -14,12 +14,11 @@ from recon_assets.breaks.migrations import migration_causes
 from recon_assets.diagnostics import Diagnostic
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.ledger import outages, schema
-from recon_assets.ledger.runs import Status
+from recon_assets.ledger.runs import Status, of_the_whole_table
 from recon_assets.pipeline.state import State
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint
-from recon_assets.spec.timetable import RunKind
 
 
 def watch_connector(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> None:
@@ -54,9 +53,8 @@ def deleted_in_an_outage(state: State, spec: Spec, target: str) -> datetime | No
     A deleted row leaves no time. But the last read of the whole table would have found it.
     """
     table = schema.runs.c
-    whole = [table.kind == RunKind.SWEEP] if spec.window else []
     read = sa.select(sa.func.max(table.completed_at)).where(
-        table.pipeline_name == spec.name, *whole
+        table.pipeline_name == spec.name, of_the_whole_table(spec)
     )
     [(last,)] = state.ledger.rows(read.where(table.status == Status.COMPLETED))
     ongoing = (

@@ -81,20 +81,20 @@ def reconcile_tables(
     databases: Databases, job: Job, break_file: Path | None, progress: Progress
 ) -> None:
     """Each pair has snapshots of its own. One that cannot be read leaves the rest checked."""
-    [target] = job.targets.values()
     with ExitStack() as cleanup:
         file = cleanup.enter_context(open_table_file(break_file, _BREAKS)) if break_file else None
-        for number, (ours, theirs) in enumerate(databases.pairs.items(), 1):
-            rules = replace(job.rules, any_table=True, exclude=tuple(_excluded(job, ours, theirs)))
-            one = Job(
-                replace(job.source, table=ours),
-                {ours: replace(target, table=theirs)},
-                rules,
-                job.tuning,
-                records={ours: _OfTable(file, ours)} if file else {},
-            )
-            titled = _Titled(progress, f"{ours} ({number} of {len(databases.pairs)})")
+        for number, (name, one) in enumerate(jobs_of(databases, job), 1):
+            one = replace(one, records={name: _OfTable(file, name)} if file else {})
+            titled = _Titled(progress, f"{name} ({number} of {len(databases.pairs)})")
             databases.results |= results(reconcile(one, titled))
+
+
+def jobs_of(databases: Databases, job: Job) -> Iterator[tuple[str, Job]]:
+    [target] = job.targets.values()
+    for ours, theirs in databases.pairs.items():
+        rules = replace(job.rules, any_table=True, exclude=tuple(_excluded(job, ours, theirs)))
+        sides = replace(job.source, table=ours), {ours: replace(target, table=theirs)}
+        yield ours, Job(*sides, rules, job.tuning)
 
 
 def _excluded(job: Job, *spellings: str) -> Iterator[str]:

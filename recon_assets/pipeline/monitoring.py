@@ -5,7 +5,7 @@ from typing import Any
 
 from recon_assets import clock, logs
 from recon_assets.alerts.raising import AlertKind
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, missing_extra
 from recon_assets.pipeline.state import State
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
@@ -87,8 +87,10 @@ class Monitor:
 
 class _Metrics:
     def __init__(self, group: Mapping[str, str]) -> None:
-        from prometheus_client import CollectorRegistry, Gauge, Histogram
-
+        try:
+            from prometheus_client import CollectorRegistry, Gauge, Histogram
+        except ModuleNotFoundError:
+            raise missing_extra("Prometheus", "metrics") from None
         self.registry, labels = CollectorRegistry(), [*group, "target"]
         self.gauges = {
             name: Gauge(f"recon_{name}", said, labels, registry=self.registry)

@@ -8,7 +8,7 @@ from recon_assets import clock
 from recon_assets.compare.ranging import Source
 from recon_assets.engines.credentials import with_password
 from recon_assets.engines.locations import engine_name, open_table, stamp_of
-from recon_assets.engines.pacing import Pace, PacedTable
+from recon_assets.engines.pacing import PacedTable
 from recon_assets.engines.protocol import Table
 from recon_assets.errors import ConnectError, InconclusiveError, InputError, ReadError
 from recon_assets.spec.request import Endpoint
@@ -45,12 +45,12 @@ class Opened:
                     raise InputError(
                         f"{setting} needs {' or '.join(engines)}, which {table.label} is not."
                     )
-            if Pace(care, table.label, getattr(table, "lag", None)).wait_for_the_replica():
-                opening.close()  # that snapshot is from before it caught up
-                table = self._connected(opening)
             if care.rows_per_second or care.max_lag is not None:
-                pace = Pace(care, table.label, getattr(table, "lag", None))
-                table = cast(Table, PacedTable(table, pace))
+                paced = PacedTable(table, care)
+                if paced.pace.wait_for_the_replica():
+                    opening.close()  # that snapshot is from before it caught up
+                    paced = PacedTable(self._connected(opening), care)
+                table = cast(Table, paced)
             self._cleanup = opening.pop_all()
         self.table: Table = table
         self.as_source = Source(table, self._cleanup, self._shared)

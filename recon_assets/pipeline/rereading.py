@@ -100,7 +100,7 @@ class Rereader:
             for case, key in zip(some, keys, strict=True):
                 look = reread.look(key)
                 # Under other columns or filters, a key that is not found need not be gone.
-                if (look.finding == Finding.GONE and case.basis != casebook.finder.basis) or (
+                if (look.finding == Finding.GONE and case.basis != casebook.discovery.basis) or (
                     case.identity != casebook.identity(key)
                     and key_names(case) != casebook.key_names
                 ):

@@ -11,7 +11,7 @@ from operator import itemgetter
 from recon_assets.compare.checkpoints import Checkpoint, Checkpoints, DeadLetter, Earlier
 from recon_assets.compare.observers import Progress
 from recon_assets.engines.protocol import KeyRange
-from recon_assets.errors import InconclusiveError, InputError
+from recon_assets.errors import InconclusiveError, InputError, missing_extra
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.stages import prepare
 from recon_assets.spec.request import Endpoint
@@ -55,9 +55,7 @@ def spread(job: Job, progress: Progress, steps: int | None = None) -> None:
         from pyspark import SparkConf, SparkContext, StorageLevel
         from pyspark.errors import PySparkException
     except ModuleNotFoundError:
-        raise InputError(
-            "Spark needs an extra. Install it: pip install 'recon-assets[spark]'"
-        ) from None
+        raise missing_extra("Spark", "spark") from None
     progress.stage("Planning key ranges")
     planning = {name: _Carried(home=home) for name, home in job.checkpoints.items()}
     prepare(replace(job, checkpoints=planning))

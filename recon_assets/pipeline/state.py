@@ -93,7 +93,7 @@ def open_state(project: Project) -> Iterator[State]:
         and not project.settings.ledger
         and not (project.folder / ".recon").is_dir()
     ):
-        project.spec("")  # which says that this is no project
+        project.require_specs()
     try:
         (project.folder / ".recon").mkdir(mode=0o700, exist_ok=True)
     except OSError as error:

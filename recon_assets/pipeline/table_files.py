@@ -122,11 +122,14 @@ class _TableFile:
         self._path, self._writer, self._schema = path, writer, schema
 
     def store(self, rows: pa.Table) -> None:
-        present = set(rows.schema.names)
-        nothing = pa.nulls(len(rows), pa.large_string())
-        columns = [rows[name] if name in present else nothing for name in self._schema.names]
         with _write_errors(self._path):
-            self._writer.write(pa.table(columns, schema=self._schema))
+            self._writer.write(completed(rows, self._schema))
+
+
+def completed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With NULL in the columns that these rows had no use for."""
+    present, nothing = set(rows.schema.names), pa.nulls(len(rows), pa.large_string())
+    return pa.table([rows[n] if n in present else nothing for n in schema.names], schema=schema)
 
 
 @contextmanager

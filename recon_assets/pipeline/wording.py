@@ -57,6 +57,10 @@ def _claim(result: Result) -> str:
     return claim.get(mode, "all equal") + lenient
 
 
+def covered(result: Result) -> str:
+    return str(result.rules.window or "the whole table")
+
+
 def cases_line(cases: "Investigated") -> str:
     standing = [f"{count:,} {name}" for name, count in cases.unresolved.items()]
     closed = f"; {cases.closed:,} closed by this run" * bool(cases.closed)

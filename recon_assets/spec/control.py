@@ -66,6 +66,7 @@ class Schedule(Model):
     daily: Clock = time(2)
     sweep: Weekly = "sun 04:00"
     intraday: Intraday | None = None
+    since: date | None = None
 
 
 class Kafka(Model):

@@ -2,12 +2,13 @@
 
 import os
 import re
+from pathlib import Path
 from urllib.parse import quote
 
 from recon_assets.errors import InputError
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_PASSWORD = re.compile(r"[\w+]+://[^:/@]*:(\$\{\w+\})@")
+_WHOLE = re.compile(r"(?:^[\w+]+://[^:/@]*:(?=[^@]*@)|[?&]\w+=)(\$\{\w+\})(?=[@&]|$)")
 
 
 def variables(template: str) -> list[str]:
@@ -15,8 +16,8 @@ def variables(template: str) -> list[str]:
 
 
 def expand(template: str, owner: str) -> str:
-    """A variable that is the whole password is percent-encoded, so it can hold any character."""
-    password = _PASSWORD.match(template)
+    """A variable that is all of a URL's password or option is percent-encoded."""
+    whole = {match.span(1) for match in _WHOLE.finditer(template) if "://" in template}
 
     def value(reference: re.Match[str]) -> str:
         found = os.environ.get(reference[1])
@@ -24,6 +25,20 @@ def expand(template: str, owner: str) -> str:
             raise InputError(
                 f"{owner} needs the environment variable {reference[1]}, which is not set."
             )
-        return quote(found, safe="") if password and reference.span() == password.span(1) else found
+        return quote(found, safe="") if reference.span() in whole else found
 
     return _REFERENCE.sub(value, template)
+
+
+def load_dotenv(project: Path) -> None:
+    """As Dagster does for its own processes. What the environment already holds stays."""
+    if not (path := project / ".env").is_file():
+        return
+    import dotenv
+
+    try:
+        dotenv.load_dotenv(path, encoding="utf-8-sig")
+    except (OSError, ValueError):
+        raise InputError(
+            f"Cannot read {path}. Check its rights, and that it is UTF-8 text."
+        ) from None

@@ -19,12 +19,15 @@ class Project:
     specs: Mapping[str, Spec]
     settings: Settings
 
-    def spec(self, name: str) -> Spec:
+    def require_specs(self) -> None:
         if not self.specs:
             raise InputError(
-                f"There is no spec in {self.folder / 'profiles'}. Run this in a project folder, or "
-                "name one in RECON_PROJECT."
+                f"There is no spec in {self.folder / 'profiles'}. Run this in a project folder, "
+                "name one in RECON_PROJECT, or make one with `recon init SOURCE TARGET`."
             )
+
+    def spec(self, name: str) -> Spec:
+        self.require_specs()
         if name not in self.specs:
             raise InputError(
                 f"There is no reconciliation {name!r}. {names.suggestion(name, self.specs)}"

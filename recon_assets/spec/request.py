@@ -71,6 +71,7 @@ class Endpoint:
     folder: Path = Path()  # what a relative path is relative to
     mapping: Mapping[str, str] = field(default_factory=dict)  # a target's name for a source column
     care: Care = Care()
+    frame: object = field(default=None, repr=False, compare=False)  # in place of a location
 
     @property
     def path(self) -> Path:
@@ -84,6 +85,9 @@ class Window:
     column: str
     start: datetime
     end: datetime
+
+    def __str__(self) -> str:
+        return f"{self.start.isoformat()} <= {self.column} < {self.end.isoformat()}"
 
 
 @dataclass(frozen=True)

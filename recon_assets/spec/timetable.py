@@ -127,6 +127,15 @@ class Timetable:
                 f"The window of {period} has not closed. The latest that has is {last}."
             )
 
+    def is_due(self, period: Period, now: datetime) -> bool:
+        due, since = period.due or now, self._spec.schedule.since
+        return due <= now and not (since and due.astimezone(self._zone).date() < since)
+
+    def holding(self, day: date, now: datetime) -> Period:
+        """The window that holds this day's rows if it has closed, and otherwise the whole table."""
+        closed = (self._first or day) <= day <= self.last_day(now)
+        return self.days(day, day)[0] if closed else self.sweep(now)
+
     def due_between(self, after: datetime, until: datetime) -> Iterator[Period]:
         """The daily runs and sweeps that the schedule asks for, latest first for each kind."""
         day = self.last_day(until)
@@ -134,11 +143,12 @@ class Timetable:
             period = self.daily(day)
             if period.due is None or period.due <= after:
                 break
-            if period.due <= until:
+            if self.is_due(period, until):
                 yield period
             day = self._business_day(day - _DAY, -_DAY)
         while (due := self._last_sweep(until)) and due > after:
-            yield self.sweep(due)
+            if self.is_due(period := self.sweep(due), until):
+                yield period
             until = due - timedelta(seconds=1)
 
     def _last_sweep(self, now: datetime) -> datetime | None:

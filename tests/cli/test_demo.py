@@ -1,16 +1,10 @@
-import os
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
-import urllib3
 
 from recon_assets.pipeline import demo
 from tests.command import recon
-from tests.servers.process import HOST, free_port
+from tests.servers import dagster_ui
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -25,25 +19,9 @@ def test_the_demo_finds_a_break_of_every_type_and_the_ui_shows_its_runs(tmp_path
     breaks = recon("run", "payments", "--date", "2026-01-05", "--json").breaks
     assert breaks == {"missing": 2, "phantom": 1, "stale": 1, "field_divergence": 4}
 
-    shown = _ask_the_ui(tmp_path, "{ assetNodes { id } runsOrError { ... on Runs { count } } }")
+    with dagster_ui.start(tmp_path) as url:
+        shown = dagster_ui.ask(url, "{ assetNodes { id } runsOrError { ... on Runs { count } } }")
     assert (len(shown["assetNodes"]), shown["runsOrError"]["count"]) == (2 + 6 + 3, 7)
-
-
-def _ask_the_ui(project, query):
-    port = free_port()
-    command = [Path(sys.executable).with_name("dagster-webserver"), "-h", HOST, "-p", str(port)]
-    environment = os.environ | {"DAGSTER_HOME": str(project / ".recon/dagster")}
-    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
-        try:
-            for _ in range(240):
-                try:
-                    url = f"http://{HOST}:{port}/graphql"
-                    return urllib3.request("POST", url, json={"query": query}).json()["data"]
-                except urllib3.exceptions.HTTPError:
-                    time.sleep(0.5)
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
-    pytest.fail("the UI did not start")
 
 
 def test_the_repository_is_the_demo_project():

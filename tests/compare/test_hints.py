@@ -66,6 +66,7 @@ def test_a_shared_cause_is_named_and_its_profile_lines_accept_it(stores, ours, t
     [
         (["a", "b", "c"], ["a ", "x", "y"]),
         ([16805.19], [16805.2]),
+        (MOMENTS[:1], [MOMENTS[0] - timedelta(minutes=30)]),
         ([1.25, 2.25, 3.0], [1.26, 2.24, 3.01]),
         (MOMENTS, [MOMENTS[0] + timedelta(seconds=5), MOMENTS[1] + timedelta(seconds=9)]),
     ],
@@ -108,3 +109,12 @@ def test_a_sensitive_column_gives_no_hint(stores):
     write_project(source, {"copy": target}, key=["id"], sensitive=["pin"])
     result = recon("run", "orders", "--json").json
     assert (result["hints"], result["columns"]) == ([], {"pin": 1})
+
+
+def test_a_few_stale_rows_are_not_put_down_to_a_time_zone(stores):
+    ours, older = MOMENTS * 3, [moment - timedelta(hours=1) for moment in MOMENTS]
+    source, target = (
+        stores.parquet.save({"id": range(6), "v": v}) for v in (ours, older + ours[2:])
+    )
+    answer = diff(source, target, *ID, "--version-column", "v")
+    assert (answer.breaks, answer.json["hints"]) == ({"stale": 2}, [])

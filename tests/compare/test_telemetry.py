@@ -46,6 +46,16 @@ def test_only_the_last_hour_sets_the_usual_speed():
     assert warnings(slowing) == []
 
 
+@pytest.mark.parametrize("kind", ["throughput", "skew", "amplification"])
+def test_a_warning_pages_and_a_later_run_without_it_resolves_the_page(bank, monkeypatch, kind):
+    with monkeypatch.context() as patch:
+        patch.setattr(Telemetry, "_watch_speed", lambda self: self.warn(kind, "It is slow."))
+        bank.run()
+    bank.run()
+    sent = [(message["action"], message["kind"]) for message in bank.hook.received]
+    assert sent == [("trigger", kind), ("resolve", kind)]
+
+
 def test_figures_reach_the_log_and_prometheus(stores, monkeypatch, hook):
     monkeypatch.setenv("RECON_LOG", "log.jsonl")
     damaged.project(stores.postgresql)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import psycopg
 import pytest
 
 from recon_assets.engines import pacing
+from recon_assets.pipeline import opening
 from tests import damaged
 from tests.command import diff
 from tests.damaged import ROWS, SHAPE, run
@@ -89,6 +91,18 @@ def test_the_replica_is_read_and_only_once_it_has_caught_up(monkeypatch):
             assert run().codes[0] == "replica_lag"
         threading.Timer(1, replica.execute, ["SELECT pg_wal_replay_resume()"]).start()
         assert run().breaks == {}
+
+
+def test_a_replica_that_falls_behind_during_the_run_stops_it_between_ranges(stores, monkeypatch):
+    monkeypatch.setattr(pacing, "BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(pacing, "LONGEST_PAUSE", 0.1)
+    source, _ = damaged.project(stores.postgresql, {"max_lag": "5s"}, jobs=1)
+    lag = [timedelta()]
+    falls_behind = at_call(2, lambda: lag.append(timedelta(minutes=1)))
+    tap(monkeypatch, source, lag=lambda _: lag[-1], checksums=falls_behind)
+    monkeypatch.setattr(opening, "engine_name", lambda _: "postgresql")
+    answer = run()
+    assert (answer.codes[0], answer.json["ranges"]["finished"]) == ("replica_lag", 8)
 
 
 def test_a_password_that_changes_during_the_run_is_asked_for_again(stores, monkeypatch):

@@ -32,8 +32,8 @@ def conda_forge(package, version):
     return _once(package, lambda prefix: asyncio.run(install(prefix)))
 
 
-def debian(package):
-    """The root folder that holds the package, and those of its dependencies that are missing."""
+def debian(package, *more):
+    """The root folder that holds the packages, and those of their dependencies that are missing."""
 
     def unpack(root):
         for folder in ("lists/partial", "archives/partial"):
@@ -42,7 +42,7 @@ def debian(package):
         apt = ["apt-get", "--yes", *(f"-o{option}" for option in private)]
         download = ["install", "--download-only", "--reinstall", "--no-install-recommends", package]
         subprocess.run([*apt, "update"], check=True, capture_output=True)
-        subprocess.run([*apt, *download], check=True, capture_output=True)
+        subprocess.run([*apt, *download, *more], check=True, capture_output=True)
         for archive in (root / "archives").glob("*.deb"):
             subprocess.run(["dpkg-deb", "--extract", archive, root], check=True)
 

@@ -144,6 +144,9 @@ class _DocumentReader(ScanningReader):
     def total_rows(self) -> int:
         return self._documents.total_rows()
 
+    def statements(self) -> dict[str, str]:
+        return {}
+
     def count(self) -> Count:
         unpaired = () if self._excluded is None else self._fields.unpaired(self._excluded)
         return replace(super().count(), unpaired=tuple(unpaired))

@@ -91,20 +91,24 @@ class DuckTable:
         return ScanningReader(self, selection, columnar=self._stored)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
-        selected = ", ".join(self._fetches[field.column.name] for field in fields)
         with self._errors():
             for stretch in self._stretches(fields):
                 fitting = max(1, batch_bytes // (stretch.largest_row + 16 * len(fields)))
                 rows = min(max(fitting, VECTOR_ROWS * (not stretch.heavy)), _MOST_BATCH_ROWS)
                 for condition in self._conditions(stretch, rows):
-                    query = f"SELECT {selected} {self._scope.rows(condition)}"
+                    query = self.statements(fields, condition)["scan"]
                     with self._connection.sql(query).to_arrow_reader(rows) as reader:
                         for batch in reader:
                             yield from (part.columns for part in cut(batch, batch_bytes))
 
+    def statements(self, fields: Sequence[Field], *conditions: str) -> dict[str, str]:
+        selected = ", ".join(self._fetches[field.column.name] for field in fields)
+        rows = self._scope.rows(*conditions)
+        return {"scan": f"SELECT {selected} {rows}", "count": f"SELECT count(*) {rows}"}
+
     def total_rows(self) -> int:
         with self._errors():
-            [(rows,)] = self._connection.execute(f"SELECT count(*) {self._scope.rows()}").fetchall()
+            [(rows,)] = self._connection.execute(self.statements(())["count"]).fetchall()
             return int(rows)
 
     def diagnostics(self) -> Sequence[Diagnostic]:

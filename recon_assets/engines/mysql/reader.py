@@ -10,7 +10,15 @@ from recon_assets.engines.mysql.catalog import Attribute, identifier
 from recon_assets.engines.mysql.expressions import Lanes, column_sql
 from recon_assets.engines.mysql.session import Session
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Selection
-from recon_assets.engines.sql import Ordering, Scope, accepts, can_find, literals, one_of
+from recon_assets.engines.sql import (
+    Ordering,
+    Scope,
+    accepts,
+    can_find,
+    literals,
+    named_bounds,
+    one_of,
+)
 from recon_assets.spec.profile import Algorithm
 
 _COLUMNS_A_QUERY = 64  # each takes server memory up to `group_concat_max_len`
@@ -42,11 +50,20 @@ class MysqlReader:
         return self.batches(columns, self.scope.rows(), batch_bytes)
 
     def batches(self, columns: Sequence[int], rows: str, batch_bytes: int) -> Generator[Batch]:
-        fetched = ", ".join(self.sql[column].fetch for column in columns)
-        with closing(self.session.stream(f"SELECT {fetched} {rows}", batch_bytes)) as stream:
+        with closing(self.session.stream(self.select(columns, rows), batch_bytes)) as stream:
             for arrays in stream:
                 sent = zip(columns, arrays, strict=True)
                 yield Batch.of({column: self.sql[column].decode(array) for column, array in sent})
+
+    def select(self, columns: Sequence[int], rows: str) -> str:
+        return f"SELECT {', '.join(self.sql[column].fetch for column in columns)} {rows}"
+
+    def statements(self) -> dict[str, str]:
+        rows = self.scope.rows()
+        return {
+            "scan": self.select(self.selection.columns, rows),
+            "count": f"SELECT COUNT(*) {rows}",
+        }
 
     def seeker(self) -> "MysqlSeeker | None":
         key = [self.selection.fields[n].column.name for n in self.selection.key]
@@ -87,6 +104,15 @@ class MysqlSeeker:
         with closing(self._reader.batches(key, rows, _KEY_BATCH_BYTES)) as batches:
             yield from every_nth_key(batches, key, range_rows)
 
+    def statements(self, range_rows: int, most_rows: int) -> dict[str, str]:
+        reader, rows = self._reader, self._between(*named_bounds(len(self._orderings)))
+        in_order = f"{self._rows(KeyRange())} ORDER BY {self._key}"
+        return {
+            "boundaries": reader.select(reader.selection.key, in_order),
+            "checksums": self._checksum_query(rows, [lanes for _, lanes in self._lanes]),
+            "fetch": reader.select(reader.selection.columns, rows),
+        }
+
     def accepts(self, bound: Key) -> bool:
         return accepts(self._orderings, bound)
 
@@ -107,7 +133,9 @@ class MysqlSeeker:
         rows, columns = 0, {}
         for start in range(0, len(self._lanes), _COLUMNS_A_QUERY):
             some = self._lanes[start : start + _COLUMNS_A_QUERY]
-            answer = self._reader.session.unwarned(self._checksum_query(keys, [s for _, s in some]))
+            answer = self._reader.session.unwarned(
+                self._checksum_query(self._rows(keys), [s for _, s in some])
+            )
             if answer is None:
                 return None
             rows, parts = answer[0], iter(answer[1:])
@@ -124,7 +152,7 @@ class MysqlSeeker:
                     columns[column] = digest(Algorithm.SHA256, CHECKSUM_PREFIX, *digests, _NOTHING)
         return RangeChecksum(rows, columns)
 
-    def _checksum_query(self, keys: KeyRange, some: Sequence[Lanes]) -> str:
+    def _checksum_query(self, rows: str, some: Sequence[Lanes]) -> str:
         joined, hashed = ["COUNT(*) AS n"], ["n"]
         for n, lanes in enumerate(some):
             joined.append(f"GROUP_CONCAT(CAST({lanes.head} AS BINARY) SEPARATOR '') AS h{n}")
@@ -132,23 +160,26 @@ class MysqlSeeker:
             if lanes.body:
                 joined.append(f"GROUP_CONCAT({lanes.body} SEPARATOR '') AS b{n}")
                 hashed.append(f"LENGTH(b{n}), SHA2(b{n}, 256)")
-        inner = f"SELECT {', '.join(joined)} {self._rows(keys)}"
+        inner = f"SELECT {', '.join(joined)} {rows}"
         return f"SELECT {', '.join(hashed)} FROM ({inner}) AS lanes"
 
     def _rows(self, keys: KeyRange) -> str:
         if keys.irregular:
             return self._reader.scope.rows(" OR ".join(o.irregular for o in self._orderings))
-        bounds = ((">", ">=", keys.lower), ("<", "<", keys.upper))
+        return self._between(*(literals(self._orderings, b) for b in (keys.lower, keys.upper)))
+
+    def _between(self, lower: Sequence[str], upper: Sequence[str]) -> str:
+        bounds = ((">", ">=", lower), ("<", "<", upper))
         return self._reader.scope.rows(
             *(self._beyond(bound, operator, last) for operator, last, bound in bounds if bound),
             *(ordering.regular for ordering in self._orderings),
             hint=self._hint,
         )
 
-    def _beyond(self, bound: Key, operator: str, last: str) -> str:
+    def _beyond(self, bound: Sequence[str], operator: str, last: str) -> str:
         """Spelled out, since the optimizer finds no range in `(a, b) >= (1, 2)`."""
         names = [ordering.expression for ordering in self._orderings]
-        *leading, (name, value) = zip(names, literals(self._orderings, bound), strict=True)
+        *leading, (name, value) = zip(names, bound, strict=True)
         condition = f"{name} {last} {value}"
         for name, value in reversed(leading):
             condition = f"{name} {operator} {value} OR ({name} = {value} AND ({condition}))"

@@ -10,6 +10,7 @@ from recon_assets.engines.postgresql.lanes import Lanes
 from recon_assets.engines.postgresql.quoting import identifier
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.protocol import Field
+from recon_assets.spec.request import Tuning
 
 _MOST_ROWS = 65_536
 _WORDS_A_TEXT, _WORDS_A_QUERY = 8, 170
@@ -45,19 +46,21 @@ class JoinedColumns:
         usual = self._lanes.keys() - self._unusual
         return usual.issuperset(columns) and tuple(columns) not in self._too_large
 
+    def query(self, columns: Sequence[int], rows: str, size: int = Tuning().batch_bytes) -> str:
+        most = min(_MOST_ROWS, size // (8 * len(columns)))
+        lanes = ",\n    ".join(lane for n in columns for lane in self._lanes[n].sent)
+        return (
+            f"SELECT count, CASE WHEN count <= {most} AND pg_column_size(lanes) <= {size} "
+            f"THEN lanes END\nFROM (SELECT count(*), ARRAY[\n    {lanes}] AS lanes\n"
+            f"  FROM (SELECT {self.names(columns)} {rows} LIMIT {most + 1}) AS limited\n"
+            "  OFFSET 0) AS joined"
+        )
+
     def fetch(self, session: Session, columns: Sequence[int], rows: str, size: int) -> Batch | None:
         """None if the rows take more than `size` bytes, or hold a value that lanes cannot."""
         if not self.can_fetch(columns):
             return None
-        most = min(_MOST_ROWS, size // (8 * len(columns)))
-        lanes = [lane for n in columns for lane in self._lanes[n].sent]
-        [count], [sent] = session.table(f"""
-            SELECT count,
-                   CASE WHEN count <= {most} AND pg_column_size(lanes) <= {size} THEN lanes END
-            FROM (SELECT count(*), ARRAY[{", ".join(lanes)}] AS lanes
-                  FROM (SELECT {self.names(columns)} {rows} LIMIT {most + 1}) AS limited
-                  OFFSET 0) AS joined
-        """).columns
+        [count], [sent] = session.table(self.query(columns, rows, size)).columns
         if not sent.is_valid:
             self._too_large.add(tuple(columns))
             return None

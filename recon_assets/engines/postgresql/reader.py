@@ -67,11 +67,20 @@ class PostgresReader:
     def batches(
         self, session: Session, columns: Sequence[int], rows: str, batch_bytes: int
     ) -> Generator[Batch]:
-        fetched = ", ".join(self.sql[column].fetch for column in columns)
-        with closing(session.stream(f"SELECT {fetched} {rows}", batch_bytes)) as stream:
+        with closing(session.stream(self.select(columns, rows), batch_bytes)) as stream:
             for batch in stream:
                 arrays = zip(columns, batch.columns, strict=True)
                 yield Batch.of({column: self.sql[column].decode(array) for column, array in arrays})
+
+    def select(self, columns: Sequence[int], rows: str) -> str:
+        return f"SELECT {', '.join(self.sql[column].fetch for column in columns)} {rows}"
+
+    def statements(self) -> dict[str, str]:
+        rows = self.scope.rows()
+        columns, scan = self.selection.columns, self.select(self.selection.columns, rows)
+        if self.heap and self.joined.can_fetch(columns):
+            scan = self.joined.query(columns, self.scope.rows("ctid >= :lower AND ctid < :upper"))
+        return {"scan": scan, "count": f"SELECT count(*) {rows}"}
 
     def seeker(self) -> PostgresSeeker | None:
         orderings = [sql.ordering for sql in self.sql[: self.selection.key_count] if sql.ordering]

@@ -11,7 +11,7 @@ from recon_assets.engines.postgresql.lanes import Lanes
 from recon_assets.engines.postgresql.quoting import identifier
 from recon_assets.engines.postgresql.session import Planning
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.engines.sql import Ordering, accepts, literals
+from recon_assets.engines.sql import Bounds, Ordering, accepts, literals, named_bounds
 from recon_assets.spec.profile import Algorithm
 
 if TYPE_CHECKING:
@@ -55,13 +55,31 @@ class PostgresSeeker:
 
     def boundaries(self, range_rows: int) -> Iterator[Key]:
         key = self._reader.selection.key
-        steps = self._reader.has_unique_key and self._key == self._names[0]
-        rows = (self._stepped if steps and range_rows <= _LONGEST_STEP else self._numbered)(
-            range_rows
-        )
+        rows = self._boundary_rows(range_rows)
         with self._reader.snapshot.session(Planning.SEEKING) as session:
             for batch in self._reader.batches(session, key, rows, _BOUNDARY_BATCH_BYTES):
                 yield from zip(*(batch.cells(n).values.to_pylist() for n in key), strict=True)
+
+    def statements(self, range_rows: int, most_rows: int) -> dict[str, str]:
+        reader, joined, columns = self._reader, self._joined, self._reader.selection.columns
+        lower, upper = named_bounds(len(self._orderings))
+        rows, bounds = self._between(lower, upper), {0: (lower, upper)}
+        return {
+            "boundaries": reader.select(reader.selection.key, self._boundary_rows(range_rows)),
+            "checksums": ";\n".join(
+                self._checksum_query(bounds, joined.lanes(some), most_rows)
+                for some in joined.groups()
+            ),
+            "fetch": joined.query(columns, f"{rows} ORDER BY {self._key}")
+            if joined.can_fetch(columns)
+            else reader.select(columns, rows),
+        }
+
+    def _boundary_rows(self, range_rows: int) -> str:
+        steps = self._reader.has_unique_key and self._key == self._names[0]
+        return (self._stepped if steps and range_rows <= _LONGEST_STEP else self._numbered)(
+            range_rows
+        )
 
     def _numbered(self, range_rows: int) -> str:
         place = _unused_name(self._names)
@@ -124,7 +142,8 @@ class PostgresSeeker:
         self, ranges: Sequence[KeyRange], wanted: Sequence[int], most_rows: int
     ) -> list[RangeChecksum | None]:
         lanes, found = self._joined.lanes(wanted), dict[int, RangeChecksum]()
-        shapes = groupby(enumerate(ranges), lambda item: (not item[1].lower, not item[1].upper))
+        bounds = ((self._literals(keys.lower), self._literals(keys.upper)) for keys in ranges)
+        shapes = groupby(enumerate(bounds), lambda item: tuple(map(bool, item[1])))
         query = " UNION ALL ".join(
             self._checksum_query(dict(alike), lanes, most_rows) for _, alike in shapes
         )
@@ -142,25 +161,23 @@ class PostgresSeeker:
         return [found.get(number) for number in range(len(ranges))]
 
     def _checksum_query(
-        self, ranges: Mapping[int, KeyRange], lanes: Mapping[int, Lanes], most_rows: int
+        self, ranges: Mapping[int, Bounds], lanes: Mapping[int, Lanes], most_rows: int
     ) -> str:
         """For ranges that are open at the same ends. One plan serves them all."""
-        rows = (
-            [str(number), *self._literals(keys.lower), *self._literals(keys.upper)]
-            for number, keys in ranges.items()
-        )
+        rows = ([str(number), *lower, *upper] for number, (lower, upper) in ranges.items())
         listed = ", ".join(f"({', '.join(row)})" for row in rows)
         distinct = "*" if self._reader.has_unique_key else f"DISTINCT ({self._key})"
-        first = next(iter(ranges.values()))
         names = (f"{_BOUNDS}.column{n}" for n in count(2))  # as VALUES names them
-        lower, upper = ([next(names) for _ in bound or ()] for bound in (first.lower, first.upper))
-        return f"""
-            SELECT {_BOUNDS}.column1, summed.* FROM (VALUES {listed}) AS {_BOUNDS}, LATERAL (
-                SELECT count(*) AS rows, count({distinct}) AS keys,
-                       ARRAY[{", ".join(each.checksum for each in lanes.values())}] AS checksums
-                FROM (SELECT {self._joined.names([*self._reader.selection.key, *lanes])}
-                      {self._between(lower, upper)}
-                      ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered) AS summed"""
+        lower, upper = ([next(names) for _ in bound] for bound in next(iter(ranges.values())))
+        checksums = ",\n    ".join(each.checksum for each in lanes.values())
+        columns = self._joined.names([*self._reader.selection.key, *lanes])
+        return (
+            f"SELECT {_BOUNDS}.column1, summed.* FROM (VALUES {listed}) AS {_BOUNDS}, LATERAL (\n"
+            f"  SELECT count(*) AS rows, count({distinct}) AS keys, ARRAY[\n"
+            f"    {checksums}] AS checksums\n"
+            f"  FROM (SELECT {columns} {self._between(lower, upper)}\n"
+            f"    ORDER BY {self._key} LIMIT {most_rows + 1}) AS ordered) AS summed"
+        )
 
     def _rows(self, keys: KeyRange) -> str:
         if keys.irregular:

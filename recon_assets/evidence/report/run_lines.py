@@ -106,7 +106,7 @@ def _lines(
             return "whole table"
         return " to ".join(f"{bound.astimezone(zone):%Y-%m-%d %H:%M}" for bound in (start, end))
 
-    state = "missed" if (period.due or now) <= now else "not due"
+    state = "missed" if Timetable(spec).is_due(period, now) else "not due"
     blank = RunLine(period.kind, period.label, window(period.start, period.end), state)
     return [
         replace(

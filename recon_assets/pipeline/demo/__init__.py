@@ -4,31 +4,27 @@ import shutil
 from pathlib import Path
 
 from recon_assets.errors import InputError
+from recon_assets.pipeline.dagster_home import TEMPLATES, dagster_home
 from recon_assets.pipeline.demo.payments import DAYS, write_copy, write_source
 
 __all__ = ["DAYS", "NAME", "create"]
 
 NAME = "payments"
-_TEMPLATE = Path(__file__).with_name("project")
 
 
 def create(folder: Path) -> Path:
     """Write the project and its data, and return its Dagster home. No user's file is replaced."""
-    files = {path: folder / path.relative_to(_TEMPLATE) for path in _TEMPLATE.rglob("*.yaml")}
+    files = {path: folder / path.relative_to(TEMPLATES) for path in TEMPLATES.rglob("*.yaml")}
     for template, path in files.items():
         if path.parent != folder and path.exists() and path.read_text() != template.read_text():
             raise InputError(f"{path} is not the demo's. Name a new folder: recon demo FOLDER.")
-    state = folder / ".recon"
-    data, home = state / "demo", state / "dagster"
+    data = folder / ".recon" / "demo"
     try:
         for template, path in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
                 shutil.copyfile(template, path)
-        state.mkdir(mode=0o700, exist_ok=True)
-        home.mkdir(exist_ok=True)
-        if not (home / "dagster.yaml").exists():
-            shutil.copyfile(folder / "dagster.yaml", home / "dagster.yaml")
+        home = dagster_home(folder)
         shutil.rmtree(data, ignore_errors=True)
         data.mkdir()
         write_source(data / "core.db")

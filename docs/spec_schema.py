@@ -1,0 +1,88 @@
+"""`make docs`: the JSON Schema of a spec, which gives editors their completion and hints."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from recon_assets.spec.models import Spec
+
+PATH = Path(__file__).parents[1] / "recon_assets/schemas/spec.schema.json"
+
+_DURATION = {"type": "string", "pattern": "^[0-9]{1,6} ?[smhd]$"}
+_TEXT = {"type": ["string", "number", "boolean"]}  # Recon reads each as it was written
+_NAMES = {"anyOf": [{"type": "array", "items": _TEXT}, _TEXT, {"type": "null"}]}
+# The keys that are written in another form than the model holds them in.
+_AS_WRITTEN = {
+    "version": {"enum": [1, "1"]},
+    "daily": {"type": "string", "pattern": "^([01]?[0-9]|2[0-3]):[0-5][0-9]$"},
+    "memory": {"type": "string", "pattern": "^[0-9.]+ ?[MmGg]i?[Bb]?$"},
+    **dict.fromkeys(("lag", "every", "wait", "sla", "resume_within"), _DURATION),
+    **dict.fromkeys(("key", "columns", "exclude", "sensitive", "order_by", "group_by"), _NAMES),
+    **dict.fromkeys(("alerts", "values"), _NAMES),
+    "options": {"type": "object", "additionalProperties": _TEXT},
+}
+_MEANINGS = {
+    "version": "The format of this file.",
+    "name": "What `recon run`, Dagster and the evidence call this reconciliation.",
+    "description": "Shown in Dagster.",
+    "source": "The system of record.",
+    "targets": "Its copies, each under a name.",
+    "resource": "A file in resources/, without its ending.",
+    "table": "A table, view, collection or index.",
+    "query": "SQL, in place of a table.",
+    "where": "Compare only the rows that meet this.",
+    "mapping": "The target's name for a column of the source.",
+    "connector": "What feeds this target. Its outages explain breaks.",
+    "replay": "Ask for broken rows to be sent again. Off unless given.",
+    "key": "What identifies a row. By default the primary key.",
+    "columns": "Compare only these and the key.",
+    "exclude": "Leave these unchecked. Each result names them.",
+    "version_column": "Tells a stale copy from a wrong one.",
+    "sensitive": "Compared, and never shown or stored.",
+    "equality": "A shipped profile, or one in profiles/equality/.",
+    "mode": "How rows are matched. By default keyed_bag.",
+    "order_by": "For mode ordered, such as `at desc nulls last`.",
+    "group_by": "For mode aggregate.",
+    "deleted": "The column that marks deleted rows, and the values that do.",
+    "casts": "Compare a column as this type.",
+    "digest": "The hash function. By default sha256.",
+    "rollup": "How checksums become one root. By default merkle.",
+    "window": "Read only the rows whose column lies in the day. Without it, the whole table.",
+    "timezone": "Such as UTC or Asia/Riyadh.",
+    "start": "The first day that has a window.",
+    "lag": "How long a change may take to arrive.",
+    "schedule": "When runs are due.",
+    "daily": "A time of day, in quotes, in the window's zone.",
+    "sweep": "When the whole table is read: `sun 04:00`, a time for every day, or never.",
+    "intraday": "Also reconcile each part of a day.",
+    "since": "No run counts as missed before this day.",
+    "calendar": "Days off, which go with the next business day.",
+    "sla": "How long a break may stay unresolved, such as 4h.",
+    "alerts": "Channels of recon.yaml. By default all.",
+    "migrations": "Where Flyway or Liquibase keeps its history. Migrations explain breaks.",
+    "jobs": "Workers. By default the number of cores, from 2 to 4.",
+    "range_rows": "Source rows in each key range.",
+    "pushdown": "Whether checksums are computed in the database.",
+    "memory": "The budget for the whole process, such as 500MB.",
+    "attempts": "How often a read that may go better is tried.",
+    "resume_within": "How long checkpoints are kept.",
+    "steps": "Spread a run over this many Dagster steps.",
+    "thresholds": "When telemetry alerts, and when a run stops early.",
+}
+
+
+def schema() -> dict[str, Any]:
+    found = Spec.model_json_schema()
+    for model in (found, *found["$defs"].values()):
+        model.pop("title", None)
+        for name, about in model.get("properties", {}).items():
+            about = _AS_WRITTEN.get(name, about)
+            kept = {word: said for word, said in about.items() if word not in ("title", "default")}
+            meaning = {"description": _MEANINGS[name]} if name in _MEANINGS else {}
+            model["properties"][name] = kept | meaning
+    draft = "http://json-schema.org/draft-07/schema#"
+    return {"$schema": draft, "title": "A Recon spec", **found}
+
+
+if __name__ == "__main__":
+    PATH.write_text(json.dumps(schema(), indent=1) + "\n")

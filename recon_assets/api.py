@@ -1,0 +1,160 @@
+"""A comparison from Python. docs/python.md is the manual."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, ParamSpec, Protocol, TypeAlias
+
+import pyarrow as pa
+
+from recon_assets.compare.breaks import break_schema
+from recon_assets.compare.spill import SpilledTables
+from recon_assets.errors import InputError
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.layout import as_text, report
+from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.table_files import completed
+from recon_assets.pipeline.wording import headline
+from recon_assets.spec import options
+from recon_assets.spec.request import Endpoint
+
+if TYPE_CHECKING:
+    import polars as pl
+
+P = ParamSpec("P")
+
+
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+_Side: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | _ArrowStream"
+_Names: TypeAlias = str | Sequence[str]
+_Limits: TypeAlias = Mapping[str, str | float | Decimal]
+
+
+class Diff:
+    """What `diff` found. `print` lays it out as `recon diff` does."""
+
+    def __init__(self, result: Result, breaks: SpilledTables) -> None:
+        self._result, self._breaks = result, breaks
+
+    @property
+    def outcome(self) -> Literal["passed", "failed", "inconclusive", "unsupported"]:
+        return self._result.outcome.value
+
+    @property
+    def passed(self) -> bool:
+        """Whether everything in scope was read and is equal. No breaks alone do not show that."""
+        return self.outcome == "passed"
+
+    @property
+    def assurance(self) -> Literal["verified", "screened", "approximate", "unknown"]:
+        return self._result.assurance.value
+
+    @cached_property
+    def breaks(self) -> "pl.DataFrame":
+        """A row for each break, with the columns of a break file. They wait on disk until now."""
+        import polars as pl
+
+        schema = break_schema(self._result.plan)
+        parts = [schema.empty_table(), *(completed(part, schema) for part in self._breaks)]
+        return pl.DataFrame(pa.concat_tables(parts))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `recon diff --json` prints."""
+        return dict(json.loads(json.dumps(self._result.to_json())))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("A Diff is neither true nor false. Use `.passed`, or `assert_equal`.")
+
+    def __str__(self) -> str:
+        return as_text(report(self._result, "`.breaks` has them all."))
+
+    def __repr__(self) -> str:
+        return f"<Diff {self.outcome}: {headline(self._result)}>"
+
+
+def diff(
+    source: _Side,
+    target: _Side,
+    *,
+    table: str | None = None,
+    target_table: str | None = None,
+    query: str | None = None,
+    target_query: str | None = None,
+    key: _Names = (),
+    columns: _Names = (),
+    exclude: _Names = (),
+    mapping: Mapping[str, str] | None = None,
+    casts: Mapping[str, str] | None = None,
+    where: str | None = None,
+    target_where: str | None = None,
+    mode: str | None = None,
+    order_by: _Names = (),
+    group_by: _Names = (),
+    version_column: str | None = None,
+    profile: str | os.PathLike[str] = "exact",
+    abs_tol: _Limits | None = None,
+    rel_tol: _Limits | None = None,
+) -> Diff:
+    """Compare a table with its copy, and name every row and column that differs.
+
+    Each side is a database URL, a path, the name of a resource, or a Polars or Arrow frame. The
+    keywords are the flags of `recon diff`. Where that would exit with 2, this raises `ReconError`.
+    """
+    ours = _endpoint(source, table=table, query=query, where=where)
+    theirs = _endpoint(
+        target,
+        table=target_table or table,
+        query=target_query,
+        where=where if target_where is None else target_where,
+        mapping=dict(mapping or {}),
+    )
+    rules = options.rules(
+        os.fspath(profile),
+        options.column_rules(casts or {}, abs_tol or {}, rel_tol or {}),
+        key=_names(key),
+        columns=_names(columns),
+        exclude=_names(exclude),
+        version_column=version_column,
+        mode=mode,
+        order_by=_names(order_by),
+        group_by=_names(group_by),
+    )
+    breaks = SpilledTables()
+    job = Job(ours, {"target": theirs}, rules, breaks={"target": lambda _: nullcontext(breaks)})
+    return Diff(results(reconcile(job))["target"], breaks)
+
+
+def _asserting(compare: Callable[P, Diff]) -> Callable[P, Diff]:
+    def assert_equal(*sides: P.args, **keywords: P.kwargs) -> Diff:
+        """As `diff`, but raise `AssertionError` with the report unless the outcome is `passed`."""
+        __tracebackhide__ = True  # pytest then points at the caller
+        if not (found := compare(*sides, **keywords)).passed:
+            raise AssertionError(str(found))
+        return found
+
+    assert_equal.__qualname__ = assert_equal.__name__
+    return assert_equal
+
+
+assert_equal = _asserting(diff)
+
+
+def _endpoint(side: _Side, **relation: Any) -> Endpoint:
+    if isinstance(side, os.PathLike):
+        return Endpoint(os.fspath(side), **relation)
+    if isinstance(side, str):
+        return options.endpoint(side, {}, **relation)
+    if side is None:
+        raise InputError("A side is None. Give a URL, a path or a frame.")
+    return Endpoint("", frame=side, **relation)
+
+
+def _names(given: _Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

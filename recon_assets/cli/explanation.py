@@ -1,0 +1,54 @@
+"""The plan and the SQL of `recon diff --explain`, laid out for a person."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Group
+from rich.table import Column
+from rich.text import Text
+
+from recon_assets.cli import output
+from recon_assets.compare.plan import SIDES
+from recon_assets.pipeline.layout import labelled, plain_table
+from recon_assets.visible import printable, visible
+
+
+def print_explanation(found: Mapping[str, Any]) -> None:
+    if "tables" not in found:
+        _print_plan(found)
+        return
+    for plan in found["tables"].values():
+        _print_plan(plan)
+        print()
+    output.print_laid_out(labelled([(one["code"], one["message"]) for one in found["diagnostics"]]))
+
+
+def _print_plan(plan: Mapping[str, Any]) -> None:
+    lines: list[tuple[str, str]] = [
+        (side, ": ".join(filter(None, (plan[side]["table"], plan[side].get("read")))))
+        for side in SIDES
+    ]
+    if plan["ready"]:
+        how = "{mode}, under {profile}, with {digest} in ranges of {range_rows:,} rows"
+        lines.append(("plan", how.format_map(plan)))
+    lines += ((one["code"], one["message"]) for one in plan["diagnostics"])
+    title = (
+        "PLAN  nothing was compared" if plan["ready"] else "NO PLAN  a run would give no verdict"
+    )
+    output.print_laid_out(Group(Text(title, "bold"), "", labelled(lines), ""))
+    if not plan["ready"]:
+        return
+    names = "column", "", "in the source", "in the target", "compared as"
+    table = plain_table(*(Column(name, overflow="fold") for name in names))
+    for column in plan["columns"]:
+        renamed = f"{column['target_name']} " * (column["target_name"] != column["name"])
+        rules = "".join(f", {name} {value}" for name, value in column["rules"].items())
+        cells = column["name"], column["source_type"], renamed + column["target_type"]
+        name, *types = (Text(cell and visible(cell)) for cell in cells)
+        table.add_row(
+            name, "key" * column["key"], *types, Text(column["compared_as"] + printable(rules))
+        )
+    output.print_laid_out(table)
+    for side in SIDES:
+        for purpose, sql in plan[side]["sql"].items():
+            print(f"\n-- {side}: {purpose}\n{printable(sql.strip())};")

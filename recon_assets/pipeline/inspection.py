@@ -1,0 +1,42 @@
+"""Two tables opened and paired up, with none of their rows read."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from recon_assets.compare.precheck import Precheck, precheck
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.protocol import Documents, Table
+from recon_assets.pipeline.opening import Opened
+from recon_assets.spec.request import Endpoint, Rules
+
+_NOT_PAIRED = Diagnostic(
+    "not_paired", "Neither side declares its types, so only a run can pair the columns."
+)
+
+
+@contextmanager
+def opened(source: Endpoint, target: Endpoint) -> Iterator[tuple[Table, Table]]:
+    """A replica that lags is not waited for."""
+
+    def impatient(side: Endpoint) -> Opened:
+        lag = None if side.care.max_lag is None else timedelta.max
+        return Opened(replace(side, care=replace(side.care, max_lag=lag)))
+
+    with closing(impatient(source)) as ours, closing(impatient(target)) as theirs:
+        yield ours.table, theirs.table
+
+
+def pairing_reads_rows(source: Table, target: Table) -> bool:
+    def undeclared(table: Table) -> bool:
+        return isinstance(table, Documents) or any(c.type.readable_as for c in table.columns)
+
+    sides = source, target
+    return any(isinstance(side, Documents) for side in sides) and all(map(undeclared, sides))
+
+
+def checked(source: Table, target: Table, rules: Rules, mapping: Mapping[str, str]) -> Precheck:
+    if pairing_reads_rows(source, target):
+        return Precheck(None, notes=(_NOT_PAIRED,))
+    return precheck(source, target, rules, mapping)

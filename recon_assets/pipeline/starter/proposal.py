@@ -1,0 +1,125 @@
+"""What a spec for two tables would best say, going by their names and types.
+
+A guess can make false breaks, and never a false pass. So a cast, which can merge values, and
+leaving out a column that holds users' data, are only ever suggested.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
+
+from recon_assets import names
+from recon_assets.canonical.types import INSTANTS, Kind, common_type
+from recon_assets.compare.slots import Slot, Slots
+from recon_assets.diagnostics import Diagnostic
+from recon_assets.engines.protocol import Column, Table
+from recon_assets.pipeline.inspection import checked, pairing_reads_rows
+from recon_assets.spec.profile import EXACT, Mode
+from recon_assets.spec.request import Rules
+
+_CHANGED = re.compile(r"(last|date)?(updat|modif|chang)(e|ed|ied)(at|on|date|time|timestamp|ts)?")
+_VERSION = re.compile(r"(row|record|lock)?version|revision")
+_PERSONAL = re.compile(r"iban|ssn|email|phone|passport|birth|password|(card|account)(no|number)")
+_LOADER = re.compile(
+    r"_(_|dlt_|fivetran_|airbyte_|sdc_|sling_|peerdb_|(loaded|synced|ingested)_at)"
+)
+_ALIKE = 0.7
+
+
+@dataclass(frozen=True)
+class Proposal:
+    key: tuple[str, ...] = ()
+    key_is_a_guess: bool = False
+    version_column: str | None = None
+    time_column: str | None = None
+    mapping: dict[str, str] = field(default_factory=dict)
+    of_the_loader: tuple[str, ...] = ()
+    unpaired: tuple[str, ...] = ()
+    casts: dict[str, str] = field(default_factory=dict)
+    personal: tuple[str, ...] = ()
+    problems: tuple[Diagnostic, ...] = ()
+
+    @property
+    def rules(self) -> Rules:
+        profile = EXACT if self.key else EXACT.amended(mode=Mode.BAG)
+        return Rules(self.key, (), self.of_the_loader, self.version_column, profile=profile)
+
+
+def propose(source: Table, target: Table, table: str, key: tuple[str, ...]) -> Proposal:
+    if pairing_reads_rows(source, target):
+        declared = [Slot(c.name, c, c) for side in (source, target) for c in side.columns]
+        own = (side.primary_key for side in sorted((source, target), key=lambda t: not t.columns))
+        key = key or tuple(next(filter(None, own), ()))
+        return Proposal(key or _likely_key(declared, table), key_is_a_guess=not key)
+    lone = Slots(source, target, {}, ()).all
+    of_the_loader = tuple(s.name for s in lone if not s.source and _LOADER.match(s.name.lower()))
+    mapping = _likely_mapping(
+        [s.source for s in lone if s.source and not s.target],
+        [s.target for s in lone if s.target and not s.source and s.name not in of_the_loader],
+    )
+    slots = Slots(source, target, mapping, ())
+    paired = [slot for slot in slots.all if slot.source and slot.target]
+    key = key or tuple(slot.name for slot in slots.primary_key())
+    guess = () if key else _likely_key(paired, table)
+    changed = _first(paired, _CHANGED, INSTANTS)
+    version = (changed or _first(paired, _VERSION, {Kind.INTEGER})) if key or guess else None
+    proposal = Proposal(
+        key or guess,
+        bool(guess),
+        version,
+        changed,
+        mapping,
+        of_the_loader,
+        unpaired=tuple(
+            s.name for s in slots.all if s not in paired and s.name not in of_the_loader
+        ),
+        casts={slot.name: kind for slot in paired if (kind := _cast_needed(slot))},
+        personal=tuple(s.name for s in paired if _PERSONAL.search(names.loose(s.name))),
+    )
+    return replace(proposal, problems=checked(source, target, proposal.rules, mapping).problems)
+
+
+def _likely_key(slots: Sequence[Slot], table: str) -> tuple[str, ...]:
+    """It need not be unique: rows that repeat a key are still all compared."""
+    noun = table.rpartition(".")[2].lower()
+    likely = "id", f"{noun.removesuffix('s')}_id", f"{noun}_id", "uuid"
+    found = (names.matches(name, dict.fromkeys(slot.name for slot in slots)) for name in likely)
+    return tuple(next((one for one in found if len(one) == 1), ()))
+
+
+def _first(slots: Iterable[Slot], pattern: re.Pattern[str], kinds: Iterable[Kind]) -> str | None:
+    for slot in slots:
+        common = slot.source and slot.target and common_type(slot.source.type, slot.target.type)
+        if common and common.kind in kinds and pattern.fullmatch(names.loose(slot.name)):
+            return slot.name
+    return None
+
+
+def _likely_mapping(ours: Sequence[Column], theirs: Sequence[Column]) -> dict[str, str]:
+    scored = [(_likeness(a, b), a.name, b.name) for a in ours for b in theirs]
+    mapping: dict[str, str] = {}
+    for likeness, source, target in sorted(scored, reverse=True):
+        if likeness >= _ALIKE and source not in mapping and target not in mapping.values():
+            mapping[source] = target
+    return mapping
+
+
+def _likeness(source: Column, target: Column) -> float:
+    """A name that abbreviates or extends the other, as `amt` does `amount`, is alike enough."""
+    if common_type(source.type, target.type) is None:
+        return 0
+    short, long = sorted((names.loose(source.name), names.loose(target.name)), key=len)
+    abbreviates = len(short) > 2 and re.match(".*".join(map(re.escape, short[:12])), long[:40])
+    extends = len(short) > 1 and long.endswith(short)
+    return max(SequenceMatcher(None, short, long).ratio(), _ALIKE * bool(abbreviates or extends))
+
+
+def _cast_needed(slot: Slot) -> str | None:
+    assert slot.source and slot.target, "the slot is paired"  # noqa: PT018
+    kinds = {slot.source.type.kind, slot.target.type.kind}
+    if common_type(slot.source.type, slot.target.type):
+        return None
+    others = kinds - {Kind.TEXT, Kind.UNSUPPORTED, Kind.LIST}
+    kind = others.pop() if Kind.TEXT in kinds and others else Kind.TEXT
+    return str(Kind.DECIMAL if kind == Kind.FLOAT else kind)

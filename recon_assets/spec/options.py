@@ -1,0 +1,74 @@
+"""The options of an ad-hoc comparison, from the command line or from Python, as a request."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from recon_assets.errors import InputError
+from recon_assets.spec.folder import project_folder, resource_files
+from recon_assets.spec.profile import Mode
+from recon_assets.spec.profile_files import find_profile
+from recon_assets.spec.request import Endpoint, Rules
+from recon_assets.spec.value_rule import Cast, ValueRule
+
+
+def endpoint(location: str, saved: Mapping[str, Any], **relation: Any) -> Endpoint:
+    if not location.strip():
+        raise InputError("A location is empty. Is an environment variable not set?")
+    found, project = Endpoint(location), project_folder()
+    if path := resource_files(project).get(location):
+        from recon_assets.spec.project import load_resource  # loads pydantic
+
+        found = load_resource(path).endpoint(location, project)
+    given = {name: value for name, value in saved.items() if value is not None}
+    return replace(found, saved=replace(found.saved, **given), **relation)
+
+
+def rules(
+    profile: str,
+    of_columns: Mapping[str, ValueRule],
+    *,
+    key: tuple[str, ...],
+    columns: tuple[str, ...],
+    exclude: tuple[str, ...],
+    version_column: str | None,
+    mode: str | None,
+    **amendments: Any,
+) -> Rules:
+    if mode is not None and mode not in list(Mode):
+        raise InputError(f"There is no mode {mode!r}. Choose from {', '.join(Mode)}.")
+    given = {name: value for name, value in amendments.items() if value}
+    amended = find_profile(profile, project_folder()).amended(
+        mode=Mode(mode) if mode else None, columns=of_columns, **given
+    )
+    return Rules(
+        key, columns, exclude, version_column, profile=amended, must_exist=tuple(of_columns)
+    )
+
+
+def column_rules(
+    casts: Mapping[str, str], absolute: Mapping[str, object], relative: Mapping[str, object]
+) -> dict[str, ValueRule]:
+    found: dict[str, ValueRule] = {}
+    for name, kind in casts.items():
+        if kind not in list(Cast):
+            raise InputError(f"--cast {name}={kind}: choose from {', '.join(Cast)}.")
+        found[name] = ValueRule(cast=Cast(kind))
+    for flag, given in (("--abs-tol", absolute), ("--rel-tol", relative)):
+        for name, limit in given.items():
+            found[name] = found.get(name, ValueRule()) | _tolerance(flag, name, str(limit))
+    return found
+
+
+def _tolerance(flag: str, name: str, limit: str) -> ValueRule:
+    try:
+        if flag == "--rel-tol":
+            return ValueRule(rel_tol=Decimal(limit))
+        return (
+            ValueRule(time_tol=limit) if limit[-1:].isalpha() else ValueRule(abs_tol=Decimal(limit))
+        )
+    except InvalidOperation:
+        raise InputError(f"{flag} {name}={limit} needs a number, such as 0.01.") from None
+    except ValueError as error:
+        raise InputError(f"{flag} {name}={limit} {error}.") from None

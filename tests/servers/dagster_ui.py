@@ -1,0 +1,45 @@
+"""Dagster's UI and daemon, started as a user starts them."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import urllib3
+
+from tests.servers.process import HOST, free_port
+from tests.waiting import until
+
+
+@contextmanager
+def start(project, programs=Path(sys.executable).parent, **environment):
+    """Yield the URL."""
+    port = free_port()
+    url, log = f"http://{HOST}:{port}", Path(project, "ui.log")
+    options = {"cwd": project, "env": os.environ | environment, "start_new_session": True}
+    with (
+        log.open("w") as said,
+        subprocess.Popen(
+            [programs / "recon", "ui", "--port", str(port)], stdout=said, stderr=said, **options
+        ) as ui,
+    ):
+
+        def is_up():
+            assert ui.poll() is None, log.read_text()
+            with suppress(urllib3.exceptions.HTTPError):
+                return ask(url, "{ assetNodes { id } }")["assetNodes"]
+
+        try:
+            until(is_up, 240)
+            yield url
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(ui.pid, signal.SIGKILL)
+
+
+def ask(url, query):
+    return urllib3.request("POST", f"{url}/graphql", json={"query": query}, timeout=60).json()[
+        "data"
+    ]
