@@ -40,10 +40,11 @@ def pushes_down(plan: Plan, ranged: Ranged, wanted: Sequence[int], tuning: Tunin
     def in_engine() -> RangeChecksum | None:
         return seeker.checksums([keys], most_rows(tuning))[0]
 
-    # The first also brings the range into the server's cache.
+    # Workers share out the client's part of a fetch, but not the work of a single connection.
+    margin = 1 if seeker.serial else _MARGIN
     try:
-        first, fetching, second = seconds(in_engine), seconds(lambda: None), seconds(in_engine)
+        cold = seconds(in_engine)  # which also brings the range into the server's cache
+        enough = margin * seconds(lambda: None)
+        return cold <= enough or seconds(in_engine) <= enough
     except ReadError:  # which the range will meet again in its turn
         return True
-    # Workers share out the client's part of a fetch, but not the work of a single connection.
-    return min(first, second) <= (1 if seeker.serial else _MARGIN) * fetching

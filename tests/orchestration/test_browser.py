@@ -70,7 +70,7 @@ def test_a_backfill_is_launched_one_day_fails_its_check_and_its_breaks_can_be_re
         picture(page, "breaks")
 
         page.goto(lineage)
-        picture(page, "graph", clip={"x": 240, "y": 420, "width": 1260, "height": 200})
+        picture(page, "graph", clip={"x": 240, "y": 420, "width": 1260, "height": 194})
         recon("report", "--from", "2026-01-04", "--to", "2026-01-06", "--out", "report.html")
         page.set_viewport_size({"width": 1100, "height": 800})
         page.goto(Path("report.html").absolute().as_uri())

@@ -45,6 +45,11 @@ class ResultRows:
     def _find_rows(self) -> None:
         held, at, add = self._held, self._at, self._starts.append
         end = len(held)
+        if _HEADER < end - at < _CONTINUED:  # then only the last packet can be other than a row
+            while at < end - _HEADER:
+                add(start := at + _HEADER)
+                at = start + (held[at] | held[at + 1] << 8 | held[at + 2] << 16)
+            at = self._starts.pop() - _HEADER
         while at + _HEADER < end:
             size = held[at] | held[at + 1] << 8 | held[at + 2] << 16
             if size == _CONTINUED:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
 _BOUNDS = '"recon bounds"'  # not a name that the table or a filter would use
 _BOUNDARY_BATCH_BYTES = 1 << 20
-_LONGEST_STEP = 1 << 20  # keys that the server holds in one array
 
 
 class PostgresSeeker:
@@ -76,10 +75,9 @@ class PostgresSeeker:
         }
 
     def _boundary_rows(self, range_rows: int) -> str:
-        steps = self._reader.has_unique_key and self._key == self._names[0]
-        return (self._stepped if steps and range_rows <= _LONGEST_STEP else self._numbered)(
-            range_rows
-        )
+        plain = self._key == self._joined.names(self._reader.selection.key)
+        steps = plain and self._reader.has_unique_key
+        return (self._stepped if steps else self._numbered)(range_rows)
 
     def _numbered(self, range_rows: int) -> str:
         place = _unused_name(self._names)
@@ -96,18 +94,17 @@ class PostgresSeeker:
     def _stepped(self, range_rows: int) -> str:
         """The same keys, each found from the one before. That is quicker than numbering rows."""
 
-        def nth(n: int, *conditions: str) -> str:
-            rows = self._reader.scope.rows(self._orderings[0].regular, *conditions)
-            keys = f"SELECT {self._key} {rows} ORDER BY {self._key} LIMIT {n}"
-            return f"SELECT (ARRAY({keys}))[{n}] AS {_BOUNDS}"
+        def after(skipped: int, *conditions: str) -> str:
+            rows = self._reader.scope.rows(*(o.regular for o in self._orderings), *conditions)
+            return f"(SELECT {self._key} {rows} ORDER BY {self._key} OFFSET {skipped} LIMIT 1)"
 
-        last = f"{_BOUNDS}.{_BOUNDS}"
-        step = f"{nth(range_rows, f'{self._key} > {last}')} FROM {_BOUNDS} WHERE {last} IS NOT NULL"
-        steps = f"WITH RECURSIVE {_BOUNDS} AS ({nth(range_rows + 1)} UNION ALL {step})"
-        return (
-            f"FROM ({steps} SELECT {last} AS {self._key} FROM {_BOUNDS}) AS stepped "
-            f"WHERE {self._key} IS NOT NULL ORDER BY {self._key}"
+        parts = [identifier(f"recon key {n}") for n in self._reader.selection.key]
+        step = after(range_rows - 1, self._compared(">", parts))
+        steps = (
+            f"{after(range_rows)} UNION ALL SELECT step.* FROM {_BOUNDS}, LATERAL {step} AS step"
         )
+        found = f"WITH RECURSIVE {_BOUNDS} ({', '.join(parts)}) AS ({steps}) TABLE {_BOUNDS}"
+        return f"FROM ({found}) AS stepped ({self._key}) ORDER BY {self._key}"
 
     def accepts(self, bound: Key) -> bool:
         return accepts(self._orderings, bound)
