@@ -252,12 +252,21 @@ def test_a_rare_value_far_into_a_table_is_read_whole(pg, index, pushdown, change
     assert answer.json["digests"]["source"] == answer.json["digests"]["target"]
 
 
-@pytest.mark.parametrize(("flags", "scans"), [([], 1), (["--pushdown", "always"], 0)])
+@pytest.mark.parametrize(
+    ("stored_by", "flags", "scans"),
+    [
+        ("md5(n::text)", [], 1),
+        ("md5(n::text)", ["--pushdown", "always"], 0),
+        ("(n + 1500) % 3000", [], 0),  # as when new rows fill the room that old ones left
+        ("-n", [], 0),
+    ],
+)
 def test_a_table_whose_ranges_are_scattered_over_more_than_the_cache_is_scanned(
-    pg, monkeypatch, flags, scans
+    pg, monkeypatch, stored_by, flags, scans
 ):
-    rows = "SELECT md5(n::text)::uuid, n FROM generate_series(1, 3000) n"
-    source, target = (pg.create("id uuid PRIMARY KEY, v int", rows, "ANALYZE $T") for _ in "ab")
+    rows = "SELECT n / 7, n::text, repeat('x', 1500) FROM generate_series(1, 3000) n"
+    shape = 'a int, b text COLLATE "C", v text, PRIMARY KEY (a, b)'
+    source, target = (pg.create(shape, f"{rows} ORDER BY {stored_by}") for _ in "ab")
     calls, heap = [], catalog.heap
     tap(monkeypatch, source, scan=record(calls))
     assert (diff(source, target, *flags).breaks, calls) == ({}, [])

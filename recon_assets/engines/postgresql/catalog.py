@@ -66,16 +66,6 @@ class Heap:
     pages: int
     page_bytes: int
     cache_pages: int
-    correlations: Mapping[str, float | None]  # of each column's order with that of the pages
-
-    @property
-    def size(self) -> int:
-        return self.pages * self.page_bytes
-
-    def scatters(self, column: str) -> bool:
-        """Whether reading in this column's order misses the server's cache on most rows."""
-        correlation = self.correlations.get(column)
-        return correlation is not None and abs(correlation) < 0.5 and self.pages > self.cache_pages
 
 
 def heap(session: Session, relation: Relation) -> Heap | None:
@@ -83,10 +73,7 @@ def heap(session: Session, relation: Relation) -> Heap | None:
     found = session.records(f"""
         SELECT pg_relation_size(c.oid) / current_setting('block_size')::int AS pages,
                current_setting('block_size')::int AS page_bytes,
-               (SELECT setting::int FROM pg_settings WHERE name = 'shared_buffers') AS cache_pages,
-               (SELECT coalesce(json_object_agg(attname, correlation), '{{}}') FROM pg_stats
-                WHERE schemaname = {literal(relation.schema)}
-                  AND tablename = {literal(relation.name)}) AS correlations
+               (SELECT setting::int FROM pg_settings WHERE name = 'shared_buffers') AS cache_pages
         FROM pg_class c JOIN pg_am a ON a.oid = c.relam
         WHERE c.oid = {relation.oid} AND c.relkind = 'r' AND NOT c.relhassubclass
           AND a.amname = 'heap' AND current_setting('server_version_num')::int >= 140000

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
 _BOUNDS = '"recon bounds"'  # not a name that the table or a filter would use
 _BOUNDARY_BATCH_BYTES = 1 << 20
+_PROBES, _PROBED_ROWS, _NEAR_PAGES = 8, 32, 4
 
 
 class PostgresSeeker:
@@ -30,6 +31,7 @@ class PostgresSeeker:
         self._orderings = orderings
         self._key = ", ".join(ordering.expression for ordering in orderings)
         self._names = [identifier(field.column.name) for field in reader.selection.fields]
+        self._parts = [identifier(f"recon key {n}") for n in reader.selection.key]
         self._joined = reader.joined
 
     def has_index(self) -> bool:
@@ -98,7 +100,7 @@ class PostgresSeeker:
             rows = self._reader.scope.rows(*(o.regular for o in self._orderings), *conditions)
             return f"(SELECT {self._key} {rows} ORDER BY {self._key} OFFSET {skipped} LIMIT 1)"
 
-        parts = [identifier(f"recon key {n}") for n in self._reader.selection.key]
+        parts = self._parts
         step = after(range_rows - 1, self._compared(">", parts))
         steps = (
             f"{after(range_rows)} UNION ALL SELECT step.* FROM {_BOUNDS}, LATERAL {step} AS step"
@@ -122,10 +124,21 @@ class PostgresSeeker:
             yield joined
 
     def scattered_bytes(self) -> int:
-        heap = self._reader.heap
-        return (
-            heap.size if heap and heap.scatters(self._reader.selection.fields[0].column.name) else 0
-        )
+        """Follow the index a short way from a few places, and see how far apart the rows lie."""
+        heap, scope = self._reader.heap, self._reader.scope
+        if not heap or heap.pages <= heap.cache_pages:
+            return 0
+        places = (f"ctid >= '({heap.pages * n // _PROBES},0)'" for n in range(_PROBES))
+        starts = " UNION ALL ".join(f"(SELECT {self._key} {scope.rows(p)} LIMIT 1)" for p in places)
+        with self._reader.snapshot.session(Planning.SEEKING) as session:
+            spread = session.value(f"""
+                SELECT avg(spread) FROM ({starts}) AS starts ({", ".join(self._parts)}), LATERAL (
+                  SELECT count(DISTINCT (place::text::point)[0]::int8 / {_NEAR_PAGES})::float8
+                         / {_PROBED_ROWS} AS spread
+                  FROM (SELECT ctid AS place {self._between(self._parts, ())}
+                        ORDER BY {self._key} LIMIT {_PROBED_ROWS}) AS following) AS probe
+            """)
+        return heap.pages * heap.page_bytes if spread and spread > 0.5 else 0
 
     def computes(self, algorithm: Algorithm) -> bool:
         return algorithm == Algorithm.SHA256
