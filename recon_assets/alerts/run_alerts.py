@@ -69,8 +69,10 @@ def _expected(spec: Spec, first_seen: datetime, now: datetime) -> Iterator[Perio
             watched = (period.due or now) >= first_seen
             if (watched or not place) if kind == RunKind.DAILY else (watched and not place):
                 yield period
-    if spec.schedule.intraday and (last := timetable.last_intraday(overdue)).end >= first_seen:
-        yield from [last] * timetable.is_due(last, now)
+    if spec.schedule.intraday:
+        last = timetable.last_intraday(overdue)
+        if last.end >= first_seen and timetable.is_due(last, now):
+            yield last
 
 
 def _under_way(alerter: Alerter, period: Period) -> bool:

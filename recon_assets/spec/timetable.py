@@ -127,9 +127,13 @@ class Timetable:
                 f"The window of {period} has not closed. The latest that has is {last}."
             )
 
+    @property
+    def since(self) -> datetime:
+        """Nothing falls due before this."""
+        return self._at(self._spec.schedule.since or date(_YEARS[0], 1, 1), time())
+
     def is_due(self, period: Period, now: datetime) -> bool:
-        due, since = period.due or now, self._spec.schedule.since
-        return due <= now and not (since and due.astimezone(self._zone).date() < since)
+        return self.since <= (period.due or now) <= now
 
     def holding(self, day: date, now: datetime) -> Period:
         """The window that holds this day's rows if it has closed, and otherwise the whole table."""

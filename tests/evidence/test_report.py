@@ -114,6 +114,17 @@ def test_the_trend_starts_at_the_first_run(bank, clock):
     assert (chart.count("<rect"), chart.count("<circle")) == (1, 2)
 
 
+def test_days_before_the_schedule_began_are_neither_missed_nor_called_clean(bank, clock):
+    bank.configure(schedule={"since": "2026-03-05", "intraday": {"every": "1h"}})
+    bank.run("--date", "2026-03-02")
+    clock.advance(days=1, hours=12)
+    assert "No run was due." in words(report("html", "--from", "2026-03-03").read_text())
+    html = report("html", "--from", "2026-03-02", "--to", "2026-03-03").read_text()
+    assert re.findall(r'class="state ([a-z ]+)"', html) == ["passed"]
+    chart = html.partition("<svg")[2].partition("<g ")[0]
+    assert (chart.count("<rect"), chart.count("<circle")) == (1, 1)
+
+
 def test_junit_has_a_case_for_each_run(week):
     root = ElementTree.parse(report("xml", *PERIOD)).getroot()
     ends = [

@@ -47,11 +47,8 @@ class DayLines:
 
     @property
     def concluded(self) -> bool:
-        return all(
-            line.state in _VERDICTS
-            for line in self.lines
-            if line.kind == RunKind.DAILY and not line.superseded
-        )
+        daily = [line for line in self.lines if line.kind == RunKind.DAILY]
+        return bool(daily) and daily[-1].state in _VERDICTS
 
 
 def days_of(ledger: Ledger, spec: Spec, first: date, last: date, now: datetime) -> list[DayLines]:
@@ -65,7 +62,7 @@ def days_of(ledger: Ledger, spec: Spec, first: date, last: date, now: datetime) 
     seen = ledger.rows(
         schema.specs.select().filter_by(pipeline_name=spec.name).order_by("version_id")
     )
-    watched = seen[0].seen_at if seen else now
+    watched = max(seen[0].seen_at if seen else now, timetable.since)
     days = []
     for period in periods:
         begins = period.start or period.end
@@ -74,7 +71,8 @@ def days_of(ledger: Ledger, spec: Spec, first: date, last: date, now: datetime) 
             [run for run in own if run.kind == kind]
             for kind in (RunKind.DAILY, RunKind.SWEEP, RunKind.INTRADAY)
         )
-        lines = _lines(period, daily, spec, zone, now)
+        scheduled = timetable.since <= (period.due or now)
+        lines = _lines(period, daily, spec, zone, now) if daily or scheduled else []
         lines += (
             line
             for run in sweeps
