@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from recon_assets import limits
+from recon_assets.compare.spill import Spill
 from tests.command import diff
 
 ID = "--key", "id"
@@ -44,3 +45,18 @@ def test_a_spec_past_the_limit_is_refused_and_so_is_one_that_aliases_blow_up(sto
     Path("aliases.yaml").write_text("a0: &a0 [x]\n" + "\n".join(levels))
     assert "larger than 1 MiB" in diff(file, file, "--profile", "large.yaml").refusal
     assert "more than 100,000 values" in diff(file, file, "--profile", "aliases.yaml").refusal
+
+
+def test_less_memory_sends_rows_to_disk_and_changes_no_result(stores, monkeypatch):
+    ids = [n * 7919 % 10_000 for n in range(10_000)]
+    source, target = (
+        stores.parquet.save({"id": part, "v": [f"{n:>1000}" for n in part]})
+        for part in (ids, ids[1:])
+    )
+    assert "300MB or more" in diff(source, target, "--memory", "10MB").refusal
+    written, write = [], Spill.write
+    monkeypatch.setattr(Spill, "write", lambda *given: written.append(1) or write(*given))
+    roomy = diff(source, target, *ID, "--memory", "2GB")
+    assert (roomy.breaks, written) == ({"missing": 1}, [])
+    tight = diff(source, target, *ID, "--memory", "300MB")
+    assert (tight.json["digests"], bool(written)) == (roomy.json["digests"], True)

@@ -14,7 +14,6 @@ import pytest
 from recon_assets.engines import pacing
 from recon_assets.pipeline import opening
 from tests import damaged
-from tests.command import diff
 from tests.damaged import ROWS, SHAPE, run
 from tests.faults import at_call, tap
 from tests.servers import postgresql
@@ -143,4 +142,3 @@ def test_mysql_has_a_time_out_too(stores, engine):
 def test_care_that_an_engine_cannot_give_is_refused(stores):
     damaged.project(stores.sqlite, {"statement_timeout": "1s"})
     assert "statement_timeout needs postgresql or mysql" in run().refusal
-    assert "300MB or more" in diff("a.csv", "b.csv", "--memory", "10MB").refusal

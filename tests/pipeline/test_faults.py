@@ -10,6 +10,7 @@ import threading
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -20,6 +21,7 @@ from tests.command import diff, recon
 from tests.damaged import RANGES, ROWS, SHAPE, essence, logged, run
 from tests.faults import at_call, record, tap
 from tests.servers import postgresql
+from tests.servers.flaky_link import FlakyLink
 from tests.stores.postgresql import Postgres
 from tests.waiting import until
 
@@ -104,6 +106,27 @@ def test_a_terminated_backend_is_survived(stores, monkeypatch, engine, spec, whe
     )
     assert essence(run()) == expected
     assert logged("retry") or (where == "find" and not spec)
+
+
+@pytest.mark.parametrize(
+    ("engine", "scheme", "options"),
+    [
+        ("postgresql", "postgresql", "?sslmode=disable"),
+        ("postgresql", "sqlalchemy+postgresql+psycopg", "?sslmode=disable"),
+        ("mariadb", "mysql", "?ssl_mode=disabled"),
+        ("mongodb", "mongodb", "?directConnection=true&retryReads=false"),
+        ("opensearch", "opensearch", ""),
+    ],
+)
+def test_a_scan_whose_connection_is_cut_is_made_again(stores, engine, scheme, options):
+    kinds, rows = {"id": "integer", "v": "text"}, [(n, f"value {n}.") for n in range(30_000)]
+    source, target = stores.parquet.write(kinds, rows), stores[engine].write(kinds, rows[:-1])
+    url = urlsplit(target.location)
+    with FlakyLink(url.port, b"value 25000.") as link:
+        by_way_of = url.netloc.replace(str(url.port), str(link.server_address[1]))
+        cut = replace(target, location=f"{scheme}://{by_way_of}{url.path}{options}")
+        answer = diff(source, cut, "--key", "id")
+    assert (link.was_cut, answer.breaks, len(logged("retry"))) == (True, {"missing": 1}, 1)
 
 
 def test_a_follower_that_dies_costs_no_snapshot(stores, monkeypatch):
