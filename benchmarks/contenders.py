@@ -80,13 +80,16 @@ def reladiff(source: str, target: str, table: str, key: str) -> Contender:
         "reladiff",
         [_peer("reladiff"), source, table, target, table, *flags],
         lambda printed: sum(line.startswith("+ ") for line in printed.splitlines()),
+        is_peer=True,
     )
 
 
 def parity(source: str, target: str, table: str, target_table: str, key: str) -> Contender:
     sides = "--a", source, "--a-table", table, "--b", target, "--b-table", target_table
     command = [_peer("parity"), "diff", *sides, "--key", key, "--json"]
-    return Contender("parity-diff", command, lambda said: json.loads(said)["difference_count"])
+    return Contender(
+        "parity-diff", command, lambda said: json.loads(said)["difference_count"], is_peer=True
+    )
 
 
 def datacompy(source: Path, target: Path, key: str) -> Contender:

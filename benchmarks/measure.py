@@ -27,6 +27,7 @@ class Contender:
     command: Sequence[str | Path]
     breaks_in: Callable[[str], int] | None  # from what it printed, if it looks for any
     environment: Mapping[str, str] = field(default_factory=dict)
+    is_peer: bool = False  # whose wrong answer is reported, where ours ends the benchmark
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Figures:
     peak_mb: float
     server_seconds: float  # the machine's CPU time that was not the tool's own
     moved_mb: float  # over loopback
+    mistake: str
 
     @property
     def median(self) -> float:
@@ -42,7 +44,8 @@ class Figures:
 
     def __str__(self) -> str:
         spread = f" ({min(self.seconds):.1f} to {max(self.seconds):.1f})" * (len(self.seconds) > 1)
-        return f"{self.median:.{1 + (self.median < 2)}f} s{spread}, {self.peak_mb:.0f} MB"
+        figures = f"{self.median:.{1 + (self.median < 2)}f} s{spread}, {self.peak_mb:.0f} MB"
+        return f"{figures}, but {self.mistake}" if self.mistake else figures
 
 
 def race(contenders: Sequence[Contender], breaks: int, runs: int) -> list[Figures]:
@@ -50,12 +53,13 @@ def race(contenders: Sequence[Contender], breaks: int, runs: int) -> list[Figure
     turns = [[_run(contender, breaks) for contender in contenders] for _ in range(runs)]
     figures = []
     for each in zip(*turns, strict=True):
-        seconds, peaks, *load = zip(*each, strict=True)
-        figures.append(Figures(seconds, max(peaks), *map(statistics.median, load)))
+        seconds, peaks, server, moved, mistakes = zip(*each, strict=True)
+        load = statistics.median(server), statistics.median(moved)
+        figures.append(Figures(seconds, max(peaks), *load, max(mistakes)))
     return figures
 
 
-def _run(contender: Contender, breaks: int) -> tuple[float, float, float, float]:
+def _run(contender: Contender, breaks: int) -> tuple[float, float, float, float, str]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-S", "-c", _WEIGH, *map(os.fspath, contender.command)]
         options = {"cwd": folder, "env": os.environ | dict(contender.environment)}
@@ -66,17 +70,16 @@ def _run(contender: Contender, breaks: int) -> tuple[float, float, float, float]
         found = contender.breaks_in(done.stdout) if contender.breaks_in else breaks
     except ValueError:
         found = None
-    if found != breaks:
-        sys.exit(
-            f"{contender.name} found {found} breaks of {breaks}:\n"
-            f"{done.stdout[-2000:]}{done.stderr[-2000:]}"
-        )
+    mistake = f"found {found} breaks of {breaks}" if found != breaks else ""
+    if mistake and (found is None or not contender.is_peer):
+        sys.exit(f"{contender.name} {mistake}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
     peak, own = re.findall(r"peak (\S+) (\S+)", done.stderr)[-1]
     return (
         seconds,
         int(peak) * 1024 / 1e6,
         max(0, busy_after - busy - float(own)),
         (moved_after - moved) / 1e6,
+        mistake,
     )
 
 

@@ -63,6 +63,7 @@ class Tables:
     def derived(self, url: str, columns: str, *constraints: str, where: str = "true") -> None:
         """Make the table `derived` from the payments, in place of the last one."""
         with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("SET synchronize_seqscans TO off")  # or it may start half way
             connection.execute("DROP TABLE IF EXISTS derived")
             connection.execute(
                 f"CREATE UNLOGGED TABLE derived AS SELECT {columns} FROM {TABLE} WHERE {where}"
