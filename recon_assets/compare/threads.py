@@ -1,10 +1,11 @@
 """Running work ahead of its consumer, but only so far ahead."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed, wait
-from threading import Event
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from threading import Event, Thread
+from typing import TypeVar
 
 from recon_assets.engines.cancelling import cancel_queries
 
@@ -17,27 +18,13 @@ def in_order(
 ) -> Generator[R]:
     """Map on several threads. An item is taken only when there is room for it: backpressure."""
     running: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(jobs, thread_name_prefix="recon") as pool:
-        try:
-            for item in items:
-                running.append(pool.submit(work, item))
-                if len(running) > jobs:
-                    running[0].exception()  # it stays among the running until it has ended
-                    yield running.popleft().result()
-            while running:
-                running[0].exception()
+    with _pool(jobs, stop or Event()) as pool:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > jobs:
                 yield running.popleft().result()
-        except BaseException as error:
-            _abandon(running, stop or Event(), error)
-            raise
-
-
-def _abandon(futures: Collection[Future[Any]], stop: Event, error: BaseException) -> None:
-    """After Ctrl-C, queries are cancelled until the workers have stopped making them."""
-    stop.set()
-    started = [future for future in futures if not future.cancel()]
-    while not isinstance(error, Exception | GeneratorExit) and wait(started, 0.1).not_done:
-        cancel_queries()
+        while running:
+            yield running.popleft().result()
 
 
 def until(stop: Event, items: Iterable[T]) -> Iterator[T]:
@@ -50,14 +37,10 @@ def until(stop: Event, items: Iterable[T]) -> Iterator[T]:
 
 def both(first: Callable[[], T], second: Callable[[], R], stop: Event) -> tuple[T, R]:
     """Run two tasks at once. When one fails, or on Ctrl-C, `stop` tells the other to give up."""
-    with ThreadPoolExecutor(2, thread_name_prefix="recon") as pool:
+    with _pool(2, stop) as pool:
         futures = pool.submit(first), pool.submit(second)
-        try:
-            for future in as_completed(futures):
-                future.result()
-        except BaseException as error:
-            _abandon(futures, stop, error)
-            raise
+        for future in as_completed(futures):
+            future.result()
         return futures[0].result(), futures[1].result()
 
 
@@ -65,6 +48,30 @@ def each_side(work: Callable[[T], R], source: T, target: T, *, at_once: bool) ->
     """`at_once` pays only where both would wait for a server."""
     if not at_once:
         return work(source), work(target)
-    with ThreadPoolExecutor(1, thread_name_prefix="recon") as pool:
+    with _pool(1, Event()) as pool:
         theirs = pool.submit(work, target)
         return work(source), theirs.result()
+
+
+@contextmanager
+def _pool(jobs: int, stop: Event) -> Iterator[ThreadPoolExecutor]:
+    """After Ctrl-C, queries are cancelled until the workers have stopped making them."""
+    with ThreadPoolExecutor(jobs, thread_name_prefix="recon") as pool:
+        try:
+            yield pool
+        except BaseException as error:
+            stop.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+            if _is_interruption(error):
+                (ending := Thread(target=pool.shutdown)).start()
+                while ending.is_alive():
+                    cancel_queries()
+                    ending.join(0.1)
+            raise
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """A generator is only closed, by whatever stopped the code that was taking its results."""
+    while isinstance(error, GeneratorExit):
+        error = error.__context__
+    return error is not None and not isinstance(error, Exception)
