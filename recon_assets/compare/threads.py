@@ -2,15 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from threading import Event, Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from recon_assets.engines.cancelling import cancel_queries
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# Seconds. Once Polars has been imported, Ctrl-C no longer ends a wait that has no time limit.
+_GLANCE = 0.1
 
 
 def in_order(
@@ -22,9 +25,9 @@ def in_order(
         for item in items:
             running.append(pool.submit(work, item))
             if len(running) > jobs:
-                yield running.popleft().result()
+                yield _result(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result(running.popleft())
 
 
 def until(stop: Event, items: Iterable[T]) -> Iterator[T]:
@@ -39,8 +42,11 @@ def both(first: Callable[[], T], second: Callable[[], R], stop: Event) -> tuple[
     """Run two tasks at once. When one fails, or on Ctrl-C, `stop` tells the other to give up."""
     with _pool(2, stop) as pool:
         futures = pool.submit(first), pool.submit(second)
-        for future in as_completed(futures):
-            future.result()
+        running = set[Future[Any]](futures)
+        while running:
+            ended, running = wait(running, _GLANCE, FIRST_COMPLETED)
+            for future in ended:
+                future.result()
         return futures[0].result(), futures[1].result()
 
 
@@ -50,7 +56,13 @@ def each_side(work: Callable[[T], R], source: T, target: T, *, at_once: bool) ->
         return work(source), work(target)
     with _pool(1, Event()) as pool:
         theirs = pool.submit(work, target)
-        return work(source), theirs.result()
+        return work(source), _result(theirs)
+
+
+def _result(future: Future[R]) -> R:
+    while not future.done():
+        wait([future], _GLANCE)
+    return future.result()
 
 
 @contextmanager
@@ -66,7 +78,7 @@ def _pool(jobs: int, stop: Event) -> Iterator[ThreadPoolExecutor]:
                 (ending := Thread(target=pool.shutdown)).start()
                 while ending.is_alive():
                     cancel_queries()
-                    ending.join(0.1)
+                    ending.join(_GLANCE)
             raise
 
 

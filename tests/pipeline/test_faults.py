@@ -275,8 +275,9 @@ def test_ctrl_c_cancels_the_query_on_the_server(stores, poisoned):
     ) as process:
         try:
             until(lambda: stores.postgresql.execute(sleeping))
+            until(lambda: logged("range"))  # so Polars, with its own handler, has been loaded
             process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 130
+            assert process.wait(30) == 130
         finally:
             process.kill()
     assert stores.postgresql.execute(sleeping) == []
