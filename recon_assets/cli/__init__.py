@@ -26,6 +26,7 @@ from recon_assets.cli import (
     verify,
 )
 from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
+from recon_assets.engines.cancelling import listen_for_ctrl_c
 from recon_assets.errors import InputError, ReconError
 from recon_assets.spec.environment import load_dotenv
 from recon_assets.spec.folder import project_folder
@@ -80,6 +81,7 @@ def _options(
 def script() -> None:
     """`main`, for a process that ends with it."""
     gc.set_threshold(50_000)  # or each import, and the exit, walks every object that was loaded
+    listen_for_ctrl_c()
     try:
         main()
     finally:

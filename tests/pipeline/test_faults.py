@@ -2,7 +2,6 @@
 
 import random
 import resource
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -23,7 +22,7 @@ from tests.faults import at_call, record, tap
 from tests.servers import postgresql
 from tests.servers.flaky_link import FlakyLink
 from tests.stores.postgresql import Postgres
-from tests.waiting import until
+from tests.waiting import interrupted, until
 
 RECON = Path(sys.executable).with_name("recon")
 RUN = [RECON, "run", "orders", "--date", "2026-03-02"]
@@ -270,16 +269,12 @@ def test_a_statement_that_outlasts_its_time_out_is_followed_up_from_dagster(pois
 def test_ctrl_c_cancels_the_query_on_the_server(stores, poisoned):
     poisoned("PERFORM pg_sleep(600)")
     sleeping = f"SELECT 1 {OURS} AND wait_event = 'PgSleep'"
-    with subprocess.Popen(
-        RUN, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
-        try:
-            until(lambda: stores.postgresql.execute(sleeping))
-            until(lambda: logged("range"))  # so Polars, with its own handler, has been loaded
-            process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 130
-        finally:
-            process.kill()
+
+    def under_way():
+        """Once a range is done, Polars has been loaded, and has a handler of its own."""
+        return stores.postgresql.execute(sleeping) and logged("range")
+
+    assert interrupted(RUN, once=under_way) == 130
     assert stores.postgresql.execute(sleeping) == []
 
 

@@ -134,7 +134,11 @@ class Session:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         with self._errors(), self._lock:
-            yield
+            try:
+                yield
+            except KeyboardInterrupt:  # the server would go on, even once the connection is closed
+                self.cancel()
+                raise
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
