@@ -6,6 +6,7 @@ import pytest
 from recon_assets.engines.postgresql import catalog
 from tests.command import Place, diff
 from tests.faults import record, tap
+from tests.projects import write_profile
 from tests.servers import certificates
 
 ROWS = "SELECT n, n * 2 FROM generate_series(1, 50) AS n"
@@ -117,6 +118,34 @@ def test_domains_and_enums_are_read_as_what_they_hold(pg, stores):
     source = pg.create("id int PRIMARY KEY, m mood, c cents", "(1, 'up', 1.5), (2, 'down', 2)")
     target = stores.csv.create("id,m,c\n1,up,1.50\n2,up,2\n")
     assert diff(source, target).json["columns"] == {"m": 1}
+
+
+@pytest.mark.parametrize("as_query", [False, True], ids=["table", "query"])
+@pytest.mark.parametrize("rules", [{}, {"null_values": ["0"]}], ids=["exact", "with a rule"])
+def test_types_that_the_driver_does_not_know_are_read_whole(pg, stores, as_query, rules):
+    bases = "bool", "int8", "float4", "bytea"
+    place = pg.create(
+        "id int PRIMARY KEY",
+        "",
+        *(f"CREATE DOMAIN $T_{base} AS {base}" for base in bases),
+        *(f"ALTER TABLE $T ADD a_{base} $T_{base}" for base in bases),
+        "CREATE TYPE $T_mood AS ENUM ('up', 'down'); CREATE TYPE $T_pair AS (a int, b text)",
+        "ALTER TABLE $T ADD mood $T_mood, ADD moods $T_mood[], ADD pair $T_pair",
+        "INSERT INTO $T SELECT n, true, -7, 0.5, 'x', 'up', '{up}', '(1,a)' "
+        "FROM generate_series(1, 2) AS n",
+    )
+    copy = stores.parquet.create(
+        "id int, a_bool bool, a_int8 int8, a_float4 float4, a_bytea blob, "
+        "mood text, moods text[], pair text",
+        "(1, true, -7, 0.5, 'x', 'up', ['up'], '(1,a)'), "
+        "(2, false, 7, 1.5, 'y', 'down', ['down'], '(1,b)')",
+    )
+    side = ("--query", f"TABLE {place.table}") if as_query else ()
+    source = replace(place, table=None) if as_query else place
+    names = *(f"a_{base}" for base in bases), "mood", "moods", "pair"
+    profile = write_profile(columns=dict.fromkeys(names, rules))
+    answer = diff(source, copy, "--key", "id", "--cast", "pair=text", *side, *profile)
+    assert answer.json["columns"] == dict.fromkeys(names, 1)
 
 
 def test_a_type_with_no_rule_is_unsupported_until_it_is_excluded(pg):

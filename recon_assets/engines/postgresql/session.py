@@ -37,6 +37,9 @@ _SETTINGS = {
 # Connections, conflicts with recovery, lack of resources, locks, time-outs and shutdowns.
 _TRANSIENT = "08", "40", "53", "55P03", "57"
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+# Or the driver first loads every column of every table. Values of any other type are fetched as
+# text, and the server describes a domain as its base type.
+_BUILT_IN_TYPES = {"adbc.postgresql.type_resolver_mode": "builtin"}
 
 
 class Planning(Enum):
@@ -62,7 +65,7 @@ class Server:
         self.name = public(url)
         self._url = url
         with self._connecting():
-            self._database = driver.connect(conninfo)
+            self._database = driver.connect(conninfo, _BUILT_IN_TYPES)
 
     def connect(self) -> "Session":
         with self._connecting():
