@@ -7,13 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from recon_assets.canonical import spelling
 from recon_assets.canonical.cells import matching
 from recon_assets.canonical.documents import Element
 from recon_assets.canonical.types import INSTANTS
 from recon_assets.engines.account import Account
 from recon_assets.engines.base.documents.fields import Document, FieldMap
 from recon_assets.engines.base.documents.table import BSON, BSON_TEXT_AS, DocumentTable
-from recon_assets.engines.base.files import partitions, spelling
+from recon_assets.engines.base.files import partitions
 from recon_assets.engines.base.files.conventions import decide
 from recon_assets.engines.base.files.file import NO_SNAPSHOT, File
 from recon_assets.engines.base.files.json_stream import Parser

@@ -7,21 +7,20 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.arrow_types import whole
 from recon_assets.canonical.rules import units
-from recon_assets.canonical.types import INSTANTS, Kind
-from recon_assets.engines.base.files.spelling import (
-    DATES,
+from recon_assets.canonical.spelling import (
+    NOTATIONS,
     NUMBERS,
     Convention,
     ConventionVotes,
     Notation,
     rewrite,
 )
+from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Field
 from recon_assets.errors import InputError
 from recon_assets.process import pulse
 from recon_assets.spec.request import DateOrder, DecimalMark, FileOptions
 
-_NOTATIONS = {Kind.INTEGER: NUMBERS, Kind.DECIMAL: NUMBERS} | dict.fromkeys(INSTANTS, DATES)
 _DESCRIPTIONS: dict[Convention, str] = {
     DecimalMark.POINT: "a decimal point",
     DecimalMark.COMMA: "decimal commas",
@@ -89,7 +88,7 @@ def _texts(rows: pa.Table, field: Field) -> pa.Array:
 
 
 def _notation(field: Field) -> Notation | None:
-    return None if field.rule.epoch else _NOTATIONS.get(field.common.kind)
+    return None if field.rule.epoch else NOTATIONS.get(field.common.kind)
 
 
 def decide(
@@ -113,7 +112,7 @@ def decide(
         others = {
             vote for s in surveys.values() if s.notation is survey.notation for vote in s.votes
         }
-        convention = given or _infer(survey, others, commas_likely)
+        convention = given or survey.inferred(others, commas_likely=commas_likely)
         if convention is None:
             example = next(iter(survey.ambiguous.values()))
             readings = " or ".join(survey.notation.readings(example).values())
@@ -124,19 +123,3 @@ def decide(
             )
         decided[name] = convention
     return decided
-
-
-def _infer(
-    survey: ConventionVotes, in_file: set[Convention], commas_likely: bool
-) -> Convention | None:
-    numbers = survey.notation is NUMBERS
-    usual = DecimalMark.POINT if numbers else DateOrder.DMY
-    if not survey.ambiguous:  # the choice affects which values parse, never what one means
-        return survey.votes.most_common(1)[0][0] if survey.votes else usual
-    if voted := set(survey.votes) or in_file:
-        return next(iter(voted)) if len(voted) == 1 else None
-    # Assume that 1.234 has a decimal point, unless semicolons suggest a decimal-comma locale, and
-    # that 03.04.2030 is day first, as is usual where dates are written with points.
-    if set(survey.ambiguous) == {"."} and not (numbers and commas_likely):
-        return usual
-    return None

@@ -8,7 +8,7 @@ exactly as it is.
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import matching
+from recon_assets.canonical.types import INSTANTS, Kind
 from recon_assets.spec.request import DateOrder, DecimalMark
 
 Convention = DecimalMark | DateOrder
@@ -110,6 +111,7 @@ DATES = Notation(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?",
     "--date-order dmy or --date-order mdy",
 )
+NOTATIONS = {Kind.INTEGER: NUMBERS, Kind.DECIMAL: NUMBERS} | dict.fromkeys(INSTANTS, DATES)
 # Decimals whose point cannot be a group separator. Matched in bulk, as most files hold no others.
 _POINT_DECIMALS = r"-?([0-9]{4,}\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))", r"-?0\.[0-9]{3}"
 
@@ -140,6 +142,22 @@ class ConventionVotes:
                 self.ambiguous.setdefault(re.findall(r"[0-9]([^0-9])", text)[0], text)
             elif self.notation is DATES and _SHORT_YEAR.fullmatch(text):
                 self.short_year = self.short_year or text
+
+    def inferred(
+        self, in_file: Set[Convention] = frozenset(), *, commas_likely: bool
+    ) -> Convention | None:
+        """Return the column's convention, or None if it is open. `in_file` has others' votes."""
+        numbers = self.notation is NUMBERS
+        usual = DecimalMark.POINT if numbers else DateOrder.DMY
+        if not self.ambiguous:  # the choice affects which values parse, never what one means
+            return self.votes.most_common(1)[0][0] if self.votes else usual
+        if voted := set(self.votes) or in_file:
+            return next(iter(voted)) if len(voted) == 1 else None
+        # Assume that 1.234 has a decimal point, unless semicolons suggest a decimal-comma locale,
+        # and that 03.04.2030 is day first, as is usual where dates are written with points.
+        if set(self.ambiguous) == {"."} and not (numbers and commas_likely):
+            return usual
+        return None
 
 
 def rewrite(texts: pa.Array, notation: Notation, convention: Convention) -> pa.Array:
