@@ -4,12 +4,11 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from recon_assets.canonical.types import UNDECLARED_TEXT
 from recon_assets.engines.account import Account
 from recon_assets.engines.base.files import escapes
 from recon_assets.engines.base.files.escaped_table import EscapedTable
 from recon_assets.engines.base.files.file import File
-from recon_assets.engines.base.files.grid import Block, GridTable
+from recon_assets.engines.base.files.grid import Block, GridTable, cell_column
 from recon_assets.engines.base.files.layout import Layout, detect_layout
 from recon_assets.engines.base.files.records import read_blocks
 from recon_assets.engines.base.prefetching import read_ahead
@@ -39,7 +38,7 @@ class CsvTable(GridTable):
             self.detected[f"encoding {layout.encoding}"] = None
         if layout.delimiter != ",":
             self.detected[f"{layout.delimiter!r} between cells"] = None
-        return [Column(name, UNDECLARED_TEXT, "CSV text") for name in layout.names if name]
+        return [cell_column(name, "CSV text") for name in layout.names if name]
 
     def blocks(self, file: File, block_bytes: int, *, all_text: bool) -> Generator[Block]:
         blocks = read_blocks(file, self._layouts[file], block_bytes, all_text=all_text)

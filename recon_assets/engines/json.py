@@ -37,6 +37,7 @@ class JsonTable(DocumentTable):
     """One or more JSON files, read as one table of documents."""
 
     snapshot = NO_SNAPSHOT
+    locale_kinds = INSTANTS
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._listing = list_files(endpoint)
@@ -65,7 +66,7 @@ class JsonTable(DocumentTable):
         If any date is in another format, the files are read once more, so that the date order is
         decided from all of the field's values.
         """
-        if field.common.kind not in INSTANTS or field.rule.epoch:
+        if field.common.kind not in self.locale_kinds or field.rule.epoch:
             return values
         texts, name = _texts(values), fields.field_of[field.column.name]
         if matching(texts.drop_null(), spelling.DATES.plain).all():

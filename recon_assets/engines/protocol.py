@@ -13,7 +13,7 @@ from typing import Protocol
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.notations import needs_respelling
-from recon_assets.canonical.types import Type
+from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.account import Account
 from recon_assets.engines.history import NoHistoryError, RowHistory
 from recon_assets.engines.structure import Structure
@@ -29,6 +29,7 @@ class Column:
     type: Type
     native: str  # the engine's own name for the type
     capacity: Capacity = field(default_factory=Capacity)
+    locale_kinds: frozenset[Kind] = frozenset()  # read from text in a locale's format, as `1,5`
 
 
 @dataclass(frozen=True)

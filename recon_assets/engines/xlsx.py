@@ -11,9 +11,8 @@ import openpyxl
 import pyarrow as pa
 
 from recon_assets.canonical import numbers, times
-from recon_assets.canonical.types import UNDECLARED_TEXT
 from recon_assets.engines.base.files.file import EmptyFileError, File
-from recon_assets.engines.base.files.grid import Block, GridTable
+from recon_assets.engines.base.files.grid import Block, GridTable, cell_column
 from recon_assets.engines.base.files.header import SAMPLE_ROWS, divide, heading_of
 from recon_assets.engines.base.files.workbook import check_workbook
 from recon_assets.engines.protocol import Column
@@ -58,7 +57,7 @@ class XlsxTable(GridTable):
         named = list(filter(None, self._names[file]))
         self.title_rows[file], self.headings[file] = len(top.titles), heading_of(top, named)
         self._rows_before_data[file] = top.rows_before_data
-        return [Column(name, UNDECLARED_TEXT, "cell") for name in named]
+        return [cell_column(name, "cell") for name in named]
 
     def blocks(self, file: File, block_bytes: int, *, all_text: bool) -> Generator[Block]:
         rows: list[Sequence[Any]] = []

@@ -8,7 +8,7 @@ from typing import cast
 
 import pyarrow as pa
 
-from recon_assets.canonical.types import INSTANTS, NUMBERS, UNDECLARED_TEXT, Kind, Type
+from recon_assets.canonical.types import ANY_KIND, INSTANTS, NUMBERS, UNDECLARED_TEXT, Kind, Type
 from recon_assets.engines.account import Account, is_number_or_date
 from recon_assets.engines.base.arrow import cut
 from recon_assets.engines.base.documents.table import DocumentTable
@@ -49,7 +49,7 @@ class QueriedTable(Table):
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
         """Read the result. Its text is read in the files' formats, as it would be with no query."""
-        local = [field for field in fields if self._may_be_local(field)]
+        local = [field for field in fields if field.common.kind in field.column.locale_kinds]
         grid = self._files if isinstance(self._files, GridTable) else None
         formats = LocaleFormats(local, empty_is_null=bool(grid and grid.empty_is_null))
         texts = (_table(local, arrays) for arrays in self._read(local, batch_bytes))
@@ -94,22 +94,21 @@ class QueriedTable(Table):
         """Let text be read as other kinds, where the files have no other way to store those."""
         if column.type != _TEXT:
             return column
+        column = replace(column, locale_kinds=self._locale_kinds())
         if isinstance(self._files, GridTable) or (in_files and in_files.type == UNDECLARED_TEXT):
             return replace(column, type=UNDECLARED_TEXT)
         if isinstance(self._files, DocumentTable):
             return replace(column, type=replace(_TEXT, readable_as=self._files.text_as))
         return column
 
-    def _may_be_local(self, field: Field) -> bool:
-        """Whether a field's text may be in a locale's format.
+    def _locale_kinds(self) -> frozenset[Kind]:
+        """Return the kinds whose text may be in a locale's format.
 
         A sheet's numbers are already plain, and the query's result cannot tell them from its text.
         """
-        if not field.column.type.readable_as or field.column.type.kind != Kind.TEXT:
-            return False
         if isinstance(self._files, GridTable):
-            return not (self._files.has_typed_cells and field.common.kind in NUMBERS)
-        return isinstance(self._files, DocumentTable) and field.common.kind in INSTANTS
+            return ANY_KIND - NUMBERS if self._files.has_typed_cells else ANY_KIND
+        return INSTANTS if isinstance(self._files, DocumentTable) else frozenset()
 
     def _read(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
         for batch in self._result:

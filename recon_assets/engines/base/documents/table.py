@@ -47,6 +47,7 @@ class DocumentTable(Table):
     text_as = frozenset(
         {Kind.TEXT, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.TIME, Kind.UUID, Kind.BINARY}
     )
+    locale_kinds: frozenset[Kind] = frozenset()  # those that `rewrite_locale_formats` rewrites
     sql_where: str | None = None  # a SQL filter, applied on the client
     _surveyed: Sequence[str] = ()
 
@@ -71,7 +72,7 @@ class DocumentTable(Table):
         return self
 
     def assume(self, name: str) -> Column:
-        return Column(name, self.variant, "field")
+        return Column(name, self.variant, "field", locale_kinds=self.locale_kinds)
 
     def survey(self, names: Sequence[str]) -> Survey:
         fields = FieldMap(names, self.identity, self.label)
@@ -86,7 +87,7 @@ class DocumentTable(Table):
 
         def column(name: str, field: str | None) -> Column:
             observed = self._observed(classes[field] - {type(None)}) if field else None
-            return Column(name, replace(self.variant, observed=observed), "field")
+            return replace(self.assume(name), type=replace(self.variant, observed=observed))
 
         others = [field for field in fields.seen if field not in fields.field_of.values()]
         return Survey(

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.arrow_types import whole
 from recon_assets.canonical.cells import matching
-from recon_assets.canonical.types import UNDECLARED_TEXT, Kind
+from recon_assets.canonical.types import Kind
 from recon_assets.engines.account import Account
 from recon_assets.engines.base.files.escaped_layout import detect_escaped_layout
 from recon_assets.engines.base.files.escapes import Dialect, read_rows
 from recon_assets.engines.base.files.file import File
-from recon_assets.engines.base.files.grid import Block, GridTable
+from recon_assets.engines.base.files.grid import Block, GridTable, cell_column
 from recon_assets.engines.base.files.header import heading_of
 from recon_assets.engines.base.files.text import detect_encoding, open_text
 from recon_assets.engines.protocol import Column, Field, Selection
@@ -78,7 +78,7 @@ class EscapedTable(GridTable):
             "quotes as part of the cells that they surround": layout.keeps_quotes,
         }
         self.detected |= {how: None for how, applies in detected.items() if applies}
-        return [Column(name, UNDECLARED_TEXT, "CSV text") for name in names]
+        return [cell_column(name, "CSV text") for name in names]
 
     def blocks(self, file: File, block_bytes: int, *, all_text: bool) -> Generator[Block]:
         for columns, records in self._stored_cells(file, block_bytes):

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical.arrow_types import whole
+from recon_assets.canonical.types import ANY_KIND, UNDECLARED_TEXT
 from recon_assets.engines.account import Account, Heading, is_number_or_date
 from recon_assets.engines.base.files.conventions import LocaleFormats
 from recon_assets.engines.base.files.file import File
 from recon_assets.engines.base.files.header import combined
 from recon_assets.engines.base.files.table import FileTable
-from recon_assets.engines.protocol import Field, Selection
+from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.spec.request import Endpoint
 
@@ -29,6 +30,11 @@ class Block:
     records: int  # counted before parsing, empty records included
     skipped: int
     typed: pa.Table | None = None  # a spreadsheet's non-text cells, which are NULL in `rows`
+
+
+def cell_column(name: str, native: str) -> Column:
+    """Return a column of untyped cells."""
+    return Column(name, UNDECLARED_TEXT, native, locale_kinds=ANY_KIND)
 
 
 class GridTable(FileTable):
