@@ -9,32 +9,15 @@ from pathlib import Path
 import pytest
 
 from tests.command import diff, recon
+from tests.compare.breaks.hinted import ID, csv_of, following, only_hint
 from tests.projects import write_profile, write_project
 from tests.tables import EDGES
 
-ID = "--key", "id"
 SUMS = [Decimal("1234.50"), Decimal("-7.00"), Decimal("0.25"), Decimal("3.10")]
 DAYS = [date(2030, 1, 15), date(2030, 1, 16), date(1970, 1, 2), date(1900, 3, 1)]
 MOMENTS = [datetime(2030, 1, 15, 12, 30), datetime(2030, 1, 15, 0, 0, 1), datetime(2030, 1, 16, 8)]
 STATES = ["open", "shut", "open", "shut"]
 PLACEHOLDER = "__debezium_unavailable_value"
-
-
-def csv_of(stores, values):
-    cells = ("" if value is None else f'"{value}"' for value in values)
-    return stores.csv.create("id,v\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
-
-
-def following(hint, source, target, *flags):
-    Path("hinted.yaml").write_text(f"name: hinted\nversion: 1\n{hint['profile']}")
-    return diff(source, target, *flags, "--profile", "hinted.yaml")
-
-
-def only_hint(source, target, *flags):
-    answer = diff(source, target, *flags)
-    assert answer.exit == 1, answer.stdout + answer.stderr
-    [hint] = answer.json["hints"]
-    return hint
 
 
 # The source's values, the export's, the cause, and a wrong first value in the export's own form.
