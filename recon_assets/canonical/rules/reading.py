@@ -28,7 +28,7 @@ from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type, common_t
 from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import ValueRule
 
-_HAS_A_ZONE = r".*[0-9]:[0-9]{2}([.,][0-9]+)? ?(Z|z|UTC|[+-][0-9:]+)( BC)?"
+HAS_A_ZONE = r".*[0-9]:[0-9]{2}([.,][0-9]+)? ?(Z|z|UTC|[+-][0-9:]+)( BC)?"
 
 
 def read(array: pa.Array, declared: Type, common: Type, rule: ValueRule) -> Cells:
@@ -98,7 +98,7 @@ def _zoned(array: pa.Array, common: Type, rule: ValueRule) -> Cells:
         return zones.localise(convert(part), common, rule)
 
     if pa.types.is_large_string(array.type):
-        return choose(array, matching(array, _HAS_A_ZONE), convert, local)
+        return choose(array, matching(array, HAS_A_ZONE), convert, local)
     return local(array)
 
 

@@ -14,7 +14,7 @@ from recon_assets.compare.plan.model import Plan
 
 MOST_EXAMPLES = 500
 _MOST_BYTES = 250_000  # of examples, for each column
-_MOST_COLUMNS = 40
+MOST_COLUMNS = 40
 _MOST_KEYS = 200
 _MOST_ROWS = 200
 
@@ -117,7 +117,7 @@ class Examples:
     def _room(self, column: int) -> int:
         """Return how many more examples may be kept for the column."""
         if (kept := self.values.get(column)) is None:
-            return MOST_EXAMPLES if len(self.values) < _MOST_COLUMNS else 0
+            return MOST_EXAMPLES if len(self.values) < MOST_COLUMNS else 0
         return MOST_EXAMPLES - len(kept) if kept.nbytes < _MOST_BYTES // 2 else 0
 
     def _note_agreed(self, breaks: Breaks, among: Batch, column: int) -> None:

@@ -8,21 +8,21 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recon_assets.canonical import values
 from recon_assets.canonical.batch import Batch
-from recon_assets.canonical.cells import Cells, Mask, as_mask
-from recon_assets.canonical.types import ARITHMETIC, WORDS
-from recon_assets.compare.breaks.examples import Examples
+from recon_assets.canonical.cells import Cells, Mask
+from recon_assets.canonical.types import ARITHMETIC
+from recon_assets.compare.breaks.examples import MOST_COLUMNS, Examples
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.breaks.odd_rows import odd_rows, rekeyed
 from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.breaks.trial import Trial
-from recon_assets.compare.plan.model import SIDES, Plan
+from recon_assets.compare.plan.model import Plan
 from recon_assets.messages.diagnostics import counted
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
@@ -59,8 +59,8 @@ def hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Ite
                 Trial(pair, pairs.cells(0), pairs.cells(1), equal, share), total
             )
     yield from _odd_row_hints(plan, examples, tally)
-    if key_hint := _key_hint(plan, examples, tally, source_rows):
-        yield key_hint
+    if key_hints := list(_key_hints(plan, examples, tally, source_rows)):
+        yield from key_hints
     elif _MIN_MISSING <= missing < source_rows:
         yield from _missing_row_hints(plan, examples, missing)
 
@@ -77,12 +77,10 @@ def _column_hints(trial: Trial, total: int) -> Iterator[Hint]:
     for suspect, rows in findings:
         message = f"{suspect.label} explains {some(rows)}. {suspect.remark}".rstrip()
         yield Hint(suspect.cause, message, name, _column_lines({name: suspect.rule}))
-    for side in SIDES if not findings and trial.pair.common.kind in WORDS else ():
-        rows = as_mask(pc.starts_with(getattr(trial, side).all_escapes(), '"'))
-        if 2 * rows.sum() > examined:
-            kind = "number" if trial.pair.common.kind in ARITHMETIC else trial.pair.common.kind
-            message = f"Text in the {side} that cannot be read as a {kind} explains {some(rows)}."
-            yield Hint("unreadable_value", message, name)
+    if not findings and (found := trial.unreadable()):
+        kind = "number" if found.kind in ARITHMETIC else found.kind
+        text = f"Text in the {found.side} that cannot be read as a {kind}"
+        yield Hint("unreadable_value", f"{text} explains {some(found.rows)}.", name)
 
 
 def _odd_row_hints(plan: Plan, examples: Examples, tally: Tally) -> Iterator[Hint]:
@@ -103,12 +101,13 @@ def _odd_row_hints(plan: Plan, examples: Examples, tally: Tally) -> Iterator[Hin
             )
 
 
-def _key_hint(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Hint | None:
-    """Return a hint if missing rows are in the target under other keys."""
+def _key_hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Iterator[Hint]:
+    """Yield hints if missing rows are in the target under other keys. A bag's row is its key."""
     missing, phantom = (examples.unpaired.get(t) for t in (BreakType.MISSING, BreakType.PHANTOM))
     total, phantoms = tally.by_type[BreakType.MISSING], tally.by_type[BreakType.PHANTOM]
-    if not (plan.rules.mode.keyed and missing and phantom and total and phantoms):
-        return None
+    has_stored_keys = plan.rules.mode.keyed or not plan.keyed
+    if not (has_stored_keys and missing and phantom and total and phantoms):
+        return
     # The first rows of each side overlap little if the two kinds of key sort differently.
     is_sample, fewer = (
         len(missing) < total or len(phantom) < phantoms,
@@ -121,19 +120,23 @@ def _key_hint(plan: Plan, examples: Examples, tally: Tally, source_rows: int) ->
 
     source, target = rekeyed(plan, missing, phantom)
     if len(source) >= enough:
-        return _rekeyed_hint(plan, source, target, some(len(source)), source_rows / total - 1)
-    for n in (n for n in plan.key if not plan.pairs[n].sensitive):
-        pair, keys = plan.pairs[n], (rows.slice(0, fewer).cells(n) for rows in (missing, phantom))
-        found = Trial(pair, next(keys), next(keys), None, 0, is_key=True).likeliest_spelling()
-        if found and (rows := int(found.explained.sum())) >= enough:
+        agreed_share = source_rows / total - 1
+        if hint := _rekeyed_hint(plan, source, target, some(len(source)), agreed_share):
+            yield hint
+        return
+    source, target = missing.slice(0, fewer), phantom.slice(0, fewer)
+    columns = (n for n in plan.key if not plan.pairs[n].sensitive)
+    apart = (n for n in columns if not source.cells(n).is_in(target.cells(n)).any())
+    for n in islice(apart, MOST_COLUMNS):
+        pair = plan.pairs[n]
+        trial = Trial(pair, source.cells(n), target.cells(n), None, 0, is_key=True)
+        if (found := trial.likeliest_spelling()) and (rows := int(found.explained.sum())) >= enough:
             message = (
                 f"{some(rows)} can be paired with phantom rows by {pair.name}. "
-                f"{found.suspect.label} keeps them apart."
+                f"{found.suspect.label} keeps them apart. {found.suspect.remark}"
             )
-            return Hint(
-                "key_differs", message, pair.name, _column_lines({pair.name: found.suspect.rule})
-            )
-    return None
+            lines = _column_lines({pair.name: found.suspect.rule})
+            yield Hint("key_differs", message.rstrip(), pair.name, lines)
 
 
 def _rekeyed_hint(
@@ -150,7 +153,7 @@ def _rekeyed_hint(
         pair, keys = plan.pairs[n], (side.cells(n).filter(mask) for side in (source, target))
         trial = Trial(pair, next(keys), next(keys), None, agreed_share, is_key=True)
         for suspect, _ in () if pair.sensitive else trial.findings():
-            said.append(f"{suspect.label} explains that in {pair.name}.")
+            said.append(f"{suspect.label} explains that in {pair.name}. {suspect.remark}".rstrip())
             rules[pair.name] = rules.get(pair.name, suspect.rule) | suspect.rule
     if len(rules) == len(columns):
         return Hint("key_differs", " ".join(said), profile=_column_lines(rules))

@@ -12,7 +12,6 @@ from recon_assets.canonical.cells import Cells
 from recon_assets.canonical.types import ARITHMETIC, INSTANTS, NESTED, Kind
 from recon_assets.compare.plan.model import Pair
 from recon_assets.messages.diagnostics import counted
-from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import NANOSECONDS, TRANSFORMING, Epoch, Rounding, ValueRule
 
 LONGEST_QUOTE = 40  # characters of a value that a hint repeats
@@ -93,8 +92,6 @@ def suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
         yield from _number_suspects(pair, source, target)
     if kind in NESTED:
         yield Suspect("order", "The order of list elements", ValueRule(unordered=True))
-    if kind == Kind.INTEGER and Kind.VARIANT in (pair.source.type.kind, pair.target.type.kind):
-        yield Suspect("number_format", "Storing numbers as text", ValueRule(cast=Cast.INTEGER))
     yield from notations(pair, source, target)
 
 
@@ -126,10 +123,15 @@ def recodings(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
 
 
 def _unit_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
-    misfits = (side.filter(side.is_escape()) for side in (source, target))
-    texts = [text for side in misfits for text in plain_texts(side, pair) if text]
-    texts = [text for text in texts if re.search(r"\d", text) and decimals.parse(text) is None]
-    seen = Counter(unit for text in texts for unit in _UNIT.findall(text) if is_quotable(unit))
+    misfits = [_numbers_with_more(side, pair) for side in (source, target)]
+    texts = [text for side in misfits for text in side]
+    source_units, target_units = (
+        Counter(unit for text in side for unit in _UNIT.findall(text) if is_quotable(unit))
+        for side in misfits
+    )
+    if source_units and target_units and source_units.keys() != target_units.keys():
+        return  # `5 kg` against `5 g`, or `Room 1` against `Flat 1`, is a real difference
+    seen = source_units + target_units
     units = sorted(unit for unit, _ in seen.most_common(_MOST_UNITS) if unit not in "'\u2019")
     signs = ValueRule(
         bracketed_negatives=any("(" in text for text in texts) or None,
@@ -142,6 +144,12 @@ def _unit_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect
     elif signs:
         where = "in brackets" if signs.bracketed_negatives else "with the minus last"
         yield Suspect("negative_format", f"Writing negative numbers {where}", signs)
+
+
+def _numbers_with_more(cells: Cells, pair: Pair) -> list[str]:
+    """Return the texts that have a digit and are no number."""
+    texts = filter(None, plain_texts(cells.filter(cells.is_escape()), pair))
+    return [text for text in texts if re.search(r"\d", text) and decimals.parse(text) is None]
 
 
 def _factor_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow.compute as pc
 
-from recon_assets.canonical import values
+from recon_assets.canonical import spelling, values
 from recon_assets.canonical.cells import Cells, Mask, matching, replaced
 from recon_assets.canonical.rules import units, zones
 from recon_assets.canonical.rules.normalising import normalise
 from recon_assets.canonical.rules.transforming import transform
-from recon_assets.canonical.types import UNDECLARED_TEXT, Kind, Type
-from recon_assets.compare.breaks import suspects, tolerance
+from recon_assets.canonical.types import INSTANTS, WORDS, Kind
+from recon_assets.compare.breaks import casts, suspects, tolerance
+from recon_assets.compare.breaks.casts import Recast
 from recon_assets.compare.breaks.suspects import Suspect
-from recon_assets.compare.plan.model import Pair, SideName
-from recon_assets.spec.type_names import Cast
+from recon_assets.compare.plan.model import SIDES, Pair, SideName
+from recon_assets.spec.request import DecimalMark
 from recon_assets.spec.value_rule import PAIRWISE, TRANSFORMING, ValueRule
-
-_DECIMAL_COMMA = r".*,([0-9]{1,2}|[0-9]{4,})|.*\..*,[0-9]+"
-_SEPARATORS = {mark: f"[{other}'\u2019 \u00a0\u202f]" for mark, other in (".,", ",.")}
 
 
 class Finding(NamedTuple):
@@ -28,6 +27,14 @@ class Finding(NamedTuple):
 
     suspect: Suspect
     explained: Mask
+
+
+class Unreadable(NamedTuple):
+    """The breaks in which one side has text that cannot be read as this kind."""
+
+    side: SideName
+    kind: Kind
+    rows: Mask
 
 
 def _merit(found: Finding) -> tuple[int, bool]:
@@ -61,15 +68,47 @@ class Trial:
 
     def likeliest_spelling(self) -> Finding | None:
         """For keys that are not lined up: find the rule under which the most of them meet."""
-        if self.source.is_in(self.target).any():
-            return None
         tried = (
-            Finding(one, self._as_key(one.rule, "source").is_in(self._as_key(one.rule, "target")))
-            for one in suspects.suspects(self.pair, self.source, self.target)
+            Finding(one, trial._as_key(one.rule, "source").is_in(trial._as_key(one.rule, "target")))
+            for trial, candidates in self._candidates()
+            for one in candidates
             # Any few keys would meet under some factor or precision.
             if not (one.one_sided or one.rule.only(TRANSFORMING | PAIRWISE))
         )
         return max(tried, key=_merit, default=None)
+
+    def unreadable(self) -> Unreadable | None:
+        """Find the side that has, in most of the breaks, text in place of a number or a time."""
+        has_no_type = self.pair.source.type.readable_as or self.pair.target.type.readable_as
+        # Dates go before numbers, as a number that stands against a date may count its days.
+        recast = sorted(
+            (trial for trial, _ in self._recasts), key=lambda t: t.pair.common.kind not in INSTANTS
+        )
+        for trial in (self, *recast):
+            is_typed, kind = trial is self, trial.pair.common.kind
+            all_agreed_fit = not (trial.agreed and casts.is_text(trial.agreed).any())
+            if kind not in WORDS or not (is_typed or (has_no_type and all_agreed_fit)):
+                continue
+            for side, other in permutations(SIDES):
+                rows = casts.is_text(getattr(trial, side))
+                rows &= is_typed | casts.is_read(getattr(trial, other))
+                if 2 * rows.sum() > len(self):
+                    return Unreadable(side, kind, rows)
+        return None
+
+    @cached_property
+    def _recasts(self) -> list[tuple[Self, Recast]]:
+        """The same trial under each cast that could apply."""
+        return [
+            (replace(self, pair=r.pair, source=r.source, target=r.target, agreed=r.agreed), r)
+            for r in casts.recasts(self.pair, self.source, self.target, self.agreed)
+        ]
+
+    def _candidates(self) -> Iterator[tuple[Self, Iterable[Suspect]]]:
+        """Yield the suspects, the simplest first, with the trial that each is to be tried in."""
+        yield self, suspects.suspects(self.pair, self.source, self.target)
+        yield from ((trial, [recast.cast]) for trial, recast in self._recasts)
+        yield from ((trial, recast.further_suspects()) for trial, recast in self._recasts)
 
     def _as_key(self, rule: ValueRule, side: SideName) -> Cells:
         cells = self._reread(getattr(self, side), rule, side)
@@ -77,7 +116,7 @@ class Trial:
 
     def _main_cause(self) -> Finding | None:
         sides = self.pair, self.source, self.target
-        tried = [self._best(suspects.suspects(*sides)), *self._as_other_types()]
+        tried = (trial._best(candidates) for trial, candidates in self._candidates())
         best = max(filter(None, tried), key=_merit, default=None)
         if not (best and self._is_convincing(best)):
             best = self._best(suspects.recodings(*sides))  # a map would explain the others too
@@ -88,33 +127,6 @@ class Trial:
         # One value that looks rounded or cut may be chance, unless the target's type is lossy.
         by_chance = found.suspect.one_sided and explained == 1 and not self.pair.loss
         return 2 * explained > len(self) and not by_chance
-
-    def _as_other_types(self) -> Iterator[Finding | None]:
-        """Try text as numbers and as times, which two files with no types may hold."""
-        if self.pair.common.kind != Kind.TEXT or self.pair.common.notation or self.pair.rule:
-            return
-        cast = ValueRule(cast=Cast.DECIMAL)
-        numbers = self._read_as(Type(Kind.DECIMAL, 6))
-        yield numbers._best([Suspect("number_format", "The way that numbers are written", cast)])
-        is_implied = self.pair.source.type == self.pair.target.type == UNDECLARED_TEXT
-        yield numbers._best(
-            one if is_implied else replace(one, rule=cast | one.rule)
-            for one in suspects.notations(numbers.pair, numbers.source, numbers.target)
-        )
-        moments = self._read_as(Type(Kind.TIMESTAMP, 6))
-        yield moments._best(suspects.notations(moments.pair, moments.source, moments.target))
-
-    def _read_as(self, common: Type) -> Self:
-        def read(cells: Cells) -> Cells:
-            return values.convert(values.show(cells, self.pair.common), common)
-
-        return replace(
-            self,
-            pair=replace(self.pair, common=common),
-            source=read(self.source),
-            target=read(self.target),
-            agreed=None if self.agreed is None else read(self.agreed),
-        )
 
     def _without(self, rows: Mask) -> Self:
         return replace(self, source=self.source.filter(~rows), target=self.target.filter(~rows))
@@ -151,22 +163,18 @@ class Trial:
         common = self.pair.common
         if zone := getattr(rule, f"{side}_timezone"):
             cells = zones.localise(cells, common, ValueRule(timezone=zone))
-        if rule.cast == Cast.INTEGER:
-            texts = units.misfit_texts(cells)
-            cells = replaced(
-                cells, matching(texts, ".*"), values.convert(texts.drop_null(), common)
-            )
         if rule.epoch:  # a serial date is in the column's zone
             rule |= ValueRule(timezone=self.pair.field(side).rule.timezone)
-        if rule.only(units.UNIT_SETTINGS) and getattr(self.pair, side).type == UNDECLARED_TEXT:
+        if rule.only(units.UNIT_SETTINGS) and common.kind in getattr(self.pair, side).locale_kinds:
             cells = self._as_a_file_reads_them(cells, rule)
         return transform(cells, common, rule.of_side(side))
 
     def _as_a_file_reads_them(self, cells: Cells, rule: ValueRule) -> Cells:
-        """Strip the units, and read the digits with a decimal comma if any of them shows one."""
+        """Strip the units, and read the digits under the decimal mark that they show."""
         texts = units.stripped(units.misfit_texts(cells), rule)
+        votes = spelling.ConventionVotes(spelling.NUMBERS)
+        votes.add(texts)
+        mark = votes.inferred(commas_likely=False) or DecimalMark.POINT
         is_number = matching(texts, ".*[0-9]")
-        mark = "," if matching(texts, _DECIMAL_COMMA).any() else "."
-        digits = pc.replace_substring_regex(texts.filter(is_number), _SEPARATORS[mark], "")
-        plain = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-")
+        plain = spelling.rewrite(texts.filter(is_number), spelling.NUMBERS, mark)
         return replaced(cells, is_number, values.convert(plain, self.pair.common))

@@ -53,6 +53,11 @@ _IMPLIED = {
 }
 
 
+def settings_for(kind: Kind, rule: ValueRule) -> set[str]:
+    """Return those of a rule's settings that apply to a column of this common kind."""
+    return {name for name in rule.settings if kind in _KINDS_OF_SETTING.get(name, Kind)}
+
+
 class Pairing:
     """Applies a profile to column matches, to find their problems and to make their pairs."""
 
@@ -105,14 +110,14 @@ class Pairing:
                 f"Column {match.name!r} is of type {source.native}, which has no rule."
             )
         own = self.own_rule(match).in_force()
-        fitting = [n for n in rule.settings if common.kind in _KINDS_OF_SETTING.get(n, Kind)]
+        fitting = settings_for(common.kind, rule)
         required = own.only(TRANSFORMING) if common.kind == Kind.DATE else own
         if misplaced := [name for name in required.settings if name not in fitting]:
             raise InputError(
                 f"{misplaced[0]} means nothing for {match.name!r}, which is compared as {common}. "
                 "Remove it, or give the column a cast."
             )
-        rule = rule.only(set(fitting) - {"collation"})
+        rule = rule.only(fitting - {"collation"})
         early = (key or early) and bool(rule.only(NORMALISING))
         pair = Pair(
             source,
