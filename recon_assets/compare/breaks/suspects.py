@@ -10,7 +10,7 @@ from fractions import Fraction
 from recon_assets.canonical import decimals, identities, times, values
 from recon_assets.canonical.cells import Cells
 from recon_assets.canonical.types import ARITHMETIC, INSTANTS, NESTED, Kind
-from recon_assets.compare.plan.model import Pair
+from recon_assets.compare.plan.model import SIDES, Pair, SideName
 from recon_assets.messages.diagnostics import counted
 from recon_assets.spec.value_rule import NANOSECONDS, TRANSFORMING, Epoch, Rounding, ValueRule
 
@@ -241,15 +241,25 @@ def _offset_suspect(pair: Pair, offset: int, rows: int) -> Suspect | None:
     size = times.clock_text(abs(offset))
     label = f"The target being {size} {'ahead' if offset > 0 else 'behind'}"
     like_a_zone = offset % _QUARTER_HOUR == 0 and abs(offset) <= 14 * NANOSECONDS["h"]
-    if like_a_zone and pair.common.kind == Kind.TIMESTAMP:
-        if not (pair.target.type.zoned or pair.field("target").rule.timezone):
-            sign = "-" if offset < 0 else "+"
-            return Suspect("time_offset", label, ValueRule(target_timezone=sign + size[:5]))
-        if not (pair.source.type.zoned or pair.field("source").rule.timezone):
-            sign = "+" if offset < 0 else "-"
-            return Suspect("time_offset", label, ValueRule(source_timezone=sign + size[:5]))
+    sides = _sides_with_no_zone(pair) if pair.common.kind == Kind.TIMESTAMP else []
+    if like_a_zone and sides:
+        sign = "+" if (offset > 0) == (sides[0] == "target") else "-"
+        rule = ValueRule(**{f"{sides[0]}_timezone": sign + size[:5]})  # type: ignore[arg-type]
+        is_declared = getattr(pair, sides[0]).type.kind in INSTANTS
+        remark = "" if is_declared else "The setting applies to the times that name no zone."
+        return Suspect("time_offset", label, rule, remark=remark)
     seconds, fraction = divmod(abs(offset), times.SECOND)
     if (rows < 2 and not like_a_zone) or seconds >= 10**9:
         return None
     limit = f"{seconds}.{fraction:09}".rstrip("0").rstrip(".")
     return Suspect("time_offset", label, ValueRule(time_tol=f"{limit}s"))
+
+
+def _sides_with_no_zone(pair: Pair) -> list[SideName]:
+    """Return the sides that have no known zone. Text goes last, as each value may name its own."""
+    open_sides = (
+        side
+        for side in reversed(SIDES)
+        if not (getattr(pair, side).type.zoned or pair.field(side).rule.timezone)
+    )
+    return sorted(open_sides, key=lambda side: getattr(pair, side).type.kind not in INSTANTS)

@@ -2,7 +2,7 @@
 
 import json
 import random
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -98,6 +98,16 @@ def test_a_serial_time_is_on_the_wall_clock(stores):
     write_profile(columns={"v": {"epoch": "spreadsheet", "timezone": "Asia/Riyadh"}})
     target = stores.csv.create("id,v\n1,47498.5\n")
     assert diff(source, target, *ID, "--profile", "mine.yaml").breaks == {}
+
+
+@pytest.mark.parametrize("zone", ["", "Z"])
+def test_local_times_against_an_export_in_utc(stores, zone):
+    table = stores.parquet.save({"id": range(3), "v": MOMENTS})
+    export = csv_of(stores, [f"{moment - timedelta(hours=3)}{zone}" for moment in MOMENTS])
+    for sides in ((table, export), (export, table)):
+        hint = only_hint(*sides, *ID)
+        assert '_timezone: "+03:00"' in hint["profile"]
+        assert following(hint, *sides, *ID).breaks == {}
 
 
 def test_a_unit_does_not_hide_the_decimal_mark_of_a_file(stores):
