@@ -17,6 +17,7 @@ from recon_assets.canonical.cells import Cells, Mask, as_mask, matching
 from recon_assets.canonical.documents import Number
 from recon_assets.canonical.objects import Foreign
 from recon_assets.canonical.rules.reading import HAS_A_ZONE
+from recon_assets.canonical.rules.units import UNIT_SETTINGS
 from recon_assets.canonical.spelling import Convention, ConventionVotes
 from recon_assets.canonical.types import (
     ANY_KIND,
@@ -47,16 +48,13 @@ class _Format(NamedTuple):
 _FORMATS = (
     _Format(Cast.BOOLEAN, "value_format", "booleans", "(?i)t|f|true|false"),
     _Format(Cast.DECIMAL, "number_format", "numbers", ".*[0-9].*"),
-    _Format(Cast.DATE, "date_format", "dates", ".*[0-9]{4}.*"),
+    _Format(Cast.TIMESTAMP, "date_format", "times", ".*[0-9]{4}.*[0-9]:[0-9].*"),
+    _Format(Cast.DATE, "date_format", "dates", "[^:]*[0-9]{4}[^:]*"),
     _Format(Cast.TIME, "date_format", "times of day", "[0-9]+:[0-9].*"),
     _Format(Cast.UUID, "value_format", "UUIDs", "[0-9a-fA-F-]{32,36}"),
     _Format(Cast.JSON, "value_format", "JSON values", r"(?s)[\[{].*"),
     _Format(Cast.LIST, "value_format", "lists", r"(?s)\{.*"),
 )
-_CLOSER_CASTS = {
-    (Cast.DECIMAL, Kind.INTEGER): Cast.INTEGER,
-    (Cast.DATE, Kind.TIMESTAMP): Cast.TIMESTAMP,
-}
 _FLAGS: dict[spelling.Notation, tuple[str, Iterable[Convention]]] = {
     spelling.NUMBERS: ("--decimal-mark", DecimalMark),
     spelling.DATES: ("--date-order", DateOrder),
@@ -75,25 +73,22 @@ class Recast:
     is_rewritten: bool  # whether any value was in a locale's format
 
     @property
-    def has_times_of_day(self) -> bool:
-        return bool(_is_instant(self.source).any() or _is_instant(self.target).any())
-
-    @property
     def reads_a_side(self) -> bool:
         """Whether the cast reads most of the values of either side."""
         sides = self.source, self.target
-        read = (as_mask(side.values.is_valid()) | _is_instant(side) for side in sides)
-        return any(rows.mean() > 0.5 for rows in read)
+        finer = (matching(side.all_escapes(), "instant:.*") for side in sides)
+        regular = (as_mask(side.values.is_valid()) for side in sides)
+        return any((a | b).mean() > 0.5 for a, b in zip(regular, finer, strict=True))
 
     def further_suspects(self) -> Iterator[Suspect]:
         """Yield each suspect for the new type, together with the cast."""
-        sides = self.pair, self.source, self.target
         are_files = self.pair.source.type == self.pair.target.type == UNDECLARED_TEXT
-        notations = list(suspects.notations(*sides))
-        for one in suspects.suspects(*sides):
+        for one in suspects.suspects(self.pair, self.source, self.target):
             if one.rule.epoch and self.is_rewritten:  # an epoch turns locale formats off
                 continue
-            is_implied = one.rule.epoch or (are_files and one in notations)
+            is_implied = one.rule.epoch or (
+                are_files and one.rule.only(UNIT_SETTINGS | TRANSFORMING)
+            )
             rule = one.rule if is_implied else self.cast.rule | one.rule
             yield replace(one, rule=rule, remark=f"{one.remark} {self.cast.remark}".strip())
 
@@ -110,13 +105,12 @@ class _Stored(NamedTuple):
         texts = [value if type(value) is str else None for value in objects]
         return cls(objects, pa.array(texts, pa.large_string()))
 
-    def read(self, common: Type, convention: Convention | None) -> Cells:
-        """Convert the values as a cast does, after rewriting those in a locale's format."""
-        objects = self.objects
-        if convention:
-            texts = spelling.rewrite(self.texts, spelling.NOTATIONS[common.kind], convention)
-            objects = [new or old for old, new in zip(objects, texts.to_pylist(), strict=True)]
-        return values.Converter(common, ANY_KIND)(objects)
+    def rewritten(self, kind: Kind, convention: Convention | None) -> list[Any]:
+        """Return the values, with those in a locale's format made plain."""
+        if not convention:
+            return self.objects
+        texts = spelling.rewrite(self.texts, spelling.NOTATIONS[kind], convention).to_pylist()
+        return [new or old for old, new in zip(self.objects, texts, strict=True)]
 
 
 class _Examples(NamedTuple):
@@ -136,11 +130,8 @@ def recasts(pair: Pair, source: Cells, target: Cells, agreed: Cells | None) -> I
     examples = _Examples(stored(source), stored(target), stored(agreed) if agreed else None)
     texts = pa.concat_arrays([examples.source.texts, examples.target.texts])
     for form in (form for form in _FORMATS if matching(texts, form.sign).any()):
-        cast = _CLOSER_CASTS.get((form.cast, pair.common.kind), form.cast)
         with suppress(NestedTooDeeplyError):
-            found = list(_recasts(pair, form._replace(cast=cast), examples))
-            if cast == Cast.DATE and any(one.has_times_of_day for one in found):
-                found = list(_recasts(pair, form._replace(cast=Cast.TIMESTAMP), examples))
+            found = _recasts(pair, form, examples)
             # A unit keeps a number from being read, and both sides may have one.
             yield from (one for one in found if one.reads_a_side or form.cast == Cast.DECIMAL)
 
@@ -156,23 +147,25 @@ def is_read(cells: Cells) -> Mask:
 
 
 def _recasts(pair: Pair, form: _Format, examples: _Examples) -> Iterator[Recast]:
-    common = common_type(*(after_cast(getattr(pair, side).type, form.cast) for side in SIDES))
-    if not common:
+    is_whole = form.cast == Cast.DECIMAL and pair.common.kind == Kind.INTEGER
+    cast = Cast.INTEGER if is_whole else form.cast
+    if not (common := common_type(*(after_cast(getattr(pair, side).type, cast) for side in SIDES))):
         return
-    label, rule = f"The way that {form.noun} are written", ValueRule(cast=form.cast)
+    read, label = values.Converter(common, ANY_KIND), f"The way that {form.noun} are written"
     for conventions, remark in _conventions(pair, common.kind, examples):
-        source = examples.source.read(common, conventions.get("source"))
-        target = examples.target.read(common, conventions.get("target"))
-        agreed = (
-            examples.agreed.read(common, conventions.get("source")) if examples.agreed else None
+        source = examples.source.rewritten(common.kind, conventions.get("source"))
+        target = examples.target.rewritten(common.kind, conventions.get("target"))
+        agreed = examples.agreed and examples.agreed.rewritten(
+            common.kind, conventions.get("source")
         )
-        is_rewritten = any(
-            cells.differs(stored.read(common, None)).any()
-            for cells, stored in ((source, examples.source), (target, examples.target))
+        yield Recast(
+            Suspect(form.cause, label, ValueRule(cast=cast), remark=remark),
+            _retyped(pair, common, examples),
+            source=read(source),
+            target=read(target),
+            agreed=read(agreed) if agreed else None,
+            is_rewritten=(source, target) != (examples.source.objects, examples.target.objects),
         )
-        cast = Suspect(form.cause, label, rule, remark=remark)
-        retyped = _retyped(pair, common, examples)
-        yield Recast(cast, retyped, source, target, agreed, is_rewritten=is_rewritten)
 
 
 def _conventions(
@@ -203,11 +196,6 @@ def _retyped(pair: Pair, common: Type, examples: _Examples) -> Pair:
             column = getattr(pair, side)
             pair = replace(pair, **{side: replace(column, type=replace(column.type, zoned=True))})
     return replace(pair, common=common, rule=pair.rule.only(settings_for(common.kind, pair.rule)))
-
-
-def _is_instant(cells: Cells) -> Mask:
-    """Mark the times that are finer than the cells' type."""
-    return matching(cells.all_escapes(), "instant:.*")
 
 
 def _object(literal: bytes | None) -> Any:

@@ -90,17 +90,11 @@ def suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
         yield from _time_suspects(pair, source, target)
     if kind in ARITHMETIC:
         yield from _number_suspects(pair, source, target)
-    if kind in NESTED:
-        yield Suspect("order", "The order of list elements", ValueRule(unordered=True))
-    yield from notations(pair, source, target)
-
-
-def notations(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
-    """Yield the other ways in which one side could write the same numbers or times."""
-    if pair.common.kind in ARITHMETIC:
         yield from _unit_suspects(pair, source, target)
         yield from _factor_suspects(pair, source, target)
-    elif pair.common.kind in INSTANTS and not pair.rule.epoch:
+    if kind in NESTED:
+        yield Suspect("order", "The order of list elements", ValueRule(unordered=True))
+    if kind in INSTANTS and not pair.rule.epoch:
         yield from _epoch_suspects(pair)
 
 

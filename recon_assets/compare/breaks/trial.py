@@ -115,9 +115,13 @@ class Trial:
         return normalise(cells, self.pair.common, rule)
 
     def _main_cause(self) -> Finding | None:
-        sides = self.pair, self.source, self.target
-        tried = (trial._best(candidates) for trial, candidates in self._candidates())
-        best = max(filter(None, tried), key=_merit, default=None)
+        sides, tried = (self.pair, self.source, self.target), []
+        for trial, candidates in self._candidates():
+            if found := trial._best(candidates):
+                tried.append(found)
+                if _merit(found) == (len(self), True):  # no later suspect can do better
+                    break
+        best = max(tried, key=_merit, default=None)
         if not (best and self._is_convincing(best)):
             best = self._best(suspects.recodings(*sides))  # a map would explain the others too
         return best if best and self._is_convincing(best) else None

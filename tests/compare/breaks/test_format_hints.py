@@ -61,7 +61,7 @@ LOCAL_NUMBERS = [
     (SUMS, ["1 234.5", "-7 000.25", "1 000 000"], "decimal", "1 234"),
 ]
 PLAIN = [
-    (DAYS, [f"{day} 00:00:00" for day in DAYS], "date", "2030-01-15 00:00:01"),
+    (DAYS, [f"{day} 00:00:00" for day in DAYS], "timestamp", "2030-01-15 00:00:01"),
     (MOMENTS, [f"{at.replace(' ', 'T')}Z" for at in MOMENTS], "timestamp", "2030-01-15T13:30:01Z"),
     (SUMS, ["1234.50", "-7.00025e3", "1e6"], "decimal", "1234.51"),
     (["13:30", "08:00"], ["13:30:00", "08:00:00"], "time", "13:30:01"),
