@@ -146,10 +146,13 @@ def _parse(layout: Layout, block: str) -> tuple[pa.Table, int]:
 def _ragged(file: File, layout: Layout, lines: list[str], line: int) -> InputError:
     reader = csv_parser.reader(lines, delimiter=layout.delimiter)
     width = len(layout.names)
-    found = next((len(row) for row in reader if len(row) != width and "".join(row).strip()), 0)
+    found = next((row for row in reader if len(row) != width and "".join(row).strip()), [])
+    where = f"{file}, line {line + reader.line_num}"
+    if found == ["```"]:
+        return InputError(f"{where}: this is no row. Remove the Markdown fence around the table.")
     return InputError(
-        f"{file}, line {line + reader.line_num}: the header has {width} cells and this row has "
-        f"{found}, with {layout.delimiter!r} between cells. Check that the file is whole and that "
+        f"{where}: the header has {width} cells and this row has {len(found)}, "
+        f"with {layout.delimiter!r} between cells. Check that the file is whole and that "
         "cells holding that character are quoted, or name the right one with --delimiter."
         + _advice(layout, lines)
     )
