@@ -185,7 +185,7 @@ def _conventions(
         return
     flag, choices = _FLAGS[notation]
     for choice in choices:
-        remark = f"Also pass {flag} {choice}, unless other values in the file settle that."
+        remark = f"These values are ambiguous, so the setting may also need {flag} {choice}."
         yield dict.fromkeys(inferred, choice), remark
 
 
