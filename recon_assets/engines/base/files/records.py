@@ -146,7 +146,8 @@ def _parse(layout: Layout, block: str) -> tuple[pa.Table, int]:
 def _ragged(file: File, layout: Layout, lines: list[str], line: int) -> InputError:
     reader = csv_parser.reader(lines, delimiter=layout.delimiter)
     width = len(layout.names)
-    found = next((row for row in reader if len(row) != width and "".join(row).strip()), [])
+    ragged = (row for row in reader if len(row) != width and "".join(row).strip())
+    found: list[str] = next(ragged, [])
     where = f"{file}, line {line + reader.line_num}"
     if found == ["```"]:
         return InputError(f"{where}: this is no row. Remove the Markdown fence around the table.")
