@@ -20,8 +20,8 @@ from recon_assets.canonical.rules.reading import HAS_A_ZONE
 from recon_assets.canonical.rules.units import UNIT_SETTINGS
 from recon_assets.canonical.spelling import Convention, ConventionVotes
 from recon_assets.canonical.types import (
-    ANY_KIND,
     INSTANTS,
+    UNDECLARED,
     UNDECLARED_TEXT,
     Kind,
     Type,
@@ -32,6 +32,8 @@ from recon_assets.compare.breaks import suspects
 from recon_assets.compare.breaks.suspects import Suspect
 from recon_assets.compare.plan.column_types import settings_for
 from recon_assets.compare.plan.model import SIDES, Pair, SideName
+from recon_assets.engines.base.conversion import read_cells
+from recon_assets.engines.protocol import Column, Field
 from recon_assets.spec.limits import NestedTooDeeplyError
 from recon_assets.spec.request import DateOrder, DecimalMark
 from recon_assets.spec.type_names import Cast
@@ -55,6 +57,7 @@ _FORMATS = (
     _Format(Cast.JSON, "value_format", "JSON values", r"(?s)[\[{].*"),
     _Format(Cast.LIST, "value_format", "lists", r"(?s)\{.*"),
 )
+_AS_TEXT = _Format(Cast.TEXT, "value_format", "values", "(?s).*")  # for a field of mixed types
 _FLAGS: dict[spelling.Notation, tuple[str, Iterable[Convention]]] = {
     spelling.NUMBERS: ("--decimal-mark", DecimalMark),
     spelling.DATES: ("--date-order", DateOrder),
@@ -92,6 +95,12 @@ class Recast:
             rule = one.rule if is_implied else self.cast.rule | one.rule
             yield replace(one, rule=rule, remark=f"{one.remark} {self.cast.remark}".strip())
 
+    def recodings(self) -> Iterator[Suspect]:
+        """Yield the maps of codes for a field of mixed types, together with its cast to text."""
+        if self.cast.rule.cast == Cast.TEXT:
+            for one in suspects.recodings(self.pair, self.source, self.target):
+                yield replace(one, rule=self.cast.rule | one.rule)
+
 
 class _Stored(NamedTuple):
     """Some values as their store holds them."""
@@ -128,8 +137,12 @@ def recasts(pair: Pair, source: Cells, target: Cells, agreed: Cells | None) -> I
         return
     stored = partial(_Stored.of, common=pair.common)
     examples = _Examples(stored(source), stored(target), stored(agreed) if agreed else None)
-    texts = pa.concat_arrays([examples.source.texts, examples.target.texts])
-    for form in (form for form in _FORMATS if matching(texts, form.sign).any()):
+    objects = (*examples.source.objects, *examples.target.objects)
+    texts = pa.array(
+        [str(one) for one in objects if isinstance(one, str | bool)], pa.large_string()
+    )
+    formats = (*_FORMATS, _AS_TEXT) if pair.common.kind == Kind.VARIANT else _FORMATS
+    for form in (form for form in formats if matching(texts, form.sign).any()):
         with suppress(NestedTooDeeplyError):
             found = _recasts(pair, form, examples)
             # A unit keeps a number from being read, and both sides may have one.
@@ -151,7 +164,8 @@ def _recasts(pair: Pair, form: _Format, examples: _Examples) -> Iterator[Recast]
     cast = Cast.INTEGER if is_whole else form.cast
     if not (common := common_type(*(after_cast(getattr(pair, side).type, cast) for side in SIDES))):
         return
-    read, label = values.Converter(common, ANY_KIND), f"The way that {form.noun} are written"
+    label, rule = f"The way that {form.noun} are written", ValueRule(cast=cast)
+    read = partial(read_cells, field=Field(Column(pair.name, UNDECLARED, ""), common, rule))
     for conventions, remark in _conventions(pair, common.kind, examples):
         source = examples.source.rewritten(common.kind, conventions.get("source"))
         target = examples.target.rewritten(common.kind, conventions.get("target"))
@@ -159,7 +173,7 @@ def _recasts(pair: Pair, form: _Format, examples: _Examples) -> Iterator[Recast]
             common.kind, conventions.get("source")
         )
         yield Recast(
-            Suspect(form.cause, label, ValueRule(cast=cast), remark=remark),
+            Suspect(form.cause, label, rule, remark=remark),
             _retyped(pair, common, examples),
             source=read(source),
             target=read(target),

@@ -114,16 +114,22 @@ class Trial:
         cells = self._reread(getattr(self, side), rule, side)
         return normalise(cells, self.pair.common, rule)
 
+    def _recodings(self) -> Iterator[tuple[Self, Iterable[Suspect]]]:
+        yield self, suspects.recodings(self.pair, self.source, self.target)
+        yield from ((trial, recast.recodings()) for trial, recast in self._recasts)
+
     def _main_cause(self) -> Finding | None:
-        sides, tried = (self.pair, self.source, self.target), []
-        for trial, candidates in self._candidates():
+        # A map of codes goes last, as it would explain the breaks of any other cause too.
+        return self._convincing(self._candidates()) or self._convincing(self._recodings())
+
+    def _convincing(self, groups: Iterable[tuple[Self, Iterable[Suspect]]]) -> Finding | None:
+        tried = []
+        for trial, candidates in groups:
             if found := trial._best(candidates):
                 tried.append(found)
                 if _merit(found) == (len(self), True):  # no later suspect can do better
                     break
         best = max(tried, key=_merit, default=None)
-        if not (best and self._is_convincing(best)):
-            best = self._best(suspects.recodings(*sides))  # a map would explain the others too
         return best if best and self._is_convincing(best) else None
 
     def _is_convincing(self, found: Finding) -> bool:

@@ -100,9 +100,13 @@ def test_a_cast_accepts_the_spelling_and_still_finds_a_real_difference(
         ([{"a": 1}, {"b": [2]}], ['{"a": 1}', '{"b": [2]}'], '{"a": "1"}'),
         ([5, 6], ["$5", "$6"], "$6"),
         ([47498, 47499], ["2030-01-15", "2030-01-16"], "2030-01-16"),
+        ([12.5, -7.25], [1250, -725], 1251),
+        (["open", "shut"] * 2, [1, 2] * 2, 2),
+        ([True, False] * 2, ["Y", "N"] * 2, "N"),
+        (["a ", "b ", 1], ["a", "b", 1], "A"),
     ],
 )
-def test_documents_that_hold_values_as_text(stores, save, values, copied, wrong):
+def test_a_field_with_another_type_in_each_set_of_documents(stores, save, values, copied, wrong):
     source = save(stores, values)
     hint = only_hint(source, save(stores, copied), *ID)
     assert_accepts_only_that(hint, source, lambda some: save(stores, some), copied, wrong)
