@@ -4,6 +4,7 @@ import json
 import random
 from datetime import date, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -173,6 +174,17 @@ def test_a_query_over_a_file_gets_the_same_hint(stores):
     values, copied, _, _ = LOCAL_DATES[0]
     sides, flags = (csv_of(stores, values), csv_of(stores, copied)), (*ID, "--query", "FROM file")
     assert following(only_hint(*sides, *flags), *sides, *flags).breaks == {}
+
+
+def test_a_folder_of_files_gets_the_same_hint(stores):
+    values, copied, _, _ = LOCAL_DATES[0]
+    Path("parts").mkdir()
+    for n, day in enumerate(copied):
+        Path(f"parts/{n}.csv").write_text(f"id,v\n{n},{day}\n")
+    sides, flags = (csv_of(stores, values), "parts"), (*ID, "--date-order", "dmy")
+    hint = only_hint(*sides, *flags)
+    assert hint["cause"] == "date_format"
+    assert following(hint, *sides, *flags).breaks == {}
 
 
 def test_a_rule_for_all_text_does_not_hide_the_cast(stores):

@@ -95,7 +95,8 @@ def _merged(a: Column, b: Column) -> Column | None:
         return None
     is_listed = a.type.kind == b.type.kind or b.native in a.native.split(" or ")
     native = a.native if is_listed else f"{a.native} or {b.native}"
-    return Column(a.name, widest, native, a.capacity if a.capacity == b.capacity else Capacity())
+    capacity = a.capacity if a.capacity == b.capacity else Capacity()
+    return replace(a, type=widest, native=native, capacity=capacity)
 
 
 def _widest(a: Type, b: Type) -> Type | None:
