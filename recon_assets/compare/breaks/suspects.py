@@ -123,9 +123,9 @@ def _unit_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect
         Counter(unit for text in side for unit in _UNIT.findall(text) if is_quotable(unit))
         for side in misfits
     )
-    if source_units and target_units and source_units.keys() != target_units.keys():
-        return  # `5 kg` against `5 g`, or `Room 1` against `Flat 1`, is a real difference
     seen = source_units + target_units
+    if source_units and target_units and len(seen) > 1:
+        return  # the setting would accept `5 kg` for `5 g`, or `Room 1` for `Flat 1`
     units = sorted(unit for unit, _ in seen.most_common(_MOST_UNITS) if unit not in "'\u2019")
     signs = ValueRule(
         bracketed_negatives=any("(" in text for text in texts) or None,
