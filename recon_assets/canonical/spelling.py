@@ -102,14 +102,16 @@ class Notation:
 
     readings: Callable[[str], Readings]
     plain: str  # a pattern for text that needs no rewriting
-    option: str
+    flag: str
+    conventions: tuple[Convention, ...]  # the values that the flag takes
 
 
-NUMBERS = Notation(number_readings, r"-?[0-9]+", "--decimal-mark point or --decimal-mark comma")
+NUMBERS = Notation(number_readings, r"-?[0-9]+", "--decimal-mark", tuple(DecimalMark))
 DATES = Notation(
     date_readings,
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?",
-    "--date-order dmy or --date-order mdy",
+    "--date-order",
+    tuple(DateOrder),
 )
 NOTATIONS = {Kind.INTEGER: NUMBERS, Kind.DECIMAL: NUMBERS} | dict.fromkeys(INSTANTS, DATES)
 # Decimals whose point cannot be a group separator. Matched in bulk, as most files hold no others.

@@ -4,7 +4,7 @@ Two sides that declare no type are compared as they are written. A cast shows wh
 same dates or numbers all the same.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,7 +35,6 @@ from recon_assets.compare.plan.model import SIDES, Pair, SideName
 from recon_assets.engines.base.conversion import read_cells
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.spec.limits import NestedTooDeeplyError
-from recon_assets.spec.request import DateOrder, DecimalMark
 from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import TRANSFORMING, ValueRule
 
@@ -58,10 +57,6 @@ _FORMATS = (
     _Format(Cast.LIST, "value_format", "lists", r"(?s)\{.*"),
 )
 _AS_TEXT = _Format(Cast.TEXT, "value_format", "values", "(?s).*")  # for a field of mixed types
-_FLAGS: dict[spelling.Notation, tuple[str, Iterable[Convention]]] = {
-    spelling.NUMBERS: ("--decimal-mark", DecimalMark),
-    spelling.DATES: ("--date-order", DateOrder),
-}
 
 
 @dataclass(frozen=True)
@@ -197,9 +192,9 @@ def _conventions(
     if not notation or all(inferred.values()):
         yield inferred, ""
         return
-    flag, choices = _FLAGS[notation]
-    for choice in choices:
-        remark = f"These values are ambiguous, so the setting may also need {flag} {choice}."
+    for choice in notation.conventions:
+        flag = f"{notation.flag} {choice}"
+        remark = f"These values are ambiguous, so the setting may also need {flag}."
         yield dict.fromkeys(inferred, choice), remark
 
 
