@@ -40,10 +40,12 @@ from recon_assets.spec.value_rule import TRANSFORMING, ValueRule
 
 
 class _Format(NamedTuple):
+    """A cast to try, and how its hint is worded."""
+
     cast: Cast
     cause: str
     noun: str
-    sign: str  # a pattern that some value must match for the cast to be worth a try
+    pattern: str  # which some value must match for the cast to be worth a try
 
 
 _FORMATS = (
@@ -63,7 +65,7 @@ _AS_TEXT = _Format(Cast.TEXT, "value_format", "values", "(?s).*")  # for a field
 class Recast:
     """A column's examples under one cast, whose common type is that of `pair`."""
 
-    cast: Suspect
+    suspect: Suspect  # whose rule is the cast alone
     pair: Pair
     source: Cells
     target: Cells
@@ -87,14 +89,14 @@ class Recast:
             is_implied = one.rule.epoch or (
                 are_files and one.rule.only(UNIT_SETTINGS | TRANSFORMING)
             )
-            rule = one.rule if is_implied else self.cast.rule | one.rule
-            yield replace(one, rule=rule, remark=f"{one.remark} {self.cast.remark}".strip())
+            rule = one.rule if is_implied else self.suspect.rule | one.rule
+            yield replace(one, rule=rule, remark=f"{one.remark} {self.suspect.remark}".strip())
 
     def recodings(self) -> Iterator[Suspect]:
         """Yield the maps of codes for a field of mixed types, together with its cast to text."""
-        if self.cast.rule.cast == Cast.TEXT:
+        if self.suspect.rule.cast == Cast.TEXT:
             for one in suspects.recodings(self.pair, self.source, self.target):
-                yield replace(one, rule=self.cast.rule | one.rule)
+                yield replace(one, rule=self.suspect.rule | one.rule)
 
 
 class _Stored(NamedTuple):
@@ -137,21 +139,21 @@ def recasts(pair: Pair, source: Cells, target: Cells, agreed: Cells | None) -> I
         [str(one) for one in objects if isinstance(one, str | bool)], pa.large_string()
     )
     formats = (*_FORMATS, _AS_TEXT) if pair.common.kind == Kind.VARIANT else _FORMATS
-    for form in (form for form in formats if matching(texts, form.sign).any()):
+    for form in (form for form in formats if matching(texts, form.pattern).any()):
         with suppress(NestedTooDeeplyError):
             found = _recasts(pair, form, examples)
             # A unit keeps a number from being read, and both sides may have one.
             yield from (one for one in found if one.reads_a_side or form.cast == Cast.DECIMAL)
 
 
-def is_text(cells: Cells) -> Mask:
+def is_unreadable(cells: Cells) -> Mask:
     """Mark the texts that could not be read as the cells' type."""
     return matching(cells.all_escapes(), r'(?s)".*')
 
 
 def is_read(cells: Cells) -> Mask:
-    """Mark the values that are neither NULL nor such a text."""
-    return ~is_text(cells) & ~cells.is_null()
+    """Mark the values that are neither NULL nor unreadable."""
+    return ~is_unreadable(cells) & ~cells.is_null()
 
 
 def _recasts(pair: Pair, form: _Format, examples: _Examples) -> Iterator[Recast]:

@@ -105,8 +105,8 @@ def _key_hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -
     """Yield hints if missing rows are in the target under other keys. A bag's row is its key."""
     missing, phantom = (examples.unpaired.get(t) for t in (BreakType.MISSING, BreakType.PHANTOM))
     total, phantoms = tally.by_type[BreakType.MISSING], tally.by_type[BreakType.PHANTOM]
-    has_stored_keys = plan.rules.mode.keyed or not plan.keyed
-    if not (has_stored_keys and missing and phantom and total and phantoms):
+    is_key_computed = plan.rules.mode in (Mode.ORDERED, Mode.AGGREGATE)
+    if is_key_computed or not (missing and phantom and total and phantoms):
         return
     # The first rows of each side overlap little if the two kinds of key sort differently.
     is_sample, fewer = (

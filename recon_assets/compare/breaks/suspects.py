@@ -117,7 +117,7 @@ def recodings(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
 
 
 def _unit_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
-    misfits = [_numbers_with_more(side, pair) for side in (source, target)]
+    misfits = [_misfits_with_digits(side, pair) for side in (source, target)]
     texts = [text for side in misfits for text in side]
     source_units, target_units = (
         Counter(unit for text in side for unit in _UNIT.findall(text) if is_quotable(unit))
@@ -140,7 +140,7 @@ def _unit_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect
         yield Suspect("negative_format", f"Writing negative numbers {where}", signs)
 
 
-def _numbers_with_more(cells: Cells, pair: Pair) -> list[str]:
+def _misfits_with_digits(cells: Cells, pair: Pair) -> list[str]:
     """Return the texts that have a digit and are no number."""
     texts = filter(None, plain_texts(cells.filter(cells.is_escape()), pair))
     return [text for text in texts if re.search(r"\d", text) and decimals.parse(text) is None]

@@ -86,11 +86,11 @@ class Trial:
         )
         for trial in (self, *recast):
             is_typed, kind = trial is self, trial.pair.common.kind
-            all_agreed_fit = not (trial.agreed and casts.is_text(trial.agreed).any())
+            all_agreed_fit = not (trial.agreed and casts.is_unreadable(trial.agreed).any())
             if kind not in WORDS or not (is_typed or (has_no_type and all_agreed_fit)):
                 continue
             for side, other in permutations(SIDES):
-                rows = casts.is_text(getattr(trial, side))
+                rows = casts.is_unreadable(getattr(trial, side))
                 rows &= is_typed | casts.is_read(getattr(trial, other))
                 if 2 * rows.sum() > len(self):
                     return Unreadable(side, kind, rows)
@@ -107,7 +107,7 @@ class Trial:
     def _candidates(self) -> Iterator[tuple[Self, Iterable[Suspect]]]:
         """Yield the suspects, the simplest first, with the trial that each is to be tried in."""
         yield self, suspects.suspects(self.pair, self.source, self.target)
-        yield from ((trial, [recast.cast]) for trial, recast in self._recasts)
+        yield from ((trial, [recast.suspect]) for trial, recast in self._recasts)
         yield from ((trial, recast.further_suspects()) for trial, recast in self._recasts)
 
     def _as_key(self, rule: ValueRule, side: SideName) -> Cells:
@@ -115,6 +115,7 @@ class Trial:
         return normalise(cells, self.pair.common, rule)
 
     def _recodings(self) -> Iterator[tuple[Self, Iterable[Suspect]]]:
+        """Yield the maps of codes, with the trial that each is to be tried in."""
         yield self, suspects.recodings(self.pair, self.source, self.target)
         yield from ((trial, recast.recodings()) for trial, recast in self._recasts)
 
@@ -123,6 +124,7 @@ class Trial:
         return self._convincing(self._candidates()) or self._convincing(self._recodings())
 
     def _convincing(self, groups: Iterable[tuple[Self, Iterable[Suspect]]]) -> Finding | None:
+        """Return the best of the suspects, if it explains most of the breaks."""
         tried = []
         for trial, candidates in groups:
             if found := trial._best(candidates):
