@@ -11,7 +11,7 @@ SCRIPT = "".join(
 
 
 @pytest.fixture
-def target(stores):
+def target(stores, clock):
     source, target = (new_database(stores, "sqlite", SCRIPT) for _ in "st")
     recon("init", source, target)
     return target
@@ -48,13 +48,11 @@ def test_check_names_a_table_that_no_spec_covers(target):
     assert (answer.exit, recon("check", "a", "--setup", "--json").codes) == (0, [])
 
 
-def test_lost_structure_fails_a_recorded_run_its_report_and_raises_an_alert(target):
+def test_lost_structure_fails_a_recorded_run_its_report_and_raises_an_alert(target, clock):
+    clock.advance(days=1, hours=10)  # the first run was due at 02:00 today, and no other is late
     with Path("profiles/a.yaml").open("a") as spec:
         spec.write("structure: true\n")
     execute(target, "DROP TABLE a; CREATE TABLE a (id int); INSERT INTO a VALUES (1)")
-    Path("profiles/a.yaml").write_text(
-        Path("profiles/a.yaml").read_text().replace("since: 20", "since: 19")
-    )
     answer = recon("run", "a", "--json")
     assert (answer.exit, [one["kind"] for one in answer.json["structure"]]) == (1, ["primary_key"])
     assert "1 fault of structure found" in recon("report", "a").stdout
