@@ -44,6 +44,35 @@ class Period:
         return f"sweep of {self.label}" if self.kind == RunKind.SWEEP else self.label
 
 
+@dataclass(frozen=True)
+class Lateness:
+    """A run that began to read only when the run after it was already due."""
+
+    period: Period
+    read_at: datetime
+    next_due: datetime
+    counts: bool  # for its period. With no window it read later data, so it does not.
+
+    @property
+    def text(self) -> str:
+        read, next_due = (f"{t.astimezone(UTC):%Y-%m-%d %H:%M} UTC" for t in self._times)
+        late = f"This run of {self.period} was late: it read the data on {read}"
+        if self.counts:
+            return f"{late}, and saw the window's rows as they were then."
+        return (
+            f"{late}, and the next run was due on {next_due}. "
+            f"It has no window, so it does not count for {self.period}."
+        )
+
+    def to_json(self) -> dict[str, str | bool]:
+        read, next_due = (t.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") for t in self._times)
+        return {"read_at": read, "next_due": next_due, "counts": self.counts, "message": self.text}
+
+    @property
+    def _times(self) -> tuple[datetime, datetime]:
+        return self.read_at, self.next_due
+
+
 class Timetable:
     """The daily, intraday and sweep periods of one spec."""
 
@@ -60,6 +89,11 @@ class Timetable:
         if self._spec.calendar.is_off(day):
             later = self._business_day(day, _DAY)
             raise InputError(f"{day} is a day off. Its rows are in the window of {later}.")
+        return self.period_of(day)
+
+    def period_of(self, day: date) -> Period:
+        """Return the daily period that holds any day, even a day off or one before the first."""
+        day = self._business_day(day, _DAY)
         start = self._business_day(day - _DAY, -_DAY) + _DAY
         end = self._at(day + _DAY, time())
         closed = end + self._lag
@@ -125,7 +159,8 @@ class Timetable:
 
     def check_closed(self, period: Period, now: datetime) -> None:
         """Refuse a period whose window is still open, as it would pass on part of its rows."""
-        if not self._spec.window and period.start and now < period.start:
+        # The days off before a business day are in its period, but are not that day.
+        if not self._spec.window and period.start and now < max(period.start, period.end - _DAY):
             raise InputError(f"{period} has not begun.")
         if self._spec.window and period.start and now < period.end + self._lag:
             daily = period.kind == RunKind.DAILY
@@ -141,6 +176,24 @@ class Timetable:
 
     def is_due(self, period: Period, now: datetime) -> bool:
         return self.since <= (period.due or now) <= now
+
+    def next_due(self, period: Period) -> datetime | None:
+        """Return when the run after this period's is due. A sweep is of no fixed period: None."""
+        if period.kind == RunKind.DAILY:
+            return self.period_of(date.fromisoformat(period.label) + _DAY).due
+        return period.start and period.due and period.due + (period.end - period.start)
+
+    def lateness(
+        self, period: Period, read_at: datetime, next_due: datetime | None = None
+    ) -> Lateness | None:
+        """Judge a run that began to read at `read_at`. Return None if it was in time.
+
+        `next_due` is when the next run fell due under an earlier schedule, if there was one.
+        """
+        deadline = min(filter(None, [next_due, self.next_due(period)]), default=None)
+        if deadline is None or read_at < deadline:
+            return None
+        return Lateness(period, read_at, deadline, self._spec.has_window_for(period.kind))
 
     def holding(self, day: date, now: datetime) -> Period:
         """Return the daily period that holds this day if it has closed, and otherwise a sweep."""

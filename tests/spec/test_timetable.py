@@ -64,3 +64,30 @@ def test_the_hour_that_comes_twice_has_eight_intraday_partitions():
     parts = list(map(berlin.last_intraday, ticks))
     assert all(a.end == b.start for a, b in pairwise(parts))
     assert (parts[0].start, parts[-1].end) == (utc("2026-10-25T00:00"), utc("2026-10-25T02:00"))
+
+
+@pytest.mark.parametrize(
+    ("window", "read_at", "counts"),
+    [
+        (None, "2026-03-10T01:59:59", None),  # Friday's run is in time until Monday's is due
+        (None, "2026-03-10T02:00", False),
+        ({"column": "at"}, "2026-03-10T01:59:59", None),
+        ({"column": "at"}, "2026-03-10T02:00", True),
+    ],
+)
+def test_a_run_is_late_once_the_next_is_due_and_then_counts_only_with_a_window(
+    window, read_at, counts
+):
+    sides = {"source": {"resource": "a"}, "targets": {"b": {"resource": "b"}}}
+    calendar = {"weekend": ["sat", "sun"]}
+    table = Timetable(Spec(version="1", name="x", window=window, calendar=calendar, **sides))
+    late = table.lateness(table.daily(date(2026, 3, 6)), utc(read_at))
+    assert (late and late.counts) is counts
+    assert table.lateness(table.sweep(utc("2026-03-08T04:00")), utc(read_at)) is None
+
+
+def test_an_incremental_intraday_run_has_no_window_so_a_late_one_does_not_count():
+    table = timetable(incremental=True, schedule={"intraday": {"every": "1h"}})
+    period = table.intraday(utc("2026-03-02T10:30"))  # due at 11:02, after the lag
+    assert table.lateness(period, utc("2026-03-02T12:01")) is None
+    assert not table.lateness(period, utc("2026-03-02T12:02")).counts
