@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from threading import Event
@@ -27,7 +27,7 @@ from recon_assets.compare.ranges.planner import RangedSide, SideOpener
 from recon_assets.compare.runtime.threads import both
 from recon_assets.engines.history import NoHistoryError
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Table
-from recon_assets.errors import InconclusiveError
+from recon_assets.errors import ReconError, SnapshotLostError
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.process import clock
 from recon_assets.spec.request import Tuning
@@ -140,10 +140,8 @@ class Carry:
             self._store.save(data, is_fresh=not self.carried.ranges)
 
     def _track(self, side: int, table: Table) -> None:
-        try:
+        with self._or_hashed_again(side):
             self._trackers[side] = _tracker(table, self._side_plans[side], self._tuning)
-        except NoHistoryError as reason:
-            self._hashed_again(side, reason)
 
     def _baseline(self) -> Baseline:
         if not (data := self._store.load()):
@@ -159,17 +157,16 @@ class Carry:
     def _unchanged(self, side: int, baseline: Baseline) -> set[int] | None:
         """Return a side's unchanged ranges, or None if all of it is to be hashed again."""
         tracker, rows = self._trackers[side], [one.checksum.rows for one in baseline.hashed[side]]
-        try:
-            if tracker and not baseline.proofs[side]:
-                raise NoHistoryError("the last run could not track it")
-            return (
-                tracker.unchanged(baseline.proofs[side], baseline.ranges, rows) if tracker else None
-            )
-        except NoHistoryError as reason:
-            self._hashed_again(side, reason)
+        if not tracker:
             return None
-        except DoubtError as doubt:
-            raise DoubtError(f"for the {SIDES[side]}, {doubt}") from None
+        with self._or_hashed_again(side):
+            if not baseline.proofs[side]:
+                raise NoHistoryError("the last run could not track it")
+            try:
+                return tracker.unchanged(baseline.proofs[side], baseline.ranges, rows)
+            except DoubtError as doubt:
+                raise DoubtError(f"for the {SIDES[side]}, {doubt}") from None
+        return None
 
     def _opened(
         self, baseline: Baseline, carried: set[int], tables: Sequence[Table], cleanup: ExitStack
@@ -224,10 +221,26 @@ class Carry:
     def _proof(self, side: int, count: Count) -> Any:
         try:
             return tracker.proof(count) if (tracker := self._trackers[side]) else None
-        except (NoHistoryError, InconclusiveError):  # the next run hashes this side again
+        except (NoHistoryError, ReconError, OSError):  # the next run hashes this side again
             return None
 
-    def _hashed_again(self, side: int, reason: NoHistoryError) -> None:
+    @contextmanager
+    def _or_hashed_again(self, side: int) -> Iterator[None]:
+        """Ask a side about its changes. If it cannot tell, or fails, note that it is hashed again.
+
+        An engine keeps its snapshot after a failed read, or else raises `SnapshotLostError`.
+        """
+        try:
+            yield
+        except NoHistoryError as reason:
+            self._hashed_again(side, str(reason))
+        except SnapshotLostError:
+            raise
+        except (ReconError, OSError) as error:
+            said = error.message(redact=True) if isinstance(error, ReconError) else error.strerror
+            self._hashed_again(side, f"asking what had changed failed ({said})")
+
+    def _hashed_again(self, side: int, reason: str) -> None:
         self._note("hashed_again", f"All of the {SIDES[side]} was hashed, as {reason}.")
 
     def _note(self, code: str, message: str) -> None:

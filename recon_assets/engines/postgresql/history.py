@@ -1,10 +1,13 @@
 """Finds a table's new rows by `xmin`, the transaction that wrote each. It needs only SELECT.
 
-`xmin` shows no DDL and no return to an earlier state of the server, so the mark pins those.
+`xmin` shows no DDL and no return to an earlier state of the server, so the mark pins those. It says
+nothing at all of rows that an extension keeps elsewhere, so only plain local tables have a history.
 """
 
+import json
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Any
 
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.types import Kind, Notation
@@ -19,13 +22,37 @@ _XIDS = 2**32
 _LONGEST_GAP = 2**30  # in transactions: half of what `age` can measure
 _RANGES_A_QUERY = 64
 _PARTS = 1024
+_TREE = """tree (oid) AS (
+    SELECT {oid}::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)"""
+# The table's own rows are in `tree`. A parent can show that an extension manages them.
+_FAMILY = f"""
+    WITH RECURSIVE {_TREE}, family (oid) AS (
+        TABLE tree UNION SELECT inhparent FROM pg_inherits JOIN family ON inhrelid = family.oid)
+    SELECT count(*) FROM family JOIN pg_class c USING (oid)
+    JOIN pg_namespace n ON n.oid = relnamespace JOIN {{catalog}} AS listed ON {{lists_it}}
+"""
+# The catalogs in which extensions list tables that still look like plain heaps in pg_class.
+_CATALOGS = """
+    SELECT relname::text, format('%I.%I', nspname, relname)
+    FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'v') AND (relname = 'pg_dist_partition'
+        OR nspname = '_timescaledb_catalog' AND relname = 'hypertable')
+"""
+_MANAGERS = {
+    "pg_dist_partition": ("Citus", "logicalrelid::oid = c.oid"),
+    "hypertable": (
+        "TimescaleDB",
+        "schema_name = nspname AND table_name = relname OR nspname = '_timescaledb_internal'",
+    ),
+}
+# The steps of a plan that reads local heaps. An extension that takes over a scan adds its own.
+_LOCAL_STEPS = {"Seq Scan", "Append", "Gather", "Result"}
 # A catalog row's own xmin shows a change that was undone, too. That of pg_class is left out, since
 # maintenance changes it. The statistics are reset when the server recovers from a crash.
-_MARK = """
-    WITH RECURSIVE tree (oid) AS (
-        SELECT {oid}::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid),
+_MARK = f"""
+    WITH RECURSIVE {_TREE},
     used (oid) AS (
-        SELECT atttypid FROM pg_attribute WHERE attrelid = {oid}
+        SELECT atttypid FROM pg_attribute WHERE attrelid = {{oid}}
         UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM pg_type JOIN used USING (oid)),
     facts (fact) AS (
         SELECT (oid, relfilenode, relpersistence)::text FROM pg_class JOIN tree USING (oid)
@@ -73,6 +100,7 @@ class XminHistory:
         self._oldest, self._next, self._server, self._definition, is_heap = found
         if not is_heap:
             raise NoHistoryError("some of its rows are in a foreign table, or in no heap")
+        _check_local(select, table)
 
     def mark(self) -> Mark:
         pins = {
@@ -114,3 +142,21 @@ class XminHistory:
             each = ", ".join(f"(SELECT count(*) {select.rows_in(keys)})" for keys in some)
             counts += select.dialect.rows(f"SELECT {each}", Purpose.SEEK)[0]
         return counts
+
+
+def _check_local(select: Select[Attribute, Lanes], table: TableEntry) -> None:
+    """Raise `NoHistoryError` if an extension stores or scans any of the table's rows."""
+    rows = select.dialect.rows
+    for name, catalog in rows(_CATALOGS):
+        extension, lists_it = _MANAGERS[name]
+        if rows(_FAMILY.format(oid=table.oid, catalog=catalog, lists_it=lists_it)) != [(0,)]:
+            raise NoHistoryError(f"{extension} manages it")
+    [(plans,)] = rows(f"EXPLAIN (FORMAT JSON) SELECT xmin FROM {table.sql}", Purpose.COUNT)
+    if others := set(_steps(json.loads(plans)[0]["Plan"])) - _LOCAL_STEPS:
+        raise NoHistoryError(f"the server reads it by a {min(others)}")
+
+
+def _steps(node: Mapping[str, Any]) -> Iterator[str]:
+    yield node["Node Type"]
+    for child in node.get("Plans", ()):
+        yield from _steps(child)

@@ -3,6 +3,7 @@ import os
 import random
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +13,7 @@ from pyarrow import csv
 
 from recon_assets import diff as diff_in_python
 from recon_assets.engines.parquet import ParquetTable
+from recon_assets.errors import ReadError
 from tests.command import diff
 
 WRITERS = {
@@ -145,3 +147,14 @@ def test_python_keeps_state_and_refuses_to_keep_it_among_the_data():
     found = [diff_in_python("a", "a", key="id", incremental="state") for _ in range(2)]
     assert [one.assurance for one in found] == ["verified", "carried"]
     assert "into the data" in diff("a", "a", "--key", "id", "--incremental", "a/state").refusal
+
+
+@pytest.mark.parametrize("error", [ReadError("b", "it timed out"), OSError(5, "it timed out")])
+def test_a_side_whose_files_cannot_be_fingerprinted_is_hashed_again(monkeypatch, error):
+    write("a.csv", rows(range(100)))
+    write("b.parquet", rows(range(100)))
+    run("a.csv", "b.parquet")
+    write("b.parquet", rows(range(98)))
+    monkeypatch.setattr(ParquetTable, "parts", Mock(side_effect=error))
+    answer = run("a.csv", "b.parquet")
+    assert (answer.breaks, "it timed out" in answer.said) == ({"missing": 2}, True)

@@ -6,9 +6,11 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from recon_assets.engines.postgresql.dialect import Postgres
 from tests.command import diff, recon
 from tests.databases import execute, new_database
 from tests.servers import postgresql
+from tests.stores import sql
 
 ROWS = """
     CREATE TYPE mood AS ENUM ('calm', 'glad');
@@ -142,6 +144,73 @@ def test_what_cannot_be_proven_is_hashed_again_with_the_reason(sides, flags, rea
     assert (answer.exit, carried(answer), reason in answer.said) == (0, 0, True)
 
 
+# Stand-ins for the catalogs of Citus and TimescaleDB, which cannot be installed here.
+CITUS = """
+    SET allow_system_table_mods = on;
+    CREATE TABLE pg_catalog.pg_dist_partition (logicalrelid regclass, partmethod "char");
+    INSERT INTO pg_dist_partition VALUES ('{}', 'h')"""
+TIMESCALE = """
+    CREATE SCHEMA _timescaledb_catalog;
+    CREATE TABLE _timescaledb_catalog.hypertable (id serial, schema_name name, table_name name);
+    INSERT INTO _timescaledb_catalog.hypertable VALUES (1, 'public', '{}')"""
+RELATIVES = """
+    CREATE TABLE child () INHERITS (t); CREATE TABLE stranger (LIKE t);
+    CREATE TABLE parent (id int); ALTER TABLE t INHERIT parent;"""
+
+
+def carried_sides(answer):
+    return {one["side"] for one in answer.json["carried"]}
+
+
+@pytest.mark.parametrize("listed", ["t", "child", "parent", "stranger"])
+@pytest.mark.parametrize(("name", "catalog"), [("Citus", CITUS), ("TimescaleDB", TIMESCALE)])
+def test_a_table_that_an_extension_manages_is_never_carried(sides, name, catalog, listed):
+    execute(sides[1], RELATIVES + catalog.format(listed))
+    run(sides)
+    answer, is_managed = run(sides), listed != "stranger"
+    assert carried_sides(answer) == ({"source"} if is_managed else {"source", "target"})
+    assert (answer.breaks, f"{name} manages it" in answer.said) == ({}, is_managed)
+
+
+def test_a_child_in_another_access_method_is_never_carried(sides):
+    execute(
+        sides[1],
+        """CREATE ACCESS METHOD columns TYPE TABLE HANDLER heap_tableam_handler;
+           CREATE TABLE child () INHERITS (t) USING columns""",
+    )
+    run(sides)
+    assert carried_sides(run(sides)) == {"source"}
+
+
+def test_a_table_that_an_unknown_extension_scans_is_never_carried(sides, monkeypatch):
+    rows = Postgres.rows
+
+    def taken_over(self, query, *purpose):
+        found = rows(self, query, *purpose)
+        return [(found[0][0].replace("Seq Scan", "Custom Scan"),)] if "EXPLAIN" in query else found
+
+    monkeypatch.setattr(Postgres, "rows", taken_over)
+    run(sides)
+    answer = run(sides)
+    assert (carried(answer), "reads it by a Custom Scan" in answer.said) == (0, True)
+
+
+@pytest.mark.parametrize("function", ["txid_snapshot_xmin", "age(xid)"])
+@pytest.mark.parametrize("table", [("--table", "t"), ()], ids=["table", "database"])
+def test_a_side_that_refuses_to_say_what_changed_is_hashed_again(sides, function, table):
+    user = sql.new_name()
+    execute(sides[1], f"CREATE ROLE {user} LOGIN PASSWORD 'x'; GRANT SELECT ON t TO {user}")
+    limited = sides[0], sides[1].replace("postgres@", f"{user}:x@")
+    flags = *table, "--incremental", "state", "--range-rows", 10
+    diff(*limited, *flags)
+    execute(sides[1], f"REVOKE EXECUTE ON FUNCTION {function} FROM PUBLIC")
+    execute(sides[1], "UPDATE t SET v = 9 WHERE id = 50")
+    answer = diff(*limited, *flags)
+    result = answer.json if table else answer.json["tables"]["t"]
+    assert (answer.exit, result["breaks"]["field_divergence"]) == (1, 1)
+    assert "asking what had changed failed" in str(result["diagnostics"])
+
+
 @pytest.mark.parametrize(
     "flags", [("--where", "v < 5 AND id > 0"), ("--rollup", "accumulator"), ("--abs-tol", "v=1")]
 )
@@ -226,9 +295,9 @@ def test_after_any_history_an_incremental_run_finds_the_breaks_of_a_full_one(sid
                     writers[side].commit()
                     execute(sides[side], dice.choice(_DDL if luck < 0.08 else _VACUUMS))
                     continue
-                sql = _change(dice)
+                change = _change(dice)
                 for writer in writers if luck < 0.5 else [writers[side]]:
-                    writer.execute(f"SAVEPOINT s; {sql}; RELEASE s")
+                    writer.execute(f"SAVEPOINT s; {change}; RELEASE s")
                     dice.choice([writer.commit, writer.commit, writer.rollback, lambda: None])()
             answer = run(sides, "--breaks-out", "carried.csv")
             whole = full(sides, "--breaks-out", "full.csv")
