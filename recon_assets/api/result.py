@@ -16,11 +16,11 @@ from recon_assets.errors import InputError
 from recon_assets.output.explanation import explanation
 from recon_assets.output.summary import reports
 from recon_assets.output.terminal import report
-from recon_assets.output.text import headline, tables_headline
 from recon_assets.pipeline.break_files import completed
 from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import Statement
 from recon_assets.spec import names
 
 if TYPE_CHECKING:
@@ -30,11 +30,13 @@ _Assurance: TypeAlias = Literal[
     "verified",
     "carried",
     "converged",
+    "resumed",
     "screened",
     "approximate",
     "partial",
     "sampled",
     "stopped",
+    "trivial",
     "unknown",
 ]
 
@@ -106,10 +108,9 @@ class Diff:
         return views.text(self._layouts(), "\n\n" if self._found else "\n")
 
     def __repr__(self) -> str:
-        if not (found := self._found):
+        if not self._found:
             return f"<Diff {self.outcome}: only a plan; nothing was compared>"
-        line = headline(found) if isinstance(found, Result) else tables_headline(found)
-        return f"<Diff {self.outcome}: {line}>"
+        return f"<Diff {self.outcome}: {Statement.of(self._whole).headline}>"
 
     def _repr_html_(self) -> str:
         return views.html(self._layouts())

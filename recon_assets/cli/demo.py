@@ -19,7 +19,6 @@ def demo(
     from recon_assets.cli.exits import NO_VERDICT
     from recon_assets.orchestration.project import backfill
     from recon_assets.output.terminal import badge
-    from recon_assets.output.text import headline
     from recon_assets.project import demo as project
     from recon_assets.runs.run import Run
 
@@ -33,7 +32,9 @@ def demo(
         finished.append(run)
         for result in run.results.values():
             console.print(
-                Text.assemble(f"  {run.period}  ", badge(result.outcome), "  ", headline(result))
+                Text.assemble(
+                    f"  {run.period}  ", badge(result.outcome), "  ", result.statement.headline
+                )
             )
 
     backfill(folder, project.NAME, project.DAYS, home, on_result)

@@ -1,17 +1,20 @@
 """`recon verify`: check evidence."""
 
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recon_assets.cli import project
+from recon_assets.cli.exits import NO_VERDICT
 from recon_assets.cli.project import Json
 from recon_assets.errors import InputError
 from recon_assets.messages.diagnostics import counted
+from recon_assets.spec.folder import project_folder
 
 if TYPE_CHECKING:
     from recon_assets.evidence.verification import Verification
@@ -22,7 +25,10 @@ def verify(
         str, typer.Argument(metavar="PATH", help="A bundle, or an archive or s3:// URL.")
     ],
     public_key: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="The keys to trust, in PEM.")
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="The keys to trust, in PEM. [default: this folder's own]"
+        ),
     ] = None,
     head: Annotated[
         list[str] | None, typer.Option(metavar="HASH", help="A manifest hash that must be present.")
@@ -36,12 +42,12 @@ def verify(
 ) -> None:
     """Check that evidence is as it was signed. It needs no database and no project.
 
-    Exits with 0 if it is intact, and with 1 naming what was changed, removed, added or reordered.
+    Exits with 0 if it is intact, with 1 naming what was changed, removed, added or reordered, and
+    with 3 if it is unchanged but its signer is not trusted.
     """
     from recon_assets.evidence import anchors, verification
-    from recon_assets.security import keys
 
-    trusted = [key for file in public_key or () for key in keys.trusted_ids(file)]
+    trusted = _trusted_keys(public_key or ())
     with ExitStack() as cleanup:
         folder, faults = Path(path), []
         if path.lower().startswith("s3://"):
@@ -57,8 +63,20 @@ def verify(
         _against_the_project(found, first, ledger, live)
     if not found.bundles and not found.faults:
         raise InputError(f"There is no bundle in {path}.")
-    _print(found, as_json, anchored=bool(head or ledger), live=live)
-    raise typer.Exit(1 if found.faults else 0)
+    if as_json:
+        _print_json(found)
+    else:
+        _print(found, keys_given=bool(public_key), anchored=bool(head or ledger), live=live)
+    raise typer.Exit(1 if found.faults else 0 if found.is_trusted else NO_VERDICT)
+
+
+def _trusted_keys(files: Sequence[Path]) -> list[str]:
+    """Return the ids of the keys in these files, or with no file those of this folder's own."""
+    from recon_assets.security import keys
+
+    if files:
+        return [key for file in files for key in keys.trusted_ids(file)]
+    return keys.KeyStore(project_folder() / ".recon" / "keys", lambda _: False).own_key_ids()
 
 
 def _against_the_project(found: "Verification", first: int, ledger: bool, live: bool) -> None:
@@ -75,58 +93,66 @@ def _against_the_project(found: "Verification", first: int, ledger: bool, live: 
         found.faults += against_tables(state, found.bundles[0]) if live and found.bundles else ()
 
 
-def _outcome(manifest: dict[str, Any]) -> str:
-    if "databases" not in manifest:
-        return str(manifest["outcome"])
-    outcomes = [target["result"]["outcome"] for target in manifest["targets"].values()]
-    tables = counted(len(outcomes) + sum(map(len, manifest["unpaired_tables"].values())), "table")
-    passed = f"{outcomes.count('passed'):,} of {tables} passed"
-    return f"{manifest['outcome']}, {manifest['assurance']}: {passed}"
+def _print_json(found: "Verification") -> None:
+    from recon_assets.cli import output
+
+    output.print_json(
+        {
+            "format": 1,
+            "intact": found.is_trusted and not found.faults,
+            "bundles": len(found.bundles),
+            "keys": found.signers,
+            "key_trusted": found.is_trusted,
+            "heads": {one.manifest["pipeline"]: one.hash for one in found.bundles},
+            "faults": list(map(vars, found.faults)),
+            "statements": {one.label: one.statement.to_json() for one in found.bundles},
+        }
+    )
 
 
-def _print(found: "Verification", as_json: bool, *, anchored: bool, live: bool) -> None:
+def _print(found: "Verification", *, keys_given: bool, anchored: bool, live: bool) -> None:
     from rich.console import Group
     from rich.text import Text
 
     from recon_assets.cli import output
     from recon_assets.output.terminal import labelled
 
-    signers = list(dict.fromkeys(one.manifest["signer"]["key_id"] for one in found.bundles))
-    trusted = bool(signers) and set(signers) <= set(found.trusted)
-    heads = {one.manifest["pipeline"]: one.hash for one in found.bundles}
-    if as_json:
-        facts = {"bundles": len(found.bundles), "keys": signers, "key_trusted": trusted}
-        faults = {"heads": heads, "faults": list(map(vars, found.faults))}
-        output.print_json({"format": 1, "intact": not found.faults, **facts, **faults})
-        return
-
-    def lines() -> Iterator[tuple[str, str]]:
-        yield from (("fault", f"{fault.subject}: {fault.problem}") for fault in found.faults)
-        for key in signers:
-            only = (
-                "not trusted"
-                if found.trusted
-                else "only taken from the bundle, so it does not show who signed. Give --public-key"
-            )
-            yield "key", f"{key}: {'trusted' if key in found.trusted else only}."
-        yield from (
-            ("newest" if found.chained else "manifest", f"{name} {digest}")
-            for name, digest in heads.items()
-        )
-        if not found.chained:
-            yield from (("outcome", _outcome(one.manifest)) for one in found.bundles)
-            yield "chain", "Not checked, as this is one bundle."
-        elif not anchored:
-            yield "chain", "A removed newest bundle would show only with --head or --ledger."
-        if live and not found.faults:
-            yield "tables", "They give the same digests now."
-
-    verdict = ("NOT INTACT", "bold red") if found.faults else ("INTACT", "bold green")
-    count = (
-        counted(len(found.faults), "fault")
-        if found.faults
-        else counted(len(found.bundles), "bundle")
+    lines = [("fault", f"{fault.subject}: {fault.problem}") for fault in found.faults]
+    lines += (
+        ("key", f"{key}: {_trust(key in found.trusted, keys_given)}") for key in found.signers
     )
-    output.print_laid_out(
-        Group(Text.assemble(verdict, "  ", (count, "bold")), "", labelled(list(lines())))
-    )
+    lines += _bundle_lines(found)
+    if not found.chained:
+        lines.append(("chain", "Not checked, as this is one bundle."))
+    elif not anchored:
+        lines.append(("chain", "A removed newest bundle would show only with --head or --ledger."))
+    if live and not found.faults:
+        lines.append(("tables", "They give the same digests now."))
+    verdict, count = ("INTACT", "bold green"), counted(len(found.bundles), "bundle")
+    if found.faults:
+        verdict, count = ("NOT INTACT", "bold red"), counted(len(found.faults), "fault")
+    elif not found.is_trusted:
+        verdict, count = ("UNTRUSTED", "bold yellow"), f"{count}, with an unknown signer"
+    output.print_laid_out(Group(Text.assemble(verdict, "  ", (count, "bold")), "", labelled(lines)))
+
+
+def _trust(is_trusted: bool, keys_given: bool) -> str:
+    if keys_given:
+        return "trusted." if is_trusted else "not one of the keys in --public-key."
+    if is_trusted:
+        return "trusted, as this folder's own."
+    return "not this folder's own, so anyone could have signed. Give --public-key."
+
+
+def _bundle_lines(found: "Verification") -> Iterator[tuple[str, str]]:
+    """Yield the hash and the statement of each pipeline's newest bundle."""
+    from recon_assets.output.terminal import limit_lines
+
+    if found.chained and found.bundles:
+        outcomes = Counter(one.statement.outcome for one in found.bundles)
+        yield "runs", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+    for name, one in {one.manifest["pipeline"]: one for one in found.bundles}.items():
+        yield "newest" if found.chained else "manifest", f"{name} {one.hash}"
+        yield "outcome", one.statement.verdict
+        yield "checked", one.statement.basis
+        yield from limit_lines(one.statement.limits)

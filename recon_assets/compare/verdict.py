@@ -25,11 +25,13 @@ class Assurance(StrEnum):
     VERIFIED = "verified"
     CARRIED = "carried"
     CONVERGED = "converged"
+    RESUMED = "resumed"
     SCREENED = "screened"
     APPROXIMATE = "approximate"
     PARTIAL = "partial"
     SAMPLED = "sampled"
     STOPPED = "stopped"
+    TRIVIAL = "trivial"
     UNKNOWN = "unknown"
 
 

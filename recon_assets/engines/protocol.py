@@ -268,6 +268,10 @@ class Table(ABC):
         """Return an id that tells this server from another at the same address, if any."""
         return None
 
+    def database_id(self) -> str | None:
+        """Return an id of the running database that no copy of it shares, at any address."""
+        return None
+
     def replica_lag(self) -> timedelta:
         """Return how far a replica is behind. Only for the capability `replication`."""
         raise NotImplementedError

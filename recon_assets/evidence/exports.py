@@ -4,12 +4,13 @@ import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from recon_assets.evidence.report.sign_off import extent
 from recon_assets.messages.visible import printable
+from recon_assets.pipeline.statement import Statement
 
 _VOCABULARIES = {
     "dcat": "http://www.w3.org/ns/dcat#",
@@ -26,6 +27,7 @@ _METRICS = {
         "Whether the copy equals its source: passed, failed, or why it is not known.",
     ),
     "assurance": ("string", "consistency", "How strong the comparison was."),
+    "statement": ("string", "consistency", "The verdict in words, with all that narrows it."),
     "source_rows": ("integer", "completeness", "Rows of the source that were compared."),
     "target_rows": ("integer", "completeness", "Rows of the copy that were compared."),
     "missing": ("integer", "completeness", "Rows that only the source has."),
@@ -48,15 +50,23 @@ class Entry:
     result_hash: str | None = None
     result: Mapping[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def statement(self) -> Statement | None:
+        return Statement.of(self.result) if self.result else None
 
-def junit(entries: Sequence[Entry]) -> bytes:
-    """Return JUnit XML. Breaks are a failure, no verdict is an error, and a skipped run a skip."""
+
+def junit(entries: Sequence[Entry], of_all: Statement | None = None) -> bytes:
+    """Return JUnit XML. Breaks are a failure, no verdict is an error, and a skipped run a skip.
+
+    `of_all` is the joint statement, where the entries are the tables of one run.
+    """
     root = ElementTree.Element("testsuites", name="recon", **_totals(entries))  # type: ignore[arg-type]
     for name in dict.fromkeys(entry.suite for entry in entries):
         own = [entry for entry in entries if entry.suite == name]
         suite = ElementTree.SubElement(root, "testsuite", {"name": _xml(name), **_totals(own)})
         for entry in own:
-            title = _xml(f"{entry.dataset} {entry.period}".strip() + extent(entry.result))
+            title, said = f"{entry.dataset} {entry.period}".strip(), entry.statement
+            title = _xml(f"{title} ({said.extent})" if said and said.is_narrowed else title)
             case = ElementTree.SubElement(suite, "testcase", classname=_xml(name), name=title)
             if tag := _tag(entry):
                 counts = (
@@ -65,10 +75,18 @@ def junit(entries: Sequence[Entry]) -> bytes:
                 lost = (f"lost {one['source']}" for one in entry.result.get("structure", ()))
                 message = ", ".join(filter(None, (entry.outcome, *counts, *lost, entry.note)))
                 ElementTree.SubElement(case, tag, message=_xml(message))
-            if entry.result_hash:
-                ElementTree.SubElement(case, "system-out").text = f"result hash {entry.result_hash}"
+            lines = said.sentences() if said else []
+            _add_output(
+                case, [*lines, *[f"result hash {entry.result_hash}"] * bool(entry.result_hash)]
+            )
+        _add_output(suite, of_all.sentences() if of_all else [])
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _add_output(element: ElementTree.Element, lines: Sequence[str]) -> None:
+    if lines:
+        ElementTree.SubElement(element, "system-out").text = "\n".join(map(_xml, lines))
 
 
 def _tag(entry: Entry) -> str | None:
@@ -85,7 +103,7 @@ def _xml(text: str) -> str:
     return printable(text).replace("\n", " ")
 
 
-def dqv(entries: Sequence[Entry]) -> bytes:
+def dqv(entries: Sequence[Entry], of_all: Statement | None = None) -> bytes:
     """Return JSON-LD with a DCAT dataset for each target, and its DQV measurements."""
     datasets: dict[str, dict[str, Any]] = {}
     measurements = []
@@ -98,12 +116,20 @@ def dqv(entries: Sequence[Entry]) -> bytes:
             own["dqv:hasQualityMeasurement"].append({"@id": measurement["@id"]})
             measurements.append(measurement)
     graph = [*datasets.values(), *measurements, *_definitions()]
+    if of_all:
+        members = [{"@id": name} for name in datasets]
+        said = printable(" ".join(of_all.sentences()))
+        graph.append(
+            {"@type": "dcat:Catalog", "dcat:dataset": members, "dcterms:description": said}
+        )
     return json.dumps({"@context": _VOCABULARIES, "@graph": graph}, indent=2).encode() + b"\n"
 
 
 def _measurements(entry: Entry, dataset: str) -> Iterator[dict[str, Any]]:
     """Yield an entry's measurements. Counts need a verdict, or a zero would claim too much."""
     values = {"outcome": entry.outcome}
+    if entry.statement:
+        values["statement"] = printable(" ".join(entry.statement.sentences()))
     if entry.outcome in ("passed", "failed") and entry.result:
         rows = {f"{side}_rows": count for side, count in entry.result["rows"].items()}
         values |= {"assurance": entry.result["assurance"], **rows, **entry.result["breaks"]}

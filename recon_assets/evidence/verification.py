@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from recon_assets.errors import InputError
 from recon_assets.evidence import bundle, ranges
 from recon_assets.evidence.bundle import FILES, MANIFEST, SIGNATURE, Manifest
+from recon_assets.pipeline.statement import Statement
 from recon_assets.security import keys
 from recon_assets.security.signed_json import canonical, hash_of
 
@@ -35,6 +36,7 @@ class CheckedBundle:
     folder: Path
     manifest: Manifest
     hash: str
+    statement: Statement
 
 
 @dataclass
@@ -42,10 +44,19 @@ class Verification:
     """The bundles and faults found under `root`. `chained` is false for a single bundle."""
 
     root: Path
-    trusted: Collection[str]  # the ids of the keys that were given
+    trusted: Collection[str]  # the ids of keys
     chained: bool = False
     bundles: list[CheckedBundle] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def signers(self) -> list[str]:
+        return list(dict.fromkeys(one.manifest["signer"]["key_id"] for one in self.bundles))
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether a trusted key signed each bundle. Anyone can sign one with a key of their own."""
+        return bool(self.bundles) and set(self.signers) <= set(self.trusted)
 
     def fault(self, path: Path, problem: str) -> None:
         self.faults.append(Fault(self.label(path), problem))
@@ -149,19 +160,18 @@ def _check_bundle(found: Verification, folder: Path) -> CheckedBundle | None:
                 found.fault(folder / name, "was changed")
         if SIGNATURE in present and not signature_valid:
             found.fault(folder / MANIFEST, f"was changed, or {SIGNATURE} was: the signature fails")
-        if found.trusted and keys.key_id(key) not in found.trusted:
-            found.fault(folder, f"is signed by the key {keys.key_id(key)}, which is not trusted")
         for problem in _contradictions(manifest, signed, key):
             found.fault(folder / MANIFEST, f"was changed: {problem}")
         targets = {name: {"result": one["result"]} for name, one in manifest["targets"].items()}
         bundle.name_of(manifest)
+        statement = Statement.of_manifest(manifest)
     except _MALFORMED:
         found.fault(folder / MANIFEST, "was changed: it is not a manifest")
         return None
     if not signature_valid:
         return None
     checked = CheckedBundle(
-        found.label(folder), folder, manifest | {"targets": targets}, hash_of(signed)
+        found.label(folder), folder, manifest | {"targets": targets}, hash_of(signed), statement
     )
     found.bundles.append(checked)
     return checked
@@ -184,6 +194,9 @@ def _contradictions(manifest: Manifest, signed: bytes, key: Ed25519PublicKey) ->
         yield "its result_hash does not follow from its result"
     if (manifest["sequence"] == 1) != (manifest["previous"] is None):
         yield "only the first bundle can have none before it"
+    stated = Statement.of_manifest(manifest)
+    if (stated.outcome, stated.assurance) != (manifest["outcome"], manifest["assurance"]):
+        yield "its statement gives another outcome or assurance"
     unpaired = any(manifest.get("unpaired_tables", {}).values())
     if unpaired and manifest["outcome"] == "passed" and manifest["assurance"] != "partial":
         yield "it passes, and some tables are on one side only"

@@ -14,7 +14,13 @@ from recon_assets.errors import ReconError
 from recon_assets.ledger import cases, schema
 from recon_assets.messages.diagnostics import counted
 from recon_assets.messages.visible import printable
-from recon_assets.orchestration.metadata import Metadata, diagnostics_table, found_breaks, structure
+from recon_assets.orchestration.metadata import (
+    Metadata,
+    diagnostics_table,
+    found_breaks,
+    stated,
+    structure,
+)
 from recon_assets.orchestration.naming import Stage, stage_key
 from recon_assets.output.text import cases_line, cause, losses
 from recon_assets.pipeline.result import Result
@@ -239,7 +245,8 @@ class PendingChecks:
         yield from self.of_structure(target, result.structure or unread_structure(result.problems))
         why = {"problems": diagnostics_table(result.problems)} if result.problems else {}
         for check in _CHECKS:
-            shown = why | (found_breaks(result) if check is _OUTCOME else {})
+            shown = why | stated(result.statement)
+            shown |= found_breaks(result) if check is _OUTCOME else {}
             yield self._answer(
                 target, check.name, check.passes(result), check.describe(result), shown
             )

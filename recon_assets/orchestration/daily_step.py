@@ -13,7 +13,7 @@ from recon_assets.compare.verdict import Outcome
 from recon_assets.errors import ReconError
 from recon_assets.orchestration import metadata, operator_views
 from recon_assets.orchestration.checks import PendingChecks, evaluation_of
-from recon_assets.orchestration.launching import as_failure, current_spec, launcher, step_state
+from recon_assets.orchestration.launching import as_failure, current_spec, run_in_step, step_state
 from recon_assets.orchestration.naming import Stage, reconciled_key, run_key, stage_key
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.output.text import cause
@@ -73,7 +73,7 @@ class DailyStep:
 
     def _recorded_run(self, state: State) -> Iterator[Event]:
         period = Timetable(self._spec).daily(self._day)
-        run = Run(state, self._spec, period, launcher(self._context))
+        run = run_in_step(self._context, state, self._spec, period)
         try:
             yield from self._of_stages(run)
         except Exception:

@@ -49,6 +49,12 @@ def current_spec(state: State, loaded: Spec) -> Spec:
     return current
 
 
+def run_in_step(context: Context, state: State, spec: Spec, period: Period) -> Run:
+    """Return a `Run`. The steps of one Dagster run are one attempt, unless they are retried."""
+    attempt = f"{context.run.run_id} {context.retry_number}"
+    return Run(state, spec, period, launcher(context), attempt=attempt)
+
+
 def launcher(context: Context) -> str:
     tags = context.run.tags
     by = [f"{word} {tags[tag]}" for tag, word in _LAUNCHERS.items() if tag in tags]
@@ -59,7 +65,7 @@ def launcher(context: Context) -> str:
 def recorded_run(context: Context, wiring: Wiring, spec: Spec, period: Period) -> Iterator[Run]:
     """Yield a `Run` of the spec as its file is now, with the project's state open."""
     with step_state(context, wiring) as state:
-        yield Run(state, current_spec(state, spec), period, launcher(context))
+        yield run_in_step(context, state, current_spec(state, spec), period)
 
 
 def _shape(spec: Spec) -> object:

@@ -20,11 +20,10 @@ from recon_assets.output.text import (
     MEANINGS,
     SampleLine,
     cases_line,
-    covered,
-    headline,
     sample_lines,
 )
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import Statement
 from recon_assets.runs.manifest import row_counts
 from recon_assets.runs.run import Run
 
@@ -71,18 +70,25 @@ def evidence(run: Run) -> Metadata:
 
 
 def reconciled(run: Run, result: Result) -> Metadata:
+    return stated(result.statement) | evidence(run)
+
+
+def stated(statement: Statement) -> Metadata:
+    """Return a statement as metadata. Whatever shows a verdict shows this too."""
+    limits = table(("kind", "limit"), ((one.kind, str(one)) for one in statement.limits))
     return {
-        "summary": headline(result),
-        "covered": covered(result),
-        "assurance": result.assurance.value,
-        **evidence(run),
+        "summary": statement.headline,
+        "covered": statement.extent,
+        "assurance": str(statement.assurance),
+        **({"read": str(statement.read)} if statement.read else {}),
+        **({"limits": limits} if statement.limits else {}),
     }
 
 
 def whole_run(run: Run) -> Metadata:
     """Return the metadata of a run that is shown as one asset or one check."""
     lines = (
-        (name, result.outcome.value, headline(result), cases_line(run.investigated[name]))
+        (name, result.outcome.value, result.statement.headline, cases_line(run.investigated[name]))
         for name, result in run.results.items()
     )
     figures = (
@@ -97,7 +103,7 @@ def whole_run(run: Run) -> Metadata:
     return (
         counts
         | {"targets": table(("target", "outcome", "summary", "cases"), lines)}
-        | {"covered": covered(next(iter(run.results.values())))}
+        | stated(Statement.of(run.to_json()))
         | shown
         | evidence(run)
     )
@@ -192,11 +198,9 @@ def _breaks(result: Result) -> Metadata:
     found = *result.problems, *result.remarks
     return {
         "outcome": result.outcome.value,
-        "summary": headline(result),
-        "covered": covered(result),
+        **stated(result.statement),
         **found_breaks(result),
         **({"diagnostics": diagnostics_table(found)} if found else {}),
-        "assurance": result.assurance.value,
         **{type_.value: result.tally.by_type[type_] for type_ in BreakType},
         **{f"equal_{level}": rows for level, rows in result.levels.items()},
         "profile": result.rules.profile.identity,

@@ -8,12 +8,11 @@ from rich.table import Column
 from rich.text import Text
 
 from recon_assets.compare.verdict import Assurance, Outcome
-from recon_assets.messages.diagnostics import counted
 from recon_assets.messages.visible import printable, visible
-from recon_assets.output.terminal import badge, labelled, plain_table, report
-from recon_assets.output.text import tables_headline
+from recon_assets.output.terminal import badge, labelled, limit_lines, plain_table, report
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import Statement
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
 
@@ -27,7 +26,7 @@ def reports(found: DatabaseResult, every_break: str | None) -> Iterator[Group]:
 
 
 def _summary(found: DatabaseResult) -> Group:
-    results, databases = found.results, found.databases
+    results, databases, statement = found.results, found.databases, Statement.of(found.to_json())
     numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
     table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
     for name, result in results.items():
@@ -43,7 +42,7 @@ def _summary(found: DatabaseResult) -> Group:
         for name in unpaired:
             outcome = "left out" if found.unshared else badge(Outcome.INCONCLUSIVE)
             table.add_row(Text(visible(name)), outcome, "", "", "", f"only in the {side}")
-    title = Text.assemble(badge(found.outcome), "  ", (tables_headline(found), "bold"))
+    title = Text.assemble(badge(found.outcome), "  ", (statement.headline, "bold"))
     lines: list[tuple[str, str]] = [
         (
             side,
@@ -51,44 +50,29 @@ def _summary(found: DatabaseResult) -> Group:
         )
         for side, opened in databases.sides.items()
     ]
+    lines += [("checked", statement.basis), *limit_lines(statement.limits)]
+    stated = {limit.kind for limit in statement.limits}
+    lines += ((x.code, x.message) for x in (*databases.hints, *found.notes) if x.code not in stated)
     lines += _structure_lines(found)
-    lines += ((note.code, note.message) for note in (*databases.hints, *found.notes))
     return Group(title, "", labelled(lines), "", table)
 
 
 def _structure_lines(found: DatabaseResult) -> Iterator[tuple[str, str]]:
     if not any(result.rules.structure for result in found.results.values()):
-        yield (
-            "checked",
-            "Only rows were compared. --structure adds constraints, indexes and sequences.",
-        )
-        return
-    yield "checked", "Rows and structure were compared."
-    compared = [result.structure for result in found.results.values() if result.structure]
-    for part, title in (
-        ("not_compared", "Not compared"),
-        ("only_in_target", "Only the target has"),
-    ):
-        if said := [
-            f"{x.source or x.target} in {x.table}" for one in compared for x in vars(one)[part]
-        ]:
-            yield f"structure_{part}", f"{title}: {names.listed(said)}."
+        yield "structure", "--structure adds constraints, indexes and sequences."
+    compared = (result.structure for result in found.results.values() if result.structure)
+    if extra := [f"{x.target} in {x.table}" for one in compared for x in one.only_in_target]:
+        yield "structure_only_in_target", f"Only the target has: {names.listed(extra)}."
 
 
 def _remark(result: Result) -> str:
-    changed = {change.column for change in result.changes}
-    left_out = [
-        name for name in (result.plan.left_out if result.plan else ()) if name not in changed
-    ]
     remarks = [
         *dict.fromkeys(problem.code for problem in result.problems),
         names.listed([f"{name} {rows:,}" for name, rows in result.columns()]),
         f"lost {', '.join(dict.fromkeys(one.kind for one in result.lost))}" if result.lost else "",
         f"as a {result.rules.mode}" if result.rules.mode in (Mode.BAG, Mode.SET) else "",
         "" if result.assurance in (Assurance.VERIFIED, Assurance.UNKNOWN) else result.assurance,
-        str(result.sample or ""),
-        names.listed(list(map(str, result.changes))),
-        f"without {names.listed(left_out)}" if left_out else "",
+        result.statement.extent if result.statement.is_narrowed else "",
     ]
     return "; ".join(filter(None, remarks))
 
@@ -112,7 +96,12 @@ def runs_summary(whole: Mapping[str, Any]) -> Group:
         elif one["outcome"] != "skipped":
             cells[-1] = one["diagnostics"][0]["message"]
         table.add_row(name, badge(one["outcome"]), *(Text(printable(cell)) for cell in cells))
-    passed = sum(one["outcome"] == Outcome.PASSED for one in whole["specs"].values())
-    breaks = counted(sum(whole["breaks"].values()), "break")
-    headline = f"{passed:,} of {counted(table.row_count, 'spec')} passed, {breaks}"
-    return Group(Text.assemble(badge(whole["outcome"]), "  ", (headline, "bold")), "", table)
+    statement = Statement.of(whole)
+    title = Text.assemble(badge(whole["outcome"]), "  ", (statement.headline, "bold"))
+    return Group(
+        title,
+        "",
+        labelled([("checked", statement.basis), *limit_lines(statement.limits)]),
+        "",
+        table,
+    )

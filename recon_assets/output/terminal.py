@@ -1,6 +1,6 @@
 """Lay out a result for a terminal: the verdict first, then counts, samples and notes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from textwrap import indent
 
@@ -20,16 +20,17 @@ from recon_assets.output.text import (
     MEANINGS,
     NO_ROW,
     SampleLine,
-    headline,
     levels_line,
     sample_lines,
 )
-from recon_assets.pipeline.result import Origin, Result
+from recon_assets.pipeline.limits import Limit
+from recon_assets.pipeline.result import Result
 from recon_assets.spec.profile import Mode
 
 COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
 PLAIN_WIDTH = 140  # when the output is not a terminal
 _MOST_COLUMNS = 12
+_LONGEST_LIMIT = 1000  # characters
 _MATCHED = {
     Mode.KEYED_BAG: "by {key}",
     Mode.KEYED_LATEST: "by {key}, in the latest version",
@@ -42,7 +43,7 @@ _MATCHED = {
 
 def report(result: Result, every_break: str | None, title: str | None = None) -> Group:
     """Lay out a result. `every_break` says where to find the breaks that the samples leave out."""
-    verdict = Text.assemble(badge(result.outcome), "  ", (headline(result), "bold"))
+    verdict = Text.assemble(badge(result.outcome), "  ", (result.statement.headline, "bold"))
     if title:
         verdict.append(f"  {printable(title)}", "dim")
     sections = (
@@ -63,7 +64,9 @@ def badge(outcome: Outcome) -> Text:
 def _sections(result: Result, every_break: str | None) -> Iterator[RenderableType]:
     if result.problems:
         yield labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
-    yield labelled(list(_scope(result)))
+    problems = {(problem.code, problem.message) for problem in result.problems}
+    limits = [one for one in result.statement.limits if (one.kind, one.text) not in problems]
+    yield labelled([*_scope(result), *limit_lines(limits)])
     if total := result.tally.by_type.total():
         yield _counts(result)
         if result.money and result.money["currencies"]:
@@ -75,7 +78,8 @@ def _sections(result: Result, every_break: str | None) -> Iterator[RenderableTyp
         yield labelled(
             [line for hint in result.hints[:_MOST_COLUMNS] for line in _hint(hint)], "cyan"
         )
-    notes = [(note.code, note.message) for note in result.remarks]
+    stated = {limit.kind for limit in limits}
+    notes = [(note.code, note.message) for note in result.remarks if note.code not in stated]
     if total and every_break:
         notes.append(("every break", every_break))
     elif total > len(result.tally.samples):
@@ -103,13 +107,24 @@ def labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
     return grid
 
 
+def limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
+    """Yield each limit of a statement as a line for `labelled`."""
+    for limit in limits:
+        text = str(limit)
+        cut = f"{text[:_LONGEST_LIMIT]}… (the JSON has all of it)"
+        yield limit.kind, text if len(text) <= len(cut) else cut
+
+
 def _scope(result: Result) -> Iterator[tuple[str, str]]:
     for side, origin, rows in zip(
         ("source", "target"), (result.source, result.target), result.rows, strict=True
     ):
-        yield side, _origin(origin) + (f" ({counted(rows, 'row')})" if result.roots else "")
-    if window := result.rules.window:
-        yield "window", str(window)
+        yield (
+            side,
+            (origin.table or "not opened") + (f" ({counted(rows, 'row')})" if result.roots else ""),
+        )
+    if read := result.statement.read:
+        yield "read", str(read)
     if (plan := result.plan) and (result.roots or (result.totals and result.totals.cut_short)):
         key = ", ".join(plan.pairs[n].name for n in plan.key)
         matched = _MATCHED[plan.rules.mode].format(key=key)
@@ -121,21 +136,8 @@ def _scope(result: Result) -> Iterator[tuple[str, str]]:
         )
         what += ", and the structure" if result.structure and not result.structure.problems else ""
         yield "checked", f"{what}: {result.assurance} ({how}) in {result.seconds:.1f} s"
-    if result.totals and (resumed := result.totals.telemetry["ranges_resumed"]):
-        yield (
-            "resumed",
-            f"{resumed:,} of {counted(result.totals.planned, 'range')} came from checkpoints",
-        )
-    if result.totals and (carried := result.carried.ranges):
-        ranges = counted(result.totals.planned, "range")
-        oldest = min(origin.read_at for _, origin in result.carried.numbers)
-        yield "carried", f"{carried:,} of {ranges} were unchanged, and hashed at {oldest} or later"
     if result.tally.accepted:
         yield "equal", levels_line(result)
-
-
-def _origin(origin: Origin) -> str:
-    return (origin.table or "not opened") + (f" where {origin.where}" if origin.where else "")
 
 
 def _counts(result: Result) -> Table:

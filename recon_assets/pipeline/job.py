@@ -1,5 +1,6 @@
 """A job: one source against its targets, with the rules and where the findings go."""
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,8 @@ class Job:
     deferred_outputs: frozenset[Output] = frozenset()  # that a later process will write
     evidence: bool = False
     checkpoints: Mapping[str, Checkpoints] = field(default_factory=dict)
+    # The processes that share one attempt's work have the same id. Other checkpoints are resumed.
+    attempt: str = field(default_factory=lambda: str(uuid.uuid4()))
     name: str | None = None  # the spec's name
     spec_hash: str | None = None
     listener: Callable[[str, str, Mapping[str, Any]], None] | None = None  # target, event, facts
@@ -59,6 +62,7 @@ class Job:
             outputs=self.outputs(target),
             progress=progress,
             listener=emit,
+            attempt=self.attempt,
             checkpoints=self.checkpoints.get(target),
             renamed=self.renamed,
             evidence=self.evidence,

@@ -25,6 +25,7 @@ from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.settled import Settled
 from recon_assets.pipeline.shortcuts import Sample, stopped_note
+from recon_assets.pipeline.statement import Statement
 from recon_assets.spec.request import Rules, Tuning
 
 FORMAT = 1
@@ -41,6 +42,7 @@ class Origin:
     where: str | None = None
     query: str | None = None
     engine: str | None = None
+    file_options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Result:
     settled: Settled | None = None  # if its breaks were to be read again
     later_hints: tuple[Hint, ...] = ()  # that the examples alone do not give
     money: Mapping[str, Any] | None = None  # at stake, as JSON
+    is_trivial: bool = False  # whether the table was compared with itself
 
     @property
     def lost(self) -> Sequence[Finding]:
@@ -126,7 +129,9 @@ class Result:
             Assurance.PARTIAL: not all(change.compared for change in self.changes),
             Assurance.SAMPLED: self.rules.sample,
             Assurance.STOPPED: self.stopped,
+            Assurance.TRIVIAL: self.is_trivial,
             Assurance.CARRIED: self.carried.ranges,
+            Assurance.RESUMED: self.totals and self.totals.resumed,
             Assurance.CONVERGED: self.settled and self.settled.fates[Fate.CONVERGED],
         }
         applying = [one for one, applies in reasons.items() if applies]
@@ -162,12 +167,31 @@ class Result:
         examples, rows = self.totals.examples, self.totals.source.rows
         return [*self.later_hints, *hints(self.plan, examples, self.tally, rows)]
 
+    @cached_property
+    def statement(self) -> Statement:
+        return Statement.of(self._findings())
+
     def to_json(self) -> dict[str, Any]:
+        whole = self._findings()
+        whole["scope"]["covered"] = self.statement.covered
+        return whole | {
+            "statement": self.statement.to_json(),
+            "hints": [asdict(hint) for hint in self.hints],
+            "samples": [asdict(sample) for sample in self.tally.samples],
+            "column_digests": {
+                side: one.rollup.columns()
+                for side, one in (self.totals.sides if self.totals and self.roots else {}).items()
+            },
+        }
+
+    def _findings(self) -> dict[str, Any]:
+        """Return the part of the JSON that the statement is built from."""
         tally = self.tally
         return {
             "format": FORMAT,
             "outcome": self.outcome,
             "assurance": self.assurance,
+            "assurances": self.assurances,
             "rows": dict(zip(SIDES, self.rows, strict=True)),
             "breaks": {type_: tally.by_type[type_] for type_ in BreakType},
             "columns": dict(self.columns()),
@@ -175,8 +199,6 @@ class Result:
             "digests": asdict(self.roots) if self.roots else dict.fromkeys(SIDES),
             "diagnostics": [asdict(found) for found in (*self.problems, *self.remarks)],
             "levels": self.levels,
-            "hints": [asdict(hint) for hint in self.hints],
-            "samples": [asdict(sample) for sample in tally.samples],
             "source": asdict(self.source),
             "target": asdict(self.target),
             "accounts": {side: account.to_json() for side, account in self.accounts.items()},
@@ -184,10 +206,6 @@ class Result:
             "profile": self.rules.profile.summary,
             "digest_profile": digest_profile(self.rules, self.tuning)
             | ({"ranges": _KEPT_RANGES} if self.carried.ranges else {}),
-            "column_digests": {
-                side: one.rollup.columns()
-                for side, one in (self.totals.sides if self.totals and self.roots else {}).items()
-            },
             "ranges": {
                 name: getattr(self.totals, name) if self.totals else 0
                 for name in ("planned", "finished", "differing")
@@ -213,7 +231,7 @@ class Result:
 
     def _scope(self) -> dict[str, Any]:
         plan, window = self.plan, self.rules.window
-        pairs, everything = plan.compared if plan else (), "window" if window else "whole_table"
+        pairs = plan.compared if plan else ()
         return {
             "mode": self.rules.mode,
             "key": [pair.name for pair in pairs[: plan.key_count]] if plan and plan.keyed else [],
@@ -221,7 +239,6 @@ class Result:
             "columns": {pair.name: str(pair.common) for pair in pairs},
             "mapped": {p.name: p.target.name for p in pairs if p.name != p.target.name},
             "left_out": list(plan.left_out) if plan else [],
-            "covered": "some_ranges" if self.rules.sample or self.stopped else everything,
             "window": window
             and {
                 "column": window.column,

@@ -28,6 +28,7 @@ from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.lag_hint import LagProbe
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.result import Origin, Result
+from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.pipeline.settling import Settling, settle
 from recon_assets.pipeline.unused_options import unused_options
 
@@ -115,6 +116,7 @@ class _Target:
         self._structure: StructureResult | None = None
         self._totals: Totals | None = None
         self._roots: Roots | None = None
+        self._is_trivial = False
 
     def start(self, work: _Work, cleanup: ExitStack) -> Precheck:
         """Open the target, and run the work as far as its pre-check."""
@@ -126,6 +128,11 @@ class _Target:
                 tables = OpenPair(self._source, self._target, self._job, self._task)
                 self._outputs = cleanup.enter_context(closing(work(tables, self._task)))
                 self._keep(next(self._outputs))
+                if self._checked and (plan := self._checked.plan):
+                    self._is_trivial = compares_with_itself(self._source, self._target, plan)
+                if self._is_trivial and self._job.evidence:
+                    self._checked, self._outputs = Precheck(None), iter(())
+                    self.problems.append(SAME_TABLE)
         return replace(self._checked or Precheck(None), problems=tuple(self.problems))
 
     def finish(self) -> Iterator[StageOutput]:
@@ -160,6 +167,7 @@ class _Target:
             accounts[side] = replace(accounts[side], unproven=account.unproven)
         notes = [*checked.notes, *(totals.notes if totals else ()), *remarks(accounts)]
         notes += self._structure.notes if self._structure else ()
+        notes += [SAME_TABLE] if self._is_trivial and checked.plan else ()
         if self._source and self._target and not self._job.rules.many_tables:
             notes += unused_options([(s.endpoint, s.engine) for s in (self._source, self._target)])
         return Result(
@@ -183,6 +191,7 @@ class _Target:
             unpaired=checked.unpaired,
             structure=self._structure,
             changes=checked.changes,
+            is_trivial=self._is_trivial,
         )
 
     def _keep(self, output: StageOutput) -> StageOutput:
@@ -235,4 +244,12 @@ def _origin(opened: OpenTable | None) -> Origin:
     if not opened:
         return Origin()
     table, endpoint = opened.table, opened.endpoint
-    return Origin(table.label, table.snapshot, endpoint.where, endpoint.query, opened.engine.name)
+    saved = vars(endpoint.file_options).items()
+    return Origin(
+        table=table.label,
+        snapshot=table.snapshot,
+        where=endpoint.where,
+        query=endpoint.query,
+        engine=opened.engine.name,
+        file_options={n: v for n, v in saved if v is not None and n in opened.engine.file_options},
+    )

@@ -8,6 +8,7 @@ from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.errors import LedgerError, ReconError
 from recon_assets.pipeline.result import FORMAT
+from recon_assets.pipeline.statement import stated
 from recon_assets.runs.run import Run
 
 _BEST_FIRST = ["skipped", *Outcome]
@@ -28,7 +29,7 @@ def run_every_spec(runs: list[Run], perform: Callable[[Run], None]) -> dict[str,
             each[run.spec.name] = _summed([], Outcome.INCONCLUSIVE) | {"diagnostics": [problem]}
     outcome = max((one["outcome"] for one in each.values()), key=_BEST_FIRST.index)
     compared = {name: one for name, one in each.items() if one["outcome"] != "skipped"}
-    return _summed(list(compared.values()), outcome) | {
+    whole = _summed(list(compared.values()), outcome) | {
         "columns": {
             f"{name}.{c}": n for name, one in compared.items() for c, n in one["columns"].items()
         },
@@ -39,6 +40,7 @@ def run_every_spec(runs: list[Run], perform: Callable[[Run], None]) -> dict[str,
         ],
         "specs": each,
     }
+    return stated(whole)
 
 
 def _summed(results: Sequence[dict[str, Any]], outcome: str) -> dict[str, Any]:

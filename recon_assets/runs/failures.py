@@ -24,7 +24,10 @@ _STATUSES = dict.fromkeys(_VERDICTS, Status.COMPLETED) | {
     "skipped": Status.SKIPPED,
     "aborted": Status.FAILED,
 }
-_TARGET_FIELDS = "outcome", "assurance", "rows", "breaks", "columns", "structure", "money"
+_TARGET_FIELDS = (
+    *("outcome", "assurance", "statement"),
+    *("rows", "breaks", "columns", "structure", "money"),
+)
 
 
 def end_dead_runs(state: State, spec: Spec) -> None:

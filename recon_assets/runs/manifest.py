@@ -11,6 +11,7 @@ from recon_assets.evidence import ranges
 from recon_assets.evidence.bundle import AD_HOC, Manifest
 from recon_assets.ledger.runs import RunRow
 from recon_assets.pipeline.result import Result, weakest_assurance, worst_outcome
+from recon_assets.pipeline.statement import VERDICTS, Statement
 from recon_assets.process import clock
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import RollupFamily
@@ -30,8 +31,7 @@ def manifest(
     """Return the manifest of a run that finished, was skipped, or was aborted by `error`."""
     whole = bool(results) and not error
     windowed = spec.has_window_for(run.kind)
-    covered = "window" if windowed else "whole_table"
-    return {
+    content = {
         "product": _product(),
         "pipeline": spec.name,
         "run": {
@@ -48,16 +48,12 @@ def manifest(
             "start": run.window_start,
             "end": run.window_end,
         },
-        "coverage": covered
-        if whole and all(r.roots for r in results.values())
-        else "partial"
-        if any(r.totals for r in results.values())
-        else "nothing",
         "outcome": worst_outcome(results) if whole else "skipped" if skip_reason else "aborted",
         "assurance": weakest_assurance(results) if whole else Assurance.UNKNOWN,
         "totals": row_counts(results if whole else {}),
         "targets": {name: _target(result, result.to_json()) for name, result in results.items()},
     }
+    return _with_its_claim(content, results)
 
 
 def ad_hoc_manifest(
@@ -69,16 +65,13 @@ def ad_hoc_manifest(
 ) -> Manifest:
     """Return the manifest of `recon diff`, whose JSON is `whole`. Each table is one target."""
     read, ended_at = [result for result in results.values() if result.totals], clock.now()
-    has_verdict = whole["outcome"] in ("passed", "failed")
     window = whole.get("scope", {}).get("window")
-    covered = "window" if window else "whole_table"
     run = {"id": run_id, "kind": AD_HOC, "period": str(ended_at.date())}
-    return {
+    content = {
         "product": _product(),
         "pipeline": AD_HOC,
         "run": run | {"launched_by": launched_by, "started_at": started_at, "ended_at": ended_at},
         "window": window or dict.fromkeys(("column", "start", "end")),
-        "coverage": covered if has_verdict else "partial" if read else "nothing",
         "outcome": whole["outcome"],
         "assurance": whole["assurance"],
         "totals": row_counts(results)
@@ -89,6 +82,15 @@ def ad_hoc_manifest(
             for name, result in results.items()
         },
     }
+    return _with_its_claim(content, results)
+
+
+def _with_its_claim(content: Manifest, results: Mapping[str, Result]) -> Manifest:
+    """Add the statement, and the coverage: of a run with no verdict, how far it got."""
+    statement = Statement.of_manifest(content)
+    reached = "partial" if any(result.totals for result in results.values()) else "nothing"
+    coverage = statement.covered if statement.outcome in VERDICTS else reached
+    return content | {"statement": statement.to_json(), "coverage": coverage}
 
 
 def _product() -> dict[str, str]:

@@ -17,13 +17,14 @@ from recon_assets.evidence.report.run_lines import RunLine
 from recon_assets.evidence.report.sign_off import results_of, sign_off
 from recon_assets.ledger import schema
 from recon_assets.pipeline.break_files import atomic_write, check_writable
+from recon_assets.pipeline.statement import Statement
 from recon_assets.process import clock
 from recon_assets.process.clock import instant
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period
 from recon_assets.state.context import REPORT_CHANNEL, State
 
-_EXPORTS: dict[str, Callable[[Sequence[Entry]], bytes]] = {
+_EXPORTS: dict[str, Callable[[Sequence[Entry], Statement | None], bytes]] = {
     ".xml": exports.junit,
     ".jsonld": exports.dqv,
 }
@@ -63,7 +64,7 @@ def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
         unpaired = "skipped" if whole["assurance"] == "partial" else "inconclusive"
         for side, names in whole.get("unpaired_tables", {}).items():
             entries += (Entry("diff", name, "", unpaired, f"only in the {side}") for name in names)
-        _write(path, export(entries))
+        _write(path, export(entries, Statement.of(whole) if "tables" in whole else None))
     else:
         _write(path, forms.diff_html(results, whole, made_at).encode(errors="replace"))
 
@@ -114,7 +115,7 @@ def mail_report(state: State, facts: Facts) -> None:
 
 def _rendered(state: State, facts: Facts, form: str) -> bytes:
     if form in _EXPORTS:
-        return _EXPORTS[form](list(_entries(state, facts)))
+        return _EXPORTS[form](list(_entries(state, facts)), None)
     return forms.pdf(facts) if form == ".pdf" else forms.html(facts).encode(errors="replace")
 
 

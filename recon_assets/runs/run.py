@@ -40,6 +40,7 @@ from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
 from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import StageOutput, prepare, reconcile
+from recon_assets.pipeline.statement import stated
 from recon_assets.process import clock
 from recon_assets.runs import manifest
 from recon_assets.runs.failures import end_dead_runs, fail, finish, reason_for
@@ -65,6 +66,7 @@ class Run:
     launched_by: str
     memory: int | None = None  # in place of the spec's
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    attempt: str | None = None  # given where several processes share the run's ranges
     results: dict[str, Result] = field(default_factory=dict)
     investigated: dict[str, Investigation] = field(default_factory=dict)
     evidence: Evidence | None = None
@@ -136,7 +138,7 @@ class Run:
         found: dict[str, Any] = {"format": 1, "outcome": "skipped"}
         if self.results:
             [first, *others] = self.results.values()
-            found = combined_json(self.results, "targets") if others else first.to_json()
+            found = stated(combined_json(self.results, "targets")) if others else first.to_json()
         for note in (*(n for done in self.investigated.values() for n in done.notes), *self.notes):
             found["diagnostics"].append(vars(note))
         return found | {
@@ -222,7 +224,8 @@ class Run:
         job = state.job(spec, *self._window)
         tuning = replace(job.tuning, memory=self.memory or job.tuning.memory)
         spec_hash = state.described(spec)["hash"]
-        return replace(job, tuning=tuning, checkpoints=kept, spec_hash=spec_hash, listener=monitor)
+        job = replace(job, checkpoints=kept, attempt=self.attempt or self.run_id)
+        return replace(job, tuning=tuning, spec_hash=spec_hash, listener=monitor)
 
     @property
     def _window(self) -> tuple[datetime | None, datetime | None]:

@@ -10,6 +10,7 @@ from recon_assets.errors import InputError
 from recon_assets.evidence import bundle
 from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.same_table import SAME_TABLE
 from recon_assets.process import clock
 from recon_assets.runs.manifest import ad_hoc_manifest
 from recon_assets.security.keys import KeyStore
@@ -37,6 +38,8 @@ class Signer:
         self, whole: Mapping[str, Any], results: Mapping[str, Result], breaks: BreakRecords
     ) -> dict[str, str]:
         """Write the bundle, and return the fields that it adds to the result's JSON."""
+        if any(result.is_trivial for result in results.values()):
+            raise InputError(SAME_TABLE.message)
         content = ad_hoc_manifest(whole, results, self._run_id, operator(), self._started_at)
         records = {name: breaks.of(name) for name in results}
         manifest = bundle.write_lone_bundle(self._folder.resolve(), content, records, self._key)

@@ -59,6 +59,13 @@ class KeyStore:
         files = reversed(self._files("signing", _new_signing_key))
         return [_signing_key(str(path), str(path)) for path in files]
 
+    def own_key_ids(self) -> list[str]:
+        """Return the id of each signing key that the store or the environment has. None is made."""
+        given = os.environ.get(SIGNING_VARIABLE)
+        found = [_signing_key(given, SIGNING_VARIABLE)] if given else []
+        found += (_signing_key(str(path), str(path)) for path in self._found("signing"))
+        return [key_id(key.public_key()) for key in found]
+
     def token_keys(self) -> list[TokenKey]:
         """Return the token keys, the current one first."""
         given = os.environ.get(TOKEN_VARIABLE, "")

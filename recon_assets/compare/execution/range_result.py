@@ -41,6 +41,7 @@ class RangeResult:
     attempts: int = 1
     seconds: float = 0
     bytes_moved: int = 0
+    read_by: str = ""  # the attempt that saved it, if it comes from a checkpoint
     _spill: Spill = field(default_factory=Spill)
     _pending_outputs: list[tuple[Output, Piece]] = field(default_factory=list)
 
@@ -54,7 +55,7 @@ class RangeResult:
     def close(self) -> None:
         self._spill.close()
 
-    def checkpoint(self, snapshots: str) -> Checkpoint:
+    def checkpoint(self, snapshots: str, attempt: str) -> Checkpoint:
         """Serialise the result as JSON and Arrow, neither of which runs code when it is read."""
         sides = [
             [
@@ -65,7 +66,8 @@ class RangeResult:
             for side in (self.source, self.target)
         ]
         costs = [self.in_engine, self.attempts, self.seconds, self.bytes_moved]
-        digests = json.dumps([sides, [total.state().hex() for total in self.sums], costs]).encode()
+        sums = [total.state().hex() for total in self.sums]
+        digests = json.dumps([sides, sums, costs, attempt]).encode()
         findings = None
         if self.tally.differences or self._pending_outputs:
             head = json.dumps(
@@ -85,7 +87,7 @@ class RangeResult:
     @classmethod
     def restored(cls, saved: Checkpoint, keys: KeyRange, plan: Plan) -> Self:
         """Rebuild a result from its checkpoint."""
-        sides, sums, (in_engine, attempts, seconds, moved) = json.loads(saved.digests)
+        sides, sums, (in_engine, attempts, seconds, moved), read_by = json.loads(saved.digests)
         source, target = (
             RangeChecksum(rows, dict(enumerate(map(bytes.fromhex, columns))), *counts)
             for rows, (columns, *counts) in zip(
@@ -94,6 +96,7 @@ class RangeResult:
         )
         result = cls(saved.number, keys, source, target, (in_engine[0], in_engine[1]))
         result.attempts, result.seconds, result.bytes_moved = attempts, seconds, moved
+        result.read_by = read_by
         result.sums = [Accumulator.restored(bytes.fromhex(state)) for state in sums]
         if saved.findings:
             head, *tables = _length_prefixed_parts(saved.findings)

@@ -184,7 +184,7 @@ class RangeLoop:
         if checkpoints := self._task.checkpoints:
             # A run that resumes would take a carried range for one that was read.
             read = (one for one in results if not (one.error or self._is_carried(one.number)))
-            checkpoints.save([one.checkpoint(snapshots) for one in read])
+            checkpoints.save([one.checkpoint(snapshots, self._task.attempt) for one in read])
         for result in results:
             self._restore_until(result.number)
             if self.totals.stopped:
@@ -203,6 +203,8 @@ class RangeLoop:
             return
         for saved in load_in_order(self._task.checkpoints, range(self._position, end)):
             result = RangeResult.restored(saved, self._ranges[saved.number], self._plan)
+            if result.read_by != self._task.attempt:
+                self.totals.resumed[saved.snapshots] += 1
             self._finish(result, saved.snapshots, fresh=False)
 
     def _finish(self, result: RangeResult, snapshots: str, *, fresh: bool) -> None:

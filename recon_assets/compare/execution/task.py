@@ -36,6 +36,7 @@ class Task:
     outputs: Collection[Output]
     progress: Progress
     listener: Listener
+    attempt: str  # see `Job.attempt`
     checkpoints: Checkpoints | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)  # as `compare_structure` takes it
     evidence: bool = False  # whether each range's checksums are kept, for a manifest

@@ -1,5 +1,6 @@
 """The running totals of a comparison: each side's rows and rollup, and the breaks."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from recon_assets.compare.execution.sinks import Output, Sinks
 from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum
-from recon_assets.messages.diagnostics import Diagnostic
+from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.spec.request import Pushdown, Tuning
 
 # For each diagnostic code: the name of the side's counter, and the label in the note.
@@ -87,6 +88,7 @@ class Totals:
     notes: list[Diagnostic] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     snapshots: Counter[str] = field(default_factory=Counter)  # as JSON, and the ranges read in each
+    resumed: Counter[str] = field(default_factory=Counter)  # the same, of earlier attempts only
     telemetry: Mapping[str, Any] = field(default_factory=dict)
     carried: Carried | None = None  # in an incremental run
     sampled: int | None = None  # how many ranges were chosen, in a sampled run
@@ -144,6 +146,11 @@ class Totals:
         `immutable` says that both sides are files that are known not to have changed.
         """
         self.notes += self._notes_on_rows(plan, tuning)
+        if self.resumed:
+            some = f"{self.resumed.total():,} of {counted(self.planned, 'range')}"
+            oldest = min(json.loads(snapshots)["opened_at"] for snapshots in self.resumed)
+            message = f"An earlier attempt read {some}, from {oldest} on. They were not read again."
+            self.notes.append(Diagnostic("resumed", message))
         if len(self.snapshots) > 1 and not immutable:
             message = (
                 f"The result spans {len(self.snapshots):,} snapshots. Each range was read in one, "

@@ -122,6 +122,9 @@ class PacedTable(Table):
     def server_id(self) -> str | None:
         return self._table.server_id()
 
+    def database_id(self) -> str | None:
+        return self._table.database_id()
+
     def close(self) -> None:
         self._table.close()
 

@@ -60,6 +60,15 @@ class Mysql(Dialect[Attribute, Lanes]):
         parts = "@@hostname, @@port, @@datadir" if self._session.is_mariadb else "@@server_uuid"
         return " ".join(map(str, self.rows(f"SELECT {parts}")[0]))
 
+    def database_id(self) -> str | None:
+        """Return the server's id with its start time, since a clone can have the same id."""
+        schema = "information_schema" if self._session.is_mariadb else "performance_schema"
+        started = self.rows(
+            f"SELECT UNIX_TIMESTAMP() - CAST(VARIABLE_VALUE AS SIGNED) FROM {schema}.global_status "
+            "WHERE VARIABLE_NAME = 'Uptime'"
+        )
+        return f"{self.server_id()} {started[0][0]}" if started else None
+
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
         return self._session.records(sql)
 

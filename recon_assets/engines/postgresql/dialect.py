@@ -89,6 +89,9 @@ class Postgres(Dialect[Attribute, Lanes]):
         identifier = "SELECT system_identifier::text FROM pg_control_system()"
         return str(self.rows(identifier)[0][0]) if allowed else None
 
+    def database_id(self) -> str:
+        return self._database_id
+
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
         with self._snapshot.session(purpose) as session:
             found = session.table(sql)
@@ -175,6 +178,7 @@ class Postgres(Dialect[Attribute, Lanes]):
     ) -> Relation[Attribute]:
         snapshot = Snapshot(self._server, self._leader, export, relation.sql, connections)
         self._snapshot = self._cleanup.enter_context(closing(snapshot))
+        self._database_id = export.database
         return replace(relation, snapshot=export.description, export=export)
 
     def _check_readable(self, label: str, relation: str, remedy: str) -> None:

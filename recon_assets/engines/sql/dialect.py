@@ -105,6 +105,10 @@ class Dialect(ABC, Generic[A, Lanes]):
     def server_id(self) -> str | None:
         """Return an id that tells this server from another at the same address."""
 
+    def database_id(self) -> str | None:
+        """Return an id of the running database that no copy of it shares, at any address."""
+        return None
+
     @abstractmethod
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
         """Run a query whose result is small. It must refuse several statements."""

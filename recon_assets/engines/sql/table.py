@@ -64,6 +64,9 @@ class SqlTable(Table):
     def server_id(self) -> str | None:
         return self._dialect.server_id()
 
+    def database_id(self) -> str | None:
+        return self._dialect.database_id()
+
     def replica_lag(self) -> timedelta:
         return self._dialect.replica_lag()
 

@@ -10,8 +10,9 @@ from typing import Any
 import jinja2
 
 from recon_assets.evidence.report.facts import Facts
-from recon_assets.evidence.report.sign_off import SignOff, extent
+from recon_assets.evidence.report.sign_off import SignOff
 from recon_assets.messages.visible import printable, visible
+from recon_assets.pipeline.statement import Statement
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STATES = "missed", "no verdict", "failed", "skipped", "running", "not due", "passed"
@@ -25,7 +26,8 @@ def diff_html(
     results: Mapping[str, Mapping[str, Any]], whole: Mapping[str, Any], made_at: str
 ) -> str:
     """Render an ad-hoc run from its JSON: `results` by table, and `whole` for all of them."""
-    return _render("diff.html", results=results, whole=whole, extent=extent(whole), made_at=made_at)
+    statement = Statement.of(whole)
+    return _render("diff.html", results=results, whole=whole, statement=statement, made_at=made_at)
 
 
 def pdf(facts: Facts) -> bytes:

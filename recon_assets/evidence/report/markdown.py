@@ -19,8 +19,11 @@ def markdown(facts: SignOff) -> str:
 
 
 def _blocks(facts: SignOff, most: int) -> Iterator[str]:
-    yield f"### {facts.verdict}"
-    yield f"{' against '.join(_text(name, _SENTENCE) for _, name, _ in facts.sides)}. {facts.scope}"
+    yield f"### {_plain(facts.verdict)}"
+    yield f"{' against '.join(_text(name, _SENTENCE) for _, name, _ in facts.sides)}. {facts.basis}"
+    if facts.limits:
+        limits = [(_text(of), _text(limit, _SENTENCE)) for of, limit in facts.limits]
+        yield _table(("Of", "Limit of this verdict"), limits, most)
     worst_first = sorted(facts.tables, key=lambda table: table.outcome == "passed")
     rows = [
         (_text(t.name), _outcome(t), *t.rows, t.breaks, _columns(t.result)) for t in worst_first
@@ -30,11 +33,6 @@ def _blocks(facts: SignOff, most: int) -> Iterator[str]:
         rows,
         most,
     )
-    sections = {title: lines for title, lines in facts.sections.items() if lines}
-    if changes := sections.pop("Column changes", None):
-        yield _table(
-            ("Table", "Column change"), [(_text(a), _text(b, _SENTENCE)) for a, b in changes], most
-        )
     if facts.lost:
         lost = [
             (_text(table), kind, _text(a, _SENTENCE), _text(b, _SENTENCE) or "none")
@@ -49,7 +47,7 @@ def _blocks(facts: SignOff, most: int) -> Iterator[str]:
             min(most, _MOST_SAMPLES),
         )
         yield _folded("Some breaks", f"In {_text(table.name)}:\n\n{samples}")
-    for title, lines in sections.items():
+    for title, lines in facts.sections.items():
         yield _folded(
             title, _table(("Of", title), [(_text(a), _text(b, _SENTENCE)) for a, b in lines], most)
         )
@@ -101,5 +99,9 @@ def _text(text: str, most: int = _NAME) -> str:
     text = text if len(text) <= most else f"{text[:most]}…"
     if not {"`", "|", "<"} & set(text):
         return text and f"`{text}`"
-    escaped = (c if c.isalnum() or c == " " else f"&#{ord(c)};" for c in text)
-    return f"<code>{''.join(escaped)}</code>"
+    return f"<code>{_plain(text, allowed=' ')}</code>"
+
+
+def _plain(text: str, allowed: str = " .,:;()%+") -> str:
+    """Write each character that could start markup as an entity."""
+    return "".join(c if c.isalnum() or c in allowed else f"&#{ord(c)};" for c in text)

@@ -12,6 +12,7 @@ from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
+from recon_assets.pipeline.statement import stated
 from recon_assets.spec import names
 
 
@@ -86,13 +87,9 @@ class DatabaseResult:
         of_tables = (result.assurance for result in self.results.values())
         return max([*of_tables, *applying], default=Assurance.UNKNOWN, key=list(Assurance).index)
 
-    @property
-    def table_count(self) -> int:
-        return len(self.databases.pairs) + sum(map(len, self.databases.only_in.values()))
-
     def to_json(self) -> dict[str, Any]:
         databases = self.databases
-        return combined_json(self.results, "tables", self.problems, self.notes) | {
+        whole = combined_json(self.results, "tables", self.problems, self.notes) | {
             "assurance": self.assurance,
             "databases": {side: self._origin(side) for side in SIDES},
             "unpaired_tables": databases.only_in,
@@ -100,6 +97,7 @@ class DatabaseResult:
             | ({"not_reached": self.not_reached} if self.not_reached else {})
             | {s: self._others(s) for s in SIDES},
         }
+        return stated(whole)
 
     def _others(self, side: SideName) -> dict[str, str]:
         """Return a side's objects that were not compared, and so no sequence that was checked."""

@@ -11,8 +11,12 @@
 #text(grey)[Made #facts.made_at]
 
 #verdict(colours.at(facts.outcome, default: amber), facts.verdict)
-#facts.scope
+#facts.basis
 
+= Limits of this verdict
+#if facts.limits == () [None.] else { lines(("Of", "Limit"), (1fr, 3.2fr), facts.limits) }
+
+= Sides
 #lines(("Side", "Database or table", "Snapshot"), (auto, 1fr, 1fr), facts.sides)
 
 = Tables
@@ -37,7 +41,7 @@
 
 #for (title, rows) in facts.sections [
   = #title
-  #if rows == () [Nothing.] else { lines(("Of", title), (1fr, 3.2fr), rows) }
+  #lines(("Of", title), (1fr, 3.2fr), rows)
 ]
 
 #block(breakable: false)[

@@ -1,0 +1,79 @@
+"""Finds out whether both sides of a comparison are one and the same table."""
+
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from recon_assets.compare.plan.model import Plan
+from recon_assets.engines.base.catalog import database_file
+from recon_assets.engines.base.files.versions import split_version
+from recon_assets.engines.connections.borrowed import BorrowedEndpoint
+from recon_assets.engines.connections.urls import Url, public_options, scheme_of
+from recon_assets.engines.engine import Capability
+from recon_assets.messages.diagnostics import Diagnostic
+from recon_assets.pipeline.open_table import OpenTable
+
+SAME_TABLE = Diagnostic(
+    "same_table",
+    "The source and the target are the same table, so comparing them proves nothing and gives no "
+    "evidence. Check the location and the table of each side.",
+)
+
+
+def compares_with_itself(source: OpenTable, target: OpenTable, plan: Plan) -> bool:
+    """Return True if each column is compared with itself, in the same rows of the same table.
+
+    A copy is never taken for its original, even a standby or a restored backup that has its ids.
+    """
+    if any(pair.source.name != pair.target.name for pair in plan.compared):
+        return False
+    if _rows_of(source) != _rows_of(target):
+        return False
+    first, second = source.endpoint, target.endpoint
+    if isinstance(first, BorrowedEndpoint) and isinstance(second, BorrowedEndpoint):
+        return first.session is second.session and source.table.label == target.table.label
+    if any(isinstance(one, BorrowedEndpoint) or one.frame is not None for one in (first, second)):
+        return first.frame is not None and first.frame is second.frame
+    if (path := _path_of(source)) and (other := _path_of(target)):
+        if path.exists() and other.exists() and path.samefile(other):
+            versions = {split_version(one.location)[1] for one in (first, second)}
+            return len(versions) == 1 or source.table.stamp == target.table.stamp
+        return source.table.stamp == target.table.stamp and _is_nested(path, other)
+    if not first.query and (database := source.table.database_id()):
+        return database == target.table.database_id()
+    return not path and not _path_of(target) and _address_of(source) == _address_of(target)
+
+
+def _rows_of(side: OpenTable) -> object:
+    """Return what chooses a side's rows within its database or its files."""
+    endpoint = side.endpoint
+    chosen = endpoint.where or None, endpoint.query, endpoint.file_options.sheet
+    return side.engine.name, side.table.sql_name, chosen
+
+
+def _path_of(side: OpenTable) -> Path | None:
+    """Return a side's file, folder or glob, or None if it is not on this machine's disk."""
+    endpoint = side.endpoint
+    if side.engine.can(Capability.DATABASE_FILE):
+        return database_file(endpoint, side.engine.name)
+    if scheme_of(endpoint.location):
+        return None
+    return replace(endpoint, location=split_version(endpoint.location)[0]).path
+
+
+def _is_nested(*paths: Path) -> bool:
+    """Return True if one path lies in the other, as a glob of a folder's files does."""
+    first, second = (
+        Path(*takewhile(lambda part: not set(part) & set("*?["), path.resolve().parts))
+        for path in paths
+    )
+    return first.is_relative_to(second) or second.is_relative_to(first)
+
+
+def _address_of(side: OpenTable) -> object:
+    """Return a URL without its secrets, with the table. The user can decide what a name means."""
+    endpoint, url = side.endpoint, Url.parse(side.endpoint.location)
+    server, _, path = url.place.partition("/")
+    table = side.table.sql_name or (endpoint.schema, endpoint.table)
+    server = server.lower().replace("localhost", "127.0.0.1")
+    return url.user, server, path.rstrip("/"), public_options(endpoint.location), table
