@@ -79,6 +79,7 @@ class Type:
     notation: Notation | None = None
     detail: str = ""
     engine_prints: bool = False  # whether a cast to text gives the engine's own text
+    may_name_objects: bool = False  # whether its values may be the numbers of large objects
 
     @property
     def plain(self) -> "Type":
