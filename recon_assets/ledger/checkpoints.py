@@ -38,7 +38,10 @@ class LedgerCheckpoints:
         if not (found := self.ledger.rows(jobs.select().filter_by(**self._job_key))):
             return ResumeState()
         [job] = found
-        if not identity.matches(job.identity):
+        release, _, inputs = job.identity.rpartition(" ")
+        if release != identity.release:
+            return ResumeState(refusal="the checkpoints are from another release of Recon")
+        if inputs != identity.inputs:
             return ResumeState(
                 refusal="the spec, a schema, a server or a file has changed since the checkpoints"
             )
@@ -60,7 +63,7 @@ class LedgerCheckpoints:
         plan = self._sealed(zlib.compress(bounds.encode()), "plan")
         new = {
             "job_id": self._job_id,
-            "identity": identity.current,
+            "identity": f"{identity.release} {identity.inputs}",
             "plan": plan,
             "created_at": clock.now(),
         }

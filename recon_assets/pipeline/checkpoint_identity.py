@@ -12,37 +12,29 @@ from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.connections.urls import public_options
 from recon_assets.engines.protocol import Table
 from recon_assets.pipeline.open_table import OpenTable
-from recon_assets.spec.request import FileOptions, Window
 
-_FORMAT_1_OPTIONS = "delimiter", "encoding", "decimal_mark", "date_order", "sheet"
+_FORMAT = 3  # raise it when a checkpoint's layout, or the way a value is read, changes
 
 
 def identity_of(
     plan: Plan, sides: Sequence[OpenTable], task: Task, spec_hash: str | None
 ) -> Identity:
     """Hash the plan, the two sides and the settings that a checkpoint is valid for."""
-    side_facts = [_side_facts(side) for side in sides]
     facts = {
-        "format": 2,
         "plan": plan_facts(plan, [side.table for side in sides]),
-        "sides": side_facts,
+        "sides": [_side_facts(side) for side in sides],
         "range_rows": task.tuning.range_rows,
         "outputs": sorted(task.outputs),
         "spec_hash": spec_hash,
     }
-    current = _hash(json.dumps(facts, sort_keys=True, default=bytes.hex))
-    if any(side["file_options"].keys() - _FORMAT_1_OPTIONS for side in side_facts):
-        return Identity(current)
-    return Identity(current, earlier=(_hash(_format_1(plan, sides, task, spec_hash)),))
+    return Identity(_release(), _hash(json.dumps(facts, sort_keys=True, default=bytes.hex)))
 
 
 def lasting_identity_of(plan: Plan, sides: Sequence[OpenTable], task: Task) -> str:
     """Hash the same for the baseline of incremental runs, whose trackers see changes to files."""
-    from importlib.metadata import version
-
     rules = plan.rules
     facts = {
-        "release": version("recon-assets"),  # which may correct how a value is read
+        "release": _release(),
         "plan": plan_facts(plan, [side.table for side in sides]),
         "sides": [_side_facts(side) | {"stamp": None} for side in sides],
         "chosen": (rules.columns, rules.exclude),  # which decide what fields documents may have
@@ -89,43 +81,8 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-class _Verbatim(str):
-    """Text that `ascii` shows with no quotes."""
+def _release() -> str:
+    """Name this release. Another may read a value differently, so its checksums are not used."""
+    from importlib.metadata import version
 
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def _format_1(plan: Plan, sides: Sequence[OpenTable], task: Task, spec_hash: str | None) -> str:
-    """Return the text that checkpoint format 1 hashes, so that such checkpoints still resume.
-
-    It is Python's `repr` of these values, with the fields that the classes have in that format.
-    """
-    rules = plan.rules
-    tables = [
-        [
-            side.table.label,
-            side.endpoint.where,
-            side.endpoint.query,
-            _format_1_options(side.endpoint.file_options),
-            side.table.stamp,
-            *((column.name, column.native) for column in side.table.columns),
-        ]
-        for side in sides
-    ]
-    window = rules.window and _format_1_window(rules.window)
-    how = plan.version, plan.left_out, [pair.target.name for pair in plan.pairs], window
-    hidden = rules.sensitive, rules.tokens and rules.tokens.id
-    work = task.tuning.range_rows, sorted(output.value for output in task.outputs), spec_hash
-    return ascii((1, plan_leaf(plan), tables, how, hidden, work, rules.version_column))
-
-
-def _format_1_options(saved: FileOptions) -> _Verbatim:
-    options = ", ".join(f"{name}={vars(saved)[name]!r}" for name in _FORMAT_1_OPTIONS)
-    return _Verbatim(f"FileOptions({options})")
-
-
-def _format_1_window(window: Window) -> _Verbatim:
-    return _Verbatim(
-        f"Window(column={window.column!r}, start={window.start!r}, end={window.end!r})"
-    )
+    return f"{version('recon-assets')}/{_FORMAT}"

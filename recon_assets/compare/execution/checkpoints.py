@@ -12,13 +12,10 @@ _LOADED_AT_ONCE = 32
 
 
 class Identity(NamedTuple):
-    """A hash of everything that a checkpoint's checksums depend on, other than the rows."""
+    """Everything that a checkpoint's checksums depend on, other than the rows."""
 
-    current: str
-    earlier: tuple[str, ...] = ()  # the same facts, hashed in older checkpoint formats
-
-    def matches(self, stored: str) -> bool:
-        return stored == self.current or stored in self.earlier
+    release: str  # of Recon
+    inputs: str  # a hash of the plan, the tables and the settings
 
 
 class Checkpoint(NamedTuple):
