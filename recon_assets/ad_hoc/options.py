@@ -41,6 +41,7 @@ class Options:
     table: Names | None = None
     target_table: Names | None = None
     tables: Names = ()
+    exclude_table: Names = ()
     schema: str | None = None
     target_schema: str | None = None
     query: str | None = None

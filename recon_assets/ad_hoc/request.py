@@ -59,7 +59,7 @@ class Request:
             evidence=bool(files.evidence),
             incremental=in_folder(state, run_id, fresh=given.fresh) if state else None,
         )
-        choice = TableChoice(named if len(named) > 1 else (), patterns)
+        choice = TableChoice(named if len(named) > 1 else (), patterns, _names(given.exclude_table))
         return cls(job, run_id, choice, versions, markers, files, on_spark)
 
 

@@ -17,6 +17,7 @@ from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.errors import InputError
 from recon_assets.pipeline.break_files import open_table_file
 from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
+from recon_assets.pipeline.databases.exclusions import exclude_tables
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.databases.result import DatabaseResult
@@ -157,7 +158,10 @@ def _table_options(request: Request, databases: Databases) -> TableOptions:
     }
     if flag := first_given(one_table):
         raise InputError(f"{flag} is for one table. Name it with --table.")
-    options = TableOptions(request.job, databases, request.versions, request.markers)
+    job = request.job
+    if not request.choice.named:
+        job, databases = exclude_tables(job, databases)
+    options = TableOptions(job, databases, request.versions, request.markers)
     if not request.choice:
         options.check_qualified()
     return options

@@ -13,7 +13,8 @@ KEYWORDS = {_RENAMED.get(f.name, f"--{f.name.replace('_', '-')}"): f.name for f 
 del KEYWORDS["--source"], KEYWORDS["--target"]
 
 _DICTIONARIES = {"mapping", "casts", "abs_tol", "rel_tol", "deleted"}
-_LISTS = {"tables", "key", "columns", "exclude", "order_by", "group_by", "measures"}
+_LISTS = {"key", "columns", "exclude", "order_by", "group_by", "measures"}
+_LISTS |= {"tables", "exclude_table"}
 _SWITCHES = {field.name for field in fields(Options) if field.type is bool}
 # A word after a flag is its value, unless it is one of these and so goes on with the sentence.
 _PROSE = (

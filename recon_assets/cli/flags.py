@@ -17,6 +17,9 @@ _LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")]
 Tables = Annotated[Listed, typer.Option(metavar="A,B*", help="Only the tables that match.")]
+ExcludeTable = Annotated[
+    Listed, typer.Option(metavar="A,B*", help="Leave out the tables that match.")
+]
 Schema = Annotated[Listed, typer.Option(metavar="NAME", help="The schema that holds the tables.")]
 TargetSchema = Annotated[
     Listed, typer.Option(metavar="NAME", help="The target's, if its name differs.")

@@ -25,6 +25,7 @@ def init(
         str | None, typer.Option(metavar="NAME", help="The target's, if its name differs.")
     ] = None,
     tables: flags.Tables = None,
+    exclude_table: flags.ExcludeTable = None,
     schema: flags.Schema = None,
     target_schema: flags.TargetSchema = None,
     key: Annotated[
@@ -53,6 +54,7 @@ def init(
         schemas=flags.schemas(schema, target_schema),
         tables={name: target_table or name for name in named},
         patterns=flags.names(tables, "--tables"),
+        excluded=flags.names(exclude_table, "--exclude-table"),
         key=flags.names(key, "--key"),
     )
     title = Text.assemble(

@@ -36,8 +36,12 @@ class Database:
         """Estimate the bytes of those tables for which that is cheap."""
         return {}
 
+    def hidden_tables(self) -> str | None:
+        """Say why the catalog may lack tables, or return None if it is known to list them all."""
+        return None
+
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
-        """List the tables of every schema, the chosen one included."""
+        """List the tables and views of every schema, the chosen one included."""
         return {}
 
     def close(self) -> None:

@@ -22,6 +22,14 @@ def start(members=1):
 
 
 @contextmanager
+def start_with_logins():
+    """Yield the URL of a standalone server's administrator, without a database."""
+    with _mongod(["--auth"]) as host:
+        _command(host, {"createUser": "admin", "pwd": "pw", "roles": ["root"]})
+        yield f"mongodb://admin:pw@{host}"
+
+
+@contextmanager
 def _mongod(options):
     with Sandbox("mongodb") as box:
         ca, pem = certificates.issue(box.folder)

@@ -8,6 +8,11 @@ from recon_assets.spec import names
 _PATTERNS = "_dlt_*", "_airbyte_*", "_fivetran_*", "_sdc_*", "_sling_*", "_peerdb_*"
 
 
+def is_a_loaders(name: str) -> bool:
+    """Whether a table or a column is named as those that a loader adds are."""
+    return any(names.like(pattern, [name]) for pattern in _PATTERNS)
+
+
 def loader_note(unpaired: Collection[str]) -> list[Diagnostic]:
     """Return a note with the flag that leaves out whichever of these names a loader added."""
     found = {pattern: some for pattern in _PATTERNS if (some := names.like(pattern, unpaired))}

@@ -14,13 +14,23 @@ from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 
 T = TypeVar("T")
 
+# Kinds that hold no rows of the user's, or whose rows are read through another object.
+_NOT_COMPARED = {
+    *("schema", "sequence", "file", "folder", "queue", "view storage", "shadow table"),
+    *("system table", "system collection", "system index", "extension view"),
+}
+# PostgreSQL's test of `pg_class c`. Such a view, like pg_stat_statements, describes its server.
+IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
+    SELECT 1 FROM pg_catalog.pg_depend
+    WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
+
 
 @dataclass(frozen=True)
 class Catalog:
     """Every object in a database that the user can see, except the engine's system catalog."""
 
     tables: Sequence[str]
-    # What a run over the whole database leaves out, by name, with its kind, such as "view".
+    # Every other object by name, with its kind, such as "view" or "sequence".
     others: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -29,6 +39,11 @@ class Catalog:
         listed = sorted(kinds)
         tables = [name for name, kind in listed if kind == "table"]
         return cls(tables, {name: kind for name, kind in listed if kind != "table"})
+
+    @property
+    def views(self) -> list[str]:
+        """The objects that have rows and are not tables: views, foreign tables and the like."""
+        return [name for name, kind in self.others.items() if kind not in _NOT_COMPARED]
 
 
 @dataclass(frozen=True)
@@ -64,7 +79,7 @@ def catalog_of(entries: Collection[Entry], chosen: Mapping[str, Entry]) -> Catal
 def tables_by_schema(entries: Iterable[Entry]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for entry in entries:
-        if entry.kind == "table":
+        if entry.kind not in _NOT_COMPARED:
             found[entry.schema].append(entry.name)
     return found
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from recon_assets.engines.base.grants import hidden_in_clickhouse
 from recon_assets.engines.clickhouse.dialect import Clickhouse
 from recon_assets.engines.sql.self_test import prove_types
 from recon_assets.engines.sql.table import SqlTable
@@ -16,4 +17,4 @@ _TYPES = (
 
 prove = partial(prove_types, Clickhouse, "Int64", [f"Nullable({name})" for name in _TYPES])
 open_table = partial(SqlTable, Clickhouse)
-open_database = partial(WarehouseDatabase, Clickhouse)
+open_database = partial(WarehouseDatabase, Clickhouse, hidden_in=hidden_in_clickhouse)

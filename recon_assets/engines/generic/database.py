@@ -2,16 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from typing import Any
 
 import sqlalchemy as sa
 
-from recon_assets.engines.base.catalog import Catalog, find_schema
+from recon_assets.engines.base import grants
+from recon_assets.engines.base.catalog import IS_AN_EXTENSION_VIEW, Catalog, find_schema
 from recon_assets.engines.database import Database
 from recon_assets.engines.generic.routes import Route
-from recon_assets.engines.generic.session import open_session
-from recon_assets.engines.generic.table import GenericTable
+from recon_assets.engines.generic.session import open_session, raw_sql
+from recon_assets.engines.generic.table import GenericTable, relations
+from recon_assets.engines.sql.clauses import quoted
 from recon_assets.errors import ReadError, ReconError
 from recon_assets.spec.request import Endpoint
+
+_LISTS_EVERY_TABLE = "postgresql", "sqlite", "duckdb"
+_HIDDEN_IN = {
+    **dict.fromkeys(("mysql", "mariadb"), grants.hidden_in_mysql),
+    **dict.fromkeys(("clickhouse", "clickhousedb"), grants.hidden_in_clickhouse),
+}
+_EXTENSION_VIEWS = f"""
+    SELECT c.relname FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE {IS_AN_EXTENSION_VIEW} AND coalesce(n.nspname = :schema, pg_table_is_visible(c.oid))
+"""
 
 
 def open_table(endpoint: Endpoint) -> GenericTable:
@@ -34,7 +48,8 @@ class GenericDatabase(Database):
             kinds = session.call(lambda: dict(self._objects())) | dict.fromkeys(temporary, "table")
             catalog, self._cleanup = Catalog.of(kinds.items()), opening.pop_all()
         super().__init__(f"{session.label} {wanted or ''}".rstrip(), catalog)
-        self._tables = {name: (temporary.get(name, self._schema), name) for name in catalog.tables}
+        readable = *catalog.tables, *catalog.views
+        self._tables = {name: (temporary.get(name, self._schema), name) for name in readable}
         self._losses: dict[Route, str | None] = {}
 
     def open_table(self, endpoint: Endpoint) -> GenericTable | None:
@@ -46,10 +61,22 @@ class GenericDatabase(Database):
             return table
         return None
 
+    def hidden_tables(self) -> str | None:
+        connection = self._session.connection
+        dialect = connection.dialect
+        schema = self._schema or dialect.default_schema_name
+
+        def run(sql: str) -> Sequence[Any]:
+            return self._session.call(lambda: connection.execute(raw_sql(sql)).all())
+
+        if schema and (hidden_in := _HIDDEN_IN.get(dialect.name)):
+            return hidden_in(run, quoted(schema, "`"))
+        return None if dialect.name in _LISTS_EVERY_TABLE else grants.CANNOT_TELL
+
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         def listed() -> dict[str, list[str]]:
             inspector = sa.inspect(self._session.connection)
-            return {schema: inspector.get_table_names(schema) for schema in self._schemas}
+            return {schema: list(relations(inspector, schema)) for schema in self._schemas}
 
         with suppress(ReadError):
             return self._session.call(listed)
@@ -67,15 +94,12 @@ class GenericDatabase(Database):
     def _objects(self) -> Iterator[tuple[str, str]]:
         """Yield the name and kind of each object in the schema, and of each other schema."""
         inspector = sa.inspect(self._session.connection)
-        listings = {
-            "view": inspector.get_view_names,
-            "materialized view": inspector.get_materialized_view_names,
-            "sequence": inspector.get_sequence_names,
-        }
-        yield from ((name, "table") for name in inspector.get_table_names(self._schema))
-        for kind, names in listings.items():
-            with suppress(NotImplementedError):
-                yield from ((name, kind) for name in names(self._schema))
+        yield from relations(inspector, self._schema).items()
+        with suppress(NotImplementedError):
+            yield from ((name, "sequence") for name in inspector.get_sequence_names(self._schema))
+        if inspector.dialect.name == "postgresql":
+            query = sa.text(_EXTENSION_VIEWS), {"schema": self._schema}
+            yield from ((n, "extension view") for n in self._session.connection.scalars(*query))
         own = self._schema or inspector.default_schema_name
         others = self._schemas if self._session.dialect.has_schemas else ()
         yield from ((f"{name}.*", "schema") for name in others if name != own)

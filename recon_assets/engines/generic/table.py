@@ -6,7 +6,7 @@ fetched by a route of its dialect, and a table's column with no proven route giv
 
 import re
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import time
 from typing import Any
@@ -148,8 +148,7 @@ class GenericTable(Table):
             named = self._session.schema(endpoint.schema) or endpoint.schema
             schema = find_schema(named, inspector.get_schema_names(), self.label)
             wanted = endpoint.table or ""
-        listed = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
-        schemas = dict.fromkeys(listed, schema)
+        schemas = dict.fromkeys(relations(inspector, schema), schema)
         if not (given or endpoint.schema):
             schemas |= self._session.temporary_tables(wanted)
         places = {name: (own, name) for name, own in schemas.items()}
@@ -251,6 +250,20 @@ class GenericTable(Table):
             f"as the driver {how}. Exclude it, or select it in a query as text that keeps every "
             "digit and character, which a plain cast may not.",
         )
+
+
+def relations(inspector: sa.Inspector, schema: str | None) -> dict[str, str]:
+    """Return the kind of each object of a schema that has rows, by its name."""
+    listings = {
+        "view": inspector.get_view_names,
+        "materialized view": inspector.get_materialized_view_names,
+        "foreign table": getattr(inspector, "get_foreign_table_names", lambda _: ()),
+    }
+    kinds = dict.fromkeys(inspector.get_table_names(schema), "table")
+    for kind, names in listings.items():
+        with suppress(NotImplementedError):
+            kinds |= dict.fromkeys(names(schema), kind)
+    return kinds
 
 
 def _reflected(name: str, type_: sa.types.TypeEngine[Any], kind: Kind | None) -> Column:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from pyiceberg.catalog import Catalog as IcebergCatalog
 from pyiceberg.catalog import load_catalog
 from pyiceberg.catalog.noop import NoopCatalog
+from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StaticTable
@@ -23,6 +24,7 @@ from recon_assets.engines.base.catalog import (
 )
 from recon_assets.engines.base.files.listing import file_system, is_in_a_bucket
 from recon_assets.engines.base.files.versions import split_version
+from recon_assets.engines.base.grants import CANNOT_TELL
 from recon_assets.engines.connections.urls import Url, public, scheme_of, scrub
 from recon_assets.engines.database import Database
 from recon_assets.engines.iceberg.table import Iceberg
@@ -96,11 +98,20 @@ class IcebergDatabase(Database):
 
     def open_table(self, endpoint: Endpoint) -> Iceberg:
         wanted = endpoint.table and endpoint.table.removeprefix(f"{self._namespace}.")
+        if wanted in self.catalog.views:
+            raise InputError(
+                f"{self.label}.{wanted} is a view, which takes a query engine to read. Compare it "
+                "through Trino or Spark, or leave it out with --exclude-table."
+            )
         name = find_table(wanted, {name: name for name in self.catalog.tables}, self.label)
         label, version = f"{self.label}.{name}", split_version(endpoint.location)[1]
         with _opening(label), self._errors():
             table = self._catalog.load_table((*self._namespace.split("."), name))
             return Iceberg(table, label, endpoint.where, version, self._errors)
+
+    def hidden_tables(self) -> str | None:
+        """Return None for a SQL catalog, which has no grants on single tables."""
+        return None if isinstance(self._catalog, SqlCatalog) else CANNOT_TELL
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         with suppress(ReadError), self._errors():

@@ -21,6 +21,7 @@ from recon_assets.engines.base.conversion import Raw
 from recon_assets.engines.base.documents.fields import Document, FieldMap
 from recon_assets.engines.base.documents.parsing import is_json
 from recon_assets.engines.base.documents.table import BSON, BSON_TEXT_AS, PARSED_SIZE, DocumentTable
+from recon_assets.engines.base.grants import made_up_name
 from recon_assets.engines.base.prefetching import read_ahead
 from recon_assets.engines.connections.urls import public, scrub
 from recon_assets.engines.mongodb.elements import Elements
@@ -64,6 +65,18 @@ class MongoDatabase(shared.Database):
         with ExitStack() as opened:
             return MongoTable(self._database, self.catalog, endpoint, opened)
 
+    def hidden_tables(self) -> str | None:
+        """Return None if the user may list the collections, or may read one of any name."""
+        database = self._database
+        for command in ({"listCollections": 1, "filter": {"name": ""}}, {"find": made_up_name()}):
+            with suppress(PyMongoError):
+                database.command(command, read_preference=database.read_preference)
+                return None
+        return (
+            "MongoDB lists only the collections that a user has a privilege on, and this user "
+            f"has neither `find` nor `listCollections` on all of {database.name}"
+        )
+
     def tables_by_schema(self) -> dict[str, Sequence[str]]:
         client = self._database.client
         with suppress(PyMongoError):
@@ -88,7 +101,7 @@ class MongoTable(DocumentTable):
     ) -> None:
         self._url, server = endpoint.location, _label(endpoint)
         refuse_query(endpoint, server)
-        listed = [*catalog.tables, *(n for n, kind in catalog.others.items() if kind == "view")]
+        listed = [*catalog.tables, *catalog.views]
         name = find_table(endpoint.table, dict(zip(listed, listed, strict=True)), server)
         self.label, self._collection = f"{server} {name}", database[name]
         self._filter = _filter(endpoint.where) if endpoint.where and is_json(endpoint.where) else {}

@@ -6,6 +6,7 @@ from functools import partial
 from threading import Lock
 
 from recon_assets.engines.base.catalog import Catalog, tables_by_schema
+from recon_assets.engines.base.grants import hidden_in_mysql
 from recon_assets.engines.database import Database
 from recon_assets.engines.mysql import catalog
 from recon_assets.engines.mysql.catalog import Attribute
@@ -32,7 +33,8 @@ class MysqlDatabase(Database):
             session = opening.enter_context(closing(Session(endpoint.location, limits.deadline())))
             session.begin(limits.statement_timeout)
             self.snapshot: str = f"one consistent snapshot, taken {clock.instant(clock.now())}"
-            self.entries = catalog.entries(session, catalog.database_of(session, endpoint))
+            self._name = catalog.database_of(session, endpoint)
+            self.entries = catalog.entries(session, self._name)
             session.records(f"SAVEPOINT {_IDLE}")
             opening.pop_all()
         kinds = ((name, entry.kind) for name, entry in self.entries.items())
@@ -48,6 +50,9 @@ class MysqlDatabase(Database):
     def sizes(self, tables: Collection[str]) -> dict[str, int]:
         entries = filter(None, map(self.entries.get, tables))
         return {entry.name: entry.size for entry in entries if entry.size is not None}
+
+    def hidden_tables(self) -> str | None:
+        return hidden_in_mysql(self._session.records, catalog.identifier(self._name))
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         return tables_by_schema(catalog.every_entry(self._session))

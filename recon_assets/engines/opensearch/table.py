@@ -13,6 +13,7 @@ from recon_assets.engines.base.catalog import Catalog, find_table, refuse_query
 from recon_assets.engines.base.documents.fields import Document
 from recon_assets.engines.base.documents.parsing import is_json, not_a_document
 from recon_assets.engines.base.documents.table import DocumentTable
+from recon_assets.engines.base.grants import made_up_name
 from recon_assets.engines.base.prefetching import read_ahead
 from recon_assets.engines.database import Database
 from recon_assets.engines.opensearch.cluster import Cluster
@@ -44,7 +45,27 @@ def open_table(endpoint: Endpoint) -> "IndexTable":
 
 def open_database(endpoint: Endpoint) -> Database | None:
     with closing(Cluster(endpoint)) as cluster:
-        return None if cluster.index else Database(cluster.name, _catalog(cluster))
+        return None if cluster.index else IndexDatabase(cluster)
+
+
+class IndexDatabase(Database):
+    """The indexes and aliases of a cluster. Each is opened on a connection of its own."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.name, _catalog(cluster))
+        self._may_read_any = False
+        try:
+            cluster.ask("GET", f"/{made_up_name()}/_count")
+        except ReadError as error:
+            self._may_read_any = error.state == "404"
+
+    def hidden_tables(self) -> str | None:
+        if self._may_read_any:
+            return None
+        return (
+            "the cluster lists only the indexes that a user has a privilege on, and this user "
+            "lacks `read` on `*`"
+        )
 
 
 def _catalog(cluster: Cluster) -> Catalog:
@@ -55,8 +76,9 @@ def _catalog(cluster: Cluster) -> Catalog:
         raise ConnectError(cluster.name, error.reason) from None
     stored = (*found.get("indices", ()), *found.get("data_streams", ()))
     names = [one["name"] for one in stored if "data_stream" not in one]
-    kinds = {name: "system index" if name.startswith(".") else "table" for name in names}
-    return Catalog.of([*kinds.items(), *((one["name"], "alias") for one in found["aliases"])])
+    kinds = dict.fromkeys(names, "table") | {one["name"]: "alias" for one in found["aliases"]}
+    kinds |= {name: "system index" for name in kinds if name.startswith(".")}
+    return Catalog.of(kinds.items())
 
 
 class IndexTable(DocumentTable):
@@ -76,7 +98,7 @@ class IndexTable(DocumentTable):
         wanted = cluster.index or endpoint.table
         if not wanted or not self._open(wanted):
             catalog = _catalog(cluster)
-            listed = [n for n in (*catalog.tables, *catalog.others) if not n.startswith(".")]
+            listed = [*catalog.tables, *catalog.views]
             found = find_table(wanted, dict(zip(listed, listed, strict=True)), cluster.name)
             if not self._open(found):
                 raise InputError(f"Cannot open {cluster.name} {found}. Is the index closed?")

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from recon_assets.canonical.notations import money
-from recon_assets.engines.base.catalog import Entry, check_distinct, find_table, in_schema
+from recon_assets.engines.base.catalog import (
+    IS_AN_EXTENSION_VIEW,
+    Entry,
+    check_distinct,
+    find_table,
+    in_schema,
+)
 from recon_assets.engines.postgresql.quoting import identifier, literal
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.postgresql.types import OF_EXTENSIONS, resolved
@@ -16,7 +22,7 @@ from recon_assets.spec.request import Endpoint
 
 PARTITION = "partition"  # a kind of entry that is read with its parent
 _KINDS = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
-_KINDS |= {"S": "sequence", PARTITION: PARTITION}
+_KINDS |= {"S": "sequence", "e": "extension view", PARTITION: PARTITION}
 _OLDEST_SERVER = 13  # the first with trim_scale
 
 
@@ -70,7 +76,8 @@ def entries(session: Session) -> list[TableEntry]:
     """List every relation that holds rows, and every sequence."""
     found = session.records(f"""
         SELECT n.nspname AS schema, c.relname AS name, pg_table_is_visible(c.oid) AS is_default,
-               CASE WHEN c.relispartition THEN '{PARTITION}' ELSE c.relkind::text END AS kind,
+               CASE WHEN c.relispartition THEN '{PARTITION}' WHEN {IS_AN_EXTENSION_VIEW} THEN 'e'
+                    ELSE c.relkind::text END AS kind,
                c.oid::int8, c.relfilenode::int8 AS file,
                format('%I.%I', n.nspname, c.relname) AS printed,
                c.relkind IN ('r', 'p', 'v') AND has_table_privilege(c.oid, 'SELECT')

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 from recon_assets.engines.base.catalog import Catalog
+from recon_assets.engines.base.grants import CANNOT_TELL, HiddenIn
 from recon_assets.engines.connections.credentials import with_password
 from recon_assets.engines.database import Database
 from recon_assets.engines.sql.proof import Findings
@@ -18,8 +19,10 @@ from recon_assets.spec.request import Endpoint
 class WarehouseDatabase(Database):
     """The catalog of one schema."""
 
-    def __init__(self, dialect: type[Warehouse], endpoint: Endpoint) -> None:
-        self._type, self._findings = dialect, Findings[Attribute]()
+    def __init__(
+        self, dialect: type[Warehouse], endpoint: Endpoint, hidden_in: HiddenIn | None = None
+    ) -> None:
+        self._type, self._findings, self._hidden_in = dialect, Findings[Attribute](), hidden_in
         with ExitStack() as opening:
             self._dialect = own = opening.enter_context(closing(dialect(endpoint)))
             try:
@@ -35,10 +38,17 @@ class WarehouseDatabase(Database):
         located = replace(with_password(endpoint), schema=self._schema)
         return SqlTable(self._type, located, self._findings)
 
+    def hidden_tables(self) -> str | None:
+        if not self._hidden_in:
+            return CANNOT_TELL
+        return self._hidden_in(self._dialect.rows, self._dialect.quote(self._schema))
+
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         with suppress(ReadError):
-            every = {schema: self._dialect.objects(schema) for schema in self._dialect.schemas()}
-            return {s: [n for n in own if own[n] == "table"] for s, own in every.items()}
+            every = {
+                s: Catalog.of(self._dialect.objects(s).items()) for s in self._dialect.schemas()
+            }
+            return {schema: [*own.tables, *own.views] for schema, own in every.items()}
         return {}
 
     def close(self) -> None:

@@ -78,6 +78,7 @@ class TableOptions:
             version_column=version[1] if version else None,
             profile=profile,
             many_tables=True,
+            structure=rules.structure and table not in self.databases.source_views,
         )
         mapping = own.mapping(target.mapping)
         sides = self.databases.sides

@@ -33,7 +33,9 @@ def other_schemas(sides: Mapping[SideName, OpenDatabase]) -> Iterator[Diagnostic
 
 
 def _tables(side: OpenDatabase) -> _Tables:
-    by_schema = [(None, side.database.catalog.tables), *side.database.tables_by_schema().items()]
+    catalog = side.database.catalog
+    chosen = None, [*catalog.tables, *catalog.views]
+    by_schema = [chosen, *side.database.tables_by_schema().items()]
     return {schema: frozenset(map(names.loose, tables)) for schema, tables in by_schema}
 
 

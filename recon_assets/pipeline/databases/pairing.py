@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.engines.base.files.folder import Folder
@@ -23,6 +24,7 @@ class TableChoice:
 
     named: Sequence[tuple[str, str]] = ()  # each with its name in the target
     patterns: Sequence[str] = ()
+    excluded: Sequence[str] = ()  # names or patterns
 
     def __bool__(self) -> bool:
         return bool(self.named or self.patterns)
@@ -39,16 +41,58 @@ class Databases:
     )
     excluded: Sequence[str] = ()
     hints: Sequence[Diagnostic] = ()
+    unmatched: Sequence[str] = ()  # the names to exclude that match no table
+    hidden: Sequence[Diagnostic] = ()  # for each side that may have tables that it does not list
 
     @property
     def has_a_folder(self) -> bool:
         return any(isinstance(side.database, Folder) for side in self.sides.values())
 
     def others(self, side: SideName) -> dict[str, str]:
-        """Return the kind of each of a side's objects that is no table, and was not chosen."""
-        chosen = set(self.pairs if side == "source" else self.pairs.values())
-        others = self.sides[side].database.catalog.others
-        return {name: kind for name, kind in others.items() if name not in chosen}
+        """Return the kind of each of a side's objects that no other field accounts for."""
+        catalog = self.sides[side].database.catalog
+        paired = self.pairs if side == "source" else self.pairs.values()
+        listed = {*paired, *self.only_in[side], *set(self.excluded).intersection(catalog.views)}
+        return {name: kind for name, kind in catalog.others.items() if name not in listed}
+
+    @cached_property
+    def source_views(self) -> Collection[str]:
+        """The pairs whose source is a view, which has no structure for its copy to keep."""
+        views = self.sides["source"].database.catalog.views
+        return dict.fromkeys(name for name in views if name in self.pairs)
+
+    @cached_property
+    def in_scope(self) -> Collection[str]:
+        """The names of the tables and views that are not excluded, with the source's first."""
+        return dict.fromkeys([*self._in_scope["source"], *self._in_scope["target"]])
+
+    def like(self, wanted: Sequence[str]) -> set[str]:
+        """Return the tables and views that match on either side, with their counterparts."""
+        found = {t for n in wanted for own in self._in_scope.values() for t in names.like(n, own)}
+        return found.union(*(pair for pair in self.pairs.items() if found.intersection(pair)))
+
+    def without(self, tables: Collection[str]) -> "Databases":
+        """Exclude some tables and views. The names must include those of their counterparts."""
+        pairs = {table: copy for table, copy in self.pairs.items() if table not in tables}
+        only_in = {side: [n for n in own if n not in tables] for side, own in self.only_in.items()}
+        if not pairs and not any(only_in.values()):
+            raise InputError("Neither database has a table to compare that this user can see.")
+        return replace(
+            self,
+            pairs=pairs,
+            only_in=only_in,
+            excluded=[*self.excluded, *(name for name in self.in_scope if name in tables)],
+            hints=() if pairs else list(other_schemas(self.sides)),
+        )
+
+    @cached_property
+    def _in_scope(self) -> dict[SideName, Collection[str]]:
+        excluded = set(self.excluded)
+        catalogs = ((side, opened.database.catalog) for side, opened in self.sides.items())
+        return {
+            side: dict.fromkeys(name for name in (*own.tables, *own.views) if name not in excluded)
+            for side, own in catalogs
+        }
 
 
 @contextmanager
@@ -58,18 +102,22 @@ def open_databases(
     """Open both sides and pair their tables. Give None where one table is to be compared."""
     with ExitStack() as cleanup:
         is_one_table = any(side.query or (side.table and not choice) for side in (source, target))
+        if choice.excluded and (source.table or target.table):
+            raise InputError("--exclude-table is for whole databases. Drop it, or drop --table.")
         sides = None if is_one_table else _open_both(source, target, cleanup)
         if choice and not sides:
             raise InputError(
                 "Several tables are named, which needs a database on each side and no query."
             )
-        if not sides or not (choice or _holds_tables(sides, rules)):
+        if choice.excluded and not sides:
+            raise InputError("--exclude-table needs a database on each side and no query.")
+        if not sides or not (choice or choice.excluded or _holds_tables(sides, rules)):
             cleanup.close()
             yield None
         elif choice.named:
             yield _pair_named(sides, choice.named)
         else:
-            yield _pair_by_name(sides, choice.patterns, rules.exclude)
+            yield _pair_by_name(sides, choice, shared_only=rules.shared_only)
 
 
 def _open_both(source: Endpoint, target: Endpoint, cleanup: ExitStack) -> Sides | None:
@@ -89,7 +137,7 @@ def _holds_tables(sides: Sides, rules: Rules) -> bool:
     folders = [s for s in sides.values() if s.engine is None and s.endpoint.schema != OWN_FOLDER]
     if not folders:
         return True
-    if not (pairs := names.pair(*(side.database.catalog.tables for side in sides.values()))):
+    if not (pairs := _pairs(sides)):
         return any(other_schemas(sides))
     if len(folders) == 1:  # the other side is a database, and none of its tables was named
         return True
@@ -105,42 +153,50 @@ def _is_one_table(folder: OpenDatabase) -> bool:
     return False
 
 
-def _pair_by_name(sides: Sides, patterns: Sequence[str], exclude: Sequence[str]) -> Databases:
-    tables = {side: _candidates(opened, patterns) for side, opened in sides.items()}
-    every = dict.fromkeys([*tables["source"], *tables["target"]])
-    pairs = names.pair(tables["source"], tables["target"])
+def _pair_by_name(sides: Sides, choice: TableChoice, *, shared_only: bool) -> Databases:
+    """Pair the tables and views that the patterns choose, or all of them.
 
-    def like(wanted: Sequence[str]) -> set[str]:
-        """Return the tables that match on either side, with their counterparts."""
-        found = {t for name in wanted for own in tables.values() for t in names.like(name, own)}
-        return found.union(*(pair for pair in pairs.items() if found.intersection(pair)))
-
-    for pattern in (pattern for pattern in patterns if not names.like(pattern, every)):
+    A view that only one side has is a problem only if a pattern asks for it. With `shared_only`,
+    it is reported as such a table is.
+    """
+    patterns, every = choice.patterns, Databases(sides, _pairs(sides))
+    for pattern in (pattern for pattern in patterns if not every.like([pattern])):
         advice = next(
-            (one.message for one in other_schemas(sides)), names.suggestion(pattern, every)
+            (one.message for one in other_schemas(sides)), names.suggestion(pattern, every.in_scope)
         )
         raise InputError(f"No table on either side matches {pattern!r}. {advice}")
-    if not (chosen := (like(patterns) if patterns else set(every)) - like(exclude)):
-        raise InputError("Neither database has a table to compare that this user can see.")
-    paired = {"source": set(pairs), "target": set(pairs.values())}
-    return Databases(
-        sides,
-        pairs={table: copy for table, copy in pairs.items() if table in chosen},
-        only_in={
-            side: [name for name in own if name in chosen and name not in paired[side]]
-            for side, own in tables.items()
-        },
-        excluded=[name for name in every if name not in chosen],
-        hints=() if chosen & paired["source"] else list(other_schemas(sides)),
+    chosen = every.like(patterns) if patterns else set(every.in_scope)
+    listed, only_in = {*every.pairs, *every.pairs.values()}, {}
+    for side, paired in zip(SIDES, (set(every.pairs), set(every.pairs.values())), strict=True):
+        catalog = sides[side].database.catalog
+        views = (name for name in catalog.views if name in chosen and (patterns or shared_only))
+        only_in[side] = [name for name in (*catalog.tables, *views) if name not in paired]
+        listed.update(only_in[side])
+    is_open_ended = not patterns or any(map(names.is_pattern, patterns))
+    return replace(
+        every,
+        only_in=only_in,
+        unmatched=[name for name in choice.excluded if not every.like([name])],
+        hidden=list(_hidden(sides)) if is_open_ended else (),
+    ).without((listed - chosen) | every.like(choice.excluded))
+
+
+def _pairs(sides: Sides) -> dict[str, str]:
+    """Pair the tables first, so that a view of a like name takes no table's counterpart."""
+    source, target = (side.database.catalog for side in sides.values())
+    tables = names.pair(source.tables, target.tables)
+    taken = set(tables.values())
+    return tables | names.pair(
+        [name for name in (*source.tables, *source.views) if name not in tables],
+        [name for name in (*target.tables, *target.views) if name not in taken],
     )
 
 
-def _candidates(side: OpenDatabase, patterns: Sequence[str]) -> Collection[str]:
-    """Return a side's tables, and any view that is chosen by its name."""
-    catalog = side.database.catalog
-    views = [name for name, kind in catalog.others.items() if kind.endswith("view")]
-    named = (view for name in patterns for view in names.matches(name, views))
-    return dict.fromkeys([*catalog.tables, *named])
+def _hidden(sides: Sides) -> Iterator[Diagnostic]:
+    for side, opened in sides.items():
+        if reason := opened.database.hidden_tables():
+            message = f"The {side} may have tables that were not compared: {reason}."
+            yield Diagnostic("hidden_tables", message)
 
 
 def _pair_named(sides: Sides, named: Sequence[tuple[str, str]]) -> Databases:

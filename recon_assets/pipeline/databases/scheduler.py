@@ -69,7 +69,14 @@ def reconcile_tables(
             side.database.close()
         found = settled(unsettled, options.job, over_tables)
     compared_all = len(found) == len(databases.pairs)
-    return DatabaseResult(databases, found, list(_unused(options, found)) if compared_all else [])
+    unused = _unused(options, found) if compared_all else ()
+    return DatabaseResult(databases, found, [*_rows_only(options), *unused])
+
+
+def _rows_only(options: TableOptions) -> Iterator[Diagnostic]:
+    if options.job.rules.structure and (views := options.databases.source_views):
+        message = f"Only the rows of these views were compared: {names.listed(views)}."
+        yield Diagnostic("structure_of_views", message)
 
 
 def _has_failed(output: object) -> bool:
@@ -117,6 +124,8 @@ def _unused(options: TableOptions, found: Mapping[str, Result]) -> Iterator[Diag
         engines = [opened.engine] if opened.engine else [ENGINES[name] for name in used if name]
         sides += [(replace(opened.endpoint, table=None), engine) for engine in engines]
     yield from unused_options(sides)
+    for name in databases.unmatched:
+        yield Diagnostic("unused_option", f"{name!r}, given for --exclude-table, matched nothing.")
     not_compared = [
         *databases.excluded,
         *(n for side in databases.sides for n in databases.others(side)),

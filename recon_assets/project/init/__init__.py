@@ -46,6 +46,7 @@ def start(
     schemas: tuple[str | None, str | None],
     tables: Mapping[str, str],
     patterns: Sequence[str],
+    excluded: Sequence[str],
     key: tuple[str, ...],
 ) -> NewProject:
     """Write resources and specs for the tables of two locations.
@@ -63,7 +64,8 @@ def start(
     files = {one.path: one.text for one in resources}
     named = list(tables.items())
     taken = _taken_names(project)
-    choice, existing = TableChoice(named if len(named) > 1 else (), patterns), _existing(project)
+    choice = TableChoice(named if len(named) > 1 else (), patterns, excluded)
+    existing = _existing(project)
     ends = [
         replace(one.endpoint, table=named[0][n]) if named else one.endpoint
         for n, one in enumerate(resources)
@@ -95,6 +97,8 @@ def _every_pair(databases: Databases, new_project: NewProject) -> list[Tables]:
     for side, lone in databases.only_in.items():
         message = f"Only in the {side}, and so given no spec: {names.listed(lone)}."
         new_project.notes += [Diagnostic("unpaired_table", message)] if lone else []
+    for name in databases.unmatched:
+        new_project.notes.append(Diagnostic("unused_option", f"No table matches {name!r}."))
     new_project.notes += DatabaseResult(databases, {}).notes
     return list(databases.pairs.items())
 
