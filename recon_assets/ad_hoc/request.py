@@ -80,26 +80,26 @@ def _endpoints(given: Options, table: str, target_table: str) -> tuple[Endpoint,
         source,
         schema=schema,
         table=table or None,
-        query=_sql(given.query, "--query"),
-        where=_sql(given.where, "--where"),
+        query=given.query,
+        where=given.where,
     )
     target_where = given.where if given.target_where is None else given.target_where
     target = sides.narrowed(
         target,
         schema=target_schema,
         table=target_table or None,
-        query=_sql(given.target_query, "--target-query"),
-        where=_sql(target_where, "--target-where"),
-        mapping=_by_column(given.mapping, "--map"),
+        query=given.target_query,
+        where=target_where,
+        mapping=_by_column(given.mapping),
     )
     return source, target
 
 
 def _rules(given: Options, versions: Sequence[str], markers: Sequence[Deleted]) -> Rules:
     by_column = options.column_rules(
-        _by_column(given.casts, "--cast"),
-        _by_column(given.abs_tol, "--abs-tol"),
-        _by_column(given.rel_tol, "--rel-tol"),
+        _by_column(given.casts),
+        _by_column(given.abs_tol),
+        _by_column(given.rel_tol),
     )
     amendments: dict[str, Any] = {
         "mode": chosen(Mode, given.mode or None, "--mode"),
@@ -152,7 +152,7 @@ def _tuning(given: Options) -> Tuning:
         ("--jobs", given.jobs, request.MOST_JOBS),
         ("--range-rows", given.range_rows, request.MOST_RANGE_ROWS),
     ):
-        if not isinstance(number, int) or not 1 <= number <= most:
+        if not 1 <= number <= most:
             raise InputError(f"{flag} must be a whole number from 1 to {most:,}.")
     return Tuning(
         jobs=given.jobs,
@@ -193,13 +193,5 @@ def _names(given: object) -> tuple[str, ...]:
     return (str(given),)
 
 
-def _by_column(given: object, flag: str) -> dict[str, str]:
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"{flag} must be a dictionary, with a column's name for each key.")
+def _by_column(given: Mapping[str, object] | None) -> dict[str, str]:
     return {str(name): str(value) for name, value in (given or {}).items()}
-
-
-def _sql(given: object, flag: str) -> str | None:
-    if not isinstance(given, str | None):
-        raise InputError(f"{flag} must be SQL in a string, and not a {type(given).__name__}.")
-    return given

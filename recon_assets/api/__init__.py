@@ -7,6 +7,7 @@ from typing import ParamSpec
 
 from recon_assets.ad_hoc.options import Options
 from recon_assets.ad_hoc.run import open_run
+from recon_assets.api.keywords import check_keywords
 from recon_assets.api.result import Diff as Diff
 from recon_assets.api.typed_breaks import frame_schemas
 from recon_assets.api.wording import with_keywords
@@ -68,6 +69,7 @@ def assert_equal(options: Options) -> Diff:
 
 
 def _compare(options: Options) -> Diff:
+    check_keywords(options)
     with open_run(options) as run:
         if options.explain:
             return Diff(run.explain())

@@ -303,7 +303,7 @@ def combined_json(
             ),
         ],
         **{
-            part: [finding for one in each.values() for finding in one[part]]
+            part: [finding for one in each.values() for finding in one.get(part, ())]
             for part in StructureResult().to_json()
             if any(result.rules.structure for result in results.values())
         },

@@ -22,7 +22,7 @@ class DatabaseResult:
 
     databases: Databases
     results: Mapping[str, Result]
-    unused: Sequence[Diagnostic] = ()  # options that matched nothing
+    remarks: Sequence[Diagnostic] = ()  # on options that did not apply
 
     @cached_property
     def unshared(self) -> list[str]:
@@ -50,7 +50,7 @@ class DatabaseResult:
 
     @cached_property
     def notes(self) -> list[Diagnostic]:
-        databases, notes = self.databases, []
+        databases, notes = self.databases, list(self.databases.hidden)
         if databases.excluded:
             message = f"Not compared: {names.listed(databases.excluded)}."
             notes.append(Diagnostic("tables_left_out", message))
@@ -70,7 +70,11 @@ class DatabaseResult:
                 message = f"Read outside the {side}'s one snapshot: {names.listed(apart)}."
                 notes.append(Diagnostic("several_snapshots", message))
         lone = [*databases.only_in.values(), *(one.unpaired for one in self.results.values())]
-        return [*notes, *loader_note(dict.fromkeys(n for some in lone for n in some)), *self.unused]
+        return [
+            *notes,
+            *loader_note(dict.fromkeys(n for some in lone for n in some)),
+            *self.remarks,
+        ]
 
     @property
     def outcome(self) -> Outcome:
@@ -81,7 +85,7 @@ class DatabaseResult:
         reasons = {
             Assurance.UNKNOWN: self.problems,
             Assurance.STOPPED: self.not_reached,
-            Assurance.PARTIAL: self.unshared,
+            Assurance.PARTIAL: self.unshared or self.databases.hidden,
         }
         applying = (one for one, applies in reasons.items() if applies)
         of_tables = (result.assurance for result in self.results.values())
