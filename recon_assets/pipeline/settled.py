@@ -19,6 +19,7 @@ class Settled:
     first_pass: Counter[BreakType]
     fates: Counter[Fate]
     unsettled_keys: Sequence[Mapping[str, str | None]]  # the first of them
+    changed: int  # the breaks that are left, and whose rows have changed since the first pass
     reads: int
     seconds: float
     lag: float
@@ -29,22 +30,29 @@ class Settled:
             return []
         keys = [", ".join(map(visible, key.values()))[:60] for key in self.unsettled_keys]
         message = (
-            f"{counted(count, 'row')} kept changing, and the target never matched a version that "
-            f"the source was seen to have. Keys: {names.listed(keys)}. The copy may be wrong, or "
-            "may need longer to settle."
+            f"{counted(count, 'row')} changed in the source, and the target was not seen to "
+            f"follow. Keys: {names.listed(keys)}. The copy may be wrong, or may need "
+            "longer to settle."
         )
         return [Diagnostic("unsettled", message)]
 
     @property
     def notes(self) -> list[Diagnostic]:
-        if not self.fates[Fate.CONVERGED]:
-            return []
-        message = (
-            f"Of the first pass's {counted(self.fates.total(), 'break')}, "
-            f"{self.fates[Fate.CONVERGED]:,} converged, the slowest within {self.lag:.1f} s. The "
-            "rows and digests are those of the first pass."
-        )
-        return [Diagnostic("converged", message)]
+        notes = []
+        if converged := self.fates[Fate.CONVERGED]:
+            message = (
+                f"Of the first pass's {counted(self.fates.total(), 'break')}, {converged:,} "
+                f"converged. The longest lag seen was {self.lag:.1f} s. The rows and digests are "
+                "those of the first pass."
+            )
+            notes.append(Diagnostic("converged", message))
+        if self.changed:
+            message = (
+                f"The rows of {counted(self.changed, 'break')} changed after the first pass, and "
+                "still differ. Their types and values are shown as the first pass found them."
+            )
+            notes.append(Diagnostic("changed_since", message))
+        return notes
 
     def to_json(self) -> dict[str, Any]:
         return {

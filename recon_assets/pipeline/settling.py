@@ -1,7 +1,6 @@
 """Holds back a first pass's breaks, and reads their keys again until they settle or time is up."""
 
 import json
-import random
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from datetime import timedelta
 import numpy as np
 
 from recon_assets.compare.breaks.examples import Examples
-from recon_assets.compare.breaks.witness import Fate, Witness, most_keys
+from recon_assets.compare.breaks.witness import Fate, Found, Witness, most_keys, rounds
 from recon_assets.compare.execution.sinks import (
     OpenSink,
     Output,
@@ -32,7 +31,6 @@ from recon_assets.pipeline.settled import Settled
 from recon_assets.process import pulse
 
 _NAMED_KEYS = 100
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
 
 
 class Settling:
@@ -42,7 +40,7 @@ class Settling:
         self._job, self._name, self._started = job, target, time.monotonic()
         self._spill = Spill()
         self._held = {output: SpilledTables(self._spill) for output in BREAK_OUTPUTS}
-        self._witness: Witness | None = None
+        self.witness: Witness | None = None
         self._problem: Diagnostic | None = None  # that kept the last read from being made
         self._reads = 0
 
@@ -54,11 +52,7 @@ class Settling:
     @property
     def waiting(self) -> int:
         """The number of keys that have not converged."""
-        return self._witness.waiting if self._witness else 0
-
-    @property
-    def is_hot(self) -> bool:
-        return bool(self._witness and self._witness.is_hot)
+        return self.witness.waiting if self.witness else 0
 
     def begin(self, first: Result, tables: Sequence[Table]) -> None:
         """Take the first pass's result, and read the versions that its snapshots have."""
@@ -74,26 +68,26 @@ class Settling:
             return
         records = self._held[Output.RECORDS]
         keys = dict.fromkeys(key for rows in records for key in rows["identity"].to_pylist())
-        witness, self._columns = (
-            Witness(first.plan, keys, first.tuning),
-            [t.columns for t in tables],
-        )
+        assert self._job.rules.settle, "only then are breaks held back"
+        witness = Witness(first.plan, keys, first.tuning, self._job.rules.settle.total_seconds())
+        self._columns = [table.columns for table in tables]
         with self._noting_a_problem():
-            witness.read(tables, self._started)
-            self._witness = witness
+            witness.read_first(tables, self._started, self._found)
+            self.witness = witness
 
     def read_again(self) -> None:
         """Read the waiting keys in new snapshots. A read that fails can be tried again."""
-        assert self._witness, "only keys that are waiting are read"
+        assert self.witness, "only keys that are waiting are read"
         opened_at, sides = time.monotonic(), (self._job.source, self._job.targets[self._name])
         with self._noting_a_problem(), open_again_as(sides, self._columns) as tables:
-            self._witness.read(tables, opened_at)
+            self.witness.read(tables, opened_at)
             self._reads += 1
 
     def conclude(self) -> Result:
         """Write the breaks that are left to the job's sinks, and return the result with those."""
         first, fates, unsettled = self._first, Counter[Fate](), dict[str, None]()
         tally = replace(first.tally, by_type=Counter(), by_column=Counter(), samples=[])
+        changed = 0
         own = self._job.sinks.get(self._name, {})
         wanted = {output: own[output] for output in BREAK_OUTPUTS if output in own}
         with closing(self._spill), open_sinks(wanted, first.plan) as sinks:
@@ -104,6 +98,7 @@ class Settling:
                 named = records["key"].filter(fate == Fate.UNSETTLED)
                 unsettled |= dict.fromkeys(named[: _NAMED_KEYS - len(unsettled)].to_pylist())
                 left = [rows.filter(fate == Fate.BROKEN) for rows in (breaks, records)]
+                changed += sum(map(self._has_changed, left[1]["identity"].to_pylist()))
                 assert first.plan, "there are breaks"
                 tally.add_rows(left[0], first.plan)
                 for output, rows in zip(BREAK_OUTPUTS, left, strict=True):
@@ -114,9 +109,10 @@ class Settling:
             first_pass=first.tally.by_type,
             fates=fates,
             unsettled_keys=list(map(json.loads, unsettled)),
+            changed=changed,
             reads=self._reads,
             seconds=waited if self._reads else 0,
-            lag=self._witness.lag if self._witness else 0,
+            lag=self.witness.lag if self.witness else 0,
         )
         totals = first.totals
         if totals and fates[Fate.BROKEN] < fates.total():  # its examples may be of the lag
@@ -131,7 +127,19 @@ class Settling:
         )
 
     def _fate(self, key: bytes) -> Fate:
-        return self._witness.fate(key) if self._witness else Fate.BROKEN
+        return self.witness.fate(key) if self.witness else Fate.BROKEN
+
+    def _has_changed(self, key: bytes) -> bool:
+        return bool(self.witness and self.witness.has_changed(key))
+
+    def _found(self, keys: set[bytes]) -> dict[bytes, Found]:
+        """Return the first pass's break of each of these keys."""
+        return {
+            row["identity"]: Found(row["type"], json.loads(row["target"] or "null"))
+            for records in self._held[Output.RECORDS]
+            for row in records.select(["identity", "type", "target"]).to_pylist()
+            if row["identity"] in keys
+        }
 
     @contextmanager
     def _noting_a_problem(self) -> Iterator[None]:
@@ -145,21 +153,14 @@ class Settling:
 
 def settle(every: Sequence[Settling], limit: timedelta, progress: Progress) -> None:
     """Read the waiting keys of all the tables in rounds. The last round starts after the limit."""
-    started, is_last = time.monotonic(), False
-    deadline = started + limit.total_seconds()
+    seconds, witnesses = limit.total_seconds(), [one.witness for one in every if one.witness]
+    for witness in witnesses:
+        witness.busy_from = time.monotonic() + seconds / 2
     if keys := sum(one.waiting for one in every):
         progress.stage(f"Waiting up to {limit} for {counted(keys, 'key')} to settle", keys)
-    while not is_last and (waiting := [one for one in every if one.waiting]):
-        is_last = time.monotonic() >= deadline
-        for one in waiting:
-            before = one.waiting
-            one.read_again()
-            progress.advance(before - one.waiting)
-            pulse.beat()
-        if any(one.waiting for one in waiting):
-            now = time.monotonic()
-            # The target matches a hot row only in versions that were seen, so that is read often.
-            pause = 0 if any(one.is_hot for one in waiting) else (now - started) / 10
-            # Reads at a steady pace could stay out of step with a steady lag.
-            pause = random.uniform(0, 2) * min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-            time.sleep(max(0, min(pause, deadline - now)))
+    for _ in rounds(witnesses, seconds, time.monotonic, time.sleep):
+        for one in every:
+            if before := one.waiting:
+                one.read_again()
+                progress.advance(before - one.waiting)
+                pulse.beat()

@@ -3,13 +3,16 @@
 import json
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 from recon_assets import diff as diff_in_python
-from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.pipeline.open_table import OpenTable, open_for_inspection
+from recon_assets.pipeline.settling import Settling
 from recon_assets.spec.request import Endpoint
 from tests.command import diff, recon
 from tests.databases import execute, new_database, outcomes
@@ -17,6 +20,17 @@ from tests.live import before_each_new_read, lagging, repeating
 
 ROWS = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b');"
 LOG = "CREATE TABLE log (v text); INSERT INTO log VALUES ('a'), ('b');"
+
+
+@pytest.fixture(autouse=True)
+def _on_a_clock_that_only_pauses_move(monkeypatch):
+    """Each pause is 50 ms, so a second of settling has 21 reads."""
+    pauses = []
+    time = SimpleNamespace(monotonic=lambda: round(sum(pauses), 6), sleep=pauses.append)
+    monkeypatch.setattr("recon_assets.pipeline.settling.time", time)
+    monkeypatch.setattr(
+        "recon_assets.compare.breaks.witness.random", SimpleNamespace(uniform=lambda *_: 1)
+    )
 
 
 @pytest.fixture
@@ -62,10 +76,25 @@ def test_a_real_break_stands_out_from_changes_that_arrive(stores, meanwhile, eng
     assert json.loads(Path("breaks.jsonl").read_text())["source.v"] == "lost"
 
 
-def test_a_hot_row_converges_on_a_version_that_the_source_was_seen_to_have(sides, meanwhile):
-    source, target = sides
-    execute(source, set_to("v1"))
-    meanwhile([(source, set_to("v2"))], [(source, set_to("v3")), (target, set_to("v2"))])
+@pytest.fixture
+def each_read(monkeypatch):
+    """Give it a function from the number of a read to the source's SQL and the target's."""
+
+    def start(sides, changes):
+        numbers = count(1)
+
+        def write():
+            for location, sql in zip(sides, changes(next(numbers)), strict=True):
+                execute(location, sql or "")
+
+        before_each_new_read(monkeypatch, write)
+
+    return start
+
+
+def test_a_hot_row_converges_once_the_target_has_moved_through_its_versions(sides, each_read):
+    execute(sides[0], set_to("v0"))
+    each_read(sides, lambda n: (set_to(f"v{n}"), set_to(f"v{n - 1}")))
     answer = settle(sides, "--evidence", "proof", "--report", "sign-off.md")
     assert (answer.exit, answer.json["assurance"], fates(answer)) == (0, "converged", [1, 0, 0])
     assert answer.json["settle"]["lag_seconds"] > 0
@@ -74,22 +103,86 @@ def test_a_hot_row_converges_on_a_version_that_the_source_was_seen_to_have(sides
     assert "caught up" in Path("sign-off.md").read_text()
 
 
-@pytest.mark.parametrize("copied", ["a", "older", "wrong"])
-def test_a_hot_row_that_the_target_never_matches_gives_no_verdict(sides, meanwhile, copied):
-    source, target = sides
-    execute(source, set_to("v1"))
-    meanwhile([(source, set_to("v2")), (target, set_to(copied))])
+@pytest.mark.parametrize(
+    "copied",
+    [
+        lambda n: "a",
+        lambda n: "v0",
+        lambda n: f"wrong {n}",
+        lambda n: f"v{min(n - 1, 2)}",
+        lambda n: f"v{n - 1}" if n % 2 else "v0",
+    ],
+    ids=["dead", "one version", "wrong", "died early", "goes back"],
+)
+def test_a_hot_row_that_the_target_does_not_follow_gives_no_verdict(sides, each_read, copied):
+    execute(sides[0], set_to("v0"))
+    each_read(sides, lambda n: (set_to(f"v{n}"), set_to(copied(n))))
     answer = settle(sides)
     assert (answer.exit, answer.codes[0], fates(answer)) == (3, "unsettled", [0, 1, 0])
     assert answer.json["settle"]["unsettled_keys"] == [{"id": "1"}]
     assert "Keys: 1." in answer.said
 
 
-def test_a_version_counts_if_it_is_equal_under_the_profile(sides, meanwhile):
-    source, target = sides
+@pytest.mark.parametrize("updates", [1, 4])
+def test_a_target_that_lost_the_last_update_has_a_break(sides, each_read, updates):
+    execute(sides[0], set_to("v0"))
+    each_read(sides, lambda n: (set_to(f"v{min(n, updates)}"), set_to(f"v{min(n, updates) - 1}")))
+    answer = settle(sides)
+    assert (answer.breaks, answer.codes) == ({"field_divergence": 1}, ["changed_since"])
+
+
+@pytest.mark.parametrize("mode", ["keyed", "bag", "set", "aggregate"])
+@pytest.mark.parametrize("ends_empty", [0, 1])
+def test_an_empty_dead_target_does_not_converge_while_the_source_is_reloaded(
+    sides, each_read, mode, ends_empty
+):
+    empty, load = "DELETE FROM t", "INSERT OR IGNORE INTO t VALUES (1, 'a'), (2, 'b')"
+    execute(sides[1], empty)
+    each_read(sides, lambda n: (empty if n == 1 or (n > 2 and ends_empty) else load, None))
+    answer = settle(sides, *(["--mode", mode] if mode != "keyed" else []))
+    assert (answer.exit, fates(answer)[0]) == (3 if ends_empty else 1, 0)
+
+
+@pytest.mark.parametrize(("gone_at", "code"), [(1, 0), (15, 3)])
+def test_a_row_that_came_and_went_must_stay_away_for_half_the_time(sides, each_read, gone_at, code):
+    execute(sides[0], "INSERT INTO t VALUES (3, 'c')")
+    each_read(sides, lambda n: (n == gone_at and "DELETE FROM t WHERE id = 3", None))
+    answer = settle(sides)
+    assert (answer.exit, answer.json["settle"]["seconds"]) == (code, 1)
+
+
+def test_a_row_that_a_keyless_target_got_just_after_the_sources_snapshot_converges(
+    sides, meanwhile
+):
+    execute(sides[1], "INSERT INTO log VALUES ('c')")
+    meanwhile([(sides[0], "INSERT INTO log VALUES ('c')")])
+    assert settle(sides, "--mode", "bag", table="log").exit == 0
+
+
+@pytest.mark.parametrize(("side", "value", "reads"), [(1, "new", False), (0, "a", True)])
+def test_a_key_that_is_equal_at_once_is_watched_unless_it_was_the_target_that_changed(
+    monkeypatch, side, value, reads
+):
+    """As in a resumed run, the first lookup has a later snapshot than the break."""
+    paths = Path("a.csv"), Path("b.csv")
+    for path, first in zip(paths, ("new", "a"), strict=True):
+        path.write_text(f"id,v\n1,{first}\n")
+    begin = Settling.begin
+
+    def after_the_change(self, first, _):
+        paths[side].write_text(f"id,v\n1,{value}\n")
+        with open_for_inspection(*(Endpoint(str(path)) for path in paths)) as tables:
+            begin(self, first, tables)
+
+    monkeypatch.setattr(Settling, "begin", after_the_change)
+    answer = diff(*paths, "--key", "id", "--settle", "1s")
+    assert (answer.exit, bool(answer.json["settle"]["reads"])) == (0, reads)
+
+
+def test_a_version_counts_if_it_is_equal_under_the_profile(sides, each_read):
     Path("p.yaml").write_text("name: p\nversion: 1\ncolumns: {v: {case_fold: true}}")
-    execute(source, set_to("v1"))
-    meanwhile([(source, set_to("v2")), (target, set_to("V1"))])
+    execute(sides[0], set_to("v0"))
+    each_read(sides, lambda n: (set_to(f"v{n}"), set_to(f"V{n - 1}")))
     answer = settle(sides, "--profile", "p.yaml")
     assert (answer.exit, answer.json["assurance"]) == (0, "approximate")
     assert "also converged" in answer.said

@@ -1,10 +1,9 @@
 """Looks up given keys on both sides, and compares all their rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from hashlib import sha256
 from threading import Event
 from typing import NamedTuple, Self
 
@@ -12,11 +11,9 @@ import numpy as np
 
 from recon_assets.canonical import identities, times
 from recon_assets.canonical.batch import Batch, Key
-from recon_assets.canonical.rows import row_digests
 from recon_assets.canonical.types import Type
 from recon_assets.compare.breaks.drilldown import drill_down
 from recon_assets.compare.breaks.model import Breaks
-from recon_assets.compare.breaks.tolerance import normalised
 from recon_assets.compare.checksums.range import RangeReading
 from recon_assets.compare.plan.model import SIDES, Pair, Plan, SideName
 from recon_assets.compare.plan.transforms.derived import SidePlan
@@ -27,13 +24,12 @@ from recon_assets.compare.runtime.threads import both
 from recon_assets.engines.protocol import Count, Field, Finder, KeyRange, Reader, Selection, Table
 from recon_assets.errors import InconclusiveError
 from recon_assets.spec import names
-from recon_assets.spec.profile import Algorithm
 from recon_assets.spec.request import Tuning
 
 _KEYS_A_QUERY = 1000
 _DENSE_SPAN = 4  # rows that can be read by range for the cost of one that is looked up
 
-Versions = dict[SideName, dict[bytes, bytes]]
+OnRows = Callable[[SideName, Batch, Sequence[bytes]], None]
 
 
 class _Keys(NamedTuple):
@@ -73,10 +69,10 @@ class Lookup:
         self.unchecked: set[bytes] = set()
         self.changed: dict[SideName, dict[bytes, int]] = {side: {} for side in SIDES}
 
-    def breaks(self, versions: Versions | None = None) -> Generator[Breaks]:
+    def breaks(self, on_rows: OnRows | None = None) -> Generator[Breaks]:
         """Read both sides, and yield the breaks with all their columns.
 
-        Given `versions`, it fills in a digest of each key's rows on each side.
+        `on_rows` is called with each batch that is read, and the identities of its rows.
         """
         plan, stop, ranges = self._plan, Event(), ranges_between([])
         with ExitStack() as cleanup:
@@ -93,8 +89,8 @@ class Lookup:
                 found = [RangeReading(plan, *one, None) for one in zip(ranges, parts, strict=True)]
                 for batch in (batch for part in found for batch in part.rows(plan.columns)):
                     self.rows[side].update(keys := identities.of(batch, plan.key_types))
-                    if versions is not None:
-                        _add_versions(plan, batch, keys, versions.setdefault(side, {}))
+                    if on_rows:
+                        on_rows(side, batch, keys)
                 return found
 
             sides = both(lambda: read("source"), lambda: read("target"), stop)
@@ -147,16 +143,6 @@ def keys_by(
             for other, key in pairs:
                 found[other].add(key)
     return found
-
-
-def _add_versions(
-    plan: Plan, rows: Batch, keys: Sequence[bytes], versions: dict[bytes, bytes]
-) -> None:
-    """Chain the digests of each key's rows. Rows that are equal once normalised have one digest."""
-    normal = rows.arranged(normalised(rows.cells(n), pair) for n, pair in enumerate(plan.compared))
-    digests = row_digests(normal, [pair.common for pair in plan.compared], Algorithm.SHA256)
-    for key, digest in zip(keys, digests, strict=True):
-        versions[key] = sha256(versions.get(key, b"") + digest).digest()
 
 
 def _check(side: SideName, count: Count) -> None:

@@ -1,91 +1,284 @@
-"""Tells a copy that lags from one that is wrong, by the versions that the source is seen to have.
+"""Tells a copy that lags from one that is wrong, by reading broken keys again and again.
 
-A version is a digest of all the rows of one key, and absence is a version too. A key has converged
-once the target equals a version that the source had at the first read or later.
+A version is a digest of all the rows of one key, and absence is a version too. Equal versions alone
+prove little, since a source can pass through the state of a dead target. So a key converges only on
+evidence that the target follows. docs/live.md has the rules as a table.
 """
 
-from collections.abc import Collection, Sequence
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
-from recon_assets.compare.breaks.key_lookup import Lookup, Versions
-from recon_assets.compare.plan.model import SIDES, Plan
+from recon_assets.canonical.batch import Batch
+from recon_assets.canonical.rows import row_digests
+from recon_assets.compare.breaks.key_lookup import Lookup
+from recon_assets.compare.breaks.model import BreakType, as_text
+from recon_assets.compare.breaks.tolerance import normalised
+from recon_assets.compare.plan.model import SIDES, Plan, SideName
 from recon_assets.engines.protocol import Table
+from recon_assets.spec.profile import Algorithm
 from recon_assets.spec.request import Tuning
 
-_ABSENT = b""
+_ABSENT = 0
 _VERSIONS_A_KEY = 4  # on average, for the most keys that can be followed
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
+_FEWEST_READS = 50  # or a source that goes back and forth could be seen in one state only
+_NEVER = -math.inf
+CUT = "…"  # ends a value of which only the start was kept
 
 
 class Fate(StrEnum):
     CONVERGED = "converged"
-    UNSETTLED = "unsettled"  # it kept changing, and the target never matched
-    BROKEN = "broken"  # both sides stood still, and differed
+    UNSETTLED = "unsettled"  # the source kept changing, and the target was not seen to follow
+    BROKEN = "broken"  # the source stood still, and the target did not reach its version
+
+
+class Found(NamedTuple):
+    """A break as an earlier read found it: its type, and the target's values that differed."""
+
+    break_type: str
+    values: Mapping[str, str | None] | None
 
 
 @dataclass(slots=True)
-class _Key:
-    first: tuple[bytes, bytes]  # the source's version and the target's, at the first read
-    witnessed: dict[bytes, float] = field(default_factory=dict)  # and when each was first seen
-    has_moved: bool = False
+class _Trail:
+    """What the reads of one key have shown. Times are in seconds."""
+
+    source: int
+    target: int
+    first: tuple[int, int]  # the two versions at the first read
+    witnessed: list[int] = field(default_factory=list)  # the source's versions, in order
+    witnessed_at: list[float] = field(default_factory=list)
+    passed: int = 0  # how many of those the target has reached or gone past
+    steps: int = 0  # how many of them it was seen to move to, since it last went back
+    stepped_at: float = _NEVER
+    lag: float = 0  # the longest that one of those steps took
+    source_moved_at: float = _NEVER
+    target_has_moved: bool = False
+    agreed_since: float | None = None  # if the sides agreed at the last read
+    has_parted: bool = False  # whether the source left a state that the target has kept
+
+    def note_source(self, version: int, at: float, room: int) -> None:
+        if version != self.source:
+            self.source, self.source_moved_at = version, at
+        elif self.witnessed:
+            return
+        if len(self.witnessed) >= room:
+            del self.witnessed[: self.passed], self.witnessed_at[: self.passed]
+            self.passed = 0
+        if len(self.witnessed) < room:  # the oldest are kept, as the target gets those first
+            self.witnessed.append(version)
+            self.witnessed_at.append(at)
+
+    def note_target_moved(self, version: int, at: float) -> None:
+        self.target, self.target_has_moved = version, True
+        self.agreed_since, self.has_parted = None, False
+        if version in (ahead := self.witnessed[self.passed :]):
+            self.passed += ahead.index(version) + 1
+            self.steps, self.stepped_at = self.steps + 1, at
+            self.lag = max(self.lag, at - self.witnessed_at[self.passed - 1])
+        elif version in self.witnessed:
+            self.steps = 0
+
+    def note_agreement(self, at: float, *, are_equal: bool) -> None:
+        if not are_equal:
+            self.has_parted |= self.agreed_since is not None
+            self.agreed_since = None
+        elif self.agreed_since is None:
+            self.agreed_since = at
+
+    def follows_since(self, time: float) -> bool:
+        """Return True if the target has moved through several versions in order, and still does."""
+        return self.steps > 1 and self.stepped_at >= time
 
 
 class Witness:
-    """Follows broken keys over several reads, of which the first is in the run's own snapshots."""
+    """Follows broken keys for `limit` seconds, and gives each its fate.
 
-    def __init__(self, plan: Plan, keys: Collection[bytes], tuning: Tuning) -> None:
-        self._plan, self._tuning = plan.unwindowed or plan, tuning
-        self._waiting: dict[bytes, _Key | None] = dict.fromkeys(keys)
-        self._most_versions = _VERSIONS_A_KEY * most_keys(tuning) // max(1, len(keys))
+    A source counts as standing still once it has not changed for half of that time.
+    """
+
+    def __init__(self, plan: Plan, keys: Collection[bytes], tuning: Tuning, limit: float) -> None:
+        self._plan, self._tuning, self._patience = plan.unwindowed or plan, tuning, limit / 2
+        self._waiting: dict[bytes, _Trail | None] = dict.fromkeys(keys)
+        self._read_at = _NEVER
+        # From this time on, a source that changes counts as one that keeps changing. Until then its
+        # next change may be its last, which the target must reach.
+        self.busy_from = math.inf
         self.lag = 0.0  # the longest that a version was seen before the target was seen to have it
-        self.is_hot = False  # whether the last read found a new version of any key
+        self.is_hot = False  # whether a busy key needs more evidence
 
     @property
     def waiting(self) -> int:
         return len(self._waiting)
 
+    def read_first(
+        self, tables: Sequence[Table], at: float, found: Callable[[set[bytes]], dict[bytes, Found]]
+    ) -> None:
+        """Make the first read. `found` returns the breaks of some keys, as they were found.
+
+        A key can be equal already if its break was found in an earlier snapshot, as in a resumed
+        run. Its break then tells whether it was the target that changed.
+        """
+        self.read(tables, at)
+        equal = {k for k, one in self._waiting.items() if one and one.agreed_since is not None}
+        if equal and self._plan.keyed:
+            for key in changed_in_target(self._plan, tables, found(equal), self._tuning):
+                trail = self._waiting[key]
+                if trail and trail.target != _ABSENT:  # or the lookup may just be unable to find it
+                    del self._waiting[key]
+
+    def read(self, tables: Sequence[Table], at: float) -> None:
+        """Read the keys that are still waiting, from tables that were opened at this time."""
+        self.is_hot = False
+        room = _VERSIONS_A_KEY * most_keys(self._tuning) // max(1, self.waiting)
+        for page in _pages(list(self._waiting), self._tuning):
+            versions, differing = _versions(self._plan, tables, page, self._tuning)
+            for key in page:
+                source, target = (versions[side].get(key, _ABSENT) for side in SIDES)
+                trail = self._waiting[key] or _Trail(source, target, (source, target))
+                self._waiting[key] = trail
+                trail.note_source(source, at, room)
+                if target_moved := target != trail.target:
+                    trail.note_target_moved(target, at)
+                trail.note_agreement(at, are_equal=key not in differing)
+                is_busy = trail.source_moved_at == at
+                keeps_up = is_busy and trail.follows_since(self.busy_from)
+                if keeps_up or (target_moved and key not in differing):
+                    self.lag = max(self.lag, trail.lag)
+                    del self._waiting[key]
+                elif is_busy:
+                    self.is_hot |= at >= self.busy_from or not trail.follows_since(_NEVER)
+        self._read_at = at
+
     def fate(self, key: bytes) -> Fate:
+        """Return what has become of a key, once the time is up."""
         if key not in self._waiting:
             return Fate.CONVERGED
-        followed = self._waiting[key]
-        return Fate.UNSETTLED if followed and followed.has_moved else Fate.BROKEN
+        if not (trail := self._waiting[key]):
+            return Fate.BROKEN
+        if trail.agreed_since is not None:
+            agreed_for = self._read_at - trail.agreed_since
+            lasted = not trail.has_parted and (
+                trail.target_has_moved or agreed_for >= self._patience
+            )
+            return Fate.CONVERGED if lasted and self._may_agree(trail) else Fate.UNSETTLED
+        if (still_for := self._read_at - trail.source_moved_at) >= self._patience:
+            return Fate.BROKEN
+        is_on_its_way = trail.follows_since(self.busy_from) and still_for <= trail.lag
+        return Fate.CONVERGED if is_on_its_way else Fate.UNSETTLED
 
-    def read(self, tables: Sequence[Table], opened_at: float) -> None:
-        """Read the keys that are still waiting, from tables opened at this monotonic time."""
-        keys, size, self.is_hot = list(self._waiting), self._tuning.lookup_keys, False
-        for page in (keys[start : start + size] for start in range(0, len(keys), size)):
-            versions: Versions = {}
-            lookup = Lookup(self._plan, tables, page, self._tuning)
-            with closing(lookup.breaks(versions)) as found:
-                differing = {key for breaks in found for key in breaks.identities()}
-            differing |= lookup.unchecked
-            for key in page:
-                source, target = (versions.get(side, {}).get(key, _ABSENT) for side in SIDES)
-                self._judge(key, source, target, opened_at, are_equal=key not in differing)
+    def has_changed(self, key: bytes) -> bool:
+        """Return True if a key that is still waiting is not as the first read found it."""
+        trail = self._waiting.get(key)
+        return bool(trail and (trail.source, trail.target) != trail.first)
 
-    def _judge(
-        self, key: bytes, source: bytes, target: bytes, at: float, *, are_equal: bool
-    ) -> None:
-        followed = self._waiting[key] = self._waiting[key] or _Key((source, target))
-        witnessed = followed.witnessed
-        if source not in witnessed and len(witnessed) < self._most_versions:
-            self.is_hot |= bool(witnessed)
-            witnessed[source] = at
-        followed.has_moved |= are_equal or (source, target) != followed.first
-        if (are_equal or target in witnessed) and self._is_proof(followed, target):
-            self.lag = max(self.lag, at - witnessed.get(target, at))
-            del self._waiting[key]
-
-    def _is_proof(self, followed: _Key, target: bytes) -> bool:
-        """Whether a match shows that the target has caught up."""
+    def _may_agree(self, trail: _Trail) -> bool:
+        """Return True if it counts that the source has come to the target's version."""
+        if trail.target_has_moved:
+            return True
         if not self._plan.keyed:
-            # A changed row has another key here. So the source can match a target that lost it.
-            return target != followed.first[1]
+            # A changed row has another key here, so a row that left the source may be a lost one.
+            return trail.first[0] == _ABSENT != trail.source
         # A lookup that has never found the key on either side may be unable to.
-        return target != _ABSENT or followed.first != (_ABSENT, _ABSENT)
+        return trail.first != (_ABSENT, _ABSENT)
 
 
 def most_keys(tuning: Tuning) -> int:
     """Return how many keys can be followed within the memory budget."""
     return 5 * tuning.lookup_keys
+
+
+def rounds(
+    witnesses: Sequence[Witness],
+    limit: float,
+    now: Callable[[], float],
+    sleep: Callable[[float], None],
+) -> Iterator[None]:
+    """Yield each time that the waiting keys are to be read. The last time is after the limit."""
+    started, is_last = now(), False
+    while any(one.waiting for one in witnesses):
+        yield
+        if is_last or not (waiting := [one for one in witnesses if one.waiting]):
+            return
+        waited = now() - started
+        # The target matches a hot row only in versions that were seen, so that is read often.
+        pause = 0 if any(one.is_hot for one in waiting) else min(waited / 10, limit / _FEWEST_READS)
+        # Reads at a steady pace could stay out of step with a steady lag.
+        pause = random.uniform(0, 2) * min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        is_last = waited + pause >= limit
+        sleep(max(0, min(pause, limit - waited)))
+
+
+def changed_in_target(
+    plan: Plan, tables: Sequence[Table], found: Mapping[bytes, Found], tuning: Tuning
+) -> set[bytes]:
+    """Return those of some keys whose target has changed since their breaks were found."""
+    columns = {name for one in found.values() for name in one.values or ()}
+    changed = set()
+    for page in _pages(list(found), tuning):
+        shown = _shown_in_target(plan, tables, page, tuning, columns)
+        changed |= {key for key in page if _has_changed(found[key], shown.get(key, ()))}
+    return changed
+
+
+def _has_changed(found: Found, rows: Sequence[Mapping[str, str | None]]) -> bool:
+    if found.break_type == BreakType.MISSING:
+        return bool(rows)
+
+    def is_as_it_was(old: str | None, new: str | None) -> bool:
+        return old == new or bool(old and new and old.endswith(CUT) and new.startswith(old[:-1]))
+
+    values = (found.values or {}).items()
+    return not any(all(is_as_it_was(old, row.get(n, old)) for n, old in values) for row in rows)
+
+
+def _shown_in_target(
+    plan: Plan, tables: Sequence[Table], keys: Sequence[bytes], tuning: Tuning, names: set[str]
+) -> dict[bytes, list[dict[str, str | None]]]:
+    """Return the target's rows of each key, with the named columns as a break shows them."""
+    shown = defaultdict(list)
+    columns = {pair.name: n for n, pair in enumerate(plan.compared) if pair.name in names}
+
+    def add(side: SideName, rows: Batch, of_keys: Sequence[bytes]) -> None:
+        if side == "target":
+            texts = [as_text(rows.cells(n), plan, n).to_pylist() for n in columns.values()]
+            for key, *values in zip(of_keys, *texts, strict=True):
+                shown[key].append(dict(zip(columns, values, strict=True)))
+
+    with closing(Lookup(plan, tables, keys, tuning).breaks(add)) as breaks:
+        next(breaks, None)  # both sides are read before the first break
+    return shown
+
+
+def _versions(
+    plan: Plan, tables: Sequence[Table], keys: Sequence[bytes], tuning: Tuning
+) -> tuple[dict[SideName, dict[bytes, int]], set[bytes]]:
+    """Return each side's version of the keys that it has, and the keys that are not equal.
+
+    Rows that are equal once normalised have one digest. The digests of a key's rows are added up,
+    so that an engine which returns them in another order is not taken to have changed.
+    """
+    versions: dict[SideName, dict[bytes, int]] = {side: {} for side in SIDES}
+
+    def add(side: SideName, rows: Batch, of_keys: Sequence[bytes]) -> None:
+        pairs, own = plan.compared, versions[side]
+        normal = rows.arranged(normalised(rows.cells(n), pair) for n, pair in enumerate(pairs))
+        digests = row_digests(normal, [pair.common for pair in pairs], Algorithm.SHA256)
+        for key, digest in zip(of_keys, digests, strict=True):
+            own[key] = own.get(key, _ABSENT) + int.from_bytes(digest)
+
+    lookup = Lookup(plan, tables, keys, tuning)
+    with closing(lookup.breaks(add)) as found:
+        differing = {key for breaks in found for key in breaks.identities()}
+    return versions, differing | lookup.unchecked
+
+
+def _pages(keys: Sequence[bytes], tuning: Tuning) -> Iterator[Sequence[bytes]]:
+    size = tuning.lookup_keys
+    return (keys[start : start + size] for start in range(0, len(keys), size))
