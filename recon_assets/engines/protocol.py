@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Protocol
+from typing import Any, Protocol
 
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.canonical.capacity import Capacity
@@ -248,6 +248,10 @@ class Table(ABC):
     def structure(self) -> Structure | None:
         """Read the table's constraints and indexes. A file, a view or a query has none."""
         return None
+
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        """Run a small query in the table's snapshot. Only for an engine that has repairs."""
+        raise NotImplementedError
 
     def parts(self) -> Mapping[str, str] | None:
         """Return a fingerprint of each part by its name, if the table is made of such parts.

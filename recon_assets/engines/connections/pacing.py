@@ -6,6 +6,7 @@ from contextlib import closing
 from copy import copy
 from datetime import timedelta
 from threading import Event, Lock
+from typing import Any
 
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.engines.account import Account
@@ -107,6 +108,9 @@ class PacedTable(Table):
 
     def structure(self) -> Structure | None:
         return self._table.structure()
+
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._table.records(sql)
 
     def parts(self) -> Mapping[str, str] | None:
         return self._table.parts()

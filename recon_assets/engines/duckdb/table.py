@@ -109,6 +109,12 @@ class DuckTable(Table):
         with self._errors():
             return read_structure(self._connection, self._session.definitions, self._entry)
 
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._errors():
+            if not self._session.is_borrowed:  # the limit was set for a scan, and this may join
+                self._connection.execute("RESET memory_limit")
+            return list(self._connection.execute(sql).fetchall())
+
     def close(self) -> None:
         self._session.release(self._connection)
         self.cleanup.close()

@@ -57,6 +57,9 @@ class SqlTable(Table):
     def structure(self) -> Structure | None:
         return self._dialect.structure()
 
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._dialect.rows(sql)
+
     def estimated_rows(self, selection: Selection) -> int | None:
         scope = Select(self._dialect, self._relation, selection, self._where).scope
         return self._dialect.estimated_rows(f"SELECT 1 {scope.rows()}")

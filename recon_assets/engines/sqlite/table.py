@@ -108,6 +108,9 @@ class SqliteTable(Table):
             else None
         )
 
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.records(sql)
+
     def close(self) -> None:
         self.cleanup.close()
 
