@@ -142,9 +142,11 @@ def _mode(scope: Json, rules: dict[str, Any]) -> Iterator[Limit]:
             version = scope["version_column"]
             yield Limit("mode", f"Only the latest row of each key was compared, by {version}.")
         case "aggregate":
-            totals = ", ".join(rules.pop("measures", ["those of every column"]))
+            totals = ", ".join(rules.pop("measures", ["the default ones"]))
             groups = f", by {', '.join(by)}" if (by := rules.pop("group_by", None)) else ""
-            yield Limit("mode", f"Totals were compared in place of rows: {totals}{groups}.")
+            yield Limit(
+                "mode", f"Only these measures were compared, and not the rows: {totals}{groups}."
+            )
         case other:
             yield Limit("mode", f"Rows were compared in mode {other}.")
 

@@ -15,8 +15,8 @@ from recon_assets.pipeline.open_table import OpenTable
 
 SAME_TABLE = Diagnostic(
     "same_table",
-    "The source and the target are the same table, so comparing them proves nothing and gives no "
-    "evidence. Check the location and the table of each side.",
+    "The source and the target are the same table, so comparing them proves nothing. "
+    "Check the location and the table of each side.",
 )
 
 

@@ -130,9 +130,6 @@ class _Target:
                 self._keep(next(self._outputs))
                 if self._checked and (plan := self._checked.plan):
                     self._is_trivial = compares_with_itself(self._source, self._target, plan)
-                if self._is_trivial and self._job.evidence:
-                    self._checked, self._outputs = Precheck(None), iter(())
-                    self.problems.append(SAME_TABLE)
         return replace(self._checked or Precheck(None), problems=tuple(self.problems))
 
     def finish(self) -> Iterator[StageOutput]:
@@ -167,7 +164,7 @@ class _Target:
             accounts[side] = replace(accounts[side], unproven=account.unproven)
         notes = [*checked.notes, *(totals.notes if totals else ()), *remarks(accounts)]
         notes += self._structure.notes if self._structure else ()
-        notes += [SAME_TABLE] if self._is_trivial and checked.plan else ()
+        notes += [SAME_TABLE] if self._is_trivial else ()
         if self._source and self._target and not self._job.rules.many_tables:
             notes += unused_options([(s.endpoint, s.engine) for s in (self._source, self._target)])
         return Result(

@@ -262,8 +262,8 @@ def _headline_of_several(
     lost = _faults(sum(len(result.get("structure", ())) for result in results.values()))
     narrowed = names.listed(dict.fromkeys(_narrowings(limits)))
     return (
-        f"{passed:,} of {counted(len(every), noun)} passed{f' ({narrowed})' if narrowed else ''}, "
-        f"{counted(breaks, 'break')}{lost}"
+        f"{passed:,} of {counted(len(every), noun)} passed, {counted(breaks, 'break')}{lost}"
+        + (f" ({narrowed})" if narrowed else "")
         + ("; stopped early" if whole["assurance"] == "stopped" else "")
     )
 
@@ -277,6 +277,7 @@ def _narrowings(limits: list[Limit]) -> Iterator[str]:
         "tables_left_out": "others excluded",
         "hidden_tables": "others may be hidden",
         "columns_left_out": "without some columns",
+        "same_table": "compared with itself",
     }
     return (words[limit.kind] for limit in limits if limit.kind in words)
 

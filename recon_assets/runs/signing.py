@@ -39,7 +39,7 @@ class Signer:
     ) -> dict[str, str]:
         """Write the bundle, and return the fields that it adds to the result's JSON."""
         if any(result.is_trivial for result in results.values()):
-            raise InputError(SAME_TABLE.message)
+            raise InputError(f"No evidence was written. {SAME_TABLE.message}")
         content = ad_hoc_manifest(whole, results, self._run_id, operator(), self._started_at)
         records = {name: breaks.of(name) for name in results}
         manifest = bundle.write_lone_bundle(self._folder.resolve(), content, records, self._key)

@@ -1,5 +1,6 @@
 """`--sample`, `--fail-fast` and `--since`: each reads less, and says so."""
 
+import html
 import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -75,8 +76,14 @@ def test_a_sample_gives_no_verdict_where_a_whole_run_would_give_none():
 
 
 def test_a_sample_fetches_only_its_share_of_an_indexed_table(stores):
-    table = stores.postgresql.create("id int PRIMARY KEY", "SELECT generate_series(1, 1000)")
-    flags = table, table, *HUNDRED_RANGES, "--pushdown", "never", "--sample"
+    rows = "id int PRIMARY KEY", "SELECT generate_series(1, 1000)"
+    flags = (
+        *(stores.postgresql.create(*rows) for _ in "ab"),
+        *HUNDRED_RANGES,
+        "--pushdown",
+        "never",
+        "--sample",
+    )
     some, every = diff(*flags, "10%").json, diff(*flags, "100%").json
     assert (some["assurance"], every["assurance"]) == ("sampled", "verified")
     assert 10 * some["telemetry"]["bytes_moved"] == every["telemetry"]["bytes_moved"]
@@ -88,7 +95,7 @@ def test_fail_fast_stops_after_the_first_range_with_a_break():
     jsonschema.validate(answer.json, SCHEMA)
     assert (answer.breaks, answer.json["assurance"]) == ({"field_divergence": 2}, "stopped")
     assert (answer.json["ranges"]["finished"], answer.json["digests"]["source"]) == (3, None)
-    assert Path("r.md").read_text().startswith("### Failed, and stopped early")
+    assert Path("r.md").read_text().partition("\n")[0].endswith("; stopped early.")
     assert "stopped early" in diff(*sides, "--fail-fast", as_json=False).stdout.splitlines()[0]
 
 
@@ -114,7 +121,8 @@ def test_a_database_stops_at_its_first_failed_table_and_is_sampled_table_by_tabl
     )
     assert "1 of 3 tables passed" in Path("r.md").read_text()
     assert (
-        "3 of 3 tables passed in a sample" in diff(*sides, "--sample", "1%", as_json=False).stdout
+        "3 of 3 tables passed, 0 breaks (in a sample)"
+        in diff(*sides, "--sample", "1%", as_json=False).stdout
     )
 
 
@@ -151,7 +159,7 @@ def test_reports_and_evidence_name_the_window():
     reports = [part for form in ("md", "html", "xml") for part in ("--report", f"r.{form}")]
     assert diff(*files(rows, rows), *window, *reports, "--evidence", "signed").exit == 0
     for file in reports[1::2]:
-        assert " since 2030-01-05T00:00:00+00:00" in Path(file).read_text()
+        assert "rows where 2030-01-05T00:00:00+00:00 <= at" in html.unescape(Path(file).read_text())
     manifest = json.loads(Path("signed/manifest.json").read_text())
     assert (manifest["coverage"], manifest["window"]["column"]) == ("window", "at")
     assert recon("verify", "signed").exit == 0

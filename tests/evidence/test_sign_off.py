@@ -46,7 +46,7 @@ def test_one_bundle_covers_every_table_and_verifies_with_no_database(sides):
     checked = recon(
         "verify", "out/proof", "--public-key", "key.pem", "--head", answer.json["manifest_hash"]
     )
-    assert (checked.exit, "failed, verified: 39 of 40 tables passed" in checked.stdout) == (0, True)
+    assert (checked.exit, "Failed: 39 of 40 tables passed" in checked.stdout) == (0, True)
     with gzip.open("out/proof/breaks.csv.gz", "rt") as file:
         assert [(row["target"], row["target_values"]) for row in csv.DictReader(file)] == [
             ("t07", '{"v": "-1"}')
@@ -60,7 +60,7 @@ def test_one_bundle_covers_every_table_and_verifies_with_no_database(sides):
 def test_one_table_is_signed_too_and_evidence_is_never_replaced(sides):
     flags = *sides(target="DELETE FROM t01"), "--table", "t01", "--evidence", "proof"
     assert diff(*flags, "--report", "r.pdf", "--breaks-out", "b.csv").breaks == {"missing": 1}
-    assert (recon("verify", "proof").exit, "Failed: 0 of 1 table passed" in pdf_text()) == (0, True)
+    assert (recon("verify", "proof").exit, "Failed: 1 break against 1 " in pdf_text()) == (0, True)
     assert "never replaced" in diff(*flags).refusal
     assert "from `recon diff`" in recon("verify", "proof", "--ledger").refusal
     Path("other").mkdir()
@@ -71,7 +71,7 @@ def test_a_run_with_no_verdict_is_signed_as_one(sides):
     answer = diff(
         *sides(source="CREATE TABLE lone (id int)"), "--evidence", "proof", "--report", "r.pdf"
     )
-    assert (answer.exit, "inconclusive, unknown: 40 of 41" in recon("verify", "proof").stdout) == (
+    assert (answer.exit, "No verdict: 40 of 41" in recon("verify", "proof").stdout) == (
         3,
         True,
     )
@@ -97,14 +97,14 @@ def test_the_pdf_lists_every_table_rule_and_exclusion(sides):
     expected = [
         *(part for side in databases.values() for part in (side["name"], side["snapshot"])),
         *(one["digests"]["source"] for one in answer.json["tables"].values()),
-        *(f"t{n:02} This table was excluded" for n in range(10)),
-        *(f"view_{n} The source has this view" for n in range(30)),
+        f"Tables not compared: {', '.join(f't{n:02}' for n in range(10))}.",
+        *(f"view view_{n}" for n in range(30)),
         *(
-            "t11 Columns: note",
+            "t11 Columns not compared: note",
             "t12 Column v: abs_tol 0.5",
-            "Every table Values of type text: trim right",
+            "The run Values of type text: trim right",
         ),
-        *("rows that do not meet: id < 9", "Assurance: approximate", answer.json["manifest_hash"]),
+        *("Only the rows where id < 9", "Assurance: approximate", answer.json["manifest_hash"]),
     ]
     assert [part for part in expected if part not in text] == []
 
@@ -178,7 +178,7 @@ def test_drifted_columns_are_reported_and_the_shared_ones_compared(sides):
     }
     text = Path("r.md").read_text()
     assert (
-        "`fee added (INT), and not compared`" in text,
+        "`Column fee added (INT), and not compared.`" in text,
         "| `new` | only in the target" in text,
     ) == (True, True)
     one = diff(*files, "--table", "t01", "--shared-only", as_json=False).stdout

@@ -54,7 +54,8 @@ def test_an_archive_verifies_anywhere_with_no_project(bundles, monkeypatch, tmp_
     shutil.copytree(ARCHIVE, elsewhere / "handed over")
     (elsewhere / "bank.pem").write_text(recon("keys", "public").stdout)
     monkeypatch.chdir(elsewhere)
-    assert "only taken from the bundle" in recon("verify", "handed over").stdout
+    stranger = recon("verify", "handed over")
+    assert (stranger.exit, "INTACT" in stranger.stdout) == (3, False)
     for path, count in (("", 3), ("orders", 3), (f"orders/{bundles[1].name}", 1)):
         found = recon("verify", f"handed over/{path}", "--public-key", "bank.pem", "--json").json
         assert (found["intact"], found["key_trusted"], found["bundles"]) == (True, True, count)
@@ -134,14 +135,29 @@ def test_a_manifest_that_was_signed_again_still_gives_itself_away(bundles, chang
     assert any(named in fault for fault in faults())
 
 
-def test_keys_rotate_and_a_key_that_is_not_trusted_is_a_fault(bank, bundles):
+def test_keys_rotate_and_a_key_that_was_not_given_is_not_trusted(bank, bundles):
     Path("old.pem").write_text(recon("keys", "public").stdout)
     recon("keys", "rotate", "signing")
-    newest = Path(bank.run().json["evidence"])
+    bank.run()
     Path("all.pem").write_text(recon("keys", "public").stdout)
     assert faults(ARCHIVE, "--public-key", "all.pem") == []
-    [fault] = faults(ARCHIVE, "--public-key", "old.pem")
-    assert (newest.name in fault, "not trusted" in fault) == (True, True)
+    assert faults(ARCHIVE) == []  # both are this folder's own
+    partly = recon("verify", ARCHIVE, "--public-key", "old.pem", "--json")
+    assert (partly.exit, partly.json["intact"], partly.json["faults"]) == (3, False, [])
+
+
+def test_a_folder_with_a_key_of_its_own_does_not_trust_another_signer(bundles, monkeypatch):
+    archive = Path(ARCHIVE).resolve()
+    Path("examiner").mkdir()
+    monkeypatch.chdir("examiner")
+    for side in "ab":
+        Path(f"{side}.csv").write_text("id\n1\n")
+    recon("diff", "a.csv", "b.csv", "--key", "id", "--evidence", "own")
+    assert [recon("verify", path).exit for path in ("own", archive, bundles[0])] == [0, 3, 3]
+    (bundles[0] / "breaks.csv.gz").write_bytes(b"")
+    assert recon("verify", archive).exit == 1
+    monkeypatch.setenv("RECON_SIGNING_KEY", str(archive.parent / "keys/signing-0001.key"))
+    assert recon("verify", bundles[1]).exit == 0
 
 
 def test_the_result_hash_binds_the_data_and_the_window_and_a_rerun_adds_a_bundle(bank, clock):

@@ -73,8 +73,9 @@ def test_a_long_value_is_shown_around_its_difference(stores):
     assert len(sample["source"]["v"]) < 300
 
 
-def test_a_hash_that_is_not_cryptographic_only_screens(sides):
-    answer = diff(sides[0], sides[0], "--key", "id", "--digest", "xxh3-128")
+def test_a_hash_that_is_not_cryptographic_only_screens(stores):
+    copies = (stores.csv.create("id\n1\n") for _ in "ab")
+    answer = diff(*copies, "--key", "id", "--digest", "xxh3-128")
     assert (answer.json["outcome"], answer.json["assurance"]) == ("passed", "screened")
 
 

@@ -350,6 +350,18 @@ def test_checkpoints_that_nobody_takes_up_are_deleted(stores, monkeypatch, clock
     assert kept == [True, False]
 
 
+def test_a_resumed_run_does_not_verify_a_row_that_changed_after_it_was_read(stores, monkeypatch):
+    source, target = (stores.postgresql.create(SHAPE, ROWS) for _ in "ab")
+    damaged.declare(source, target)
+    crash(monkeypatch, source)
+    stores.postgresql.execute(f"UPDATE {target.table} SET v = 'wrong' WHERE id = 5")
+    resumed = run().json
+    assert (resumed["outcome"], resumed["assurance"]) == ("passed", "resumed")
+    assert "An earlier attempt read" in recon("verify", resumed["evidence"]).stdout
+    again = run().json
+    assert (again["outcome"], again["assurance"]) == ("failed", "verified")
+
+
 def test_an_ad_hoc_run_resumes_with_every_break_and_is_then_no_cache(stores, monkeypatch):
     source, target = (
         stores.postgresql.create(SHAPE, ROWS),
@@ -377,6 +389,7 @@ def test_an_ad_hoc_run_resumes_with_every_break_and_is_then_no_cache(stores, mon
         True,
         0,
     )
+    assert (resumed["assurance"], again["assurance"]) == ("resumed", "verified")
     assert (resumed["digests"], written) == (again["digests"], Path("breaks.csv").read_text())
 
 
