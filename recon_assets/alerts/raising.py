@@ -26,6 +26,7 @@ class AlertKind(StrEnum):
     RUN_FAILED = "run_failed"
     RUN_STALLED = "run_stalled"
     SPEC_UNREADABLE = "spec_unreadable"
+    UNWATCHED = "unwatched"
     STRUCTURE = "structure"
     STREAM = "stream"
     STREAM_DOWN = "stream_down"
@@ -45,6 +46,7 @@ class AlertKind(StrEnum):
             AlertKind.RUN_FAILED,
             AlertKind.RUN_STALLED,
             AlertKind.SPEC_UNREADABLE,
+            AlertKind.UNWATCHED,
             AlertKind.STRUCTURE,
             AlertKind.STREAM_DOWN,
             AlertKind.DEAD_LETTER,

@@ -1,59 +1,76 @@
 """Alerts about runs that are late, that stall, that give no verdict or that find structure lost."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 
 import sqlalchemy as sa
 
 from recon_assets.alerts.raising import Alerter, AlertKind
-from recon_assets.ledger.runs import Status, lost_structure, of_period, of_the_whole_table
+from recon_assets.ledger.roster import lateness_of
+from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
 from recon_assets.ledger.schema import checkpoints, jobs, runs
 from recon_assets.messages.visible import printable
 from recon_assets.process.clock import stamp
 from recon_assets.spec import names
+from recon_assets.spec.history import History
 from recon_assets.spec.models import Spec
-from recon_assets.spec.timetable import Period, RunKind, Timetable
+from recon_assets.spec.timetable import Period, RunKind
 
 GRACE = timedelta(minutes=15)
 _LOOKBACK = timedelta(days=31)
+_NO_VERDICT = Status.FAILED, Status.INCONCLUSIVE
 
 
-def alert_on_late_runs(alerter: Alerter, spec: Spec, first_seen: datetime) -> None:
+def alert_on_late_runs(alerter: Alerter, history: History) -> None:
     """Alert on scheduled runs that have not started, and resolve the alerts of those that have.
 
     Each daily run has its own alert. Sweeps share one, as do intraday runs, and the next run of
-    that kind resolves it.
+    that kind resolves it. A run that is too late to count for its period resolves nothing.
     """
+
+    def has_run(*conditions: sa.ColumnElement[bool]) -> bool:
+        own = runs.select().where(runs.c.pipeline_name == alerter.pipeline, *conditions)
+        return any(_counts(history, run) for run in alerter.db.execute(own).all())
+
     late = {
         _subject(period.kind, period.label): period
-        for period in _expected(spec, first_seen, alerter.now)
-        if not _any_run(alerter, of_period(period)) and not _under_way(alerter, period)
+        for period in _expected(history, alerter.now)
+        if not has_run(of_period(period))
     }
     for subject, period in late.items():
-        summary = (
-            f"the {period.kind} run of {period.label} was due at {stamp(period.due or period.end)}"
-        )
-        alerter.trigger(AlertKind.RUN_LATE, f"{summary}, and has not started.", subject)
+        if_now = history.lateness(period, alerter.now)
+        if (if_now and not if_now.counts) or not _under_way(alerter, period):
+            alerter.trigger(AlertKind.RUN_LATE, _late_summary(history.latest.spec, period), subject)
     for alert in alerter.standing(AlertKind.RUN_LATE):
         kind, _, label = alert.subject.partition(" ")
-        ran = _any_run(alerter, runs.c.kind == kind, runs.c.period == label) if label else True
+        ran = has_run(runs.c.kind == kind, runs.c.period == label) if label else True
         if alert.subject not in late and ran:
             alerter.resolve(alert)
 
 
-def alert_on_failed_runs(alerter: Alerter) -> None:
-    """Alert where a period's latest finished run gave no verdict. A good rerun resolves it."""
+def alert_on_failed_runs(alerter: Alerter, history: History | None = None) -> None:
+    """Alert where a period's latest finished run gave no verdict. A good rerun resolves it.
+
+    A rerun that is too late to count resolves only the alert of another such run.
+    """
     recent = runs.select().where(
         runs.c.pipeline_name == alerter.pipeline, runs.c.completed_at > alerter.now - _LOOKBACK
     )
-    ended = alerter.db.execute(recent.order_by(runs.c.completed_at, runs.c.started_at))
-    for subject, run in {_subject(run.kind, run.period): run for run in ended}.items():
-        if run.status in (Status.FAILED, Status.INCONCLUSIVE):
+    by_subject = defaultdict(list)
+    for run in alerter.db.execute(recent.order_by(runs.c.completed_at, runs.c.started_at)):
+        by_subject[_subject(run.kind, run.period)].append(run)
+    for subject, ended in by_subject.items():
+        counting = next(
+            (run for run in reversed(ended) if not history or _counts(history, run)), ended[-1]
+        )
+        undecided = [run for run in (ended[-1], counting) if run.status in _NO_VERDICT]
+        for run in undecided[:1]:
             summary = f"the {run.kind} run of {run.period} gave no verdict. {run.error}"
             alerter.trigger(AlertKind.RUN_FAILED, summary, subject)
-        else:
-            for alert in alerter.standing(AlertKind.RUN_FAILED, subject):
-                alerter.resolve(alert)
+        for alert in () if undecided else alerter.standing(AlertKind.RUN_FAILED, subject):
+            alerter.resolve(alert)
 
 
 def alert_on_lost_structure(alerter: Alerter) -> None:
@@ -91,23 +108,51 @@ def resolve_swept(alerter: Alerter, spec: Spec) -> None:
             alerter.resolve(alert)
 
 
-def _expected(spec: Spec, first_seen: datetime, now: datetime) -> Iterator[Period]:
+def _expected(history: History, now: datetime) -> Iterator[Period]:
     """Yield the periods whose runs should have started by now.
 
-    These are the daily runs and the latest sweep and intraday run, if they fell due after the
-    ledger first saw the spec. The latest daily run is always included.
+    These are the daily runs and the latest sweep and intraday run, if they fell due while the
+    ledger knew the spec. The latest daily run of a new spec is included too.
     """
-    timetable, overdue = Timetable(spec), now - GRACE
-    recent = list(timetable.due_between(overdue - _LOOKBACK, overdue))
-    for kind in RunKind.DAILY, RunKind.SWEEP:
-        for place, period in enumerate(p for p in recent if p.kind == kind):
-            watched = (period.due or now) >= first_seen
-            if (watched or not place) if kind == RunKind.DAILY else (watched and not place):
-                yield period
+    overdue, first_seen = now - GRACE, history.versions[0].since
+    for place, period in enumerate(_daily_runs_due(history, overdue)):
+        if not place or (period.due or now) >= first_seen:
+            yield period
+    spec, timetable = history.latest.spec, history.latest.timetable
+    watched = history.in_force_since
+    for period in islice(timetable.sweeps_between(overdue - _LOOKBACK, overdue), 1):
+        if (period.due or now) >= watched:
+            yield period
     if spec.schedule.intraday:
         last = timetable.last_intraday(overdue)
-        if last.end >= first_seen and timetable.is_due(last, now):
+        if last.end >= watched and timetable.is_due(last, now):
             yield last
+
+
+def _daily_runs_due(history: History, now: datetime) -> Iterator[Period]:
+    """Yield the recent daily runs that were due, latest first, each under the spec of its time."""
+    latest = history.latest.timetable.last_day(now)
+    for day in (latest - timedelta(days) for days in range(_LOOKBACK.days + 1)):
+        version = history.governing(day)
+        if version.schedules(day) and not version.spec.calendar.is_off(day):
+            period = version.timetable.daily(day)
+            if version.timetable.is_due(period, now):
+                yield period
+
+
+def _late_summary(spec: Spec, period: Period) -> str:
+    due = f"the {period.kind} run of {period.label} was due at {stamp(period.due or period.end)}"
+    if period.kind == RunKind.SWEEP or spec.has_window_for(period.kind):
+        return f"{due}, and has not started."
+    return (
+        f"{due}, and was not made in time. With no window, a run counts only until the next is "
+        "due. After that, record why with `recon run --skip`."
+    )
+
+
+def _counts(history: History, run: RunRow) -> bool:
+    late = lateness_of(history, run)
+    return not late or late.counts
 
 
 def _under_way(alerter: Alerter, period: Period) -> bool:

@@ -92,6 +92,7 @@ def resolve(
     """Resolve the named cases, or all that the filters choose."""
     from recon_assets.cases import resolve as decisions
     from recon_assets.ledger.cases import Resolution
+    from recon_assets.runs.unwatched import clear_unwatched
 
     selection = _selection(
         ids,
@@ -104,6 +105,7 @@ def resolve(
     )
     with project.opened() as state:
         resolved = decisions.resolve(state, selection, Resolution(how), by, note)
+        clear_unwatched(state)
     print(f"Resolved {counted(resolved, 'case')} as {how}.")
 
 

@@ -48,12 +48,14 @@ def check(
         raise typer.Exit(_prove(engine, as_json=as_json))
     found: dict[str, Any] = {"format": 1, "problems": [], "diagnostics": []}
     with project.opened() as state:
-        specs = project.specs(state, names)
+        # A project whose last spec was removed can still have cases.
+        is_emptied = not (state.project.specs or names or setup) and state.roster
+        specs = [] if is_emptied else project.specs(state, names)
         lines = _validate(state, specs, found)
         for note in () if names else uncovered_tables(state):
             found["diagnostics"].append({"pipeline_name": None, "target": None, **vars(note)})
             lines.append((note.code, note.message))
-        lines += () if setup else _watch(state, specs, found)
+        lines += () if setup else _watch(state, specs, found, whole=not names)
     output.print_json(found) if as_json else output.print_laid_out(labelled(lines))
     raise typer.Exit(int(any(found.get(part) for part in ("problems", "alerts", "undelivered"))))
 
@@ -103,17 +105,19 @@ def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lin
     return lines
 
 
-def _watch(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
+def _watch(state: "State", specs: list["Spec"], found: dict[str, Any], *, whole: bool) -> Lines:
     from recon_assets.alerts.outbox import waiting
     from recon_assets.cli import output
     from recon_assets.runs import sla
+    from recon_assets.runs.unwatched import watch_other_specs
 
     notes = []
     for spec in specs:
         sla.watch_runs(state, spec)
         notes += sla.watch_cases(state, spec, every=True)
+    unwatched = watch_other_specs(state) if whole else []
     state.deliver()
-    wanted, stuck = {spec.name for spec in specs}, waiting(state.ledger)
+    wanted, stuck = {*(spec.name for spec in specs), *unwatched}, waiting(state.ledger)
     alerts = [alert for alert in sla.standing_alerts(state) if alert.pipeline_name in wanted]
     shown = "pipeline_name", "kind", "severity", "summary", "raised_at"
     found["alerts"] = [{name: getattr(alert, name) for name in shown} for alert in alerts]

@@ -1,15 +1,20 @@
 """`recon report`: the report of a day or a period."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from recon_assets.cli import flags, project
 from recon_assets.cli.project import Names
 from recon_assets.errors import InputError
+from recon_assets.messages.visible import printable
 from recon_assets.process import clock
+
+if TYPE_CHECKING:
+    from recon_assets.evidence.report.facts import Facts
 
 _LONGEST_PERIOD = 3660  # days
 
@@ -33,10 +38,12 @@ def report(
         ),
     ] = None,
     mail: Annotated[bool, typer.Option("--mail", help="Also mail it.")] = False,
+    as_json: project.Json = False,
 ) -> None:
-    """Report on every scheduled run of a day or a period, and on the cases."""
+    """Report on every day of a period, on its runs, and on the cases."""
     from recon_assets.cli import output
-    from recon_assets.evidence.report.facts import gather
+    from recon_assets.evidence.report import forms
+    from recon_assets.evidence.report.facts import ReportPeriod
     from recon_assets.runs import reports
 
     day = flags.once(date, "--date")
@@ -51,11 +58,25 @@ def report(
     for path in out or ():
         reports.check_report_file(path)
     with project.opened() as state:
-        facts = gather(state.ledger, project.specs(state, names), start, end, clock.now())
+        facts = reports.period_report(state, names or (), ReportPeriod(start, end, clock.now()))
         paths = out or reports.default_files(state, "-".join(names or ["report"]), facts)
         for path in paths:
-            reports.write_report(state, facts, path)
-        print(facts.verdict, *map(output.relative_to_cwd, paths), sep="\n  ")
+            reports.write_report(facts, path)
+        if as_json:
+            output.print_json(forms.as_json(facts) | {"files": list(map(str, paths))})
+        else:
+            print(facts.verdict, *_details(facts), *map(output.relative_to_cwd, paths), sep="\n  ")
         if mail:
             reports.mail_report(state, facts)
             output.warn_of_undelivered(state)
+
+
+def _details(facts: "Facts") -> Iterator[str]:
+    """Yield each pipeline's days and limits. The files have a line for each run."""
+    for pipeline in facts.pipelines:
+        yield f"{pipeline.name}: {pipeline.day_counts}. {pipeline.removal}".rstrip()
+        said = [f"{one.limit} ({one.runs})" for one in pipeline.limits]
+        said += (x.late.text for x in pipeline.runs if x.late and not x.late.counts)
+        yield from (f"  {printable(' '.join(text.splitlines()))}" for text in said)
+    if facts.omission:
+        yield facts.omission

@@ -11,6 +11,7 @@ from recon_assets.errors import InputError
 from recon_assets.process import clock
 
 if TYPE_CHECKING:
+    from recon_assets.spec.history import History
     from recon_assets.spec.models import Spec
     from recon_assets.spec.timetable import Period
 
@@ -42,13 +43,15 @@ def run(
     from recon_assets.runs.every_spec import run_every_spec
     from recon_assets.runs.reports import write_run_report
     from recon_assets.runs.run import Run
+    from recon_assets.runs.unwatched import note_removals
     from recon_assets.state.context import operator
 
     day, budget = flags.once(date, "--date"), flags.memory(memory)
     with project.opened() as state:
 
         def planned(spec: "Spec") -> Run:
-            return Run(state, spec, _period(spec, day, sweep, intraday), operator(), budget)
+            past = state.history(spec) if skip is not None else None
+            return Run(state, spec, _period(spec, day, sweep, intraday, past), operator(), budget)
 
         def perform(recorded: Run) -> None:
             if skip is not None:
@@ -66,6 +69,7 @@ def run(
                 write_run_report(state, recorded.spec, recorded.period)
 
         specs = project.one_or_every(state, name, every=every)
+        note_removals(state)
         if every:
             wanted = [spec for spec in specs if spec.schedule.intraday or not intraday] or specs
             found = run_every_spec(list(map(planned, wanted)), perform)
@@ -78,7 +82,10 @@ def run(
     raise typer.Exit(0 if outcome == "skipped" else exit_code(outcome))
 
 
-def _period(spec: "Spec", date: str | None, sweep: bool, intraday: bool) -> "Period":
+def _period(
+    spec: "Spec", date: str | None, sweep: bool, intraday: bool, past: "History | None"
+) -> "Period":
+    """Return the period that the flags name. With `past`, a day is taken as it was scheduled."""
     from recon_assets.spec.timetable import Timetable
 
     timetable, now = Timetable(spec), clock.now()
@@ -91,4 +98,6 @@ def _period(spec: "Spec", date: str | None, sweep: bool, intraday: bool) -> "Per
         return timetable.intraday(given) if given else timetable.last_intraday(now)
     if given and len(date or "") != len("YYYY-MM-DD"):
         raise InputError(f"--date {date} is not a day. Write it as 2026-03-01, or add --intraday.")
+    if given and past and spec.calendar.is_off(given.date()):  # which it may not have been then
+        timetable = past.governing(given.date()).timetable
     return timetable.daily(given.date() if given else timetable.last_day(now))

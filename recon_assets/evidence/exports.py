@@ -20,6 +20,7 @@ _VOCABULARIES = {
     "skos": "http://www.w3.org/2004/02/skos/core#",
     "xsd": "http://www.w3.org/2001/XMLSchema#",
 }
+_CLAIM_NOTHING = "skipped", "not due", "too late"
 _METRICS = {
     "outcome": (
         "string",
@@ -90,7 +91,9 @@ def _add_output(element: ElementTree.Element, lines: Sequence[str]) -> None:
 
 
 def _tag(entry: Entry) -> str | None:
-    return {"passed": None, "failed": "failure", "skipped": "skipped"}.get(entry.outcome, "error")
+    if entry.outcome in _CLAIM_NOTHING:
+        return "skipped"
+    return {"passed": None, "failed": "failure"}.get(entry.outcome, "error")
 
 
 def _totals(entries: Sequence[Entry]) -> dict[str, str]:

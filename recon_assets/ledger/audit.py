@@ -52,9 +52,9 @@ def faults(ledger: Ledger) -> Iterator[str]:
 
 
 def note_spec(
-    ledger: Ledger, name: str, digest: str, content: Any, now: datetime, by: str
-) -> datetime:
-    """Log the spec if it is new or has changed. Return when it was first seen."""
+    ledger: Ledger, name: str, digest: str, content: Any, project: str, now: datetime, by: str
+) -> None:
+    """Log the spec if it is new or has changed, with the project that has it."""
     own = specs.select().where(specs.c.pipeline_name == name).order_by(specs.c.version_id)
     known = ledger.rows(own)
     if not known or known[-1].hash != digest:
@@ -63,8 +63,9 @@ def note_spec(
             if not known or known[-1].hash != digest:
                 db.execute(specs.insert().values(pipeline_name=name, hash=digest, seen_at=now))
                 action = "spec_changed" if known else "spec_added"
-                record(db, now, by, action, pipeline=name, hash=digest, spec=content)
-    return known[0].seen_at if known else now
+                record(
+                    db, now, by, action, pipeline=name, hash=digest, spec=content, project=project
+                )
 
 
 def spec_versions(ledger: Ledger, name: str) -> list[Row]:

@@ -8,6 +8,7 @@ import dagster as dg
 
 from recon_assets.cases.investigate import of_target
 from recon_assets.evidence.report.facts import Facts, cause_in_words
+from recon_assets.evidence.report.run_lines import RunLine
 from recon_assets.ledger import cases, schema
 from recon_assets.messages.visible import printable, visible
 from recon_assets.orchestration.metadata import Metadata, table
@@ -44,18 +45,19 @@ def report(state: State, facts: Facts, files: Sequence[Path]) -> Metadata:
     runs = [
         (
             line.kind,
-            line.window,
+            line.covered,
             f"{line.state}, superseded" if line.superseded else line.state,
             line.breaks,
-            printable(line.note),
-            line.completed_at,
+            printable(" ".join(filter(None, [*_stated(line), line.note]))),
+            line.ended,
         )
         for pipeline in facts.pipelines
         for line in pipeline.runs
     ]
     shown: Metadata = {
         "verdict": facts.verdict,
-        "runs": table(("run", "window", "outcome", "breaks", "note", "ended (UTC)"), runs),
+        "days": " ".join(pipeline.day_counts for pipeline in facts.pipelines),
+        "runs": table(("run", "covered", "outcome", "breaks", "note", "ended (UTC)"), runs),
     }
     if facts.by_column:
         shown["by_column"] = table(("column", "rows"), facts.by_column)
@@ -86,6 +88,10 @@ def report(state: State, facts: Facts, files: Sequence[Path]) -> Metadata:
             link = f"{base.rstrip('/')}/{quote(file.name)}"
             shown[f"{file.suffix[1:]}_link"] = dg.MetadataValue.url(link)
     return shown
+
+
+def _stated(line: RunLine) -> list[str]:
+    return line.statement.sentences() if line.statement else list(map(str, line.limits))
 
 
 def _the_rest(shown: int, total: int, where: str) -> Metadata:

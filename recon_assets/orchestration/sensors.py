@@ -16,6 +16,7 @@ from recon_assets.messages.diagnostics import counted
 from recon_assets.orchestration import checks
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.runs import sla
+from recon_assets.runs.unwatched import watch_other_specs
 from recon_assets.spec.models import Spec
 from recon_assets.state.context import State, open_state
 
@@ -49,7 +50,7 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
         )
 
     def watch_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        return dg.SkipReason(_tick(context, wiring, sla.watch_runs))
+        return dg.SkipReason(_tick(context, wiring, sla.watch_runs, watch_other_specs))
 
     # Dagster copies a sensor that has jobs, and then warns about an argument that it passed itself.
     warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
@@ -70,13 +71,16 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
             wiring.named("run_sla_sensor"),
             evaluation_fn=watch_runs,
             description="Alerts on a run that has not started 15 minutes after its time, has "
-            "stalled, or gave no verdict.",
+            "stalled, or gave no verdict, and on cases that no spec watches.",
         ),
     ]
 
 
 def _tick(
-    context: dg.SensorEvaluationContext, wiring: Wiring, watch: Callable[[State, Spec], None]
+    context: dg.SensorEvaluationContext,
+    wiring: Wiring,
+    watch: Callable[[State, Spec], None],
+    watch_the_rest: Callable[[State], object] = lambda _: None,
 ) -> str:
     """Watch each spec and send what waits. Return which alerts were raised and cleared."""
     try:
@@ -90,6 +94,7 @@ def _tick(
         try:
             for spec in project.specs.values():
                 watch(state, spec)
+            watch_the_rest(state)
         finally:
             state.deliver()
         after = {alert.alert_id: alert for alert in sla.standing_alerts(state)}

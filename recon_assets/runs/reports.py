@@ -1,7 +1,8 @@
 """Write reports and exports to files, or mail them."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,20 @@ from recon_assets.errors import InputError
 from recon_assets.evidence import exports
 from recon_assets.evidence.exports import Entry
 from recon_assets.evidence.report import forms
-from recon_assets.evidence.report.facts import Facts, gather
+from recon_assets.evidence.report.days import DayState
+from recon_assets.evidence.report.facts import Facts, ReportPeriod, days_in, gather
 from recon_assets.evidence.report.markdown import markdown
-from recon_assets.evidence.report.run_lines import RunLine
 from recon_assets.evidence.report.sign_off import results_of, sign_off
-from recon_assets.ledger import schema
+from recon_assets.ledger import cases, schema
+from recon_assets.ledger.cases import UNRESOLVED
+from recon_assets.ledger.roster import SpecRecord
 from recon_assets.pipeline.break_files import atomic_write, check_writable
 from recon_assets.pipeline.statement import Statement
 from recon_assets.process import clock
 from recon_assets.process.clock import instant
+from recon_assets.runs.unwatched import note_removals
 from recon_assets.spec.models import Spec
-from recon_assets.spec.timetable import Period
+from recon_assets.spec.timetable import Period, RunKind
 from recon_assets.state.context import REPORT_CHANNEL, State
 
 _EXPORTS: dict[str, Callable[[Sequence[Entry], Statement | None], bytes]] = {
@@ -35,8 +39,41 @@ def check_report_file(path: Path) -> None:
     check_writable(path, FORMS)
 
 
-def write_report(state: State, facts: Facts, path: Path) -> None:
-    _write(path, _rendered(state, facts, path.suffix.lower()))
+def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> Facts:
+    """Gather the report of the named specs, or of all that the project has or had in the period."""
+    note_removals(state)
+    specs = state.project.specs
+    known = {name: state.history(spec) for name, spec in specs.items()}
+    known |= {name: one.history for name, one in state.roster.items() if name not in specs}
+    for name in (name for name in wanted if name not in known):
+        state.project.spec(name)  # which refuses the name
+    if wanted:
+        return gather(state.ledger, [known[name] for name in dict.fromkeys(wanted)], period)
+    reasons = {n: _reason_to_omit(state, state.roster[n], period) for n in known if n not in specs}
+    if not (histories := [one for name, one in known.items() if not reasons.get(name)]):
+        histories = [known[n] for n in reasons if state.project_id in state.roster[n].left]
+    if not histories:
+        state.project.require_specs()
+    shown = {history.latest.spec.name for history in histories}
+    left_out = {name: reason for name, reason in reasons.items() if reason and name not in shown}
+    return replace(gather(state.ledger, histories, period), left_out=left_out)
+
+
+def _reason_to_omit(state: State, record: SpecRecord, period: ReportPeriod) -> str | None:
+    """Say why a spec that is not among the project's files has no place in its report."""
+    project, history = state.project_id, record.history
+    if not (project in record.projects or project in record.left or record.is_unclaimed):
+        return "not of this project's files"
+    days, _ = days_in(state.ledger, history, period)
+    if project in record.left and not record.removed and project not in record.projects:
+        return "now in another project" if record.left[project] < days[0].start else None
+    has_cases = cases.count(state.ledger, schema.cases.c.pipeline_name == record.name, UNRESOLVED)
+    was_in_force = any(day.runs or day.state != DayState.NO_CONTROL for day in days)
+    return None if has_cases or was_in_force else "not in force in this period"
+
+
+def write_report(facts: Facts, path: Path) -> None:
+    _write(path, _rendered(facts, path.suffix.lower()))
 
 
 def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
@@ -79,9 +116,9 @@ def default_files(state: State, name: str, facts: Facts) -> list[Path]:
 
 def write_day_report(state: State, spec: Spec, day: date) -> tuple[Facts, list[Path]]:
     """Write one day's report from the ledger alone."""
-    facts = gather(state.ledger, [spec], day, day, clock.now())
+    facts = gather(state.ledger, [state.history(spec)], ReportPeriod(day, day, clock.now()))
     for path in (files := default_files(state, spec.name, facts)):
-        write_report(state, facts, path)
+        write_report(facts, path)
     return facts, files
 
 
@@ -98,12 +135,11 @@ def mail_report(state: State, facts: Facts) -> None:
     if not state.project.settings.report:
         raise InputError("recon.yaml has no `report` with `smtp`, `from` and `to` to mail it to.")
     names = ", ".join(pipeline.name for pipeline in facts.pipelines)
-    verdict = "clean" if facts.clean else facts.verdict
     letter = {
-        "subject": f"Reconciliation of {names}, {facts.span}: {verdict}",
+        "subject": f"Reconciliation of {names}, {facts.span}: {facts.summary}",
         "body": forms.text(facts),
         "attachments": {
-            f"report{form}": base64.b64encode(_rendered(state, facts, form)).decode()
+            f"report{form}": base64.b64encode(_rendered(facts, form)).decode()
             for form in (".pdf", ".html")
         },
     }
@@ -113,43 +149,33 @@ def mail_report(state: State, facts: Facts) -> None:
     state.deliver()
 
 
-def _rendered(state: State, facts: Facts, form: str) -> bytes:
+def _rendered(facts: Facts, form: str) -> bytes:
     if form in _EXPORTS:
-        return _EXPORTS[form](list(_entries(state, facts)), None)
+        return _EXPORTS[form](list(_entries(facts)), None)
     return forms.pdf(facts) if form == ".pdf" else forms.html(facts).encode(errors="replace")
 
 
-def _entries(state: State, facts: Facts) -> Iterator[Entry]:
-    """Yield the export's entries. A spec with no run in the period is listed as an error."""
+def _entries(facts: Facts) -> Iterator[Entry]:
+    """Yield the export's entries. A spec with no run in the period always has an error."""
     for pipeline in facts.pipelines:
-        targets = state.project.spec(pipeline.name).targets
-        lines = [x for x in pipeline.runs if not x.superseded and x.state != "not due"]
-        entries = [
-            one for line in lines for one in _entries_of(state, pipeline.name, line, targets)
-        ]
-        yield from entries
-        if not entries and not pipeline.has_run:
+        for line in pipeline.runs:
+            limits = () if line.statement else map(str, line.limits)  # of several intraday runs
+            note = " ".join(filter(None, [line.note, *limits]))
+            for target, outcome in line.outcomes.items():
+                if line.kind != RunKind.INTRADAY or outcome != DayState.PASSED:
+                    yield Entry(
+                        suite=pipeline.name,
+                        dataset=target,
+                        period=f"{line.kind} {line.period}",
+                        outcome=outcome,
+                        note=note,
+                        at=instant(line.completed_at) if line.completed_at else None,
+                        result_hash=line.result_hash or None,
+                        result=line.results.get(target, {}),
+                    )
+        if not pipeline.has_run and all(x.state == DayState.NOT_DUE for x in pipeline.runs):
+            targets = pipeline.days[-1].states
             yield from (Entry(pipeline.name, target, facts.span, "no run") for target in targets)
-
-
-def _entries_of(state: State, name: str, line: RunLine, targets: Iterable[str]) -> Iterator[Entry]:
-    period = f"{line.kind} {line.period}"
-    found = state.ledger.rows(schema.runs.select().filter_by(run_id=line.run_id))
-    if found and (run := found[0]).targets:
-        at = instant(run.completed_at)
-        for target, one in run.targets.items():
-            yield Entry(
-                suite=name,
-                dataset=target,
-                period=period,
-                outcome=one["outcome"],
-                note=line.note,
-                at=at,
-                result_hash=run.result_hash,
-                result=one,
-            )
-    elif line.state != "passed":  # the summary line of intraday runs can pass with no run id
-        yield from (Entry(name, target, period, line.state, line.note) for target in targets)
 
 
 def _first_problem(result: Mapping[str, Any]) -> str:

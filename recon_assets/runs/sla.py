@@ -24,6 +24,7 @@ from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.messages.visible import printable
 from recon_assets.process import clock
 from recon_assets.runs.failures import end_dead_runs
+from recon_assets.runs.unwatched import alert_on_removed_targets
 from recon_assets.spec.models import Spec
 from recon_assets.state.context import State, operator
 
@@ -88,13 +89,15 @@ def _recheck(
 
 def watch_runs(state: State, spec: Spec) -> None:
     """End dead runs, raise and resolve the alerts about runs, and discard expired checkpoints."""
-    first_seen = state.note_spec(spec, operator())
+    state.note_spec(spec, operator())
     end_dead_runs(state, spec)
+    history = state.history(spec)
     with state.ledger.writing() as db:
         alerter = state.alerter(db, spec)
-        alert_on_late_runs(alerter, spec, first_seen)
-        alert_on_failed_runs(alerter)
+        alert_on_late_runs(alerter, history)
+        alert_on_failed_runs(alerter, history)
         alert_on_stalled_runs(alerter, spec)
+        alert_on_removed_targets(alerter, spec)
         resolve_swept(alerter, spec)
         for alert in alerter.standing(AlertKind.SPEC_UNREADABLE):
             alerter.resolve(alert)

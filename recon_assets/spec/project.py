@@ -1,7 +1,7 @@
 """Loads a project folder: `resources/`, `profiles/` and `recon.yaml`."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from recon_assets.errors import InputError
@@ -19,6 +19,9 @@ class Project:
     resources: Mapping[str, Resource]
     specs: Mapping[str, Spec]
     settings: Settings
+    # The name of every spec in `profiles/`, or None if no file was read. A project that is embedded
+    # in Dagster can have fewer `specs` than these, and others that are inline.
+    in_files: frozenset[str] | None = None
 
     def require_specs(self) -> None:
         if not self.specs:
@@ -65,7 +68,7 @@ def load_project(folder: Path, elsewhere: Collection[str] = ()) -> Project:
                 )
         project.check_references(spec, str(path))
         specs[spec.name] = spec
-    return project
+    return replace(project, in_files=frozenset(specs))
 
 
 def _settings(folder: Path) -> Settings:

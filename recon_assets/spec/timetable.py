@@ -200,16 +200,8 @@ class Timetable:
         closed = (self._first or day) <= day <= self.last_day(now)
         return self.days(day, day)[0] if closed else self.sweep(now)
 
-    def due_between(self, after: datetime, until: datetime) -> Iterator[Period]:
-        """Yield the daily runs and then the sweeps due in (after, until], each latest first."""
-        day = self.last_day(until)
-        while day >= (self._first or date(_YEARS[0], 1, 1)):
-            period = self.daily(day)
-            if period.due is None or period.due <= after:
-                break
-            if self.is_due(period, until):
-                yield period
-            day = self._business_day(day - _DAY, -_DAY)
+    def sweeps_between(self, after: datetime, until: datetime) -> Iterator[Period]:
+        """Yield the sweeps that are due in (after, until], latest first."""
         while (due := self._last_sweep(until)) and due > after:
             if self.is_due(period := self.sweep(due), until):
                 yield period

@@ -16,18 +16,22 @@ from recon_assets.alerts import outbox
 from recon_assets.alerts.raising import Alerter
 from recon_assets.errors import InputError
 from recon_assets.evidence.archive import Chain
-from recon_assets.ledger import audit, schema
+from recon_assets.ledger import audit, roster, schema
 from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.roster import SpecRecord
 from recon_assets.ledger.sealing import Seal
 from recon_assets.pipeline.job import Job
 from recon_assets.process import clock
 from recon_assets.security.keys import KeyStore
 from recon_assets.security.signed_json import canonical, hash_of
 from recon_assets.spec.environment import expand
+from recon_assets.spec.history import History, Version
 from recon_assets.spec.models import Spec
 from recon_assets.spec.project import Project, load_project
 
 REPORT_CHANNEL = "(report)"  # not a valid name for a user's channel, so it cannot clash
+OWN_LEDGER = "."
+_INLINE = "(inline)"  # stands for the project of a spec that is written in Dagster definitions
 
 
 class State:
@@ -37,6 +41,7 @@ class State:
         self.project, self.ledger = project, ledger
         self.folder = project.folder / ".recon"
         self.keys = KeyStore(self.folder / "keys", self._has_used)
+        self._roster: dict[str, SpecRecord] | None = None
 
     def reloaded(self) -> "State":
         """Return the state with the project's files read again, for a long-running process."""
@@ -101,17 +106,49 @@ class State:
             audit.spec_versions(self.ledger, spec.name)[-1].hash == self.described(spec)["hash"]
         )
 
-    def note_spec(self, spec: Spec, by: str) -> datetime:
-        """Log the spec if it is new or has changed. Return when it was first seen."""
+    @cached_property
+    def project_id(self) -> str:
+        """The project's name in the audit log: its path, or `.` if it holds the ledger."""
+        folder, location = self.project.folder, _ledger_url(self.project)
+        file = location.removeprefix("sqlite:///")
+        holds_it = file != location and (folder / file).resolve().is_relative_to(folder)
+        return OWN_LEDGER if holds_it else str(folder)
+
+    @property
+    def roster(self) -> dict[str, SpecRecord]:
+        """Every spec that the ledger knows. It is read again after this state logs one."""
+        if self._roster is None:
+            with self.ledger.reading() as db:
+                self._roster = roster.read(db)
+        return self._roster
+
+    def history(self, spec: Spec) -> History:
+        """Return a spec's versions. If the ledger has yet to see this one, it counts from now."""
+        record, unseen = self.roster.get(spec.name), Version(clock.now(), spec)
+        if record and not record.removed and self._is_logged(spec):
+            return record.history
+        return History([*(record.history.versions if record else ()), unseen])
+
+    def note_spec(self, spec: Spec, by: str) -> None:
+        """Log the spec if it is new, has changed, has returned, or is new to this project."""
+        record, now = self.roster.get(spec.name), clock.now()
+        project = self.project_id if spec.name in (self.project.in_files or ()) else _INLINE
+        is_new_here = bool(record and project not in record.projects)
+        if is_new_here:
+            roster.note_found(self.ledger, spec.name, project, now, by)
+        if is_new_here or not self._is_logged(spec):
+            self._roster = None
         described = self.described(spec)
-        return audit.note_spec(
-            self.ledger,
-            spec.name,
-            digest=described["hash"],
-            content=described,
-            now=clock.now(),
-            by=by,
-        )
+        audit.note_spec(self.ledger, spec.name, described["hash"], described, project, now, by)
+
+    def note_missing(self, name: str, by: str) -> None:
+        """Log that a spec is no longer among this project's files."""
+        roster.note_missing(self.ledger, name, self.project_id, clock.now(), by)
+        self._roster = None
+
+    def _is_logged(self, spec: Spec) -> bool:
+        record = self.roster.get(spec.name)
+        return bool(record and record.described["hash"] == self.described(spec)["hash"])
 
 
 @contextmanager
@@ -127,10 +164,13 @@ def open_state(project: Project) -> Iterator[State]:
         (project.folder / ".recon").mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make {project.folder / '.recon'}: {error.strerror}.") from None
-    location = expand(project.settings.ledger or "sqlite:///.recon/ledger.db", "The ledger")
-    with closing(Ledger(location, project.folder)) as ledger:
+    with closing(Ledger(_ledger_url(project), project.folder)) as ledger:
         ledger.upgrade()
         yield State(project, ledger)
+
+
+def _ledger_url(project: Project) -> str:
+    return expand(project.settings.ledger or "sqlite:///.recon/ledger.db", "The ledger")
 
 
 def operator() -> str:

@@ -118,9 +118,9 @@ def test_days_before_the_schedule_began_are_neither_missed_nor_called_clean(bank
     bank.configure(schedule={"since": "2026-03-05", "intraday": {"every": "1h"}})
     bank.run("--date", "2026-03-02")
     clock.advance(days=1, hours=12)
-    assert "No run was due." in words(report("html", "--from", "2026-03-03").read_text())
+    assert verdict("--from", "2026-03-03").startswith("1 day with no control.")
     html = report("html", "--from", "2026-03-02", "--to", "2026-03-03").read_text()
-    assert re.findall(r'class="state ([a-z ]+)"', html) == ["passed"]
+    assert re.findall(r'class="state ([a-z ]+)"', html) == ["passed", "no control"]
     chart = html.partition("<svg")[2].partition("<g ")[0]
     assert (chart.count("<rect"), chart.count("<circle")) == (1, 1)
 
@@ -130,8 +130,8 @@ def test_junit_has_a_case_for_each_run(week):
     ends = [
         [child.tag for child in case if child.tag != "system-out"] for case in root.iter("testcase")
     ]
-    assert ends == [["failure"], [], ["skipped"], ["error"]]
-    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == list("4111")
+    assert ends == [["failure"], [], ["skipped"], ["error"], ["skipped"]]
+    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == list("5112")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -179,7 +179,7 @@ def test_a_spec_with_no_run_in_the_period_is_named_and_is_not_green(bank):
     bank.both("CREATE TABLE unrun (id int PRIMARY KEY)")
     recon("init", "core.db", "copy.db")
     assert recon("run", "t").exit == 0
-    assert verdict() == "No run in this period: unrun."
+    assert verdict() == "1 day with no control. No run in this period: unrun."
     assert junit() == [("t",), ("unrun", "error")]
     assert "no run in this period" in pypdf.PdfReader(report("pdf")).pages[0].extract_text()
 
@@ -221,7 +221,8 @@ def test_intraday_breaks_count_until_the_daily_run_has_read_their_rows(bank):
     bank.configure(schedule={"intraday": {"every": "1h"}, "since": "2026-03-04"})
     bank.target("DELETE FROM t WHERE id = 1")
     bank.run("--intraday", "--date", f"{DAY}T12:00")
-    assert (verdict().startswith("1 break found"), junit()) == (True, [("orders", "failure")])
+    assert verdict().startswith("1 break found")
+    assert junit() == [("orders", "error"), ("orders", "failure")]  # the day has no control
 
 
 def test_a_day_shows_its_own_cases_and_only_counts_those_of_other_days(bank, clock):
@@ -274,4 +275,4 @@ def test_the_first_page_of_the_pdf_holds_a_month_of_runs(bank, clock):
         bank.run("--date", f"2026-03-{day:02}")
     period = "--from", "2026-03-02", "--to", "2026-03-31"
     text = pypdf.PdfReader(report("pdf", *period)).pages[0].extract_text()
-    assert (text.count("passed"), "more, in the HTML report" in text) == (30, False)
+    assert (text.count("Assurance: verified"), "more, in the HTML report" in text) == (30, False)

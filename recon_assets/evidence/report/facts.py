@@ -1,29 +1,48 @@
 """Gather a report's content from the ledger, as plain values that every format is drawn from."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
 from itertools import dropwhile, islice
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
 from recon_assets.evidence.report.break_counts import TargetResult, count_breaks, differing_columns
+from recon_assets.evidence.report.days import VERDICTS, Day, DayState, days_of
 from recon_assets.evidence.report.money_lines import MoneyLine, money_lines
-from recon_assets.evidence.report.run_lines import DayLines, RunLine, days_of
-from recon_assets.ledger import case_money, cases, schema
+from recon_assets.evidence.report.run_lines import RunLine, run_lines
+from recon_assets.ledger import case_money, cases, runs, schema
 from recon_assets.ledger.cases import UNRESOLVED, Condition, Resolution
 from recon_assets.ledger.database import Ledger
 from recon_assets.messages.diagnostics import counted
 from recon_assets.messages.money import in_words
 from recon_assets.messages.visible import printable, visible
+from recon_assets.pipeline.limits import Limit
 from recon_assets.spec import names
-from recon_assets.spec.models import Spec
-from recon_assets.spec.timetable import Timetable
+from recon_assets.spec.history import History
 
 MOST_CASES = 1000
 _TREND_DAYS = 30
 _MOST_COLUMNS = 3  # shown for each case
+_MOST_LIMITS, _LONGEST_LIMIT = 3, 120  # in the verdict
+_DAY = timedelta(days=1)
+_OF_ONE_RUN = "window", "late"  # the limits that a run's own line shows
+
+
+@dataclass(frozen=True)
+class LimitLine:
+    """One limit of a pipeline's verdicts, with the runs that have it."""
+
+    limit: Limit
+    lines: Sequence[RunLine]
+
+    @property
+    def runs(self) -> str:
+        periods = dict.fromkeys(line.period[:10] for line in (self.lines[0], self.lines[-1]))
+        count = sum(line.stands_for for line in self.lines)
+        return f"{counted(count, 'run')}, {' to '.join(periods)}"
 
 
 @dataclass(frozen=True)
@@ -33,14 +52,32 @@ class PipelineFacts:
     name: str
     description: str
     timezone: str
+    removed_at: datetime | None  # when its spec was found to be gone
+    days: Sequence[Day]
     runs: list[RunLine]
+    limits: list[LimitLine]
     open: int
     resolved: int
     past_sla: int
     head: str  # the hash of its newest manifest
-    has_run: bool  # in the period
     open_before: int  # cases that earlier days left open
     open_since: int  # open cases of later days
+
+    @property
+    def has_run(self) -> bool:
+        return any(day.runs for day in self.days)
+
+    @property
+    def day_counts(self) -> str:
+        """Every day of the period, counted by its state."""
+        states = Counter(day.state for day in self.days)
+        each = ", ".join(f"{states[state]:,} {state}" for state in DayState if states[state])
+        return f"{counted(len(self.days), 'day')}: {each}"
+
+    @property
+    def removal(self) -> str:
+        at = self.removed_at
+        return f"Its spec was found removed on {at:%Y-%m-%d %H:%M} UTC." if at else ""
 
 
 @dataclass(frozen=True)
@@ -82,37 +119,75 @@ class Facts:
     cases: list[CaseLine]
     case_count: int
     money: list[MoneyLine]
+    left_out: Mapping[str, str] = field(default_factory=dict)  # other specs of the ledger, and why
+
+    @property
+    def summary(self) -> str:
+        """The verdict, or for a clean period one word and the kinds of its limits."""
+        lines = [line for pipeline in self.pipelines for line in pipeline.runs]
+        kinds = [limit.kind for limit in _standing_limits(lines)]
+        kinds += ("late" for line in lines if line.late and not line.superseded)
+        limits = ", ".join(dict.fromkeys(kind.replace("_", " ") for kind in kinds))
+        return (
+            self.verdict
+            if not self.clean
+            else f"clean, with limits: {limits}"
+            if limits
+            else "clean"
+        )
+
+    @property
+    def omission(self) -> str:
+        listed = ", ".join(f"{name} ({why})" for name, why in self.left_out.items())
+        return f"Not in this report: {listed}." if listed else ""
 
 
-def gather(
-    ledger: Ledger, specs: Sequence[Spec], first: date | None, last: date | None, now: datetime
-) -> Facts:
-    """Gather the report of the days from `first` to `last`.
+@dataclass(frozen=True)
+class ReportPeriod:
+    """The days that a report is asked for.
 
-    With neither, it covers each pipeline's last closed day. With `first` alone the period is
-    open-ended, so it also has the cases opened since its last closed day.
+    With neither day, it is each pipeline's last closed day. With `first` alone it runs until now.
     """
-    pipelines, shown, concerned, trend = [], list[DayLines](), [], list[DayLines]()
-    for spec in specs:
-        end = last or Timetable(spec).last_day(now)
-        start = first or end
-        days = days_of(ledger, spec, min(start, end - timedelta(_TREND_DAYS - 1)), end, now)
-        own = [day for day in days if day.day >= start]
-        since = _cases_since(spec, own) if first and not last else sa.false()
-        concerned.append((_cases_of(spec, own) | since) & ~_was_reopened())
-        pipelines.append(_pipeline(ledger, spec, own, concerned[-1], now))
-        shown, trend = shown + own, trend + _since_the_first_run(days, start)
-    which, span = sa.or_(*concerned), sorted({str(day.day) for day in shown})
-    standing = [finding for day in shown for finding in day.findings]
-    superseded = [finding for day in shown for finding in day.superseded]
+
+    first: date | None
+    last: date | None
+    now: datetime
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.first and not self.last)
+
+    def bounds(self, history: History) -> tuple[date, date]:
+        """Return the first and the last day, in a spec's own zone and calendar."""
+        if self.first and self.is_open:
+            today = self.now.astimezone(ZoneInfo(history.latest.spec.timezone)).date()
+            return self.first, max(self.first, today)
+        last = self.last or history.latest.timetable.last_day(self.now)
+        return self.first or last, last
+
+
+def gather(ledger: Ledger, histories: Sequence[History], period: ReportPeriod) -> Facts:
+    """Gather the report of a period, for the specs that have these histories."""
+    pipelines, concerned, trend = list[PipelineFacts](), [], list[Day]()
+    for history in histories:
+        days, before = days_in(ledger, history, period)
+        concerned.append(_cases_of(history.latest.spec.name, days) & ~_was_reopened())
+        pipelines.append(_pipeline(ledger, history, days, concerned[-1], period))
+        trend += [*dropwhile(lambda day: not day.runs, before), *days]
+    which, now = sa.or_(*concerned), period.now
+    span = sorted({str(day) for history in histories for day in period.bounds(history)})
+    shown = [day for pipeline in pipelines for day in pipeline.days]
+    standing, superseded = _findings(shown), _findings(shown, superseded=True)
     breaks = count_breaks(ledger, standing)
     replaced = count_breaks(ledger, standing + superseded).total - breaks.total if superseded else 0
-    problems = _problems(pipelines, shown, breaks.total)
+    problems = _problems(pipelines, standing, breaks.total)
     return Facts(
-        span=" to ".join(dict.fromkeys(span[:1] + span[-1:])) or str(last or first or now.date()),
+        span=" to ".join(dict.fromkeys(span[:1] + span[-1:])),
         made_at=f"{now:%Y-%m-%d %H:%M} UTC",
         clean=not problems and all(pipeline.has_run for pipeline in pipelines),
-        verdict=" ".join(_verdict(problems, pipelines, standing, replaced)),
+        verdict=" ".join(
+            [*_verdict(problems, pipelines, replaced), *_caveats(pipelines, standing)]
+        ),
         pipelines=pipelines,
         by_type=breaks.by_type.most_common(),
         by_column=[(visible(name), rows) for name, rows in breaks.by_column.most_common()],
@@ -127,15 +202,42 @@ def gather(
     )
 
 
-def _since_the_first_run(days: Sequence[DayLines], start: date) -> list[DayLines]:
-    """Drop the days before both `start` and the first run, which would otherwise show as missed."""
-    return list(dropwhile(lambda d: d.day < start and not any(x.run_id for x in d.lines), days))
+def days_in(ledger: Ledger, history: History, period: ReportPeriod) -> tuple[list[Day], list[Day]]:
+    """Return the period's days, and the days before them that the trend shows.
+
+    Days off go with the business day that covers them, so the period grows to hold both.
+    """
+
+    def is_off(day: date) -> bool:
+        return history.governing(day).spec.calendar.is_off(day) and history.controls(day)
+
+    first, last = period.bounds(history)
+    while is_off(first - _DAY):
+        first -= _DAY
+    while is_off(last) and not period.is_open:
+        last += _DAY
+    earliest, ends = min(first, last - (_TREND_DAYS - 1) * _DAY), schema.runs.c.window_end
+    # Two days on each side allow for any change of the spec's zone.
+    start = datetime.combine(earliest - 2 * _DAY, time(), UTC)
+    end = history.governing(last).timetable.period_of(last).end + 2 * _DAY
+    rows = runs.find(ledger, history.latest.spec.name, ends > start, ends <= end)
+    own, before = (first, last), (earliest, first - _DAY)
+    return days_of(history, rows, *own, period.now), days_of(history, rows, *before, period.now)
 
 
-def _cases_of(spec: Spec, days: Sequence[DayLines]) -> Condition:
+def _findings(days: Iterable[Day], *, superseded: bool = False) -> list[TargetResult]:
+    """Return the results of the days' runs that stand, or those that are superseded."""
+    return [
+        TargetResult(row.pipeline_name, target, row.run_id, f"{row.kind} {row.period}", result)
+        for day in days
+        for run, row in ((run, run.row) for run in day.runs)
+        for target, result in run.results.items()
+        if (target in run.superseded) == superseded
+    ]
+
+
+def _cases_of(name: str, days: Sequence[Day]) -> Condition:
     """Select the cases that these days' runs found, or that a stream found during them."""
-    if not days:
-        return sa.false()
     table, found = schema.cases.c, schema.cases.alias()
     streamed = sa.and_(
         found.c.run_id.is_(None),
@@ -143,19 +245,10 @@ def _cases_of(spec: Spec, days: Sequence[DayLines]) -> Condition:
         found.c.detected_at < days[-1].end,
     )
     own = sa.select(found.c.identity, found.c.detected_at).where(
-        found.c.pipeline_name == spec.name,
-        cases.found_by([run_id for day in days for run_id in day.run_ids], found) | streamed,
+        found.c.pipeline_name == name,
+        cases.found_by([run.row.run_id for day in days for run in day.runs], found) | streamed,
     )
     return sa.tuple_(table.identity, table.detected_at).in_(own)
-
-
-def _cases_since(spec: Spec, days: Sequence[DayLines]) -> Condition:
-    case = schema.cases.c
-    return (
-        (case.pipeline_name == spec.name) & (case.detected_at >= days[-1].end)
-        if days
-        else sa.false()
-    )
 
 
 def _was_reopened() -> Condition:
@@ -178,61 +271,73 @@ def _is_reopening() -> Condition:
 
 
 def _pipeline(
-    ledger: Ledger, spec: Spec, days: Sequence[DayLines], which: Condition, now: datetime
+    ledger: Ledger, history: History, days: Sequence[Day], which: Condition, period: ReportPeriod
 ) -> PipelineFacts:
+    latest, spec, case, run = history.latest, history.latest.spec, schema.cases.c, schema.runs.c
     newest = sa.select(schema.bundles.c.manifest_hash).filter_by(pipeline_name=spec.name)
     head = ledger.rows(newest.order_by(schema.bundles.c.sequence.desc()).limit(1))
-    case, run = schema.cases.c, schema.runs.c
     others = sa.and_(case.pipeline_name == spec.name, UNRESOLVED, ~which)
     its_day_ended = sa.select(run.window_end).where(run.run_id == case.run_id).scalar_subquery()
     is_earlier = sa.func.coalesce(its_day_ended, case.detected_at) <= sa.literal(
-        days[0].start if days else now, schema.UtcDateTime
+        days[0].start, schema.UtcDateTime
     )
+    lines = run_lines(days)
+    if period.is_open:  # it asks for what has happened, and not for the runs to come
+        lines = [line for line in lines if line.state != DayState.NOT_DUE]
+    holders = defaultdict(list)
+    for line in lines:
+        for limit in (one for one in line.limits if one.kind not in _OF_ONE_RUN):
+            holders[limit].append(line)
     return PipelineFacts(
         name=spec.name,
         description=spec.description or "",
         timezone=spec.timezone,
-        runs=[line for day in days for line in day.lines],
+        removed_at=latest.since if latest.removed else None,
+        days=days,
+        runs=lines,
+        limits=[LimitLine(limit, some) for limit, some in holders.items()],
         open=cases.count(ledger, which, UNRESOLVED),
         resolved=cases.count(ledger, which, ~UNRESOLVED),
-        past_sla=cases.count(ledger, which, cases.past_sla(now)),
+        past_sla=cases.count(ledger, which, cases.past_sla(period.now)),
         head=head[0][0] if head else "",
-        has_run=any(day.run_ids for day in days),
         open_before=cases.count(ledger, others, is_earlier),
         open_since=cases.count(ledger, others, ~is_earlier),
     )
 
 
 def _problems(
-    pipelines: Sequence[PipelineFacts], days: Sequence[DayLines], breaks: int
+    pipelines: Sequence[PipelineFacts], standing: Sequence[TargetResult], breaks: int
 ) -> list[str]:
-    standing = Counter(line.state for day in days for line in day.lines if not line.superseded)
-    results = (one for day in days for one in day.findings)
+    lines = [line for pipeline in pipelines for line in pipeline.runs if not line.superseded]
+    states = Counter[str]()
+    for line in lines:
+        states[line.state] += line.stands_for
     lost = {
         (x.pipeline, x.target, str(fault))
-        for x in results
+        for x in standing
         for fault in x.result.get("structure", ())
     }
+    days = [day for pipeline in pipelines for day in pipeline.days]
+    uncontrolled = {day.day for day in days if DayState.NO_CONTROL in day.states.values()}
     counts = (
         (breaks, "break", "found"),
         (len(lost), "fault", "of structure found"),
         (sum(p.open for p in pipelines), "case", "open"),
         (sum(p.past_sla for p in pipelines), "case", "past the SLA"),
         (sum(p.open_before for p in pipelines), "case", "still open from earlier days"),
-        (standing["missed"], "run", "missed"),
-        (standing["skipped"], "run", "skipped"),
-        (standing["no verdict"], "run", "without a verdict"),
-        (standing["running"] + standing["not due"], "run", "still to finish"),
+        (len(uncontrolled), "day", "with no control"),
+        (states[DayState.MISSED], "run", "missed"),
+        (states[DayState.SKIPPED], "run", "skipped"),
+        (states[DayState.NO_VERDICT], "run", "without a verdict"),
+        (states[DayState.RUNNING], "run", "still to finish"),
+        (states[DayState.NOT_DUE], "day", "not yet due"),
     )
     problems = [f"{counted(number, noun)} {state}" for number, noun, state in counts if number]
-    return problems if standing else [*problems, "no run was due"]
+    return problems if states else [*problems, "no run was due"]
 
 
 def _verdict(
-    problems: Sequence[str],
-    pipelines: Sequence[PipelineFacts],
-    standing: Sequence[TargetResult],
-    replaced: int,
+    problems: Sequence[str], pipelines: Sequence[PipelineFacts], replaced: int
 ) -> Iterator[str]:
     """Yield the verdict's sentences. `replaced` counts breaks that only superseded runs found."""
     without_a_run = [pipeline.name for pipeline in pipelines if not pipeline.has_run]
@@ -249,9 +354,30 @@ def _verdict(
         yield f"Superseded runs found {counted(replaced, 'break')} that later ones did not."
     if since := sum(pipeline.open_since for pipeline in pipelines):
         yield f"Later days have {counted(since, 'open case')}."
+
+
+def _caveats(pipelines: Sequence[PipelineFacts], standing: Sequence[TargetResult]) -> Iterator[str]:
+    """Yield the sentences that narrow the verdict, whether it is clean or not."""
+    lines = [line for pipeline in pipelines for line in pipeline.runs if not line.superseded]
+    if removed := [pipeline.name for pipeline in pipelines if pipeline.removed_at]:
+        yield f"Removed from the project: {names.listed(removed)}."
+    for counts, words in ((True, "late"), (False, "too late to count")):
+        if late := sum(x.stands_for for x in lines if x.late and x.late.counts == counts):
+            yield f"{counted(late, 'run')} read the data {words}."
     weaker = {finding.result["assurance"] for finding in standing} - {"verified", "unknown"}
     if weaker:
         yield f"Some results are {' or '.join(sorted(weaker))}, and not exact."
+    if limits := list(dict.fromkeys(limit.text for limit in _standing_limits(lines))):
+        texts = (printable(text).replace("\n", " ").rstrip(".") for text in limits[:_MOST_LIMITS])
+        shown = [t if len(t) <= _LONGEST_LIMIT else f"{t[:_LONGEST_LIMIT]}…" for t in texts]
+        more = [f"And {len(limits) - len(shown):,} more"] * (len(limits) > len(shown))
+        yield f"The runs had {counted(len(limits), 'limit')}: {'. '.join([*shown, *more])}."
+
+
+def _standing_limits(lines: Iterable[RunLine]) -> list[Limit]:
+    """Return the limits of the verdicts that stand, but for each run's own window and lateness."""
+    decided = (line for line in lines if set(line.outcomes.values()) & set(VERDICTS))
+    return [limit for line in decided for limit in line.limits if limit.kind not in _OF_ONE_RUN]
 
 
 def cause_in_words(classification: str | None) -> str:
@@ -259,15 +385,17 @@ def cause_in_words(classification: str | None) -> str:
     return plain.get(classification) or str(classification).replace("_", " ").lower()
 
 
-def _trend(ledger: Ledger, days: Sequence[DayLines]) -> list[tuple[str, int, bool]]:
-    by_day: dict[date, list[DayLines]] = {}
+def _trend(ledger: Ledger, days: Sequence[Day]) -> list[tuple[str, int, bool]]:
+    by_day = defaultdict(list)
     for day in days:
-        by_day.setdefault(day.day, []).append(day)
+        if day.runs or day.state != DayState.DAY_OFF:
+            by_day[day.day].append(day)
+    concluded = {*VERDICTS, DayState.DAY_OFF}
     return [
         (
             str(day),
-            count_breaks(ledger, (finding for one in all_ for finding in one.findings)).total,
-            all(one.concluded for one in all_),
+            count_breaks(ledger, _findings(all_)).total,
+            all(state in concluded for one in all_ for state in one.states.values()),
         )
         for day, all_ in sorted(by_day.items())
     ]

@@ -1,4 +1,4 @@
-"""Render the report as one HTML file, as a two-page PDF, or as the text of a mail."""
+"""Render the report as one HTML file, as a two-page PDF, as the text of a mail, or as JSON."""
 
 import json
 from collections.abc import Mapping
@@ -9,13 +9,17 @@ from typing import Any
 
 import jinja2
 
-from recon_assets.evidence.report.facts import Facts
+from recon_assets.evidence.report.days import DayState
+from recon_assets.evidence.report.facts import Facts, PipelineFacts
+from recon_assets.evidence.report.run_lines import TOO_LATE, RunLine
 from recon_assets.evidence.report.sign_off import SignOff
 from recon_assets.messages.visible import printable, visible
+from recon_assets.pipeline.limits import Limit
 from recon_assets.pipeline.statement import Statement
+from recon_assets.process.clock import instant
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_STATES = "missed", "no verdict", "failed", "skipped", "running", "not due", "passed"
+_WORST_FIRST = [*DayState, TOO_LATE]
 
 
 def html(facts: Facts) -> str:
@@ -32,10 +36,41 @@ def diff_html(
 
 def pdf(facts: Facts) -> bytes:
     """Render the PDF. Rows that do not fit on two pages are counted and left out."""
-    lines = [asdict(line) | {"pipeline": p.name} for p in facts.pipelines for line in p.runs]
-    lines.sort(key=lambda line: (line["superseded"], _STATES.index(line["state"]), line["period"]))
-    data = asdict(facts) | {"lines": lines, "chart": _render("trend.svg", trend=facts.trend)}
+    limits = [(p.name, one.limit) for p in facts.pipelines for one in p.limits]
+    numbers = {limit: number for number, limit in enumerate(limits, 1)}
+    lines = [_pdf_line(p.name, line, numbers) for p in facts.pipelines for line in p.runs]
+    lines.sort(key=lambda x: (x["superseded"], _WORST_FIRST.index(x["state"]), x["period"]))
+    figures = "name", "timezone", "open", "resolved", "past_sla", "head", "has_run", "day_counts"
+    data = vars(facts) | {
+        "pipelines": [{name: getattr(p, name) for name in figures} for p in facts.pipelines],
+        "cases": list(map(asdict, facts.cases)),
+        "money": list(map(asdict, facts.money)),
+        "omission": facts.omission,
+        "lines": lines,
+        "limits": [
+            (str(number), name, printable(str(one))) for (name, one), number in numbers.items()
+        ],
+        "chart": _render("trend.svg", trend=facts.trend),
+    }
     return _typeset("report.typ", data)
+
+
+def _pdf_line(name: str, line: RunLine, numbers: Mapping[tuple[str, Limit], int]) -> dict[str, Any]:
+    """Return a run's line for the PDF, which lists each limit once and refers to it by number."""
+    said, late = line.statement, line.late
+    own = [str(numbers[name, limit]) for limit in line.limits if (name, limit) in numbers]
+    remarks = [
+        f"Read {said.read}." if said and said.read else "",
+        f"Assurance: {said.assurance}." if said else "",
+        f"Limits: {', '.join(own)}." if own else "",
+        ("Late." if late.counts else "Too late to count.") if late else "",
+        "Superseded by a later run." if line.superseded else "",
+    ]
+    shown = "kind", "period", "state", "covered", "counts", "breaks", "ended", "result_hash", "note"
+    return {part: getattr(line, part) for part in (*shown, "superseded")} | {
+        "pipeline": name,
+        "remarks": " ".join(filter(None, remarks)),
+    }
 
 
 def sign_off_pdf(facts: SignOff) -> bytes:
@@ -56,6 +91,39 @@ def _typeset(template: str, data: Mapping[str, Any]) -> bytes:
 
 def text(facts: Facts) -> str:
     return _render("report.txt", facts=facts)
+
+
+def as_json(facts: Facts) -> dict[str, Any]:
+    return {
+        "format": 1,
+        **{name: getattr(facts, name) for name in ("span", "clean", "verdict", "left_out")},
+        "breaks": dict(facts.by_type),
+        "pipelines": list(map(_pipeline_json, facts.pipelines)),
+    }
+
+
+def _pipeline_json(pipeline: PipelineFacts) -> dict[str, Any]:
+    of_run = "kind", "period", "state", "outcomes", "superseded", "stands_for", "note"
+    return {
+        "name": pipeline.name,
+        "removed_at": pipeline.removed_at and instant(pipeline.removed_at),
+        "cases": {
+            name: getattr(pipeline, name)
+            for name in ("open", "resolved", "past_sla", "open_before", "open_since")
+        },
+        "days": [{"day": str(d.day), "state": d.state, "targets": d.states} for d in pipeline.days],
+        "runs": [
+            {name: getattr(line, name) for name in of_run}
+            | {
+                "run_id": line.run_id or None,
+                "result_hash": line.result_hash or None,
+                "late": line.late and line.late.to_json(),
+                "statement": line.statement and line.statement.to_json(),
+                "limits": list(map(str, line.limits)),
+            }
+            for line in pipeline.runs
+        ],
+    }
 
 
 def _render(name: str, **values: Any) -> str:

@@ -1,21 +1,28 @@
-"""List each run that the schedule asked for, with what became of it."""
+"""Lay out a period's days as the lines of the report's table of runs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from recon_assets.evidence.report.break_counts import TargetResult
-from recon_assets.ledger import runs, schema
-from recon_assets.ledger.database import Ledger
-from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.compare.verdict import Assurance
+from recon_assets.evidence.report.days import VERDICTS, Day, DayState, JudgedRun
+from recon_assets.ledger import runs
+from recon_assets.messages.diagnostics import counted
 from recon_assets.messages.visible import printable
+from recon_assets.pipeline.limits import Limit
+from recon_assets.pipeline.statement import Statement
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
-from recon_assets.spec.timetable import Period, RunKind, Timetable
+from recon_assets.spec.timetable import Lateness, RunKind
 
-_VERDICTS = "passed", "failed"
-_STATES = {Status.RUNNING: "running", Status.SKIPPED: "skipped"}
+TOO_LATE = "too late"  # a run that passed, but that does not count for its period
+_IN_SPANS = DayState.NO_CONTROL, DayState.NOT_DUE
+_UNRECORDED = Limit(
+    "unrecorded", "The ledger has only the spec of this older run. Its bundle has any other limit."
+)
 
 
 @dataclass(frozen=True)
@@ -23,187 +30,206 @@ class RunLine:
     """One line in the report's table of runs. A scheduled run that was not made has one too."""
 
     kind: str
-    period: str
-    window: str
+    period: str  # a day, or the first and the last of several
     state: str
+    outcomes: Mapping[str, str]  # of each target for which it is not superseded
+    window: str = ""
+    stands_for: int = 1  # this many runs
     run_id: str = ""
     note: str = ""
     counts: Sequence[tuple[str, str, str, str]] = ()  # a target, both sides' rows, the variance
     breaks: str = ""
     result_hash: str = ""
-    completed_at: str = ""
-    superseded: bool = False  # by a later run of the same period
-
-
-@dataclass(frozen=True)
-class DayLines:
-    """A business day: its own runs, and the sweeps and intraday runs within its window."""
-
-    day: date
-    start: datetime
-    end: datetime
-    lines: list[RunLine]
-    findings: list[TargetResult]  # those that are not superseded
-    superseded: list[TargetResult]  # by a later verdict on the same rows
-    run_ids: list[str]
+    completed_at: datetime | None = None
+    late: Lateness | None = None
+    results: Mapping[str, Any] = field(default_factory=dict)  # by target, each with its statement
+    statement: Statement | None = None
+    limits: Sequence[Limit] = ()
 
     @property
-    def concluded(self) -> bool:
-        """Whether the day's latest daily run gave a verdict."""
-        daily = [line for line in self.lines if line.kind == RunKind.DAILY]
-        return bool(daily) and daily[-1].state in _VERDICTS
+    def superseded(self) -> bool:
+        return not self.outcomes
+
+    @property
+    def covered(self) -> str:
+        """The bounds of the window, and the statement's words for anything narrower or wider."""
+        stated = self.statement
+        if not stated or stated.outcome not in VERDICTS or stated.covered == "window":
+            return self.window
+        return ", ".join(filter(None, [self.window, stated.extent]))
+
+    @property
+    def ended(self) -> str:
+        return f"{self.completed_at:%Y-%m-%d %H:%M}" if self.completed_at else ""
 
 
-def days_of(ledger: Ledger, spec: Spec, first: date, last: date, now: datetime) -> list[DayLines]:
-    """Return the runs and findings of each business day from `first` to `last`."""
-    timetable, zone = Timetable(spec), ZoneInfo(spec.timezone)
-    if not (periods := timetable.days(first, last)):
-        return []
-    table, start = schema.runs.c, periods[0].start
-    found = runs.find(
-        ledger, spec.name, table.window_end > start, table.window_end <= periods[-1].end
+def run_lines(days: Sequence[Day]) -> list[RunLine]:
+    """Return the lines of the days. Days in a row with no control, or not yet due, share one."""
+    lines, spans = list[RunLine](), dict[tuple[str, ...], int]()
+    for day in days:
+        lines += map(_line, day.of_kind(RunKind.DAILY))
+        open_spans = {}
+        for line in _without_a_run(day):
+            key = line.state, *line.outcomes
+            if line.state in _IN_SPANS and key in spans:
+                first = lines[spans[key]].period.partition(" ")[0]
+                lines[spans[key]] = replace(line, period=f"{first} to {day.day}")
+                open_spans[key] = spans[key]
+            else:
+                open_spans[key] = len(lines)
+                lines.append(line)
+        spans = spans if day.state == DayState.DAY_OFF else open_spans
+        lines += map(_line, day.of_kind(RunKind.SWEEP))
+        lines += (_missed(day, RunKind.SWEEP) for _ in day.missed_sweeps)
+        lines += _intraday(day)
+    return lines
+
+
+def _without_a_run(day: Day) -> Iterator[RunLine]:
+    """Yield a line for the targets that no daily run accounts for."""
+    for state in (DayState.MISSED, *_IN_SPANS):
+        if targets := [target for target, own in day.states.items() if own == state]:
+            note = f"Of {names.listed(targets)}." if len(targets) < len(day.states) else ""
+            outcomes = dict.fromkeys(targets, state)
+            line = RunLine(RunKind.DAILY, str(day.day), state, outcomes, note=note)
+            if state == DayState.MISSED and day.spec.window:
+                line = replace(
+                    line, window=_window(day.spec, day.period.start or day.start, day.end)
+                )
+            yield line
+
+
+def _missed(day: Day, kind: RunKind) -> RunLine:
+    return RunLine(
+        kind, str(day.day), DayState.MISSED, dict.fromkeys(day.spec.targets, DayState.MISSED)
     )
-    seen = ledger.rows(
-        schema.specs.select().filter_by(pipeline_name=spec.name).order_by("version_id")
+
+
+def _line(run: JudgedRun) -> RunLine:
+    row, spec = run.row, run.version.spec
+    results = {name: _stated(run, name) for name in run.results}
+    statement = _joint_statement(row.outcome, results)
+
+    def counting(outcome: str) -> str:
+        return TOO_LATE if outcome == DayState.PASSED and not run.counts else outcome
+
+    is_windowed = spec.has_window_for(row.kind) and row.window_start
+    return RunLine(
+        kind=row.kind,
+        period=row.period,
+        state=counting(run.state),
+        outcomes={
+            name: counting(results[name]["outcome"] if results else run.state)
+            for name in run.standing
+        },
+        window=_window(spec, row.window_start, row.window_end) if is_windowed else "",
+        run_id=row.run_id,
+        note=" ".join(_notes(run)),
+        counts=[
+            _counts(name, **one["rows"])
+            for name, one in results.items()
+            if one["outcome"] in VERDICTS
+        ],
+        breaks="" if row.break_count is None else f"{row.break_count:,}",
+        result_hash=row.result_hash or "",
+        completed_at=row.completed_at,
+        late=run.late,
+        results=results,
+        statement=statement,
+        limits=statement.limits if statement else (),
     )
-    watched = max(seen[0].seen_at if seen else now, timetable.since)
-    days = []
-    for period in periods:
-        begins = period.start or period.end
-        own = [run for run in found if begins < run.window_end <= period.end]
-        daily, sweeps, intraday = (
-            [run for run in own if run.kind == kind]
-            for kind in (RunKind.DAILY, RunKind.SWEEP, RunKind.INTRADAY)
-        )
-        scheduled = timetable.since <= (period.due or now)
-        lines = _lines(period, daily, spec, zone, now) if daily or scheduled else []
-        lines += (
-            line
-            for run in sweeps
-            for line in _lines(timetable.sweep(run.window_end), [run], spec, zone, now)
-        )
-        for due in timetable.due_between(max(begins, watched), min(period.end, now)):
-            if due.kind == RunKind.SWEEP and not _swept(ledger, spec, due):
-                lines += _lines(due, [], spec, zone, now)
-        covers_them = spec.has_window_for(RunKind.INTRADAY) or not spec.window
-        read_again = covers_them and any(run.status == Status.COMPLETED for run in daily)
-        if spec.schedule.intraday:
-            for line in _intraday(timetable, period, intraday, max(begins, watched), now):
-                lines.append(replace(line, superseded=read_again and line.state == "failed"))
-        standing, superseded = _findings([*daily, *sweeps, *intraday], read_again=read_again)
-        day, run_ids = date.fromisoformat(period.label), [run.run_id for run in own]
-        days.append(
-            DayLines(
-                day=day,
-                start=begins,
-                end=period.end,
-                lines=lines,
-                findings=standing,
-                superseded=superseded,
-                run_ids=run_ids,
-            )
-        )
-    return days
 
 
-def _findings(
-    found: Sequence[RunRow], *, read_again: bool
-) -> tuple[list[TargetResult], list[TargetResult]]:
-    """Split the results into those that stand and those that are superseded.
-
-    A later verdict on the same period and target supersedes a result. No sweep is superseded.
-    `read_again` says that a daily run has superseded the intraday ones.
-    """
-    standing, superseded, decided = (
-        list[TargetResult](),
-        list[TargetResult](),
-        set[tuple[str, str, str]](),
-    )
-    for run in reversed(found):
-        for target, result in reversed((run.targets or {}).items()):
-            rows = run.kind, run.run_id if run.kind == RunKind.SWEEP else run.period, target
-            replaced = rows in decided or (read_again and run.kind == RunKind.INTRADAY)
-            label = f"{run.kind} {run.period}"
-            finding = TargetResult(run.pipeline_name, target, run.run_id, run=label, result=result)
-            (superseded if replaced else standing).append(finding)
-            if result["outcome"] in _VERDICTS:
-                decided.add(rows)
-    return standing[::-1], superseded[::-1]
+def _notes(run: JudgedRun) -> Iterator[str]:
+    if reason := run.row.skip_reason or run.row.error:
+        yield reason
+    elif lost := runs.lost_structure(run.row):
+        yield printable(f"Lost or weakened: {names.listed(lost)}.")
+    if run.late and not run.results:  # otherwise its statement says so
+        yield run.late.text
+    if run.superseded and run.standing:
+        yield f"Superseded only for {names.listed(sorted(run.superseded))}."
 
 
-def _swept(ledger: Ledger, spec: Spec, due: Period) -> bool:
-    soon = schema.runs.c.started_at < due.end + timedelta(days=1)
-    return bool(runs.find(ledger, spec.name, runs.of_period(due), soon))
-
-
-def _lines(
-    period: Period, found: Sequence[RunRow], spec: Spec, zone: ZoneInfo, now: datetime
-) -> list[RunLine]:
-    def window(start: datetime | None, end: datetime) -> str:
-        if not (spec.window and start):
-            return "whole table"
-        return " to ".join(f"{bound.astimezone(zone):%Y-%m-%d %H:%M}" for bound in (start, end))
-
-    state = "missed" if Timetable(spec).is_due(period, now) else "not due"
-    blank = RunLine(period.kind, period.label, window(period.start, period.end), state)
-    return [
-        replace(
-            blank,
-            window=window(run.window_start, run.window_end),
-            state=run.outcome
-            if run.status == Status.COMPLETED
-            else _STATES.get(run.status, "no verdict"),
-            run_id=run.run_id,
-            note=run.skip_reason or run.error or _structure_note(run) or _assurance_note(run),
-            counts=[
-                _counts(name, **one["rows"])
-                for name, one in (run.targets or {}).items()
-                if one["outcome"] in _VERDICTS
-            ],
-            breaks="" if run.break_count is None else f"{run.break_count:,}",
-            result_hash=run.result_hash or "",
-            completed_at=f"{run.completed_at:%Y-%m-%d %H:%M}" if run.completed_at else "",
-            superseded=_is_superseded(run, found[place + 1 :]),
-        )
-        for place, run in enumerate(found)
-    ] or [blank]
-
-
-def _is_superseded(run: RunRow, later: Sequence[RunRow]) -> bool:
-    """Whether a later run replaces this one. One with a verdict or breaks needs a later verdict."""
-    if run.status == Status.COMPLETED or run.break_count:
-        return any(other.status == Status.COMPLETED for other in later)
-    return bool(later)
-
-
-def _structure_note(run: RunRow) -> str:
-    lost = runs.lost_structure(run)
-    return printable(f"Lost or weakened: {names.listed(lost)}.") if lost else ""
-
-
-def _assurance_note(run: RunRow) -> str:
-    levels = {one["assurance"] for one in (run.targets or {}).values()} - {"verified"}
-    return f"Assurance: {', '.join(sorted(levels))}." if levels else ""
+def _window(spec: Spec, start: datetime, end: datetime) -> str:
+    zone = ZoneInfo(spec.timezone)
+    return " to ".join(f"{bound.astimezone(zone):%Y-%m-%d %H:%M}" for bound in (start, end))
 
 
 def _counts(name: str, source: int, target: int) -> tuple[str, str, str, str]:
     return name, f"{source:,}", f"{target:,}", f"{target - source:+,}" if target != source else "0"
 
 
-def _intraday(
-    timetable: Timetable, day: Period, found: Sequence[RunRow], since: datetime, now: datetime
-) -> list[RunLine]:
-    """Summarise a day's intraday runs in one line. The daily run reads their rows again."""
-    until = min(day.end, timetable.last_intraday(now).end)
-    due = max(0, (until - since) // timetable.every)
-    latest = {run.period: run for run in found}.values()
-    done = [run for run in latest if run.status == Status.COMPLETED]
-    breaks = sum(run.break_count for run in done)
-    kept = sum(run.window_start >= since for run in done)
-    failed = any(run.outcome == "failed" for run in done)
-    state = "missed" if kept < due else "failed" if failed else "passed"
-    note = f"{len(done):,} gave a verdict, of {max(due, len(latest)):,}."
-    line = RunLine(
-        RunKind.INTRADAY, day.label, "parts of the day", state, note=note, breaks=f"{breaks:,}"
-    )
-    return [line] if due or found else []
+def _intraday(day: Day) -> Iterator[RunLine]:
+    """Yield one line for all of a day's intraday runs that ended alike, and one for the missed."""
+    alike = defaultdict(list)
+    for line in map(_line, day.of_kind(RunKind.INTRADAY)):
+        alike[line.state, line.superseded, bool(line.late), *line.outcomes.items()].append(line)
+    for first, *others in alike.values():
+        if not others:
+            yield first
+            continue
+        lines, late = [first, *others], first.late and f" The first of these: {first.late.text}"
+        limits = (x for line in lines for x in line.limits if x.kind not in ("window", "late"))
+        breaks = sum(
+            n for line in lines for one in line.results.values() for n in one["breaks"].values()
+        )
+        yield RunLine(
+            RunKind.INTRADAY,
+            str(day.day),
+            first.state,
+            first.outcomes,
+            window="parts of the day" if first.window else "",
+            stands_for=len(lines),
+            note=f"{counted(len(lines), 'run')}.{late or ''}",
+            breaks=f"{breaks:,}" if first.results else "",
+            late=first.late,
+            limits=list(dict.fromkeys(limits)),
+        )
+    if missed := day.missed_intraday:
+        note = f"{counted(missed, 'run')}."
+        yield replace(_missed(day, RunKind.INTRADAY), stands_for=missed, note=note)
+
+
+def _joint_statement(outcome: str, results: Mapping[str, Any]) -> Statement | None:
+    if len(results) <= 1:
+        return next(map(Statement.of, results.values()), None)
+    weakest = max((one["assurance"] for one in results.values()), key=list(Assurance).index)
+    return Statement.of({"outcome": outcome, "assurance": weakest, "targets": results})
+
+
+def _stated(run: JudgedRun, target: str) -> Mapping[str, Any]:
+    """Return a target's result with a statement that also says whether the run was late."""
+    result = run.results[target]
+    statement = Statement.of(result) if "statement" in result else _from_the_spec(run, target)
+    if run.late and all(limit.kind != "late" for limit in statement.limits):
+        statement = replace(statement, limits=(*statement.limits, Limit("late", run.late.text)))
+    return {**result, "statement": statement.to_json()}
+
+
+def _from_the_spec(run: JudgedRun, target: str) -> Statement:
+    """Build the statement of a run that was recorded without one, from the spec of its time."""
+    result, spec, logged = run.results[target], run.version.spec, run.version.logged
+    if result["outcome"] not in VERDICTS or target not in spec.targets or not logged:
+        return Statement.of(result)
+    rules, window = logged["profile"]["rules"], None
+    if spec.window and spec.has_window_for(run.row.kind):
+        start, end = (bound.isoformat() for bound in (run.row.window_start, run.row.window_end))
+        window = {"column": spec.window.column, "start": start, "end": end}
+    unlisted = [f"any besides the key and {', '.join(spec.columns)}"] if spec.columns else []
+    as_logged = {
+        "source": spec.source.model_dump(),
+        "target": spec.targets[target].model_dump(),
+        "profile": logged["profile"],
+        "digest_profile": {"algorithm": logged["content"].get("digest") or ""},
+        "scope": {
+            "mode": rules.get("mode"),
+            "version_column": logged["content"]["version_column"],
+            "columns": rules.get("columns", {}),
+            "mapped": logged["content"]["targets"][target]["mapping"],
+            "left_out": [*spec.exclude, *unlisted],
+            "window": window,
+        },
+    }
+    statement = Statement.of({**result, **as_logged})
+    return replace(statement, limits=(*statement.limits, _UNRECORDED))

@@ -19,15 +19,16 @@
 #text(grey)[#facts.span · made #facts.made_at]
 
 #verdict(if facts.clean { green } else { red }, facts.verdict)
+#if facts.omission != "" { text(8pt, grey, own(facts.omission, 300)) }
 
 = Pipelines
 #let worst = facts.pipelines.sorted(key: p => (-p.past_sla, -p.open, p.has_run))
-#fitted(worst, worst.len(), calc.max(75mm, 180mm - facts.lines.len() * 5.6mm), some => table(
+#fitted(worst, worst.len(), calc.max(60mm, 180mm - (facts.lines.len() + facts.limits.len()) * 5.6mm), some => table(
   columns: (1fr, auto, auto, auto, auto),
   align: (left, right, right, right, left),
   [Pipeline], [Open], [Resolved], [Past SLA], [Newest evidence],
   ..some.map(p => (
-    [*#own(p.name, 30)* #text(8pt, grey, p.timezone) #if not p.has_run { text(8pt, red)[no run in this period] }],
+    [*#own(p.name, 30)* #text(8pt, grey, p.timezone) #if not p.has_run { text(8pt, red)[no run in this period] } #text(8pt, p.day_counts)],
     number(p.open),
     number(p.resolved),
     if p.past_sla > 0 { text(red, weight: "bold", number(p.past_sla)) } else [0],
@@ -35,21 +36,32 @@
   )).flatten(),
 ))
 
+#if facts.limits != () [
+  = Limits
+  #set text(8pt)
+  #fitted(facts.limits, facts.limits.len(), 45mm, some => table(
+    columns: (auto, auto, 1fr),
+    inset: (left: 0pt, right: 7pt, y: 2pt),
+    [No.], [Pipeline], [What narrows the verdicts of the runs that name it],
+    ..some.map(((place, name, limit)) => (place, own(name, 20), own(limit, 500))).flatten(),
+  ))
+]
+
 = Runs
 #let run-rows(run) = {
   let cells = (
     [#own(run.pipeline, 20) #text(grey)[#run.kind #run.period]],
-    run.window,
+    run.covered,
     text(weight: "bold", colours.at(run.state, default: amber), run.state),
     ..(1, 2, 3).map(place => first(run.counts, 4).map(counts => counts.at(place)).join(linebreak())),
     run.breaks,
-    run.completed_at,
+    run.ended,
   )
-  let details = run.result_hash != "" or run.note != "" or run.superseded
+  let details = run.result_hash != "" or run.note != "" or run.remarks != ""
   if not details { return cells.map(cell => [#cell]) }
   cells.map(cell => table.cell(stroke: (bottom: none), inset: (bottom: 0.5pt), [#cell])) + (
     table.cell(colspan: 8, stroke: (top: none), text(6.2pt, grey)[
-      #hash(run.result_hash) #if run.superseded [Superseded by a later run.] #own(run.note, 150)
+      #hash(run.result_hash) #run.remarks #own(run.note, 150)
     ]),
   )
 }
@@ -57,13 +69,13 @@
   columns: (auto, 1fr, auto, auto, auto, auto, auto, auto),
   align: (left, left, left, right, right, right, right, left),
   inset: (left: 0pt, right: 4pt, y: 1.8pt),
-  [Run], [Window (local time)], [Outcome], [Source rows], [Target rows], [Variance], [Breaks], [Ended (UTC)],
+  [Run], [Covered (local time)], [Outcome], [Source rows], [Target rows], [Variance], [Breaks], [Ended (UTC)],
   ..some.map(run-rows).flatten(),
 )))
 
 #text(8pt, grey)[
   Runs that need attention come first, each with its result hash. Failed means that everything was read
-  and some rows differ. A run covers only its window; a sweep covers the whole table. Variance is target rows less source rows. To check the evidence, and that none
+  and some rows differ. A day with no control is before the spec began or after it was removed. Variance is target rows less source rows. To check the evidence, and that none
   has since been removed: #hash("recon verify ARCHIVE --public-key KEY --head NEWEST_EVIDENCE")
 ]
 

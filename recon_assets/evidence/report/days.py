@@ -1,0 +1,289 @@
+"""Give every day of a period a state, from a spec's history, its runs and the time.
+
+Nothing here reads the ledger or the clock.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+from enum import StrEnum
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from recon_assets.ledger.roster import lateness_of
+from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.spec.history import History, Version
+from recon_assets.spec.models import Side, Spec
+from recon_assets.spec.timetable import Lateness, Period, RunKind
+
+_DAY = timedelta(days=1)
+
+
+class DayState(StrEnum):
+    """What became of a day, from the worst to the best."""
+
+    FAILED = "failed"
+    MISSED = "missed"
+    NO_CONTROL = "no control"
+    NO_VERDICT = "no verdict"
+    SKIPPED = "skipped"
+    RUNNING = "running"
+    NOT_DUE = "not due"
+    DAY_OFF = "day off"  # its rows are left to the run of the next business day
+    PASSED = "passed"
+
+
+VERDICTS = DayState.PASSED, DayState.FAILED
+
+
+@dataclass(frozen=True)
+class JudgedRun:
+    """A run, with the version of the spec that it was made under."""
+
+    row: RunRow
+    version: Version
+    late: Lateness | None
+    superseded: frozenset[str] = frozenset()  # the targets for which a later run replaces it
+
+    @property
+    def counts(self) -> bool:
+        """Whether the run counts for its period."""
+        return not self.late or self.late.counts
+
+    @property
+    def results(self) -> Mapping[str, Any]:
+        """The ledger's summary of each target's result. A run that did not finish has none."""
+        return self.row.targets or {}
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.results or self.version.spec.targets)
+
+    @property
+    def standing(self) -> list[str]:
+        """The targets for which no later run replaces this one."""
+        return [target for target in self.targets if target not in self.superseded]
+
+    @property
+    def state(self) -> DayState:
+        if self.row.status == Status.COMPLETED:
+            return DayState(self.row.outcome)
+        unread = {Status.RUNNING: DayState.RUNNING, Status.SKIPPED: DayState.SKIPPED}
+        return unread.get(self.row.status, DayState.NO_VERDICT)
+
+    def state_of(self, target: str) -> DayState:
+        outcome = self.results.get(target, {}).get("outcome")
+        return DayState(outcome) if outcome in VERDICTS else self.state
+
+    def found_faults(self, target: str) -> bool:
+        """Whether the run failed the target, or had found breaks when it ended with no verdict."""
+        if result := self.results.get(target):
+            return result["outcome"] == DayState.FAILED or any(result["breaks"].values())
+        return bool(self.row.break_count)
+
+
+@dataclass(frozen=True)
+class Day:
+    """One day of the calendar, in the spec's time zone."""
+
+    day: date
+    start: datetime
+    end: datetime
+    spec: Spec  # the version that asked for its run
+    period: Period  # its own, or for a day off the next business day's
+    states: Mapping[str, DayState]  # by target, from the daily runs alone
+    runs: Sequence[JudgedRun]  # its daily runs, and the sweeps and intraday runs within it
+    missed_sweeps: Sequence[Period]
+    missed_intraday: int
+
+    @property
+    def state(self) -> DayState:
+        """The state of its worst target."""
+        return min(self.states.values(), key=list(DayState).index)
+
+    def of_kind(self, kind: RunKind) -> list[JudgedRun]:
+        return [run for run in self.runs if run.row.kind == kind]
+
+
+def days_of(
+    history: History, rows: Sequence[RunRow], first: date, last: date, now: datetime
+) -> list[Day]:
+    """Return each day from `first` to `last`, with a state for each target that any of them has.
+
+    `rows` are the spec's runs, earliest first. They must reach to the business day after `last`.
+    """
+    runs = _by_day(history, rows)
+    sweeps = [row.started_at for row in rows if row.kind == RunKind.SWEEP]
+    dates = [first + n * _DAY for n in range((last - first).days + 1)]
+    specs = {day: history.governing(day).spec for day in dates}
+    controlled = (specs[day] for day in dates if history.controls(day))
+    targets = [
+        *(target for spec in controlled for target in spec.targets),
+        *(target for day in dates for run in runs[day] for target in run.targets),
+    ]
+    every_target, days = list(dict.fromkeys(targets or history.latest.spec.targets)), []
+    for day, spec in specs.items():
+        zone, period = ZoneInfo(spec.timezone), history.governing(day).timetable.period_of(day)
+        start, end = (datetime.combine(d, time(), zone).astimezone(UTC) for d in (day, day + _DAY))
+        blank = Day(day, start, end, spec, period, {}, runs[day], [], 0)
+        of_period = runs[date.fromisoformat(period.label)]
+        days.append(
+            replace(
+                blank,
+                states={t: _state(history, blank, of_period, t, now) for t in every_target},
+                missed_sweeps=list(_missed_sweeps(history, blank, sweeps, now)),
+                missed_intraday=sum(_missed_intraday(history, blank, now)),
+            )
+        )
+    return days
+
+
+def _by_day(history: History, rows: Sequence[RunRow]) -> defaultdict[date, list[JudgedRun]]:
+    found = defaultdict[date, list[JudgedRun]](list)
+    for row in rows:
+        run = JudgedRun(row, history.until(row.started_at).latest, lateness_of(history, row))
+        if row.kind == RunKind.INTRADAY:
+            day = row.window_start.astimezone(ZoneInfo(run.version.spec.timezone)).date()
+        else:
+            day = date.fromisoformat(row.period)
+        found[day].append(run)
+    for day, runs in list(found.items()):
+        later = defaultdict[str, list[JudgedRun]](list)  # by kind and period
+        for place, run in reversed(list(enumerate(runs))):
+            reruns = later[f"{run.row.kind} {run.row.period}"]
+            rivals = [*reruns, *_daily_runs_after(run, day, found)]
+            replaced = {t for t in run.targets if any(_supersedes(r, run, t) for r in rivals)}
+            runs[place] = replace(run, superseded=frozenset(replaced))
+            reruns.append(run)
+    return found
+
+
+def _daily_runs_after(
+    run: JudgedRun, day: date, found: Mapping[date, Sequence[JudgedRun]]
+) -> Iterator[JudgedRun]:
+    """Yield the daily runs that read an intraday run's rows again."""
+    if run.row.kind == RunKind.INTRADAY:
+        business_day = date.fromisoformat(run.version.timetable.period_of(day).label)
+        for other in found.get(business_day, ()):
+            if other.row.kind == RunKind.DAILY and other.row.started_at >= run.row.started_at:
+                yield other
+
+
+def _supersedes(later: JudgedRun, run: JudgedRun, target: str) -> bool:
+    """Whether a later run replaces a run's result for one target.
+
+    No sweep is replaced. A verdict needs a later verdict, and a fault needs one on the same rows.
+    """
+    if run.row.kind == RunKind.SWEEP or target not in later.targets:
+        return False
+    if run.counts and not later.counts:
+        return False
+    has_a_verdict = later.state_of(target) in VERDICTS
+    if run.found_faults(target):
+        return has_a_verdict and _reads_it_again(later, run, target)
+    return has_a_verdict or run.state_of(target) not in VERDICTS
+
+
+def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
+    """Whether the later run read every row and column that the run did."""
+    new, old = later.version.spec, run.version.spec
+    if target not in new.targets or target not in old.targets:
+        return False
+    sides = (new.source, old.source), (new.targets[target], old.targets[target])
+    has_columns = not new.columns or set(new.columns) >= set(old.columns or [None])
+    return (
+        all(_holds(*pair) for pair in sides)
+        and has_columns
+        and set(new.exclude) <= set(old.exclude)
+        and _holds_the_window(later, run)
+    )
+
+
+def _holds(new: Side, old: Side) -> bool:
+    same = all(vars(new)[n] == vars(old)[n] for n in ("resource", "schema_name", "table", "query"))
+    return same and new.where in (None, old.where)
+
+
+def _holds_the_window(later: JudgedRun, run: JudgedRun) -> bool:
+    new, old = (
+        one.version.spec.window if one.version.spec.has_window_for(one.row.kind) else None
+        for one in (later, run)
+    )
+    if not new or not old:
+        return not new
+    return bool(
+        new.column == old.column
+        and later.row.window_start <= run.row.window_start
+        and later.row.window_end >= run.row.window_end
+    )
+
+
+def _state(
+    history: History, day: Day, of_period: Sequence[JudgedRun], target: str, now: datetime
+) -> DayState:
+    """Return a day's state for one target. `of_period` has the runs of its business day."""
+    if state := _outcome(day.runs, target):
+        return state
+    is_controlled = history.controls(day.day) and target in day.spec.targets
+    if any(target in run.targets for run in day.of_kind(RunKind.DAILY)):
+        return DayState.MISSED  # it was run, but too late
+    if day.spec.calendar.is_off(day.day):
+        # After an edit of the calendar, the business day's window may leave this day out.
+        reaching = [
+            run
+            for run in of_period
+            if not run.version.spec.window or (run.row.window_start or day.end) <= day.start
+        ]
+        if _outcome(reaching, target) or (is_controlled and not _outcome(of_period, target)):
+            return DayState.DAY_OFF
+    if not is_controlled:
+        return DayState.NO_CONTROL
+    return DayState.MISSED if (day.period.due or now) <= now else DayState.NOT_DUE
+
+
+def _outcome(runs: Sequence[JudgedRun], target: str) -> DayState | None:
+    """Return the worst verdict of the daily runs that stand, or else what became of the last."""
+    states = [
+        run.state_of(target)
+        for run in runs
+        if run.row.kind == RunKind.DAILY and run.counts and target in run.standing
+    ]
+    return next(
+        (one for one in (DayState.FAILED, DayState.PASSED, *states[-1:]) if one in states), None
+    )
+
+
+def _in_force(
+    history: History, day: Day, now: datetime
+) -> Iterator[tuple[Version, datetime, datetime]]:
+    """Yield each version that was in force during the day, with when that began and ended."""
+    for version, replaced_at in history.spans():
+        first_day = version.spec.window and version.spec.window.start
+        if version.since < day.end and day.day >= (first_day or day.day) and not version.removed:
+            after = max(day.start, version.since, version.timetable.since)
+            if after < (until := min(day.end, replaced_at or now, now)):
+                yield version, after, until
+
+
+def _missed_sweeps(
+    history: History, day: Day, started: Sequence[datetime], now: datetime
+) -> Iterator[Period]:
+    """Yield the day's scheduled sweeps that no sweep followed within a day."""
+    for version, after, until in _in_force(history, day, now):
+        for sweep in version.timetable.sweeps_between(after - timedelta.resolution, until):
+            is_made = any(sweep.end <= at < sweep.end + _DAY for at in started)
+            if sweep.end < day.end and not is_made:
+                yield sweep
+
+
+def _missed_intraday(history: History, day: Day, now: datetime) -> Iterator[int]:
+    """Yield for each version how many of the day's intraday runs were not made in time."""
+    made = {run.row.window_end for run in day.of_kind(RunKind.INTRADAY) if run.counts}
+    for version, after, until in _in_force(history, day, now):
+        if version.spec.schedule.intraday:
+            timetable = version.timetable
+            start = timetable.intraday(after).end - timetable.every
+            end = min(until, timetable.last_intraday(now).end)
+            due = max(0, (end - start) // timetable.every)
+            yield due - sum(start + (n + 1) * timetable.every in made for n in range(due))

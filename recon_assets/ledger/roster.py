@@ -1,0 +1,136 @@
+"""The roster: every spec that the audit log knows, its versions, and the projects that have it.
+
+Several projects can share a ledger. So a spec is removed only by a project that had it, and only
+if no other project has taken it up since.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from recon_assets.ledger import audit, schema
+from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.spec.history import History, Version
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Lateness, Period
+
+Json = Mapping[str, Any]
+
+# The settings that say what a run reads, when it is due, and who hears of it.
+_SETTINGS = (
+    *("version", "name", "description", "source", "columns", "exclude"),
+    *("window", "calendar", "incremental", "alerts"),
+)
+_RELATION = "resource", "schema", "table", "query", "where"
+
+
+@dataclass
+class SpecRecord:
+    """What the audit log says of one spec."""
+
+    name: str
+    described: Json = field(default_factory=dict)  # its latest hash, content and profile
+    removed: bool = False
+    # The projects that have it, in the order in which they took it up, each with the machine.
+    projects: dict[str, str] = field(default_factory=dict)
+    left: dict[str, datetime] = field(default_factory=dict)  # when a project was found without it
+    changes: list[tuple[datetime, Json, bool]] = field(default_factory=list)
+
+    @property
+    def is_unclaimed(self) -> bool:
+        """Whether its entries name no project, as those of an earlier release do not."""
+        return not self.projects and not self.left
+
+    @cached_property
+    def history(self) -> History:
+        """Its versions. Their specs have only the settings of a report, and cannot be run."""
+        return History(
+            [
+                Version(at, _spec(logged["content"]), gone, logged)
+                for at, logged, gone in self.changes
+            ]
+        )
+
+    def apply(self, entry: Json) -> None:
+        """Bring the record up to date with the spec's next entry."""
+        action, project = entry["action"], entry.get("project")
+        at, was_removed = datetime.fromisoformat(entry["at"]), self.removed
+        self.described, self.removed = entry.get("spec", self.described), action == "spec_removed"
+        if self.removed:
+            self.left |= dict.fromkeys([*self.projects, entry["project"]], at)
+            self.projects.clear()
+        elif action == "spec_handed_over":
+            self.left[entry["project"]] = at
+            del self.projects[entry["project"]]
+        elif project:
+            self.projects.setdefault(project, machine_of(entry["actor"]))
+        if "spec" in entry or self.removed != was_removed:
+            self.changes.append((at, self.described, self.removed))
+
+
+def read(db: sa.Connection) -> dict[str, SpecRecord]:
+    """Return the record of each spec, by name. It takes one scan of the audit log."""
+    log, records = schema.audit.c, dict[str, SpecRecord]()
+    about_specs = log.entry.contains('"action":"spec_', autoescape=True)
+    for text in db.scalars(sa.select(log.entry).where(about_specs).order_by(log.sequence)):
+        if (entry := json.loads(text))["action"].startswith("spec_"):
+            records.setdefault(entry["pipeline"], SpecRecord(entry["pipeline"])).apply(entry)
+    return records
+
+
+def note_found(ledger: Ledger, name: str, project: str, now: datetime, by: str) -> None:
+    """Log that a project has a known spec, unless the log says so already."""
+    with ledger.writing() as db:
+        if project not in (record := read(db)[name]).projects:
+            action = "spec_returned" if record.removed else "spec_adopted"
+            audit.record(db, now, by, action, pipeline=name, project=project)
+
+
+def note_missing(ledger: Ledger, name: str, project: str, now: datetime, by: str) -> None:
+    """Log that a project no longer has a spec, unless the log says so already."""
+    with ledger.writing() as db:
+        if project in (record := read(db)[name]).projects or record.is_unclaimed:
+            is_last = list(record.projects)[-1:] in ([], [project])
+            action = "spec_removed" if is_last else "spec_handed_over"
+            audit.record(db, now, by, action, pipeline=name, project=project)
+
+
+def lateness_of(history: History, run: RunRow) -> Lateness | None:
+    """Judge when a recorded run read its data. A skipped run reads none, so it is never late."""
+    if run.status == Status.SKIPPED:
+        return None
+    period = Period(run.kind, run.period, run.window_start, run.window_end, run.scheduled_at)
+    statements = (result.get("statement", {}) for result in (run.targets or {}).values())
+    return history.lateness(period, read_at(run.started_at, statements))
+
+
+def read_at(started_at: datetime, statements: Iterable[Json]) -> datetime:
+    """Return when a run opened its last snapshot. It may have waited for its turn, or retried."""
+    spans = (statement.get("read") for statement in statements)
+    return max([started_at, *(datetime.fromisoformat(span["last"]) for span in spans if span)])
+
+
+def machine_of(actor: str) -> str:
+    """Return the host in an actor such as `user@host`."""
+    return actor.rpartition("@")[2]
+
+
+def _spec(content: Json) -> Spec:
+    schedule = content["schedule"] | {"daily": content["schedule"]["daily"][: len("HH:MM")]}
+    targets = {
+        name: {setting: target.get(setting) for setting in _RELATION}
+        for name, target in content["targets"].items()
+    }
+    kept = {name: content[name] for name in _SETTINGS if content.get(name) is not None}
+    if window := kept.get(
+        "window"
+    ):  # a spec takes at most six digits, and a lag is logged in seconds
+        minutes, seconds = divmod(int(window["lag"].removesuffix("s")), 60)
+        kept["window"] = window if seconds else window | {"lag": f"{minutes}m"}
+    return Spec.model_validate(kept | {"schedule": schedule, "targets": targets})

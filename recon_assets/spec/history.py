@@ -1,0 +1,96 @@
+"""The versions of one spec over time, and which of them asked for the run of each day.
+
+A day is judged by the version that was in force when its run fell due, so no later edit of the
+schedule or the calendar changes the past.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from itertools import count, pairwise, zip_longest
+from typing import Any
+
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
+
+
+@dataclass(frozen=True)
+class Version:
+    """A spec as the ledger saw it from `since` on. A removal keeps the spec that was removed."""
+
+    since: datetime
+    spec: Spec
+    removed: bool = False
+    logged: Mapping[str, Any] = field(default_factory=dict)  # its content and profile, as JSON
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        return Timetable(self.spec)
+
+    def schedules(self, day: date) -> bool:
+        """Whether this version asks for a run that covers the day."""
+        first_day = self.spec.window and self.spec.window.start
+        has_begun = day >= (first_day or day) and _due(self, day) >= self.timetable.since
+        return has_begun and not self.removed
+
+
+@dataclass(frozen=True)
+class History:
+    """Every version of a spec, oldest first. There is at least one."""
+
+    versions: Sequence[Version]
+
+    @property
+    def latest(self) -> Version:
+        return self.versions[-1]
+
+    @property
+    def in_force_since(self) -> datetime:
+        """When the spec was first seen, or when it last returned."""
+        returns = (new.since for old, new in pairwise(self.versions) if old.removed)
+        return max(returns, default=self.versions[0].since)
+
+    def spans(self) -> Iterator[tuple[Version, datetime | None]]:
+        """Yield each version with the time at which it was replaced, if it was."""
+        return zip_longest(self.versions, (version.since for version in self.versions[1:]))
+
+    def until(self, moment: datetime) -> "History":
+        """Return the history as it was at a moment."""
+        known = bisect_right(self.versions, moment, key=lambda version: version.since)
+        return History(self.versions[: max(known, 1)])
+
+    def governing(self, day: date) -> Version:
+        """Return the first version that was not replaced before it had the day's run due."""
+        return next(
+            version
+            for version, replaced_at in self.spans()
+            if not replaced_at or (day <= replaced_at.date() and _due(version, day) <= replaced_at)
+        )
+
+    def controls(self, day: date) -> bool:
+        """Whether a run was asked for that covers the day.
+
+        The control begins where the spec says, or else when the spec was first seen.
+        """
+        version = self.governing(day)
+        window = version.spec.window
+        names_a_start = bool(version.spec.schedule.since or (window and window.start))
+        was_known = _due(version, day) >= self.versions[0].since
+        return version.schedules(day) and (names_a_start or was_known)
+
+    def lateness(self, period: Period, read_at: datetime) -> Lateness | None:
+        """Judge a run by the versions that there had been when it read. None means in time."""
+        then, next_due = self.until(read_at), None
+        if period.kind == RunKind.DAILY:
+            later = (date.fromisoformat(period.label) + timedelta(days) for days in count(1))
+            day = next(day for day in later if not then.governing(day).spec.calendar.is_off(day))
+            next_due = _due(then.governing(day), day)
+        return then.latest.timetable.lateness(period, read_at, next_due)
+
+
+def _due(version: Version, day: date) -> datetime:
+    due = version.timetable.period_of(day).due
+    assert due, "only a sweep can be unscheduled"
+    return due
