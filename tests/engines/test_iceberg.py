@@ -69,6 +69,18 @@ def test_an_incremental_run_reads_only_the_ranges_of_files_that_changed(stores):
     assert (answer.breaks, answer.json["ranges"]["carried"]) == ({"missing": 1}, 6)
 
 
+def test_a_file_that_was_committed_twice_has_its_rows_twice(stores):
+    place, table = stores.iceberg.save({"id": [1, 2]})
+    sides, flags = (stores.parquet.save({"id": [1, 2]}), place), (*ID, "--incremental", "state")
+    assert diff(*sides, *flags).breaks == {}
+    [task] = table.scan().plan_files()
+    with table.transaction() as change, change.update_snapshot().fast_append() as commit:
+        commit.append_data_file(task.file)
+    assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [1, 1, 2, 2]
+    assert diff(*sides, *ID).breaks == diff(*sides, *flags).breaks == {"phantom": 2}
+    assert diff(stores.parquet.save({"id": [1, 2, 1, 2]}), place, "--mode", "bag").breaks == {}
+
+
 def test_a_namespace_is_a_database(stores):
     names = sql.new_name(), sql.new_name()
     catalog = type(stores.iceberg.catalog)(

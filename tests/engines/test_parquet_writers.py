@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import convert_to_deltalake
+from deltalake import convert_to_deltalake, write_deltalake
 
 from tests.command import diff
 
@@ -79,6 +79,28 @@ def test_a_delta_table_is_read_in_the_calendar_of_its_files(stores):
     assert (answer.breaks, answer.json["target"]["engine"]) == ({}, "delta")
     assert "legacy calendar" in answer.said
     assert diff(plain(stores, stored), "lake", *ID).breaks == {"field_divergence": 1}
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        {"delta.enableDeletionVectors": "true"},
+        {"delta.columnMapping.mode": "name"},
+        {"delta.columnMapping.mode": "id"},
+    ],
+)
+def test_a_delta_column_that_would_be_read_in_the_wrong_calendar_has_no_verdict(stores, feature):
+    """In the legacy calendar, the day that is stored for 1500-01-10 means 1500-01-01."""
+    rows = pa.table({"id": [0], "v": [date(1500, 1, 10)], "recent": [date(2030, 1, 1)]})
+    write_deltalake("lake", rows, configuration=feature)
+    [file], size = Path("lake").rglob("*.parquet"), '"size":{}'.format
+    before, stored = file.stat().st_size, pq.ParquetFile(file).read()
+    pq.write_table(stored.replace_schema_metadata({"org.apache.spark.version": "2.4.8"}), file)
+    [log] = Path("lake/_delta_log").glob("*.json")
+    log.write_text(log.read_text().replace(size(before), size(file.stat().st_size)))
+    answer = diff(stores.parquet.save(rows), "lake", *ID)
+    assert (answer.exit, answer.codes[0]) == (3, "legacy_calendar")
+    assert diff(stores.parquet.save(rows), "lake", *ID, "--exclude", "v").breaks == {}
 
 
 def test_a_day_that_only_the_julian_calendar_has_gives_no_verdict(stores):

@@ -148,5 +148,7 @@ def refuse_query(endpoint: Endpoint, label: str) -> None:
 def database_stamp(path: Path) -> Hashable:
     """Return the stamp of a database file and of its write-ahead log, if that is not empty."""
     logs = (path.with_name(path.name + suffix) for suffix in ("-wal", ".wal"))
-    written = (file for file in logs if file.is_file() and file.stat().st_size)
-    return tuple(Disk().stamp(str(file)) for file in (path, *written))
+    found = (file.stat() for file in logs if file.is_file())
+    # SQLite sets a log's owner on opening it, so the time of its last change says nothing.
+    written = ((log.st_ino, log.st_size, log.st_mtime_ns) for log in found if log.st_size)
+    return Disk().stamp(str(path)), *written

@@ -1,5 +1,7 @@
-"""Reads some of a Delta table's data files, for incremental runs and what delta-rs misreads."""
+"""Reads a Delta table's own files, for incremental runs and for what delta-rs misreads."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from recon_assets.errors import ReadError
 from recon_assets.messages.diagnostics import Diagnostic
 
 _MOST_BATCH_ROWS = 65_536
+_COMMIT_OR_CHECKPOINT = re.compile(r"([0-9]{20})\.(json|(checkpoint)\..*(parquet|json))")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,39 @@ class DataFile:
 def path_of(uri: str) -> str:
     """Return a data file's name in its file system."""
     return uri.rpartition("://")[2]
+
+
+def log_digest(tree: FileSystem, table: str, version: int) -> str:
+    """Hash the log that makes up a version: its last checkpoint, and the commits from there on.
+
+    The number does not identify a version, as a table that is restored from a backup repeats it.
+    """
+    names = map(_COMMIT_OR_CHECKPOINT.fullmatch, sorted(tree.names_in(f"{table}/_delta_log")))
+    found = [match for match in names if match and int(match[1]) <= version]
+    first, digest = max((match[1] for match in found if match[3]), default=""), hashlib.sha256()
+    for name in (match[0] for match in found if match[1] >= first):
+        digest.update(name.encode())
+        with tree.open(f"{table}/_delta_log/{name}") as stream:
+            while chunk := stream.read(1 << 20):
+                digest.update(chunk)
+    return digest.hexdigest()
+
+
+def needs_its_calendar(tree: FileSystem, path: str, column: pa.Field) -> bool:
+    """Whether Spark's legacy calendar moves any of a file's values of the table's column."""
+    with _opened(tree, path) as part:
+        for name in (one.name for one in part.reader.schema_arrow if _stores(one, column)):
+            for batch in part.reader.iter_batches(columns=[name], use_threads=False):
+                part.decoded(name, batch[name])
+        return part.calendar.has_moved_a_value
+
+
+def _stores(stored: pa.Field, column: pa.Field) -> bool:
+    """Whether a file's field is a table's column, by name or by either kind of column mapping."""
+    mapping, own = column.metadata or {}, stored.metadata or {}
+    name = mapping.get(b"delta.columnMapping.physicalName", b"").decode() or column.name
+    number = mapping.get(b"delta.columnMapping.id", b"")
+    return bool(stored.name.lower() == name.lower() or own.get(b"PARQUET:field_id") == number)
 
 
 def data_files(
@@ -79,7 +115,7 @@ class DeltaFiles(ArrowTable):
 
     def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]:
         for file in self._files:
-            with self._opened(file) as part:
+            with _opened(self._tree, file.path) as part:
                 parquet = part.reader
                 # Delta's names ignore case. A column that was added later is NULL in older files.
                 own = {name.lower(): name for name in parquet.schema_arrow.names}
@@ -99,7 +135,7 @@ class DeltaFiles(ArrowTable):
     def total_rows(self) -> int:
         rows = 0
         for file in self._files:
-            with self._opened(file) as part:
+            with _opened(self._tree, file.path) as part:
                 rows += part.metadata.num_rows
         return rows
 
@@ -113,10 +149,11 @@ class DeltaFiles(ArrowTable):
             return stored.cast(options=pc.CastOptions(type_, allow_time_truncate=True))
         return pa.repeat(pa.scalar(file.partition.get(name), type_), rows)
 
-    @contextmanager
-    def _opened(self, file: DataFile) -> Iterator[Part]:
-        try:
-            with self._tree.open(file.path) as stream:
-                yield Part(stream, self._tree.shown(file.path), 1 << 16)
-        except (OSError, pa.ArrowException) as error:
-            raise ReadError(self._tree.shown(file.path), str(error).rstrip(".")) from None
+
+@contextmanager
+def _opened(tree: FileSystem, path: str) -> Iterator[Part]:
+    try:
+        with tree.open(path) as stream:
+            yield Part(stream, tree.shown(path), 1 << 16)
+    except (OSError, pa.ArrowException) as error:
+        raise ReadError(tree.shown(path), str(error).rstrip(".")) from None

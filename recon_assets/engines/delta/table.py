@@ -1,7 +1,7 @@
 """Reads one version of a Delta table through delta-rs."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
@@ -16,12 +16,20 @@ from recon_assets.engines.base.arrow import ArrowTable
 from recon_assets.engines.base.files.listing import file_system, is_in_a_bucket
 from recon_assets.engines.base.files.versions import split_version
 from recon_assets.engines.connections.urls import scrub
-from recon_assets.engines.delta.files import DataFile, DeltaFiles, data_files, path_of
+from recon_assets.engines.delta.files import (
+    DataFile,
+    DeltaFiles,
+    data_files,
+    log_digest,
+    needs_its_calendar,
+    path_of,
+)
 from recon_assets.engines.history import check_filter
+from recon_assets.engines.parquet.decoding import leaves_of
 from recon_assets.engines.parquet.spark_calendar import LegacyCalendar
 from recon_assets.engines.protocol import Selection
 from recon_assets.engines.sql.clauses import quoted
-from recon_assets.errors import InputError, ReadError
+from recon_assets.errors import InconclusiveError, InputError, ReadError
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec.request import Endpoint
 
@@ -31,11 +39,6 @@ if TYPE_CHECKING:
 _MOST_BATCH_ROWS = 8192
 _WIDENING = {"typeWidening", "typeWidening-preview"}  # which delta-rs cannot read
 _PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping"}
-_CALENDAR_IGNORED = Diagnostic(
-    "legacy_calendar",
-    "some files are in Spark's legacy calendar, which is not applied with this table's features. "
-    "Dates before 1582-10-15 and times before 1900 were read as stored, and may differ for that.",
-)
 
 
 @dataclass(frozen=True)
@@ -43,33 +46,34 @@ class _Footers:
     """What the footers of a table's data files say."""
 
     largest_row: int  # the highest mean bytes of any row group, as delta-rs sizes batches in rows
-    has_legacy_calendar: bool
+    legacy: Sequence[str]  # the files in Spark's legacy calendar, and those that do not open
 
 
 class Delta(ArrowTable):
     """A Delta table at one version: by default, the one that was current when it was opened."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._tree, uri, self.label = file_system(endpoint)
+        self._tree, path, self.label = file_system(endpoint)
         self._url, storage, version = "file://", None, split_version(endpoint.location)[1]
         if is_in_a_bucket(endpoint):
             bucket = cast("Bucket", self._tree)
             options = {**bucket.delta_options(), "timeout": f"{bucket.deadline:.0f}s"}
             storage = {name: given for name, given in options.items() if given}
-            self._url, uri = endpoint.location, self.label
+            self._url = endpoint.location
         try:
             with self._errors():
-                self._table = DeltaTable(uri, version, storage_options=storage)
+                self._table = DeltaTable(self._tree.shown(path), version, storage_options=storage)
                 self._schema = schema = pa.schema(self._table.schema().to_arrow())
+                self.stamp = log_digest(self._tree, path, self._table.version())
         except ReadError as error:
             raise InputError(
                 f"{self.label} is not a readable Delta table: {error.reason}."
             ) from None
         self.snapshot = f"version {self._table.version()}"
-        self.stamp = self._table.metadata().id, self._table.version()
         super().__init__(self.label, schema, endpoint.where)
         self._features = set(self._table.protocol().reader_features or ())
         self._guesses: dict[Diagnostic, None] = {}
+        self._same_in_both_calendars: set[str] = set()  # the columns that were checked
         mode = self._table.metadata().configuration.get("delta.columnMapping.mode", "none")
         self._is_mapped = mode.lower() != "none"
         strings = {c.name for c in self.columns if c.type.kind in (Kind.TEXT, Kind.BINARY)}
@@ -79,6 +83,7 @@ class Delta(ArrowTable):
         if self._is_misread and self._files is not None:
             yield from self.only(self._files).read(names, batch_bytes)
             return
+        self._check_calendar(names)
         row_bytes = self._footers.largest_row + 16 * len(names)
         rows = max(1, min(batch_bytes // row_bytes, _MOST_BATCH_ROWS))
         selected = ", ".join(map(self._fetch, names))
@@ -118,6 +123,20 @@ class Delta(ArrowTable):
     def close(self) -> None:
         """Do nothing, as files are open only while they are read."""
 
+    def _check_calendar(self, names: Sequence[str]) -> None:
+        """Refuse a column that needs Spark's legacy calendar, which delta-rs does not apply."""
+        for field in map(self._schema.field, set(names) - self._same_in_both_calendars):
+            has_times = any(map(pa.types.is_temporal, leaves_of(field.type)))
+            for path in self._footers.legacy if has_times else ():
+                if needs_its_calendar(self._tree, path, field):
+                    raise InconclusiveError(
+                        "legacy_calendar",
+                        f"Column {field.name!r} of {self.label} has dates before 1582-10-15 or "
+                        "times before 1900 in Spark's legacy calendar, which Recon cannot apply "
+                        "with this table's features. Exclude it, or read the table through Spark.",
+                    )
+            self._same_in_both_calendars.add(field.name)
+
     def _fetch(self, name: str) -> str:
         """Return the SQL that selects a column.
 
@@ -149,24 +168,24 @@ class Delta(ArrowTable):
     @cached_property
     def _is_misread(self) -> bool:
         """Whether delta-rs would fail on the data files, or give their dates other values."""
-        if self._footers.has_legacy_calendar and self._files is None:
-            self._guesses[_CALENDAR_IGNORED] = None
-        return bool(self._features & _WIDENING) or self._footers.has_legacy_calendar
+        return bool(self._features & _WIDENING or self._footers.legacy)
 
     @cached_property
     def _footers(self) -> _Footers:
-        largest, is_legacy = 0, False
-        for uri in self._table.file_uris():
-            # Skip a bad file here. The read itself reports it.
-            with suppress(InputError, OSError, pa.ArrowException):
-                with self._tree.open(path_of(uri)) as stream:
+        largest, legacy = 0, []
+        for path in map(path_of, self._table.file_uris()):
+            try:
+                with self._tree.open(path) as stream:
                     footer = pq.read_metadata(stream)
-                groups = map(footer.row_group, range(footer.num_row_groups))
-                sizes = (group.total_byte_size // max(1, group.num_rows) for group in groups)
-                largest = max(largest, *sizes, 0)
-                calendar = LegacyCalendar.of(uri, footer.metadata or {})
-                is_legacy |= calendar.in_dates or calendar.in_int96
-        return _Footers(largest, is_legacy)
+            except (InputError, OSError, pa.ArrowException):  # which reading it will report
+                legacy.append(path)
+                continue
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            sizes = (group.total_byte_size // max(1, group.num_rows) for group in groups)
+            largest = max(largest, *sizes, 0)
+            calendar = LegacyCalendar.of(path, footer.metadata or {})
+            legacy += [path] if calendar.in_dates or calendar.in_int96 else []
+        return _Footers(largest, legacy)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

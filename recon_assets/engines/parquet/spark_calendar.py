@@ -35,6 +35,7 @@ class LegacyCalendar:
     in_dates: bool  # and in timestamps other than INT96
     in_int96: bool
     zone_name: str
+    has_moved_a_value: bool = False
     _read_days: bool = False
     _read_times: bool = False
 
@@ -56,13 +57,13 @@ class LegacyCalendar:
         """Return the days to add to each stored date."""
         early = days < _FIRST_GREGORIAN_DAY
         self._read_days |= bool(early.any())
-        return _each_distinct(days, early, self._day_shift)
+        return self._shifts(days, early, self._day_shift)
 
     def second_shifts(self, seconds: Words) -> Words:
         """Return the seconds to add to each stored timestamp."""
         early = seconds < _YEAR_1900
         self._read_times |= bool(early.any())
-        return _each_distinct(seconds, early, self._second_shift)
+        return self._shifts(seconds, early, self._second_shift)
 
     def guesses(self) -> list[Diagnostic]:
         said = ["dates before 1582-10-15 in Spark's legacy calendar"] if self._read_days else []
@@ -70,6 +71,13 @@ class LegacyCalendar:
             where = self.zone_name if self._zone else "UTC, as the file names no known time zone"
             said.append(f"times before 1900 in Spark's legacy calendar, taken in {where}")
         return [Diagnostic("file_format", f"read with {how}.") for how in said]
+
+    def _shifts(self, counts: Words, chosen: Mask, shift: Callable[[int], int]) -> Words:
+        distinct, places = np.unique(counts[chosen], return_inverse=True)
+        shifts = np.zeros(len(counts), np.int64)
+        shifts[chosen] = np.array(list(map(shift, distinct.tolist())), np.int64)[places]
+        self.has_moved_a_value |= bool(shifts.any())
+        return shifts
 
     def _day_shift(self, day: int) -> int:
         if day >= _FIRST_GREGORIAN_DAY:
@@ -112,10 +120,3 @@ class LegacyCalendar:
 
 def _offset(local: datetime) -> int:
     return int((local.utcoffset() or timedelta()).total_seconds())
-
-
-def _each_distinct(counts: Words, chosen: Mask, shift: Callable[[int], int]) -> Words:
-    distinct, places = np.unique(counts[chosen], return_inverse=True)
-    shifts = np.zeros(len(counts), np.int64)
-    shifts[chosen] = np.array(list(map(shift, distinct.tolist())), np.int64)[places]
-    return shifts

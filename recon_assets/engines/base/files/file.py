@@ -144,8 +144,9 @@ class Disk:
         return pa.OSFile(name)
 
     def stamp(self, name: str) -> Hashable:
+        """Include the time of the last change, which a restore cannot set as it can the other."""
         status = Path(name).stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def fingerprint(self, name: str) -> str:
         """Hash the bytes, since a writer can keep the size and the time."""
