@@ -4,12 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from recon_assets.engines import side_effects
+from recon_assets.engines.side_effects import Records, SideEffects
+
 
 @dataclass(frozen=True)
 class RepairDialect:
     """How `recon repair` writes SQL for an engine. The `same_` templates compare exactly."""
 
     preamble: str
+    side_effects: Callable[[Records], SideEffects]
+    # A script checks some conditions before it commits. `check` tests one, and `gate` undoes the
+    # transaction unless all `count` were met, also for a client that goes on after an error.
+    check: str
+    gate: str
     quote: str  # the character that quotes an identifier
     binary: str  # the template for a binary literal, given its hex digits
     text: Callable[[bytes], str]  # a literal for text that a client or a setting could misread
@@ -20,11 +28,16 @@ class RepairDialect:
     same_decimal: str = "{column} = {value}"
     quotes_numbers: bool = False  # so that they take the column's type
     no_table: str = ""  # the FROM clause of a SELECT that reads no table
+    count: str = "(SELECT count(*) FROM {rows})"  # as a part of a statement on the same table
+    row_id: str | None = None  # which `delete_one` needs, and a column of that name would hide
     begin: str = "BEGIN;"
+    before_checks: str = ""
+    commit: str = "COMMIT;"
     overriding: str = ""  # lets an INSERT give a value to a column that is always numbered
     advance: str | None = None  # the template that moves a sequence past the keys, if it is behind
     # Whether a parent's row can be deleted in the transaction that deleted its children's.
     sees_own_deletes: bool = True
+    rewrites_indexed_rows: bool = False  # an update of an indexed column is a delete and an insert
     time_seconds: tuple[int, int] = (0, 86_400)  # the range of its TIME
     geometry: Literal["postgis", "mysql"] | None = None  # the form of a geometry's literal
     reads_what_it_prints: bool = False  # whether that holds for every type
@@ -42,16 +55,24 @@ def _escaped(text: bytes) -> str:
     return f"E'{''.join(plain)}'"
 
 
+_UNDONE = "Recon: the target has changed or refused a row. Rolled back"
+_FRACTION = "(substr({0}, 20, 1) = '.') * substr({0}, 20, 10)"  # of a second, in SQLite
 _BY_ROW_ID = (
     "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table}\nWHERE {where} LIMIT 1);"
 )
 
 POSTGRESQL = RepairDialect(
     preamble="SET client_encoding = 'UTF8';\nSET TIME ZONE 'UTC';\nSET DateStyle = 'ISO, YMD';\n"
-    "SET IntervalStyle = 'postgres';\nSET extra_float_digits = 3;\nSET bytea_output = 'hex';",
+    "SET IntervalStyle = 'postgres';\nSET extra_float_digits = 3;\nSET bytea_output = 'hex';\n"
+    "SET row_security = off;",  # a policy would hide rows from a guard, but not from a cascade
+    side_effects=side_effects.of_postgresql,
+    check="SELECT set_config('recon.failed', 'yes', true)\nWHERE NOT ({condition});",
+    gate="DO $$BEGIN IF current_setting('recon.failed', true) = 'yes' THEN\n"
+    f"  RAISE EXCEPTION '{_UNDONE}';\nEND IF; END$$;",
     geometry="postgis",
     reads_what_it_prints=True,
-    begin="BEGIN;\nSET CONSTRAINTS ALL DEFERRED;",
+    # At this level, a cascade into a row that was committed meanwhile is an error.
+    begin="BEGIN ISOLATION LEVEL REPEATABLE READ;\nSET CONSTRAINTS ALL DEFERRED;",
     quote='"',
     binary="decode('{}', 'hex')",
     text=_escaped,
@@ -66,7 +87,20 @@ POSTGRESQL = RepairDialect(
 )
 MYSQL = RepairDialect(
     preamble="SET NAMES utf8mb4;\nSET time_zone = '+00:00';\n"
-    "SET sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO,ANSI_QUOTES,PIPES_AS_CONCAT');",
+    "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ANSI_QUOTES,PIPES_AS_CONCAT';\n"
+    "SET foreign_key_checks = 1, unique_checks = 1, sql_auto_is_null = 0;\n"
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;",  # so that guards lock their rows
+    side_effects=side_effects.of_mysql,
+    # After a deadlock has ended the transaction, autocommit would commit each later statement.
+    begin="SET @recon_autocommit = @@autocommit, autocommit = 0;\nBEGIN;",
+    commit="COMMIT;\nSET autocommit = @recon_autocommit;",
+    before_checks="SET @recon_passed = 0;",
+    check="SET @recon_passed = @recon_passed + ({condition});",
+    # Outside a stored program, a setting that is not valid is the way to raise an error.
+    gate="SET @recon_gate = IF(@recon_passed = {count}, 'DO 0', 'ROLLBACK');\n"
+    "PREPARE recon_gate FROM @recon_gate;\nEXECUTE recon_gate;\n"
+    f"SET sql_mode = IF(@recon_passed = {{count}}, @@sql_mode, '{_UNDONE}');",
+    count="(SELECT n FROM (SELECT count(*) AS n FROM {rows}) AS counted)",
     quote="`",
     binary="X'{}'",
     text=lambda text: f"_utf8mb4 X'{text.hex()}'",
@@ -78,17 +112,30 @@ MYSQL = RepairDialect(
 )
 SQLITE = RepairDialect(
     preamble="",
+    side_effects=side_effects.of_sqlite,
+    before_checks="CREATE TEMP TABLE recon_checks (\n"
+    f'  passed CONSTRAINT "{_UNDONE}" CHECK (passed));',
+    check="INSERT INTO temp.recon_checks SELECT 1\nWHERE {condition};",
+    gate="INSERT OR ROLLBACK INTO temp.recon_checks\n"
+    "SELECT count(*) = {count} FROM temp.recon_checks;\nDROP TABLE IF EXISTS temp.recon_checks;",
+    row_id="rowid",
     quote='"',
     binary="X'{}'",
     text=lambda text: f"CAST(X'{text.hex()}' AS TEXT)",
     delete_one=_BY_ROW_ID,
     same_text="{column} COLLATE BINARY = {value}",
-    # Both can be kept as text, in many spellings.
-    same_instant="julianday({column}) = julianday({value})",
+    # Both can be kept as text, in many spellings. `julianday` stops at the millisecond.
+    same_instant="julianday({column}) = julianday({value})"
+    f" AND {_FRACTION.format('{column}')} = {_FRACTION.format('{value}')}",
     same_decimal="CAST({column} AS NUMERIC) = CAST({value} AS NUMERIC)",
 )
 DUCKDB = RepairDialect(
     preamble="SET TimeZone = 'UTC';",
+    side_effects=side_effects.of_duckdb,
+    check=f"SELECT error('{_UNDONE}')\nWHERE NOT ({{condition}});",
+    gate="",  # an error has aborted the transaction
+    row_id="rowid",
+    rewrites_indexed_rows=True,
     quote='"',
     binary="unhex('{}')",
     text=lambda text: f"decode(unhex('{text.hex()}'))",

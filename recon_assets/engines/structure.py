@@ -111,3 +111,4 @@ class Structure:
     counters: Sequence[Counter] = ()
     aspects: Collection[Aspect] = frozenset(Aspect)  # those that Recon reads from this engine
     exact_names: Collection[str] = ()  # fields that no other spelling means
+    schema: str = ""

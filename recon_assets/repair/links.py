@@ -1,80 +1,247 @@
-"""Works out which unique values and references a change of a row takes and gives up."""
+"""Works out which unique values and references a change of a row takes and gives up.
+
+A foreign key's action never runs. A row that others refer to is changed only after they have all
+moved away, and its statement does nothing if one is still there.
+"""
 
 import hashlib
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from recon_assets.compare.plan.model import Plan
-from recon_assets.engines.structure import Structure
+from recon_assets.canonical.types import Kind
+from recon_assets.engines.side_effects import Reference
+from recon_assets.messages.visible import visible
+from recon_assets.repair.counts import Count
 from recon_assets.repair.order import Link, Role
 from recon_assets.repair.rows import Row
-from recon_assets.spec import names
+from recon_assets.repair.table import TargetTable
+
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 
 
-class _Key(NamedTuple):
-    """Some columns of this table that hold a unique key, of this table or of another."""
+class _Unique(NamedTuple):
+    """A unique key of this table."""
 
     columns: tuple[int, ...]
-    table: str
-    referred: tuple[str, ...]  # their names in that table
-
-    def value_in(self, row: Row | None) -> bytes | None:
-        values = [row.shown[n] for n in self.columns] if row else [None]
-        if None in values:
-            return None
-        named = sorted(zip(map(names.loose, self.referred), values, strict=True))
-        return hashlib.sha256(ascii((table_id(self.table), named)).encode()).digest()[:16]
+    is_partial: bool = False
+    deferrable: bool = False
 
 
-def table_id(name: str) -> str:
-    return names.loose(name.rpartition(".")[2])
+class _Outgoing(NamedTuple):
+    """A foreign key of this table."""
+
+    reference: Reference
+    columns: tuple[int, ...]
+    binds_every_row: bool  # and not only those of one partition
+
+
+class _Incoming(NamedTuple):
+    """A foreign key that refers to this table."""
+
+    reference: Reference
+    columns: tuple[int, ...]  # none, unless all are compared
+    watched: set[int]  # the columns whose change can reach the rows that refer to a row
+
+
+def token(*parts: object) -> bytes:
+    return hashlib.sha256(ascii(parts).encode()).digest()[:16]
 
 
 class Links:
-    """The unique keys and foreign keys of one target table, as far as its columns are compared."""
+    """The unique keys of one target table, and the foreign keys from it and to it."""
 
-    def __init__(self, plan: Plan, table: Structure) -> None:
-        self._places = {pair.target.name: n for n, pair in enumerate(plan.compared)}
-        unique = [table.primary_key] + [
-            [str(part) for part in index.parts] for index in table.indexes if index.unique
+    def __init__(self, target: TargetTable) -> None:
+        self._target, structure, effects = target, target.structure, target.effects
+        unique = [_Unique(target.places_of(structure.primary_key))] + [
+            _Unique(target.places_of(map(str, x.parts)), bool(x.predicate), x.deferrable)
+            for x in structure.indexes
+            if x.unique
         ]
-        self._unique = [key for own in unique for key in self._key(own, table.name, own)]
-        self._foreign = [
-            key
-            for one in table.foreign_keys
-            if not one.deferrable
-            for key in self._key(one.columns, one.table, one.referred)
+        self._unique = [key for key in unique if key.columns]
+        partitions = effects.partitions.below(target.name)
+        self._outgoing = [
+            _Outgoing(one, columns, one.child not in partitions)
+            for one in effects.references_from(target.name)
+            if (columns := target.places_of(one.columns))
         ]
-        optional = {n for name, n in self._places.items() if name not in table.not_null}
-        self._optional = optional.difference(plan.key)
-        self.key_is_unique = any(set(key.columns) <= set(plan.key) for key in self._unique)
+        self._incoming = [
+            _Incoming(one, target.places_of(one.referred), self._watched(one))
+            for one in effects.references_to(target.name)
+        ]
+        optional = {n for name, n in target.places.items() if name not in structure.not_null}
+        self._optional = optional.difference(target.plan.key)
+        self.key_is_unique = not target.has_heirs and any(
+            set(key.columns) <= set(target.plan.key) and not key.is_partial for key in self._unique
+        )
 
-    def of(self, old: Row | None, new: Row | None) -> list[Link]:
-        links = []
-        roles = (self._unique, Role.VACATES, Role.TAKES), (self._foreign, Role.DROPS, Role.REFERS)
-        for keys, of_old, of_new in roles:
-            for before, after in ((key.value_in(old), key.value_in(new)) for key in keys):
-                if before != after:
-                    links += [Link(r, x) for r, x in ((of_old, before), (of_new, after)) if x]
-        return links
+    def of(self, old: Row | None, new: Row | None, where: str | None = None) -> list[Link]:
+        """List a change's links. Given the condition that finds `old`, each has its question."""
+        return [
+            *self._of_unique_keys(old, new),
+            *self._to_parents(old, new),
+            *self._from_children(old, new, where),
+        ]
+
+    def unique_values(self, row: Row) -> list[bytes]:
+        return [value for key in self._unique if (value := self._unique_value(key, row))]
+
+    def guards(self, old: Row, new: Row | None, where: str) -> Iterator[str]:
+        """Yield the conditions that no row refers to what this change takes away."""
+        for key in self._disturbed(old, new):
+            if not _is_deferred(key.reference, new):
+                yield f"{self._target.sql.count(self._children(key, old, new), where)} = 0"
 
     def between(self, old: Row | None, new: Row | None) -> Row | None:
         """Return a state to pass through, with NULL in each optional key that changes.
 
         Rows that refer to each other, or that swap a unique value, can be mended only that way.
         """
-        keys = [*self._foreign, *(self._unique if old and new else ())]
-        changing = (key for key in keys if key.value_in(old) != key.value_in(new))
-        nulls = dict.fromkeys(n for key in changing for n in key.columns if n in self._optional)
+        keys = [x.columns for x in self._outgoing] + [
+            x.columns for x in self._unique if old and new
+        ]
+        changing = (key for key in keys if _values(old, key) != _values(new, key))
+        nulls = dict.fromkeys(n for key in changing for n in key if n in self._optional)
         if not nulls or not (row := old or new):
             return None
         return Row(row.shown | nulls, row.exact | nulls)
 
-    def _key(self, own: Sequence[str], table: str, referred: Sequence[str]) -> Iterator[_Key]:
-        found = [names.matches(name.strip('"`'), self._places) for name in own]
-        if own and len(own) == len(referred) and all(found):
-            yield _Key(
-                tuple(self._places[one[0]] for one in found),
-                table,
-                tuple(x.strip('"`') for x in referred),
-            )
+    def _of_unique_keys(self, old: Row | None, new: Row | None) -> Iterator[Link]:
+        target = self._target
+        for key in self._unique:
+            if _values(old, key.columns) == _values(new, key.columns):
+                continue
+            if value := self._unique_value(key, old):
+                yield Link(Role.VACATES, value)
+            if new and (value := self._unique_value(key, new)):
+                columns = [target.plan.pairs[n].target.name for n in key.columns]
+                holders = self._holders(target.own_rows, columns, new, key.columns)
+                yield Link(
+                    Role.TAKES,
+                    value,
+                    key.deferrable,
+                    None if key.is_partial or self._is_known_free(key, old) else holders,
+                    f"another row keeps its value of {visible(', '.join(columns))}",
+                )
+
+    def _to_parents(self, old: Row | None, new: Row | None) -> Iterator[Link]:
+        for reference, columns, binds_every_row in self._outgoing:
+            if _values(old, columns) == _values(new, columns):
+                continue
+            if value := _value(reference, old, columns):
+                yield Link(Role.DROPS, value)
+            if new and (value := _value(reference, new, columns)):
+                rows = self._target.rows_of(reference.parent)
+                parents = self._holders(rows, reference.referred, new, columns)
+                yield Link(
+                    Role.REFERS,
+                    value,
+                    reference.deferrable,
+                    parents if binds_every_row else None,
+                    f"it refers to a row that {visible(reference.parent.name)} lacks",
+                )
+
+    def _from_children(self, old: Row | None, new: Row | None, where: str | None) -> Iterator[Link]:
+        for key in self._disturbed(old, new):
+            reference = key.reference
+            if old:
+                yield Link(
+                    Role.VACATES,
+                    _value(reference, old, key.columns) or token(reference, old.shown),
+                    _is_deferred(reference, new),
+                    Count(self._children(key, old, new), where) if where else None,
+                    f"rows of {visible(reference.child.name)} would still refer to it",
+                )
+            if value := _value(reference, new, key.columns):
+                yield Link(Role.TAKES, value)
+
+    def _disturbed(self, old: Row | None, new: Row | None) -> list[_Incoming]:
+        if not (old and new):
+            return self._incoming
+        return [x for x in self._incoming if any(old.shown[n] != new.shown[n] for n in x.watched)]
+
+    def _watched(self, reference: Reference) -> set[int]:
+        target, structure = self._target, self._target.structure
+        every, referred = set(target.places.values()), {x.casefold() for x in reference.referred}
+        unseen = {name.casefold() for name in target.computed.difference(target.places)}
+        # An update can move a row out of a partition, or change a column that is computed.
+        if reference.parent in target.effects.partitions.below(target.name) or referred & unseen:
+            return every
+        indexed = " ".join(
+            [*structure.primary_key, *(str(part) for x in structure.indexes for part in x.parts)]
+        )
+        return {
+            n
+            for name, n in target.places.items()
+            if name.casefold() in referred
+            or (target.sql.dialect.rewrites_indexed_rows and _mentions(indexed, name))
+        }
+
+    def _children(self, key: _Incoming, old: Row, new: Row | None) -> str:
+        """Return the FROM clause that joins this table to the rows that refer to it."""
+        target, reference, quoted = self._target, key.reference, self._target.sql.quoted
+        pairs = list(enumerate(zip(reference.columns, reference.referred, strict=True)))
+        rows = target.rows_of(reference.child)
+        own = [x.columns for x in self._outgoing if x.reference == reference]
+        is_own = reference.child == reference.parent
+        if is_own and (not new or any(_values(old, x) != _values(new, x) for x in own)):
+            # A row that refers to itself gives that reference up in the same statement.
+            itself = " AND ".join(f"{quoted(b)} = {quoted(a)}" for _, (a, b) in pairs)
+            rows += f" WHERE ({itself}) IS NOT TRUE"
+        selected = ", ".join(f"{quoted(a)} AS recon_{n}" for n, (a, _) in pairs)
+        # The parent's column is on the left, so that SQLite compares under its collation.
+        joined = " AND ".join(f"{quoted(b)} = recon_{n}" for n, (_, b) in pairs)
+        return (
+            f"{target.own_rows}\n    JOIN (SELECT {selected} FROM {rows}) AS referring ON {joined}"
+        )
+
+    def _holders(
+        self, rows: str, columns: Sequence[str], row: Row, places: Sequence[int]
+    ) -> Count | None:
+        """Ask how many rows have this row's values in some columns, under their own collation."""
+        sql, pairs = self._target.sql, self._target.plan.pairs
+        values = [sql.value(pairs[n], row.exact[n]) if n in row.exact else None for n in places]
+        equal = (f"{sql.quoted(a)} = {b}" for a, b in zip(columns, values, strict=True))
+        return Count(rows, " AND ".join(equal)) if all(values) else None
+
+    def _is_known_free(self, key: _Unique, old: Row | None) -> bool:
+        """Whether the lookup has shown that no row holds a missing row's value of this key."""
+        plan = self._target.plan
+        is_exact = all(plan.pairs[n].common.kind == Kind.INTEGER for n in key.columns)
+        return not old and is_exact and set(key.columns) == set(plan.key)
+
+    def _unique_value(self, key: _Unique, row: Row | None) -> bytes | None:
+        pairs = self._target.plan.pairs
+        owner = self._target.name, [pairs[n].target.name for n in key.columns]
+        return _value(owner, row, key.columns)
+
+
+def _is_deferred(reference: Reference, new: Row | None) -> bool:
+    return ("UPDATE" if new else "DELETE") in reference.deferred
+
+
+def _mentions(sql: str, column: str) -> bool:
+    return bool(re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", sql))
+
+
+def _values(row: Row | None, columns: Sequence[int]) -> list[str]:
+    """Return a row's values of a key, or nothing if one is NULL, which no other value equals."""
+    values = [text for n in columns if row and (text := row.shown[n]) is not None]
+    return values if len(values) == len(columns) else []
+
+
+def _value(owner: object, row: Row | None, columns: Sequence[int]) -> bytes | None:
+    """Return a token for a row's value of a key. Values that may count as equal share one."""
+    values = _values(row, columns)
+    return token(owner, list(map(_folded, values))) if values else None
+
+
+def _folded(text: str) -> str:
+    """Drop what a collation or a numeric type may ignore: case, accents, padding and zeros."""
+    if not text.isascii():
+        text = "".join(
+            c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+        )
+    text = text.casefold().rstrip()
+    return text.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(text) else text

@@ -1,15 +1,20 @@
-"""Orders repairs so that no statement breaks a foreign key or a unique key.
+"""Chooses which repairs can be made, and orders them so that none breaks a key of the target.
 
 Tables go in foreign-key order: deletes from the children up, and then the rest from the parents
-down. Within that, a row waits for the rows that it depends on. The graph is kept in a temporary
-SQLite file, so that memory does not grow with the breaks.
+down. Within that, a row waits for the rows that it depends on. A repair that cannot be made takes
+with it every repair that depends on it, earlier or later. The graph is kept in a temporary SQLite
+file, so that memory does not grow with the breaks.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import count
 from typing import NamedTuple
+
+from recon_assets.engines.side_effects import Event
+from recon_assets.repair.counts import Count
 
 
 class Role(IntEnum):
@@ -22,8 +27,17 @@ class Role(IntEnum):
 
 
 class Link(NamedTuple):
+    """A statement's role for one value.
+
+    `question` counts the target's rows that stand in its way, which the script must move first. For
+    REFERS it counts the rows that have the value, and the script must add one if none stays.
+    """
+
     role: Role
     value: bytes
+    is_deferred: bool = False  # it needs the role before it only by the commit
+    question: Count | None = None
+    obstacle: str | None = None  # if the script does not do that
 
 
 class Step(NamedTuple):
@@ -31,100 +45,274 @@ class Step(NamedTuple):
     links: Sequence[Link]
 
 
+class Detour(NamedTuple):
+    """A change in two steps, for rows in a cycle."""
+
+    first: Step
+    second: Step
+    check: str  # the condition that the row was not left between them
+
+
 @dataclass(frozen=True)
 class Repair:
-    """The statement for one break, or the obstacle to there being one."""
+    """The statement for one break, or the obstacle to there being one.
+
+    A deleted row may be the damaged form of a missing one. Both then name one pool: the DELETE
+    `relies_on` it, and is made only if every repair that `supplies` it is made too.
+    """
 
     table: str
-    is_delete: bool
+    event: Event
     step: Step
     obstacle: str | None = None
-    detour: tuple[Step, Step] | None = None  # the same change in two steps, for rows in a cycle
-
-
-class Entry(NamedTuple):
-    """One part of a script. `text` is SQL if it is `possible`, and otherwise why there is none."""
-
-    title: str
-    possible: bool
-    text: str
+    detour: Detour | None = None
+    relies_on: Sequence[bytes] = ()
+    supplies: Sequence[bytes] = ()
+    obstacle_if_paired: str | None = None  # applies if anything supplies one of its pools
+    check: str | None = None  # the condition that it took effect, tested if anything relies on it
 
 
 _WAITS = "it depends on a row that has none, or on rows that depend on it through NOT NULL columns"
+_UNPAIRED = "it may be the damaged form of a row that has none"
+_SPLIT = "it would take several transactions, and one might fail"
 _SCHEMA = """
-    CREATE TABLE steps (id INTEGER PRIMARY KEY, own, is_delete, title, sql, obstacle, rank, waits);
+    CREATE TABLE repairs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, own, event, title, obstacle, obstacle_if_paired,
+        done, not_between);
+    -- Part 0 is the direct step, and 1 and 2 are the detour. A step that is in use has a rank.
+    CREATE TABLE steps (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, repair INTEGER, part, sql, rank, waits, phase, place);
     CREATE INDEX ready ON steps (rank) WHERE waits = 0;
-    CREATE TABLE detours (step INTEGER PRIMARY KEY, first, second);
-    CREATE TABLE links (value, role, step, PRIMARY KEY (value, role, step)) WITHOUT ROWID;
-    CREATE TABLE edges (earlier, later, PRIMARY KEY (earlier, later)) WITHOUT ROWID;
+    CREATE INDEX of_repair ON steps (repair);
+    CREATE TABLE links (
+        value, role INTEGER, step INTEGER, deferred, rows, obstacle, PRIMARY KEY (value, role, step)
+    ) WITHOUT ROWID;
+    CREATE TABLE pools (
+        pool, supplies INTEGER, repair INTEGER, PRIMARY KEY (pool, supplies, repair)) WITHOUT ROWID;
+    CREATE INDEX in_pool ON pools (repair);
+    CREATE TABLE edges (
+        earlier INTEGER, later INTEGER, deferred, after_drop, PRIMARY KEY (earlier, later, deferred)
+    ) WITHOUT ROWID;
     CREATE INDEX waiting ON edges (later);
 """
-# A step takes part in the ordering once it has a rank. One with an obstacle is never ready.
-_CONNECT = """
-    DELETE FROM edges;
+_FORGET_REMOVED = """
+    DELETE FROM steps WHERE repair NOT IN (SELECT id FROM repairs);
+    DELETE FROM pools WHERE repair NOT IN (SELECT id FROM repairs);
     DELETE FROM links WHERE step NOT IN (SELECT id FROM steps);
+"""
+_STEPS_IN_ROLE = """(
+    SELECT count(*) FROM links x CROSS JOIN steps ON id = x.step AND part = 0
+    WHERE x.value = link.value AND x.role = {role} AND {others})"""
+_MOVED_FIRST = _STEPS_IN_ROLE.format(
+    role="link.role - 1", others=f"(x.step != link.step OR x.role != {Role.DROPS})"
+)
+_TAKEN, _VACATED = (_STEPS_IN_ROLE.format(role=x, others=1) for x in (Role.TAKES, Role.VACATES))
+# A deferred key lets its children stay if another row takes the value.
+_BLOCKED_BY_ROWS = f"""
+    SELECT repair, obstacle FROM links link CROSS JOIN steps own ON own.id = step
+    WHERE rows NOT NULL AND CASE
+        WHEN role = {Role.REFERS} THEN rows + {_TAKEN} <= {_VACATED}
+        WHEN role = {Role.VACATES} AND deferred AND {_TAKEN} THEN false
+        ELSE rows > {_MOVED_FIRST} END
+"""
+_HAS_A_SUPPLIER = "EXISTS (SELECT 1 FROM pools b WHERE b.pool = a.pool AND b.supplies = 1)"
+_BLOCKED_BY_PAIRING = f"""
+    SELECT id, obstacle_if_paired FROM repairs CROSS JOIN pools a ON repair = id AND NOT supplies
+    WHERE obstacle_if_paired NOT NULL AND {_HAS_A_SUPPLIER}
+"""
+_CONNECT = f"""
+    DELETE FROM edges;
+    INSERT INTO edges
+        SELECT a.step, b.step, b.deferred, max(a.role = {Role.DROPS})
+        FROM links b CROSS JOIN steps sb ON sb.id = b.step AND sb.rank NOT NULL
+        CROSS JOIN links a ON a.value = b.value AND a.role = b.role - 1 AND a.step != b.step
+        CROSS JOIN steps sa ON sa.id = a.step AND sa.rank NOT NULL GROUP BY 1, 2, 3;
     INSERT OR IGNORE INTO edges
-        SELECT a.step, b.step FROM links a JOIN steps sa ON sa.id = a.step AND sa.rank NOT NULL
-        JOIN links b ON b.value = a.value AND b.role = a.role + 1 AND b.step != a.step
-        JOIN steps sb ON sb.id = b.step AND sb.rank NOT NULL
-        UNION ALL SELECT first, second FROM detours JOIN steps ON id = first AND rank NOT NULL;
-    UPDATE steps SET waits = (obstacle NOT NULL) + (SELECT count(*) FROM edges WHERE later = id)
-    WHERE rank NOT NULL;
+        SELECT id, id + 1, false, false FROM steps WHERE part = 1 AND rank NOT NULL;
+    UPDATE steps SET waits = (SELECT obstacle NOT NULL FROM repairs WHERE id = repair) + (
+        SELECT count(*) FROM edges CROSS JOIN steps e ON e.id = earlier
+        WHERE later = steps.id AND NOT deferred AND e.place IS NULL)
+    WHERE rank NOT NULL AND place IS NULL;
+"""
+_PLACE = """
+    UPDATE steps SET place = :place, waits = NULL, phase = (
+        SELECT ifnull(max(e.phase + (after_drop AND :commits)), 0)
+        FROM edges CROSS JOIN steps e ON e.id = earlier WHERE later = :step)
+    WHERE id = :step
+"""
+_RELEASE = """
+    UPDATE steps SET waits = waits - 1
+    WHERE id IN (SELECT later FROM edges WHERE earlier = :step AND NOT deferred)
+"""
+_STUCK = "SELECT repair FROM steps WHERE rank NOT NULL AND place IS NULL"
+_IN_SEVERAL_PHASES = """
+    SELECT repair FROM steps GROUP BY repair HAVING min(phase) < max(phase)
+    UNION SELECT repair FROM pools JOIN steps USING (repair) JOIN (
+        SELECT pool, min(phase) AS first, max(phase) AS last FROM pools JOIN steps USING (repair)
+        WHERE supplies GROUP BY pool) USING (pool)
+    WHERE NOT supplies AND (phase != first OR phase != last)
+"""
+# A node is a repair or a pool. A value that is only deferred must be taken again, if any takes it.
+_SPREAD = f"""
+    CREATE TABLE needs (needed, needer, PRIMARY KEY (needed, needer)) WITHOUT ROWID;
+    INSERT OR IGNORE INTO needs
+        SELECT a.repair, b.repair FROM edges
+        CROSS JOIN steps a ON a.id = earlier CROSS JOIN steps b ON b.id = later
+        UNION ALL SELECT iif(supplies, repair, pool), iif(supplies, pool, repair) FROM pools
+        UNION ALL SELECT a.repair, b.repair FROM links vacates
+        CROSS JOIN links takes ON takes.value = vacates.value AND takes.role = {Role.TAKES}
+        CROSS JOIN steps a ON a.id = takes.step CROSS JOIN steps b ON b.id = vacates.step
+        WHERE vacates.role = {Role.VACATES} AND vacates.deferred AND vacates.rows;
+    CREATE TABLE failed (node PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO failed WITH RECURSIVE found (node) AS (
+        SELECT +id FROM repairs WHERE obstacle NOT NULL
+        UNION SELECT needer FROM found CROSS JOIN needs ON needed = node) SELECT node FROM found;
+    UPDATE repairs SET obstacle = iif(EXISTS (
+        SELECT 1 FROM pools CROSS JOIN failed ON node = pool WHERE repair = id AND NOT supplies
+    ), '{_UNPAIRED}', '{_WAITS}') WHERE obstacle IS NULL AND id IN failed;
+    DELETE FROM steps WHERE rank IS NULL OR repair IN failed;
+    DELETE FROM pools WHERE repair IN failed;
+    CREATE INDEX in_order ON steps (phase, place);
+"""
+_CHECKS = """
+    SELECT DISTINCT iif(part = 2, not_between, done)
+    FROM steps CROSS JOIN repairs r ON r.id = repair
+    WHERE phase = ? AND (part = 2 OR EXISTS (
+        SELECT 1 FROM pools a CROSS JOIN pools b ON b.pool = a.pool AND b.supplies = 0
+        WHERE a.repair = r.id AND a.supplies))
+    ORDER BY place
 """
 
 
 class Order:
-    """Takes repairs in any order, and gives them back in one that the target accepts."""
+    """Takes repairs in any order. After `arrange`, it gives them in one that the target accepts.
+
+    The statements are in phases, each of which is a transaction.
+    """
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
+        self._places = count()
 
-    def add(self, title: str, repair: Repair) -> None:
-        direct = self._add(title, repair, repair.step)
+    def add(self, title: str, repair: Repair, answers: Mapping[Count, int]) -> int:
+        """Add a repair, with the answers to its links' questions. Return its number."""
+        facts = repair.obstacle, repair.obstacle_if_paired, repair.check
+        number = self._insert(
+            "INSERT INTO repairs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            *(repair.table, repair.event, title, *facts, repair.detour and repair.detour.check),
+        )
+        self._add_step(number, 0, repair.step, answers)
         if repair.detour:
-            first, second = (self._add(title, repair, step) for step in repair.detour)
-            self._db.execute("INSERT INTO detours VALUES (?, ?, ?)", (direct, first, second))
+            self._add_step(number, 1, repair.detour.first, {})
+            self._add_step(number, 2, repair.detour.second, {})
+        for supplies, pools in enumerate((repair.relies_on, repair.supplies)):
+            rows = ((pool, supplies, number) for pool in pools)
+            self._db.executemany("INSERT OR IGNORE INTO pools VALUES (?, ?, ?)", rows)
+        return number
 
-    def entries(self, depth_of: Callable[[str], int]) -> Iterator[Entry]:
-        """Yield every repair. A table's depth is above that of each table that it refers to."""
-        self._db.create_function("depth_of", 1, depth_of)
-        rank = "UPDATE steps SET rank = iif(is_delete, -1 - depth_of(own), depth_of(own))"
-        in_detours = "SELECT first FROM detours UNION ALL SELECT second FROM detours"
-        self._db.execute(f"{rank} WHERE id NOT IN ({in_detours})")
-        yield from self._take_ready()
+    def last_number(self) -> int:
+        return int(self._db.execute("SELECT ifnull(max(id), 0) FROM repairs").fetchone()[0])
+
+    def events_after(self, number: int) -> dict[Event, int]:
+        """Count the repairs that were added after this one."""
+        counts = "SELECT event, count(*) FROM repairs WHERE id > ? GROUP BY event"
+        return dict(self._db.execute(counts, [number]))
+
+    def refuse(self, number: int, obstacle: str) -> None:
+        self._db.execute("UPDATE repairs SET obstacle = ? WHERE id = ?", (obstacle, number))
+
+    def refuse_deletes_after(self, number: int, obstacle: str) -> None:
+        deletes = "id > ? AND event = 'DELETE' AND obstacle IS NULL"
+        self._db.execute(f"UPDATE repairs SET obstacle = ? WHERE {deletes}", (obstacle, number))
+
+    def remove(self, number: int) -> None:
+        self._db.execute("DELETE FROM repairs WHERE id = ?", [number])
+
+    def remove_after(self, number: int) -> None:
+        self._db.execute("DELETE FROM repairs WHERE id > ?", [number])
+
+    def arrange(self, depth_of: Callable[[str], int], *, commits: bool) -> None:
+        """Decide on the repairs and their order.
+
+        A table's depth is above that of each table that it refers to. With `commits`, a parent is
+        changed only in a later phase than its children.
+        """
+        db = self._db
+        db.executescript(_FORGET_REMOVED)
+        db.create_function("depth_of", 1, depth_of)
+        self._refuse_each(_BLOCKED_BY_ROWS)
+        self._refuse_each(_BLOCKED_BY_PAIRING)
+        rank = """UPDATE steps SET rank = (
+            SELECT iif(event = 'DELETE', -1 - depth_of(own), depth_of(own))
+            FROM repairs WHERE id = repair)"""
+        db.execute(f"{rank} WHERE part = 0")
+        self._place_ready(commits=commits)
         # What is left is in a cycle, or waits for one. It goes by its detour, if it has one.
-        self._db.executescript(f"""
-            DELETE FROM detours WHERE step NOT IN (SELECT id FROM steps);
-            DELETE FROM steps WHERE id IN (SELECT step FROM detours)
-                OR (rank IS NULL AND id NOT IN ({in_detours}));
-            {rank};
-        """)
-        yield from self._take_ready()
-        not_said = "id NOT IN (SELECT first FROM detours)"  # the second step speaks for both
-        left = f"SELECT DISTINCT title, obstacle FROM steps WHERE {not_said} ORDER BY rank, id"
-        for title, obstacle in self._db.execute(left):
-            yield Entry(title, False, obstacle or _WAITS)
+        if db.execute(f"{rank} WHERE part > 0 AND repair IN ({_STUCK})").rowcount:
+            in_use = "SELECT repair FROM steps WHERE part = 1 AND rank NOT NULL"
+            db.execute(f"DELETE FROM steps WHERE part = 0 AND repair IN ({in_use})")
+            self._place_ready(commits=commits)
+        self._refuse_each(f"SELECT repair, '{_WAITS}' FROM ({_STUCK})")
+        self._refuse_each(f"SELECT repair, '{_SPLIT}' FROM ({_IN_SEVERAL_PHASES})")
+        db.executescript(_SPREAD)
+
+    def phases(self) -> list[int]:
+        return [
+            phase for (phase,) in self._db.execute("SELECT DISTINCT phase FROM steps ORDER BY 1")
+        ]
+
+    def statements(self, phase: int) -> Iterator[tuple[str, str, str]]:
+        """Yield the table, the title and the SQL of each statement of a phase."""
+        joined = "steps CROSS JOIN repairs r ON r.id = repair"
+        yield from self._db.execute(
+            f"SELECT own, title, sql FROM {joined} WHERE phase = ? ORDER BY place", [phase]
+        )
+
+    def checks(self, phase: int) -> Iterator[str]:
+        """Yield the conditions without which the phase must not commit."""
+        return (check for (check,) in self._db.execute(_CHECKS, [phase]) if check)
+
+    def refusals(self) -> Iterator[tuple[str, str]]:
+        """Yield the title of each repair that is not made, and why."""
+        yield from self._db.execute(
+            "SELECT DISTINCT title, obstacle FROM repairs WHERE obstacle NOT NULL ORDER BY id"
+        )
 
     def close(self) -> None:
         self._db.close()
 
-    def _add(self, title: str, repair: Repair, step: Step) -> int | None:
-        row = repair.table, repair.is_delete, title, step.sql, repair.obstacle
-        insert = "INSERT INTO steps (own, is_delete, title, sql, obstacle) VALUES (?, ?, ?, ?, ?)"
-        number = self._db.execute(insert, row).lastrowid
-        links = ((link.value, int(link.role), number) for link in step.links)
-        self._db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", links)
-        return number
+    def _insert(self, sql: str, *values: object) -> int:
+        return self._db.execute(sql, values).lastrowid or 0
 
-    def _take_ready(self) -> Iterator[Entry]:
-        """Yield and remove each step that waits for no other, until there is none."""
+    def _add_step(self, repair: int, part: int, step: Step, answers: Mapping[Count, int]) -> None:
+        number = self._insert(
+            "INSERT INTO steps (repair, part, sql) VALUES (?, ?, ?)", repair, part, step.sql
+        )
+        rows = (
+            (x.value, int(x.role), number, x.is_deferred, x.question and answers.get(x.question))
+            for x in step.links
+        )
+        self._db.executemany(
+            "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?, ?)",
+            ((*row, link.obstacle) for row, link in zip(rows, step.links, strict=True)),
+        )
+
+    def _refuse_each(self, query: str) -> None:
+        """Give each repair that the query finds its obstacle, unless it has one."""
+        self._db.executescript(f"""
+            CREATE TABLE refused (id INTEGER PRIMARY KEY, why);
+            INSERT OR IGNORE INTO refused {query};
+            UPDATE repairs SET obstacle = (SELECT why FROM refused WHERE id = repairs.id)
+            WHERE obstacle IS NULL AND id IN (SELECT id FROM refused);
+            DROP TABLE refused;
+        """)
+
+    def _place_ready(self, *, commits: bool) -> None:
+        """Give the next place to each step that waits for no other, until there is none."""
         self._db.executescript(_CONNECT)
-        first = "SELECT id, title, sql FROM steps WHERE waits = 0 ORDER BY rank, id LIMIT 1"
-        release = "UPDATE steps SET waits = waits - 1 WHERE id IN "
-        release += "(SELECT later FROM edges WHERE earlier = ?)"
+        first = "SELECT id FROM steps WHERE waits = 0 ORDER BY rank, id LIMIT 1"
         while ready := self._db.execute(first).fetchone():
-            number, title, sql = ready
-            yield Entry(title, True, sql)
-            self._db.execute("DELETE FROM steps WHERE id = ?", [number])
-            self._db.execute(release, [number])
+            values = {"step": ready[0], "place": next(self._places), "commits": commits}
+            self._db.execute(_PLACE, values)
+            self._db.execute(_RELEASE, values)

@@ -45,6 +45,9 @@ def _exact(cells: Cells, pair: Pair, side: SideName) -> list[bool]:
     rule, declared = pair.field("target").rule.only(READING), getattr(pair, side).type
     if rule and (rule.settings.keys() - _HARMLESS or pair.target.type.kind != pair.common.kind):
         return [False] * len(cells.values)
+    # A script cannot copy a large object, and its number may name another one in the target.
+    if pair.source.type.may_name_objects or pair.target.type.may_name_objects:
+        return [False] * len(cells.values)
     if pair.common.kind in NUMBERS and declared.kind == Kind.DECIMAL and not declared.readable_as:
         return [True] * len(cells.values)  # an escape here is only a long number
     regular = (~cells.is_escape()).tolist()

@@ -1,28 +1,20 @@
 """Builds one script for the breaks of several tables of one target."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 
-from recon_assets.compare.breaks.key_lookup import Lookup
-from recon_assets.compare.plan.model import Plan
-from recon_assets.engines.protocol import Table
 from recon_assets.engines.registry import engine_of, folder_of
 from recon_assets.engines.repair_dialects import RepairDialect
+from recon_assets.engines.side_effects import TableName
 from recon_assets.errors import InputError
 from recon_assets.messages.diagnostics import counted
 from recon_assets.messages.visible import visible
+from recon_assets.pipeline.job import Job
 from recon_assets.process import clock
-from recon_assets.repair.links import table_id
-from recon_assets.repair.order import Entry, Order
-from recon_assets.repair.sql import RepairSql
-from recon_assets.repair.statements import Repairer
-from recon_assets.spec.profile import Mode
-from recon_assets.spec.request import Endpoint, Tuning
-
-Titles = Callable[[bytes, str], str]  # gives a statement's title from its key, encoded and shown
+from recon_assets.repair.collecting import Collector, Page
+from recon_assets.repair.order import Order
+from recon_assets.spec.request import Endpoint
 
 
 def check_repairable(target: Endpoint) -> RepairDialect:
@@ -35,77 +27,95 @@ def check_repairable(target: Endpoint) -> RepairDialect:
 
 
 class Script:
-    """Collects the repairs of each table from a fresh read of its broken keys."""
+    """Collects the repairs of each table, and then gives the text of the script."""
 
     def __init__(self, target: Endpoint) -> None:
         self._dialect, self._order = check_repairable(target), Order()
+        self._collector = Collector(self._dialect, self._order)
+        self._tables: dict[str, TableName] = {}
         self._parents: dict[str, set[str]] = {}
-        self._last: list[Entry] = []  # sequences, and tables that have no statements
-        self._tally = Counter[bool]()
+        self._advances: list[tuple[str, str]] = []  # of sequences, each with its title
+        self._left_out: list[tuple[str, str]] = []  # each title with its reason
+        self._statements = self._refusals = 0
 
-    def add_table(
-        self,
-        plan: Plan,
-        tables: Sequence[Table],
-        where: str | None,
-        tuning: Tuning,
-        pages: Iterable[tuple[Sequence[bytes], Titles]],
-    ) -> None:
-        """Add the repairs of one table, for each page of its keys that are still broken."""
-        if plan.rules.mode not in (Mode.KEYED_BAG, Mode.BAG) or plan.rules.profile.deleted:
-            raise InputError(
-                "A repair needs rows as they are stored: mode keyed_bag or bag, with no `deleted`."
-            )
-        repairer = Repairer(plan, tables, RepairSql(self._dialect), where)
-        for keys, title in pages:
-            lookup = Lookup(plan, tables, keys, tuning)
-            with closing(lookup.breaks()) as found:
-                for breaks in found:
-                    shown = breaks.table().select([f"key.{plan.pairs[n].name}" for n in plan.key])
-                    texts = (", ".join(map(visible, row.values())) for row in shown.to_pylist())
-                    for (key, repair), text in zip(
-                        repairer.repairs(breaks, lookup.rows), texts, strict=True
-                    ):
-                        self._order.add(title(key, text[:200]), repair)
-        structure = repairer.structure
-        self._parents[table_id(structure.name)] = {
-            table_id(x.table) for x in structure.foreign_keys
-        }
-        self._last += (
-            Entry(f"A sequence of {visible(structure.name)}", *one) for one in repairer.advances()
-        )
+    def add_table(self, job: Job, pages: Iterable[Page]) -> None:
+        """Add the repairs of a job's one target, for those of its keys that are still broken."""
+        repairer, inserts = self._collector.add(job, pages)
+        name, effects = repairer.target.name, repairer.target.effects
+        self._tables[str(name)] = name
+        self._parents[str(name)] = {str(one.parent) for one in effects.references_from(name)}
+        title = f"A sequence of {visible(name.name)}"
+        for sql, obstacle in repairer.advances(inserts=inserts):
+            self._advances += [(title, sql)] if sql else []
+            self._left_out += [(title, obstacle)] if obstacle else []
 
     def leave_out(self, table: str, reason: str) -> None:
-        self._last.append(Entry(f"Table {visible(table)}", False, visible(reason.rstrip("."))))
+        self._left_out.append((f"Table {visible(table)}", visible(reason.rstrip("."))))
 
     def parts(self, subject: str) -> Iterator[str]:
         """Yield the script's text. `subject` completes "Makes"."""
-        depths, dialect = _depths(self._parents), self._dialect
-        is_atomic = dialect.sees_own_deletes or not any(self._parents.values())
+        dialect, order = self._dialect, self._order
+        order.arrange(_depths(self._parents).__getitem__, commits=not dialect.sees_own_deletes)
         yield (
             f"-- Makes {visible(subject)}, as both were read at {clock.stamp(clock.now())}.\n"
             "-- Review it first. A statement does nothing if the target's row has changed since.\n"
-            f"{dialect.preamble}\n{dialect.begin if is_atomic else '-- Each statement commits.'}\n"
+            f"{dialect.preamble}\n"
         )
-        entries = self._order.entries(lambda table: depths[table_id(table)])
-        for title, possible, text in chain(entries, self._last):
-            self._tally[possible] += 1
-            yield (
-                f"\n-- {title}\n{text}\n"
-                if possible
-                else f"\n-- {title}: no statement, as {text}.\n"
-            )
-        yield "\nCOMMIT;\n" if is_atomic else ""
+        phases = order.phases() or [0]
+        for phase in phases:
+            yield f"{dialect.begin}\n"
+            written = set()
+            for table, title, sql in order.statements(phase):
+                written.add(self._tables[table])
+                yield self._statement(title, sql)
+            yield from self._checks(chain(self._census(written), order.checks(phase)))
+            if phase == phases[-1]:  # after the checks, as no rollback moves a sequence back
+                yield from (self._statement(*advance) for advance in self._advances)
+                for title, reason in chain(order.refusals(), self._left_out):
+                    self._refusals += 1
+                    yield f"\n-- {title}: no statement, as {reason}.\n"
+            yield f"\n{dialect.commit}\n"
 
     def summary(self, noun: str) -> str:
         """Say how many statements `parts` gave, and how many of these things got none."""
-        left = (
-            f" {counted(self._tally[False], noun)} must be mended another way; the script says why."
-        )
-        return f"{counted(self._tally[True], 'statement')}.{left if self._tally[False] else ''}"
+        left = f" {counted(self._refusals, noun)} must be mended another way; the script says why."
+        return f"{counted(self._statements, 'statement')}.{left if self._refusals else ''}"
 
     def close(self) -> None:
         self._order.close()
+
+    def _statement(self, title: str, sql: str) -> str:
+        self._statements += 1
+        return f"\n-- {title}\n{sql}\n"
+
+    def _census(self, written: Collection[TableName]) -> Iterator[str]:
+        """Yield the condition that these tables have no unseen foreign key or trigger."""
+        effects = self._collector.effects
+        if written and effects and effects.census:
+            near = (effects.parts_of(x) | effects.partitions.above(x) for x in written)
+            tables = sorted({str(table) for some in near for table in some})
+            yield (
+                f"(SELECT count(*) FROM ({effects.census}) AS census\n"
+                f"  WHERE name IN ({', '.join(map(self._dialect.literal, tables))})) "
+                f"<= {sum(effects.counted[table] for table in tables)}"
+            )
+
+    def _checks(self, conditions: Iterable[str]) -> Iterator[str]:
+        """Yield the SQL that undoes the transaction unless every condition is met."""
+        dialect, count = self._dialect, 0
+        for count, condition in enumerate(conditions, 1):
+            if count == 1:
+                yield (
+                    "\n-- Roll back if a table has a foreign key or a trigger that Recon did not "
+                    f"see,\n-- or if a row was left half mended.\n{_line(dialect.before_checks)}"
+                )
+            yield _line(dialect.check.format(condition=condition))
+        if count:
+            yield _line(dialect.gate.format(count=count))
+
+
+def _line(sql: str) -> str:
+    return sql and f"{sql}\n"
 
 
 def _depths(parents: dict[str, set[str]]) -> dict[str, int]:

@@ -20,7 +20,14 @@ class RepairSql:
     dialect: RepairDialect
 
     def name(self, pair: Pair) -> str:
-        return quoted(pair.target.name, self.dialect.quote)
+        return self.quoted(pair.target.name)
+
+    def quoted(self, *names: str) -> str:
+        """Spell a column, or a table with its schema if it has one."""
+        return ".".join(quoted(name, self.dialect.quote) for name in names if name)
+
+    def count(self, rows: str, where: str) -> str:
+        return self.dialect.count.format(rows=f"{rows} WHERE {where}")
 
     def value(self, pair: Pair, shown: str | None) -> str | None:
         kind = pair.common.kind

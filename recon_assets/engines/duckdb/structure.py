@@ -45,6 +45,7 @@ def read_structure(
     return Structure(
         dialect="duckdb",
         name=table.name,
+        schema=table.schema,
         primary_key=table.primary_key,
         not_null=[row["column_name"] for row in columns if not row["is_nullable"]],
         indexes=[

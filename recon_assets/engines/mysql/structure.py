@@ -43,6 +43,7 @@ def read_structure(session: Session, table: TableEntry) -> Structure:
     return Structure(
         dialect="mysql",
         name=table.name,
+        schema=table.schema,
         primary_key=[part.column for part in indexes.pop("PRIMARY", ())],
         not_null=[name for name, _, nullable, *_ in described if nullable == "NO"],
         indexes=list(map(_index, indexes.values())),

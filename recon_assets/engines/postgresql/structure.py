@@ -81,6 +81,7 @@ def read_structure(session: Session, table: TableEntry) -> Structure:
     return Structure(
         dialect="postgres",
         name=table.name,
+        schema=table.schema,
         primary_key=[column for key in keys for column, _ in key["parts"]],
         not_null=[row["name"] for row in columns if row["not_null"]],
         indexes=[

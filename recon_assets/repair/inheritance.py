@@ -1,0 +1,80 @@
+"""Finds the breaks of a PostgreSQL table that belong to a table above or below it by inheritance.
+
+A parent shows its heirs' rows too, so one fault is a break in both. And a row that seems to be
+missing or surplus in an heir may only be stored in another table of the family.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from recon_assets.engines.protocol import Table
+from recon_assets.engines.side_effects import SideEffects, TableName
+from recon_assets.repair.changes import Change
+from recon_assets.repair.counts import Count, answer
+from recon_assets.repair.table import NoStatementError, TargetTable
+
+_IN_AN_HEIR = "a table that inherits from this one has such a row, so it is mended there"
+_ELSEWHERE = "the two sides keep such a row in different tables that inherit from one"
+_UNKNOWN = "it is not known which table of its inheritance tree should hold the row"
+
+
+class Relatives(NamedTuple):
+    """One side's table, with its database's catalog."""
+
+    table: Table
+    name: TableName
+    effects: SideEffects
+
+    def roots(self) -> list[TableName]:
+        above = self.effects.inheritance.above
+        return sorted((x for x in above(self.name) if not above(x)), key=lambda x: x.name)
+
+    def exist(self) -> bool:
+        return bool(self.roots() or self.effects.inheritance.below(self.name))
+
+
+def obstacles(
+    target: TargetTable, source: Relatives | None, changes: Sequence[Change]
+) -> list[str | None]:
+    """Say for each change why it must not be made in this table, if there is a reason."""
+    own = Relatives(target.table, target.name, target.effects)
+    found = _counted(target, own, own, changes)
+    is_alike = source and source.exist() and len(source.roots()) == len(own.roots())
+    wanted = _counted(target, own, source, changes) if source and is_alike else None
+
+    def obstacle(place: int) -> str | None:
+        here, there = found[place], wanted and wanted[place]
+        if here and here[0]:
+            return _IN_AN_HEIR
+        if here and changes[place].event == "UPDATE":
+            return None
+        if not (here and there):
+            return _UNKNOWN
+        return _IN_AN_HEIR if there[0] else _ELSEWHERE if here != there else None
+
+    return list(map(obstacle, range(len(changes))))
+
+
+def _counted(
+    target: TargetTable, own: Relatives, side: Relatives, changes: Sequence[Change]
+) -> list[list[int] | None]:
+    """Count the rows like each change's on one side: in its heirs, and then under each root."""
+    sql, key = target.sql, list(target.plan.key)
+    elsewhere = f"tableoid <> {sql.dialect.literal(sql.quoted(*side.name))}::regclass"
+    regions = [(side.name, key)]
+    for root, own_root in zip(side.roots(), own.roots(), strict=True):
+        columns = own.effects.inherited_columns.get(own_root, ())
+        shared = [n for name, n in target.places.items() if name in columns]
+        regions.append((root, [n for n in key if n in shared] or shared))
+
+    def questions(change: Change) -> Iterator[Count]:
+        with suppress(NoStatementError):
+            for table, places in regions:
+                guards = target.guards(change.row, places, only_these=True)
+                yield Count(sql.quoted(*table), " AND ".join([elsewhere, *guards]))
+
+    asked = [list(questions(change)) for change in changes]
+    answers = answer(side.table, (question for some in asked for question in some))
+    counts = ([answers[question] for question in some if question in answers] for some in asked)
+    return [some if len(some) == len(regions) else None for some in counts]
