@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from recon_assets.spec import request
+from recon_assets.spec import names, request
 from recon_assets.spec.control import (
     DEFAULT_LAG,
     Calendar,
@@ -137,6 +137,13 @@ class Spec(Model):
     @property
     def sides(self) -> list[Side]:
         return [self.source, *self.targets.values()]
+
+    @property
+    def sensitive_on_any_side(self) -> tuple[str, ...]:
+        """The sensitive columns, with the names that a mapping pairs them with."""
+        pairs = (pair for target in self.targets.values() for pair in target.mapping.items())
+        mapped = (pair for pair in pairs if any(names.matches(n, pair) for n in self.sensitive))
+        return (*self.sensitive, *(name for pair in mapped for name in pair))
 
     @property
     def resource_names(self) -> list[str]:

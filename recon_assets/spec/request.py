@@ -141,6 +141,7 @@ class Endpoint:
     folder: Path = Path()  # what a relative path is relative to
     mapping: Mapping[str, str] = field(default_factory=dict)  # a target's name for a source column
     load_limits: LoadLimits = LoadLimits()
+    sensitive: tuple[str, ...] = ()  # columns whose values a partition folder must not give away
     engine: str | None = None  # that the location must be of, where a typed resource says so
     frame: object = field(default=None, repr=False, compare=False)  # in place of a location
     beside: object = field(default=None, repr=False, compare=False)  # the other side's `export`

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -57,9 +57,10 @@ class State:
         """Build the job of a spec for a window, against the named targets or by default all."""
         where = self.project.resources, self.project.folder
         tokens = self.keys.token_keys()[0] if spec.sensitive else None
+        located = partial(replace, sensitive=spec.sensitive_on_any_side)
         return Job(
-            spec.source.endpoint(*where),
-            {name: spec.targets[name].endpoint(*where) for name in targets or spec.targets},
+            located(spec.source.endpoint(*where)),
+            {n: located(spec.targets[n].endpoint(*where)) for n in targets or spec.targets},
             replace(spec.rules(self.project.folder, start, end), tokens=tokens),
             spec.tuning(),
             name=spec.name,
