@@ -5,7 +5,7 @@ JSON, so that evidence which was signed without a statement gets one too.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple, Self
@@ -185,13 +185,20 @@ class Statement:
             headline=_headline_of_several(whole, results, noun, limits),
             limits=tuple(sorted(limits, key=lambda limit: limit.kind not in _COVERED_UNDER)),
             read=_span([moment for part in parts.values() for moment in part.read or ()]),
-            with_structure=bool(parts) and all(part.with_structure for part in parts.values()),
+            with_structure=_with_structure(parts.values(), limits),
         )
 
 
 def stated(whole: dict[str, Any]) -> dict[str, Any]:
     """Return the JSON of several results with their joint statement added."""
     return whole | {"statement": Statement.of(whole).to_json()}
+
+
+def _with_structure(parts: Collection[Statement], limits: list[Limit]) -> bool:
+    """Return True if structure was compared wherever no limit says otherwise."""
+    compared = [part.with_structure for part in parts]
+    has_views = any(limit.kind == "structure_of_views" for limit in limits)
+    return any(compared) and (has_views or all(compared))
 
 
 def _span(moments: list[str]) -> Read | None:

@@ -76,13 +76,12 @@ def test_a_single_check_holds_back_what_follows_the_users_asset(bank):
     assert recon("verify", ".recon/archive", "--ledger", "--json").json["bundles"] == 2
 
 
-@pytest.mark.parametrize(
-    ("day", "covered"), [(DAY, f"{DAY}T00:00:00+00:00 <= at <"), ("2026-03-03", "whole table")]
-)
+@pytest.mark.parametrize(("day", "covered"), [(DAY, "window"), ("2026-03-03", "whole table")])
 def test_a_check_reads_the_day_of_its_partition_if_that_has_closed(bank, day, covered):
     run = dg.materialize([loaded, reconciliation_check("orders", loaded)], partition_key=day)
     [check] = run.get_asset_check_evaluations()
     assert (check.passed, covered in check.metadata["covered"].value) == (True, True)
+    assert (f"{day}T00:00:00+00:00 <= at <" in repr(check.metadata)) == (covered == "window")
 
 
 def test_a_misspelt_table_or_spec_is_refused(bank):

@@ -50,6 +50,16 @@ def test_dynamic_steps_read_each_range_once_and_give_the_result_of_one_process(s
     )
     defs.resolve_job_def("orders_sweep_job").execute_in_process(raise_on_error=False)
     assert newest()["targets"]["copy"]["result"]["telemetry"]["ranges_resumed"] == RANGES
+    assert newest()["assurance"] == "verified"  # the steps were one attempt
+
+
+def test_the_steps_of_an_earlier_dagster_run_are_resumed(stores):
+    damaged.project(stores.sqlite, steps=2)
+    job = definitions(Path.cwd()).resolve_job_def("orders_job")
+    [shards] = (key for key in job.asset_layer.executable_asset_keys if "shards" in key.path[-1])
+    job.execute_in_process(partition_key=DAY, asset_selection=[shards])
+    job.execute_in_process(partition_key=DAY, raise_on_error=False)
+    assert newest()["assurance"] == "resumed"
 
 
 def test_steps_that_do_nothing_cannot_pass_for_work_that_was_done(stores, monkeypatch):
@@ -130,6 +140,7 @@ def test_local_spark_gives_the_result_of_one_process(stores, monkeypatch):
     Path("log.jsonl").unlink()
     answer = run("--executor", "spark")
     assert (essence(answer), answer.json["telemetry"]["ranges_resumed"]) == (expected, RANGES)
+    assert answer.json["assurance"] == "verified"
     assert os.getpid() not in {entry["pid"] for entry in logged("range")}
     flags = (
         source,
