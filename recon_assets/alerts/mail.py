@@ -3,7 +3,8 @@
 smtp://[user:password@]host[:port]     STARTTLS where it is offered, and always for a login
 smtps://[user:password@]host[:port]    TLS from the start
 
-`?ca_file=PATH` names the certificate authority of a private relay.
+`?ca_file=PATH` names the certificate authority of a private relay. With it, or with `?tls=true`,
+nothing is sent to a relay that does not offer TLS.
 """
 
 import base64
@@ -14,12 +15,15 @@ from collections.abc import Mapping
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
-from recon_assets.errors import DeliveryError
+from recon_assets.engines.connections.options import TLS_SWITCH, TLS_TEXT, Syntax
+from recon_assets.engines.connections.urls import Url
+from recon_assets.errors import DeliveryError, InputError
 from recon_assets.messages.visible import printable
 from recon_assets.spec.settings import Channel
 
+_SYNTAX = Syntax({"ca_file": TLS_TEXT, **dict.fromkeys(("tls", "starttls", "ssl"), TLS_SWITCH)})
 _TIMEOUT = 20  # seconds
 _LONGEST_SUBJECT = 200
 _LOGGED_IN = 235
@@ -38,11 +42,16 @@ def send(location: str, channel: Channel, letter: Mapping[str, Any]) -> None:
     if not host or url.scheme not in ("smtp", "smtps"):
         raise DeliveryError("the URL is not smtp://host:port or smtps://host:port", permanent=True)
     try:
-        tls = ssl.create_default_context(cafile=dict(parse_qsl(url.query)).get("ca_file"))
+        options = _SYNTAX.read(Url.parse(location), "smtp://")
+    except InputError as error:
+        raise DeliveryError(str(error).rstrip("."), permanent=True) from None
+    try:
+        tls = ssl.create_default_context(cafile=options.values.get("ca_file"))
     except OSError:
         raise DeliveryError(
             "its ca_file cannot be read as PEM certificates", permanent=True
         ) from None
+    needs_tls = options.tls or url.username
     try:
         with (
             smtplib.SMTP_SSL(host, port, timeout=_TIMEOUT, context=tls)
@@ -50,7 +59,7 @@ def send(location: str, channel: Channel, letter: Mapping[str, Any]) -> None:
             else smtplib.SMTP(host, port, timeout=_TIMEOUT)
         ) as server:
             server.ehlo()
-            if url.scheme == "smtp" and (url.username or server.has_extn("starttls")):
+            if url.scheme == "smtp" and (needs_tls or server.has_extn("starttls")):
                 server.starttls(context=tls)
             if url.username:
                 _log_in(server, unquote(url.username), unquote(url.password or ""))

@@ -235,7 +235,7 @@ def _reads_from(endpoint: Endpoint, path: Path) -> bool:
 
 def _checked_scheme(endpoint: Endpoint) -> str | None:
     scheme = scheme_of(endpoint.location)
-    if scheme and assigns_a_secret(endpoint.location.partition("?")[0].rpartition("@")[2]):
+    if scheme and assigns_a_secret(Url.parse(endpoint.location).place):
         raise InputError(
             "A URL has a password after a semicolon. Write it as engine://user:password@host/db."
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -13,6 +13,8 @@ from recon_assets.spec import yaml_file
 from recon_assets.spec.environment import variables
 from recon_assets.spec.models import Resource
 from recon_assets.spec.request import Endpoint
+
+_MASKED: dict[str, Any] = {"dagster__is_secret": True}  # Dagster's UI then hides the value
 
 
 class _OfOneEngine(Resource):
@@ -31,6 +33,7 @@ class EngineResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         default=None,
         repr=False,
         description="A URL or a path. Give one that holds a secret as an EnvVar.",
+        json_schema_extra=_MASKED,
     )
     rows_per_second: int | None = Field(default=None, description="The most rows to read a second.")
     # Dagster shows and stores every field that is no EnvVar. So a resource from `resources/` holds
@@ -62,7 +65,10 @@ class EngineResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
 class _ServerResource(EngineResource):
     replica: str | None = Field(
-        default=None, repr=False, description="The URL to read tables from."
+        default=None,
+        repr=False,
+        description="The URL to read tables from.",
+        json_schema_extra=_MASKED,
     )
     connections: int | None = Field(default=None, description="The most, across all runs.")
     statement_timeout: str | None = Field(default=None, description="Such as 10m.")

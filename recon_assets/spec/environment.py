@@ -8,7 +8,7 @@ from urllib.parse import quote
 from recon_assets.errors import InputError
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_WHOLE = re.compile(r"(?:^[\w+]+://[^:/@]*:(?=[^@]*@)|[?&]\w+=)(\$\{\w+\})(?=[@&]|$)")
+_WHOLE = re.compile(r"(?:^[\w+]+://[^:/@]*:(?=[^@]*@)|[?&][^?&=/]+=)(\$\{\w+\})(?=[@&]|$)")
 
 
 def variables(template: str) -> list[str]:

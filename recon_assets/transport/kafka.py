@@ -1,5 +1,6 @@
 """Loads and configures Kafka's client, which is an optional extra."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ Settings = Mapping[str, object]
 
 # What librdkafka says of these options in place of their names.
 _JAVA_ONLY = {"sasl.jaas.config": "Java JAAS", "ssl.truststore.location": "Java TrustStores"}
+_WITHOUT_TLS = "plaintext", "sasl_plaintext"
 
 
 def library() -> ModuleType:
@@ -29,10 +31,25 @@ def client(
     given = {"bootstrap.servers": cluster.brokers, **cluster.options}
     options = {name: expand(text, f"Kafka's {name}") for name, text in given.items()}
     quiet = {"client.id": "recon", "enable.metrics.push": False, "log_level": 2}
+    check_tls({name: text for name, text in options.items() if name not in _JAVA_ONLY})
     try:
         return kind({**quiet, **defaults, **options, **fixed})
     except (library().KafkaException, TypeError, ValueError) as error:
         raise InputError(_refusal(str(error), cluster.options)) from None
+
+
+def check_tls(options: Mapping[str, str]) -> None:
+    """Refuse options that ask for TLS where `security.protocol` would leave them unused."""
+    if options.get("security.protocol", "plaintext").lower() not in _WITHOUT_TLS:
+        return
+    asking = [name for name in options if re.match(r"(enable\.)?ssl\.", name)]
+    if "ssl://" in options.get("bootstrap.servers", "").lower():
+        asking.append("bootstrap.servers")
+    if asking:
+        raise InputError(
+            f"Kafka's option `{asking[0]}` asks for TLS, which needs `security.protocol` to be "
+            "ssl or sasl_ssl."
+        )
 
 
 def _refusal(said: str, options: Collection[str]) -> str:

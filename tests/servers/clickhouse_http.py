@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.servers.process import HOST
 
 _OF_THE_PROTOCOL = {
+    "session_id",
     *("query", "query_id", "database", "wait_end_of_query", "client_protocol_version"),
     *(
         "send_progress_in_http_headers",
@@ -34,7 +35,7 @@ def start(folder, profile=()):
             try:
                 with closing(chdb.connect(str(folder))) as engine:
                     for name, value in (*profile, *own):
-                        engine.query(f"SET {name} = '{value}'")
+                        engine.query("SET {} = '{}'".format(name, value.replace("'", "''")))
                     status, answer = (
                         200,
                         engine.query(*((query, form.strip()) if query else (sql, "TSV"))).bytes(),

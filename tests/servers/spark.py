@@ -9,7 +9,7 @@ from tests.servers.process import HOST, Sandbox
 
 
 @contextmanager
-def start():
+def start(more_settings=None):
     environment = {
         "JAVA_HOME": str(java.home()),
         "SPARK_HOME": str(files("pyspark")),
@@ -24,6 +24,7 @@ def start():
             "spark.sql.shuffle.partitions": 2,
             "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
             "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+            **(more_settings or {}),
         }
         command = [
             *(

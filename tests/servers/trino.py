@@ -1,15 +1,54 @@
 """Trino, as one node with a catalog in memory and one of Iceberg tables, `lake`."""
 
+import base64
+import hashlib
+import json
+import os
 from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from tests.servers import certificates
 from tests.servers.packages import conda_forge
 from tests.servers.process import HOST, Sandbox
 
+PASSWORD = "correct-horse"
+
+
+def _secure(box, home, port, token_key):
+    """Return the settings of an HTTPS port that takes `ann`'s password, or a signed token."""
+    _, pem = certificates.issue(box.folder)
+    box.run("ln", "-s", home / "plugin/password-authenticators", "plugin")
+    box.run("ln", "-s", home / "plugin/session-property-managers", "plugin")
+    salt = os.urandom(8)
+    hashed = hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), salt, 1000)
+    rules = [
+        {"user": "tuned", "sessionProperties": {"push_aggregation_through_outer_join": "false"}}
+    ]
+    files = {
+        "passwords": f"ann:1000:{salt.hex()}:{hashed.hex()}\n",
+        "password-authenticator.properties": "password-authenticator.name=file\n"
+        "file.password-file=etc/passwords\n",
+        "token.key": base64.b64encode(token_key).decode(),
+        "rules.json": json.dumps(rules),
+        "session-property-config.properties": "session-property-config.configuration-manager=file\n"
+        "session-property-manager.config-file=etc/rules.json\n",
+    }
+    for name, text in files.items():
+        (box.folder / "etc" / name).write_text(text)
+    return {
+        "http-server.https.enabled": "true",
+        "http-server.https.port": port,
+        "http-server.https.keystore.path": pem,
+        "http-server.authentication.type": "PASSWORD,JWT",
+        "http-server.authentication.jwt.key-file": "etc/token.key",
+        "http-server.authentication.allow-insecure-over-http": "true",  # for the node itself
+        "internal-communication.shared-secret": os.urandom(32).hex(),
+    }
+
 
 @contextmanager
-def start(postgresql=None):
+def start(postgresql=None, https_port=None, token_key=b""):
     """Yield the URL of the default schema. A PostgreSQL database becomes the catalog `pg`."""
     prefix = conda_forge("trino-server", "*")
     home = prefix / "opt/trino-server"
@@ -23,6 +62,7 @@ def start(postgresql=None):
             "http-server.http.port": box.port,
             "discovery.uri": f"http://{HOST}:{box.port}",
             "web-ui.enabled": "false",
+            **(_secure(box, home, https_port, token_key) if https_port else {}),
         }
         lines = (f"{name}={value}\n" for name, value in settings.items())
         (box.folder / "etc/config.properties").write_text("".join(lines))

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from recon_assets.engines.clickhouse.options import connection_arguments
+from recon_assets.engines.connections.options import Syntax
 from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.warehouse.dialect import TAG
 from recon_assets.errors import InputError, missing_extra
@@ -28,30 +30,22 @@ class Client(Protocol):
 
 
 class OverHttp:
-    """A server's HTTP interface, through clickhouse-connect. URL options go to that library."""
+    """A server's HTTP interface, through clickhouse-connect."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         try:
             import clickhouse_connect
         except ModuleNotFoundError:
             raise missing_extra("Reading clickhouse", "clickhouse") from None
-        url = Url.parse(endpoint.location)
-        server, options = url.server(), {name: given[-1] for name, given in url.options.items()}
-        protocol = options.pop("protocol", url.driver or "http")
+        given = {
+            "client_name": TAG,
+            "send_receive_timeout": int(endpoint.load_limits.deadline()),
+            "autogenerate_session_id": False,  # a session would keep `cancel` waiting for the query
+            **connection_arguments(endpoint.location),
+        }
         self.settings: Mapping[str, str] = {}
-        self.database, self._query_id = server.database, ""
-        self._client = clickhouse_connect.get_client(
-            host=server.host,
-            port=server.port or 0,
-            username=server.user,
-            password=server.password or "",
-            database=server.database,
-            interface="https" if protocol == "https" else None,
-            generic_args=options,
-            client_name=TAG,
-            autogenerate_session_id=False,  # a session would keep `cancel` waiting for the query
-            send_receive_timeout=int(endpoint.load_limits.deadline()),
-        )
+        self.database, self._query_id = given["database"], ""
+        self._client = clickhouse_connect.get_client(**given)
 
     def run(self, sql: str) -> Iterator[pa.RecordBatch]:
         self._query_id = f"{TAG}-{uuid.uuid4()}"
@@ -76,7 +70,8 @@ class InProcess:
             import chdb
         except ModuleNotFoundError:
             raise missing_extra("Reading chdb", "chdb") from None
-        folder = endpoint.folder / (Url.parse(endpoint.location).database or "")
+        Syntax({}).read(url := Url.parse(endpoint.location), "chDB")
+        folder = endpoint.folder / (url.database or "")
         if not any((folder / name).exists() for name in ("metadata", "status")):
             raise InputError(
                 f"There is no chDB folder at {folder}. Write chdb:///relative or chdb:////absolute."

@@ -3,46 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
+from recon_assets.engines.clickhouse import settings
 from recon_assets.engines.clickhouse.clients import Client, InProcess, OverHttp
 from recon_assets.engines.clickhouse.forms import form_of
 from recon_assets.engines.connections.urls import scheme_of
 from recon_assets.engines.sql.dialect import Relation
-from recon_assets.engines.warehouse.dialect import NO_SNAPSHOT, Warehouse, literal
+from recon_assets.engines.warehouse.dialect import NO_SNAPSHOT, TAG, Warehouse, literal
 from recon_assets.engines.warehouse.forms import Attribute, Form
-from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
 
-# Any other value of these could cut a result short, or change it, with no error.
-_NEEDED = {
-    **{
-        f"{x}overflow_mode": "throw"
-        for x in (
-            "read_",
-            "result_",
-            "timeout_",
-            "group_by_",
-            "sort_",
-            "set_",
-            "distinct_",
-            "transfer_",
-            "join_",
-        )
-    },
-    **dict.fromkeys(("read_overflow_mode_leaf", "timeout_overflow_mode_leaf"), "throw"),
-    **dict.fromkeys(("limit", "offset", "use_query_cache", "skip_unavailable_shards"), "0"),
-    **dict.fromkeys(("additional_result_filter",), ""),
-    "output_format_arrow_string_as_string": "1",
-}
-_WANTED = {
-    "max_query_size": "16000000",
-    "max_ast_elements": "5000000",
-    "max_expanded_ast_elements": "50000000",
-    "max_block_size": "16384",
-    "session_timezone": "UTC",
-}
 _MERGING = re.compile("(Replacing|Collapsing|Summing|Aggregating|Coalescing|Graphite)MergeTree")
 
 
@@ -57,19 +30,14 @@ class Clickhouse(Warehouse):
         is_local = scheme_of(endpoint.location) == "chdb"
         self._client: Client = (InProcess if is_local else OverHttp)(endpoint)
         self.schema = self._client.database or "default"
-        listed = ", ".join(map(literal, [*_NEEDED, *_WANTED, "readonly"]))
-        found = self.run(f"/* */ SELECT name, value FROM system.settings WHERE name IN ({listed})")
-        now = {row["name"]: row["value"] for batch in found for row in batch.to_pylist()}
-        wrong = {name: value for name, value in _NEEDED.items() if now.get(name, value) != value}
-        if now.get("readonly") != "1":
-            wanted = {name: value for name, value in _WANTED.items() if name in now}
-            read_only = {"readonly": "2"} if now.get("readonly") == "0" else {}
-            self._client.settings = wrong | wanted | read_only
-        elif wrong:
-            raise InputError(
-                f"The user of {self.name} may change no setting, and these could alter a result: "
-                f"{', '.join(wrong)}. Give it readonly=2."
-            )
+        self._client.settings = settings.overrides(self._ask, self.name)
+        settings.check_session(self._ask, self.name)
+
+    def _ask(self, sql: str) -> list[tuple[Any, ...]]:
+        """Run a query of text while connecting, when text can still arrive as bytes."""
+        batches = self.run(f"/* {TAG} */ {sql}")
+        texts = ([column.cast(pa.string()).to_pylist() for column in b.columns] for b in batches)
+        return [row for columns in texts for row in zip(*columns, strict=True)]
 
     def disconnect(self) -> None:
         self._client.close()
@@ -95,6 +63,11 @@ class Clickhouse(Warehouse):
             name LIKE '.inner%', 'view storage', 'table')
             FROM system.tables WHERE database = {literal(schema)}""")
         return dict(found)
+
+    def describe(self, endpoint: Endpoint) -> Relation[Attribute]:
+        relation = super().describe(endpoint)
+        settings.check_row_policies(self.rows, relation.sql, relation.label)
+        return relation
 
     def table(self, schema: str, name: str) -> Relation[Attribute]:
         """Read a table that merges its rows as it will be once they are merged."""

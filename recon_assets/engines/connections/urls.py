@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
-from urllib.parse import parse_qs, parse_qsl, quote, quote_plus, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from recon_assets.errors import InputError
 
@@ -18,6 +18,33 @@ _URL = re.compile(
     r"(?:(?P<user>[^:/?]*)(?::(?P<password>[^@]*))?@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?",
     flags=re.DOTALL | re.ASCII,
 )
+# Spark Connect's own way to write options: sc://host/;use_ssl=true;token=T.
+_SPARK_OPTIONS = re.compile(r"(sc://[^/?]*/[^;?]*);([^?]*)(?:\?(.*))?", re.IGNORECASE | re.DOTALL)
+# What is taken for the password of host:443/db?user=me@example.org, which has no login.
+_PORT_AND_OPTIONS = re.compile(r"[0-9]{1,5}(/[^?]*)?\?[\w.-]+=")
+_OPTION = re.compile(r"(?<![^?&])([^?&=/]+)=([^&]*)")
+# The options whose values may be written to a project or shown, with _ for any - or . in a name.
+_HARMLESS_OPTION = re.compile(
+    r"""
+    tls | ssl | secure | use_ssl | requiressl | starttls | protocol | interface | http_scheme
+    | ssl_?(mode|ca|capath|cert|rootcert|crl|disabled|verify_cert|verify_identity|check_hostname)
+    | ssl_cabundle | ssl_client_cert | ca_(file|certs?) | (client_)?cert | verify(_certs)?
+    | tls(cafile|insecure|allowinvalid\w+|_mode) | server_host_name | encrypt | channel_binding
+    | trustservercertificate | disable_ocsp_checks | ocsp_fail_open | allow_insecure_auth
+    | host(addr)? | port | unix_socket | service | service_name | driver | charset | user(_id)?
+    | dbname | database | schema | catalog | type | version | account | warehouse | role
+    | authenticator | authsource | authmechanism | session_user | x_databricks_cluster_id
+    | application_name | appname | client_name | target_session_attrs | \w*timeout(ms)?
+    | replicaset | directconnection | readpreference(tags)? | readconcernlevel | retry(read|write)s
+    | w | uuidrepresentation | compress(ion|ors)? | max_attempts | anonymous | uri
+    | (s3_|glue_|client_)?(endpoint|region)
+    """,
+    flags=re.IGNORECASE | re.VERBOSE,
+)
+_PLAIN_VALUE = re.compile(
+    r"""[\w\s.,:/\\~+"()\[\]-]*"""
+)  # which has no login or options of its own
+_SECRET_PART = re.compile(r"""[^\s"'\\,:;=&@?{}\[\]]{6,}""")  # a shorter one would garble a message
 _SECRET_OPTION = re.compile(
     "pass|pwd|secret|token|key$|credential|properties|connect$", re.IGNORECASE
 )
@@ -41,6 +68,9 @@ class Url:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        if spark := _SPARK_OPTIONS.fullmatch(text):
+            options = [*spark[2].replace("+", "%2B").replace("&", "%26").split(";"), spark[3]]
+            text = f"{spark[1]}?{'&'.join(filter(None, options)).replace('@', '%40')}"
         if not (match := _URL.fullmatch(text)):
             raise _unreadable()
         return cls(**match.groupdict())
@@ -51,15 +81,16 @@ class Url:
 
     @property
     def driver(self) -> str:
-        return self.scheme.partition("+")[2]
+        return self.scheme.partition("+")[2].lower()
 
     @property
     def database(self) -> str | None:
         return unquote(self.place.partition("/")[2]) or None
 
     @property
-    def options(self) -> dict[str, list[str]]:
-        return parse_qs((self.query or "").rstrip("\n"))
+    def options(self) -> list[tuple[str, str]]:
+        """The decoded names and values, with any that are blank or repeated."""
+        return parse_qsl((self.query or "").rstrip("\n"), keep_blank_values=True)
 
     def server(self) -> "ServerAddress":
         """Decode the URL of one server. Refuse it if a password may have leaked into the rest."""
@@ -69,7 +100,10 @@ class Url:
         except ValueError:
             raise _unreadable() from None
         # An unencoded character in a password leaves the rest of it in the host or the path.
-        if address.fragment or "@" in self.place + "".join(self.options):
+        names = "".join(name for name, _ in self.options)
+        if address.fragment or "@" in self.place + names:
+            raise _unreadable()
+        if _PORT_AND_OPTIONS.match(self.password or ""):
             raise _unreadable()
         host = (
             address.netloc.removesuffix(":") if port is None else address.netloc.rpartition(":")[0]
@@ -121,42 +155,52 @@ def public(location: str) -> str:
 
 
 def public_options(location: str) -> list[tuple[str, str]]:
-    """Return a URL's options that hold no secret, sorted by name. A path has none."""
+    """Return a URL's options but for its credentials, which can be renewed. A path has none.
+
+    They are for hashing. An option that is not known to be harmless may still hold a secret.
+    """
     options = parse_qsl(Url.parse(location).query or "") if scheme_of(location) else []
-    return sorted(option for option in options if not _holds_a_secret(*option))
+    return sorted(
+        (n, v) for n, v in options if not (_SECRET_OPTION.search(n) or assigns_a_secret(v))
+    )
 
 
 def scrub(message: str, location: str) -> str:
-    """Redact every secret of the URL from a driver's message."""
+    """Redact the URL's password from a driver's message, and any option that may hold a secret."""
     url = Url.parse(location)
-    secrets = [url.password, unquote(url.password or "")]
-    for name, given in parse_qsl(url.query or ""):
+    secrets = [url.password or "", unquote(url.password or "")]
+    for name, given in url.options:
         secrets += [given] if _SECRET_OPTION.search(name) else []
         secrets += (found.strip("{}'\"") for found in _ASSIGNED_SECRET.findall(f"{name}={given}"))
-    for secret in filter(None, secrets):
+        secrets += [] if _is_harmless(name, given) else _SECRET_PART.findall(given)
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
         for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
             message = message.replace(spelling, "***")
     return message
 
 
 def with_secrets_replaced(location: str, stand_in: Callable[[str, str], str]) -> str:
-    """Replace each secret in a URL by `stand_in(its name, its percent-encoded value)`."""
+    """Replace a URL's password, and each option that is not known to be harmless.
+
+    The replacement is `stand_in(its name, its percent-encoded value)`.
+    """
     if not scheme_of(location):
         return location
     url = Url.parse(location)
 
-    def replaced(option: str) -> str:
-        name, _, given = option.partition("=")
-        is_secret = given and _holds_a_secret(unquote(name), unquote(given))
-        return f"{name}={stand_in(name, given)}" if is_secret else option
+    def replaced(option: re.Match[str]) -> str:
+        name, given = option.groups()
+        is_kept = not given or _is_harmless(unquote(name), unquote(given))
+        return option[0] if is_kept else f"{name}={stand_in(unquote(name), given)}"
 
     password = url.password and stand_in("password", url.password)
-    query = url.query and "&".join(map(replaced, url.query.split("&")))
+    query = url.query and _OPTION.sub(replaced, url.query)
     return replace(url, password=password, query=query).text()
 
 
-def _holds_a_secret(option: str, value: str) -> bool:
-    return bool(_SECRET_OPTION.search(option)) or assigns_a_secret(value)
+def _is_harmless(option: str, value: str) -> bool:
+    name = re.sub("[.-]", "_", option)
+    return bool(_HARMLESS_OPTION.fullmatch(name) and _PLAIN_VALUE.fullmatch(value))
 
 
 def _unreadable() -> InputError:

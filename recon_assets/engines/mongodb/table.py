@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import bson
@@ -23,7 +24,8 @@ from recon_assets.engines.base.documents.parsing import is_json
 from recon_assets.engines.base.documents.table import BSON, BSON_TEXT_AS, PARSED_SIZE, DocumentTable
 from recon_assets.engines.base.grants import made_up_name
 from recon_assets.engines.base.prefetching import read_ahead
-from recon_assets.engines.connections.urls import public, scrub
+from recon_assets.engines.connections.options import TEXT, TLS_SWITCH, Option, Syntax
+from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.engines.mongodb.elements import Elements
 from recon_assets.engines.mongodb.values import plain_values
 from recon_assets.engines.protocol import Field, Selection
@@ -32,6 +34,12 @@ from recon_assets.errors import ConnectError, InputError, ReadError, SnapshotLos
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
 
+# PyMongo refuses an unknown option itself, but takes the last of two that have one name.
+_SYNTAX = Syntax(
+    {"tls": TLS_SWITCH, "ssl": TLS_SWITCH, "readPreferenceTags": Option(repeats=True)},
+    drivers=["srv"],
+    others=lambda _: TEXT,
+)
 _SNAPSHOTS_SINCE = 13  # the wire version of MongoDB 5.0
 _SNAPSHOT_TOO_OLD = 239
 _MAJORITY_TIMEOUT = 60_000  # milliseconds
@@ -237,6 +245,8 @@ class MongoTable(DocumentTable):
 def _database(endpoint: Endpoint) -> Iterator[Database[Any]]:
     url, deadline = endpoint.location, endpoint.load_limits.deadline()
     server = public(url)
+    parsed = Url.parse(url)
+    _SYNTAX.read(replace(parsed, query=(parsed.query or "").replace(";", "&")))  # both separate
     seconds = {
         "serverSelectionTimeoutMS": min(15, deadline),
         "connectTimeoutMS": min(20, deadline),

@@ -1,73 +1,96 @@
-"""Converts a MySQL URL to the driver's arguments. An unknown option is an error."""
+"""Converts a MySQL URL to the driver's arguments."""
 
 import ssl
+from dataclasses import replace
 from typing import Any
 
+from recon_assets.engines.connections.options import (
+    BOOLEAN,
+    INTEGER,
+    TEXT,
+    TLS_SWITCH,
+    TLS_TEXT,
+    Options,
+    Syntax,
+    boolean,
+    choice,
+)
 from recon_assets.engines.connections.urls import Url, public
 from recon_assets.errors import InputError
 
 _MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
-_YES = ("true", "1", "yes", "on")
-_KNOWN = (
-    *("ssl_mode", "ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password", "ssl"),
-    *("ssl_verify_cert", "ssl_verify_identity", "ssl_check_hostname", "ssl_disabled"),
-    *("unix_socket", "connect_timeout", "password", "charset"),  # the last changes nothing here
+TLS_OPTIONS = {
+    "ssl_mode": choice({mode: mode for mode in _MODES}),
+    **dict.fromkeys(("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password"), TLS_TEXT),
+    **dict.fromkeys(("ssl", "tls"), TLS_SWITCH),
+    "ssl_disabled": replace(TLS_SWITCH, parse=lambda text: not boolean(text)),
+    **dict.fromkeys(("ssl_verify_cert", "ssl_verify_identity"), BOOLEAN),
+    "ssl_check_hostname": replace(BOOLEAN, same_as="ssl_verify_identity"),
+}
+_SYNTAX = Syntax(
+    {
+        **TLS_OPTIONS,
+        "connect_timeout": INTEGER,
+        **dict.fromkeys(("unix_socket", "password", "charset"), TEXT),  # the last changes nothing
+    },
+    drivers=(
+        *("pymysql", "mysqldb", "mysqlconnector", "mariadbconnector"),
+        *("aiomysql", "asyncmy", "cymysql"),
+    ),
 )
 
 
 def connection_arguments(location: str) -> dict[str, Any]:
     url = Url.parse(location)
-    server = url.server()
-    options = {n.lower().replace("-", "_"): given[-1] for n, given in url.options.items()}
-    if unknown := sorted(options.keys() - set(_KNOWN)):
-        raise InputError(
-            f"{public(location)} has no option {unknown[0]!r}. It has: {', '.join(_KNOWN)}."
-        )
-    try:
-        return {
-            "host": server.host,
-            "port": server.port or 3306,
-            "user": server.user,
-            "password": (server.password or options.get("password", "")).encode(),
-            "database": server.database or None,
-            "unix_socket": options.get("unix_socket"),
-            "connect_timeout": int(options.get("connect_timeout", 15)),
-            **_tls(options),
-        }
-    except (OSError, ValueError) as error:
-        raise InputError(f"An option of {public(location)} cannot be used: {error}.") from None
+    server, options = url.server(), _SYNTAX.read(url)
+    return {
+        "host": server.host,
+        "port": server.port or 3306,
+        "user": server.user,
+        "password": (server.password or options.values.get("password", "")).encode(),
+        "database": server.database or None,
+        "unix_socket": options.values.get("unix_socket"),
+        "connect_timeout": options.values.get("connect_timeout", 15),
+        **tls_arguments(options, public(location)),
+    }
 
 
-def _tls(options: dict[str, str]) -> dict[str, Any]:
-    mode = _mode(options)
-    if mode not in _MODES:
-        raise ValueError(f"ssl_mode is one of {', '.join(_MODES)}")
+def tls_arguments(options: Options, label: str) -> dict[str, Any]:
+    """Return PyMySQL's arguments for the `TLS_OPTIONS` of a URL."""
+    mode, given = _mode(options, label), options.values
     if mode in ("disabled", "preferred"):
         return {"ssl_disabled": mode == "disabled"}
-    context = ssl.create_default_context(
-        cafile=options.get("ssl_ca"), capath=options.get("ssl_capath")
-    )
+    try:
+        context = ssl.create_default_context(
+            cafile=given.get("ssl_ca"), capath=given.get("ssl_capath")
+        )
+        if "ssl_cert" in given:
+            context.load_cert_chain(
+                given["ssl_cert"], given.get("ssl_key"), given.get("ssl_key_password")
+            )
+    except (OSError, ValueError) as error:
+        raise InputError(f"An option of {label} cannot be used: {error}.") from None
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which the server's own certificates fail
     context.check_hostname = mode == "verify_identity"
     context.verify_mode = ssl.CERT_NONE if mode == "required" else ssl.CERT_REQUIRED
-    if "ssl_cert" in options:
-        context.load_cert_chain(
-            options["ssl_cert"], options.get("ssl_key"), options.get("ssl_key_password")
-        )
     return {"ssl": context}
 
 
-def _mode(options: dict[str, str]) -> str:
-    """Return the TLS mode, from `ssl_mode` or else from the options that SQLAlchemy's URLs use."""
-    enabled = {name: given.lower() in _YES for name, given in options.items()}
-    has_ca = "ssl_ca" in options or "ssl_capath" in options
-    if "ssl_mode" in options:
-        mode = options["ssl_mode"].lower()
-        return "verify_ca" if mode in ("preferred", "required") and has_ca else mode
-    if enabled.get("ssl_disabled"):
-        return "disabled"
-    if enabled.get("ssl_verify_identity", enabled.get("ssl_check_hostname", has_ca)):
-        return "verify_identity"
-    if has_ca or enabled.get("ssl_verify_cert"):
-        return "verify_ca"
-    return "required" if enabled.get("ssl") or "ssl_cert" in options else "preferred"
+def _mode(options: Options, label: str) -> str:
+    """Return the strictest mode that any option asks for, unless another option declines it."""
+    given = options.values
+    mode, has_ca = given.get("ssl_mode"), "ssl_ca" in given or "ssl_capath" in given
+    asked = {
+        "preferred": mode != "disabled" and options.tls is not False,
+        "required": options.tls,
+        "verify_ca": has_ca or given.get("ssl_verify_cert"),
+        "verify_identity": given.get("ssl_verify_identity", has_ca and not mode),
+    }
+    strictest = max(mode or "disabled", "disabled", *filter(asked.get, asked), key=_MODES.index)
+    is_declined = (mode == "disabled" or options.tls is False) and strictest != "disabled"
+    if is_declined or (mode == "verify_identity" and given.get("ssl_verify_identity") is False):
+        raise InputError(
+            f"The TLS options of {label} contradict each other. Use ssl_mode alone to say whether "
+            "TLS is needed."
+        )
+    return str(strictest)

@@ -6,22 +6,39 @@ opensearch[+https]://[user:password@]host[:port][/index][?option=value]
 import json
 import ssl
 import warnings
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 import urllib3
 
 from recon_assets.engines.base.documents.parsing import UNREADABLE
+from recon_assets.engines.connections.options import (
+    BOOLEAN,
+    NUMBER,
+    TEXT,
+    TLS_SWITCHES,
+    TLS_TEXT,
+    Syntax,
+)
 from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.errors import InputError, ReadError, SnapshotLostError, TransientReadError
 from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
 
-_TLS_OPTIONS = ("ca_certs", "verify_certs", "client_cert", "client_key")
-_OPTIONS = (*_TLS_OPTIONS, "use_ssl", "api_key", "timeout")
+_SYNTAX = Syntax(
+    {
+        **TLS_SWITCHES,
+        **dict.fromkeys(("ca_certs", "client_cert", "client_key"), TLS_TEXT),
+        "verify_certs": replace(BOOLEAN, needs_tls=True),
+        "api_key": TEXT,
+        "timeout": NUMBER,
+    },
+    has_https=True,
+)
+_HTTPS_PORT = 443
 # The server refuses a document that repeats a name, so no member is lost in a dictionary.
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
-_NO = ("false", "0", "no")
 
 
 class Cluster:
@@ -30,12 +47,9 @@ class Cluster:
     def __init__(self, endpoint: Endpoint) -> None:
         url = Url.parse(location := endpoint.location)
         server = url.server()
-        options = {name: given[-1] for name, given in url.options.items()}
         self.name = public(location).removesuffix(f"/{url.database}")
-        if unknown := sorted(options.keys() - set(_OPTIONS)):
-            raise InputError(
-                f"{self.name} has no option {unknown[0]!r}. It has: {', '.join(_OPTIONS)}."
-            )
+        parsed = _SYNTAX.read(url, self.name)
+        options = parsed.values
         self.index, self._location = url.database or None, location
         self.elastic = url.engine == "elasticsearch"
         headers = {"Content-Type": "application/json"}
@@ -44,10 +58,9 @@ class Cluster:
             headers |= urllib3.make_headers(basic_auth=credentials)
         if key := options.get("api_key"):
             headers["Authorization"] = f"ApiKey {key}"
-        secure = url.driver == "https" or not options.keys().isdisjoint(_TLS_OPTIONS)
-        secure = secure or options.get("use_ssl", "no").lower() not in _NO
+        secure = server.port == _HTTPS_PORT if parsed.tls is None else parsed.tls
         try:
-            deadline = float(options.get("timeout", endpoint.load_limits.deadline(300)))
+            deadline = options.get("timeout", endpoint.load_limits.deadline(300))
             timeout = urllib3.Timeout(connect=15, read=deadline)
             settings = _tls(options) if secure else {}
         except (OSError, ValueError) as error:
@@ -89,11 +102,11 @@ class Cluster:
         self._pool.close()
 
 
-def _tls(options: dict[str, str]) -> dict[str, Any]:
+def _tls(options: dict[str, Any]) -> dict[str, Any]:
     context = ssl.create_default_context(cafile=options.get("ca_certs"))
     if "client_cert" in options:
         context.load_cert_chain(options["client_cert"], options.get("client_key"))
-    if options.get("verify_certs", "yes").lower() in _NO:
+    if not options.get("verify_certs", True):
         warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return {"ssl_context": context}

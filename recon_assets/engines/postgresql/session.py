@@ -14,6 +14,7 @@ import adbc_driver_postgresql as driver
 import pyarrow as pa
 from adbc_driver_manager._reader import AdbcRecordBatchReader
 
+from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.deadline import Deadline
 from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.engines.sql.clauses import NO_TRANSACTION_TIMEOUT
@@ -210,13 +211,16 @@ def _results(statement: adbc.AdbcStatement) -> pa.RecordBatchReader:
 
 
 def _conninfo(url: Url) -> str:
-    """Convert a URL to libpq's keywords. Options such as `sslmode` are passed on unchanged."""
+    """Convert a URL to libpq's keywords."""
     keywords: dict[str, object] = {"fallback_application_name": "recon"}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         keywords["connect_timeout"] = 15
     given = zip(("user", "password", "host", "port", "dbname"), astuple(url.server()), strict=True)
     keywords |= {name: value for name, value in given if value}
-    keywords |= {name: ",".join(given) for name, given in url.options.items()}
+    keywords |= {
+        name: ",".join(value) if isinstance(value, list) else value
+        for name, value in libpq.keywords(url).items()
+    }
     keywords["client_encoding"] = "UTF8"
     escaped = {name: re.sub(r"(['\\])", r"\\\1", str(value)) for name, value in keywords.items()}
     return " ".join(f"{name}='{value}'" for name, value in escaped.items())

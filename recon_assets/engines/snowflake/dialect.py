@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.snowflake.forms import CLOCK, DAY, form_of
 from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.warehouse.dialect import TAG, Warehouse, literal
@@ -19,6 +18,8 @@ os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
 import snowflake.connector
 from snowflake.connector.constants import FIELD_ID_TO_NAME
 
+from recon_assets.engines.snowflake.options import connection_arguments
+
 _SESSION = {
     "QUERY_TAG": TAG,
     "TIMEZONE": "UTC",
@@ -29,25 +30,14 @@ _SESSION = {
 
 
 class Snowflake(Warehouse):
-    """The SQL dialect for Snowflake. URL options go to the connector."""
+    """The SQL dialect for Snowflake."""
 
     lost = (snowflake.connector.OperationalError,)
 
     def connect(self, endpoint: Endpoint) -> None:
-        url = Url.parse(endpoint.location)
-        server, options = url.server(), {name: given[-1] for name, given in url.options.items()}
-        database, _, schema = (server.database or "").partition("/")
-        place: dict[str, Any] = {"account": server.host}
-        if server.port or "snowflakecomputing." in (server.host or ""):
-            account = (server.host or "").partition(".")[0]
-            place = {"host": server.host, "port": server.port or 443, "account": account}
-        login = {"user": server.user, "password": server.password}
-        given = place | login | {"database": database, "schema": schema} | options
-        self._connection = snowflake.connector.connect(
-            **{name: value for name, value in given.items() if value},
-            session_parameters=dict(_SESSION),
-        )
-        self.schema = given["schema"] or "PUBLIC"
+        given = connection_arguments(endpoint.location)
+        self._connection = snowflake.connector.connect(**given, session_parameters=dict(_SESSION))
+        self.schema = given.get("schema", "PUBLIC")
 
     def disconnect(self) -> None:
         self._connection.close()

@@ -1,7 +1,6 @@
 """Spark SQL's dialect."""
 
 from collections.abc import Iterator
-from urllib.parse import parse_qsl, quote
 
 import pyarrow as pa
 from pyspark.sql.connect.client.retries import DefaultPolicy
@@ -9,9 +8,11 @@ from pyspark.sql.connect.session import SparkSession
 
 from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.spark.forms import form_of
+from recon_assets.engines.spark.options import connection_string
 from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.warehouse.dialect import TAG, Warehouse
 from recon_assets.engines.warehouse.forms import Attribute, Form
+from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Endpoint
 
 # With any other value, a file that cannot be read would be passed over.
@@ -19,7 +20,10 @@ _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreInvalidPartitionPaths": "false",
 }
+# The same for Hive tables, which a session cannot set, and Iceberg's switch to another branch.
+_UNSET = "spark.files.ignoreCorruptFiles", "spark.files.ignoreMissingFiles", "spark.wap.branch"
 _RETRIES = 4  # the client's own would wait ten minutes for a server that is not there
 
 
@@ -29,19 +33,19 @@ class Spark(Warehouse):
     quote_mark = "`"
 
     def connect(self, endpoint: Endpoint) -> None:
-        url = Url.parse(endpoint.location)
-        options = "".join(
-            f";{name}={quote(value, safe='')}" for name, value in parse_qsl(url.query or "")
-        )
-        host, _, rest = url.place.partition("/")
-        remote = f"sc://{host}/;user_agent={TAG}{options}{rest if rest.startswith(';') else ''}"
-        self._spark = spark = SparkSession(remote)
+        self._spark = spark = SparkSession(connection_string(endpoint.location))
         spark.client.set_retry_policies([DefaultPolicy(max_retries=_RETRIES)])
         spark.addTag(TAG)
         for name, value in _SETTINGS.items():
             if spark.conf.get(name, value) != value or "Zone" in name:
                 spark.conf.set(name, value)
-        *catalog, schema = ("" if rest.startswith(";") else url.database or "").split("/")
+        if changed := [n for n in _UNSET if str(spark.conf.get(n, "false")).lower() != "false"]:
+            raise InconclusiveError(
+                "changed_setting",
+                f"The session on {self.name} has changed settings that could alter its rows: "
+                f"{', '.join(changed)}. Use a server that is started without them.",
+            )
+        *catalog, schema = (Url.parse(endpoint.location).database or "").split("/")
         if catalog:
             spark.catalog.setCurrentCatalog(catalog[0])
         self.schema = schema or spark.catalog.currentDatabase()

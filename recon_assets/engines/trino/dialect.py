@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 import trino
-from trino.sqlalchemy.dialect import TrinoDialect
 
-from recon_assets.engines.connections.urls import sqlalchemy_url
 from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.trino.forms import form_of
+from recon_assets.engines.trino.options import connection_arguments
+from recon_assets.engines.trino.settings import check_session
 from recon_assets.engines.warehouse.dialect import TAG, Warehouse, literal
 from recon_assets.engines.warehouse.forms import Attribute, Form
 from recon_assets.spec.request import Endpoint
@@ -20,17 +20,15 @@ _ARRAY_ITEMS = 250  # the most that one array can be made of
 
 
 class Trino(Warehouse):
-    """The SQL dialect for Trino. Its URL and options are those of the client's own dialect."""
+    """The SQL dialect for Trino."""
 
     lost = (trino.exceptions.TrinoConnectionError,)
 
     def connect(self, endpoint: Endpoint) -> None:
-        _, options = TrinoDialect().create_connect_args(sqlalchemy_url(endpoint.location))
-        given = {**options, "source": TAG, "timezone": "UTC"}
-        given.setdefault("user", TAG)
-        self.schema, self._cursor = given.get("schema"), None
+        given = connection_arguments(endpoint.location) | {"source": TAG, "timezone": "UTC"}
+        self.schema, self._cursor = given["schema"], None
         self._connection = trino.dbapi.connect(**given)
-        self._connection.cursor().execute("SELECT 1").fetchall()
+        check_session(lambda sql: self._connection.cursor().execute(sql).fetchall(), self.name)
 
     def disconnect(self) -> None:
         self._connection.close()

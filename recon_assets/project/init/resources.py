@@ -16,6 +16,8 @@ from recon_assets.spec.options import endpoint
 from recon_assets.spec.project import Project
 from recon_assets.spec.request import Endpoint
 
+_ONLY_VARIABLES = re.compile(r"((Bearer|Basic)(%20|[+ ]))?(\$\{\w+\})+")
+
 
 @dataclass(frozen=True)
 class NewResource:
@@ -59,7 +61,7 @@ def _without_secrets(location: str, name: str, role: str) -> tuple[str, dict[str
     needed = {}
 
     def reference(what: str, secret: str) -> str:
-        if variables(secret):
+        if _ONLY_VARIABLES.fullmatch(secret):
             return secret
         variable = re.sub(r"[^A-Z0-9]", "_", f"{name}_{what}".upper())
         needed[variable] = f"the {role}'s {what}"

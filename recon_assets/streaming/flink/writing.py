@@ -15,6 +15,7 @@ from recon_assets.spec.environment import variables
 from recon_assets.spec.models import Spec
 from recon_assets.state.context import State
 from recon_assets.streaming.recheck import keyed_plan
+from recon_assets.transport.kafka import check_tls
 
 _SECRET = re.compile(r"password|secret|jaas|\.key$")
 _PADDED = re.compile(r"(n?char|bpchar|character)\b(?! varying)", re.IGNORECASE)
@@ -52,6 +53,9 @@ def _settings(state: State, spec: Spec, target: str) -> dict[str, Any]:
         )
     name = f"recon.{spec.name}.{target}.flink"
     kafka = {"bootstrap.servers": connector.kafka.brokers, "group.id": name}
+    if protocol := connector.kafka.options.get("security.protocol"):  # as they share the brokers
+        kafka["security.protocol"] = protocol
+    check_tls(kafka | flink.options)
     return {
         "format": 1,
         "name": name,

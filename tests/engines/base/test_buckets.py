@@ -35,7 +35,7 @@ def test_files_and_a_delta_table_on_azure_are_read_and_the_key_is_never_shown(st
                 stream.write(data)
         for url in (
             f"az://{ACCOUNT}:{key}@tests/lake?endpoint=http://{place}",
-            f"abfss://tests@{ACCOUNT}.dfs.core.windows.net/csv/*/a.csv?endpoint=http://{place}&account_key={key}",
+            f"abfs://tests@{ACCOUNT}.dfs.core.windows.net/csv/*/a.csv?endpoint=http://{place}&account_key={key}",
         ):
             for assurance in ("verified", "carried"):
                 answer = diff(one, url, *ID, "--columns", "id", "--incremental", "state")

@@ -123,17 +123,15 @@ def test_each_type_equals_its_like_and_differs_from_its_neighbour(stores, engine
 
 
 @each_engine
-def test_a_schema_is_compared_whole_and_its_views_are_named(stores, engine):
+def test_a_schema_is_compared_whole_with_its_views(stores, engine):
     store, schemas = stores[engine], (sql.new_name(), sql.new_name())
     for schema, last in zip(schemas, (1, 2), strict=True):
         store.execute(f"CREATE {'DATABASE' if engine == 'clickhouse' else 'SCHEMA'} {schema}")
         store.execute(f"CREATE TABLE {schema}.t {store.ending} AS SELECT {last} AS n")
         store.execute(f"CREATE VIEW {schema}.v AS SELECT 1 AS n")
     answer = diff(store.url, store.url, "--schema", schemas[0], "--target-schema", schemas[1])
-    assert (answer.breaks, answer.json["left_out"]["source"]["v"]) == (
-        {"missing": 1, "phantom": 1},
-        "view",
-    )
+    assert answer.breaks == {"missing": 1, "phantom": 1}
+    assert answer.json["tables"]["v"]["outcome"] == "passed"
     queries = "--query", f"SELECT * FROM {schemas[0]}.v -- all", "--target-table", f"{schemas[0]}.t"
     assert diff(store.url, store.url, *queries, "--key", "n").breaks == {}
     assert "has no table" in diff(store.url, store.url, "--table", "nothing").refusal

@@ -125,7 +125,8 @@ def test_the_job_imports_nothing_of_ours():
 def test_no_secret_is_written_to_the_settings(bank, monkeypatch):
     def write(password):
         flink = {"downstream": "b", "suspects": "c", "options": {"ssl.key.password": password}}
-        bank.configure({"connector": {"kafka": {"brokers": "k:1"}, "topic": "a", "flink": flink}})
+        kafka = {"brokers": "k:1", "options": {"security.protocol": "ssl"}}
+        bank.configure({"connector": {"kafka": kafka, "topic": "a", "flink": flink}})
         return recon("flink", "orders", "--out", "job")
 
     monkeypatch.setenv("PASSWORD", "PLANTED")
@@ -135,3 +136,15 @@ def test_no_secret_is_written_to_the_settings(bank, monkeypatch):
         json.loads(Path("job/settings.json").read_text())["kafka"]["ssl.key.password"]
         == "${PASSWORD}"
     )
+
+
+def test_the_job_drops_no_demand_for_tls(bank):
+    def write(own, of_the_job):
+        flink = {"downstream": "b", "suspects": "c", "options": of_the_job}
+        kafka = {"brokers": "k:1", "options": own}
+        bank.configure({"connector": {"kafka": kafka, "topic": "a", "flink": flink}})
+        return recon("flink", "orders", "--out", "job")
+
+    assert "asks for TLS" in write({}, {"ssl.truststore.location": "ca.jks"}).refusal
+    assert write({"security.protocol": "SSL"}, {}).exit == 0
+    assert json.loads(Path("job/settings.json").read_text())["kafka"]["security.protocol"] == "SSL"

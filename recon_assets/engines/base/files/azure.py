@@ -11,11 +11,12 @@ from urllib.parse import unquote, urlsplit
 
 from pyarrow import fs
 
-from recon_assets.engines.base.files.buckets import Bucket, path_and_options
+from recon_assets.engines.base.files.buckets import ENDPOINT, Bucket, path_and_options
+from recon_assets.engines.connections.options import TEXT, Syntax
 from recon_assets.engines.connections.urls import Url
 from recon_assets.errors import InputError
 
-_OPTIONS = "endpoint", "account_key", "sas_token"
+_OPTIONS = {"endpoint": ENDPOINT, "account_key": TEXT, "sas_token": TEXT}
 
 
 class AzureContainer(Bucket):
@@ -25,7 +26,7 @@ class AzureContainer(Bucket):
 
     def _parse(self, location: str) -> None:
         url = Url.parse(location)
-        (path, given), account = path_and_options(url), url.user
+        (path, given), account = path_and_options(url, Syntax(_OPTIONS)), url.user
         if url.engine != "az":
             host, _, inside = path.partition("/")
             path, account = f"{url.user or ''}/{inside}", host.partition(".")[0]
@@ -34,12 +35,14 @@ class AzureContainer(Bucket):
             account or os.environ.get("AZURE_STORAGE_ACCOUNT_NAME"),
         )
         container = path.partition("/")[0]
-        if not (container and self._account) or "@" in container or given.keys() - {*_OPTIONS}:
+        if not (container and self._account) or "@" in container:
             raise InputError(
                 "An Azure URL could not be read. Write it as az://account@container/path, with any "
                 f"of the options {', '.join(_OPTIONS)}."
             )
         self._endpoint, self._token = given.get("endpoint"), given.get("sas_token")
+        if url.engine == "abfss" and (self._endpoint or "").startswith("http://"):
+            raise InputError("abfss:// asks for TLS, and its endpoint has none. Write abfs://.")
         key = unquote(url.password or "") or given.get("account_key")
         self._key = key or (None if self._token else os.environ.get("AZURE_STORAGE_ACCOUNT_KEY"))
 

@@ -1,45 +1,61 @@
 """What the file systems of object stores share. Each is one of Arrow's."""
 
 import glob
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from urllib.parse import parse_qsl, urlencode
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
 from recon_assets.engines.base.files.file import is_bookkeeping
+from recon_assets.engines.connections.options import Option, Syntax
 from recon_assets.engines.connections.urls import Url, scrub
 from recon_assets.engines.history import NoHistoryError
 from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
 
 
-def path_and_options(url: Url) -> tuple[str, dict[str, str]]:
+def _endpoint(text: str) -> str:
+    """Parse the address of a store. One that has no scheme is reached over TLS."""
+    scheme, _, rest = text.partition("://") if "://" in text else ("https", "", text)
+    if scheme.lower() not in ("http", "https") or not rest or {"@", "?"} & set(rest):
+        raise ValueError
+    return f"{scheme.lower()}://{rest}"
+
+
+ENDPOINT = Option(_endpoint, "an http:// or https:// address with no login or options")
+
+
+def path_and_options(url: Url, syntax: Syntax) -> tuple[str, dict[str, Any]]:
+    """Return a URL's path and its options."""
+    path, query = _split(url)
+    options = syntax.read(replace(url, place="", query=query), f"{url.engine}://")
+    return path, options.values
+
+
+def _split(url: Url) -> tuple[str, str]:
     """Split a URL into its path and its options.
 
     A `?` starts the options only where `name=` follows it. Any other is a glob's wildcard.
     """
     parts = [url.place, *([] if url.query is None else url.query.split("?"))]
-    named = (
-        n
-        for n, part in enumerate(parts)
-        if n and "=" in part and part.partition("=")[0].isidentifier()
-    )
+    named = (n for n, part in enumerate(parts) if n and re.match(r"[A-Za-z_][\w-]*=", part))
     first = next(named, len(parts))
-    return "?".join(parts[:first]), dict(parse_qsl("?".join(parts[first:])))
+    return "?".join(parts[:first]), "?".join(parts[first:])
 
 
 def url_inside(location: str, name: str) -> str:
     """Return the URL of a folder's entry, with the folder's keys and options."""
     url = Url.parse(location)
-    path, options = path_and_options(url)
+    path, query = _split(url)
     place = f"{path.rstrip('/')}/{glob.escape(name)}"
-    return replace(url, place=place, query=urlencode(options) or None).text()
+    return replace(url, place=place, query=query or None).text()
 
 
 class Bucket(ABC):

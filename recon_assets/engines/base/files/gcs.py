@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 
 from pyarrow import fs
 
-from recon_assets.engines.base.files.buckets import Bucket, path_and_options
+from recon_assets.engines.base.files.buckets import ENDPOINT, Bucket, path_and_options
+from recon_assets.engines.connections.options import BOOLEAN, Syntax
 from recon_assets.engines.connections.urls import Url
 from recon_assets.errors import InputError
 
-_OPTIONS = "endpoint", "anonymous"
+_OPTIONS = {"endpoint": ENDPOINT, "anonymous": BOOLEAN}
 
 
 class GoogleBucket(Bucket):
@@ -23,14 +24,14 @@ class GoogleBucket(Bucket):
     scheme, version_tags = "gs", ("etag", "generation")
 
     def _parse(self, location: str) -> None:
-        path, given = path_and_options(url := Url.parse(location))
-        if not path.partition("/")[0] or url.user is not None or given.keys() - {*_OPTIONS}:
+        path, given = path_and_options(url := Url.parse(location), Syntax(_OPTIONS))
+        if not path.partition("/")[0] or url.user is not None:
             raise InputError(
                 "A Google Cloud Storage URL could not be read. Write it as gs://bucket/path, with "
                 f"any of the options {', '.join(_OPTIONS)}."
             )
         self.path, self._endpoint = path.rstrip("/"), given.get("endpoint")
-        self._is_anonymous = given.get("anonymous") == "true"
+        self._is_anonymous = given.get("anonymous", False)
 
     def _connect(self) -> fs.FileSystem:
         place = urlsplit(self._endpoint or "")

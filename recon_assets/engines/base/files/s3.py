@@ -11,10 +11,12 @@ from urllib.parse import unquote
 
 from pyarrow import fs
 
-from recon_assets.engines.base.files.buckets import Bucket, path_and_options
+from recon_assets.engines.base.files.buckets import ENDPOINT, Bucket, path_and_options
+from recon_assets.engines.connections.options import TEXT, Syntax
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.errors import InputError
 
+_SYNTAX = Syntax({"endpoint": ENDPOINT, "region": TEXT, "ca_file": TEXT})
 _OPTIONS = {
     "endpoint": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
     "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
@@ -35,17 +37,12 @@ class Address:
     @classmethod
     def of(cls, location: str) -> "Address":
         url = Url.parse(location if scheme_of(location) == "s3" else "s3://")
-        path, given = path_and_options(url)
+        path, given = path_and_options(url, _SYNTAX)
         bucket, has_half_a_key = (
             path.partition("/")[0],
             url.user is not None and url.password is None,
         )
-        if (
-            not bucket
-            or {"@", "?"} & set(bucket)
-            or has_half_a_key
-            or given.keys() - _OPTIONS.keys()
-        ):
+        if not bucket or {"@", "?"} & set(bucket) or has_half_a_key:
             raise InputError(
                 "An S3 URL could not be read. Write it as s3://bucket/path, with any of the "
                 f"options {', '.join(_OPTIONS)}, and percent-encode any @ in a secret."
@@ -55,7 +52,10 @@ class Address:
             for option, variables in _OPTIONS.items()
         )
         keys = (unquote(url.user), unquote(url.password or "")) if url.user else None
-        return cls(path.rstrip("/"), keys, *options)
+        address = cls(path.rstrip("/"), keys, *options)
+        if "ca_file" in given and (address.endpoint or "").lower().startswith("http://"):
+            raise InputError(f"s3://{bucket} has a ca_file, and its endpoint has no TLS.")
+        return address
 
 
 class S3Bucket(Bucket):
