@@ -1,11 +1,12 @@
 """Raise and resolve alerts about cases. Cases that reach a state together share one alert."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from recon_assets.alerts.raising import Alert, Alerter, AlertKind
-from recon_assets.ledger.cases import UNRESOLVED, Classification, Condition
+from recon_assets.alerts.raising import STANDING, Alert, Alerter, AlertKind
+from recon_assets.ledger.cases import UNRESOLVED, WATCHED, Classification, Condition
 from recon_assets.ledger.database import Row
 from recon_assets.ledger.schema import alerted, alerts, cases
 from recon_assets.messages.diagnostics import counted
@@ -50,37 +51,51 @@ def alert_on_cases(
 
 
 def alert_on_resolved(alerter: Alerter) -> None:
-    """Resolve each case alert that has no unresolved case left."""
-    unresolved = sa.exists().where(
-        alerted.c.alert_id == alerts.c.alert_id, alerted.c.break_id == cases.c.break_id, UNRESOLVED
-    )
-    for alert in alerter.find(
-        alerts.c.resolved_at.is_(None), alerts.c.kind.in_(_KINDS), ~unresolved
-    ):
-        alerter.resolve(alert)
+    """Resolve each case alert that has no unresolved case left, and recount the others."""
+    for alert in alerter.find(STANDING, alerts.c.kind.in_(_KINDS)):
+        named = sa.select(alerted.c.break_id).filter_by(alert_id=alert.alert_id)
+        own = cases.c.break_id.in_(named)
+        left = _groups(alerter, own & UNRESOLVED)
+        # An alert that ends speaks of all the cases that it had.
+        summary = _summary(alerter, alert.kind, left or _groups(alerter, own))
+        recounted = _reworded(alerter, alert, f"{alerter.pipeline}: {summary}")
+        if not left:
+            alerter.resolve(recounted)
+
+
+def _reworded(alerter: Alerter, alert: Alert, summary: str) -> Alert:
+    if summary == alert.summary:
+        return alert
+    this = alerts.update().filter_by(alert_id=alert.alert_id)
+    return alerter.db.execute(this.values(summary=summary).returning(alerts)).one()
 
 
 def _trigger(alerter: Alerter, kind: AlertKind, due: Condition) -> Alert | None:
     """Return the alert that covers the `due` cases, raising it if need be. None if none is due."""
-    totals = sa.func.count(), sa.func.count(cases.c.run_id), sa.func.min(cases.c.sla_deadline)
-    group = cases.c.target, cases.c.break_type
-    found = alerter.db.execute(
-        sa.select(*group, *totals).where(due).group_by(*group).order_by(*group)
-    )
-    groups: list[Row] = list(found)
-    if not groups:
+    if not (groups := _groups(alerter, due)):
         return None
     # A stream finds a few cases at a time. Reuse a recent alert, or it would page for each batch.
     if not any(from_runs for _, _, _, from_runs, _ in groups):
         for alert in alerter.standing(kind):
             if alerter.now - alert.raised_at < _STREAM_COOLDOWN:
                 return alert
+    return alerter.trigger(kind, _summary(alerter, kind, groups))
+
+
+def _groups(alerter: Alerter, which: Condition) -> list[Row]:
+    """Return each target and type with its cases, those that runs found, and the first deadline."""
+    totals = sa.func.count(), sa.func.count(cases.c.run_id), sa.func.min(cases.c.sla_deadline)
+    group = cases.c.target, cases.c.break_type
+    query = sa.select(*group, *totals).where(which).group_by(*group).order_by(*group)
+    return list(alerter.db.execute(query))
+
+
+def _summary(alerter: Alerter, kind: AlertKind, groups: Sequence[Row]) -> str:
     each = ", ".join(f"{rows:,} {type_} in {target}" for target, type_, rows, _, _ in groups)
     total, deadline = sum(row[2] for row in groups), min(row[4] for row in groups)
-    return alerter.trigger(
-        kind,
+    return (
         f"{counted(total, 'break')} {_STATES[kind]} ({each}). The first deadline is "
-        f"{stamp(deadline)}. See `recon breaks list --pipeline {alerter.pipeline}`.",
+        f"{stamp(deadline)}. See `recon breaks list --pipeline {alerter.pipeline}`."
     )
 
 
@@ -91,7 +106,8 @@ def _due(kind: AlertKind, now: datetime) -> Condition:
         & ~cases.c.quiet,
         AlertKind.SLA_WARNING: cases.c.warn_at <= now,
     }
-    return reached[kind] & _unalerted(kind)
+    agrees = cases.c.reason.is_not_distinct_from(WATCHED)
+    return reached[kind] & ~agrees & _unalerted(kind)
 
 
 def _unalerted(kind: AlertKind) -> Condition:

@@ -6,11 +6,13 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from recon_assets.ledger.cases import Classification, Resolution
+from recon_assets.ledger.cases import SOURCE_RETURNED, WATCHED, Classification, Resolution
 from recon_assets.process.clock import stamp
 
 _RECHECK_DURING_CAUSE = timedelta(minutes=1)  # while its outage is still going on
 _RECHECK_WHILE_OPEN = timedelta(minutes=15)
+_TRIAL_WHILE_OPEN = timedelta(minutes=1)  # at most, since it is repeated
+UNREAD = "It could not be read again."
 UNDATED = "The time of the change is unknown, so it is read again after the lag."
 
 
@@ -19,6 +21,7 @@ class RecheckOutcome(Enum):
 
     EQUAL = auto()
     GONE = auto()
+    FILTERED = auto()  # not found, and the spec's tables or filters have changed
     RULED_OUT = auto()  # equal or gone only since the spec was changed
     DIFFERENT = auto()
     UNREAD = auto()
@@ -32,6 +35,11 @@ class RecheckResult(NamedTuple):
     reason: str = ""  # why it could not be read, or which change of the spec ruled it out
     is_dated: bool = False  # whether `changed_at` is the time of the change that made it differ
     has_moved_on: bool = False  # whether both sides have changed each value that last differed
+    has_changed: bool = (
+        False  # whether it differs in another way than before, which lag could cause
+    )
+    follows: bool | None = None  # whether the target takes the source's values, if that is known
+    only_source_changed: bool = False  # whether it is equal with the target as it was
 
 
 class CaseState(NamedTuple):
@@ -43,6 +51,7 @@ class CaseState(NamedTuple):
     review_at: datetime | None = None
     replay_attempted: bool = False
     warn_at: datetime | None = None
+    is_watched: bool = False  # whether the last read found that only the source had changed
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,8 @@ class Circumstances:
     replay_wait: timedelta = timedelta()
     # How much longer a change of unknown time may take to arrive, if the spec says that it lags.
     undated_wait: timedelta = timedelta()
+    lags: bool = False  # whether the spec says so
+    trial: timedelta = timedelta()  # for how long a busy row is followed before it pages
 
 
 class Decision(NamedTuple):
@@ -76,6 +87,7 @@ class Decision(NamedTuple):
     review_at: datetime | None = None
     resolution: Resolution | None = None
     replay: bool = False  # whether to request a replay
+    trial: timedelta | None = None  # if given, follow the row this long and then decide again
 
 
 def classify(
@@ -85,19 +97,18 @@ def classify(
     explained = _explanation(case, recheck.changed_at, circumstances, now)
     if recheck.outcome == RecheckOutcome.RULED_OUT:
         return Decision(Classification.SPEC_CHANGED, recheck.reason, None, Resolution.SPEC_CHANGED)
-    if recheck.outcome == RecheckOutcome.GONE and case.break_type in ("missing", "stale"):
-        reason = "The row is now gone from both sides."
-        return Decision(
-            Classification.POST_WINDOW_DELETE, reason, None, Resolution.POST_WINDOW_DELETE
-        )
     if recheck.outcome in (RecheckOutcome.EQUAL, RecheckOutcome.GONE):
-        cause = case.classification or (explained and explained.classification)
-        known = Classification(cause or Classification.CONVERGED)
-        return Decision(known, "Read again, and equal on both sides.", None, Resolution.CONVERGED)
-    if keeping_up := _keeping_up(case, recheck, circumstances.lag, now):
+        return _agreed(case, recheck, circumstances, explained, now)
+    if recheck.follows is False:
+        reason = "The row has changed in the source, and its copy does not take those values."
+        return _replayed(case, circumstances, now) or escalated(reason, now)
+    if keeping_up := _keeping_up(case, recheck, circumstances, now):
         return keeping_up
-    if case.classification == Classification.OPEN_BREAK or now >= case.sla_deadline:
-        return escalated("It has not converged by its deadline.", now)
+    is_open, is_overdue = case.classification == Classification.OPEN_BREAK, now >= case.sla_deadline
+    unread = recheck.outcome == RecheckOutcome.UNREAD and f"{UNREAD} {recheck.reason}"
+    if is_open or is_overdue:
+        reason = "It has not converged by its deadline." if is_overdue else "It still differs."
+        return escalated(unread or reason, now)
     has_a_cause = explained and explained.classification != Classification.PENDING_PROPAGATION
     if not has_a_cause and (undated := _undated(case, recheck, circumstances.undated_wait, now)):
         return undated
@@ -107,13 +118,12 @@ def classify(
         return Decision(
             Classification.REPLAY_REQUESTED, "Its replay is on the way.", case.review_at
         )
-    if recheck.outcome == RecheckOutcome.UNREAD:
-        return escalated(f"It could not be read again. {recheck.reason}", now)
-    if case.break_type in circumstances.replays and not case.replay_attempted:
-        reason = "Nothing explains it, and replay is on for its type."
-        return Decision(
-            Classification.REPLAY_REQUESTED, reason, now + circumstances.replay_wait, replay=True
-        )
+    if unread:
+        return escalated(unread, now)
+    if case.classification == Classification.PENDING_PROPAGATION and recheck.has_changed:
+        return _superseded(case, recheck, circumstances.trial)
+    if replayed := _replayed(case, circumstances, now):
+        return replayed
     if case.classification:
         return escalated(f"{case.classification} has passed, and the row has not converged.", now)
     return escalated("Nothing explains it.", now)
@@ -124,24 +134,84 @@ def escalated(reason: str, now: datetime) -> Decision:
     return Decision(Classification.OPEN_BREAK, reason, now + _RECHECK_WHILE_OPEN)
 
 
-def _keeping_up(
-    case: CaseState, recheck: RecheckResult, lag: timedelta, now: datetime
-) -> Decision | None:
-    """Return the decision for a row that keeps changing, and whose copy keeps changing with it.
+def _agreed(
+    case: CaseState,
+    recheck: RecheckResult,
+    circumstances: Circumstances,
+    explained: Decision | None,
+    now: datetime,
+) -> Decision:
+    """Return the decision for a key that is equal on both sides, or gone from both.
 
-    A case's clock cannot be reset. So before it runs out, a new case takes the place of this one.
+    A source that is reloaded passes through the state of a dead target. So where a copy lags, a
+    change of the source alone must last until a later read.
     """
-    if not (case.classification and recheck.has_moved_on):
+    was_open = case.classification == Classification.OPEN_BREAK
+    if recheck.only_source_changed and circumstances.lags:
+        wait = max(circumstances.lag, _RECHECK_WHILE_OPEN) if was_open else circumstances.lag
+        until = case.review_at if case.is_watched and case.review_at else now + wait
+        if now < until:
+            kept = Classification(case.classification or Classification.PENDING_PROPAGATION)
+            return Decision(kept, WATCHED, until)
+    returned = SOURCE_RETURNED if was_open and recheck.only_source_changed else None
+    if recheck.outcome == RecheckOutcome.GONE and case.break_type in ("missing", "stale"):
+        reason = returned or "The row is now gone from both sides."
+        return Decision(
+            Classification.POST_WINDOW_DELETE, reason, None, Resolution.POST_WINDOW_DELETE
+        )
+    cause = case.classification or (explained and explained.classification)
+    reason = returned or "Read again, and equal on both sides."
+    return Decision(
+        Classification(cause or Classification.CONVERGED), reason, None, Resolution.CONVERGED
+    )
+
+
+def _keeping_up(
+    case: CaseState, recheck: RecheckResult, circumstances: Circumstances, now: datetime
+) -> Decision | None:
+    """Return the decision for a row that keeps changing, and whose copy may be keeping up."""
+    lag, trial = circumstances.lag, circumstances.trial
+    if not case.classification or recheck.outcome != RecheckOutcome.DIFFERENT:
         return None
-    just_now = recheck.is_dated and recheck.changed_at and abs(now - recheck.changed_at) < lag
-    is_open = case.classification == Classification.OPEN_BREAK
-    if is_open and not just_now:
+    if case.classification == Classification.OPEN_BREAK:
+        just_now = recheck.is_dated and recheck.changed_at and abs(now - recheck.changed_at) < lag
+        if not (just_now and recheck.has_moved_on):
+            return None
+        if not recheck.follows and case.review_at and now < case.review_at:
+            return Decision(Classification.OPEN_BREAK, "It still differs.", case.review_at)
+        return _superseded(case, recheck, min(trial, _TRIAL_WHILE_OPEN))
+    is_pending = case.classification == Classification.PENDING_PROPAGATION
+    is_busy = recheck.has_moved_on or (is_pending and recheck.has_changed)
+    is_late = now + 2 * lag >= (case.warn_at or case.sla_deadline)
+    if (is_busy and is_late) or (is_pending and case.is_watched):
+        return _superseded(case, recheck, trial)
+    if recheck.has_moved_on:
+        reason = "The row keeps changing, and so does its copy."
+        return Decision(Classification.PENDING_PROPAGATION, reason, now + lag)
+    return None
+
+
+def _superseded(case: CaseState, recheck: RecheckResult, trial: timedelta) -> Decision:
+    """Return the decision that hands a busy row to a new case, since no clock can be reset.
+
+    That takes evidence that the copy follows. A copy that gets each write wrong changes too.
+    """
+    assert case.classification, "a new case is not superseded"
+    reason = "The row keeps changing, and its copy follows. A new case takes it from here."
+    kept = Classification(case.classification)
+    if recheck.follows:
+        return Decision(kept, reason, None, Resolution.SUPERSEDED)
+    return Decision(kept, "", trial=trial)
+
+
+def _replayed(case: CaseState, circumstances: Circumstances, now: datetime) -> Decision | None:
+    """Return the decision that requests a replay, if the case can have one."""
+    is_past_it = case.classification == Classification.OPEN_BREAK or now >= case.sla_deadline
+    if case.break_type not in circumstances.replays or case.replay_attempted or is_past_it:
         return None
-    reason = "The row keeps changing, and so does its copy."
-    if is_open or now + 2 * lag >= (case.warn_at or case.sla_deadline):
-        reason += " A new case follows it from here."
-        return Decision(Classification(case.classification), reason, None, Resolution.SUPERSEDED)
-    return Decision(Classification.PENDING_PROPAGATION, reason, now + lag)
+    reason = "Nothing explains it, and replay is on for its type."
+    until = now + circumstances.replay_wait
+    return Decision(Classification.REPLAY_REQUESTED, reason, until, replay=True)
 
 
 def _undated(

@@ -14,6 +14,7 @@ from recon_assets.canonical.cells import as_mask, joined, matching
 from recon_assets.compare.breaks import stakes
 from recon_assets.compare.breaks.money import Money
 from recon_assets.compare.breaks.records import MONEY, rewritten
+from recon_assets.compare.breaks.witness import CUT, Found
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.ledger import cases
 from recon_assets.ledger.case_money import with_stakes
@@ -39,23 +40,26 @@ class Casebook:
         start, end = (window.start, window.end) if window else (None, None)
         self._prefix = canonical([spec.name, target, self.key_names, start, end])
         self._keyed = state.seal.keyed if spec.sensitive else bytes
-        sides = spec.source, spec.targets[target]
-        basis = [
-            list(map(_relation, sides)),
-            [[p.common.kind, *(p.field(side).rule.settings for side in SIDES)] for p in key],
-            plan.rules.mode,
+        self._key_rules = [
+            [p.common.kind, *(p.field(side).rule.settings for side in SIDES)] for p in key
         ]
+        self._mode = plan.rules.mode
         sealed = any(pair.sensitive for pair in key)
         self.discovery = Discovery(
             pipeline_name=spec.name,
             target=target,
             run_id=None,
-            basis=hash_of(json.dumps(basis, default=str).encode())[-16:],
+            basis=self.basis_with(spec.source, spec.targets[target]),
             sealed=sealed,
             quiet=False,
             window_start=start,
             window_end=end,
         )
+
+    def basis_with(self, source: Side, target: Side) -> str:
+        """Return a hash of these sides' tables and filters, and of how this plan reads a key."""
+        basis = [[_relation(source), _relation(target)], self._key_rules, self._mode]
+        return hash_of(json.dumps(basis, default=str).encode())[-16:]
 
     def identity(self, key: bytes) -> bytes:
         """Return the hash that identifies a key's case. For a sensitive key it is a keyed hash."""
@@ -94,6 +98,10 @@ def key_of(state: State, case: Case) -> bytes:
 
 def key_names(case: Case) -> list[str]:
     return list(json.loads(case.detail)["key"])
+
+
+def as_found(case: Case | ObservedBreak) -> Found:
+    return Found(case.break_type, json.loads(case.detail)["target"])
 
 
 def _rows(records: pa.Table) -> Iterator[tuple[Any, ...]]:
@@ -155,7 +163,7 @@ def _cut(objects: pa.Array) -> pa.Array:
 
 
 def _truncated(text: str) -> str:
-    return f"{text[:_LONGEST_VALUE]}…" if len(text) > _LONGEST_VALUE else text
+    return f"{text[:_LONGEST_VALUE]}{CUT}" if len(text) > _LONGEST_VALUE else text
 
 
 def _relation(side: Side) -> dict[str, Any]:

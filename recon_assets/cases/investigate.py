@@ -13,6 +13,7 @@ from recon_assets.canonical import identities
 from recon_assets.cases import replay
 from recon_assets.cases.causes import causes
 from recon_assets.cases.classification import (
+    UNREAD,
     CaseState,
     Circumstances,
     Decision,
@@ -22,13 +23,16 @@ from recon_assets.cases.classification import (
     escalated,
 )
 from recon_assets.cases.identity import key_names, key_of
-from recon_assets.cases.recheck import Rechecker
+from recon_assets.cases.recheck import KEY_CHANGED, Rechecker
 from recon_assets.cases.spec_history import SpecHistory
+from recon_assets.cases.trial import followers, trial_length
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.case_money import stakes_in
 from recon_assets.ledger.cases import (
     AUTOMATIC,
+    SOURCE_RETURNED,
     UNRESOLVED,
+    WATCHED,
     Case,
     Classification,
     Condition,
@@ -42,9 +46,11 @@ from recon_assets.state.context import State
 
 UNCLASSIFIED = "UNCLASSIFIED"
 # The columns that no recheck, decision or replay looks at. Leaving them out saves time and memory.
-_UNREAD = {"entity_id", "quiet", "classified_at", "auto_classified", "reason"}
-_UNREAD |= {"resolved_at", "resolution_type", "resolved_by"}
-_READ = [column for column in schema.cases.c if column.name not in _UNREAD]
+_UNUSED = {"entity_id", "quiet", "classified_at", "auto_classified"}
+_UNUSED |= {"resolved_at", "resolution_type", "resolved_by"}
+_READ = [column for column in schema.cases.c if column.name not in _UNUSED]
+# A case keeps the reason for its classification, unless its old or new reason starts like these.
+_LATEST_REASONS = WATCHED, SOURCE_RETURNED, UNREAD
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,14 @@ def investigate(
         how = spec.targets[target].replay
         wait = max(spec.lag - waited, timedelta()) if spec.lags(target) else timedelta()
         explanations = causes(state, spec, target, notes)
-        circumstances = Circumstances(spec.lag, explanations, cut_off, undated_wait=wait)
+        circumstances = Circumstances(
+            spec.lag,
+            explanations,
+            cut_off,
+            undated_wait=wait,
+            lags=spec.lags(target),
+            trial=trial_length(spec),
+        )
         circumstances = (
             replace(circumstances, replays=how.types, replay_wait=how.wait)
             if how
@@ -109,7 +122,8 @@ def investigate(
             size = spec.tuning().lookup_keys
             for page in cases.pages(state.ledger, own, *which, size=size, columns=_READ):
                 rechecked = _recheck(rechecker, history, page)
-                decided, changed = _decide(rechecked, circumstances)
+                decided = _decide(rechecked, circumstances, now := clock.now())
+                _hold_trials(state, spec, rechecker, rechecked, decided, circumstances, now)
                 pulse.beat()
                 for decision in [decision for decision in decided if decision.replay]:
                     if how and len(replays) + len(decided[decision]) > how.limit:
@@ -117,9 +131,9 @@ def investigate(
                         decided[escalated(reason, clock.now())] += decided.pop(decision)
                     else:
                         replays += decided[decision]
-                closed += _store(state, decided, changed, _revalued(rechecked))
-                closed -= _open_successors(rechecker, decided, changed)
-                del page, rechecked, decided, changed  # or two pages would be in memory at once
+                closed += _store(state, decided, _changed(rechecked), _revalued(rechecked))
+                closed -= _open_successors(rechecker, decided, rechecked)
+                del page, rechecked, decided  # or two pages would be in memory at once
         if replays:
             request_replay(state, spec, target, replays, AUTOMATIC)
     return Investigation(unresolved_counts(state, spec, target), closed, notes)
@@ -152,28 +166,36 @@ Rechecked = list[tuple[Case, RecheckResult, ObservedBreak | None]]
 def _recheck(rechecker: Rechecker, history: SpecHistory, page: Sequence[Case]) -> Rechecked:
     """Recheck the cases. Those that would close are also rechecked under earlier specs."""
     rechecked = list(rechecker.recheck_cases(page))
+    for place, (case, result, _) in enumerate(rechecked):
+        if result.outcome == RecheckOutcome.FILTERED:
+            _, casebook = rechecker.planned((case.window_start, case.window_end))
+            if not history.has_its_filters(case, casebook):
+                rechecked[place] = case, KEY_CHANGED, None
+    agreed = RecheckOutcome.EQUAL, RecheckOutcome.GONE
     closing_now = (
         case
         for case, result, _ in rechecked
-        if result.outcome in (RecheckOutcome.EQUAL, RecheckOutcome.GONE)
+        if result.outcome in (*agreed, RecheckOutcome.FILTERED)
     )
     if not (doubted := list(filter(history.changed_since, closing_now))):
         return rechecked
     rechecker.close()  # or a resource with one connection would deadlock
     earlier = history.recheck_under_earlier(doubted)
-    return [(case, earlier.get(case.break_id, result), seen) for case, result, seen in rechecked]
+
+    def worse(case: Case, result: RecheckResult) -> RecheckResult:
+        if result.outcome == RecheckOutcome.FILTERED:
+            return earlier.get(case.break_id, KEY_CHANGED)
+        before = earlier.get(case.break_id, result)
+        return result if before.outcome in agreed else before
+
+    return [(case, worse(case, result), seen) for case, result, seen in rechecked]
 
 
-def _decide(
-    rechecked: Rechecked, circumstances: Circumstances
-) -> tuple[Decided, dict[int, ObservedBreak]]:
-    """Group the cases by decision. Also return the new break of each whose values have changed."""
+def _decide(rechecked: Rechecked, circumstances: Circumstances, now: datetime) -> Decided:
+    """Group the cases by decision."""
     decided: Decided = defaultdict(list)
-    changed = {}
-    decision = cache(partial(classify, circumstances=circumstances, now=clock.now()))
+    decision = cache(partial(classify, circumstances=circumstances, now=now))
     for case, result, seen in rechecked:
-        if seen and seen.fingerprint != case.fingerprint:
-            changed[case.break_id] = seen
         type_ = seen.break_type if seen else case.break_type
         current = CaseState(
             type_,
@@ -182,25 +204,59 @@ def _decide(
             case.review_at,
             case.replay_attempted,
             case.warn_at,
+            case.reason == WATCHED,
         )
         if case.changed_at:
             result = result._replace(
                 changed_at=max(case.changed_at, result.changed_at or case.changed_at)
             )
         decided[decision(current, result)].append(case)
-    return decided, changed
+    return decided
 
 
-def _open_successors(
-    rechecker: Rechecker, decided: Decided, changed: dict[int, ObservedBreak]
-) -> int:
+def _hold_trials(
+    state: State,
+    spec: Spec,
+    rechecker: Rechecker,
+    rechecked: Rechecked,
+    decided: Decided,
+    circumstances: Circumstances,
+    now: datetime,
+) -> None:
+    """Follow the rows whose decision is a trial, and put their final decisions in its place."""
+    for decision in list(decided):
+        if not decision.trial:
+            continue
+        numbers = {case.break_id for case in decided.pop(decision)}
+        tried = [(c, result, seen) for c, result, seen in rechecked if c.break_id in numbers]
+        breaks = [(case, seen) for case, _, seen in tried if seen]
+        good = followers(state, spec, rechecker, breaks, decision.trial)
+        judged = [(c, r._replace(follows=c.break_id in good), seen) for c, r, seen in tried]
+        for final, some in _decide(judged, circumstances, now).items():
+            decided[final] += some
+
+
+def _changed(rechecked: Rechecked) -> dict[int, ObservedBreak]:
+    """Return the new break of each case whose values have changed."""
+    return {
+        case.break_id: seen
+        for case, _, seen in rechecked
+        if seen and seen.fingerprint != case.fingerprint
+    }
+
+
+def _open_successors(rechecker: Rechecker, decided: Decided, rechecked: Rechecked) -> int:
     """Open a new case in the place of each that was superseded. Return how many."""
+    superseded = {
+        case.break_id
+        for decision, some in decided.items()
+        if decision.resolution == Resolution.SUPERSEDED
+        for case in some
+    }
     successors = defaultdict(list)
-    for decision, some in decided.items():
-        for case in some if decision.resolution == Resolution.SUPERSEDED else ():
-            successors[(case.window_start, case.window_end), case.run_id].append(
-                changed[case.break_id]
-            )
+    for case, _, still in rechecked:
+        if still and case.break_id in superseded:
+            successors[(case.window_start, case.window_end), case.run_id].append(still)
     for (window, run_id), seen in successors.items():
         rechecker.planned(window)[1].open_cases(seen, run_id)
     return sum(map(len, successors.values()))
@@ -229,17 +285,24 @@ def _store(
     with state.ledger.writing() as db:
         cases.note_changes(db, changed, now)
         cases.update_values(db, revalued)
-        for (classification, reason, review_at, resolution, _), some in decided.items():
+        for (classification, reason, review_at, resolution, *_), some in decided.items():
             moved = [case.break_id for case in some if case.classification != classification]
             values = {"classification": classification, "classified_at": now, "reason": reason}
             automatic = values | {"auto_classified": True, "review_at": review_at}
             cases.change(
                 db, moved, now, event=classification, by=AUTOMATIC, note=reason, **automatic
             )
+            stayed = [case for case in some if case.classification == classification]
+            outdated = [
+                case.break_id
+                for case in stayed
+                if case.reason != reason
+                and (reason.startswith(_LATEST_REASONS) or case.reason.startswith(_LATEST_REASONS))
+            ]
+            cases.update(db, outdated, reason=reason)
             if resolution:
                 ids = [case.break_id for case in some]
                 closed += cases.resolve(db, ids, now, how=resolution, by=AUTOMATIC, note=reason)
             else:
-                stayed = [case.break_id for case in some if case.classification == classification]
-                cases.update(db, stayed, review_at=review_at)
+                cases.update(db, [case.break_id for case in stayed], review_at=review_at)
     return closed

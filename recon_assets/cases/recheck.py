@@ -3,23 +3,25 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from recon_assets.cases.classification import RecheckOutcome, RecheckResult
-from recon_assets.cases.identity import Casebook, key_names, key_of
+from recon_assets.cases.identity import Casebook, as_found, key_names, key_of
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.records import records
+from recon_assets.compare.breaks.witness import CUT, changed_in_target
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import precheck
-from recon_assets.engines.protocol import Table
+from recon_assets.engines.protocol import Column, Table
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.ledger.cases import Case, ObservedBreak
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import Profile
+from recon_assets.spec.request import Endpoint
 from recon_assets.state.connection_limits import reserve_connections
 from recon_assets.state.context import State
 
@@ -29,7 +31,8 @@ _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _CENTURY = 100 * 365 * 86_400 * 10**9
 _UNCHANGED = RecheckResult(RecheckOutcome.DIFFERENT)
-_SPEC_CHANGED = RecheckResult(
+_FILTERED = RecheckResult(RecheckOutcome.FILTERED)
+KEY_CHANGED = RecheckResult(
     RecheckOutcome.UNREAD, reason="The spec has changed how its key is read. Resolve it by hand."
 )
 _PLACEHOLDER = RecheckResult(
@@ -82,14 +85,7 @@ class Rechecker:
             job = self._state.job(self._spec, *window, self._target)
             target = job.targets[self._target]
             if not self.tables:
-                with ExitStack() as opening:
-                    sides = opening.enter_context(
-                        reserve_connections(self._state.ledger, [job.source, target])
-                    )
-                    source = opening.enter_context(closing(OpenTable(sides[0])))
-                    copy = opening.enter_context(closing(OpenTable(sides[1], beside=source)))
-                    self._opened = source, copy
-                    self._cleanup = opening.pop_all()
+                self._open(job.source, target)
             rules = replace(job.rules, profile=self._profile or job.rules.profile)
             checked = precheck(self.tables[0], self.tables[1], rules, target.mapping)
             if not checked.plan:
@@ -97,6 +93,25 @@ class Rechecker:
             casebook = Casebook(self._state, self._spec, self._target, checked.plan)
             self._plans[window] = checked.plan, casebook
         return self._plans[window]
+
+    @contextmanager
+    def snapshots(self, columns: Sequence[Sequence[Column]]) -> Iterator[list[Table]]:
+        """Open the tables anew for one read, and check that they still have these columns."""
+        self.close()
+        job = self._state.job(self._spec, None, None, self._target)
+        with closing(self):
+            self._open(job.source, job.targets[self._target])
+            if [list(table.columns) for table in self.tables] != list(map(list, columns)):
+                raise InconclusiveError("schema_drift", "A table's columns have changed.")
+            yield self.tables
+
+    def _open(self, *endpoints: Endpoint) -> None:
+        with ExitStack() as opening:
+            sides = opening.enter_context(reserve_connections(self._state.ledger, endpoints))
+            source = opening.enter_context(closing(OpenTable(sides[0])))
+            copy = opening.enter_context(closing(OpenTable(sides[1], beside=source)))
+            self._opened = source, copy
+            self._cleanup = opening.pop_all()
 
     def lookup(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> Lookup:
         plan, _ = self.planned(window)
@@ -120,6 +135,7 @@ class Rechecker:
             keys = [key_of(self._state, case) for case in some]
             try:
                 rechecked, (plan, casebook) = self.read(keys, window), self.planned(window)
+                unmoved = self._unmoved(plan, dict(zip(keys, some, strict=True)), rechecked)
             except LedgerError:
                 raise
             except (InconclusiveError, InputError) as error:
@@ -133,15 +149,40 @@ class Rechecker:
                 seen = rechecked.broken.get(key)
                 identity = seen.identity if seen else casebook.identity(key)
                 if case.identity != identity and key_names(case) != casebook.key_names:
-                    yield case, _SPEC_CHANGED, None
+                    yield case, KEY_CHANGED, None
                 elif seen:
                     yield case, _still_different(case, seen, rechecked.changed_at(key), plan), seen
                 else:
                     result = rechecked.result_of(key)
+                    if key in unmoved:
+                        result = result._replace(only_source_changed=True)
                     # If the filters have changed, "not found" does not mean gone.
                     is_gone = result.outcome == RecheckOutcome.GONE
                     in_doubt = is_gone and case.basis != casebook.discovery.basis
-                    yield case, _SPEC_CHANGED if in_doubt else result, None
+                    yield case, _FILTERED if in_doubt else result, None
+
+    def results(
+        self, cases: Mapping[bytes, Case], window: Bounds
+    ) -> Iterator[tuple[Case, RecheckResult]]:
+        """Yield each case with what a read of its key shows, whatever spec it was found under."""
+        rechecked = self.read(list(cases), window)
+        unmoved = self._unmoved(self.planned(window)[0], cases, rechecked)
+        for key, case in cases.items():
+            yield case, rechecked.result_of(key)._replace(only_source_changed=key in unmoved)
+
+    def _unmoved(
+        self, plan: Plan, cases: Mapping[bytes, Case], rechecked: RecheckedKeys
+    ) -> set[bytes]:
+        """Return the keys that differ no more, though their target is as their case found it."""
+        held, unmoved, to_compare = rechecked.lookup.rows["target"], set(), {}
+        for key in cases.keys() - rechecked.broken.keys():
+            was_missing = cases[key].break_type == "missing"
+            if was_missing and key not in held:
+                unmoved.add(key)
+            elif not was_missing and key in held:
+                to_compare[key] = as_found(cases[key])
+        changed = changed_in_target(plan, self.tables, to_compare, self._spec.tuning())
+        return unmoved | (to_compare.keys() - changed)
 
     def close(self) -> None:
         """Close the tables and release their connections. The next read opens them again."""
@@ -163,14 +204,27 @@ def _still_different(
     has_its_time = seen.break_type == "missing" or (seen.break_type == "stale" and dates_updates)
     # Rows of the same version that differ are wrong, however often both change.
     may_lag = not version or seen.break_type != "field_divergence"
-    return RecheckResult(
+    result = RecheckResult(
         RecheckOutcome.DIFFERENT,
         changed_at,
         is_dated=bool(case.changed_at or (changed_at and has_its_time)),
-        has_moved_on=may_lag
-        and seen.fingerprint != case.fingerprint
-        and _both_sides_moved(json.loads(case.detail), json.loads(seen.detail)),
     )
+    if not may_lag or seen.fingerprint == case.fingerprint:
+        return result
+    before, now = json.loads(case.detail), json.loads(seen.detail)
+    has_moved_on = _both_sides_moved(before, now)
+    follows = has_moved_on and _holds_the_last_values(before, now, version)
+    return result._replace(has_changed=True, has_moved_on=has_moved_on, follows=follows or None)
+
+
+def _holds_the_last_values(
+    before: Mapping[str, Any], now: Mapping[str, Any], version: str | None
+) -> bool:
+    """Return True if the target's differing values, its version apart, are the source's last."""
+    held = {name: value for name, value in (now["target"] or {}).items() if name != version}
+    had = before["source"]
+    is_whole = held and not any(value and value.endswith(CUT) for value in held.values())
+    return bool(is_whole and had and now["source"] and held.items() <= had.items())
 
 
 def _both_sides_moved(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:

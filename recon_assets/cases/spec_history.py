@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from recon_assets.cases.classification import RecheckOutcome, RecheckResult
-from recon_assets.cases.identity import key_names, key_of
+from recon_assets.cases.identity import Casebook, key_names, key_of
 from recon_assets.cases.recheck import Rechecker
 from recon_assets.errors import ConnectError, InconclusiveError, InputError, LedgerError, ReadError
 from recon_assets.ledger import audit, schema
@@ -53,18 +53,36 @@ class SpecHistory:
         """Whether any of these versions has been in force since the case was found."""
         return any(self._was_in_force(version, case) for version in self._versions)
 
+    def has_its_filters(self, case: Case, current: Casebook) -> bool:
+        """Return True if the case's basis is the current one but for an earlier version's sides.
+
+        Its key is then read as it was, and can be looked up under that version.
+        """
+        return any(
+            case.basis == current.basis_with(*self._sides(version.settings))
+            for version in self._versions
+            if self._was_in_force(version, case)
+        )
+
     def recheck_under_earlier(self, cases: Sequence[Case]) -> dict[int, RecheckResult]:
         """Recheck the cases under each earlier version, newest first.
 
-        Return a result, by case number, only for those that some version does not find equal.
+        Return each case's worst result by its number. A key that differs under some version is
+        ruled out, and one that some version finds on both sides is equal and not gone.
         """
         results: dict[int, RecheckResult] = {}
+        agreed: dict[int, RecheckResult] = {}
         for version in reversed(self._versions):
             waiting = [
                 c for c in cases if c.break_id not in results and self._was_in_force(version, c)
             ]
+            broken, how = [], "still differs"
             try:
-                broken, how = list(self._broken_under(version, waiting)), "still differs"
+                for case, result in self._results_under(version, waiting):
+                    if result.outcome not in (RecheckOutcome.EQUAL, RecheckOutcome.GONE):
+                        broken.append(case)
+                    elif result.outcome == RecheckOutcome.EQUAL or case.break_id not in agreed:
+                        agreed[case.break_id] = result
             except LedgerError:
                 raise
             except (ReadError, ConnectError) as error:
@@ -84,9 +102,11 @@ class SpecHistory:
                 case.break_id: RecheckResult(RecheckOutcome.RULED_OUT, None, reason)
                 for case in broken
             }
-        return results
+        return agreed | results
 
-    def _broken_under(self, version: Version, cases: Sequence[Case]) -> Iterator[Case]:
+    def _results_under(
+        self, version: Version, cases: Sequence[Case]
+    ) -> Iterator[tuple[Case, RecheckResult]]:
         if not cases:
             return
         by_window = defaultdict(list)
@@ -96,25 +116,23 @@ class SpecHistory:
         with closing(Rechecker(self._state, spec, self._target, profile)) as rechecker:
             for window, some in by_window.items():
                 names = rechecker.planned(window)[1].key_names
-                keys = {key_of(self._state, c): c for c in some if key_names(c) == names}
-                broken = rechecker.read(list(keys), window).broken if keys else {}
-                yield from (case for key, case in keys.items() if key in broken)
+                if keys := {key_of(self._state, c): c for c in some if key_names(c) == names}:
+                    yield from rechecker.results(keys, window)
+
+    def _sides(self, settings: Settings) -> tuple[Side, Side]:
+        """Return the source and the target, with the tables and filters of earlier settings."""
+        earlier, target = _under("target", settings), self._spec.targets[self._target]
+        update = {"schema_name": earlier.pop("schema"), **earlier}
+        return Side(**_under("source", settings)), target.model_copy(update=update)
 
     def _restored(self, settings: Settings) -> tuple[Spec, Profile]:
         """Return the current spec with the earlier settings. Sensitive columns stay sensitive."""
-
-        def under(part: str) -> Settings:
-            own = (name for name in settings if name.startswith(f"{part}."))
-            return {name.partition(".")[2]: settings[name] for name in own}
-
-        source, target = Side(**under("source")), self._spec.targets[self._target]
-        earlier = under("target")
-        target = target.model_copy(update={"schema_name": earlier.pop("schema"), **earlier})
+        source, target = self._sides(settings)
         if not {source.resource, target.resource} <= self._state.project.resources.keys():
             raise InputError("A resource of the earlier spec is gone.")
         columns = {n: tuple(v) if isinstance(v := settings[n], list) else v for n in _COLUMNS}
         sides = {"source": source, "targets": {self._target: target}, "casts": {}, "money": None}
-        profile = {"name": "earlier", "version": 1, **under("equality")}
+        profile = {"name": "earlier", "version": 1, **_under("equality", settings)}
         return (
             self._spec.model_copy(update=columns | sides),
             TypeAdapter(Profile).validate_python(profile),
@@ -162,6 +180,11 @@ class SpecHistory:
         runs = schema.runs.c
         own = sa.select(runs.run_id, runs.started_at).filter_by(pipeline_name=self._spec.name)
         return {run.run_id: run.started_at for run in self._state.ledger.rows(own)}
+
+
+def _under(part: str, settings: Settings) -> Settings:
+    own = (name for name in settings if name.startswith(f"{part}."))
+    return {name.partition(".")[2]: settings[name] for name in own}
 
 
 def _settings(described: Mapping[str, Any], target: str) -> Settings:

@@ -20,6 +20,10 @@ Case: TypeAlias = Row
 Condition = sa.ColumnElement[bool]
 
 AUTOMATIC = "recon"
+# The reasons of a case whose sides agree though its target was not seen to change: while that is
+# being watched, and once an open break has closed that way.
+WATCHED = "The sides agree, but only the source was seen to change. It is read again first."
+SOURCE_RETURNED = "The sides agree, but only the source was seen to change."
 UNRESOLVED = cases.c.resolved_at.is_(None)
 _CLOCK_COLUMNS = "detected_at", "warn_at", "sla_deadline", "replay_attempted"
 BATCH_SIZE = 30_000  # within SQLite's limit on parameters
@@ -82,8 +86,8 @@ def open_cases(
     """Open a case for each broken key that needs one.
 
     A key with an unresolved case keeps that case, and so does an accepted difference whose values
-    have not changed. One that was resolved as fixed and is found unchanged gets a new case with the
-    old SLA clock.
+    have not changed. One that is found unchanged gets a new case with the old SLA clock, if it was
+    resolved as fixed or closed because only the source had changed.
     """
     fresh = now, now + sla / 2, now + sla, False
     with ledger.writing() as db:
@@ -95,7 +99,7 @@ def open_cases(
             if case and case.resolved_at is None:
                 no_longer_quiet += [case.break_id] if case.quiet and not discovery.quiet else []
                 repeated.append(case)
-            elif case and unchanged and case.resolution_type == Resolution.FIXED:
+            elif case and unchanged and (case.resolution_type == Resolution.FIXED or case.returned):
                 not_fixed[tuple(getattr(case, name) for name in _CLOCK_COLUMNS)].append(one)
             elif case and unchanged and case.resolution_type == Resolution.ACCEPTED:
                 repeated.append(case)
@@ -110,7 +114,7 @@ def open_cases(
             db.execute(repeats.insert().from_select(list(repeats.c), rows.where(numbers, ~listed)))
         finder = f"run {discovery.run_id}" if discovery.run_id else "a change event"
         _insert(db, discovery, clock=fresh, seen=new, now=now, note=f"Found by {finder}.")
-        again = f"Found unchanged by {finder} after it was resolved as fixed. Its clock runs on."
+        again = f"Found unchanged by {finder} after it was resolved. Its clock runs on."
         for clock, some in not_fixed.items():
             _insert(db, discovery, clock=clock, seen=some, now=now, note=again)
         update(db, no_longer_quiet, quiet=False)
@@ -121,7 +125,9 @@ def _latest(db: sa.Connection, identities: Sequence[bytes]) -> dict[bytes, Case]
     state = "break_id", "identity", "fingerprint", "quiet", "resolved_at", "resolution_type"
     # With no type, the values go to the driver as they are.
     among = sa.type_coerce(cases.c.identity, sa.types.NullType()).in_(sa.bindparam("wanted"))
-    query = sa.select(*cases.c[*state, *_CLOCK_COLUMNS]).where(among).order_by(cases.c.break_id)
+    returned = (cases.c.reason == SOURCE_RETURNED).label("returned")
+    query = sa.select(*cases.c[*state, *_CLOCK_COLUMNS], returned).where(among)
+    query = query.order_by(cases.c.break_id)
     # In order, they visit each page of the index once. Statements of one size are prepared once.
     ordered = sorted(identities)
     found = [

@@ -66,6 +66,8 @@ class Stream:
         self._is_screened = bool(connector.flink)
         self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)
         self._pending_keys = Counter[Readings]()  # how many waiting events name each key
+        # The keys that were due and had a later event waiting, and since when.
+        self._put_off: dict[Readings, datetime] = {}
         # Created or updated keys that neither side had, and until when a delete may explain that.
         self._not_found: dict[Readings, datetime] = {}
         self._topic = Topic(
@@ -138,8 +140,15 @@ class Stream:
                 batch.offsets[partition] = offset + 1
                 batch.add(event)
                 self._release(event)
-        # A key with a later event still queued is checked when that event is due.
-        batch.changes = {k: at for k, at in batch.changes.items() if k not in self._pending_keys}
+        # A key with a later event still queued is checked when that event is due. So that a key
+        # which never rests is checked too, it is put off for one lag only.
+        for key in [key for key in batch.changes if key in self._pending_keys]:
+            if now < self._put_off.setdefault(key, now) + self._spec.lag:
+                del batch.changes[key]
+            else:
+                del self._put_off[key]
+                batch.changes[key] = None  # a later change is on its way, so it gets the lag
+                batch.leave_none.add(key)  # which may be a delete
         return batch
 
     def _check(self, batch: _Batch, *, is_last: bool) -> None:
@@ -194,6 +203,7 @@ class Stream:
             self._pending_keys[key] -= 1
             if not self._pending_keys[key]:
                 del self._pending_keys[key]
+                self._put_off.pop(key, None)
 
     def _drop_partitions(self, numbers: Collection[int]) -> None:
         self._not_found.clear()  # their deletes may now go to another consumer

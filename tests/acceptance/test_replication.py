@@ -1,6 +1,7 @@
 """PostgreSQL's own logical replication under a writer, on the real clock."""
 
 import random
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def replicated(stores, hook):
 @pytest.mark.heavy
 def test_twenty_runs_in_a_row_pass_and_page_nobody(replicated, hook):
     (source, target), _ = replicated
-    write_project(Place(source, "t"), {"copy": Place(target, "t")}, settle="60s")
+    write_project(Place(source, "t"), {"copy": Place(target, "t")}, settle="20s")
     answers = [recon("run", "orders", "--sweep", "--json") for _ in range(20)]
     assert [answer.exit for answer in answers] == [0] * 20
     assert sum(answer.json["assurance"] == "converged" for answer in answers) >= 10
@@ -78,14 +79,35 @@ def test_faults_are_found_among_the_lag(replicated):
     assert {sample["key"]["id"] for sample in answer.json["samples"]} == {"4500", "4600", "9000"}
 
 
-def test_a_hot_row_that_is_wrong_after_every_write_never_passes(replicated):
-    urls, copy = replicated
+def spoil_each_write(copy):
     copy.execute(f"""
         CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql
-            AS $$BEGIN NEW.v = 'wrong'; RETURN NEW; END$$;
+            AS $$BEGIN NEW.n = -NEW.n; RETURN NEW; END$$;
         CREATE TRIGGER spoil BEFORE UPDATE ON t FOR EACH ROW WHEN (NEW.id = {HOT})
             EXECUTE FUNCTION spoil();
         ALTER TABLE t ENABLE ALWAYS TRIGGER spoil;
         UPDATE t SET v = v WHERE id = {HOT}""")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_a_busy_value_with_no_version_column_pages_only_if_it_is_wrong(replicated, hook, is_wrong):
+    (source, target), copy = replicated
+    if is_wrong:
+        spoil_each_write(copy)
+    window = {"column": "at", "start": "2026-01-01", "lag": "3s"}
+    write_project(Place(source, "t"), {"copy": Place(target, "t")}, window=window, sla="40s")
+    until(lambda: recon("run", "orders", "--sweep").exit == 1)
+    end = time.monotonic() + 45
+    while time.monotonic() < end and not hook.pages:
+        recon("check")
+    broken = recon("breaks", "list", "--classification", "OPEN_BREAK", "--json").json
+    assert [case["entity_id"] for case in broken] == [str(HOT)] * is_wrong
+    assert hook.pages == ["open_break"] * is_wrong
+
+
+def test_a_hot_row_that_is_wrong_after_every_write_never_passes(replicated):
+    urls, copy = replicated
+    spoil_each_write(copy)
     answer = diff(*urls, "--table", "t", "--settle", "5s")
     assert (answer.exit, answer.json["settle"]["unsettled_keys"]) == (3, [{"id": str(HOT)}])

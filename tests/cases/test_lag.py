@@ -1,11 +1,12 @@
 """A copy that lags pages nobody, and one that is wrong still does."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 from tests.command import recon
-from tests.control import DAY, RUN_TIME
+from tests.control import DAY, NOON, RUN_TIME
 
 WINDOW = {"column": "at", "start": DAY}
 LAGGING = {"window": WINDOW | {"lag": "60s"}}
@@ -91,3 +92,113 @@ def test_a_hot_row_whose_copy_is_stuck_or_wrong_breaches_its_sla(bank, clock, co
     bank.configure(version_column="at" if dated else None, window=WINDOW | {"lag": "10m"})
     keep_writing(bank, clock, copy, dated=dated)
     assert ("sla_breach" in bank.hook.pages, len(bank.cases("--all"))) == (True, 1)
+
+
+def under_a_writer(bank, clock, copy, *, dated=False):
+    """Return a function that lets time pass. Row 1 changes each second, and arrives 3 s later."""
+
+    def sleep(length):
+        clock.now += length
+        second = int((clock.now - RUN_TIME).total_seconds())
+        for side, n, value in ((bank.source, second, str), (bank.target, second - 3, copy)):
+            at = (RUN_TIME + timedelta(seconds=n)).replace(tzinfo=None) if dated else NOON
+            side(f"UPDATE t SET v = '{value(n)}', at = '{at}' WHERE id = 1")
+
+    # Pauses of a quarter of a second keep the reads few.
+    clock.sleep = lambda length: sleep(max(length, timedelta(seconds=0.25)))
+    sleep(timedelta())
+    return lambda **length: sleep(timedelta(**length))
+
+
+@pytest.mark.parametrize(
+    ("spec", "copy", "pages"),
+    [
+        ({}, str, []),
+        ({"version_column": "at"}, str, []),
+        ({}, lambda n: f"{n}?", ["open_break"]),
+        ({"version_column": "at"}, lambda n: f"{n}?", ["open_break"]),
+        ({"sensitive": ["v"]}, lambda n: f"{n}?", ["open_break"]),
+    ],
+    ids=["right", "right and dated", "wrong", "wrong and dated", "wrong and sensitive"],
+)
+def test_a_busy_value_pages_only_if_it_is_copied_wrongly(bank, clock, spec, copy, pages):
+    """No recheck sees the target hold a value that an earlier one saw in the source."""
+    bank.configure(**{"version_column": None} | spec, window=WINDOW | {"lag": "6s"}, sla="4m")
+    Path("resources/core.yaml").write_text("{url: core.db, connections: 1}")
+    let_pass = under_a_writer(bank, clock, copy, dated="version_column" in spec)
+    bank.run("--sweep")
+    while clock.now < RUN_TIME + timedelta(minutes=3):
+        let_pass(seconds=55)
+        recon("check")
+    assert [kind for kind in bank.hook.pages if kind != "sla_warning"] == pages
+    assert bool(bank.hook.pages) == bool(pages)
+    [case] = bank.cases()
+    assert ("does not take those values" in (case["reason"] or "")) == bool(pages)
+
+
+def test_a_busy_copy_that_happens_to_look_the_same_twice_is_followed_before_it_pages(bank, clock):
+    bank.configure(version_column=None, window=WINDOW | {"lag": "10m"})
+    bank.source(UPDATE)
+    bank.run()
+    clock.advance(minutes=10)
+    bank.source("UPDATE t SET v = 'newer' WHERE id = 1")
+    clock.sleep = lambda _: bank.target("UPDATE t SET v = 'newer' WHERE id = 1")
+    recon("check")
+    assert bank.hook.pages == []
+
+
+AWAY_AND_BACK = {
+    "reloaded": (DELETE, DELETE, f"INSERT INTO t VALUES (1, 'a', '{NOON}')"),
+    "flipping": (UPDATE, UPDATE, "UPDATE t SET v = 'a' WHERE id = 1"),
+}
+
+
+@pytest.mark.parametrize("kind", AWAY_AND_BACK)
+def test_a_case_stays_while_the_source_passes_through_the_state_of_a_dead_target(bank, clock, kind):
+    damage, away, back = AWAY_AND_BACK[kind]
+    bank.configure(**LAGGING)
+    bank.target(damage)
+    bank.run()
+    for change in (away, back, away, back):
+        clock.advance(minutes=5)
+        bank.source(change)
+        recon("check")
+        assert bank.states() == {"1": "OPEN_BREAK"}
+        assert ("only the source" in bank.cases()[0]["reason"]) == (change == away)
+    assert [message["action"] for message in bank.hook.received] == ["trigger"]
+
+
+@pytest.mark.parametrize(("comes_back", "pages"), [(False, []), (True, ["open_break"])])
+def test_a_pending_row_that_left_the_source_must_stay_away_for_the_lag(
+    bank, clock, comes_back, pages
+):
+    bank.configure(window=WINDOW | {"lag": "5s"})
+    insert = f"INSERT INTO t VALUES (4, 'd', '{DAY} 23:59:59')"
+    bank.source(insert)
+    bank.run()
+    bank.source("DELETE FROM t WHERE id = 4")
+    clock.advance(hours=0 if comes_back else 5)  # a case whose sides agree misses no deadline
+    recon("check")
+    assert (bank.states(), bank.hook.pages) == ({"4": "PENDING_PROPAGATION"}, [])
+    bank.source(insert if comes_back else "SELECT 1")
+    clock.advance(seconds=5)
+    recon("check")
+    state = "OPEN_BREAK" if comes_back else "POST_WINDOW_DELETE post_window_delete"
+    assert (bank.states(), bank.hook.pages) == ({"4": state}, pages)
+
+
+@pytest.mark.parametrize("kind", AWAY_AND_BACK)
+@pytest.mark.parametrize(("mended", "deadline"), [(False, "06:00"), (True, "09:00")])
+def test_a_source_that_went_away_and_came_back_restarts_no_clock(
+    bank, clock, kind, mended, deadline
+):
+    damage, away, back = AWAY_AND_BACK[kind]
+    bank.target(damage)
+    bank.run()
+    bank.target(back) if mended else bank.source(away)
+    recon("check")
+    assert bank.cases() == []
+    bank.target(damage) if mended else bank.source(back)
+    clock.advance(hours=3)
+    bank.run()
+    assert [case["sla_deadline"] for case in bank.cases()] == [f"2026-03-03T{deadline}:00Z"]

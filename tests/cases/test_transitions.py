@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.command import Place, recon
 from tests.control import DAY, NOON
@@ -336,6 +337,78 @@ def test_a_case_that_a_changed_spec_rules_out_has_not_converged(
     assert list(bank.states().values()) == ["SPEC_CHANGED spec_changed"]
     shown = " ".join(recon("breaks", "show", 1).stdout.split())
     assert [named in shown, "still differs" in shown, "converged" in shown] == [True, True, False]
+
+
+def select_rows(**sides):
+    """Give the spec's `source` or its `target` a `where`, or a `query` in place of its table."""
+    path = Path("profiles/orders.yaml")
+    spec = yaml.safe_load(path.read_text())
+    for side, own in (("source", spec["source"]), ("target", spec["targets"]["copy"])):
+        own |= sides.get(side, {})
+        if "query" in own:
+            own.pop("table", None)
+    path.write_text(yaml.safe_dump(spec))
+
+
+WHERE, QUERY = {"where": "id <> 1"}, {"query": "SELECT * FROM t WHERE id <> 1"}
+WRONG = "UPDATE t SET v = 'x' WHERE id = 1"
+
+
+@pytest.mark.parametrize(
+    ("side", "damage", "sides", "named"),
+    [
+        ("target", "DELETE FROM t WHERE id = 1", {"source": WHERE}, "source.where"),
+        ("source", "DELETE FROM t WHERE id = 1", {"target": WHERE}, "target.where"),
+        ("target", WRONG, {"source": WHERE, "target": WHERE}, "source.where"),
+        ("target", WRONG, {"source": QUERY, "target": QUERY}, "target.query"),
+    ],
+)
+def test_a_case_whose_key_is_now_filtered_out_closes_as_spec_changed(
+    bank, side, damage, sides, named
+):
+    bank.configure(key=["id"])
+    getattr(bank, side)(damage)
+    bank.run()
+    select_rows(**sides)
+    assert (recon("check").exit, bank.states()) == (0, {"1": "SPEC_CHANGED spec_changed"})
+    assert f"{named} from nothing" in bank.cases("--all")[0]["reason"]
+
+
+def test_a_filter_that_keeps_a_key_leaves_its_case_to_the_data(bank):
+    bank.target("DELETE FROM t")
+    bank.run()
+    select_rows(source=WHERE, target=WHERE)
+    bank.target(f"INSERT INTO t VALUES (1, 'a', '{NOON}')")
+    bank.source("DELETE FROM t WHERE id = 2")
+    recon("check")
+    gone = "POST_WINDOW_DELETE post_window_delete"
+    assert bank.states() == {"1": "OPEN_BREAK converged", "2": gone, "3": "OPEN_BREAK"}
+
+
+def test_a_case_whose_key_is_read_in_another_way_says_so(bank):
+    lose(bank)
+    bank.run()
+    bank.configure(casts={"id": "text"})
+    select_rows(source=WHERE)
+    recon("check")
+    assert "Resolve it by hand" in bank.cases()[0]["reason"]
+
+
+def test_a_standing_alert_counts_only_its_unresolved_cases(bank):
+    def standing():
+        return [a["summary"] for a in recon("check", "--json").json["alerts"]]
+
+    bank.target("DELETE FROM t WHERE id < 3")
+    bank.target("UPDATE t SET v = 'x'")
+    bank.run()
+    bank.target("UPDATE t SET v = 'c'")
+    assert "2 breaks open (2 missing in copy)." in standing()[0]
+    recon("breaks", "resolve", bank.cases()[0]["break_id"], *SIGNED, "--note", "Loaded.")
+    assert "1 break open (1 missing in copy)." in standing()[0]
+    arrive(bank)
+    assert standing() == []
+    first, last = bank.hook.received
+    assert (last["action"], last["summary"]) == ("resolve", first["summary"])
 
 
 def test_a_case_that_was_mended_converges_whatever_the_spec_now_leaves_out(bank, clock):

@@ -16,6 +16,7 @@ from tests.control import NOON
 from tests.projects import write_profile
 from tests.servers import kafka
 from tests.servers.process import HOST, free_port
+from tests.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -109,6 +110,23 @@ def test_a_key_waits_for_the_lag_of_its_latest_change(bank, topic, clock):
             assert (+next(batches), topic.committed(), bank.cases()) == (Counter(events=1), 1, [])
             clock.advance(seconds=10)
             assert (next(batches)["different"], topic.committed()) == (1, 2)
+
+
+def test_a_key_that_never_rests_is_checked_all_the_same(bank, topic, clock):
+    bank.target("UPDATE t SET v = 'wrong' WHERE id = 1")
+    for ago in (600, 45, 0):  # each is sent before the one before it is due
+        topic.send(1, "u", ago)
+    with open_state(load_project(Path.cwd())) as state:
+        stream = Stream(state, state.project.spec("orders"), "copy")
+        with closing(stream.batches(until_idle=False)) as batches:
+            assert not next(batches)["different"]
+            clock.advance(seconds=45)
+            assert not next(batches)["different"]
+            topic.send(1, "u", ago=0)
+            until(lambda: stream._poll() is not None and stream._pending_keys.total() == 2)
+            clock.advance(seconds=45)
+            assert next(batches)["different"] == 1
+    assert (bank.states(), bank.hook.pages) == ({"1": "PENDING_PROPAGATION"}, [])
 
 
 def test_a_stream_takes_up_an_edited_spec_and_stops_for_a_new_key(bank, topic):

@@ -1,7 +1,8 @@
 """Decides which keys are suspects, from the change events of a source and of its copy.
 
-A change is agreed if, one lag later, both sides have had the same version of the row since. This
-file needs only Python's own library. Times are milliseconds since 1970.
+A change is agreed if, one lag later, both sides have had the same version of the row since. If
+the copy has stood still, the source must also have kept that version. This file needs only
+Python's own library. Times are milliseconds since 1970.
 """
 
 import base64
@@ -111,12 +112,25 @@ class History:
                 is_due |= own[0] != _ABSENT and (side, own[0].op) != ("downstream", "r")
             since[side] = [version for version in own if version.sent <= now]
         source, downstream = (since[side] for side in SIDES)
-        agreed = any(one.agrees_with(other) for one in source for other in downstream)
+        agreed = _have_agreed(source, downstream, lag)
         judged = [*((since[side] or [_ABSENT])[-1].position for side in SIDES), agreed]
         if not is_due or judged == self.judged:
             return None
         self.judged = judged
         return "agreed" if agreed else _suspicion(source, downstream)
+
+
+def _have_agreed(source: list[Version], downstream: list[Version], lag: int) -> bool:
+    """Return True if the copy has had one of these versions, and not by chance.
+
+    A source that goes back and forth passes through the state of a dead copy.
+    """
+    matches = [any(one.agrees_with(other) for other in downstream) for one in source]
+    if not any(matches):
+        return False
+    latest = downstream[-1]
+    has_moved = latest != _ABSENT and latest.sent + lag >= source[0].sent
+    return has_moved or all(matches[matches.index(True) :])
 
 
 def _suspicion(source: list[Version], downstream: list[Version]) -> str:
