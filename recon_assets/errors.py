@@ -31,6 +31,14 @@ class LedgerError(InputError):
     """The ledger cannot be read or written. What it held before is intact."""
 
 
+class LedgerOutageError(LedgerError):
+    """The ledger's server did not answer, or dropped the connection. Another attempt may work."""
+
+
+class LeaseLostError(LedgerError):
+    """Another process has ended this run as dead, so the run may write nothing more."""
+
+
 class InconclusiveError(ReconError):
     """Something in scope could not be read, or the reads contradict each other."""
 

@@ -63,6 +63,7 @@ def each_bank(request, stores, clock, hook):
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("recon_assets.compare.runtime.retries.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("recon_assets.ledger.locks.GRACE", 0.5)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,6 +14,7 @@ import yaml
 from tests.command import Place, recon
 from tests.projects import write_project
 from tests.servers.process import HOST
+from tests.waiting import until
 
 DAY = "2026-03-02"  # a Monday
 NOON = f"{DAY} 12:00:00"
@@ -131,6 +132,22 @@ class Bank:
 
     def history(self, case=1):
         return [event["event"] for event in recon("breaks", "show", case, "--json").json["history"]]
+
+    @property
+    def is_on_a_server(self):
+        return self.ledger_url.startswith("postgresql")
+
+    def drop_locks(self):
+        """End every connection to the ledger, as a restart does. On SQLite, delete the locks."""
+        for file in Path(".recon").glob("*.lock"):
+            file.unlink()
+        if self.is_on_a_server:
+            others = "datname = current_database() AND pid <> pg_backend_pid()"
+            ending = f"SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"
+            ended = {pid for pid, _ in self.ledger(ending)}
+            until(
+                lambda: not any(pid in ended for (pid,) in self.ledger("SELECT pid FROM pg_locks"))
+            )
 
     def ledger(self, sql, url=None):
         url = (url or self.ledger_url).replace("postgresql:", "postgresql+psycopg:")

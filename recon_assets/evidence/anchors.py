@@ -4,12 +4,16 @@ Only these can show that the newest bundle was removed.
 """
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+import sqlalchemy as sa
+
+from recon_assets.evidence import bundle
 from recon_assets.evidence.bundle import Manifest
 from recon_assets.evidence.verification import CheckedBundle, Fault, Verification
-from recon_assets.ledger import audit, schema
+from recon_assets.ledger import audit, runs, schema
 from recon_assets.ledger.database import Ledger, Row
-from recon_assets.ledger.runs import Status, liveness_lock
+from recon_assets.ledger.runs import Status
 
 
 def against_heads(found: Verification, heads: Sequence[str]) -> Iterator[Fault]:
@@ -37,11 +41,33 @@ def against_ledger(found: Verification, ledger: Ledger, first: int) -> Iterator[
     one_chain = {
         one.manifest["pipeline"] for one in found.bundles if one.folder.parent == found.root
     }
+    own = schema.runs.c.pipeline_name.in_(one_chain) if one_chain else sa.true()
+    if not found.chained:
+        own = schema.runs.c.run_id.in_([one.manifest["run"]["id"] for one in found.bundles])
+    running = {run.run_id for run in ledger.rows(schema.runs.select().where(runs.IS_RUNNING))}
     for (pipeline, sequence), row in listed.items() if found.chained else ():
-        if sequence >= first and (not one_chain or pipeline in one_chain):
-            yield Fault(
-                f"{pipeline}/{row.name}", "is in the ledger, and was removed or changed here"
-            )
+        is_expected = sequence >= first and (not one_chain or pipeline in one_chain)
+        if is_expected and row.run_id not in running:
+            yield from _absent(row, found.root if one_chain else found.root / pipeline)
+    for run in runs.dead(ledger, own):
+        yield _unfinished(run, "died unfinished")
+    for run in ledger.rows(schema.runs.select().where(runs.IS_OWED_A_BUNDLE, own)):
+        yield _unfinished(run, "failed, and its bundle could not be written")
+
+
+def _absent(listed: Row, chain: Path) -> Iterator[Fault]:
+    """Yield why a listed bundle was not found, unless a run has added it since."""
+    label, digest = f"{listed.pipeline_name}/{listed.name}", listed.manifest_hash
+    drafts = bundle.bundles_in(chain / bundle.DRAFT)
+    if any(bundle.has_manifest(draft, digest) for _, draft in drafts):
+        yield Fault(label, "was signed, and could not be moved into place: run `recon check`")
+    elif not bundle.has_manifest(chain / listed.name, digest):
+        yield Fault(label, "is in the ledger, and was removed or changed here")
+
+
+def _unfinished(run: Row, problem: str) -> Fault:
+    which = f"the {run.kind} run of {run.pipeline_name} for {run.period}"
+    return Fault("ledger", f"{which} {problem}: run `recon check`")
 
 
 def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
@@ -51,15 +77,11 @@ def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
         yield Fault(
             "ledger", f"audit entry {anchor['sequence']} is not the one that {one.label} saw"
         )
-    rows = ledger.rows(own := schema.runs.select().filter_by(run_id=manifest["run"]["id"]))
-    signed = manifest["totals"] | {name: manifest[name] for name in ("result_hash", "outcome")}
+    rows = ledger.rows(schema.runs.select().filter_by(run_id=manifest["run"]["id"]))
+    signed = bundle.signed_facts(manifest)
     if not rows:
         yield Fault("ledger", f"the run of {one.label} was removed")
-    elif rows[0].status == Status.RUNNING:
-        with ledger.lock(liveness_lock(rows[0].run_id), wait=False) as process_is_dead:
-            if process_is_dead and ledger.rows(own.filter_by(status=Status.RUNNING)):
-                yield Fault("ledger", f"the run of {one.label} died unfinished: run `recon check`")
-    elif not _kept_no_result(rows[0], manifest):
+    elif rows[0].status != Status.RUNNING and not _kept_no_result(rows[0], manifest):
         for name in (name for name, value in signed.items() if getattr(rows[0], name) != value):
             yield Fault(
                 "ledger", f"{name} of the run of {one.label} was changed, or never recorded"
@@ -67,6 +89,11 @@ def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
 
 
 def _kept_no_result(run: Row, manifest: Manifest) -> bool:
-    """Whether the run's upload failed before migration 0002, when such a run kept no result."""
-    upload_failed = manifest["outcome"] == "aborted" or (run.error or "").startswith("The archive")
-    return run.status == Status.FAILED and run.result_hash is None and upload_failed
+    """Whether the run failed with no result in its row, which is final.
+
+    Its bundle was then signed late, or its upload failed before migration 0002.
+    """
+    is_explained = manifest["outcome"] == runs.ABORTED or (run.error or "").startswith(
+        "The archive"
+    )
+    return run.status == Status.FAILED and run.result_hash is None and is_explained

@@ -1,7 +1,14 @@
-"""Add a run's bundle to its pipeline's chain, and upload it to the archive."""
+"""Add a run's bundle to its pipeline's chain, and upload it to the archive.
+
+The ledger decides which bundle has each place in the chain. A bundle is written as a draft, then
+listed in the ledger, and only then moved into place. So a writer that has lost its lock cannot fork
+the chain, and any process can finish the move after a crash.
+"""
 
 import json
+import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,12 +17,13 @@ import pyarrow as pa
 import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, LeaseLostError
 from recon_assets.evidence import bundle
-from recon_assets.evidence.bundle import MANIFEST, Manifest
-from recon_assets.ledger import audit
+from recon_assets.evidence.bundle import DRAFT, MANIFEST, Manifest
+from recon_assets.ledger import audit, runs
 from recon_assets.ledger.database import Ledger
-from recon_assets.ledger.schema import bundles, runs, uploads
+from recon_assets.ledger.schema import bundles, uploads
+from recon_assets.process import clock
 from recon_assets.security.signed_json import hash_of
 from recon_assets.spec.environment import expand
 from recon_assets.spec.settings import Archive
@@ -43,17 +51,30 @@ class Chain:
 
     def add(
         self, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
-    ) -> Evidence:
-        """Sign a bundle, append it to the chain, and record it in the ledger."""
-        with self._ledger.lock(f"chain {self._pipeline}"):
-            with self._ledger.reading() as db:
+    ) -> tuple[Evidence, Manifest]:
+        """Sign a run's bundle and append it to the chain. If the run has one, return that."""
+        with self._lock():
+            with self._ledger.writing() as db:  # so that a run that has lost its lease stops here
                 seen = dict(zip(("sequence", "hash"), audit.head(db), strict=True))
             sequence, previous = self._head()
+            if signed := self._read(content["run"]["id"]):
+                return signed
             placed = content | {"sequence": sequence + 1, "previous": previous, "audit_log": seen}
-            folder, manifest = bundle.write_bundle(self._folder, placed, breaks, key)
-            own = bundle.file_hash(folder / MANIFEST)
-            self._list(sequence + 1, content["run"]["id"], folder, own)
-        return Evidence(folder, own, manifest["result_hash"])
+            draft, manifest = bundle.write_draft(self._folder, placed, breaks, key)
+            name, digest = bundle.name_of(manifest), bundle.file_hash(draft / MANIFEST)
+            try:
+                self._list(name, manifest, digest)
+            except LeaseLostError:  # after any other error, the ledger may yet have listed it
+                shutil.rmtree(draft, ignore_errors=True)
+                raise
+            self._place_drafts()
+        return Evidence(self._folder / name, digest, manifest["result_hash"]), manifest
+
+    def heal(self) -> None:
+        """Move into place any bundle that a crash or a full disk left among the drafts."""
+        if (self._folder / DRAFT).exists():
+            with self._lock():
+                self._place_drafts()
 
     def upload(self, evidence: Evidence, now: datetime) -> str:
         """Upload the bundle if there is an S3 archive, and return where it is archived.
@@ -84,8 +105,14 @@ class Chain:
 
     def bundle_of(self, run_id: str) -> tuple[Evidence, Manifest] | None:
         """Return the bundle that a run signed before it was stopped, if there is one."""
-        with self._ledger.lock(f"chain {self._pipeline}"):
+        with self._lock():
             self._head()
+            return self._read(run_id)
+
+    def _lock(self) -> AbstractContextManager[bool]:
+        return self._ledger.lock(f"chain {self._pipeline}")
+
+    def _read(self, run_id: str) -> tuple[Evidence, Manifest] | None:
         if not (listed := self._ledger.rows(self._own.filter_by(run_id=run_id))):
             return None
         folder = self._folder / listed[0].name
@@ -102,26 +129,46 @@ class Chain:
         """Return the sequence number and manifest hash of the last bundle.
 
         The ledger's record comes first, so that removing the newest bundle leaves a gap. The folder
-        is used where it is ahead: after a crash, or when a project has moved to a new ledger.
+        is used where it is ahead: when the ledger has lost its last commits, or is a new one.
         """
+        self._place_drafts()
         last = self._ledger.rows(self._own.order_by(bundles.c.sequence.desc()).limit(1))
         head = (last[0].sequence, last[0].manifest_hash) if last else (0, None)
         for sequence, folder in bundle.bundles_in(self._folder):
             if sequence > head[0] and (folder / MANIFEST).is_file():
-                head = sequence, bundle.file_hash(folder / MANIFEST)
-                self._record_orphan(sequence, folder, head[1])
+                signed = (folder / MANIFEST).read_bytes()
+                head = sequence, hash_of(signed)
+                self._list_orphan(folder, signed)
         return head
 
-    def _record_orphan(self, sequence: int, folder: Path, digest: str) -> None:
-        """Record a bundle whose run died just after writing it, and is still marked as running."""
-        running = runs.select().filter_by(pipeline_name=self._pipeline, status="RUNNING")
-        signed = (folder / MANIFEST).read_bytes()
-        for run in self._ledger.rows(running):
-            if f'"id":"{run.run_id}"'.encode() in signed:
-                self._list(sequence, run.run_id, folder, digest)
+    def _place_drafts(self) -> None:
+        """Move each draft that the ledger lists into place, and delete those that lost theirs.
 
-    def _list(self, sequence: int, run_id: str, folder: Path, digest: str) -> None:
-        """Record a bundle in the ledger."""
-        place = {"pipeline_name": self._pipeline, "sequence": sequence, "name": folder.name}
+        A draft whose place is still free is kept, as its writer may be about to list it.
+        """
+        drafts = self._folder / DRAFT
+        for sequence, draft in bundle.bundles_in(drafts):
+            for row in self._ledger.rows(self._own.filter_by(sequence=sequence)):
+                # A writer that has lost the lock may move or delete the same draft meanwhile.
+                with bundle.write_errors(self._folder), suppress(FileNotFoundError):
+                    if bundle.has_manifest(draft, row.manifest_hash):
+                        draft.rename(self._folder / row.name)
+                    else:
+                        shutil.rmtree(draft)
+        with suppress(OSError):
+            drafts.rmdir()
+
+    def _list_orphan(self, folder: Path, signed: bytes) -> None:
+        """List a bundle that the ledger lacks, if it is that of a run which has none."""
+        for run in runs.find(self._ledger, self._pipeline, runs.LACKS_A_BUNDLE):
+            if f'"id":"{run.run_id}"'.encode() in signed:
+                with suppress(ValueError, KeyError):  # it is damaged, which `verify` reports
+                    self._list(folder.name, json.loads(signed), hash_of(signed))
+
+    def _list(self, name: str, manifest: Manifest, digest: str) -> None:
+        """Give a bundle its place in the ledger. The table's key lets only one have each place."""
+        run_id = manifest["run"]["id"]
+        place = {"pipeline_name": self._pipeline, "sequence": manifest["sequence"], "name": name}
         with self._ledger.writing() as db:
             db.execute(bundles.insert().values(**place, run_id=run_id, manifest_hash=digest))
+            runs.note_signed(db, run_id, clock.now(), **bundle.signed_facts(manifest))

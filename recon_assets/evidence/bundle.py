@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,17 +37,18 @@ NAME = re.compile(r"([0-9]{6,})-.+")
 _HEADER = "target", "type", "key", "columns", "source_values", "target_values", "paths"
 
 
-def write_bundle(
+def write_draft(
     chain: Path, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
 ) -> tuple[Path, Manifest]:
-    """Add a bundle to a pipeline's folder. The caller holds the lock on its chain."""
-    with _write_errors(chain):
-        for folder in (chain.parent, chain):
+    """Write a whole bundle among the drafts of a pipeline's folder, where it is in no chain yet."""
+    with write_errors(chain):
+        for folder in (chain.parent, chain, chain / DRAFT):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.rmtree(chain / DRAFT, ignore_errors=True)
-        (chain / DRAFT).mkdir(mode=0o700)
-        folder = chain / name_of(content)
-        return folder, _write_through(chain / DRAFT, folder, content, breaks, key)
+        with _draft(chain / DRAFT, prefix=f"{content['sequence']:06}-") as draft:
+            manifest = _write(draft, content, breaks, key)
+            for folder in (draft, chain / DRAFT, chain, chain.parent):
+                _sync(folder)
+        return draft, manifest
 
 
 def write_lone_bundle(
@@ -57,48 +58,50 @@ def write_lone_bundle(
     key: Ed25519PrivateKey,
 ) -> Manifest:
     """Write a bundle that is in no chain, to a folder that is new or empty."""
-    with _write_errors(folder):
-        draft = Path(tempfile.mkdtemp(prefix=DRAFT, dir=folder.parent))
-        return _write_through(
-            draft, folder, content | {"sequence": 1, "previous": None}, breaks, key
-        )
-
-
-def _write_through(
-    draft: Path,
-    folder: Path,
-    content: Manifest,
-    breaks: Mapping[str, Iterable[pa.Table]],
-    key: Ed25519PrivateKey,
-) -> Manifest:
-    public = key.public_key()
-    try:
-        with _durable(draft / BREAKS) as file:
-            _write_breaks(file, breaks)
-        with _durable(draft / PUBLIC_KEY) as file:
-            file.write(keys.public_pem(public))
-        manifest = content | {
-            "format": FORMAT,
-            "files": {name: file_hash(draft / name) for name in (BREAKS, PUBLIC_KEY)},
-            "signer": {
-                "algorithm": "Ed25519",
-                "key_id": keys.key_id(public),
-                "public_key": public.public_bytes_raw().hex(),
-            },
-        }
-        manifest["result_hash"] = result_hash(manifest)
-        signed = canonical(manifest)
-        for name, data in ((MANIFEST, signed), (SIGNATURE, key.sign(signed))):
-            with _durable(draft / name) as file:
-                file.write(data)
+    with write_errors(folder), _draft(folder.parent, prefix=DRAFT) as draft:
+        manifest = _write(draft, content | {"sequence": 1, "previous": None}, breaks, key)
         draft.rename(folder)
         return manifest
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager
-def _write_errors(folder: Path) -> Iterator[None]:
+def _draft(parent: Path, prefix: str) -> Iterator[Path]:
+    """Make a folder with a new name, and remove it if the block raises."""
+    draft = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    try:
+        yield draft
+    except BaseException:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+
+
+def _write(
+    draft: Path, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
+) -> Manifest:
+    public = key.public_key()
+    with _durable(draft / BREAKS) as file:
+        _write_breaks(file, breaks)
+    with _durable(draft / PUBLIC_KEY) as file:
+        file.write(keys.public_pem(public))
+    manifest = content | {
+        "format": FORMAT,
+        "files": {name: file_hash(draft / name) for name in (BREAKS, PUBLIC_KEY)},
+        "signer": {
+            "algorithm": "Ed25519",
+            "key_id": keys.key_id(public),
+            "public_key": public.public_bytes_raw().hex(),
+        },
+    }
+    manifest["result_hash"] = result_hash(manifest)
+    signed = canonical(manifest)
+    for name, data in ((MANIFEST, signed), (SIGNATURE, key.sign(signed))):
+        with _durable(draft / name) as file:
+            file.write(data)
+    return manifest
+
+
+@contextmanager
+def write_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -123,6 +126,15 @@ def result_hash(manifest: Manifest) -> str:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def has_manifest(folder: Path, digest: str) -> bool:
+    return (folder / MANIFEST).is_file() and file_hash(folder / MANIFEST) == digest
+
+
+def signed_facts(manifest: Manifest) -> dict[str, Any]:
+    """Return the columns of a run's row in the ledger that its manifest vouches for."""
+    return {**manifest["totals"], **{name: manifest[name] for name in ("result_hash", "outcome")}}
 
 
 def bundles_in(chain: Path) -> list[tuple[int, Path]]:
@@ -166,3 +178,13 @@ def _durable(path: Path) -> Iterator[IO[bytes]]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def _sync(folder: Path) -> None:
+    """Write a folder's entries to the disk, so that they outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems cannot sync a folder
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -31,18 +31,20 @@ class LedgerBaseline:
         job_id = str(uuid.uuid4())
         stored = self.seal.close(data, job_id.encode()) if self.seal else data
         own = {"job_id": job_id, "identity": "sealed" if self.seal else "", "plan": stored}
-        with self.ledger.writing() as db:
-            current = db.scalar(
-                jobs.select().with_only_columns(jobs.c.job_id).filter_by(**self._key)
-            )
-            # A sweep may have found damage meanwhile, which carried checksums would hide.
-            if is_fresh or current == self._job_id:
-                discard(db, **self._key)
-                db.execute(jobs.insert().values(**self._key, **own, created_at=clock.now()))
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                current = db.scalar(
+                    jobs.select().with_only_columns(jobs.c.job_id).filter_by(**self._key)
+                )
+                # A sweep may have found damage meanwhile, which carried checksums would hide.
+                if is_fresh or current == self._job_id:
+                    discard(db, **self._key)
+                    db.execute(jobs.insert().values(**self._key, **own, created_at=clock.now()))
 
     def drop(self) -> None:
-        with self.ledger.writing() as db:
-            discard(db, **self._key)
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                discard(db, **self._key)
 
     @property
     def _key(self) -> dict[str, str]:

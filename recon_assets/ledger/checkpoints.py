@@ -67,9 +67,10 @@ class LedgerCheckpoints:
             "plan": plan,
             "created_at": clock.now(),
         }
-        with self.ledger.writing() as db:
-            discard(db, **self._job_key)
-            db.execute(jobs.insert().values(**self._job_key, **new))
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                discard(db, **self._job_key)
+                db.execute(jobs.insert().values(**self._job_key, **new))
 
     def load(self, numbers: Sequence[int]) -> Sequence[Checkpoint]:
         own = checkpoints.select().filter_by(job_id=self._job_id).order_by("range_number")
@@ -81,10 +82,11 @@ class LedgerCheckpoints:
 
     def save(self, finished: Sequence[Checkpoint]) -> None:
         rows = [self._to_row(one) | {"finished_at": clock.now()} for one in finished]
-        with self.ledger.writing() as db:
-            if rows and self._job_exists(db):
-                self._clear(db, [one.number for one in finished])
-                db.execute(checkpoints.insert(), rows)
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                if rows and self._job_exists(db):
+                    self._clear(db, [one.number for one in finished])
+                    db.execute(checkpoints.insert(), rows)
 
     def dead_letter(self, letter: DeadLetter) -> None:
         facts = {
@@ -93,14 +95,15 @@ class LedgerCheckpoints:
             "upper_bound": letter.upper,
         }
         facts |= {"error": printable(letter.error), "attempts": letter.attempts}
-        with self.ledger.writing() as db:
-            if self._job_exists(db):
-                self._clear(db, [letter.number])
-                db.execute(
-                    dead_letters.insert().values(
-                        job_id=self._job_id, failed_at=clock.now(), **facts
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                if self._job_exists(db):
+                    self._clear(db, [letter.number])
+                    db.execute(
+                        dead_letters.insert().values(
+                            job_id=self._job_id, failed_at=clock.now(), **facts
+                        )
                     )
-                )
 
     @property
     def _job_key(self) -> dict[str, str]:

@@ -1,28 +1,48 @@
 """The ledger's connections, transactions and locks."""
 
-import fcntl
-import hashlib
-import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+import copy
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import sqlalchemy as sa
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+import tenacity
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from recon_assets.engines.connections.urls import public, scrub, sqlalchemy_url
-from recon_assets.errors import InputError, LedgerError, missing_extra
+from recon_assets.errors import InputError, LedgerError, LedgerOutageError, missing_extra
+from recon_assets.ledger import locks
 from recon_assets.ledger.schema import REVISION
-from recon_assets.process.private_files import open_to_append
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
+Fence: TypeAlias = Callable[[sa.Connection], None]
+
+PATIENCE = 300.0  # seconds that a run waits for the ledger's server to come back
 
 _BUSY_TIMEOUT = 600  # seconds that a writer waits for another
 # Case identities are hashes, so each batch of cases touches their whole index.
 # The cache holds that of a million.
 _SQLITE_SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA cache_size = -32000"
+_TIMEOUTS = {
+    "connect_timeout": "15",
+    "keepalives_idle": "60",
+    "keepalives_interval": "10",
+    "tcp_user_timeout": "120000",
+}
+# After a failover, a lease must leave the old server and reach the new one within `locks.GRACE`.
+_LEASE_TIMEOUTS = {
+    "connect_timeout": "3",
+    "keepalives_idle": "1",
+    "keepalives_interval": "1",
+    "tcp_user_timeout": "3000",
+}
+# By default the server would keep the locks of a machine that has vanished for over two hours.
+_SERVER_KEEPALIVES = (
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+)
 
 
 class Ledger:
@@ -30,14 +50,49 @@ class Ledger:
 
     def __init__(self, location: str, folder: Path) -> None:
         url, self._location = sqlalchemy_url(location), location
-        self._file: Path | None = None
+        self._locks: locks.FileLocks | locks.AdvisoryLocks
         if url.get_backend_name() == "sqlite" and url.database:
-            self._file = folder / url.database
-            self.label, self._engine = str(self._file), _sqlite(self._file)
+            file = folder / url.database
+            self.label, self._engine = str(file), _sqlite(file)
+            self._locks = locks.FileLocks(self._engine, file)
         elif url.get_backend_name() in ("postgresql", "postgres"):
-            self.label, self._engine = public(location), _postgresql(url)
+            self.label, self._engine = public(location), _postgresql(url, _TIMEOUTS)
+            self._locks = locks.AdvisoryLocks(self._engine, _postgresql(url, _LEASE_TIMEOUTS))
         else:
             raise InputError("The ledger must be a sqlite:/// or a postgresql:// URL.")
+        self._fence: Fence | None = None
+        self._patience = 0.0
+
+    def for_a_run(self, fence: Fence) -> Self:
+        """Return this ledger as a run uses it.
+
+        Its `attempts` wait out an outage. Each write first calls `fence`, which raises to stop it.
+        """
+        own = copy.copy(self)
+        own._fence, own._patience = fence, PATIENCE
+        return own
+
+    def attempts(self) -> tenacity.Retrying:
+        """Return attempts at some work, which a run repeats until an outage is over.
+
+        The work must be safe to repeat, since a commit can take effect and still not be answered.
+        Work that has lost a lock is repeated only from outside that lock.
+        """
+        deadline: float | None = None
+
+        def is_out_of_patience(_: tenacity.RetryCallState) -> bool:
+            nonlocal deadline
+            deadline = deadline or time.monotonic() + self._patience
+            if time.monotonic() >= deadline:
+                self._patience = 0  # or the work that encloses this would wait as long again
+            return not self._patience or self._locks.has_lost_one
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(LedgerOutageError),
+            stop=is_out_of_patience,
+            wait=tenacity.wait_fixed(locks.POLL_INTERVAL),
+            reraise=True,
+        )
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -46,23 +101,45 @@ class Ledger:
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        with self._errors(), self._engine.begin() as connection:
-            if self._file:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.scalar(sa.select(sa.func.pg_advisory_xact_lock(_lock_id("writing"))))
+        with self._errors(), self._locks.transaction() as connection:
+            if self._fence:
+                self._fence(connection)
             yield connection
 
     def rows(self, query: sa.Executable) -> list[Row]:
-        with self.reading() as connection:
-            return list(connection.execute(query).all())
+        def read() -> list[Row]:
+            with self.reading() as connection:
+                return list(connection.execute(query).all())
 
-    def lock(self, name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+        return self.attempts()(read)
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
         """Take a named lock across processes, and yield whether it was acquired.
 
-        The lock is released when its holder ends, even by a crash.
+        If it is lost, this thread's writes raise `LedgerOutageError` until the block ends.
         """
-        return self._file_lock(name, wait) if self._file else self._advisory_lock(name, wait)
+        with self._errors(), self._locks.lock(name, wait) as acquired:
+            yield acquired
+
+    @contextmanager
+    def lease(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        """Take a lock that is taken back whenever it is lost, and yield whether it was acquired.
+
+        Another process may get it in between, so no write may depend on it.
+        """
+        with ExitStack() as held:
+            for attempt in self.attempts():
+                with attempt, self._errors():
+                    if wait and attempt.retry_state.attempt_number > 1:
+                        self.abandoned([name])  # which lets its holder take it back first
+                    acquired = held.enter_context(self._locks.lease(name, wait))
+            yield acquired
+
+    def abandoned(self, names: Collection[str]) -> list[str]:
+        """Return those of these leases that nobody holds or takes back. That can take seconds."""
+        with self._errors():
+            return self._locks.abandoned(names)
 
     def upgrade(self) -> None:
         """Migrate the tables to the current revision. If they are at it, this only reads."""
@@ -83,7 +160,7 @@ class Ledger:
             raise LedgerError(f"{error} Its owner can set it up: recon ledger upgrade.") from None
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._locks.close()
 
     def _revision(self) -> str | None:
         with self.reading() as connection:
@@ -92,54 +169,24 @@ class Ledger:
             return connection.exec_driver_sql("SELECT version_num FROM recon_version").scalar()
 
     @contextmanager
-    def _file_lock(self, name: str, wait: bool) -> Iterator[bool]:
-        """Lock a file. Its holder unlinks it, so a waiter must check that it still exists."""
-        path = Path(f"{self._file}.{_lock_id(name):x}.lock")
-        while True:
-            with _private_file(path) as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                except BlockingIOError:
-                    break
-                if os.fstat(file.fileno()).st_nlink:
-                    try:
-                        yield True
-                    finally:
-                        path.unlink(missing_ok=True)
-                    return
-        yield False
-
-    @contextmanager
-    def _advisory_lock(self, name: str, wait: bool) -> Iterator[bool]:
-        take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
-        with self.reading() as connection:
-            acquired = connection.scalar(sa.select(take(_lock_id(name)))) is not False
-            connection.commit()
-            try:
-                yield acquired
-            finally:
-                with suppress(SQLAlchemyError):  # a lost connection has released its locks
-                    connection.scalar(sa.select(sa.func.pg_advisory_unlock_all()))
-
-    @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except DBAPIError as error:
             reason = scrub(str(error.orig), self._location).strip().splitlines()[0].rstrip(".")
-            raise LedgerError(f"The ledger {self.label} cannot be used: {reason}.") from None
+            kind = LedgerOutageError if self._is_outage(error) else LedgerError
+            raise kind(f"The ledger {self.label} cannot be used: {reason}.") from None
 
-
-def _private_file(path: Path) -> IO[bytes]:
-    try:
-        return open_to_append(path)
-    except OSError as error:
-        raise LedgerError(f"Cannot create {path} for the ledger: {error.strerror}.") from None
+    def _is_outage(self, error: DBAPIError) -> bool:
+        """Whether a connection was lost or could not be made. The latter has no SQLSTATE."""
+        no_answer = isinstance(error, OperationalError) and not getattr(error.orig, "pgcode", None)
+        on_a_server = self._engine.dialect.name == "postgresql"
+        return on_a_server and (error.connection_invalidated or no_answer)
 
 
 def _sqlite(file: Path) -> sa.Engine:
     if not file.exists():
-        _private_file(file).close()  # SQLite gives the journal the same file mode
+        locks.private_file(file).close()  # SQLite gives the journal the same file mode
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(file)),
         connect_args={"timeout": _BUSY_TIMEOUT, "isolation_level": None},
@@ -150,19 +197,21 @@ def _sqlite(file: Path) -> sa.Engine:
     return engine
 
 
-def _postgresql(url: sa.URL) -> sa.Engine:
+def _postgresql(url: sa.URL, timeouts: Mapping[str, str]) -> sa.Engine:
     if not find_spec("psycopg2"):
         raise missing_extra("A ledger on PostgreSQL", "storage")
-    defaults = {"connect_timeout": "15", "application_name": "recon ledger"}
-    defaults |= {"keepalives_idle": "60", "keepalives_interval": "10", "tcp_user_timeout": "120000"}
-    return sa.create_engine(
-        url.set(drivername="postgresql+psycopg2", query={**defaults, **url.query}),
+    options = {"application_name": "recon ledger", **timeouts, **url.query}
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg2", query=options),
         isolation_level="READ COMMITTED",  # so that a writer sees what the one before it wrote
         hide_parameters=True,
         pool_pre_ping=True,
         max_overflow=-1,
     )
 
+    @sa.event.listens_for(engine, "connect")
+    def keep_alive(raw: Any, _: object) -> None:
+        with raw, raw.cursor() as cursor:
+            cursor.execute(_SERVER_KEEPALIVES)
 
-def _lock_id(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"recon {name}".encode()).digest()[:8]) >> 1
+    return engine

@@ -6,13 +6,17 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
+from recon_assets.errors import LeaseLostError
 from recon_assets.ledger import audit
+from recon_assets.ledger.cases import AUTOMATIC
 from recon_assets.ledger.database import Ledger, Row
-from recon_assets.ledger.schema import runs
+from recon_assets.ledger.schema import bundles, runs
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
 
 RunRow: TypeAlias = Row
+
+ABORTED = "aborted"  # the outcome of a run that was stopped before it had signed a result
 
 
 class Status(StrEnum):
@@ -21,6 +25,16 @@ class Status(StrEnum):
     INCONCLUSIVE = "INCONCLUSIVE"
     FAILED = "FAILED"
     SKIPPED = "SKIPPED"
+
+
+_LOGGED = (
+    *("run_id", "status", "outcome", "result_hash", "result_object", "skip_reason", "error"),
+    *("source_row_count", "downstream_row_count", "break_count"),
+)
+
+IS_RUNNING = runs.c.status == Status.RUNNING
+LACKS_A_BUNDLE = ~sa.exists().where(bundles.c.run_id == runs.c.run_id)
+IS_OWED_A_BUNDLE = sa.and_(runs.c.status == Status.FAILED, LACKS_A_BUNDLE)
 
 
 def start(ledger: Ledger, run_id: str, name: str, period: Period, by: str, now: datetime) -> RunRow:
@@ -39,9 +53,29 @@ def dagster_launcher(dagster_run_id: str) -> str:
     return f"Dagster run {dagster_run_id}"
 
 
-def liveness_lock(run_id: str) -> str:
-    """Return the name of the lock that a run's process holds, which shows that it is alive."""
+def lease_name(run_id: str) -> str:
+    """Return the name of the lease that a run's process holds, which shows that it is alive."""
     return f"run {run_id}"
+
+
+def require_lease(run_id: str, db: sa.Connection) -> None:
+    """Raise `LeaseLostError` if another process has ended the run, or has signed it as aborted."""
+    run = db.execute(sa.select(runs.c.status, runs.c.outcome).filter_by(run_id=run_id)).first()
+    if not run or run.status == Status.FAILED or run.outcome == ABORTED:
+        what = "another process has ended it as failed" if run else "the ledger no longer has it"
+        raise LeaseLostError(
+            f"The run {run_id} lost its lease on the ledger, and {what}. It has stopped, and "
+            "recorded nothing more. Run it again."
+        )
+
+
+def dead(ledger: Ledger, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
+    """Return the matching runs that are marked as running and whose lease nobody holds."""
+    running = runs.select().where(IS_RUNNING, *conditions).order_by(runs.c.started_at)
+    if not (leases := [lease_name(run.run_id) for run in ledger.rows(running)]):
+        return []
+    abandoned = ledger.abandoned(leases)  # among them, those of runs that have ended meanwhile
+    return [run for run in ledger.rows(running) if lease_name(run.run_id) in abandoned]
 
 
 def note_progress(ledger: Ledger, run_id: str, at: datetime | None) -> None:
@@ -50,16 +84,31 @@ def note_progress(ledger: Ledger, run_id: str, at: datetime | None) -> None:
         db.execute(own.values(progress_at=at))
 
 
+def note_signed(db: sa.Connection, run_id: str, now: datetime, **signed: Any) -> None:
+    """Copy what a run signed to its row, in the transaction that lists its bundle.
+
+    The row of a run that has ended is final, so the audit log takes it instead.
+    """
+    own = runs.c.run_id == run_id
+    if not db.execute(runs.update().where(own, IS_RUNNING).values(**signed)).rowcount:
+        name = db.scalar(sa.select(runs.c.pipeline_name).where(own))
+        audit.record(db, now, AUTOMATIC, "run_signed_late", pipeline=name, run_id=run_id, **signed)
+
+
 def finish(ledger: Ledger, run: RunRow, status: Status, now: datetime, **facts: Any) -> None:
-    """End a run with its final status and an audit entry. A run that has ended is left as it is."""
+    """End a run with its final status and an audit entry. A run that has ended is left as it is.
+
+    It keeps what it signed. If it signed nothing, and `facts` has no outcome, it was aborted.
+    """
+    values = {"outcome": sa.func.coalesce(runs.c.outcome, ABORTED)} | facts
+    unfinished = runs.update().where(runs.c.run_id == run.run_id, IS_RUNNING)
+    ending = unfinished.values(status=status, completed_at=now, **values)
     with ledger.writing() as db:
-        unfinished = runs.update().where(
-            runs.c.run_id == run.run_id, runs.c.status == Status.RUNNING
-        )
-        if db.execute(unfinished.values(status=status, completed_at=now, **facts)).rowcount:
-            logged = {name: value for name, value in facts.items() if name != "targets"}
-            own = {"pipeline": run.pipeline_name, "run_id": run.run_id, "status": status}
-            audit.record(db, now, run.launched_by, "run_ended", **own, **logged)
+        for ended in db.execute(ending.returning(*runs.c[_LOGGED])).all():
+            logged = dict(zip(_LOGGED, ended, strict=True))
+            audit.record(
+                db, now, run.launched_by, "run_ended", pipeline=run.pipeline_name, **logged
+            )
 
 
 def find(ledger: Ledger, name: str, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:

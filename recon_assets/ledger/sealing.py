@@ -30,19 +30,22 @@ class Seal:
 
         `keys` has the current token key first. An earlier one is needed once after a rotation.
         """
-        with ledger.writing() as db:
-            wrapped = {row.key_id: row.wrapped for row in db.execute(data_keys.select())}
-            known = next((key for key in keys if key.id in wrapped), None)
-            if wrapped and not known:
-                raise LedgerError(
-                    f"The ledger's sensitive keys were sealed under the token key "
-                    f"{' or '.join(wrapped)}, and this is {keys[0].id}. Give every machine the "
-                    "same RECON_TOKEN_KEY. To rotate it, set it to NEW,OLD for one run."
+        for attempt in ledger.attempts():
+            with attempt, ledger.writing() as db:
+                wrapped = {row.key_id: row.wrapped for row in db.execute(data_keys.select())}
+                known = next((key for key in keys if key.id in wrapped), None)
+                if wrapped and not known:
+                    raise LedgerError(
+                        f"The ledger's sensitive keys were sealed under the token key "
+                        f"{' or '.join(wrapped)}, and this is {keys[0].id}. Give every machine the "
+                        "same RECON_TOKEN_KEY. To rotate it, set it to NEW,OLD for one run."
+                    )
+                secret = (
+                    cls(known).open(wrapped[known.id], b"data key") if known else os.urandom(32)
                 )
-            secret = cls(known).open(wrapped[known.id], b"data key") if known else os.urandom(32)
-            if keys[0].id not in wrapped:
-                again = cls(keys[0]).close(secret, b"data key")
-                db.execute(data_keys.insert().values(key_id=keys[0].id, wrapped=again))
+                if keys[0].id not in wrapped:
+                    again = cls(keys[0]).close(secret, b"data key")
+                    db.execute(data_keys.insert().values(key_id=keys[0].id, wrapped=again))
         return cls(TokenKey(secret))
 
     def keyed(self, data: bytes) -> bytes:

@@ -1,28 +1,31 @@
 """End a run in the ledger, whether it finished, failed or died.
 
-The run's row is always filled from its bundle, where it has one.
+A run has one ending. Whoever lists a bundle for it first decides the result, and the run's row is
+filled from that bundle. Every step can be repeated, by the run or by another process.
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import pyarrow as pa
 
-from recon_assets.errors import InputError, ReconError
+from recon_assets.errors import InputError, LedgerError, ReconError
 from recon_assets.evidence.archive import Evidence
-from recon_assets.evidence.bundle import Manifest
+from recon_assets.evidence.bundle import Manifest, signed_facts
 from recon_assets.ledger import runs, schema
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.messages.visible import printable
-from recon_assets.pipeline.result import Result
 from recon_assets.process import clock
 from recon_assets.runs.manifest import manifest
 from recon_assets.spec.models import Spec
 from recon_assets.state.context import State
 
+Breaks = Mapping[str, Iterable[pa.Table]]
+
 _VERDICTS = "passed", "failed"
 _STATUSES = dict.fromkeys(_VERDICTS, Status.COMPLETED) | {
     "skipped": Status.SKIPPED,
-    "aborted": Status.FAILED,
+    runs.ABORTED: Status.FAILED,
 }
 _TARGET_FIELDS = (
     *("outcome", "assurance", "statement"),
@@ -31,52 +34,45 @@ _TARGET_FIELDS = (
 
 
 def end_dead_runs(state: State, spec: Spec) -> None:
-    """End the runs that are marked as running and whose process has died."""
-    running = schema.runs.c.status == Status.RUNNING
-    for row in runs.find(state.ledger, spec.name, running):
-        with state.ledger.lock(runs.liveness_lock(row.run_id), wait=False) as process_is_dead:
-            same = schema.runs.c.run_id == row.run_id
-            if process_is_dead and runs.find(state.ledger, spec.name, running, same):
-                fail(
-                    state,
-                    spec,
-                    row,
-                    reason="Its process ended before the run did.",
-                    results={},
-                    breaks={},
-                )
+    """End the runs whose process has died, and sign those that failed with no room for a bundle."""
+    with suppress(InputError):  # the run that it belongs to has failed, and has its alert
+        state.chain(spec).heal()
+    for row in runs.find(state.ledger, spec.name, runs.IS_OWED_A_BUNDLE):
+        fail(state, spec, row, _aborted(state, spec, row, row.error), {})
+    for row in runs.dead(state.ledger, schema.runs.c.pipeline_name == spec.name):
+        fail(
+            state,
+            spec,
+            row,
+            _aborted(state, spec, row, "Its process ended before the run did."),
+            {},
+        )
 
 
-def fail(
-    state: State,
-    spec: Spec,
-    row: RunRow,
-    reason: str,
-    results: Mapping[str, Result],
-    breaks: Mapping[str, Iterable[pa.Table]],
-) -> None:
-    """End a run that was stopped. One that had already signed its result ends with that result."""
+def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> None:
+    """End a run that was stopped. One that had already signed its result ends with that result.
+
+    If the archive fails, the run is still marked as failed.
+    """
     try:
-        chain = state.chain(spec)
-        if not (signed := chain.bundle_of(row.run_id)):
-            content = manifest(state, spec, row, results, error=reason)
-            signed = chain.add(content, breaks, state.keys.signing_key()), content
-        finish(state, spec, row, *signed)
-    except ReconError:  # the run is marked even where what failed was the archive
-        facts = {"outcome": "aborted", "error": printable(reason)}
-        runs.finish(state.ledger, row, Status.FAILED, clock.now(), **facts)
-
-
-def finish(state: State, spec: Spec, row: RunRow, evidence: Evidence, content: Manifest) -> None:
-    """Upload the bundle, and copy its result to the run's row. A failed upload fails the run."""
-    facts = content["totals"] | {"outcome": content["outcome"], "result_hash": evidence.result_hash}
-    aborted = content["run"]["error"]
-    try:
-        facts["result_object"] = state.chain(spec).upload(evidence, clock.now())
-    except InputError as error:
-        facts["error"] = printable(aborted or str(error))
-        runs.finish(state.ledger, row, Status.FAILED, clock.now(), **facts)
+        end(state, spec, row, content, breaks)
+    except LedgerError:
         raise
+    except ReconError as error:
+        reasons = dict.fromkeys([content["run"]["error"], reason_for(error, spec)])
+        runs.finish(
+            state.ledger, row, Status.FAILED, clock.now(), error=printable(" ".join(reasons))
+        )
+
+
+def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> Evidence:
+    """Sign this manifest unless the run has a bundle. Upload the bundle, and end the run's row."""
+    chain = state.chain(spec)
+    signed = chain.bundle_of(row.run_id) or chain.add(content, breaks, state.keys.signing_key())
+    evidence, content = signed
+    facts = signed_facts(content)
+    facts["result_object"] = chain.upload(evidence, clock.now())
+    aborted = content["run"]["error"]
     results = {name: target["result"] for name, target in content["targets"].items()}
     undecided = (one for one in results.values() if one["outcome"] not in _VERDICTS)
     problem = aborted or next((d["message"] for one in undecided for d in one["diagnostics"]), None)
@@ -87,6 +83,12 @@ def finish(state: State, spec: Spec, row: RunRow, evidence: Evidence, content: M
     facts |= {"skip_reason": content["run"]["skip_reason"], "error": problem and printable(problem)}
     status = _STATUSES.get(content["outcome"], Status.INCONCLUSIVE)
     runs.finish(state.ledger, row, status, clock.now(), **facts)
+    return evidence
+
+
+def _aborted(state: State, spec: Spec, row: RunRow, reason: str) -> Manifest:
+    """Return the manifest of another process's run."""
+    return manifest(spec, state.described(spec), row, {}, error=reason)
 
 
 def reason_for(error: BaseException, spec: Spec) -> str:

@@ -25,10 +25,10 @@ def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[N
         seen = pulse.beats()
         while not ended.wait(interval):
             if seen != (seen := pulse.beats()):
-                with suppress(LedgerError):  # the run will hit the same error, and report it
+                with suppress(LedgerError):  # the run's next write waits it out, or reports it
                     runs.note_progress(ledger, run_id, clock.now())
 
-    runs.note_progress(ledger, run_id, clock.now())
+    ledger.attempts()(runs.note_progress, ledger, run_id, clock.now())
     (follower := Thread(target=follow, name="recon heartbeat", daemon=True)).start()
     try:
         yield

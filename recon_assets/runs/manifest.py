@@ -15,20 +15,22 @@ from recon_assets.pipeline.statement import VERDICTS, Statement
 from recon_assets.process import clock
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import RollupFamily
-from recon_assets.state.context import State
 
 _OF_DATABASES = "databases", "unpaired_tables", "left_out", "diagnostics"
 
 
 def manifest(
-    state: State,
     spec: Spec,
+    described: Mapping[str, Any],
     run: RunRow,
     results: Mapping[str, Result],
     skip_reason: str | None = None,
     error: str | None = None,
 ) -> Manifest:
-    """Return the manifest of a run that finished, was skipped, or was aborted by `error`."""
+    """Return the manifest of a run that finished, was skipped, or was aborted by `error`.
+
+    `described` is the spec's hash, content and profile.
+    """
     whole = bool(results) and not error
     windowed = spec.has_window_for(run.kind)
     content = {
@@ -38,11 +40,11 @@ def manifest(
             "id": run.run_id,
             **{name: getattr(run, name) for name in ("kind", "period", "launched_by")},
             **{name: getattr(run, name) for name in ("scheduled_at", "started_at")},
-            "ended_at": clock.now(),
+            "ended_at": run.completed_at or clock.now(),
             "skip_reason": skip_reason,
             "error": error,
         },
-        "spec": state.described(spec),
+        "spec": described,
         "window": {
             "column": spec.window.column if spec.window and windowed else None,
             "start": run.window_start,

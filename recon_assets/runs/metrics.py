@@ -47,12 +47,13 @@ class Monitor:
 
     def __call__(self, target: str, event: str, facts: Mapping[str, Any]) -> None:
         if event == "warning" and facts["code"] in ALERTING:
-            with self._state.ledger.writing() as db:
-                summary = f"{target}, {self._period}: {facts['message']}"
-                kind = AlertKind(facts["code"])
-                self._state.alerter(db, self._spec).trigger(
-                    kind, summary, self._subject(kind, target)
-                )
+            for attempt in self._state.ledger.attempts():
+                with attempt, self._state.ledger.writing() as db:
+                    summary = f"{target}, {self._period}: {facts['message']}"
+                    kind = AlertKind(facts["code"])
+                    self._state.alerter(db, self._spec).trigger(
+                        kind, summary, self._subject(kind, target)
+                    )
             self._state.deliver()
         elif self._metrics and event == "range":
             self._metrics.seconds.labels(**self._group, target=target).observe(facts["seconds"])
@@ -64,11 +65,12 @@ class Monitor:
 
     def resolve(self, target: str, warnings: Mapping[str, str]) -> None:
         """After a run with a verdict, resolve the alerts whose warnings it did not give again."""
-        with self._state.ledger.writing() as db:
-            alerter = self._state.alerter(db, self._spec)
-            for kind in (kind for kind in ALERTING if kind not in warnings):
-                for alert in alerter.standing(kind, self._subject(kind, target)):
-                    alerter.resolve(alert)
+        for attempt in self._state.ledger.attempts():
+            with attempt, self._state.ledger.writing() as db:
+                alerter = self._state.alerter(db, self._spec)
+                for kind in (kind for kind in ALERTING if kind not in warnings):
+                    for alert in alerter.standing(kind, self._subject(kind, target)):
+                        alerter.resolve(alert)
 
     def _subject(self, kind: AlertKind, target: str) -> str:
         """Return the alert's subject. Only a run of the same period resolves dead letters."""

@@ -1,7 +1,8 @@
 """Run a spec for one period: compare, investigate the breaks, sign and record the result."""
 
+import copy
 import uuid
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractContextManager,
     ExitStack,
@@ -13,7 +14,7 @@ from contextlib import (
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from recon_assets.alerts.case_alerts import alert_on_cases
 from recon_assets.alerts.run_alerts import (
@@ -28,8 +29,9 @@ from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, a
 from recon_assets.compare.execution.task import Share
 from recon_assets.compare.incremental.carry import Incremental
 from recon_assets.compare.runtime.spill import SpilledTables
-from recon_assets.errors import InputError, ReconError
+from recon_assets.errors import InputError, LeaseLostError, ReconError
 from recon_assets.evidence.archive import Evidence
+from recon_assets.evidence.bundle import Manifest
 from recon_assets.ledger import runs, schema
 from recon_assets.ledger.baselines import LedgerBaseline
 from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
@@ -42,9 +44,9 @@ from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import StageOutput, prepare, reconcile
 from recon_assets.pipeline.statement import stated
 from recon_assets.process import clock
-from recon_assets.runs import manifest
-from recon_assets.runs.failures import end_dead_runs, fail, finish, reason_for
+from recon_assets.runs.failures import end, end_dead_runs, fail, reason_for
 from recon_assets.runs.heartbeat import heartbeat
+from recon_assets.runs.manifest import manifest
 from recon_assets.runs.metrics import Monitor
 from recon_assets.runs.money import with_money
 from recon_assets.runs.undated import wait_for_undated
@@ -53,6 +55,7 @@ from recon_assets.spec.timetable import Period, RunKind, Timetable
 from recon_assets.state.connection_limits import with_reserved_connections
 from recon_assets.state.context import State
 
+T = TypeVar("T")
 TargetOutput = tuple[str, StageOutput | Investigation]
 
 
@@ -87,9 +90,9 @@ class Run:
             }
             row = cleanup.enter_context(self._recorded(breaks))
             progress.stage("Waiting for its turn")
-            cleanup.enter_context(self._period_lock())
+            cleanup.enter_context(self._period_lease())
             if fresh:
-                self._discard_checkpoints()
+                self._patiently(self._discard_checkpoints)
             monitor = Monitor(self.state, self.spec, self.period)
             sinks = {name: {Output.RECORDS: already_open(one)} for name, one in breaks.items()}
             job = replace(self._job(monitor), sinks=sinks, evidence=True)
@@ -104,10 +107,10 @@ class Run:
                     yield name, self.results[name] if isinstance(found, Result) else found
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
-            self._investigate(breaks)
+            self._patiently(self._investigate, breaks)
             if wait_for_undated(self.state, self.run_id, progress, self.notes):
-                self._investigate_again()
-            self._discard_checkpoints(keeping=worth_resuming(self.results))
+                self._patiently(self._investigate_again)
+            self._patiently(self._discard_checkpoints, worth_resuming(self.results))
             self._conclude(row, breaks)
             for name, result in self.results.items():
                 if result.totals and result.roots:
@@ -118,8 +121,8 @@ class Run:
         """Checkpoint work for `steps` in another process: the range plan, or a share of ranges."""
         Timetable(self.spec).check_closed(self.period, clock.now())
         monitor = Monitor(self.state, self.spec, self.period, share.number if share else None)
-        lock = nullcontext() if share else self._period_lock()
-        with lock, with_reserved_connections(self.state.ledger, self._job(monitor)) as job:
+        turn = nullcontext() if share else self._period_lease()
+        with turn, with_reserved_connections(self.state.ledger, self._job(monitor)) as job:
             return prepare(replace(job, deferred_outputs=frozenset({Output.RECORDS})), share)
 
     def skip(self, reason: str) -> None:
@@ -154,12 +157,16 @@ class Run:
 
     @contextmanager
     def _recorded(self, breaks: Mapping[str, SpilledTables]) -> Iterator[RunRow]:
-        """Start the run's row in the ledger, and end it as failed if the block raises."""
+        """Start the run's row in the ledger, and end it as failed if the block raises.
+
+        Within the block, `state` waits out an outage of the ledger, and refuses every write once
+        another process has ended the run.
+        """
         state, spec = self.state, self.spec
         state.keys.signing_key()  # so that a bad key shows before the work, and not after it
         state.note_spec(spec, self.launched_by)
         end_dead_runs(state, spec)
-        with state.ledger.lock(runs.liveness_lock(self.run_id)):
+        with state.ledger.lease(runs.lease_name(self.run_id)):
             row = runs.start(
                 state.ledger,
                 self.run_id,
@@ -168,18 +175,20 @@ class Run:
                 by=self.launched_by,
                 now=clock.now(),
             )
+            self.state = copy.copy(state)
+            self.state.ledger = state.ledger.for_a_run(partial(runs.require_lease, self.run_id))
             try:
                 yield row
+                self._patiently(self._alert)
+            except LeaseLostError:
+                raise
             except BaseException as error:
+                self.state = state
                 with suppress(ReconError):  # the first error is the one to show
-                    fail(
-                        state,
-                        spec,
-                        row,
-                        reason=reason_for(error, spec),
-                        results=self.results,
-                        breaks=breaks,
-                    )
+                    with state.ledger.reading() as db:
+                        runs.require_lease(self.run_id, db)
+                    content = self._manifest(row, error=reason_for(error, spec))
+                    fail(state, spec, row, content, breaks)
                     self._alert()
                 if (
                     spec.sensitive
@@ -190,11 +199,16 @@ class Run:
                         error.__traceback__
                     ) from None
                 raise
-        self._alert()
+            finally:
+                self.state = state
 
-    def _period_lock(self) -> AbstractContextManager[bool]:
-        """Lock the period. Two runs of one period would share checkpoints, so the second waits."""
-        return self.state.ledger.lock(f"slot {self.spec.name} {self.period.key}")
+    def _patiently(self, step: Callable[..., T], *arguments: object) -> T:
+        """Do a step that is safe to repeat, and repeat it if the ledger's connection drops."""
+        return self.state.ledger.attempts()(step, *arguments)
+
+    def _period_lease(self) -> AbstractContextManager[bool]:
+        """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
+        return self.state.ledger.lease(f"slot {self.spec.name} {self.period.key}")
 
     def _compare(
         self, job: Job, progress: Progress, on_spark: bool, run_cleanup: ExitStack
@@ -291,10 +305,11 @@ class Run:
     def _conclude(
         self, row: RunRow, breaks: Mapping[str, SpilledTables], skip_reason: str | None = None
     ) -> None:
-        state, spec = self.state, self.spec
-        content = manifest.manifest(state, spec, row, self.results, skip_reason)
-        self.evidence = state.chain(spec).add(content, breaks, state.keys.signing_key())
-        finish(state, spec, row, self.evidence, content)
+        content = self._manifest(row, skip_reason=skip_reason)
+        self.evidence = self._patiently(end, self.state, self.spec, row, content, breaks)
+
+    def _manifest(self, row: RunRow, **why: str | None) -> Manifest:
+        return manifest(self.spec, self.state.described(self.spec), row, self.results, **why)
 
     def _alert(self) -> None:
         with self.state.ledger.writing() as db:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import islice
 
 from recon_assets.errors import InputError
 from recon_assets.ledger.database import Ledger
@@ -64,18 +65,27 @@ def reserve_connections(
 def _acquire(
     ledger: Ledger, resource: str, limit: int, least: int, wanted: int, held: ExitStack
 ) -> int:
-    """Wait for `least` of a resource's connection locks. Return how many were added to `held`."""
-    with ledger.lock(f"queue for {resource}"):
-        taken: set[int] = set()
+    """Wait for `least` of a resource's connection leases. Return how many were added to `held`.
+
+    A waiter keeps none until it can have enough, so two cannot deadlock if both get the queue.
+    """
+    with ledger.lease(f"queue for {resource}"):
         while True:
-            for number in sorted(set(range(limit)) - taken):
-                with ExitStack() as trying:
-                    if len(taken) < least * wanted and trying.enter_context(
-                        ledger.lock(f"connection {number} to {resource}", wait=False)
-                    ):
-                        taken.add(number)
-                        held.enter_context(trying.pop_all())
-            if len(taken) >= least:
-                return len(taken)
+            with ExitStack() as taken:
+                successes = filter(None, _tries(ledger, resource, limit, taken))
+                count = sum(islice(successes, least * wanted))
+                if count >= least:
+                    held.enter_context(taken.pop_all())
+                    return count
             pulse.beat()
             time.sleep(_POLL_INTERVAL)
+
+
+def _tries(ledger: Ledger, resource: str, limit: int, taken: ExitStack) -> Iterator[bool]:
+    """Try each of a resource's leases in turn, and yield whether it was added to `taken`."""
+    for number in range(limit):
+        with ExitStack() as trying:
+            name = f"connection {number} to {resource}"
+            if acquired := trying.enter_context(ledger.lease(name, wait=False)):
+                taken.enter_context(trying.pop_all())
+        yield acquired
