@@ -6,17 +6,19 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import sqlalchemy as sa
 import tenacity
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from recon_assets.engines.connections.urls import public, scrub, sqlalchemy_url
+from recon_assets.engines.connections import libpq
+from recon_assets.engines.connections.urls import Url, public, scrub, sqlalchemy_url
 from recon_assets.errors import InputError, LedgerError, LedgerOutageError, missing_extra
 from recon_assets.ledger import locks
 from recon_assets.ledger.schema import REVISION
 
+T = TypeVar("T")
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 Fence: TypeAlias = Callable[[sa.Connection], None]
 
@@ -56,6 +58,7 @@ class Ledger:
             self.label, self._engine = str(file), _sqlite(file)
             self._locks = locks.FileLocks(self._engine, file)
         elif url.get_backend_name() in ("postgresql", "postgres"):
+            url = url.set(query=libpq.keywords(Url.parse(location)))
             self.label, self._engine = public(location), _postgresql(url, _TIMEOUTS)
             self._locks = locks.AdvisoryLocks(self._engine, _postgresql(url, _LEASE_TIMEOUTS))
         else:
@@ -106,12 +109,17 @@ class Ledger:
                 self._fence(connection)
             yield connection
 
-    def rows(self, query: sa.Executable) -> list[Row]:
-        def read() -> list[Row]:
-            with self.reading() as connection:
-                return list(connection.execute(query).all())
+    def read(self, reader: Callable[[sa.Connection], T]) -> T:
+        """Return what `reader` finds through a connection. For a run, wait out an outage."""
 
-        return self.attempts()(read)
+        def attempt() -> T:
+            with self.reading() as connection:
+                return reader(connection)
+
+        return self.attempts()(attempt)
+
+    def rows(self, query: sa.Executable) -> list[Row]:
+        return self.read(lambda connection: list(connection.execute(query).all()))
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from recon_assets.errors import InputError, LedgerError, ReconError
 from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest, signed_facts
-from recon_assets.ledger import runs, schema
+from recon_assets.ledger import roster, runs, schema
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.messages.visible import printable
 from recon_assets.process import clock
@@ -38,15 +38,9 @@ def end_dead_runs(state: State, spec: Spec) -> None:
     with suppress(InputError):  # the run that it belongs to has failed, and has its alert
         state.chain(spec).heal()
     for row in runs.find(state.ledger, spec.name, runs.IS_OWED_A_BUNDLE):
-        fail(state, spec, row, _aborted(state, spec, row, row.error), {})
+        fail(state, spec, row, _aborted(state, row, row.error), {})
     for row in runs.dead(state.ledger, schema.runs.c.pipeline_name == spec.name):
-        fail(
-            state,
-            spec,
-            row,
-            _aborted(state, spec, row, "Its process ended before the run did."),
-            {},
-        )
+        fail(state, spec, row, _aborted(state, row, "Its process ended before the run did."), {})
 
 
 def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> None:
@@ -86,9 +80,11 @@ def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks
     return evidence
 
 
-def _aborted(state: State, spec: Spec, row: RunRow, reason: str) -> Manifest:
-    """Return the manifest of another process's run."""
-    return manifest(spec, state.described(spec), row, {}, error=reason)
+def _aborted(state: State, row: RunRow, reason: str) -> Manifest:
+    """Return the manifest of another process's run, with the spec that the run started under."""
+    history = state.ledger.read(roster.read)[row.pipeline_name].history
+    then = history.until(row.started_at).latest
+    return manifest(then.spec, then.logged, row, {}, error=reason)
 
 
 def reason_for(error: BaseException, spec: Spec) -> str:

@@ -1,6 +1,5 @@
 """Run a spec for one period: compare, investigate the breaks, sign and record the result."""
 
-import copy
 import uuid
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import (
@@ -175,8 +174,8 @@ class Run:
                 by=self.launched_by,
                 now=clock.now(),
             )
-            self.state = copy.copy(state)
-            self.state.ledger = state.ledger.for_a_run(partial(runs.require_lease, self.run_id))
+            fence = partial(runs.require_lease, self.run_id)
+            self.state = state.for_a_run(fence)
             try:
                 yield row
                 self._patiently(self._alert)
@@ -185,8 +184,7 @@ class Run:
             except BaseException as error:
                 self.state = state
                 with suppress(ReconError):  # the first error is the one to show
-                    with state.ledger.reading() as db:
-                        runs.require_lease(self.run_id, db)
+                    state.ledger.read(fence)
                     content = self._manifest(row, error=reason_for(error, spec))
                     fail(state, spec, row, content, breaks)
                     self._alert()

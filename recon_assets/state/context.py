@@ -1,5 +1,6 @@
 """Open a project's state: its ledger, keys and archive."""
 
+import copy
 import getpass
 import os
 import socket
@@ -17,7 +18,7 @@ from recon_assets.alerts.raising import Alerter
 from recon_assets.errors import InputError
 from recon_assets.evidence.archive import Chain
 from recon_assets.ledger import audit, roster, schema
-from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.database import Fence, Ledger
 from recon_assets.ledger.roster import SpecRecord
 from recon_assets.ledger.sealing import Seal
 from recon_assets.pipeline.job import Job
@@ -46,6 +47,12 @@ class State:
     def reloaded(self) -> "State":
         """Return the state with the project's files read again, for a long-running process."""
         return State(load_project(self.project.folder), self.ledger)
+
+    def for_a_run(self, fence: Fence) -> "State":
+        """Return the state with its ledger as a run uses it. See `Ledger.for_a_run`."""
+        own = copy.copy(self)
+        own.ledger = self.ledger.for_a_run(fence)
+        return own
 
     @cached_property
     def seal(self) -> Seal:
@@ -119,8 +126,7 @@ class State:
     def roster(self) -> dict[str, SpecRecord]:
         """Every spec that the ledger knows. It is read again after this state logs one."""
         if self._roster is None:
-            with self.ledger.reading() as db:
-                self._roster = roster.read(db)
+            self._roster = self.ledger.read(roster.read)
         return self._roster
 
     def history(self, spec: Spec) -> History:

@@ -312,15 +312,16 @@ def test_a_lost_token_key_is_not_replaced_either(bank):
 
 KILLED = """
 import os
+from pathlib import Path
 from recon_assets.cli import main
 from recon_assets.evidence.archive import Chain
-Chain.{} = lambda *_: os.kill(os.getpid(), 9)
+{} = lambda *_: os.kill(os.getpid(), 9)
 main(["run", "orders", "--date", "2026-03-02"])
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", ["_list", "upload"])
+@pytest.mark.parametrize("step", ["Path.rename", "Chain.upload"])
 def test_a_run_that_is_killed_after_signing_ends_with_what_it_signed(each_bank, step):
     each_bank.target("DELETE FROM t WHERE id = 1")
     assert subprocess.run([sys.executable, "-c", KILLED.format(step)]).returncode == -9

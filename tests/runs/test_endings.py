@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import random
+import shutil
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -159,7 +160,7 @@ def verifies():
 
 @pytest.fixture
 def attempt(each_bank, clock, monkeypatch):
-    """Return the steps at which each fault can strike, and a function that makes a trial and judges it."""
+    """Return two functions. One lists where a fault can strike, and one judges a trial."""
     bank, ids = each_bank, count(4)
     monkeypatch.setattr("recon_assets.ledger.locks._keep", lambda *_: None)  # as in a partition
     monkeypatch.setattr("recon_assets.ledger.locks.GRACE", 0)
@@ -215,3 +216,79 @@ def test_a_fault_at_any_step_leaves_each_run_one_ending_and_one_bundle(each_bank
         make(fault, at)
     assert each_bank.run().exit == 1
     assert (owed(each_bank), sorted(CHAIN.glob(".*"))) == ([], [])
+
+
+def faults():
+    found = recon("verify", ".recon/archive", "--ledger", "--json").json
+    return [fault["problem"] for fault in found["faults"]]
+
+
+def signed(number):
+    return json.loads(next(CHAIN.glob(f"{number:06}-*/manifest.json")).read_text())
+
+
+@pytest.mark.parametrize("healer", [["check"], ["run", "orders"]])
+def test_a_run_that_failed_on_a_full_disk_is_signed_once_there_is_room(each_bank, clock, healer):
+    each_bank.run()
+    failed = Trial(each_bank, "full_disk", 0).run()
+    assert "No space left" in failed.refusal
+    assert faults() == [
+        "the daily run of orders for 2026-03-02 failed, and its bundle could not be written: "
+        "run `recon check`"
+    ]
+    clock.advance(hours=1)
+    each_bank.configure(sla="1h")
+    recon(*healer)
+    late = signed(2)
+    assert (faults(), late["outcome"], late["run"]["error"] in failed.refusal) == (
+        [],
+        "aborted",
+        True,
+    )
+    assert (late["run"]["ended_at"][:16], late["spec"]) == ("2026-03-03T02:00", signed(1)["spec"])
+
+
+def test_check_still_alerts_while_the_disk_is_full(bank, monkeypatch):
+    def no_room(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(bundle, "_durable", no_room)
+    bank.run()
+    assert [alert["kind"] for alert in recon("check", "--json").json["alerts"]] == ["run_failed"]
+
+
+def test_the_last_run_of_a_spec_that_was_removed_still_gets_its_bundle(bank):
+    Trial(bank, "kill", 10).run()
+    spec = Path("profiles/orders.yaml")
+    spec.rename("profiles/other.yaml").write_text(
+        spec.with_stem("other").read_text().replace("orders", "other")
+    )
+    recon("check")
+    assert (signed(1)["outcome"], faults()) == ("aborted", [])
+
+
+def test_a_bundle_that_the_ledger_lost_in_a_failover_is_listed_again(bank, monkeypatch):
+    def copy_the_ledger(*arguments):
+        shutil.copy(".recon/ledger.db", "standby.db")
+        return write_draft(*arguments)
+
+    write_draft = bundle.write_draft
+    monkeypatch.setattr(bundle, "write_draft", copy_the_ledger)
+    bank.run()
+    Path("standby.db").replace(".recon/ledger.db")
+    assert not verifies()
+    recon("check")
+    assert (bank.ledger("SELECT status FROM recon_runs"), faults()) == ([("COMPLETED",)], [])
+
+
+def test_verify_finds_no_fault_in_a_run_that_is_under_way(each_bank):
+    class Watched(Trial):
+        def look(self, _):
+            self.is_paused = True
+            seen.extend(faults())
+            self.is_paused = False
+
+    seen = []
+    each_bank.run()
+    steps = len((whole := Trial(each_bank)).run() and whole.steps)
+    assert (Watched(each_bank, "look", steps - 20).run().exit, seen) == (0, [])
