@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 from pyiceberg.catalog import Catalog as IcebergCatalog
@@ -27,6 +27,7 @@ from recon_assets.engines.base.files.versions import split_version
 from recon_assets.engines.base.grants import CANNOT_TELL
 from recon_assets.engines.connections.urls import Url, public, scheme_of, scrub
 from recon_assets.engines.database import Database
+from recon_assets.engines.iceberg.options import catalog_properties
 from recon_assets.engines.iceberg.table import Iceberg
 from recon_assets.errors import InputError, ReadError, ReconError
 from recon_assets.spec.request import Endpoint
@@ -136,19 +137,16 @@ class IcebergDatabase(Database):
 def _load(endpoint: Endpoint) -> IcebergCatalog:
     """Open the catalog of a URL. Its options are PyIceberg's properties."""
     url = Url.parse(split_version(endpoint.location)[0])
-    given = _ARROW_FILES | dict(parse_qsl(url.query or ""))
-    name, inner = given.pop("catalog", None), replace(url, scheme=url.driver, query=None)
+    given = _ARROW_FILES | catalog_properties(url)
+    name = given.pop("catalog", None)
     if not url.driver:  # one that PyIceberg's own configuration names
         return load_catalog(url.place or None, **given)
-    if url.driver == "glue":
-        return load_catalog("recon", type="glue", **given)
-    if url.driver in ("http", "https"):
-        return load_catalog("recon", type="rest", uri=inner.text(), **given)
-    uri = inner.text()
+    if given["type"] != "sql":
+        return load_catalog("recon", **given)
     if url.driver == "sqlite":
-        uri = f"sqlite:///{database_file(replace(endpoint, location=uri), 'SQLite').resolve()}"
-    given |= {"type": "sql", "uri": uri, "init_catalog_tables": "false"}
-    return load_catalog(name or _only_catalog(uri), **given)
+        file = database_file(replace(endpoint, location=given["uri"]), "SQLite")
+        given["uri"] = f"sqlite:///{file.resolve()}"
+    return load_catalog(name or _only_catalog(given["uri"]), **given, init_catalog_tables="false")
 
 
 def _only_catalog(uri: str) -> str:
