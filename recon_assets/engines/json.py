@@ -50,7 +50,7 @@ class JsonTable(DocumentTable):
         self._detected = [f"encoding {name}" for name in unusual]
         self._date_orders: dict[str, spelling.Convention] = {}
         self._seems_extended: File | None = None
-        self._blank: dict[str, None] = {}  # an ordered set
+        self._blank: dict[File, None] = {}  # an ordered set
 
     def documents(self, stored_bytes: int) -> Generator[list[Document]]:
         self._rows = 0
@@ -100,7 +100,7 @@ class JsonTable(DocumentTable):
                         yield batch
                         batch, held = [], 0
             if parser.is_blank:
-                self._blank[file.name] = None
+                self._blank[file] = None
         if batch:
             yield batch
 
@@ -111,7 +111,7 @@ class JsonTable(DocumentTable):
 
     def account(self, selection: Selection | None = None) -> Account:
         detected = [Diagnostic("file_format", f"read with {how}.") for how in self._detected]
-        detected += ignored_files(list(self._blank))
+        detected += ignored_files(map(str, self._blank))
         account = self._listing.account
         message = (
             f"{self._seems_extended} seems to be MongoDB's extended JSON, whose values such as "

@@ -11,6 +11,7 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.comparison import compare_structure
 from recon_assets.compare.structure.model import StructureResult, unread_structure
 from recon_assets.compare.verdict import problem_of
+from recon_assets.engines.base.files.file import withheld
 from recon_assets.engines.base.files.folder import Folder
 from recon_assets.engines.registry import open_database
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
@@ -76,7 +77,8 @@ def _other_tables(endpoint: Endpoint, covered: Sequence[str]) -> list[str]:
     )
     taken = {table for some in found for table in some}
     in_scope = (t for t in tables if endpoint.schema or t.rpartition(".")[0] in schemas)
-    return [table for table in in_scope if table not in taken]
+    left = [table for table in in_scope if table not in taken]
+    return list(map(withheld, left)) if isinstance(database, Folder) else left  # of partitions
 
 
 def lost_keys(state: State) -> Iterator[Diagnostic]:

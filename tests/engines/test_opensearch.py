@@ -11,6 +11,7 @@ import pytest
 import urllib3
 
 from tests.command import Place, diff
+from tests.databases import new_database
 from tests.faults import tap
 from tests.servers import certificates
 from tests.servers.process import HOST
@@ -176,6 +177,29 @@ def test_a_whole_cluster_is_compared_with_its_data_streams_and_hidden_indexes(st
     assert {"logs", "unlisted"} <= set(found["unpaired_tables"]["source"])
     assert found["left_out"]["source"]["shortcut"] == "alias"
     assert diff(Place(cluster.url, "logs"), Place(cluster.url, "logs")).json["rows"]["source"] == 1
+
+
+def test_an_alias_is_compared_as_a_view_is_with_its_filter(stores, search):
+    mappings = {"properties": {"v": {"type": "long"}}}
+    index = search.create(['{"v": 1}', '{"v": 2}'], [1, 2], mappings=mappings).table
+    search.ask("PUT", f"/{index}/_alias/{index}_low", {"filter": {"term": {"v": 1}}})
+    script = f"CREATE VIEW {index}_low AS SELECT 1 AS id, 1 AS v UNION ALL SELECT 2, 2"
+    answer = diff(new_database(stores, "duckdb", script), search.url, "--tables", f"{index}_*")
+    assert (answer.breaks, answer.json["assurance"]) == ({"missing": 1}, "verified")
+
+
+def test_a_user_who_may_not_read_every_index_gets_a_partial_verdict(stores, search):
+    index = search.create(['{"v": 1}'], [1]).table
+
+    def refusing(forward, path, body, headers):
+        is_another_index = not path.startswith(("/_", f"/{index}"))
+        return (403, {"error": "no permissions"}) if is_another_index else forward(path, body)
+
+    copy = new_database(stores, "duckdb", f"CREATE TABLE {index} AS SELECT 1 AS id, 1 AS v")
+    with proxy(search, refusing) as address:
+        answer = diff(copy, f"opensearch://{address}", "--tables", f"*{index}")
+    assert (answer.exit, answer.json["assurance"]) == (0, "partial")
+    assert "hidden_tables" in answer.codes
 
 
 @pytest.mark.parametrize(

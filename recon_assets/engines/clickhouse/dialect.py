@@ -71,8 +71,7 @@ class Clickhouse(Warehouse):
 
     def table(self, schema: str, name: str) -> Relation[Attribute]:
         """Read a table that merges its rows as it will be once they are merged."""
-        own = f"database = {literal(schema)} AND name = {literal(name)}"
-        [(engine, key)] = self.rows(f"SELECT engine, sorting_key FROM system.tables WHERE {own}")
+        engine, key = self._storage(schema, name)
         plain = super().table(schema, name)
         if not _MERGING.search(engine):
             return plain
@@ -83,6 +82,16 @@ class Clickhouse(Warehouse):
             snapshot=f"{NO_SNAPSHOT}, with FINAL",
             primary_key=names if plain.attributes.keys() >= set(names) else (),
         )
+
+    def _storage(self, schema: str, name: str) -> tuple[str, str]:
+        """Return a table's engine and sorting key. A materialized view has those of its target."""
+        target = "COLUMNS('^target_(database|table)$')"  # which an older server lacks
+        own = f"database = {literal(schema)} AND name = {literal(name)}"
+        for engine, key, *stored_in in self.rows(
+            f"SELECT engine, sorting_key, {target} FROM system.tables WHERE {own}"
+        ):
+            return self._storage(*stored_in) if any(stored_in) else (engine, key)
+        return "", ""
 
     def native_columns(self, relation: str) -> list[tuple[str, str]]:
         table = relation.removesuffix(" recon_query")

@@ -55,14 +55,15 @@ class Delta(ArrowTable):
     def __init__(self, endpoint: Endpoint) -> None:
         self._tree, path, self.label = file_system(endpoint)
         self._url, storage, version = "file://", None, split_version(endpoint.location)[1]
+        uri = path
         if is_in_a_bucket(endpoint):
             bucket = cast("Bucket", self._tree)
             options = {**bucket.delta_options(), "timeout": f"{bucket.deadline:.0f}s"}
             storage = {name: given for name, given in options.items() if given}
-            self._url = endpoint.location
+            self._url, uri = endpoint.location, f"{bucket.scheme}://{path}"
         try:
             with self._errors():
-                self._table = DeltaTable(self._tree.shown(path), version, storage_options=storage)
+                self._table = DeltaTable(uri, version, storage_options=storage)
                 self._schema = schema = pa.schema(self._table.schema().to_arrow())
                 self.stamp = log_digest(self._tree, path, self._table.version())
         except ReadError as error:

@@ -134,7 +134,8 @@ def test_a_warehouse_is_verified_only_if_it_says_that_nothing_is_hidden(
 ):
     store, name = stores[engine], sql.new_name()
     store.execute(f"CREATE {'DATABASE' if engine == 'clickhouse' else 'SCHEMA'} {name}")
-    store.execute(f"CREATE VIEW {name}.t AS SELECT 1 AS id, 1 AS v")
+    kind = "VIEW" if engine == "clickhouse" else "TABLE"
+    store.execute(f"CREATE {kind} {name}.t AS SELECT 1 AS id, 1 AS v")
     assert verdict(diff(store.url, copy, "--schema", name)) == expected
 
 

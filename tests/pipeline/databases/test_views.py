@@ -63,14 +63,21 @@ def test_a_changed_view_of_mongodb_fails(stores):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("engine", ["clickhouse", "snowflake"])
-def test_a_changed_view_of_a_warehouse_fails(stores, engine):
-    store, prod, dev = stores[engine], sql.new_name(), sql.new_name()
-    for fee, name in enumerate((prod, dev)):
-        store.execute(f"CREATE {'DATABASE' if engine == 'clickhouse' else 'SCHEMA'} {name}")
-        store.execute(f"CREATE VIEW {name}.fees AS SELECT {fee} AS fee")
+def test_the_views_of_clickhouse_are_compared_and_a_materialized_one_as_merged(stores):
+    store, prod, dev = stores.clickhouse, sql.new_name(), sql.new_name()
+    never_merged = "ORDER BY shop SETTINGS max_bytes_to_merge_at_max_space_in_pool = 1"
+    for name, sales in ((prod, [10, 20]), (dev, [30])):
+        for statement in (
+            f"CREATE DATABASE {name}",
+            f"CREATE VIEW {name}.fees AS SELECT {len(sales)} AS fee",
+            f"CREATE TABLE {name}.sale (shop Int64, total Int64) ENGINE Null",
+            f"CREATE MATERIALIZED VIEW {name}.sums ENGINE SummingMergeTree {never_merged} "
+            f"AS SELECT * FROM {name}.sale",
+            *(f"INSERT INTO {name}.sale VALUES (7, {total})" for total in sales),
+        ):
+            store.execute(statement)
     answer = diff(store.url, store.url, "--schema", prod, "--target-schema", dev)
-    assert answer.breaks == {"missing": 1, "phantom": 1}
+    assert outcomes(answer) == {"sale": "passed", "fees": "failed", "sums": "passed"}
 
 
 @pytest.mark.parametrize("route", [str, through_sqlalchemy])

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
-from recon_assets.engines.base.files.file import is_bookkeeping
+from recon_assets.engines.base.files.file import is_bookkeeping, withheld
 from recon_assets.engines.connections.options import Option, Syntax
 from recon_assets.engines.connections.urls import Url, scrub
 from recon_assets.engines.history import NoHistoryError
@@ -67,7 +67,7 @@ class Bucket(ABC):
     path: str  # that the URL names
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._url = endpoint.location
+        self._url, self._is_sensitive = endpoint.location, bool(endpoint.sensitive)
         self.deadline = endpoint.load_limits.deadline(60)
         self._listed: tuple[str, set[str]] | None = None  # a folder, and every folder below it
         self._parse(endpoint.location)
@@ -140,10 +140,10 @@ class Bucket(ABC):
 
     def uri(self, name: str) -> str:
         """Return a file's URI as PyIceberg takes it."""
-        return self.shown(name)
+        return f"{self.scheme}://{name}"
 
     def shown(self, name: str) -> str:
-        return f"{self.scheme}://{name}"
+        return f"{self.scheme}://{withheld(name) if self._is_sensitive else name}"
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -3,19 +3,22 @@
 import glob
 import hashlib
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
 from typing import Protocol
+from urllib.parse import unquote
 
 import pyarrow as pa
 from blake3 import blake3
 
 from recon_assets.engines.base.files import compression
 from recon_assets.errors import InconclusiveError, InputError, ReadError
+from recon_assets.spec import names
 
 NO_SNAPSHOT = "none; each file is checked to be unchanged"
+_PARTITION = re.compile(r"(?<![^/])([^/]*?)(=|%3[Dd])[^/]*")
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|temporary|started_|committed_|tmp[._]|dlt_)[^=]*"
     r"|_((common_|spark_)?metadata|delta_log|checkpoints?|logs|symlink_format_manifest)"
@@ -57,7 +60,7 @@ class FileSystem(Protocol):
         """Return a value that no other content of the file can have."""
 
     def shown(self, name: str) -> str:
-        """Return a file's name as messages show it."""
+        """Return a file's name as messages show it, with no value that may be sensitive."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class File:
         except OSError as error:
             raise ReadError(str(self), error.strerror or "it could not be opened") from None
         self.check_unchanged()
-        return ascii((str(self), *self.partition.items(), content))
+        return ascii((self.name, *self.partition.items(), content))
 
     def check_unchanged(self) -> None:
         """Raise `InconclusiveError` if the file has changed, since files have no snapshot."""
@@ -108,6 +111,9 @@ class Disk:
 
     read_ahead = 1 << 16
 
+    def __init__(self, *, is_sensitive: bool = False) -> None:
+        self._is_sensitive = is_sensitive
+
     def find(self, pattern: str) -> tuple[str, list[str]]:
         path = Path(pattern)
         if path.is_file():
@@ -116,11 +122,13 @@ class Disk:
             return pattern, list(_walk(path))
         if path.exists():
             raise InputError(
-                f"{path} is not a regular file. It is read more than once: save it first."
+                f"{self.shown(pattern)} is not a regular file. It is read more than once: save it "
+                "first."
             )
         if not glob.has_magic(pattern):
             raise InputError(
-                f"There is no file, folder or resource named {path}. Check the spelling."
+                f"There is no file, folder or resource named {self.shown(str(path))}. Check the "
+                "spelling."
             )
         root = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
         matches = map(Path, glob.iglob(pattern, recursive=True))  # noqa: PTH207
@@ -154,7 +162,17 @@ class Disk:
             return hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[type-var]
 
     def shown(self, name: str) -> str:
-        return name
+        return withheld(name) if self._is_sensitive else name
+
+
+def withheld(path: str, columns: Collection[str] | None = None) -> str:
+    """Hide the values of a path's name=value folders: of these columns, or by default of all."""
+
+    def shown(folder: re.Match[str]) -> str:
+        is_hidden = columns is None or names.matches(unquote(folder[1]), columns)
+        return f"{folder[1]}{folder[2]}(withheld)" if is_hidden else folder[0]
+
+    return _PARTITION.sub(shown, path)
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from recon_assets.engines.base.catalog import Catalog, find_table
 from recon_assets.engines.base.files.compression import without_suffix
-from recon_assets.engines.base.files.file import is_bookkeeping
+from recon_assets.engines.base.files.file import is_bookkeeping, withheld
 from recon_assets.engines.base.files.listing import (
     file_system,
     is_description,
@@ -16,6 +16,7 @@ from recon_assets.engines.base.files.listing import (
     read_errors,
 )
 from recon_assets.engines.database import Database
+from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
 
 # The names that writers give to the parts of one table, and to its partitions and logs.
@@ -58,7 +59,10 @@ class Folder(Database):
         return all(map(_PART.fullmatch, self._tables))
 
     def endpoint_of(self, endpoint: Endpoint, table: str) -> Endpoint:
-        name = find_table(table, self._tables, self.label)
+        tables = self._tables
+        if endpoint.sensitive and not names.matches(table, tables):  # the error lists the others
+            tables = {withheld(shown): name for shown, name in tables.items()}
+        name = find_table(table, tables, self.label)
         if is_in_a_bucket(endpoint):
             from recon_assets.engines.base.files.buckets import url_inside
 

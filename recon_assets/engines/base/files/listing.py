@@ -1,7 +1,7 @@
 """Lists the files that a path, folder or glob matches, and detects their format."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from recon_assets.engines.account import Account
 from recon_assets.engines.base.files.commit_logs import Commits, consult_logs
 from recon_assets.engines.base.files.compression import without_suffix
-from recon_assets.engines.base.files.file import Disk, File, FileSystem
+from recon_assets.engines.base.files.file import Disk, File, FileSystem, withheld
 from recon_assets.engines.base.files.partitions import partition_conflict
 from recon_assets.engines.base.files.versions import split_version
 from recon_assets.engines.connections.urls import scheme_of
@@ -92,10 +92,11 @@ def file_system(endpoint: Endpoint) -> tuple[FileSystem, str, str]:
     """Return the file system that an endpoint is on, its path there, and its label."""
     endpoint = replace(endpoint, location=split_version(endpoint.location)[0])
     if not (kind := BUCKETS.get(scheme_of(endpoint.location) or "")):
-        return Disk(), str(endpoint.path), endpoint.location
+        label = withheld(endpoint.location, endpoint.sensitive)
+        return Disk(is_sensitive=bool(endpoint.sensitive)), str(endpoint.path), label
     module, name = kind
     bucket: Bucket = getattr(import_module(f"{__package__}.{module}"), name)(endpoint)
-    return bucket, bucket.path, bucket.shown(bucket.path)
+    return bucket, bucket.path, f"{bucket.scheme}://{withheld(bucket.path, endpoint.sensitive)}"
 
 
 @contextmanager
@@ -162,11 +163,12 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def ignored_files(paths: list[str]) -> list[Diagnostic]:
-    return _entry("ignored_files", paths, "{files} not read, as holding no rows: {names}.")
+def ignored_files(shown: Iterable[str]) -> list[Diagnostic]:
+    return _entry("ignored_files", shown, "{files} not read, as holding no rows: {names}.")
 
 
-def _entry(code: str, paths: list[str], message: str) -> list[Diagnostic]:
+def _entry(code: str, shown: Iterable[str], message: str) -> list[Diagnostic]:
+    paths = list(shown)
     listed = names.listed([PurePath(path).name for path in paths])
     said = message.format(files=counted(len(paths), "file"), names=listed)
     return [Diagnostic(code, said)] if paths else []
@@ -179,26 +181,26 @@ def _account(tree: FileSystem, others: list[str], commits: Commits) -> Account:
         unread=(
             *_entry(
                 "unread_files",
-                unread,
+                map(tree.shown, unread),
                 "{files} that may hold rows would not be read, being hidden or of another format: "
                 "{names}. Convert, rename or move them, or name only the others with a glob.",
             ),
             *_entry(
                 "unread_files",
-                commits.lost,
+                map(tree.shown, commits.lost),
                 "{files} that Spark committed cannot be found: {names}.",
             ),
         ),
         guessed=(
-            *ignored_files(described),
+            *ignored_files(map(tree.shown, described)),
             *_entry(
                 "uncommitted_files",
-                commits.uncommitted,
+                map(tree.shown, commits.uncommitted),
                 "{files} not read, as Spark never committed them: {names}.",
             ),
             *_entry(
                 "unsearched_folders",
-                commits.unsearched,
+                map(tree.shown, commits.unsearched),
                 "folders above the files may not be listed, so a table's log there would go "
                 "unseen: {names}.",
             ),

@@ -82,7 +82,7 @@ class FileTable(Table):
 
     def account(self, selection: Selection | None = None) -> Account:
         account = self._listing.account
-        empty = ignored_files([file.name for file in self._empty])
+        empty = ignored_files(map(str, self._empty))
         return replace(account, guessed=(*account.guessed, *empty, *self._evolution))
 
     def parts(self) -> dict[str, str]:
