@@ -19,6 +19,7 @@ from recon_assets.engines.protocol import Column, Table
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.ledger.cases import Case, ObservedBreak
 from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import Profile
 from recon_assets.spec.request import Endpoint
@@ -119,6 +120,8 @@ class Rechecker:
 
     def read(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> RecheckedKeys:
         lookup = self.lookup(keys, window)
+        if compares_with_itself(self._opened[0], self._opened[1], self.planned(window)[0]):
+            raise InconclusiveError(SAME_TABLE.code, SAME_TABLE.message)
         with closing(lookup.breaks()) as found:
             return RecheckedKeys(
                 lookup, dict(self.planned(window)[1].observed_breaks(map(records, found)))

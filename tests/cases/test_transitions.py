@@ -394,6 +394,15 @@ def test_a_case_whose_key_is_read_in_another_way_says_so(bank):
     assert "Resolve it by hand" in bank.cases()[0]["reason"]
 
 
+def test_a_target_that_is_pointed_at_the_source_closes_no_case(bank):
+    lose(bank)
+    bank.run()
+    Path("resources/copy.yaml").write_text("url: core.db")
+    recon("check")
+    assert bank.states() == {"1": "OPEN_BREAK"}
+    assert "are the same table" in bank.cases()[0]["reason"]
+
+
 def test_a_standing_alert_counts_only_its_unresolved_cases(bank):
     def standing():
         return [a["summary"] for a in recon("check", "--json").json["alerts"]]

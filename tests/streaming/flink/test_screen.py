@@ -68,6 +68,15 @@ def test_a_copy_that_follows_within_the_lag_is_no_suspect_until_it_goes_wrong(va
     assert outcomes(*source, *copy[:-1], (*copy[-1][:2], "u", "wrong"))
 
 
+@pytest.mark.parametrize("values", [("a", "b"), (None, "a")], ids=["flipping", "reloaded"])
+def test_a_dead_copy_is_a_suspect_while_the_source_passes_through_its_state(values):
+    def change(side, sent, value):
+        return side, sent, "u" if value else "d", value
+
+    source = [change("s", 30 + 3 * n, values[n % 2]) for n in range(1, 11)]
+    assert outcomes(change("s", 0, values[0]), change("d", 1, values[0]), *source)
+
+
 def test_a_key_that_changes_too_often_to_keep_every_version_is_still_judged():
     storm = [("s", n // 20, "u", str(n), n) for n in range(400)]
     assert outcomes(*storm) == {"divergent"}
