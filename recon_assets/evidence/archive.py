@@ -149,10 +149,14 @@ class Chain:
         drafts = self._folder / DRAFT
         for sequence, draft in bundle.bundles_in(drafts):
             for row in self._ledger.rows(self._own.filter_by(sequence=sequence)):
+                place, digest = self._folder / row.name, row.manifest_hash
                 # A writer that has lost the lock may move or delete the same draft meanwhile.
                 with bundle.write_errors(self._folder), suppress(FileNotFoundError):
-                    if bundle.has_manifest(draft, row.manifest_hash):
-                        draft.rename(self._folder / row.name)
+                    # Two attempts at one bundle can leave two drafts that are alike.
+                    if bundle.has_manifest(draft, digest) and not bundle.has_manifest(
+                        place, digest
+                    ):
+                        draft.rename(place)
                     else:
                         shutil.rmtree(draft)
         with suppress(OSError):

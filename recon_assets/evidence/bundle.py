@@ -94,7 +94,8 @@ def _write(
     }
     manifest["result_hash"] = result_hash(manifest)
     signed = canonical(manifest)
-    for name, data in ((MANIFEST, signed), (SIGNATURE, key.sign(signed))):
+    # The manifest is last, so a draft that has one is whole.
+    for name, data in ((SIGNATURE, key.sign(signed)), (MANIFEST, signed)):
         with _durable(draft / name) as file:
             file.write(data)
     return manifest
