@@ -37,6 +37,7 @@ class RepairDialect:
     advance: str | None = None  # the template that moves a sequence past the keys, if it is behind
     # Whether a parent's row can be deleted in the transaction that deleted its children's.
     sees_own_deletes: bool = True
+    deletes_self_references: bool = True  # whether a row that refers to itself can be deleted
     rewrites_indexed_rows: bool = False  # an update of an indexed column is a delete and an insert
     time_seconds: tuple[int, int] = (0, 86_400)  # the range of its TIME
     geometry: Literal["postgis", "mysql"] | None = None  # the form of a geometry's literal
@@ -107,6 +108,7 @@ MYSQL = RepairDialect(
     delete_one="DELETE FROM {table}\nWHERE {where} LIMIT 1;",
     same_text="CAST(CONVERT({column} USING utf8mb4) AS BINARY) = CAST({value} AS BINARY)",
     no_table=" FROM DUAL",
+    deletes_self_references=False,
     time_seconds=(-3_020_399, 3_020_399),  # 838:59:59
     geometry="mysql",
 )

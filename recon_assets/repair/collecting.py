@@ -5,7 +5,7 @@ also looked up with no filter, and a table with no key is compared whole before 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -43,7 +43,6 @@ _OUTSIDE_THE_FILTER: dict[Event, str] = {
     "UPDATE": "the source has the target's row outside the filter",
     "DELETE": "the source has this key outside the filter",
 }
-_MORE_IS_MISSING = "it may be the damaged form of a missing row that this script does not cover"
 
 
 class _Opened(NamedTuple):
@@ -84,9 +83,8 @@ class Collector:
                 repairer = self._add_page(job, page)
             repairer = repairer or self._add_page(job, ([], lambda _, shown: shown))
             events = self._order.events_after(start)
-            is_keyless = not repairer.target.plan.keyed
-            if is_keyless and "DELETE" in events and _missing(job) > events.get("INSERT", 0):
-                self._order.refuse_deletes_after(start, _MORE_IS_MISSING)
+            if "DELETE" in events and (why := _obstacle_to_deletes(job, repairer, events)):
+                self._order.refuse_deletes_after(start, why)
         except (InputError, InconclusiveError):
             self._order.remove_after(start)
             raise
@@ -236,6 +234,14 @@ def _skips_rows(job: Job) -> bool:
 def _has_one_filter(job: Job) -> bool:
     [target] = job.targets.values()
     return job.source.where == target.where and not _skips_rows(job)
+
+
+def _obstacle_to_deletes(job: Job, repairer: Repairer, events: Mapping[Event, int]) -> str | None:
+    if job.source.query and repairer.target.filter:  # so the query has a filter of its own
+        return "the source's query may filter out a row that its table has"
+    if not repairer.target.plan.keyed and _missing(job) > events.get("INSERT", 0):
+        return "it may be the damaged form of a missing row that this script does not cover"
+    return None
 
 
 def _missing(job: Job) -> int:

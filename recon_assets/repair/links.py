@@ -93,6 +93,13 @@ class Links:
             if not _is_deferred(key.reference, new):
                 yield f"{self._target.sql.count(self._children(key, old, new), where)} = 0"
 
+    def holds_itself(self, row: Row) -> bool:
+        """Whether the engine would refuse to delete the row, because it refers to itself."""
+        if self._target.sql.dialect.deletes_self_references:
+            return False
+        parents = {_value(x.reference, row, x.columns) for x in self._outgoing} - {None}
+        return any(_value(x.reference, row, x.columns) in parents for x in self._incoming)
+
     def between(self, old: Row | None, new: Row | None) -> Row | None:
         """Return a state to pass through, with NULL in each optional key that changes.
 

@@ -8,7 +8,7 @@ file, so that memory does not grow with the breaks.
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import count
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class Link(NamedTuple):
 
 
 class Step(NamedTuple):
-    sql: str
+    sql: str | None  # None if the change cannot be made in one step
     links: Sequence[Link]
 
 
@@ -66,9 +66,9 @@ class Repair:
     step: Step
     obstacle: str | None = None
     detour: Detour | None = None
-    relies_on: Sequence[bytes] = ()
+    # Each pool can have an obstacle, which applies if anything supplies it.
+    relies_on: Mapping[bytes, str | None] = field(default_factory=dict)
     supplies: Sequence[bytes] = ()
-    obstacle_if_paired: str | None = None  # applies if anything supplies one of its pools
     check: str | None = None  # the condition that it took effect, tested if anything relies on it
 
 
@@ -77,8 +77,7 @@ _UNPAIRED = "it may be the damaged form of a row that has none"
 _SPLIT = "it would take several transactions, and one might fail"
 _SCHEMA = """
     CREATE TABLE repairs (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, own, event, title, obstacle, obstacle_if_paired,
-        done, not_between);
+        id INTEGER PRIMARY KEY AUTOINCREMENT, own, event, title, obstacle, done, not_between);
     -- Part 0 is the direct step, and 1 and 2 are the detour. A step that is in use has a rank.
     CREATE TABLE steps (
         id INTEGER PRIMARY KEY AUTOINCREMENT, repair INTEGER, part, sql, rank, waits, phase, place);
@@ -88,7 +87,8 @@ _SCHEMA = """
         value, role INTEGER, step INTEGER, deferred, rows, obstacle, PRIMARY KEY (value, role, step)
     ) WITHOUT ROWID;
     CREATE TABLE pools (
-        pool, supplies INTEGER, repair INTEGER, PRIMARY KEY (pool, supplies, repair)) WITHOUT ROWID;
+        pool, supplies INTEGER, repair INTEGER, obstacle, PRIMARY KEY (pool, supplies, repair)
+    ) WITHOUT ROWID;
     CREATE INDEX in_pool ON pools (repair);
     CREATE TABLE edges (
         earlier INTEGER, later INTEGER, deferred, after_drop, PRIMARY KEY (earlier, later, deferred)
@@ -115,10 +115,9 @@ _BLOCKED_BY_ROWS = f"""
         WHEN role = {Role.VACATES} AND deferred AND {_TAKEN} THEN false
         ELSE rows > {_MOVED_FIRST} END
 """
-_HAS_A_SUPPLIER = "EXISTS (SELECT 1 FROM pools b WHERE b.pool = a.pool AND b.supplies = 1)"
-_BLOCKED_BY_PAIRING = f"""
-    SELECT id, obstacle_if_paired FROM repairs CROSS JOIN pools a ON repair = id AND NOT supplies
-    WHERE obstacle_if_paired NOT NULL AND {_HAS_A_SUPPLIER}
+_BLOCKED_BY_PAIRING = """
+    SELECT repair, obstacle FROM pools a WHERE obstacle NOT NULL
+    AND EXISTS (SELECT 1 FROM pools b WHERE b.pool = a.pool AND b.supplies = 1)
 """
 _CONNECT = f"""
     DELETE FROM edges;
@@ -129,7 +128,8 @@ _CONNECT = f"""
         CROSS JOIN steps sa ON sa.id = a.step AND sa.rank NOT NULL GROUP BY 1, 2, 3;
     INSERT OR IGNORE INTO edges
         SELECT id, id + 1, false, false FROM steps WHERE part = 1 AND rank NOT NULL;
-    UPDATE steps SET waits = (SELECT obstacle NOT NULL FROM repairs WHERE id = repair) + (
+    UPDATE steps SET waits = (
+        SELECT obstacle NOT NULL OR sql IS NULL FROM repairs WHERE id = repair) + (
         SELECT count(*) FROM edges CROSS JOIN steps e ON e.id = earlier
         WHERE later = steps.id AND NOT deferred AND e.place IS NULL)
     WHERE rank NOT NULL AND place IS NULL;
@@ -148,11 +148,12 @@ _STUCK = "SELECT repair FROM steps WHERE rank NOT NULL AND place IS NULL"
 _IN_SEVERAL_PHASES = """
     SELECT repair FROM steps GROUP BY repair HAVING min(phase) < max(phase)
     UNION SELECT repair FROM pools JOIN steps USING (repair) JOIN (
-        SELECT pool, min(phase) AS first, max(phase) AS last FROM pools JOIN steps USING (repair)
+        SELECT pool, max(phase) AS last FROM pools JOIN steps USING (repair)
         WHERE supplies GROUP BY pool) USING (pool)
-    WHERE NOT supplies AND (phase != first OR phase != last)
+    WHERE NOT supplies AND phase < last
 """
-# A node is a repair or a pool. A value that is only deferred must be taken again, if any takes it.
+# Spreads each obstacle to all that need its repair. A node is a repair or a pool. A step that
+# leaves children behind under a deferred key needs the one that takes its value.
 _SPREAD = f"""
     CREATE TABLE needs (needed, needer, PRIMARY KEY (needed, needer)) WITHOUT ROWID;
     INSERT OR IGNORE INTO needs
@@ -175,12 +176,12 @@ _SPREAD = f"""
     CREATE INDEX in_order ON steps (phase, place);
 """
 _CHECKS = """
-    SELECT DISTINCT iif(part = 2, not_between, done)
-    FROM steps CROSS JOIN repairs r ON r.id = repair
-    WHERE phase = ? AND (part = 2 OR EXISTS (
-        SELECT 1 FROM pools a CROSS JOIN pools b ON b.pool = a.pool AND b.supplies = 0
-        WHERE a.repair = r.id AND a.supplies))
-    ORDER BY place
+    SELECT not_between FROM steps CROSS JOIN repairs r ON r.id = repair
+    WHERE phase = :phase AND part = 2
+    UNION SELECT done FROM pools CROSS JOIN repairs ON id = repair
+    WHERE done NOT NULL AND supplies = 1 AND pool IN (
+        SELECT pool FROM steps CROSS JOIN pools USING (repair)
+        WHERE phase = :phase AND NOT supplies)
 """
 
 
@@ -197,18 +198,18 @@ class Order:
 
     def add(self, title: str, repair: Repair, answers: Mapping[Count, int]) -> int:
         """Add a repair, with the answers to its links' questions. Return its number."""
-        facts = repair.obstacle, repair.obstacle_if_paired, repair.check
+        checks = repair.check, repair.detour and repair.detour.check
         number = self._insert(
-            "INSERT INTO repairs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            *(repair.table, repair.event, title, *facts, repair.detour and repair.detour.check),
+            "INSERT INTO repairs VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (repair.table, repair.event, title, repair.obstacle, *checks),
         )
         self._add_step(number, 0, repair.step, answers)
         if repair.detour:
             self._add_step(number, 1, repair.detour.first, {})
             self._add_step(number, 2, repair.detour.second, {})
-        for supplies, pools in enumerate((repair.relies_on, repair.supplies)):
-            rows = ((pool, supplies, number) for pool in pools)
-            self._db.executemany("INSERT OR IGNORE INTO pools VALUES (?, ?, ?)", rows)
+        pools = [(pool, False, number, obstacle) for pool, obstacle in repair.relies_on.items()]
+        pools += ((pool, True, number, None) for pool in repair.supplies)
+        self._db.executemany("INSERT OR IGNORE INTO pools VALUES (?, ?, ?, ?)", pools)
         return number
 
     def last_number(self) -> int:
@@ -271,7 +272,7 @@ class Order:
 
     def checks(self, phase: int) -> Iterator[str]:
         """Yield the conditions without which the phase must not commit."""
-        return (check for (check,) in self._db.execute(_CHECKS, [phase]) if check)
+        return (check for (check,) in self._db.execute(_CHECKS, {"phase": phase}))
 
     def refusals(self) -> Iterator[tuple[str, str]]:
         """Yield the title of each repair that is not made, and why."""
@@ -282,21 +283,19 @@ class Order:
     def close(self) -> None:
         self._db.close()
 
-    def _insert(self, sql: str, *values: object) -> int:
+    def _insert(self, sql: str, values: Sequence[object]) -> int:
         return self._db.execute(sql, values).lastrowid or 0
 
     def _add_step(self, repair: int, part: int, step: Step, answers: Mapping[Count, int]) -> None:
         number = self._insert(
-            "INSERT INTO steps (repair, part, sql) VALUES (?, ?, ?)", repair, part, step.sql
+            "INSERT INTO steps (repair, part, sql) VALUES (?, ?, ?)", (repair, part, step.sql)
         )
-        rows = (
-            (x.value, int(x.role), number, x.is_deferred, x.question and answers.get(x.question))
-            for x in step.links
-        )
-        self._db.executemany(
-            "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?, ?)",
-            ((*row, link.obstacle) for row, link in zip(rows, step.links, strict=True)),
-        )
+        for role, value, is_deferred, question, obstacle in step.links:
+            rows = answers.get(question) if question else None
+            self._insert(
+                "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?, ?)",
+                (value, int(role), number, is_deferred, rows, obstacle),
+            )
 
     def _refuse_each(self, query: str) -> None:
         """Give each repair that the query finds its obstacle, unless it has one."""

@@ -48,12 +48,14 @@ class Repairer:
 
     def repair(self, change: Change) -> Repair:
         _, _, old, new, copies = change
-        unwritten = Step("", self.links.of(old, new))
+        unwritten = Step(None, self.links.of(old, new))
         repair = self._paired(change, Repair(str(self.target.name), change.event, unwritten))
         try:
             repair = replace(repair, step=self._step(old, new, copies))
         except NoStatementError as reason:
             return replace(repair, obstacle=str(reason))
+        if old and not new and self.links.holds_itself(old):
+            repair = replace(repair, step=repair.step._replace(sql=None))
         check = None if old else f"{self._count_of_key(change.row)} >= {copies.source}"
         return replace(repair, check=check, detour=self._detour(change))
 
@@ -82,15 +84,19 @@ class Repairer:
         """Tie a DELETE to the repairs of every row that the deleted one may stand for.
 
         With no key, that is each missing row of the table. With one, it is each row that has the
-        same key or one of the same unique values.
+        same key, one of the same unique values, or the same values in all other columns.
         """
-        of_key = token(self.target.name, change.key if self._plan.keyed else None)
+        table, plan = self.target.name, self._plan
+        of_key = token(table, change.key if plan.keyed else None)
         if change.event == "UPDATE":
             return replace(repair, supplies=[of_key] if max(change.copies) > 1 else [])
         pools = [of_key, *self.links.unique_values(change.row)]
+        others = [value for n, value in change.row.shown.items() if n not in plan.key]
+        alike = [token(table, others)] if others else []
         if change.event == "INSERT":
-            return replace(repair, supplies=pools)
-        return replace(repair, relies_on=pools, obstacle_if_paired=self._obstacle_to_replacing)
+            return replace(repair, supplies=pools + alike)
+        relies_on = dict.fromkeys(pools, self._obstacle_to_replacing) | dict.fromkeys(alike)
+        return replace(repair, relies_on=relies_on)
 
     def _detour(self, change: Change) -> Detour | None:
         _, _, old, new, copies = change
