@@ -112,6 +112,8 @@ def _push(url: str, metrics: "_Metrics", group: dict[str, str]) -> None:
     from prometheus_client import exposition
 
     parts = urlsplit(url if "://" in url else f"http://{url}")
+    if parts.scheme not in ("http", "https") or parts.query:  # either may have asked for TLS
+        raise InputError("its URL must be http:// or https://, with no options.")
     user, password = unquote(parts.username or "") or None, unquote(parts.password or "")
     handler = partial(exposition.basic_auth_handler, username=user, password=password)
     address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

@@ -22,9 +22,7 @@ def _secure(box, home, port, token_key):
     box.run("ln", "-s", home / "plugin/session-property-managers", "plugin")
     salt = os.urandom(8)
     hashed = hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), salt, 1000)
-    rules = [
-        {"user": "tuned", "sessionProperties": {"push_aggregation_through_outer_join": "false"}}
-    ]
+    rules = [{"user": "tuned", "sessionProperties": {"optimize_metadata_queries": "true"}}]
     files = {
         "passwords": f"ann:1000:{salt.hex()}:{hashed.hex()}\n",
         "password-authenticator.properties": "password-authenticator.name=file\n"

@@ -22,6 +22,9 @@ from recon_assets.engines.connections.urls import Url
 
 _SETTING = "ch_"  # the prefix of an option that is a setting of the server
 _CODECS = "lz4", "zstd", "br", "gzip"
+_COMPRESS = Option(
+    lambda text: text if text in _CODECS else boolean(text), f"true, false, {' or '.join(_CODECS)}"
+)
 _HTTPS_PORTS = 443, 8443
 _OF_THE_CLIENT = {
     **dict.fromkeys(("ca_cert", "client_cert", "client_cert_key", "server_host_name"), TLS_TEXT),
@@ -29,15 +32,16 @@ _OF_THE_CLIENT = {
     "verify": Option(lambda text: text if text == "proxy" else boolean(text), BOOLEAN.expected),
     **dict.fromkeys(("access_token", "http_proxy", "https_proxy", "proxy_path"), TEXT),
     **dict.fromkeys(("connect_timeout", "send_receive_timeout", "query_retries"), INTEGER),
-    "compress": (_COMPRESS := Option(lambda t: t if t in _CODECS else boolean(t), "a codec")),
+    "compress": _COMPRESS,
     "compression": replace(_COMPRESS, same_as="compress"),
-    "client_name": TEXT,
+    **dict.fromkeys(("client_name", "show_clickhouse_errors"), TEXT),
+    "form_encode_query_params": BOOLEAN,
 }
 
 
 def _setting(name: str) -> Option | None:
     """Accept a setting by its bare name only if it is known, as any other may be a misspelling."""
-    is_a_setting = re.fullmatch(rf"{_SETTING}\w+", name) or is_known(name)
+    is_a_setting = re.fullmatch(rf"{_SETTING}\w+", name) or (is_known(name) and name != "database")
     return TEXT if is_a_setting and not is_about_tls(name) else None
 
 

@@ -1,6 +1,8 @@
 """Hands a URL's demand for TLS to a SQLAlchemy dialect in the words that the dialect heeds."""
 
+from dataclasses import replace
 from typing import Any
+from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
@@ -76,14 +78,13 @@ def _clickhouse_options(url: Url) -> dict[str, str]:
 
 def _check_heeded(url: Url, parsed: sa.URL) -> None:
     """Refuse an option about TLS whose value makes no difference to what the driver is given."""
-    about_tls = {name: TEXT for name, _ in url.options if is_about_tls(name)}
-    repeatable = Option(repeats=True)
-    given = Syntax(about_tls, [url.driver], others=lambda _: repeatable).read(url)
-    dialect = parsed.get_dialect()()
-    for name in about_tls:
-        other = parsed.update_query_dict({name: f"not {given.values.get(name)}"})
+    about_tls = [option for option in url.options if is_about_tls(option[0])]
+    syntax = Syntax({}, [url.driver], others=lambda _: TEXT)
+    for name, value in syntax.read(replace(url, query=urlencode(about_tls))).values.items():
+        other = parsed.update_query_dict({name: f"not {value}"})
         try:
-            is_dropped = dialect.create_connect_args(other) == dialect.create_connect_args(parsed)
+            arguments = parsed.get_dialect()().create_connect_args
+            is_dropped = arguments(other) == arguments(parsed)
         except Exception:  # the dialect has read the value, and refused it
             continue
         if is_dropped:

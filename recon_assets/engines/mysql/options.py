@@ -12,7 +12,6 @@ from recon_assets.engines.connections.options import (
     TLS_TEXT,
     Options,
     Syntax,
-    boolean,
     choice,
 )
 from recon_assets.engines.connections.urls import Url, public
@@ -23,8 +22,7 @@ TLS_OPTIONS = {
     "ssl_mode": choice({mode: mode for mode in _MODES}),
     **dict.fromkeys(("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password"), TLS_TEXT),
     **dict.fromkeys(("ssl", "tls"), TLS_SWITCH),
-    "ssl_disabled": replace(TLS_SWITCH, parse=lambda text: not boolean(text)),
-    **dict.fromkeys(("ssl_verify_cert", "ssl_verify_identity"), BOOLEAN),
+    **dict.fromkeys(("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), BOOLEAN),
     "ssl_check_hostname": replace(BOOLEAN, same_as="ssl_verify_identity"),
 }
 _SYNTAX = Syntax(
@@ -80,15 +78,16 @@ def _mode(options: Options, label: str) -> str:
     """Return the strictest mode that any option asks for, unless another option declines it."""
     given = options.values
     mode, has_ca = given.get("ssl_mode"), "ssl_ca" in given or "ssl_capath" in given
+    is_off = mode == "disabled" or options.tls is False or given.get("ssl_disabled")
     asked = {
-        "preferred": mode != "disabled" and options.tls is not False,
+        "preferred": not is_off,
         "required": options.tls,
         "verify_ca": has_ca or given.get("ssl_verify_cert"),
         "verify_identity": given.get("ssl_verify_identity", has_ca and not mode),
     }
     strictest = max(mode or "disabled", "disabled", *filter(asked.get, asked), key=_MODES.index)
-    is_declined = (mode == "disabled" or options.tls is False) and strictest != "disabled"
-    if is_declined or (mode == "verify_identity" and given.get("ssl_verify_identity") is False):
+    skips_name = mode == "verify_identity" and given.get("ssl_verify_identity") is False
+    if skips_name or (is_off and strictest != "disabled"):
         raise InputError(
             f"The TLS options of {label} contradict each other. Use ssl_mode alone to say whether "
             "TLS is needed."

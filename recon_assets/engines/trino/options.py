@@ -120,7 +120,7 @@ def _login(server: ServerAddress, given: dict[str, Any], label: str) -> Any:
 def _http_session(verify: bool | str, *, tls: bool) -> requests.Session:
     session = requests.Session()
     session.verify = verify
-    # Only a request's own `verify` comes before the variable REQUESTS_CA_BUNDLE.
+    # The variable REQUESTS_CA_BUNDLE would replace a file that only the session names.
     session.request = partial(session.request, verify=verify)  # type: ignore[method-assign]
     if tls:  # the server names the address of each next page, and behind a proxy it can say http
         del session.adapters["http://"]

@@ -14,6 +14,7 @@ _HARMLESS = re.compile(
     | task_.* | .*_partition_count | .*_splits_per_.* | .*spill.* | .*writer.* | redistribute_writes
     | join_(distribution_type|reordering_strategy|max_broadcast_table_size) | max_reordered_joins
     | distributed_sort | colocated_join | enable_(large_)?dynamic_filter(ing|s)
+    | optimize_(?!metadata_queries)\w+ | (push|prefer|use|merge|rewrite)_\w+
     | iterative_optimizer_timeout | max_recursion_depth | collect_plan_statistics_for_all_queries
     | \w+\.(
         .*statistics.* | .*dynamic_filtering.* | .*writer.* | insert_.* | .*compression_codec

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path, PurePath
 
+from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.registry import folder_of, open_database
 from recon_assets.errors import InconclusiveError, InputError
 from recon_assets.messages.diagnostics import Diagnostic
@@ -152,9 +153,8 @@ def _matching_table(tables: Sequence[str] | None, other: NewResource) -> str | N
 
 
 def _stem(location: str) -> str:
-    parts = (
-        part for part in reversed(PurePath(location.partition("?")[0]).parts) if "*" not in part
-    )
+    path = Url.parse(location).place if scheme_of(location) else location.partition("?")[0]
+    parts = (part for part in reversed(PurePath(path).parts) if "*" not in part)
     return next(parts, "").rpartition("@")[2].partition(".")[0]
 
 

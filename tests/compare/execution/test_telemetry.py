@@ -11,6 +11,7 @@ from recon_assets.spec.request import Thresholds
 from tests import damaged
 from tests.command import diff
 from tests.damaged import RANGES, ROWS, SHAPE, logged, run
+from tests.servers import listener
 
 
 def warnings(ranges):
@@ -94,6 +95,13 @@ def test_a_recorded_run_halts_when_most_rows_differ(stores, damage, said):
             16,
         )
     assert (answer.exit, diff(source, target).exit) == (3 if said else 1, 1)
+
+
+def test_a_pushgateway_whose_url_may_ask_for_tls_is_sent_nothing(bank):
+    with listener.start() as server:
+        bank.settings(metrics={"pushgateway": f"me:s3cret@{server.address}?tls=true"})
+        assert "with no options" in bank.run().said
+    assert server.in_the_clear == []
 
 
 def test_a_pushgateway_gets_the_login_in_its_url(bank, hook):
