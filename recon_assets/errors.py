@@ -1,8 +1,16 @@
 """The errors that Recon raises, most of which end a comparison without a verdict."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
+
+# The value of a name=value folder in a path, which may be URL-escaped. It can hold any character
+# but a slash, so one that ends a path is taken to run to the end of the message.
+_EQUALS = r"(?:=|%(?:25)*3D)(?!\(withheld\))"
+_IN_A_PATH = rf"((?<=\S){_EQUALS})[^/]*(?=/\S)"
+_AT_ITS_END = rf"((?:/|%2F)(?:(?![.:] )[^/?=])*?(?<=\S){_EQUALS})[^/]*"
+_PARTITION_VALUE = re.compile(f"{_IN_A_PATH}|{_AT_ITS_END}", flags=re.IGNORECASE)
 
 
 class ReconError(Exception):
@@ -17,7 +25,7 @@ class ReconError(Exception):
         message = str(self)
         for part in filter(None, self._quoting if redact else ()):
             message = "(withheld, as it may be sensitive)".join(message.rsplit(part, 1))
-        return message
+        return _PARTITION_VALUE.sub(r"\1\2(withheld)", message) if redact else message
 
 
 class InputError(ReconError):
@@ -95,6 +103,16 @@ class ConnectError(InputError):
             "password in the URL."
         )
         self.reason = reason
+
+
+@contextmanager
+def redacting(sensitive: Collection[str]) -> Iterator[None]:
+    """If there are sensitive columns, redact the message of an error that leaves the block."""
+    try:
+        yield
+    except ReconError as error:
+        error.args = (error.message(redact=bool(sensitive)),)
+        raise
 
 
 def row_level_security(table: str) -> InconclusiveError:

@@ -10,7 +10,7 @@ import typer
 from recon_assets.cli import project
 from recon_assets.cli.breaks import Ids
 from recon_assets.cli.project import Target
-from recon_assets.errors import InconclusiveError, InputError, LedgerError
+from recon_assets.errors import InconclusiveError, InputError, LedgerError, redacting
 from recon_assets.messages.visible import printable
 
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ def repair(
     with project.opened() as state:
         chosen = _targets(project.one_or_every(state, name, every=every), target)
         which, (first, copy) = CaseSelection(ids or ()).conditions(state), chosen[0]
-        with closing(Script(state.job(first).targets[copy])) as script:
+        sensitive = [name for spec, _ in chosen for name in spec.sensitive]
+        with redacting(sensitive), closing(Script(state.job(first).targets[copy])) as script:
             for spec, own in chosen:
                 try:
                     add_cases(script, state, spec, own, *which)

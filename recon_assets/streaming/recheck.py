@@ -9,7 +9,7 @@ from recon_assets.cases.classification import RecheckOutcome
 from recon_assets.cases.investigate import investigate
 from recon_assets.cases.recheck import Rechecker
 from recon_assets.compare.plan.model import Plan
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, redacting
 from recon_assets.ledger import schema
 from recon_assets.spec.models import Spec
 from recon_assets.state.context import State
@@ -26,7 +26,7 @@ _WORST_FIRST = (
 
 def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:
     """Open the tables to learn their columns, and which of them events name rows by."""
-    with closing(Rechecker(state, spec, target)) as rechecker:
+    with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
         plan, _ = rechecker.planned()
         if not plan.rules.mode.keyed:
             raise InputError(f"Change events name keys, and {spec.name} is compared without one.")
@@ -37,7 +37,7 @@ def recheck(
     state: State, spec: Spec, target: str, changes: Mapping[Readings, datetime | None], by: EventKey
 ) -> dict[Readings, RecheckOutcome]:
     """Recheck the changed keys, and open and update their cases. The caller holds their lock."""
-    with closing(Rechecker(state, spec, target)) as rechecker:
+    with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
         plan, casebook = rechecker.planned()
         finder = KeyFinder(plan, rechecker.tables)
         if [pair.name for pair in finder.pairs] != [column.name for column in by.columns]:

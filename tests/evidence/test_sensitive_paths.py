@@ -171,5 +171,7 @@ def test_a_path_in_the_words_of_another_library_is_redacted(message):
 
 
 def test_advice_with_no_path_is_kept():
-    advice = "Add readConcernLevel=majority to the URL, or filter on a = 1 / 2."
+    advice = (
+        "Reading host/db failed. Add readConcernLevel=majority to the URL, or filter on a = 1 / 2."
+    )
     assert InputError(advice).message(redact=True) == advice

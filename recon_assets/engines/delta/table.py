@@ -68,7 +68,8 @@ class Delta(ArrowTable):
                 self.stamp = log_digest(self._tree, path, self._table.version())
         except ReadError as error:
             raise InputError(
-                f"{self.label} is not a readable Delta table: {error.reason}."
+                f"{self.label} is not a readable Delta table: {error.reason}.",
+                quoting=[error.reason],  # which can quote a partition's value
             ) from None
         self.snapshot = f"version {self._table.version()}"
         super().__init__(self.label, schema, endpoint.where)

@@ -175,4 +175,7 @@ def _opening(label: str) -> Iterator[None]:
     try:
         yield
     except ReadError as error:
-        raise InputError(f"Cannot read the Iceberg table at {label}: {error.reason}.") from None
+        raise InputError(
+            f"Cannot read the Iceberg table at {label}: {error.reason}.",
+            quoting=[error.reason],  # which can quote a partition's value
+        ) from None

@@ -134,8 +134,9 @@ def test_a_warehouse_is_verified_only_if_it_says_that_nothing_is_hidden(
 ):
     store, name = stores[engine], sql.new_name()
     store.execute(f"CREATE {'DATABASE' if engine == 'clickhouse' else 'SCHEMA'} {name}")
-    kind = "VIEW" if engine == "clickhouse" else "TABLE"
-    store.execute(f"CREATE {kind} {name}.t AS SELECT 1 AS id, 1 AS v")
+    number = store.TYPES["integer"]
+    store.execute(f"CREATE TABLE {name}.t (id {number}, v {number}) {store.ending}")
+    store.execute(f"INSERT INTO {name}.t VALUES (1, 1)")
     assert verdict(diff(store.url, copy, "--schema", name)) == expected
 
 
