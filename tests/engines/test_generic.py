@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from unittest.mock import Mock
 
 import psycopg
 import pytest
@@ -34,15 +35,6 @@ def test_the_generic_reader_quotes_names_and_leaves_a_filter_as_typed(stores):
     answer = diff(generic(table), table, "--where", "\"order\" = ':y%'::text")
     assert (answer.breaks, answer.json["rows"]["source"]) == ({}, 1)
     assert answer.codes == ["generic_reader"]
-
-
-def test_the_generic_reader_gives_no_verdict_on_what_its_driver_cannot_hold(stores):
-    table = stores.postgresql.create(
-        "id int PRIMARY KEY, at timestamp, gap macaddr", "(1, 'infinity', '08002b010203')"
-    )
-    assert diff(generic(table), table, "--exclude", "at").json["outcome"] == "unsupported"
-    assert diff(generic(table), table, "--exclude", "gap").json["outcome"] == "inconclusive"
-    assert diff(generic(table), table, "--exclude", "at", "--cast", "gap=text").breaks == {}
 
 
 def test_the_generic_reader_compares_intervals_and_addresses_by_value(stores):
@@ -78,6 +70,17 @@ NEIGHBOURS = [
     ("sqlite", "CHAR(3)", "'a'", "'a  '"),
     ("sqlite", "JSON", "0.3", "0.30000000000000004"),
     ("postgresql", "real", "1234567", "1234569"),
+    *(
+        pytest.param(*case, marks=HEAVY)
+        for case in (
+            ("trino", "date", "DATE '9999-12-31'", "DATE '10000-01-01'"),
+            ("trino", "double", "nan()", "infinity()"),
+            ("clickhouse", "Date32", "'1900-01-01'", "'2299-12-31'"),
+            ("clickhouse", "Date", "'2149-06-05'", "'2149-06-06'"),
+            ("clickhouse", "DateTime", "'1970-01-01 00:00:00'", "'2106-02-07 06:28:15'"),
+            ("clickhouse", "Float32", "nan", "inf"),
+        )
+    ),
     nanoseconds_apart("clickhouse", "DateTime64(9)", "'{}'"),
     nanoseconds_apart("clickhouse", "Nullable(DateTime64(9, 'Asia/Tokyo'))", "'{}'"),
     nanoseconds_apart("trino", "timestamp(9)", "TIMESTAMP '{}'"),
@@ -161,9 +164,18 @@ def test_an_unknown_dialect_is_trusted_only_with_the_types_that_it_proves(stores
     assert "returns them as datetime" in diff(table, unheard, *query).said
 
 
-def test_a_whole_database_names_its_views_and_its_other_schemas(stores):
+def test_a_drivers_own_error_gives_no_verdict(stores, monkeypatch):
+    monkeypatch.setattr(psycopg.ServerCursor, "fetchmany", Mock(side_effect=LookupError("401")))
+    table = stores.postgresql.create("id int PRIMARY KEY", "(1)")
+    answer = diff(generic(table), table)
+    assert (answer.exit, "failed: 401" in answer.said) == (3, True)
+
+
+def test_a_whole_database_compares_its_views_and_names_its_other_schemas(stores):
     url = stores.postgresql.database()
     with psycopg.connect(url) as connection:
         connection.execute("CREATE TABLE t (a int); CREATE VIEW v AS SELECT 1; CREATE SCHEMA more")
     location = generic(Place(url)).location
-    assert diff(location, url).json["left_out"]["source"] == {"more.*": "schema", "v": "view"}
+    answer = diff(location, url)
+    assert set(answer.json["tables"]) == {"t", "v"}
+    assert answer.json["left_out"]["source"] == {"more.*": "schema"}

@@ -72,6 +72,8 @@ def _advice(name: str, a: Type, b: Type) -> str:
             "If the numbers count from 1970, give their unit (d, s, ms, us or ns) in a profile, "
             f"as in `columns: {{{column}: {{epoch: {unit}}}}}`"
         )
+    elif Kind.BINARY in kinds and (a.may_name_objects or b.may_name_objects):
+        remedy = "To compare the bytes of its large objects, select lo_get of it in a query"
     elif cast:
         what = {Cast.TEXT: "the text that each prints", Cast.WKB: "coordinates alone"}
         flag = f"--cast {names.as_argument(f'{name}={cast}')}"

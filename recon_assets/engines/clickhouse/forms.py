@@ -8,6 +8,7 @@ import pyarrow as pa
 from recon_assets.canonical import floats
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.sql import extremes
 from recon_assets.engines.warehouse import forms
 from recon_assets.engines.warehouse.forms import Form
 
@@ -46,10 +47,10 @@ def form_of(native: str) -> Form:
         case "Float32" | "Float64":
             bits_of = "reinterpretAsInt64(toFloat64({0}))"
             value = f"multiIf(isNaN({{0}}), {floats.NAN_BITS}, {{0}} = 0, 0, {bits_of})"
-            return forms.floating(int(name[-2:]), parse, value)
+            return forms.floating(int(name[-2:]), parse, value, extremes.NOT_FINITE)
         case "Date" | "Date32":
             room = Capacity(1970, 2149) if name == "Date" else Capacity(1900, 2299)
-            return forms.date(parse, "toInt32({0})", room)
+            return forms.date(parse, "toInt32({0})", extremes.of_clickhouse(name), room)
         case "DateTime" | "DateTime64":
             return _timestamp(native)
         case "String":
@@ -77,11 +78,13 @@ def _timestamp(native: str) -> Form:
     is_zoned = "'" in native
     if not native.startswith("DateTime64"):
         parse = "CAST({0} AS Nullable(DateTime('UTC')))"
-        return forms.timestamp(Capacity(1970, 2106, 0), parse, "toInt64({0})", zoned=is_zoned)
+        room, ends = Capacity(1970, 2106, 0), extremes.of_clickhouse("DateTime")
+        return forms.timestamp(room, parse, "toInt64({0})", ends, zoned=is_zoned)
     digits = forms.sizes(native)[0]
     room = Capacity(1900, 2262 if digits == 9 else 2299, digits)
     parse = f"CAST({{0}} AS Nullable(DateTime64({digits}, 'UTC')))"
-    form = forms.timestamp(room, parse, "reinterpretAsInt64({0})", zoned=is_zoned)
+    ends = extremes.of_clickhouse("DateTime64", digits)
+    form = forms.timestamp(room, parse, "reinterpretAsInt64({0})", ends, zoned=is_zoned)
     if digits in (7, 8):  # whose last years are past what Arrow's nanoseconds hold
         return replace(form, fetch="toString({0}, 'UTC')", arrow=pa.large_string())
     return form

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from recon_assets.engines.generic.dialects import dialect_named
+from recon_assets.engines.generic.dialects.postgresql import SETTINGS
 from recon_assets.engines.generic.session import Session
 from recon_assets.engines.generic.standard import NO_SNAPSHOT, ONE_TRANSACTION
 from recon_assets.errors import InputError, ReadError
@@ -132,12 +133,7 @@ class BorrowedSession(Session):
             self._run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         self._run("SAVEPOINT recon")
         undo.callback(self._quietly, "ROLLBACK TO SAVEPOINT recon", "RELEASE SAVEPOINT recon")
-        self._run(
-            "SET LOCAL transaction_read_only = on",
-            "SET LOCAL row_security = off",
-            "SET LOCAL extra_float_digits = 3",
-            "SAVEPOINT recon_read",
-        )
+        self._run("SET LOCAL transaction_read_only = on", *SETTINGS, "SAVEPOINT recon_read")
         self._recovery = "ROLLBACK TO SAVEPOINT recon_read"
 
     def _start_mysql(self, undo: ExitStack, is_begun: bool) -> None:

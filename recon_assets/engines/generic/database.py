@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from recon_assets.engines.base import grants
 from recon_assets.engines.base.catalog import IS_AN_EXTENSION_VIEW, Catalog, find_schema
 from recon_assets.engines.database import Database
-from recon_assets.engines.generic.routes import Route
-from recon_assets.engines.generic.session import open_session, raw_sql
+from recon_assets.engines.generic.routes import Route, raw_sql
+from recon_assets.engines.generic.session import open_session
 from recon_assets.engines.generic.table import GenericTable, relations
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.errors import ReadError, ReconError

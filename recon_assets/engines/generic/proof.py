@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from recon_assets.canonical.types import own_type
 from recon_assets.engines.base.conversion import read_cells
-from recon_assets.engines.generic.routes import Route
-from recon_assets.engines.generic.session import Session, raw_sql
+from recon_assets.engines.generic.routes import Route, raw_sql
+from recon_assets.engines.generic.session import Session
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.sql.edge_values import first_loss, known_cells
 from recon_assets.errors import ReadError, RetryableReadError
@@ -16,7 +16,7 @@ from recon_assets.errors import ReadError, RetryableReadError
 _ROUTES_PER_QUERY = 20
 
 
-def losses(session: Session, routes: Iterable[Route]) -> dict[Route, str | None]:
+def _losses(session: Session, routes: Iterable[Route]) -> dict[Route, str | None]:
     """Return what each route loses, or None if it is exact.
 
     Routes are tested in groups. If the server refuses a group, each of its routes is retried alone.
@@ -39,6 +39,16 @@ def losses(session: Session, routes: Iterable[Route]) -> dict[Route, str | None]
         else:
             found |= {route: _loss(route, [next(answers) for _ in route.edges]) for route in group}
     return found
+
+
+def proven(
+    session: Session, routes: Sequence[Route], known: dict[Route, str | None]
+) -> list[Route]:
+    """Return each route, or its narrower one if it loses anything. Add their losses to `known`."""
+    known |= _losses(session, (route for route in routes if route not in known))
+    chosen = [route.narrower if known[route] and route.narrower else route for route in routes]
+    known |= _losses(session, (route for route in chosen if route not in known))
+    return chosen
 
 
 def plain_values(values: Sequence[Any]) -> Sequence[Any]:

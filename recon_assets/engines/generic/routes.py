@@ -2,26 +2,29 @@
 
 import builtins
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
+import sqlalchemy as sa
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.documents import Element
-from recon_assets.canonical.types import Kind, Type
+from recon_assets.canonical.types import UNDECLARED, Kind, Type
+from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.sql.edge_values import edge_values
 
 # The classes of Python value that a driver cannot have rounded, and those that it may have.
-EXACT_CLASSES = frozenset({type(None), bool, int, Decimal, str, bytes, date, UUID})
-ROUNDABLE_CLASSES = frozenset({float, datetime, time})
-YEARS = Capacity(1971, 2038)  # the years that every date type can hold
+EXACT_CLASSES = frozenset({type(None), bool, int, Decimal, str, bytes, UUID})
+ROUNDABLE_CLASSES = frozenset({float, date, datetime, time})
+_CLASS_OF_KIND = {Kind.FLOAT: float, Kind.DATE: date, Kind.TIMESTAMP: datetime, Kind.TIME: time}
+UNTYPED = Type(Kind.VARIANT, readable_as=UNDECLARED.readable_as, holds_floats=True)
 _WIDE_DECIMAL = [28, 9]  # for a number whose size is not declared
 
 
@@ -51,6 +54,9 @@ class Route:
     has_empty: bool = True  # whether it tells empty text or bytes from NULL
     is_padded: bool = False  # whether trailing spaces are the type's padding
     own_edges: tuple[str, ...] = ()  # to test beside those of its kind
+    narrower: "Route | None" = None  # to try if this one fails its proof. Its guard keeps it exact.
+    # Gives the SQL for one column in place of `fetch`, where that depends on the other side's type.
+    fetch_field: Callable[[Field], str] | None = field(default=None, compare=False)
 
     @property
     def is_plain(self) -> bool:
@@ -73,7 +79,7 @@ class Route:
     @property
     def proven_classes(self) -> frozenset[builtins.type]:
         """The classes of Python value that the proof of this route covers."""
-        own = {Kind.FLOAT: float, Kind.TIMESTAMP: datetime, Kind.TIME: time}.get(self.type.kind)
+        own = _CLASS_OF_KIND.get(self.type.kind)
         return EXACT_CLASSES | {own} if own and self.form == Form.VALUE else EXACT_CLASSES
 
     def decoded(self, values: Sequence[Any]) -> Sequence[Any]:
@@ -89,6 +95,13 @@ class Route:
         if self.room.float_bits == 32:  # which many drivers give as its shortest decimal
             return [float(np.float32(v)) if isinstance(v, float) else v for v in values]
         return values
+
+
+class Routed(NamedTuple):
+    """A column with its route, or with None if it has none."""
+
+    column: Column
+    route: Route | None
 
 
 def integer(bits: int, literal: str, fetch: str = "{}", *, signed: bool = True) -> Route:
@@ -112,8 +125,14 @@ def floating(bits: int, literal: str, fetch: str = "{}", guard: str | None = Non
 
 def clock(kind: Kind, digits: int, literal: str, text: str = "", *, zoned: bool = False) -> Route:
     """Build a route for a timestamp or a time. Anything finer than microseconds needs `text`."""
-    route = Route(Type(kind, 6, zoned=zoned), literal, room=replace(YEARS, fraction=digits))
+    route = Route(Type(kind, 6, zoned=zoned), literal, room=Capacity(fraction=digits))
     return as_text(route, text) if text else route
+
+
+def within(route: Route, first_year: int, last_year: int, *ends: str) -> Route:
+    """Test a route only in these years, for a type that has no others, and at its `ends`."""
+    room = replace(route.room, lowest=first_year, highest=last_year)
+    return replace(route, room=room, own_edges=ends)
 
 
 def digits_of(declared: str, default: int) -> int:
@@ -123,3 +142,8 @@ def digits_of(declared: str, default: int) -> int:
 def _sizes_of(declared: str) -> list[int]:
     sizes = re.search(r"\(\s*([0-9]+)(?:\s*,\s*(-?[0-9]+))?", declared)
     return [int(size) for size in sizes.groups() if size] if sizes else []
+
+
+def raw_sql(sql: str) -> sa.TextClause:
+    """Wrap SQL for SQLAlchemy, escaping colons so that none is taken for a bind parameter."""
+    return sa.text(sql.replace(":", r"\:"))

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from recon_assets.engines.generic.proof import losses
+from recon_assets.engines.generic.proof import proven
+from recon_assets.engines.generic.routes import Route
 from recon_assets.engines.generic.session import Session
 from recon_assets.engines.sql.self_test import TypeProof
 from recon_assets.spec.request import Endpoint
@@ -17,6 +18,8 @@ def prove(endpoint: Endpoint) -> Iterator[TypeProof]:
             for kind, listed in session.dialect.usual_types.items()
             for declared in listed.split(";")
         }
-        found = losses(session, filter(None, routes.values()))
+        usable, losses = list(filter(None, routes.values())), dict[Route, str | None]()
+        chosen = proven(session, usable, losses)
+    found = {route: losses[used] for route, used in zip(usable, chosen, strict=True)}
     for declared, route in routes.items():
         yield TypeProof(declared, found[route] if route else "there is no exact way to fetch it")

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.connections.deadline import Deadline
-from recon_assets.engines.connections.urls import public, scrub, sqlalchemy_url
+from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.engines.generic.dialects import dialect_named
+from recon_assets.engines.generic.tls import secured
 from recon_assets.errors import ConnectError, InputError, ReadError, ReconError, SnapshotLostError
 from recon_assets.spec.request import Endpoint
 
@@ -66,18 +67,20 @@ class Session:
         self._deadline.close(roll_back_and_close)
 
     def _connect(self) -> sa.Connection:
-        url = sqlalchemy_url(self._url)
+        scheme = Url.parse(self._url).scheme
         try:
-            return sa.create_engine(url, poolclass=sa.NullPool).connect()
+            url, arguments = secured(self._url)
+            return sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments).connect()
+        except ReconError:
+            raise
         except sa.exc.NoSuchModuleError:
             raise InputError(
-                f"There is no engine for {url.drivername}:// URLs. Check the spelling, or install "
+                f"There is no engine for {scheme}:// URLs. Check the spelling, or install "
                 "the SQLAlchemy dialect for that database."
             ) from None
         except ImportError as error:
             raise InputError(
-                f"The driver for {url.drivername}:// URLs is missing: pip install "
-                f"{error.name or 'it'}"
+                f"The driver for {scheme}:// URLs is missing: pip install {error.name or 'it'}"
             ) from None
         except Exception as error:  # a third party's driver can raise anything
             raise ConnectError(self.label, self._reason(error)) from None
@@ -86,7 +89,9 @@ class Session:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.SQLAlchemyError, ValueError, OverflowError, NotImplementedError) as error:
+        except ReconError:
+            raise
+        except Exception as error:  # a third party's driver can raise anything
             lost = isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
             raise (SnapshotLostError if lost else ReadError)(
                 self.label, self._reason(error)
@@ -99,8 +104,3 @@ class Session:
 
 def open_session(endpoint: Endpoint) -> Session:
     return endpoint.session.open() if isinstance(endpoint, BorrowedEndpoint) else Session(endpoint)
-
-
-def raw_sql(sql: str) -> sa.TextClause:
-    """Wrap SQL for SQLAlchemy, escaping colons so that none is taken for a bind parameter."""
-    return sa.text(sql.replace(":", r"\:"))

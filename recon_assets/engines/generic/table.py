@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
-from recon_assets.canonical.types import INET, INTERVAL, PRINTABLE, UNDECLARED, Kind, Type
+from recon_assets.canonical.types import INET, INTERVAL, PRINTABLE, Kind, Type
 from recon_assets.engines.account import Account
 from recon_assets.engines.base.catalog import (
     check_distinct,
@@ -26,8 +26,9 @@ from recon_assets.engines.base.catalog import (
 from recon_assets.engines.base.conversion import Raw
 from recon_assets.engines.base.scanning import ScanningReader
 from recon_assets.engines.generic import proof
-from recon_assets.engines.generic.routes import EXACT_CLASSES, Route
-from recon_assets.engines.generic.session import Session, raw_sql
+from recon_assets.engines.generic.hidden_rows import check_no_rows_are_hidden
+from recon_assets.engines.generic.routes import EXACT_CLASSES, UNTYPED, Route, Routed, raw_sql
+from recon_assets.engines.generic.session import Session
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.errors import (
     InconclusiveError,
@@ -53,8 +54,8 @@ _KINDS = (  # subclasses first
     (sa.types._Binary, Kind.BINARY),
 )
 _NOTATIONS = (r"INTERVAL[A-Z ()0-9]*", INTERVAL), ("INET|CIDR", INET)
-_UNTYPED = Type(Kind.VARIANT, readable_as=UNDECLARED.readable_as, holds_floats=True)
 _FIRST_ROWS, _MOST_ROWS, _VALUE_OVERHEAD = 4, 20_000, 80
+_EXACT, _NULL, _ALTERED = range(3)  # what a guard says of a value
 
 
 class GenericTable(Table):
@@ -70,16 +71,17 @@ class GenericTable(Table):
         self._session, self.label, self.cleanup = session, session.name, ExitStack()
         self._connection, self._dialect = session.connection, session.dialect
         self._where = [raw_sql(f"({endpoint.where}\n)")] if endpoint.where else []
-        self._routes: dict[str, Route] = {}
         self._losses = losses
         try:
-            self.columns = session.call(lambda: self._describe(endpoint, found))
+            described = session.call(lambda: self._describe(endpoint, found))
         except SnapshotLostError:
             raise
         except ReadError as error:
             if "row-level security" in error.reason:
                 raise row_level_security(self.label) from None
             raise InputError(f"Cannot read {self.label}: {error.reason}.") from None
+        self.columns = [column for column, _ in described]
+        self._routes = {column.name: route for column, route in described if route}
         session.label = self.label
 
     def reader(self, selection: Selection) -> ScanningReader:
@@ -107,38 +109,45 @@ class GenericTable(Table):
     def _unproven(self, selection: Selection) -> dict[str, str]:
         """Return, by column, why its values may not be fetched exactly.
 
-        A query's untyped column is not listed. Its values are checked as they are read.
+        An untyped column with no route is not listed. Its values are checked as they are read.
         """
         columns = [field.column for field in selection.all_fields]
         routes = {c.name: self._routes[c.name] for c in columns if c.name in self._routes}
-        new = (route for route in routes.values() if route not in self._losses)
-        self._losses |= proof.losses(self._session, new)
+        chosen = proof.proven(self._session, list(routes.values()), self._losses)
+        routes = dict(zip(routes, chosen, strict=True))
+        self._routes |= routes
         unknown = {
             column.name: f"no exact way to fetch {column.native} is known. A query can select it "
             "in a form that loses nothing"
             for column in columns
-            if column.name not in routes and column.type != _UNTYPED
+            if column.name not in routes and column.type != UNTYPED
         }
         return unknown | {n: loss for n, route in routes.items() if (loss := self._losses[route])}
 
-    def _describe(self, endpoint: Endpoint, found: tuple[str | None, str] | None) -> list[Column]:
+    def _describe(self, endpoint: Endpoint, found: tuple[str | None, str] | None) -> list[Routed]:
         self.snapshot = self._session.begin()
         self._from: Any
         if endpoint.query:
             self.label, self._from = f"{self.label} (query)", raw_sql(subquery(endpoint.query))
+            check_no_rows_are_hidden(self._connection, endpoint.query, self.label)
             no_rows = self._select(sa.text("*")).where(sa.false())
             with self._connection.execute(no_rows) as result:
                 names, described = list(result.keys()), result.cursor.description
             check_distinct(names, self.label)
-            return list(map(self._query_column, names, (entry[1] for entry in described)))
+            codes = {name: entry[1] for name, entry in zip(names, described, strict=True)}
+            return list(map(_typed_if_needed, self._dialect.query_columns(self._connection, codes)))
         inspector = sa.inspect(self._connection)
         schema, name = found or self._find(inspector, endpoint)
         self.label = f"{self.label} {schema}.{name}" if schema else f"{self.label} {name}"
         self._from = sa.table(name, schema=schema)
-        reflected = inspector.get_columns(name, schema)
+        check_no_rows_are_hidden(self._connection, self._from, self.label)
+        columns = self._dialect.table_columns(self._connection, schema, name) or [
+            self._table_column(one["name"], one["type"])
+            for one in inspector.get_columns(name, schema)
+        ]
         self.primary_key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
         self._connection.execute(self._select(sa.text("1")).where(sa.false())).close()
-        return [self._table_column(one["name"], one["type"]) for one in reflected]
+        return columns
 
     def _find(self, inspector: sa.Inspector, endpoint: Endpoint) -> tuple[str | None, str]:
         """Look the name up in the endpoint's schema, or else as `table` or `schema.table`."""
@@ -154,18 +163,9 @@ class GenericTable(Table):
         places = {name: (own, name) for name, own in schemas.items()}
         return find_table(wanted or None, places, self.label)
 
-    def _query_column(self, name: str, type_code: Any) -> Column:
-        """Describe a query's column. It has a type only if its values need a special route."""
-        described = self._dialect.described(type_code)
-        if described and (route := self._dialect.route(*described)):
-            self._routes[name] = route
-            if not route.is_plain:
-                return Column(name, route.type, described[1])
-        return Column(name, _UNTYPED, "no type")
-
-    def _table_column(self, name: str, type_: sa.types.TypeEngine[Any]) -> Column:
+    def _table_column(self, name: str, type_: sa.types.TypeEngine[Any]) -> Routed:
         if self._dialect.types_each_value and isinstance(type_, sa.types.NullType):
-            return Column(name, _UNTYPED, "no type")
+            return Routed(Column(name, UNTYPED, "no type"), None)
         kind = next((kind for cls, kind in _KINDS if isinstance(type_, cls)), None)
         kind = self._dialect.kind_of(type_, kind)
         column = _reflected(name, type_, kind)
@@ -180,9 +180,7 @@ class GenericTable(Table):
         elif kind is None:
             route = self._dialect.printed(declared)
             column = replace(column, type=_printed(declared) if route else Type(Kind.UNSUPPORTED))
-        if route:
-            self._routes[name] = route
-        return column
+        return Routed(column, route)
 
     def _batches(self, fields: Sequence[Field], batch_bytes: int) -> Generator[Sequence[Raw]]:
         columns = [field.column for field in fields]
@@ -193,9 +191,8 @@ class GenericTable(Table):
         with self._connection.execute(query) as result:
             while rows := result.fetchmany(wanted):
                 fetched = list(zip(*rows, strict=True))
-                for column, failures in zip(guarded, fetched[len(columns) :], strict=True):
-                    if any(failures):
-                        raise self._loss(column, "would alter some of them")
+                for column, flags in zip(guarded, fetched[len(columns) :], strict=True):
+                    self._check(column, fetched[columns.index(column)], flags)
                 batch = list(map(self._decoded, columns, fetched))
                 yield batch
                 size = sum(_VALUE_OVERHEAD * len(rows) + _length(values) for values in batch)
@@ -203,25 +200,34 @@ class GenericTable(Table):
 
     def _scan(self, fields: Sequence[Field]) -> sa.Select[Any]:
         columns = [field.column for field in fields]
-        routes = (self._routes.get(column.name) for column in columns)
-        values = (
-            (route.fetch if route else "{}").format(self._quoted(column))
-            for column, route in zip(columns, routes, strict=True)
-        )
-        outputs = enumerate([*values, *self._guards(columns).values()])
+        outputs = enumerate([*map(self._fetch, fields), *self._guards(columns).values()])
         # ClickHouse would take an output's name for a column of that name.
         return self._select(*(raw_sql(f"{sql} AS recon_{n}") for n, sql in outputs))
 
+    def _fetch(self, field: Field) -> str:
+        x, route = self._quoted(field.column), self._routes.get(field.column.name)
+        if not route:
+            return self._dialect.untyped_fetch.format(x)
+        return route.fetch_field(field) if route.fetch_field else route.fetch.format(x)
+
     def _guards(self, columns: Sequence[Column]) -> dict[Column, str]:
-        """Return, for each column with a guard, SQL that gives 1 for a value that fails it."""
+        """Return SQL that flags each value, for the columns whose proof does not cover them all."""
         guards = {}
         for column in columns:
-            if (route := self._routes.get(column.name)) and route.guard:
-                x = self._quoted(column)
+            route, x = self._routes.get(column.name), self._quoted(column)
+            if route.guard if route else not self._dialect.types_each_value:
+                is_exact = route.guard.format(x) if route and route.guard else "1 = 1"
                 guards[column] = (
-                    f"CASE WHEN {x} IS NULL OR {route.guard.format(x)} THEN 0 ELSE 1 END"
+                    f"CASE WHEN {x} IS NULL THEN {_NULL} WHEN {is_exact} THEN {_EXACT} "
+                    f"ELSE {_ALTERED} END"
                 )
         return guards
+
+    def _check(self, column: Column, values: Sequence[Any], flags: Sequence[int]) -> None:
+        if _ALTERED in flags:
+            raise self._loss(column, "would alter some of them")
+        if sum(value is None for value in values) != flags.count(_NULL):
+            raise self._loss(column, "returns some of them as NULL")  # such as JSON's null
 
     def _select(self, *columns: Any) -> sa.Select[Any]:
         return sa.select(*columns).select_from(self._from).where(*self._where)
@@ -264,6 +270,14 @@ def relations(inspector: sa.Inspector, schema: str | None) -> dict[str, str]:
         with suppress(NotImplementedError):
             kinds |= dict.fromkeys(names(schema), kind)
     return kinds
+
+
+def _typed_if_needed(routed: Routed) -> Routed:
+    """Give a query's column a type only if its values need a special route."""
+    column, route = routed
+    if route and route.is_plain:
+        return Routed(Column(column.name, UNTYPED, "no type"), route)
+    return routed
 
 
 def _reflected(name: str, type_: sa.types.TypeEngine[Any], kind: Kind | None) -> Column:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from recon_assets.canonical.types import Kind, Notation
 from recon_assets.engines.mysql.catalog import Attribute
 from recon_assets.engines.protocol import Field
+from recon_assets.engines.sql import extremes
 from recon_assets.engines.sql.clauses import MYSQL_FLOAT
 from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.sql.edge_values import edge_values
 from recon_assets.engines.sql.specimen import ROW_NUMBER, Specimen
 
-_LONG_TIMES = ["838:59:59", "-838:59:59", "-00:00:01"]
 # MariaDB skips a comment with a MySQL version from 5.7 on, and only MariaDB runs one with an M.
 _OF_NOTATION: dict[Notation | None, str] = {
     Notation.GEOMETRY: "ST_GeomFromText(SUBSTRING_INDEX({}, ';', -1), 4326"
@@ -22,12 +22,16 @@ _OF_NOTATION: dict[Notation | None, str] = {
 
 def specimen(attribute: Attribute, field: Field) -> Specimen[Attribute]:
     column = replace(attribute.column, name="")
-    edges = edge_values(column.type, column.capacity, unicode=attribute.charset == "utf8mb4")
+    kind, room = column.type.kind, column.capacity
+    if kind == Kind.TIMESTAMP:  # a literal of either type is a DATETIME
+        room = replace(room, lowest=None, highest=None)
+    edges = edge_values(column.type, room, unicode=attribute.charset == "utf8mb4")
     if column.type.notation == Notation.INET:  # one family, and no prefix
         edges = [e for e in edges if "/" not in e and (":" in e) == (attribute.base == "inet6")]
-    elif column.type.kind == Kind.TIME and field.common.notation:  # against an interval
-        edges = [*edges, *_LONG_TIMES]
-    return Specimen.of(replace(attribute, column=column), column, field, edges)
+    elif kind == Kind.FLOAT:
+        edges = [*edges, *extremes.FINITE_FLOATS[room.float_bits or 64]]
+    rare = extremes.MYSQL.get(kind, ())
+    return Specimen.of(replace(attribute, column=column), column, field, edges, rare)
 
 
 def relation(specimens: Mapping[str, Specimen[Attribute]], rows: int) -> Relation[Attribute]:

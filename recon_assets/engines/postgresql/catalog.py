@@ -1,9 +1,10 @@
 """Describes a table or a query from PostgreSQL's catalog."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from recon_assets.canonical.notations import money
 from recon_assets.engines.base.catalog import (
@@ -13,12 +14,15 @@ from recon_assets.engines.base.catalog import (
     find_table,
     in_schema,
 )
+from recon_assets.engines.postgresql import large_objects
 from recon_assets.engines.postgresql.quoting import identifier, literal
 from recon_assets.engines.postgresql.session import Session
 from recon_assets.engines.postgresql.types import OF_EXTENSIONS, resolved
 from recon_assets.engines.sql import dialect
 from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
+
+Records = Callable[[str], list[dict[str, Any]]]  # runs a small query
 
 PARTITION = "partition"  # a kind of entry that is read with its parent
 _KINDS = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
@@ -48,6 +52,8 @@ class Attribute(dialect.Attribute):
     utf8: bool  # whether the server stores text as UTF-8
     byte_ordered: bool  # whether the column's own collation sorts by bytes
     sql_type: str | None = None  # the qualified name of `base`, if the user may use its schema
+    version: int = 0  # the server's major version
+    to_oids: tuple[large_objects.Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,8 +133,7 @@ def definitions(session: Session, tables: Iterable[TableEntry]) -> dict[int, Def
         SELECT conrelid::int8 AS oid, {column_names("conrelid", "conkey")} AS columns
         FROM pg_constraint WHERE conrelid {own} AND contype = 'p'
     """)
-    live = f"SELECT * FROM pg_attribute WHERE attrelid {own} AND attnum > 0 AND NOT attisdropped"
-    columns = _attributes(session, f"({live}) AS listed")
+    columns = _attributes(session.records, _columns_of(own))
     key_of = {row["oid"]: row["columns"] for row in keys}
     return {oid: Definition(columns[oid], key_of.get(oid, ())) for oid in oids}
 
@@ -147,15 +152,32 @@ def query_attributes(session: Session, query: str, label: str) -> dict[str, Attr
     types = ", ".join(f"pg_typeof({identifier(name)})::oid::int8" for name in names)
     nulls = f"(SELECT) AS one LEFT JOIN (SELECT * FROM {query} LIMIT 0) AS no_rows ON true"
     oids = session.value(f"SELECT ARRAY[{types}]::int8[] FROM {nulls}")
+    return typed_attributes(session.records, dict(zip(names, oids, strict=True)))
+
+
+def table_attributes(records: Records, table: str) -> dict[str, Attribute]:
+    """Describe the columns of the table that this SQL names."""
+    found = _attributes(records, _columns_of(f"= {literal(table)}::regclass"))
+    return next(iter(found.values()), {})
+
+
+def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, Attribute]:
+    """Describe columns, given the oid of each one's type by its name."""
     rows = ", ".join(
         f"(0, {number}, {literal(name)}, {oid}::oid, -1, 0::oid)"
-        for number, (name, oid) in enumerate(zip(names, oids, strict=True))
+        for number, (name, oid) in enumerate(oids.items())
     )
     columns = "attrelid, attnum, attname, atttypid, atttypmod, attcollation"
-    return _attributes(session, f"(VALUES {rows}) AS listed ({columns})")[0]
+    return _attributes(records, f"(VALUES {rows}) AS listed ({columns})")[0]
 
 
-def _attributes(session: Session, listed: str) -> dict[int, dict[str, Attribute]]:
+def _columns_of(condition: str) -> str:
+    """Return SQL for the columns of the tables whose oids meet the condition."""
+    live = f"attrelid {condition} AND attnum > 0 AND NOT attisdropped"
+    return f"(SELECT * FROM pg_attribute WHERE {live}) AS listed"
+
+
+def _attributes(records: Records, listed: str) -> dict[int, dict[str, Attribute]]:
     """Describe rows like those of `pg_attribute`, by their table's oid and then by name."""
     extensions = ", ".join(map(literal, ["citext", *OF_EXTENSIONS]))
     amount = f"{money.SAMPLE}::money"
@@ -163,7 +185,7 @@ def _attributes(session: Session, listed: str) -> dict[int, dict[str, Attribute]
         "FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped "
         "ORDER BY attnum"
     )
-    types = session.records(f"""
+    types = records(f"""
         WITH RECURSIVE used (oid) AS (
             SELECT atttypid FROM {listed}
             UNION SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid {fields}))
@@ -182,10 +204,11 @@ def _attributes(session: Session, listed: str) -> dict[int, dict[str, Attribute]
         FROM pg_type JOIN used USING (oid)
     """)
     # Through JSON, because the locale provider has a column only from version 15 on.
-    columns = session.records(f"""
+    columns = records(f"""
         SELECT attrelid::int8 AS owner, attname AS name, atttypid::int8 AS type,
                atttypmod AS modifier, format_type(atttypid, atttypmod) AS native,
                current_setting('server_encoding') = 'UTF8' AS utf8,
+               current_setting('server_version_num')::int / 10000 AS version,
                CASE WHEN collprovider = 'd' THEN (
                         SELECT CASE coalesce(to_json(d) ->> 'datlocprovider', 'c')
                                WHEN 'c' THEN datcollate IN ('C', 'POSIX') WHEN 'b' THEN true END
@@ -195,10 +218,16 @@ def _attributes(session: Session, listed: str) -> dict[int, dict[str, Attribute]
         FROM {listed} LEFT JOIN pg_collation c ON c.oid = attcollation ORDER BY attnum
     """)
     by_oid = {row["oid"]: row for row in types}
+    has_oids = any(row["base"] == "oid" for row in types)
+    has_objects = has_oids and records(large_objects.ANY_EXIST)[0]["found"]
     found = defaultdict[int, dict[str, Attribute]](dict)
     for row in columns:
         column, base, size, sql_type = resolved(row, by_oid)
-        attribute = Attribute(column, base, size, row["utf8"], bool(row["byte_ordered"]), sql_type)
+        to_oids = tuple(large_objects.paths(row["type"], by_oid))
+        if to_oids and has_objects:
+            column = replace(column, type=replace(column.type, may_name_objects=True))
+        stored = row["utf8"], bool(row["byte_ordered"])
+        attribute = Attribute(column, base, size, *stored, sql_type, row["version"], to_oids)
         found[row["owner"]][column.name] = _shared(attribute)
     return found
 

@@ -25,6 +25,7 @@ from recon_assets.canonical.cells import (
 )
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type, own_type
 from recon_assets.engines.base.conversion import read_cells
+from recon_assets.engines.postgresql import large_objects
 from recon_assets.engines.postgresql.catalog import Attribute
 from recon_assets.engines.postgresql.lanes import Lanes, joined, of_bytes, word
 from recon_assets.engines.postgresql.quoting import bytea, identifier, literal
@@ -47,23 +48,42 @@ _CONVERSIONS: dict[Notation | None, tuple[str, str]] = {
 
 
 def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
-    x, declared = identifier(attribute.column.name), attribute.column.type
+    if field.rule or large_objects.are_compared(field):
+        return ColumnSql(plain_fetch(attribute, field), partial(read_cells, field=field))
+    sql = _column_sql(*_converted(attribute), field)
+    is_converted = attribute.column.type.notation in _CONVERSIONS
+    return replace(sql, ordering=None) if is_converted else sql  # no index holds those values
+
+
+def plain_fetch(attribute: Attribute, field: Field) -> str:
+    """Return SQL that fetches a value losslessly, in a form that `read_cells` and rules can read.
+
+    That is text, unless the value is a float, a boolean or bytes.
+    """
+    column = attribute.column
     if field.rule.cast == Cast.TEXT and (
-        declared.engine_prints or declared.kind == Kind.UNSUPPORTED
+        column.type.engine_prints or column.type.kind == Kind.UNSUPPORTED
     ):
-        return ColumnSql(_as_text(x, attribute), partial(read_cells, field=field))
-    if declared.notation not in _CONVERSIONS:
-        return _column_sql(x, attribute, field)
-    template, base = _CONVERSIONS[declared.notation]
-    sql = _column_sql(template.format(x), replace(attribute, base=base), field)
-    return replace(sql, ordering=None)  # no index holds the converted values
+        fetch = _as_text(identifier(column.name), attribute)
+    else:
+        fetch = _for_rules(*_converted(attribute), _common(field))
+    if large_objects.are_compared(field):
+        return f"{fetch} || {large_objects.contents(column.name, attribute.to_oids)}"
+    return fetch
+
+
+def _converted(attribute: Attribute) -> tuple[str, Attribute]:
+    """Return the SQL for a column in a built-in type, and the column as of that type."""
+    template, base = _CONVERSIONS.get(attribute.column.type.notation, ("{}", attribute.base))
+    return template.format(identifier(attribute.column.name)), replace(attribute, base=base)
+
+
+def _common(field: Field) -> Type:
+    return field.common if field.is_respelled else field.common.plain
 
 
 def _column_sql(x: str, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
-    declared = attribute.column.type
-    common = field.common if field.is_respelled else field.common.plain
-    if field.rule:
-        return ColumnSql(_for_rules(x, attribute, common), partial(read_cells, field=field))
+    declared, common = attribute.column.type, _common(field)
     convert = partial(values.convert, common=common)
     if declared.kind == Kind.LIST:
         return ColumnSql(_array_text(x, attribute, common), convert)
@@ -86,7 +106,6 @@ def _column_sql(x: str, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
 
 
 def _for_rules(x: str, attribute: Attribute, common: Type) -> str:
-    """Return SQL that fetches a value losslessly, in a form that the client's rules can read."""
     kind = attribute.column.type.kind
     if kind == Kind.LIST:
         own = own_type(attribute.column.type)
@@ -230,10 +249,10 @@ def _binary(x: str, declared: Type, common: Type) -> ColumnSql[Lanes]:
 
 def _as_text(x: str, attribute: Attribute) -> str:
     # The cast drops the padding of char(n). For inet it would add a mask that is not printed.
-    return _printed(x) if attribute.base in PRINTED else f"{x}::text"
+    return printed(x) if attribute.base in PRINTED else f"{x}::text"
 
 
-def _printed(x: str) -> str:
+def printed(x: str) -> str:
     """Return SQL for the text that a dump holds. IS NULL would look inside a composite value."""
     return f"CASE WHEN num_nulls({x}) = 0 THEN concat({x}) END"
 
@@ -241,7 +260,7 @@ def _printed(x: str) -> str:
 def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql[Lanes]:
     convert, text = partial(values.convert, common=common), _as_text(x, attribute)
     if not attribute.base:  # a user's type, whose cast to text may be the user's too
-        x = text = _printed(x)
+        x = text = printed(x)
     if common.kind != Kind.TEXT:
         return ColumnSql(text, convert)
     if not attribute.utf8:

@@ -12,6 +12,7 @@ from typing import Any
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.types import Kind, Notation
 from recon_assets.engines.history import Mark, NoHistoryError, check_filter
+from recon_assets.engines.postgresql import large_objects
 from recon_assets.engines.postgresql.catalog import PARTITION, Attribute, Heap, TableEntry
 from recon_assets.engines.postgresql.lanes import Lanes
 from recon_assets.engines.protocol import KeyRange
@@ -92,6 +93,8 @@ class XminHistory:
             if one.kind != Kind.UNSUPPORTED and one.notation != Notation.MONEY
         }
         for field in select.selection.fields:
+            if large_objects.are_compared(field):
+                raise NoHistoryError("a large object can change with no write to the row")
             if field.column.name not in stable:
                 raise NoHistoryError(f"its type {field.column.native} is compared as printed")
         check_filter(select.where, stable)

@@ -3,6 +3,7 @@
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.sql import extremes
 from recon_assets.engines.warehouse import forms
 from recon_assets.engines.warehouse.forms import Form
 
@@ -24,7 +25,7 @@ def form_of(native: str) -> Form:
         case "BOOLEAN":
             return forms.boolean(parse, "CAST({0} AS INTEGER)")
         case "REAL":  # no function gives a float's bits, so it is fetched
-            return forms.floating(64, "CAST({0} AS DOUBLE)", None)
+            return forms.floating(64, "CAST({0} AS DOUBLE)", None, extremes.NOT_FINITE_IN_SHORT)
         case "DATE":
             days = "DATEDIFF(day, DATE_FROM_PARTS(1970, 1, 1), {0})"
             return forms.date(f"TO_DATE({{0}}, '{DAY}')", days)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.sql import extremes
 from recon_assets.engines.warehouse import forms
 from recon_assets.engines.warehouse.forms import Form
 
@@ -30,12 +31,14 @@ def form_of(native: str) -> Form:
         case "decimal":
             return forms.decimal(native, parse)
         case "float" | "double":  # no function gives a float's bits, so these are fetched
-            return forms.floating(32 if name == "float" else 64, parse, None)
+            bits = 32 if name == "float" else 64
+            return forms.floating(bits, parse, None, extremes.FLOATS[bits])
         case "date":
-            return forms.date(parse, "unix_date({0})")
+            return forms.date(parse, "unix_date({0})", extremes.SPARK[Kind.DATE])
         case "timestamp" | "timestamp_ntz":
             ticks = "unix_micros(CAST({0} AS timestamp_ltz))"
-            return forms.timestamp(Capacity(fraction=6), parse, ticks, zoned=name == "timestamp")
+            room, ends = Capacity(fraction=6), extremes.SPARK[Kind.TIMESTAMP]
+            return forms.timestamp(room, parse, ticks, ends, zoned=name == "timestamp")
         case "string" | "varchar":
             return _TEXT
         case "char":

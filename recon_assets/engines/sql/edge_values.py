@@ -1,7 +1,8 @@
 """Each type's edge values, and the cells that they must arrive as.
 
 They are the values that drivers and casts are known to damage: the ends of a range, the last digit
-of a fraction, trailing spaces and zero bytes, and text outside ASCII.
+of a fraction, trailing spaces and zero bytes, and text outside ASCII. `extremes.py` has those that
+only some engines hold.
 """
 
 import json
@@ -64,12 +65,16 @@ def edge_values(
         case Kind.FLOAT:
             return _FLOATS[room.float_bits or 64]
         case Kind.DATE:
-            return _days(room)
+            return [*_days(room), *_ends(room)]
         case Kind.TIME:
-            return _clocks(room)
+            return [*_clocks(room), *_ends_of_day(room)]
         case Kind.TIMESTAMP:
             zones = ["+02:00", "-09:30", "+00:00"] if offsets else ["", "", ""]
-            return list(map("{} {}{}".format, _days(room), _clocks(room), zones))
+            moments = map("{} {}{}".format, _days(room), _clocks(room), zones)
+            ends = map("{} {}{}".format, _ends(room), _ends_of_day(room), [zones[-1]] * 2)
+            return [*moments, *ends]
+        case Kind.LIST:  # each engine spells its own
+            return []
         case Kind.TEXT:
             texts = [*_TEXTS, *(_UNICODE if unicode else ()), "x" * (LONGEST_INLINE + 1)]
             return [text for text in texts if len(text) <= (room.length or len(text))]
@@ -137,13 +142,23 @@ def _days(room: Capacity) -> list[str]:
     return ["2000-02-29", f"{room.lowest or 1:04}-01-02", f"{room.highest or 9999}-01-18"]
 
 
-def _clocks(room: Capacity) -> list[str]:
-    """Return times of day, cut to the type's digits. A negative `fraction` means no seconds.
+def _ends(room: Capacity) -> list[str]:
+    """Return the first and last day of standard SQL, unless the type's own years are narrower."""
+    return [] if room.lowest or room.highest else ["0001-01-01", "9999-12-31"]
 
-    The latest is at .997, where SQL Server's DATETIME ends.
-    """
+
+def _ends_of_day(room: Capacity) -> list[str]:
+    return _cut(room, "00:00:00.000000000", "23:59:59.999999999")
+
+
+def _clocks(room: Capacity) -> list[str]:
+    """Return times of day. The latest is at .997, where SQL Server's DATETIME ends."""
+    return _cut(room, "02:30:00.123456789", "23:59:59.997999999", "00:00:00.000000001")
+
+
+def _cut(room: Capacity, *clocks: str) -> list[str]:
+    """Cut times of day to the type's digits. A negative `fraction` means no seconds."""
     digits = 6 if room.fraction is None else min(room.fraction, 9)
-    clocks = "02:30:00.123456789", "23:59:59.997999999", "00:00:00.000000001"
     return [
         clock[: 9 + digits].rstrip(".") if digits >= 0 else clock[:6] + "00" for clock in clocks
     ]

@@ -1,6 +1,6 @@
 """A specimen: the edge values that stand for one type in the known-answer query."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -33,10 +33,16 @@ class Specimen(Generic[Native]):
     native: Native
     field: Field
     values: tuple[str | None, ...]
+    rare: Collection[str] = ()  # values that fit a word, and that the checksum's SQL may leave out
 
     @classmethod
     def of(
-        cls, native: Native, column: Column, read_as: Field, edges: list[str]
+        cls,
+        native: Native,
+        column: Column,
+        read_as: Field,
+        edges: Sequence[str],
+        rare: Sequence[str] = (),
     ) -> "Specimen[Native]":
         """Build a specimen without the column's name or rules, so one type has one specimen.
 
@@ -45,7 +51,9 @@ class Specimen(Generic[Native]):
         same_kind = read_as.common.kind == column.type.kind and not read_as.rule
         common = read_as.common if same_kind else own_type(column.type)
         rule = _NO_OP_RULE if read_as.rule else NO_RULE
-        return cls(native, Field(replace(column, name=""), common, rule), (None, *edges))
+        values = None, *edges, *rare
+        assert len(values) <= EDGE_ROWS, "every edge value has a row"
+        return cls(native, Field(replace(column, name=""), common, rule), values, rare)
 
     @cached_property
     def edges(self) -> list[str | None]:
@@ -66,8 +74,10 @@ class Specimen(Generic[Native]):
 
     @cached_property
     def _unusual(self) -> Mask:
-        long: Mask = np.array([len(value or "") > LONGEST_INLINE for value in self.values])
-        return self._cells(self.values).is_escape() | long
+        slow: Mask = np.array(
+            [len(v or "") > LONGEST_INLINE or v in self.rare for v in self.values]
+        )
+        return self._cells(self.values).is_escape() | slow
 
     def _cells(self, edges: Sequence[str | None]) -> Cells:
         column = self.field.column

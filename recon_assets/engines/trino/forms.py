@@ -6,6 +6,7 @@ from dataclasses import replace
 from recon_assets.canonical import floats
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.sql import extremes
 from recon_assets.engines.warehouse import forms
 from recon_assets.engines.warehouse.forms import Form
 
@@ -31,10 +32,12 @@ def form_of(native: str) -> Form:
         case "real" | "double":
             bits = "from_big_endian_64(to_ieee754_64(CAST({0} AS double)))"
             value = f"IF(is_nan({{0}}), {floats.NAN_BITS}, IF({{0}} = 0, 0, {bits}))"
-            form = forms.floating(32 if name == "real" else 64, parse, value)
+            size = 32 if name == "real" else 64
+            form = forms.floating(size, parse, value, extremes.FLOATS[size])
             return replace(form, fetch="CAST({0} AS double)")
         case "date":
-            return forms.date(parse, "date_diff('day', DATE '1970-01-01', {0})")
+            days = "date_diff('day', DATE '1970-01-01', {0})"
+            return forms.date(parse, days, extremes.TRINO[Kind.DATE])
         case "timestamp":
             return _timestamp(native, parse)
         case "time" if "zone" not in native:
@@ -66,12 +69,13 @@ def form_of(native: str) -> Form:
 def _timestamp(native: str, parse: str) -> Form:
     digits, is_zoned = (forms.sizes(native) or [3])[0], "zone" in native
     x = f"CAST({{0}} AT TIME ZONE 'UTC' AS timestamp({digits}))" if is_zoned else "{0}"
+    room, ends = Capacity(fraction=digits), extremes.TRINO[Kind.TIMESTAMP]
     if digits > 6:  # whose ticks may not fit in 64 bits
         declared = Type(Kind.TIMESTAMP, 6, zoned=is_zoned)
-        return Form(declared, Capacity(fraction=digits), parse, f"CAST({x} AS varchar)")
+        return Form(declared, room, parse, f"CAST({x} AS varchar)", extremes=ends)
     seconds = f"date_diff('second', TIMESTAMP '1970-01-01 00:00:00', date_trunc('second', {x}))"
     ticks = _ticks(seconds, f"CAST({x} AS time({digits}))", digits)
-    return forms.timestamp(Capacity(fraction=digits), parse, ticks, zoned=is_zoned)
+    return forms.timestamp(room, parse, ticks, ends, zoned=is_zoned)
 
 
 def _ticks(seconds: str, time: str, digits: int) -> str:

@@ -218,7 +218,7 @@ class Warehouse(Dialect[Attribute, Lanes]):
 
     def specimen(self, attribute: Attribute, field: Field) -> Specimen[Attribute]:
         form = (attribute.form.proven_by or attribute.form).compared_as(field.common)
-        edges = edge_values(form.type, form.room)
+        edges = [*edge_values(form.type, form.room), *form.extremes]
         if form.is_padded:
             edges = [edge for edge in edges if not edge.endswith(" ")]
         own = _attribute("", attribute.base, form)

@@ -10,6 +10,7 @@ from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type, list_of
 from recon_assets.engines.sql import dialect
+from recon_assets.engines.sql.extremes import Edges
 
 _UNITS = "s", "ms", "us", "ns"
 _NO_LIMITS = Capacity()
@@ -30,6 +31,7 @@ class Form:
     as_bytes: "Form | None" = None  # for text that is compared with bytes
     proven_by: "Form | None" = None  # for a list or a document: what stands for it in the proof
     is_padded: bool = False
+    extremes: Edges = ()  # to prove beside the edge values of its kind
 
     def compared_as(self, common: Type) -> "Form":
         return self.as_bytes if self.as_bytes and common.kind == Kind.BINARY else self
@@ -73,21 +75,21 @@ def decimal(native: str, parse: str, fetch: str = "{0}") -> Form:
     return Form(Type(Kind.DECIMAL, scale), room, parse, fetch, value="{0}")
 
 
-def floating(bits: int, parse: str, value: str | None) -> Form:
-    arrow = pa.float32() if bits == 32 else pa.float64()
-    return Form(Type(Kind.FLOAT), Capacity(float_bits=bits), parse, arrow=arrow, value=value)
+def floating(bits: int, parse: str, value: str | None, extremes: Edges) -> Form:
+    arrow, room = pa.float32() if bits == 32 else pa.float64(), Capacity(float_bits=bits)
+    return Form(Type(Kind.FLOAT), room, parse, arrow=arrow, value=value, extremes=extremes)
 
 
-def date(parse: str, days: str, room: Capacity = _NO_LIMITS) -> Form:
-    return Form(Type(Kind.DATE), room, parse, days, pa.date32(), days)
+def date(parse: str, days: str, extremes: Edges = (), room: Capacity = _NO_LIMITS) -> Form:
+    return Form(Type(Kind.DATE), room, parse, days, pa.date32(), days, extremes=extremes)
 
 
-def timestamp(room: Capacity, parse: str, ticks: str, *, zoned: bool) -> Form:
+def timestamp(room: Capacity, parse: str, ticks: str, extremes: Edges, *, zoned: bool) -> Form:
     """Return the form of a timestamp that is fetched as its ticks."""
     digits = room.fraction or 0
     arrow = pa.timestamp(_UNITS[-(-digits // 3)], "UTC" if zoned else None)
     declared = Type(Kind.TIMESTAMP, 9 if digits > 6 else 6, zoned=zoned)
-    return Form(declared, room, parse, ticks, arrow, ticks)
+    return Form(declared, room, parse, ticks, arrow, ticks, extremes=extremes)
 
 
 def nested(element: Form | None, text: Form, fetch: str = "{0}") -> Form:

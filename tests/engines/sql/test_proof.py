@@ -18,29 +18,36 @@ EVERY_TYPE = {
         timestamp(0), timestamptz(3), time(1), text, varchar(1), varchar(300), char(1), char(9),
         bpchar, name, "char", bytea, uuid, json, jsonb, interval, inet, int[], varchar(2)[],
         timetz, cidr, macaddr, macaddr8, money, hstore, int4range, int8range, numrange, daterange,
-        tsrange, tstzrange, int4multirange, tstzmultirange, point, circle[], xml, money[]""",
+        tsrange, tstzrange, int4multirange, tstzmultirange, point, circle[], xml, money[],
+        date[], timestamptz[], time(0)[], timetz[], interval[], real[], float8[], numeric[],
+        numeric(3,1)[], interval year, timetz(0)""",
     "mariadb": """bool, tinyint, bigint, bigint unsigned, int(4) zerofill, bit(1), bit(64), year,
         float, float(7,2), double, decimal(1), decimal(65,30), decimal(4,4) unsigned, date,
         datetime, datetime(6), timestamp(2) NULL, time(3), char(1), varchar(300), text, enum('a'),
         set('a'), text CHARACTER SET latin1, varchar(9) CHARACTER SET utf16, binary(1), longblob,
         char(2) CHARACTER SET ascii, text CHARACTER SET sjis, varbinary(9), json, point""",
 }
+EVERY_TYPE["postgis"] = EVERY_TYPE["postgresql"].replace("hstore", "geometry, vector(2)")
 EVERY_TYPE["mysql"] = EVERY_TYPE["mariadb"] + ", vector(3), geomcollection SRID 4326"
 EVERY_TYPE["mariadb"] += ", uuid, inet4, inet6, geometrycollection"
 
 
 @pytest.mark.parametrize(
-    "engine", ["postgresql", "mariadb", pytest.param("mysql", marks=pytest.mark.slow)]
+    "engine",
+    [
+        *("postgresql", "mariadb"),
+        pytest.param("mysql", marks=pytest.mark.slow),
+        pytest.param("postgis", marks=pytest.mark.heavy),  # a later PostgreSQL, with more extremes
+    ],
 )
 @pytest.mark.parametrize("flags", [(), ("--profile", "analytics")])
 def test_every_type_is_proven_on_a_sound_server(stores, engine, flags):
     types = re.split(r",\s+", EVERY_TYPE[engine])
     columns = ", ".join(f"c{n} {type_}" for n, type_ in enumerate(types))
-    table = stores[engine].create(
-        f"id int PRIMARY KEY, {columns}", "", "INSERT INTO $T (id) VALUES (1)"
-    )
-    answer = diff(table, table, "--pushdown", "always", *flags)
-    assert (answer.exit, answer.said) == (0, "")
+    shape, row = f"id int PRIMARY KEY, {columns}", "INSERT INTO $T (id) VALUES (1)"
+    sides = [stores[engine].create(shape, "", row) for _ in range(2)]
+    answer = diff(*sides, "--pushdown", "always", *flags)
+    assert (answer.exit, [code for code in answer.codes if "unproven" in code]) == (0, [])
 
 
 def spoil(monkeypatch, engine, change):

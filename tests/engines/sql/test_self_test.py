@@ -15,6 +15,13 @@ def test_a_sound_server_passes_every_type_and_route(stores, engine):
     assert sum(one["checksums"].get("grouped", False) for one in answer.json["types"]) >= 8
 
 
+@pytest.mark.parametrize("engine", ["mariadb", pytest.param("trino", marks=pytest.mark.heavy)])
+def test_a_sound_server_passes_every_type_through_sqlalchemy(stores, engine):
+    url = stores[engine].url.replace("mysql:", "mysql+pymysql:")
+    answer = recon("check", "--engine", f"sqlalchemy+{url}")
+    assert answer.exit == 0, answer.stdout
+
+
 def test_a_wrong_checksum_is_named_by_its_type_and_route(stores, monkeypatch):
     monkeypatch.setattr(lanes, "joined", lambda value: f"string_agg({value}, NULL ORDER BY n DESC)")
     answer = recon("check", "--engine", stores.postgresql.url)

@@ -8,7 +8,7 @@ from recon_assets.engines.generic.dialects.bigquery import Bigquery
 from recon_assets.engines.generic.dialects.clickhouse import Clickhouse
 from recon_assets.engines.generic.dialects.mysql import Mysql
 from recon_assets.engines.generic.dialects.oracle import Oracle
-from recon_assets.engines.generic.dialects.postgresql import SNAPSHOT, Postgresql
+from recon_assets.engines.generic.dialects.postgresql import Cockroach, Postgresql
 from recon_assets.engines.generic.dialects.redshift import Redshift
 from recon_assets.engines.generic.dialects.snowflake import Snowflake
 from recon_assets.engines.generic.dialects.sql_server import SqlServer
@@ -17,7 +17,7 @@ from recon_assets.engines.generic.dialects.trino import Trino
 from recon_assets.engines.generic.standard import Dialect
 
 _DIALECTS: dict[str, Dialect] = {
-    "postgresql": Postgresql(SNAPSHOT),
+    "postgresql": Postgresql(),
     "sqlite": Sqlite(),
     "trino": Trino(),
     "oracle": Oracle(),
@@ -25,7 +25,7 @@ _DIALECTS: dict[str, Dialect] = {
     "mssql": SqlServer(),
     "bigquery": Bigquery(),
     "redshift": Redshift(),
-    "cockroachdb": Postgresql(),
+    "cockroachdb": Cockroach(),
     **dict.fromkeys(("mysql", "mariadb"), Mysql()),
     **dict.fromkeys(("clickhouse", "clickhousedb"), Clickhouse()),
 }

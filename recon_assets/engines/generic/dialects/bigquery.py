@@ -11,12 +11,14 @@ from recon_assets.engines.generic.routes import (
     Route,
     as_text,
     clock,
+    floating,
 )
 from recon_assets.engines.generic.standard import (
     Declared,
     Dialect,
     cast_to,
 )
+from recon_assets.engines.sql import extremes
 
 _AS_TEXT = "CAST({} AS STRING)"
 
@@ -44,10 +46,17 @@ class Bigquery(Dialect):
             case Kind.DECIMAL:  # a BIGNUMERIC is reflected as NUMERIC, so the wider one is proven
                 widest = Route(Type(kind), cast_to("BIGNUMERIC"), room=capacity.decimals(76, 38))
                 return as_text(widest, _AS_TEXT)
+            case Kind.FLOAT:
+                route = floating(64, cast_to("FLOAT64"))
+                return replace(route, own_edges=extremes.NOT_FINITE_IN_SHORT)
             case Kind.JSON:  # the driver and TO_JSON_STRING both merge NULL with JSON's null
                 fetch = "IF({0} IS NULL, NULL, TO_JSON_STRING({0}))"
                 return Route(Type(kind), "PARSE_JSON('{}')", fetch, Form.TEXT)
         return super().route(kind, declared)
+
+    def date_route(self, declared: str) -> Route:
+        """Leave a date to the driver, as the type has only the years that Python's has."""
+        return Route(Type(Kind.DATE), cast_to(declared))
 
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         """Guard a TIMESTAMP, which can hold picoseconds though reflection does not say so."""

@@ -24,6 +24,7 @@ from recon_assets.engines.generic.standard import (
     Dialect,
     cast_to,
 )
+from recon_assets.engines.sql import extremes
 
 _AS_TEXT = "CAST({} AS VARCHAR(64))"
 _STARTED = "recon_started"  # marks a transaction that is ours to end, and not a caller's
@@ -92,9 +93,14 @@ class Redshift(Dialect):
                     return replace(route, room=capacity.decimals(18, route.room.fraction or 0))
                 return route
             case Kind.FLOAT if declared == "REAL":  # printed with eight digits, where it needs nine
-                return floating(32, cast_to(declared), "CAST({} AS DOUBLE PRECISION)")
+                route = floating(32, cast_to(declared), "CAST({} AS DOUBLE PRECISION)")
+                return replace(route, own_edges=extremes.NOT_FINITE)
+            case Kind.FLOAT:
+                route = floating(64, cast_to("DOUBLE PRECISION"))
+                return replace(route, own_edges=extremes.NOT_FINITE)
             case Kind.DATE:
-                return as_text(Route(Type(kind), cast_to(declared)), _AS_TEXT)
+                route = Route(Type(kind), cast_to(declared), own_edges=extremes.REDSHIFT[kind])
+                return as_text(route, _AS_TEXT)
             case Kind.BINARY:  # which one driver decodes as UTF-8, and the other leaves in hex
                 fetch, guard = (
                     "FROM_VARBYTE({}, 'hex')",
@@ -106,6 +112,7 @@ class Redshift(Dialect):
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         zoned = bool(re.search("TZ|WITH TIME ZONE", declared))
         route = clock(kind, 6, cast_to(declared), _AS_TEXT, zoned=zoned)
+        route = replace(route, own_edges=extremes.REDSHIFT[kind])
         return None if zoned and kind == Kind.TIME else route
 
     def text(self) -> Route:

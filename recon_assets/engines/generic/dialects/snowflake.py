@@ -1,15 +1,18 @@
 """Snowflake through a SQLAlchemy dialect. It has never been run."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from recon_assets.canonical.types import Kind
+from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.generic.routes import (
     Route,
+    as_text,
     clock,
     floating,
 )
 from recon_assets.engines.generic.standard import Declared, Dialect, cast_to
+from recon_assets.engines.sql import extremes
 
 
 class Snowflake(Dialect):
@@ -22,8 +25,12 @@ class Snowflake(Dialect):
         if declared.startswith(("TIMESTAMP", "DATETIME")):
             return self.clock_route(Kind.TIMESTAMP, declared)
         if kind == Kind.FLOAT:
-            return floating(64, cast_to("DOUBLE"))
+            return replace(floating(64, cast_to("DOUBLE")), own_edges=extremes.NOT_FINITE_IN_SHORT)
         return self.text() if kind == Kind.TEXT else super().route(kind, declared)  # none is padded
+
+    def date_route(self, declared: str) -> Route:
+        route = Route(Type(Kind.DATE), "TO_DATE('{}', 'YYYY-MM-DD')")
+        return as_text(route, "TO_VARCHAR({}, 'UUUU-MM-DD')")
 
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         if kind == Kind.TIME:
@@ -37,6 +44,7 @@ class Snowflake(Dialect):
     def described(self, type_code: Any) -> Declared | None:
         return {
             1: (Kind.FLOAT, "FLOAT"),
+            3: (Kind.DATE, "DATE"),
             **dict.fromkeys((4, 8), (Kind.TIMESTAMP, "TIMESTAMP_NTZ")),
             **dict.fromkeys((6, 7), (Kind.TIMESTAMP, "TIMESTAMP_TZ")),
             12: (Kind.TIME, "TIME"),

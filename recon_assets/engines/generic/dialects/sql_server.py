@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from datetime import date
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
@@ -16,6 +17,7 @@ from recon_assets.engines.generic.routes import (
     decimal,
     digits_of,
     floating,
+    within,
 )
 from recon_assets.engines.generic.standard import (
     NO_SNAPSHOT,
@@ -32,6 +34,10 @@ AND NOT EXISTS (SELECT 1 FROM sys.filegroups WHERE type = 'FX')"""
 _UNICODE, _CODE_PAGE = "CAST({0} AS NVARCHAR(MAX))", "CAST({0} AS VARCHAR(MAX))"
 _BYTES = "CAST({0} AS VARBINARY(MAX))"
 _DECIMAL_TEXT = "CONVERT(VARCHAR(64), {}, 2)"
+_ENDS = {
+    "DATETIME": ("1753-01-01 00:00:00.000", "9999-12-31 23:59:59.997"),
+    "SMALLDATETIME": ("1900-01-01 00:00:00", "2079-06-06 23:59:00"),
+}
 # pyodbc's code is the Python class of the column's values, and pymssql's is a number.
 _TYPE_CODES: Mapping[str | int, Declared] = {
     **dict.fromkeys(("str", 1), (Kind.TEXT, "STRING")),
@@ -48,7 +54,7 @@ class SqlServer(Dialect):
     Its plain casts keep two of MONEY's four decimals, and print SMALLDATETIME in words.
     """
 
-    trusted_without_a_type = frozenset({float})  # pymssql has one code for all binary numbers
+    trusted_without_a_type = frozenset({float, date})  # pymssql has no code of their own for these
     binary_literal = "0x{}"
     padded_literal = "CAST(N'{}' AS NCHAR(9))"
     usual_types: ClassVar = {
@@ -83,11 +89,17 @@ class SqlServer(Dialect):
             return replace(route, guard=" AND ".join(_guards(route.fetch, declared)))
         return route
 
+    def date_route(self, declared: str) -> Route:
+        """Leave a date to the driver, as the type has only the years that Python's has."""
+        return Route(Type(Kind.DATE), cast_to(declared))
+
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         """Fetch times as text in style 121: yyyy-mm-dd hh:mi:ss, every digit, in any language."""
         digits = {"DATETIME": 3, "SMALLDATETIME": -1}.get(declared, digits_of(declared, 7))
         literal, zoned = f"CONVERT({declared}, '{{}}', 121)", "OFFSET" in declared
-        return clock(kind, digits, literal, "CONVERT(VARCHAR(64), {}, 121)", zoned=zoned)
+        route = clock(kind, digits, literal, "CONVERT(VARCHAR(64), {}, 121)", zoned=zoned)
+        first, last = _ENDS.get(declared, ("", ""))
+        return within(route, int(first[:4]), int(last[:4]), first, last) if first else route
 
     def text(self) -> Route:
         """Have the server convert to Unicode, since drivers mistake a column's code page.

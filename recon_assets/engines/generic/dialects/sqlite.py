@@ -1,13 +1,14 @@
 """SQLite through a SQLAlchemy dialect."""
 
+from dataclasses import replace
+
 from recon_assets.canonical.types import Kind, Type
-from recon_assets.engines.generic.routes import (
-    ROUNDABLE_CLASSES,
-    Route,
-    floating,
-    integer,
-)
+from recon_assets.engines.generic.routes import Route, floating, integer
 from recon_assets.engines.generic.standard import Dialect
+
+# A plus changes no value. It hides the declared type, by which `sqlite3` would pick a converter.
+_AS_STORED = "+{}"
+_INFINITIES = "9e999", "-9e999"
 
 
 class Sqlite(Dialect):
@@ -15,17 +16,21 @@ class Sqlite(Dialect):
 
     begin = ("BEGIN",)
     has_schemas = False
-    trusted_without_a_type = ROUNDABLE_CLASSES
+    trusted_without_a_type = frozenset({float})
     types_each_value = True
+    untyped_fetch = _AS_STORED
 
     def route(self, kind: Kind | None, declared: str) -> Route | None:
         if kind in (Kind.INTEGER, Kind.BOOLEAN, Kind.DECIMAL):
-            return integer(64, "{}")
+            return integer(64, "{}", _AS_STORED)
         if kind == Kind.FLOAT:
-            return floating(64, "{}")
+            return replace(floating(64, "{}", _AS_STORED), own_edges=_INFINITIES)
         if kind == Kind.BINARY:
-            return Route(Type(kind), self.binary_literal)
+            return Route(Type(kind), self.binary_literal, _AS_STORED)
         return self.text() if kind else None
+
+    def text(self) -> Route:
+        return replace(super().text(), fetch=_AS_STORED)
 
     def printed(self, declared: str) -> Route | None:
         return self.text()
