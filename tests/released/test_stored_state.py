@@ -13,19 +13,23 @@ import pytest
 
 from tests.command import recon
 
-RELEASES = sorted(
-    path for path in Path(__file__).parent.iterdir() if path.name.startswith("format")
-)
 TOKEN_KEY = "the token key of the stored ledgers is no secret"
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def stored(request, bank, monkeypatch):
-    shutil.copytree(request.param, ".", dirs_exist_ok=True)
-    shutil.copytree("archive", ".recon/archive")
+def unpack(release, monkeypatch):
+    """Put a stored project in the current folder."""
+    shutil.copytree(Path(__file__).with_name(release), ".", dirs_exist_ok=True)
+    Path(".recon").mkdir()
+    if Path("archive").exists():
+        shutil.copytree("archive", ".recon/archive")
     with closing(sqlite3.connect(".recon/ledger.db")) as ledger:
         ledger.executescript(Path("ledger.sql").read_text())
     monkeypatch.setenv("RECON_TOKEN_KEY", TOKEN_KEY)
+
+
+@pytest.fixture
+def stored(bank, monkeypatch):
+    unpack("format_1", monkeypatch)
     return bank
 
 

@@ -1,0 +1,1 @@
+url: copy.db
