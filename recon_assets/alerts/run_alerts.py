@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import islice
 
 import sqlalchemy as sa
@@ -34,10 +34,15 @@ def alert_on_late_runs(alerter: Alerter, history: History) -> None:
         own = runs.select().where(runs.c.pipeline_name == alerter.pipeline, *conditions)
         return any(_counts(history, run) for run in alerter.db.execute(own).all())
 
+    def is_excused(kind: str, label: str) -> bool:
+        """A day before the control began alerts only until the spec's first daily run."""
+        is_early = kind == RunKind.DAILY and not history.controls(date.fromisoformat(label))
+        return is_early and _any_run(alerter, runs.c.kind == kind)
+
     late = {
         _subject(period.kind, period.label): period
         for period in _expected(history, alerter.now)
-        if not has_run(of_period(period))
+        if not has_run(of_period(period)) and not is_excused(period.kind, period.label)
     }
     for subject, period in late.items():
         if_now = history.lateness(period, alerter.now)
@@ -45,12 +50,12 @@ def alert_on_late_runs(alerter: Alerter, history: History) -> None:
             alerter.trigger(AlertKind.RUN_LATE, _late_summary(history.latest.spec, period), subject)
     for alert in alerter.standing(AlertKind.RUN_LATE):
         kind, _, label = alert.subject.partition(" ")
-        ran = has_run(runs.c.kind == kind, runs.c.period == label) if label else True
-        if alert.subject not in late and ran:
+        ran = not label or has_run(runs.c.kind == kind, runs.c.period == label)
+        if alert.subject not in late and (ran or is_excused(kind, label)):
             alerter.resolve(alert)
 
 
-def alert_on_failed_runs(alerter: Alerter, history: History | None = None) -> None:
+def alert_on_failed_runs(alerter: Alerter, history: History) -> None:
     """Alert where a period's latest finished run gave no verdict. A good rerun resolves it.
 
     A rerun that is too late to count resolves only the alert of another such run.
@@ -62,9 +67,7 @@ def alert_on_failed_runs(alerter: Alerter, history: History | None = None) -> No
     for run in alerter.db.execute(recent.order_by(runs.c.completed_at, runs.c.started_at)):
         by_subject[_subject(run.kind, run.period)].append(run)
     for subject, ended in by_subject.items():
-        counting = next(
-            (run for run in reversed(ended) if not history or _counts(history, run)), ended[-1]
-        )
+        counting = next((run for run in reversed(ended) if _counts(history, run)), ended[-1])
         undecided = [run for run in (ended[-1], counting) if run.status in _NO_VERDICT]
         for run in undecided[:1]:
             summary = f"the {run.kind} run of {run.period} gave no verdict. {run.error}"
@@ -131,12 +134,12 @@ def _expected(history: History, now: datetime) -> Iterator[Period]:
 
 def _daily_runs_due(history: History, now: datetime) -> Iterator[Period]:
     """Yield the recent daily runs that were due, latest first, each under the spec of its time."""
-    latest = history.latest.timetable.last_day(now)
-    for day in (latest - timedelta(days) for days in range(_LOOKBACK.days + 1)):
-        version = history.governing(day)
-        if version.schedules(day) and not version.spec.calendar.is_off(day):
-            period = version.timetable.daily(day)
-            if version.timetable.is_due(period, now):
+    for days in range(2 * _LOOKBACK.days + 2):  # a lag can be as long again
+        day = now.date() - timedelta(days)
+        timetable = history.governing(day).timetable
+        if history.has_a_run_on(day):
+            period = timetable.daily(day)
+            if now - _LOOKBACK < (period.due or now) <= now:
                 yield period
 
 

@@ -98,6 +98,6 @@ def _period(
         return timetable.intraday(given) if given else timetable.last_intraday(now)
     if given and len(date or "") != len("YYYY-MM-DD"):
         raise InputError(f"--date {date} is not a day. Write it as 2026-03-01, or add --intraday.")
-    if given and past and spec.calendar.is_off(given.date()):  # which it may not have been then
+    if given and past and past.has_a_run_on(given.date()):
         timetable = past.governing(given.date()).timetable
     return timetable.daily(given.date() if given else timetable.last_day(now))

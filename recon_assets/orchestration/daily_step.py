@@ -124,13 +124,14 @@ class DailyStep:
 
     def _of_outcomes(self, run: Run) -> Iterator[Event]:
         """Materialize `reconciled` where the day passed. Dagster shows it as failed elsewhere."""
-        failures = []
+        failures, too_late = [], run.late.text if run.late and not run.late.counts else ""
         for target, result in run.results.items():
             key = reconciled_key(self._spec, target)
-            if result.outcome == Outcome.PASSED:
+            if result.outcome == Outcome.PASSED and not too_late:
                 yield dg.MaterializeResult(asset_key=key, metadata=metadata.reconciled(run, result))
             elif key in self._assets:
-                failures.append(f"{target} is not reconciled for {self._day}. {cause(result)}")
+                why = too_late if result.outcome == Outcome.PASSED else cause(result)
+                failures.append(f"{target} is not reconciled for {self._day}. {why}")
         if failures:
             raise dg.Failure("\n".join(failures), allow_retries=False)
 

@@ -34,6 +34,7 @@ from recon_assets.evidence.bundle import Manifest
 from recon_assets.ledger import runs, schema
 from recon_assets.ledger.baselines import LedgerBaseline
 from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
+from recon_assets.ledger.roster import read_at
 from recon_assets.ledger.runs import RunRow
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.messages.visible import printable
@@ -49,8 +50,9 @@ from recon_assets.runs.manifest import manifest
 from recon_assets.runs.metrics import Monitor
 from recon_assets.runs.money import with_money
 from recon_assets.runs.undated import wait_for_undated
+from recon_assets.spec.history import History
 from recon_assets.spec.models import Spec
-from recon_assets.spec.timetable import Period, RunKind, Timetable
+from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
 from recon_assets.state.connection_limits import with_reserved_connections
 from recon_assets.state.context import State
 
@@ -72,7 +74,9 @@ class Run:
     results: dict[str, Result] = field(default_factory=dict)
     investigated: dict[str, Investigation] = field(default_factory=dict)
     evidence: Evidence | None = None
+    late: Lateness | None = None
     notes: list[Diagnostic] = field(default_factory=list)  # about the run, not its result
+    _history: History = field(init=False, repr=False)  # of its spec, when the run started
 
     def steps(
         self, progress: Progress | None = None, *, fresh: bool = False, on_spark: bool = False
@@ -102,7 +106,7 @@ class Run:
             with closing(self._compare(job, progress, on_spark, cleanup)) as stages:
                 for name, found in stages:
                     if isinstance(found, Result):
-                        self.results[name] = with_money(found, breaks[name])
+                        self.results[name] = self._timed(with_money(found, breaks[name]), row)
                     yield name, self.results[name] if isinstance(found, Result) else found
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
@@ -147,6 +151,7 @@ class Run:
             "name": self.spec.name,
             "kind": self.period.kind,
             "date": self.period.label,
+            **({"late": self.late.to_json()} if self.late else {}),
             "run_id": self.run_id,
             "evidence": str(self.evidence.folder),
             "result_hash": self.evidence.result_hash,
@@ -164,6 +169,7 @@ class Run:
         state, spec = self.state, self.spec
         state.keys.signing_key()  # so that a bad key shows before the work, and not after it
         state.note_spec(spec, self.launched_by)
+        self._history = state.history(spec)
         end_dead_runs(state, spec)
         with state.ledger.lease(runs.lease_name(self.run_id)):
             row = runs.start(
@@ -203,6 +209,14 @@ class Run:
     def _patiently(self, step: Callable[..., T], *arguments: object) -> T:
         """Do a step that is safe to repeat, and repeat it if the ledger's connection drops."""
         return self.state.ledger.attempts()(step, *arguments)
+
+    def _timed(self, result: Result, row: RunRow) -> Result:
+        """Return the result, with a note if it was read only after the next run was due."""
+        read = read_at(row.started_at, [result.statement.to_json()])
+        if not (late := self._history.lateness(self.period, read)):
+            return result
+        self.late = late
+        return replace(result, notes=(*result.notes, Diagnostic("late", late.text)))
 
     def _period_lease(self) -> AbstractContextManager[bool]:
         """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
@@ -311,7 +325,7 @@ class Run:
 
     def _alert(self) -> None:
         with self.state.ledger.writing() as db:
-            alert_on_failed_runs(alerter := self.state.alerter(db, self.spec))
+            alert_on_failed_runs(alerter := self.state.alerter(db, self.spec), self._history)
             alert_on_lost_structure(alerter)
             alert_on_stalled_runs(alerter, self.spec)
         self.state.deliver()

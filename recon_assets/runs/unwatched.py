@@ -15,6 +15,7 @@ from recon_assets.ledger.cases import UNRESOLVED, Condition
 from recon_assets.ledger.roster import SpecRecord, machine_of
 from recon_assets.messages.diagnostics import counted
 from recon_assets.process import clock
+from recon_assets.runs.failures import end_dead_runs
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.state.context import OWN_LEDGER, State, operator
@@ -46,6 +47,7 @@ def watch_other_specs(state: State) -> list[str]:
     for record in (one for one in state.roster.values() if one.name not in present):
         which: Condition = sa.true()
         if record.removed and state.project_id in record.left:
+            end_dead_runs(state, record.history.latest.spec)
             why = f"the spec was found removed on {clock.stamp(record.history.latest.since)}"
         elif _is_abandoned(state, record):
             case = schema.cases.c

@@ -80,6 +80,11 @@ class History:
         was_known = _due(version, day) >= self.versions[0].since
         return version.schedules(day) and (names_a_start or was_known)
 
+    def has_a_run_on(self, day: date) -> bool:
+        """Whether the day was a business day of the schedule when its run fell due."""
+        version = self.governing(day)
+        return version.schedules(day) and not version.spec.calendar.is_off(day)
+
     def lateness(self, period: Period, read_at: datetime) -> Lateness | None:
         """Judge a run by the versions that there had been when it read. None means in time."""
         then, next_due = self.until(read_at), None

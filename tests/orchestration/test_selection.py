@@ -168,3 +168,14 @@ def test_the_structure_check_always_answers(stores, clock, selected, columns, sa
     check = checks(run)["structure_kept"]
     assert said in check.description
     assert check.passed == run.success == (said == "Nothing was lost.")
+
+
+def test_a_backfill_with_no_window_does_not_reconcile_its_day(bank, clock):
+    bank.configure(window=None)
+    clock.advance(days=40)
+    run = select()
+    shown = materialized(run)
+    assert (run.success, "reconciled" in shown) == (False, False)
+    [limit] = (row.data for row in shown["breaks"]["limits"].records)
+    assert (limit["kind"], "2026-04-12 02:00" in limit["limit"]) == ("late", True)
+    assert shown["report"]["days"].value == "1 day: 1 missed"

@@ -179,7 +179,7 @@ def test_each_rendering_of_a_recorded_run_shows_what_narrowed_it(seed, clock):
     shown = dagster.materialized(run) | {"check": dagster.checks(run)["outcome_passed"].metadata}
     for name in ("reconciled", "breaks", "check"):
         found[name] = repr(shown[name])
-    for form in ("xml", "jsonld"):
+    for form in ("xml", "jsonld", "html", "pdf"):
         recon("report", "--out", path := Path(f"r.{form}"))
         found[form] = pdf_text(path) if form == "pdf" else path.read_text()
     check({name: plain(text) for name, text in found.items()}, chosen)

@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.spec.history import History, Version
@@ -67,14 +68,17 @@ class JudgedRun:
 
     @property
     def state(self) -> DayState:
-        if self.row.status == Status.COMPLETED:
-            return DayState(self.row.outcome)
+        if self.row.status == Status.COMPLETED and self.results:
+            return min(map(self.state_of, self.results), key=list(DayState).index)
         unread = {Status.RUNNING: DayState.RUNNING, Status.SKIPPED: DayState.SKIPPED}
         return unread.get(self.row.status, DayState.NO_VERDICT)
 
     def state_of(self, target: str) -> DayState:
-        outcome = self.results.get(target, {}).get("outcome")
-        return DayState(outcome) if outcome in VERDICTS else self.state
+        """Return what became of one target. A table compared with itself has no verdict."""
+        if not (result := self.results.get(target)):
+            return self.state
+        is_decided = result["outcome"] in VERDICTS and result["assurance"] != Assurance.TRIVIAL
+        return DayState(result["outcome"]) if is_decided else DayState.NO_VERDICT
 
     def found_faults(self, target: str) -> bool:
         """Whether the run failed the target, or had found breaks when it ended with no verdict."""

@@ -118,10 +118,7 @@ def _line(run: JudgedRun) -> RunLine:
         kind=row.kind,
         period=row.period,
         state=counting(run.state),
-        outcomes={
-            name: counting(results[name]["outcome"] if results else run.state)
-            for name in run.standing
-        },
+        outcomes={name: counting(_outcome(run, name)) for name in run.standing},
         window=_window(spec, row.window_start, row.window_end) if is_windowed else "",
         run_id=row.run_id,
         note=" ".join(_notes(run)),
@@ -138,6 +135,12 @@ def _line(run: JudgedRun) -> RunLine:
         statement=statement,
         limits=statement.limits if statement else (),
     )
+
+
+def _outcome(run: JudgedRun, target: str) -> str:
+    """Return a target's state, or its own word for why it has no verdict."""
+    own: str | None = run.results.get(target, {}).get("outcome")
+    return own if own and own not in VERDICTS else run.state_of(target)
 
 
 def _notes(run: JudgedRun) -> Iterator[str]:

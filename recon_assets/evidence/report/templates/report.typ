@@ -26,13 +26,13 @@
 #fitted(worst, worst.len(), calc.max(60mm, 180mm - (facts.lines.len() + facts.limits.len()) * 5.6mm), some => table(
   columns: (1fr, auto, auto, auto, auto),
   align: (left, right, right, right, left),
-  [Pipeline], [Open], [Resolved], [Past SLA], [Newest evidence],
+  [Pipeline], [Open], [Resolved], [Past SLA], [Days, and newest evidence],
   ..some.map(p => (
-    [*#own(p.name, 30)* #text(8pt, grey, p.timezone) #if not p.has_run { text(8pt, red)[no run in this period] } #text(8pt, p.day_counts)],
+    [*#own(p.name, 30)* #text(8pt, grey, p.timezone) #if not p.has_run { text(8pt, red)[no run in this period] }],
     number(p.open),
     number(p.resolved),
     if p.past_sla > 0 { text(red, weight: "bold", number(p.past_sla)) } else [0],
-    hash(p.head),
+    [#text(8pt, p.day_counts) \ #hash(p.head)],
   )).flatten(),
 ))
 

@@ -1,0 +1,245 @@
+"""A period's report says what happened on each of its days, whatever the files say now."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pypdf
+import pytest
+import yaml
+
+from tests.command import Place, recon
+from tests.control import DAY
+from tests.projects import write_project
+from tests.servers import smtp
+
+SPEC = Path("profiles/orders.yaml")
+
+
+def reported(*flags):
+    return recon("report", "--json", "--out", "r.xml", *flags).json
+
+
+def states(first, last, name="orders"):
+    [pipeline] = reported(name, "--from", first, "--to", last)["pipelines"]
+    return [day["state"] for day in pipeline["days"]]
+
+
+def junit(*flags):
+    """The name of each test case, with the tag that it ends in."""
+    assert recon("report", "--out", "r.xml", *flags).exit == 0
+    return [
+        (case.get("name"), *(end.tag for end in case if end.tag != "system-out"))
+        for case in ElementTree.parse("r.xml").iter("testcase")
+    ]
+
+
+def edit(**settings):
+    SPEC.write_text(yaml.safe_dump(yaml.safe_load(SPEC.read_text()) | settings))
+
+
+def alerts():
+    return [alert["kind"] for alert in recon("check", "--json").json["alerts"]]
+
+
+@pytest.fixture
+def plain(bank):
+    """The bank's spec with no window."""
+    bank.configure(window=None)
+    return bank
+
+
+@pytest.mark.parametrize("schedule", [{}, {"since": "2026-04-01"}])
+def test_one_run_does_not_make_a_quarter_clean(plain, clock, schedule):
+    clock.now = datetime(2026, 4, 1, 2, tzinfo=UTC)
+    edit(schedule=schedule)
+    plain.run()
+    quarter = "--from", "2026-01-01", "--to", "2026-03-31"
+    assert reported(*quarter)["verdict"] == "89 days with no control."
+    assert junit(*quarter) == [
+        ("copy daily 2026-01-01 to 2026-03-30", "error"),
+        ("copy daily 2026-03-31",),
+    ]
+
+
+def test_a_report_that_runs_until_now_has_todays_failed_sweep(bank, clock):
+    bank.run()
+    assert reported("--from", DAY)["clean"]
+    bank.target("DELETE FROM t")
+    clock.advance(hours=8)
+    bank.run("--sweep")
+    assert junit("--from", DAY)[-1] == ("copy sweep 2026-03-03", "failure")
+    assert reported("--from", "2026-03-03")["verdict"].startswith("3 breaks found; 3 cases open")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"schedule": {"since": "2026-03-06"}},
+        {"calendar": {"holidays": ["2026-03-03"], "weekend": ["wed"]}},
+        {"window": {"column": "at", "start": "2026-03-06"}},
+        {"window": {"column": "at", "lag": "31d"}},
+    ],
+)
+def test_no_edit_makes_a_missed_day_not_due(bank, clock, change):
+    bank.run()
+    clock.advance(days=2, hours=1)
+    edit(**change)
+    assert states(DAY, "2026-03-04") == ["passed", "missed", "missed"]
+    clock.advance(minutes=1)
+    assert alerts() == ["run_late", "run_late"]
+    assert states(DAY, "2026-03-04") == ["passed", "missed", "missed"]
+    assert bank.run("--date", "2026-03-03", "--skip", "The core was down.").exit == 0
+    assert alerts() == ["run_late"]
+
+
+def test_a_day_off_is_missed_if_the_next_window_leaves_it_out(bank, clock):
+    bank.configure(calendar={"holidays": ["2026-03-03"]})
+    bank.run()
+    clock.advance(days=2, minutes=1)
+    assert states(DAY, "2026-03-03") == ["passed", "day off", "missed"]
+    bank.configure()
+    bank.run("--date", "2026-03-04")
+    assert states(DAY, "2026-03-04") == ["passed", "missed", "passed"]
+
+
+def test_a_filtered_run_is_not_reported_as_the_whole_table(plain, clock):
+    plain.run()
+    clock.advance(days=1)
+    edit(source={"resource": "core", "table": "t", "where": "id != 77"})
+    plain.run()
+    with smtp.start() as server:
+        to = {"smtp": f"smtp://{server.address}", "from": "a@bank.test", "to": ["b@bank.test"]}
+        plain.settings(report=to)
+        said = recon("report", "--from", DAY, "--out", "r.html", "--out", "r.pdf", "--mail").stdout
+    assert "id != 77" in said.splitlines()[0]
+    assert server.received[0][1]["Subject"].endswith(": clean, with limits: filter")
+    rows = Path("r.html").read_text().partition("</table>")[0].split("<tr")[2:]
+    assert [("whole table" in row, "id != 77" in row) for row in rows] == [
+        (True, False),
+        (False, True),
+    ]
+    page = " ".join(pypdf.PdfReader("r.pdf").pages[0].extract_text().split())
+    assert (page.count("whole table"), page.count("Limits: 1.")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "narrower",
+    [
+        {"exclude": ["v"]},
+        {"columns": ["at"]},
+        {"copy": {"where": "id > 0"}},
+        {"window": {"column": "at"}},
+    ],
+)
+def test_a_rerun_that_reads_less_does_not_supersede_a_failed_run(plain, clock, narrower):
+    plain.target("UPDATE t SET v = 'x'")
+    plain.run()
+    plain.target("UPDATE t SET v = char(96 + id)")
+    clock.advance(minutes=1)
+    plain.configure(**{"window": None} | narrower)
+    assert plain.run().exit == 0
+    assert states(DAY, DAY) == ["failed"]
+    clock.advance(minutes=1)
+    plain.configure(window=None)
+    plain.run()
+    assert states(DAY, DAY) == ["passed"]
+
+
+def test_a_table_compared_with_itself_gives_its_day_no_verdict(plain):
+    write_project(Place("core.db", "t"), {"copy": Place("core.db", "t")})
+    plain.run()
+    assert (states(DAY, DAY), junit()[0][-1]) == (["no verdict"], "error")
+
+
+def test_a_past_day_is_not_made_clean_by_the_data_of_today(plain, clock):
+    plain.run()
+    clock.advance(days=2)
+    assert alerts() == ["run_late"]
+    run = plain.run("--date", "2026-03-03").json
+    assert (run["late"]["counts"], run["late"]["read_at"]) == (False, "2026-03-05T02:00:00Z")
+    manifest = json.loads(Path(run["evidence"], "manifest.json").read_text())
+    told = [
+        *(limit["text"] for limit in manifest["statement"]["limits"]),
+        " ".join(recon("run", "orders", "--date", "2026-03-03").stdout.split()),
+        recon("report", "--date", "2026-03-03").stdout,
+    ]
+    assert [("2026-03-05 02:00" in text, "does not count" in text) for text in told] == [
+        (True, True)
+    ] * 3
+    assert [end for _, end in junit("--date", "2026-03-03")] == ["skipped", "error"]
+    assert alerts() == ["run_late"]
+    plain.run("--date", "2026-03-03", "--skip", "The scheduler was down.")
+    assert (states("2026-03-03", "2026-03-03"), alerts()) == (["skipped"], [])
+
+
+def test_a_run_with_no_window_counts_until_the_next_is_due(plain, clock):
+    edit(calendar={"holidays": ["2026-03-03"]})
+    clock.advance(days=1, hours=23, minutes=59)
+    assert "late" not in plain.run("--date", DAY).json
+    assert states(DAY, DAY) == ["passed"]
+    assert "has not begun" in plain.run("--date", "2026-03-06").refusal
+
+
+def test_a_holiday_declared_afterwards_does_not_make_a_late_run_count(plain, clock):
+    recon("check")
+    clock.advance(days=1, hours=1)
+    edit(calendar={"holidays": ["2026-03-03"]})
+    assert not plain.run("--date", DAY).json["late"]["counts"]
+    assert states(DAY, DAY) == ["missed"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "repair", "state", "alert"),
+    [
+        ("UPDATE t SET v = v || 'x'", "UPDATE t SET v = substr(v, 1, 1)", "failed", []),
+        ("ALTER TABLE t ADD fee int", "ALTER TABLE t DROP fee", "no verdict", ["run_failed"]),
+    ],
+)
+def test_a_run_that_is_too_late_replaces_no_run_of_its_day(
+    plain, clock, damage, repair, state, alert
+):
+    plain.target(damage)
+    plain.run()
+    plain.target(repair)
+    clock.advance(days=1)
+    assert (plain.run().exit, plain.run("--date", DAY).exit) == (0, 0)
+    assert (states(DAY, DAY), alerts()) == ([state], alert)
+
+
+def test_a_late_run_of_a_window_counts_and_says_that_it_was_late(bank, clock):
+    clock.advance(days=40)
+    run = bank.run("--date", DAY)
+    assert (run.json["late"]["counts"], "was late" in run.said) == (True, True)
+    found = reported("--date", DAY)
+    assert (found["clean"], "1 run read the data late." in found["verdict"]) == (True, True)
+    assert "2026-04-12 02:00" in Path("r.xml").read_text()
+
+
+def test_an_incremental_run_does_not_make_up_for_an_earlier_part_of_the_day(plain, clock):
+    edit(incremental=True, schedule={"intraday": {"every": "1h"}, "sweep": "never"})
+    plain.run()
+    clock.advance(hours=3, minutes=5)
+    for hour in (2, 3, 4):
+        plain.run("--intraday", "--date", f"2026-03-03T0{hour}:00")
+    [pipeline] = reported("--from", "2026-03-03")["pipelines"]
+    lines = [(line["state"], line["stands_for"]) for line in pipeline["runs"]]
+    assert lines == [("too late", 2), ("passed", 1), ("missed", 2)]
+
+
+def test_intraday_runs_stay_in_the_report_when_their_schedule_is_removed(bank, clock):
+    bank.configure(schedule={"intraday": {"every": "1h"}})
+    bank.run()
+    bank.source("INSERT INTO t VALUES (4, 'd', '2026-03-03 02:30:00')")
+    clock.advance(hours=2, minutes=5)
+    bank.run("--intraday", "--date", "2026-03-03T02:00")
+    bank.configure()
+    assert [end for _, end in junit("--from", "2026-03-03")] == ["failure", "error"]
+
+
+def test_a_day_before_the_control_began_is_late_only_until_the_first_run(plain, clock):
+    clock.advance(hours=-1)
+    assert alerts() == ["run_late"]
+    plain.run()
+    assert alerts() == []
