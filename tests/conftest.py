@@ -1,5 +1,8 @@
 import os
+import time
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -24,6 +27,13 @@ os.environ["NO_PROXY"] = os.environ["no_proxy"] = ",".join(
 )
 for name in ("RECON_PROJECT", "RECON_SIGNING_KEY", "RECON_TOKEN_KEY"):
     os.environ.pop(name, None)
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).with_name("clock")), os.environ.get("PYTHONPATH")])
+)
+os.environ["TZ"] = "UTC"
+time.tzset()
+
+A_QUIET_HOUR = datetime(2026, 3, 18, 12, tzinfo=UTC)  # a Wednesday, far from any schedule
 
 
 @pytest.fixture(scope="session")
@@ -33,9 +43,29 @@ def stores(tmp_path_factory):
         yield Stores(tmp_path_factory.mktemp("stores"), servers)
 
 
+def _offset_the_clock(monkeypatch, offset):
+    """Let Recon's clock run at an offset from the real one, here and in each process started."""
+    monkeypatch.setattr("recon_assets.process.clock.now", lambda: datetime.now(UTC) + offset)
+    monkeypatch.setenv("RECON_TEST_CLOCK_OFFSET", str(offset.total_seconds()))
+
+
+@pytest.fixture(autouse=True)
+def _at_a_quiet_hour(monkeypatch):
+    """Every test starts at the same time, whatever the real date and hour."""
+    _offset_the_clock(monkeypatch, A_QUIET_HOUR - datetime.now(UTC))
+
+
+@pytest.fixture
+def real_clock(monkeypatch):
+    """For a test whose times come from a server or from Dagster. It must pass at any hour."""
+    _offset_the_clock(monkeypatch, timedelta())
+
+
 @pytest.fixture
 def clock(monkeypatch):
+    """A clock that stands until the test moves it. In other processes it runs from its start."""
     clock = Clock()
+    _offset_the_clock(monkeypatch, clock.now - datetime.now(UTC))
     monkeypatch.setattr("recon_assets.process.clock.now", lambda: clock.now)
     monkeypatch.setattr("recon_assets.process.clock.sleep", lambda length: clock.sleep(length))
     return clock

@@ -13,7 +13,7 @@ from tests.servers import debezium
 from tests.stores import sql
 from tests.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_clock")]
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text, at timestamptz DEFAULT now())"
 LAG = 2

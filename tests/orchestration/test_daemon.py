@@ -13,6 +13,8 @@ from tests.command import recon
 from tests.control import Bank
 from tests.waiting import until
 
+pytestmark = pytest.mark.usefixtures("real_clock")
+
 REPOSITORY = Path(__file__).parents[2]
 
 

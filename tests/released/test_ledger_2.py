@@ -4,6 +4,8 @@ Its runs were: a pass; one with three breaks, of which one was accepted; one tha
 and left its checkpoints; one that failed on a full disk; and one that was killed after signing.
 """
 
+from pathlib import Path
+
 import pytest
 
 from tests.command import recon
@@ -19,7 +21,7 @@ def stored(bank, clock, monkeypatch):
 
 
 def verified():
-    with open("trusted.pem", "a") as keys:
+    with Path("trusted.pem").open("a") as keys:
         keys.write(recon("keys", "public").stdout)
     found = recon("verify", ".recon/archive", "--public-key", "trusted.pem", "--ledger", "--json")
     return (

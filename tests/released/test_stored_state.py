@@ -36,7 +36,8 @@ def stored(bank, monkeypatch):
 def test_a_stored_archive_verifies_alone_and_against_its_ledger_and_tables(stored):
     found = recon("verify", "archive", "--public-key", "trusted.pem", "--ledger", "--json").json
     assert (found["bundles"], found["faults"], found["key_trusted"]) == (3, [], True)
-    assert recon("verify", "archive/orders/000001-daily-2026-03-02", "--live").exit == 0
+    first = "archive/orders/000001-daily-2026-03-02"
+    assert recon("verify", first, "--public-key", "trusted.pem", "--live").exit == 0
 
 
 def test_a_stored_ledger_keeps_its_cases_alerts_and_chain(stored, clock):

@@ -29,6 +29,7 @@ class Sandbox:
         self.port = free_port()
         self._log = self.folder / "server.log"
         basics = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LC_ALL": "C.UTF-8"}
+        basics["TZ"] = "UTC"  # or a server would take the machine's zone
         self.environment = basics | (environment or {})
         self._options = {"cwd": self.folder, "env": self.environment}
         if as_nobody and os.geteuid() == 0:

@@ -15,7 +15,7 @@ from tests.servers.process import HOST
 from tests.stores import sql
 from tests.waiting import until
 
-pytestmark = [pytest.mark.slow, pytest.mark.heavy]
+pytestmark = [pytest.mark.slow, pytest.mark.heavy, pytest.mark.usefixtures("real_clock")]
 
 TOPICS = SOURCE, DOWNSTREAM, SUSPECTS, COUNTS = "core.public.t", "core.public.copy", "s", "s.counts"
 LAG = 60
