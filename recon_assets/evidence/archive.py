@@ -54,14 +54,18 @@ class Chain:
     ) -> tuple[Evidence, Manifest]:
         """Sign a run's bundle and append it to the chain. If the run has one, return that."""
         with self._lock():
-            with self._ledger.writing() as db:  # so that a run that has lost its lease stops here
-                seen = dict(zip(("sequence", "hash"), audit.head(db), strict=True))
+            seen = self._audit_head()
             sequence, previous = self._head()
             if signed := self._read(content["run"]["id"]):
                 return signed
             placed = content | {"sequence": sequence + 1, "previous": previous, "audit_log": seen}
-            draft, manifest = bundle.write_draft(self._folder, placed, breaks, key)
-            name, digest = bundle.name_of(manifest), bundle.file_hash(draft / MANIFEST)
+            try:
+                draft, manifest = bundle.write_draft(self._folder, placed, breaks, key)
+                with bundle.write_errors(self._folder):
+                    name, digest = bundle.name_of(manifest), bundle.file_hash(draft / MANIFEST)
+            except InputError:
+                self._audit_head()  # whoever took over a lost lock may have deleted the draft
+                raise
             try:
                 self._list(name, manifest, digest)
             except LeaseLostError:  # after any other error, the ledger may yet have listed it
@@ -111,6 +115,11 @@ class Chain:
 
     def _lock(self) -> AbstractContextManager[bool]:
         return self._ledger.lock(f"chain {self._pipeline}")
+
+    def _audit_head(self) -> dict[str, object]:
+        """Return the audit log's last entry. Like any write, raise if a lock or lease was lost."""
+        with self._ledger.writing() as db:
+            return dict(zip(("sequence", "hash"), audit.head(db), strict=True))
 
     def _read(self, run_id: str) -> tuple[Evidence, Manifest] | None:
         if not (listed := self._ledger.rows(self._own.filter_by(run_id=run_id))):

@@ -42,9 +42,12 @@ _LEASE_TIMEOUTS = {
     "tcp_user_timeout": "3000",
 }
 # By default the server would keep the locks of a machine that has vanished for over two hours.
-_SERVER_KEEPALIVES = (
-    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
-)
+_SERVER_TIMEOUTS = """
+    SELECT set_config(name, wanted, false) FROM pg_settings JOIN (
+        VALUES ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'),
+               ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '60000')
+    ) AS own (name, wanted) USING (name)
+"""
 
 
 class Ledger:
@@ -220,6 +223,6 @@ def _postgresql(url: sa.URL, timeouts: Mapping[str, str]) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def keep_alive(raw: Any, _: object) -> None:
         with raw, raw.cursor() as cursor:
-            cursor.execute(_SERVER_KEEPALIVES)
+            cursor.execute(_SERVER_TIMEOUTS)
 
     return engine
