@@ -119,7 +119,10 @@ _BLOCKED_BY_PAIRING = """
     SELECT repair, obstacle FROM pools a WHERE obstacle NOT NULL
     AND EXISTS (SELECT 1 FROM pools b WHERE b.pool = a.pool AND b.supplies = 1)
 """
+# A new child must not arrive early under a deferrable key, if its parent's guard would then fail.
 _CONNECT = f"""
+    UPDATE links SET deferred = false WHERE role = {Role.REFERS} AND deferred AND value IN (
+        SELECT value FROM links WHERE role = {Role.VACATES} AND NOT deferred);
     DELETE FROM edges;
     INSERT INTO edges
         SELECT a.step, b.step, b.deferred, max(a.role = {Role.DROPS})

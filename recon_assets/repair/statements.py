@@ -23,6 +23,7 @@ class Repairer:
 
     def __init__(self, source: Table, target: TargetTable) -> None:
         self.target, self.links = target, Links(target)
+        self._unfiltered = Repairer(source, replace(target, filter=None)) if target.filter else None
         self._plan, self._sql, self._structure = target.plan, target.sql, target.structure
         columns = {column.name for column in target.table.columns}
         own = columns - {column.name for column in source.columns}
@@ -100,6 +101,10 @@ class Repairer:
 
     def _detour(self, change: Change) -> Detour | None:
         _, _, old, new, copies = change
+        if self._unfiltered:  # as a row can leave the filter between the two steps
+            has_whole_key = all(change.row.shown[n] is not None for n in self._plan.key)
+            is_identified = self.links.key_is_unique and has_whole_key
+            return self._unfiltered._detour(change) if is_identified else None
         if max(copies) == 1 and self._can_roll_back and (between := self.links.between(old, new)):
             with suppress(NoStatementError):
                 steps = self._step(old, between, copies), self._step(between, new, copies)

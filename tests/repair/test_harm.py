@@ -104,6 +104,12 @@ class TestFilters:
         repaired(source, target, "--table", "t", "--key", "id", "--where", "shop = 1")
         assert rows_of(target, T) == [(1, 1, 1), (1, 2, 1), *((2, n, 5) for n in (1, 2, 3, 4))]
 
+    def test_values_are_swapped_though_the_rows_leave_the_filter_on_the_way(self, stores):
+        schema = "CREATE TABLE t (id int PRIMARY KEY, desk int UNIQUE)"
+        source, target = sides(stores, "sqlite", schema, "(1, 2), (2, 1)", "(1, 1), (2, 2)")
+        repaired(source, target, "--where", "desk < 5")
+        assert rows_of(target, T) == [(1, 2), (2, 1)]
+
     def test_a_row_that_the_profile_skips_in_the_source_is_kept(self, stores):
         source, target = sides(stores, "sqlite", self.KEYED, "(1, 7)", "(1, 7), (2, 2)")
         repaired(source, target, *write_profile(source_skip_rows=[{"v": "7"}]))
@@ -215,6 +221,15 @@ class TestForeignKeys:
         source, target = sides(stores, "postgresql", schema, *self.MOVED)
         repaired(source, target)
         assert rows_of(target, P, C) == [[(1,)], [(10, 1)]]
+
+    def test_a_new_child_waits_for_its_parents_to_swap_their_values(self, stores):
+        schema = """CREATE TABLE p (id int PRIMARY KEY, code text UNIQUE);
+            CREATE TABLE c (id int PRIMARY KEY, code text REFERENCES p (code)
+                ON UPDATE CASCADE DEFERRABLE)"""
+        rows = {"p": "(1, 'a'), (2, 'b')", "c": "(10, 'a')"}, {"p": "(1, 'b'), (2, 'a')"}
+        source, target = sides(stores, "postgresql", schema, *rows)
+        repaired(source, target)
+        assert rows_of(target, P, C) == [[(1, "a"), (2, "b")], [(10, "a")]]
 
     def test_a_deferred_key_lets_rows_that_need_each_other_be_added(self, stores):
         schema = "CREATE TABLE t (id int PRIMARY KEY, other int NOT NULL REFERENCES t DEFERRABLE)"

@@ -30,6 +30,7 @@ TRIGGERS = {
 # Each run takes these in turn. The first kind has nothing that should stop a full repair.
 KINDS = ["plain", "some tables", "where", "plain", "one table", "refused value", "since", "cases"]
 KINDS += ["plain", "target where", "excluded column", "later writes", "trigger", "whole rows"]
+KINDS += ["where on a key"]
 
 
 class Trial(NamedTuple):
@@ -42,7 +43,7 @@ def write_script(pick, kind, world, source, target):
     """Write fix.sql. Return the tables that it may change."""
     one, keyed = pick.choice(world.tables), pick.choice([x for x in world.tables if x.key])
     some = pick.sample(world.tables, len(world.tables) - 1)
-    where = pick.choice(["n < 2", "word = 'p'"])
+    where, last = pick.choice(["n < 2", "word = 'p'"]), list(keyed.types)[-1]
     if kind == "cases":
         spec = {"key": one.key} if one.key else {"mode": "bag"}
         write_project(Place(source, one.name), {"copy": Place(target, one.name)}, **spec)
@@ -54,6 +55,7 @@ def write_script(pick, kind, world, source, target):
         "one table": ([keyed], "--table", keyed.name),
         "whole rows": ([one], "--table", one.name, "--mode", "bag"),
         "since": ([keyed], "--table", keyed.name, "--version-column=changed", "--since=2030-03-01"),
+        "where on a key": ([keyed], "--table", keyed.name, "--where", f"{last} IS NOT NULL"),
         "where": (world.tables, "--where", where),
         "target where": (world.tables, "--target-where", where),
         "excluded column": (world.tables, "--exclude", "word"),
