@@ -9,7 +9,9 @@ from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import Precheck, precheck
 from recon_assets.compare.plan.transforms.derived import SidePlan
 from recon_assets.compare.ranges.readers import grouper_for, seeker_for
+from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Table
+from recon_assets.errors import InconclusiveError, InputError
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.result import DatabaseResult
@@ -72,7 +74,7 @@ def explain(job: Job) -> dict[str, Any]:
 
 
 def explain_tables(options: TableOptions) -> dict[str, Any]:
-    tables = {name: explain(options.job_for(name)) for name in options.databases.pairs}
+    tables = {name: _explain_one_of_many(options, name) for name in options.databases.pairs}
     databases = DatabaseResult(options.databases, {})
     return {
         "format": FORMAT,
@@ -81,6 +83,21 @@ def explain_tables(options: TableOptions) -> dict[str, Any]:
         "tables": tables,
         "estimate": added_up([one.get("estimate") for one in tables.values()]),
     }
+
+
+def _explain_one_of_many(options: TableOptions, table: str) -> dict[str, Any]:
+    """Explain a table. As in a run, one that cannot be read stands in no other's way."""
+    job = options.job_for(table)
+    try:
+        return explain(job)
+    except (InconclusiveError, InputError) as error:
+        return {
+            "format": FORMAT,
+            "ready": False,
+            "diagnostics": [vars(problem_of(error, job.rules))],
+            "source": {"table": table},
+            "target": {"table": options.databases.pairs[table]},
+        }
 
 
 def pairing_reads_rows(source: Table, target: Table) -> bool:

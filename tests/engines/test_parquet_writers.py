@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import convert_to_deltalake, write_deltalake
+from deltalake import Field, Schema, convert_to_deltalake, write_deltalake
 
 from tests.command import diff
 
@@ -79,6 +79,19 @@ def test_a_delta_table_is_read_in_the_calendar_of_its_files(stores):
     assert (answer.breaks, answer.json["target"]["engine"]) == ({}, "delta")
     assert "legacy calendar" in answer.said
     assert diff(plain(stores, stored), "lake", *ID).breaks == {"field_divergence": 1}
+
+
+def test_delta_files_of_one_name_are_each_read_in_their_calendar_and_partition(stores):
+    for n, part in enumerate(("a b", "c")):
+        stored = pa.table({"id": [n], "v": [date(1500, 1, 10 + n)]})
+        Path(f"lake/p={part}").mkdir(parents=True)
+        marked = stored.replace_schema_metadata({"org.apache.spark.version": "2.4.8"})
+        pq.write_table(marked, f"lake/p={part}/part-0.parquet")
+    convert_to_deltalake(
+        "lake", partition_by=Schema([Field("p", "string")]), partition_strategy="hive"
+    )
+    meant = {"id": [0, 1], "v": [date(1500, 1, 1), date(1500, 1, 2)], "p": ["a b", "c"]}
+    assert diff(stores.parquet.save(meant), "lake", *ID).breaks == {}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -73,7 +74,12 @@ def data_files(
     actions: pa.Table, uris: Sequence[str], partitioned_by: Sequence[str]
 ) -> dict[str, DataFile] | None:
     """Match the log's add actions with the files' locations, or return None if that fails."""
-    located = {PurePosixPath(uri).name: path_of(uri) for uri in uris}
+
+    @cache
+    def by_ending(depth: int) -> dict[tuple[str, ...], str]:
+        """Index by the last parts of the path, since partitions can have files of one name."""
+        return {PurePosixPath(path).parts[-depth:]: path for path in map(path_of, uris)}
+
     files = {}
     # The other columns are statistics, which can hold dates that Python cannot.
     wanted = [
@@ -83,7 +89,8 @@ def data_files(
         *(f"partition.{n}" for n in partitioned_by),
     ]
     for action in actions.select(wanted).to_pylist() if uris else ():
-        if not (path := located.get(unquote(PurePosixPath(action["path"]).name))):
+        ending = PurePosixPath(unquote(path_of(action["path"]))).parts
+        if not (path := by_ending(len(ending)).get(ending)):
             return None
         values = {name: action[f"partition.{name}"] for name in partitioned_by}
         # The protocol says that an empty partition value is NULL.

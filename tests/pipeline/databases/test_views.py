@@ -117,6 +117,14 @@ def test_the_views_of_an_extension_are_left_out_and_named(stores, route):
     assert answer.json["left_out"]["source"]["pg_buffercache"] == "extension view"
 
 
+def test_a_view_that_cannot_be_opened_leaves_the_other_plans_to_be_explained(stores):
+    script = f"{TABLE} CREATE VIEW revenue AS SELECT n FROM gone"
+    sides = [new_database(stores, "sqlite", script) for _ in range(2)]
+    answer = diff(*sides, "--explain")
+    assert (answer.exit, outcomes(answer, "ready")) == (3, {"t": True, "revenue": False})
+    assert "gone" in diff(*sides, "--explain", as_json=False).stdout
+
+
 def test_patterns_choose_views_and_leave_them_out(stores):
     sides = [new_database(stores, "sqlite", model(factor)) for factor in (5, 6)]
     assert outcomes(diff(*sides, "--tables", "rev*")) == {"revenue": "failed"}
