@@ -11,6 +11,7 @@ from pyiceberg.manifest import DataFileContent
 from pyiceberg.types import LongType, StringType
 
 from tests.command import Place, diff
+from tests.databases import new_database
 from tests.faults import tap
 from tests.servers import minio
 from tests.stores import sql
@@ -145,6 +146,9 @@ def test_a_rest_catalog_is_asked_for_the_table(stores, hook):
     place = Place(f"iceberg+{hook.url}?token=hunter2", "t")
     found = diff(stores.parquet.save({"id": [1]}), place, *ID)
     assert (found.breaks, "hunter2" in found.stdout) == ({"phantom": 1}, False)
+    copy = new_database(stores, "sqlite", "CREATE TABLE t (id int); INSERT INTO t VALUES (1), (2)")
+    whole = diff(place.location, copy)  # of which the catalog may list only what is granted
+    assert (whole.exit, whole.json["assurance"]) == (0, "partial")
 
 
 @pytest.mark.heavy
