@@ -16,7 +16,14 @@ from recon_assets.errors import InputError
 
 _WEAK_MODES = "disable", "allow", "prefer"
 _STRICT_MODES = "require", "verify-ca", "verify-full"
-_TLS_FILES = {"sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir"}
+_NEEDING_TLS = {
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "sslcrl",
+    "sslcrldir",
+    "ssl_min_protocol_version",
+}
 
 
 def _keyword(name: str) -> Option | None:
@@ -49,8 +56,8 @@ def keywords(url: Url) -> dict[str, str | list[str]]:
         for name, value in options.values.items()
         if value not in ("", [""])
     }
-    mode, has_files = given.get("sslmode"), bool(given.keys() & _TLS_FILES)
-    is_demanded = options.tls or (has_files and mode in (None, "disable"))
+    mode, is_implied = given.get("sslmode"), bool(given.keys() & _NEEDING_TLS)
+    is_demanded = options.tls or (is_implied and mode in (None, "disable"))
     if (is_demanded and mode in _WEAK_MODES) or (
         options.tls is False and (is_demanded or mode in _STRICT_MODES)
     ):

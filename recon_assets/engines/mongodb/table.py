@@ -24,7 +24,7 @@ from recon_assets.engines.base.documents.parsing import is_json
 from recon_assets.engines.base.documents.table import BSON, BSON_TEXT_AS, PARSED_SIZE, DocumentTable
 from recon_assets.engines.base.grants import made_up_name
 from recon_assets.engines.base.prefetching import read_ahead
-from recon_assets.engines.connections.options import TEXT, TLS_SWITCH, Option, Syntax
+from recon_assets.engines.connections.options import TEXT, TLS_SWITCH, Option, Syntax, is_about_tls
 from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.engines.mongodb.elements import Elements
 from recon_assets.engines.mongodb.values import plain_values
@@ -244,9 +244,7 @@ class MongoTable(DocumentTable):
 @contextmanager
 def _database(endpoint: Endpoint) -> Iterator[Database[Any]]:
     url, deadline = endpoint.location, endpoint.load_limits.deadline()
-    server = public(url)
-    parsed = Url.parse(url)
-    _SYNTAX.read(replace(parsed, query=(parsed.query or "").replace(";", "&")))  # both separate
+    server, tls = public(url), _tls(Url.parse(url))
     seconds = {
         "serverSelectionTimeoutMS": min(15, deadline),
         "connectTimeoutMS": min(20, deadline),
@@ -260,6 +258,7 @@ def _database(endpoint: Endpoint) -> Iterator[Database[Any]]:
             datetime_conversion="DATETIME_AUTO",
             unicode_decode_error_handler="strict",
             tz_aware=False,
+            **tls,
             **timeouts_ms,  # type: ignore[arg-type]
         )
     except (PyMongoError, ValueError, OSError) as error:
@@ -272,6 +271,13 @@ def _database(endpoint: Endpoint) -> Iterator[Database[Any]]:
         except PyMongoError as error:
             raise InputError(f"{server} cannot have a database {named!r}: {error}.") from None
         yield database
+
+
+def _tls(url: Url) -> dict[str, Any]:
+    """Turn TLS on for any option about it. PyMongo does so only for one that names a file."""
+    options = _SYNTAX.read(replace(url, query=(url.query or "").replace(";", "&")))
+    is_implied = options.tls is None and any(map(is_about_tls, options.values))
+    return {"tls": True} if is_implied else {}
 
 
 def _label(endpoint: Endpoint) -> str:
