@@ -57,6 +57,8 @@ latitude first for SRID 4326. Export its text with `'axis-order=long-lat'`.
 `money` has the decimal places that `lc_monetary` gives it in Recon's session. Recon leaves that setting as the
 database and the role have it.
 
+PostgreSQL's `oid` is an integer, which is compared together with the [large object](engines.md#large-objects) that it names.
+
 MySQL's `YEAR` is an integer. Against a text column it needs a cast, under which `0000` is `0`. In a
 query's result, MySQL's `SET` is text and its `VECTOR` is binary. MariaDB's `VECTOR` is read as MySQL's is, but has
 not been tested.

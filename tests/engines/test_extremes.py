@@ -259,6 +259,16 @@ def test_an_array_is_fetched_for_the_type_of_the_other_side(
     assert diff(replace(source, location=f"sqlalchemy+{url}"), target, *flags).exit == exit_
 
 
+def test_a_querys_ordinary_times_have_the_digests_that_stored_evidence_holds(stores):
+    query = """SELECT 1 AS id, date '2020-01-02' AS d, time '03:04' AS t,
+               timestamp '2020-01-02 03:04' AS s, timestamptz '2020-01-02 03:04Z' AS z"""
+    engine = engine_of(Place(stores.postgresql.url), "postgresql+psycopg2")
+    result = recon_assets.diff(engine, engine, query=query, target_query=query, key="id")
+    assert result.to_dict()["digests"]["source"] == (  # as the first release computed it
+        "sha256:9a588c134a2f28c9494700597cc48397fb52cdd6fafba066df28382d8d6ba547"
+    )
+
+
 def test_a_callers_loader_that_rounds_gives_no_verdict_in_a_query(stores):
     sides = [
         stores.postgresql.create("id int, v numeric", f"(1, 0.1{'0' * 20}{n})") for n in (1, 2)

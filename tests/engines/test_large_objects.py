@@ -129,6 +129,7 @@ def test_an_object_is_digested_in_pieces_and_never_fetched(stores):
     tracemalloc.stop()
     assert (answer.breaks, peak < piece) == ({"field_divergence": 1}, True)
     assert f"{5 * piece + 1} bytes, {digest.hex()}" in answer.stdout
+    assert "cannot be read as a number" not in answer.stdout
 
 
 @pytest.mark.heavy

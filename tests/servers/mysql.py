@@ -46,7 +46,8 @@ def start_mariadb(*, awkward=True):
             "USE mysql;\nSET @auth_root_socket = NULL;\n"
             + "".join((scripts / f"mysql_{name}.sql").read_text() for name in names)
         )
-        mariadbd = [root / "usr/sbin/mariadbd", *options]
+        # On starting, it deletes every server's temporary tables from its temporary folder.
+        mariadbd = [root / "usr/sbin/mariadbd", *options, f"--tmpdir={box.folder}"]
         box.run(
             "sh",
             "-c",

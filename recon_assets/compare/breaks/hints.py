@@ -77,7 +77,9 @@ def _column_hints(trial: Trial, total: int) -> Iterator[Hint]:
     for suspect, rows in findings:
         message = f"{suspect.label} explains {some(rows)}. {suspect.remark}".rstrip()
         yield Hint(suspect.cause, message, name, _column_lines({name: suspect.rule}))
-    if not findings and (found := trial.unreadable()):
+    # A number with the digest of its large object is no number either, but nothing is amiss in it.
+    has_objects = trial.pair.source.type.may_name_objects or trial.pair.target.type.may_name_objects
+    if not findings and not has_objects and (found := trial.unreadable()):
         kind = "number" if found.kind in ARITHMETIC else found.kind
         text = f"Text in the {found.side} that cannot be read as a {kind}"
         yield Hint("unreadable_value", f"{text} explains {some(found.rows)}.", name)

@@ -3,6 +3,7 @@
 import builtins
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -13,9 +14,10 @@ from uuid import UUID
 import numpy as np
 import sqlalchemy as sa
 
-from recon_assets.canonical import capacity
+from recon_assets.canonical import capacity, times
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.documents import Element
+from recon_assets.canonical.objects import Instant
 from recon_assets.canonical.types import UNDECLARED, Kind, Type
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.sql.edge_values import edge_values
@@ -24,6 +26,11 @@ from recon_assets.engines.sql.edge_values import edge_values
 EXACT_CLASSES = frozenset({type(None), bool, int, Decimal, str, bytes, UUID})
 ROUNDABLE_CLASSES = frozenset({float, date, datetime, time})
 _CLASS_OF_KIND = {Kind.FLOAT: float, Kind.DATE: date, Kind.TIMESTAMP: datetime, Kind.TIME: time}
+_PARSERS: dict[Kind, Callable[[str], Any]] = {
+    Kind.DATE: date.fromisoformat,
+    Kind.TIMESTAMP: datetime.fromisoformat,
+    Kind.TIME: time.fromisoformat,
+}
 UNTYPED = Type(Kind.VARIANT, readable_as=UNDECLARED.readable_as, holds_floats=True)
 _WIDE_DECIMAL = [28, 9]  # for a number whose size is not declared
 
@@ -33,6 +40,9 @@ class Form(Enum):
 
     VALUE = auto()  # a Python value of the column's kind
     TEXT = auto()  # the server's spelling of the value
+    ISO = (
+        auto()
+    )  # a date or a time in ISO 8601, parsed here into the value that a driver would give
     HEX = auto()  # bytes, or the bytes of a text, in hex
     UTF16 = auto()  # the bytes of a text in UTF-16LE
 
@@ -60,9 +70,10 @@ class Route:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the driver's own value is taken as it comes."""
+        """Whether each value arrives as a Python value of its kind, so that it needs no type."""
         is_mended = self.is_padded or self.room.float_bits == 32
-        return self.fetch == "{}" and self.form == Form.VALUE and not is_mended
+        is_as_it_comes = self.fetch == "{}" and self.form == Form.VALUE and not is_mended
+        return is_as_it_comes or self.form == Form.ISO
 
     @property
     def edges(self) -> list[str]:
@@ -87,6 +98,9 @@ class Route:
             values = [v if v is None else v.decode("utf-16-le", "surrogatepass") for v in values]
         if self.form == Form.TEXT:
             return [Element(value) if isinstance(value, str) else value for value in values]
+        if self.form == Form.ISO:
+            parse = _PARSERS[self.type.kind]
+            return [_moment(value, parse) if isinstance(value, str) else value for value in values]
         if self.is_padded:
             return [value.rstrip(" ") if isinstance(value, str) else value for value in values]
         if self.form == Form.HEX:
@@ -119,6 +133,11 @@ def as_text(route: Route, fetch: str) -> Route:
     return replace(route, fetch=fetch, form=Form.TEXT)
 
 
+def as_iso(route: Route, fetch: str) -> Route:
+    """Fetch a date or a time of up to six digits as text. Drivers alter what Python lacks."""
+    return replace(route, fetch=fetch, form=Form.ISO)
+
+
 def floating(bits: int, literal: str, fetch: str = "{}", guard: str | None = None) -> Route:
     return Route(Type(Kind.FLOAT), literal, fetch, room=Capacity(float_bits=bits), guard=guard)
 
@@ -137,6 +156,15 @@ def within(route: Route, first_year: int, last_year: int, *ends: str) -> Route:
 
 def digits_of(declared: str, default: int) -> int:
     return next(iter(_sizes_of(declared)), default)
+
+
+def _moment(text: str, parse: Callable[[str], Any]) -> Any:
+    """Parse a date or a time. One that is no instant, such as infinity, stays as its text."""
+    if not text.startswith("24:"):  # which Python 3.14 reads as midnight
+        with suppress(ValueError):
+            return parse(text)
+    instant = times.parse_instant(text)
+    return Element(text) if instant is None else Instant(instant)
 
 
 def _sizes_of(declared: str) -> list[int]:

@@ -11,6 +11,7 @@ from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.generic.routes import (
     Form,
     Route,
+    as_iso,
     as_text,
     clock,
     floating,
@@ -76,11 +77,12 @@ class Mysql(Dialect):
     def date_route(self, declared: str) -> Route:
         """Fetch a date as text, since some drivers return a zero date as NULL."""
         route = Route(Type(Kind.DATE), cast_to("DATE"), own_edges=extremes.MYSQL[Kind.DATE])
-        return as_text(route, _AS_TEXT)
+        return as_iso(route, _AS_TEXT)
 
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         literal = cast_to("TIME(6)" if kind == Kind.TIME else "DATETIME(6)")
-        return replace(clock(kind, 6, literal, _AS_TEXT), own_edges=extremes.MYSQL[kind])
+        route = replace(clock(kind, 6, literal), own_edges=extremes.MYSQL[kind])
+        return as_text(route, _AS_TEXT) if kind == Kind.TIME else as_iso(route, _AS_TEXT)
 
     def text(self) -> Route:
         """Guard against conversion to Unicode, which turns bytes with no character into `?`."""

@@ -25,6 +25,7 @@ from recon_assets.engines.generic.routes import (
     UNTYPED,
     Route,
     Routed,
+    as_iso,
     as_text,
     clock,
     floating,
@@ -58,10 +59,10 @@ _ROUTES: Mapping[str, Route] = {
     "oid": integer(32, cast_to("OID"), signed=False),
     "numeric": Route(Type(Kind.DECIMAL), cast_to("NUMERIC")),
     **{f"float{size}": floating(8 * size, cast_to(f"FLOAT{size}")) for size in (4, 8)},
-    "date": as_text(Route(Type(Kind.DATE), cast_to("DATE")), _AS_TEXT),
-    "time": clock(Kind.TIME, 6, cast_to("TIME"), _AS_TEXT),
-    "timestamp": clock(Kind.TIMESTAMP, 6, cast_to("TIMESTAMP"), _AS_TEXT),
-    "timestamptz": clock(Kind.TIMESTAMP, 6, cast_to("TIMESTAMPTZ"), _AS_TEXT, zoned=True),
+    "date": as_iso(Route(Type(Kind.DATE), cast_to("DATE")), _AS_TEXT),
+    "time": as_iso(clock(Kind.TIME, 6, cast_to("TIME")), _AS_TEXT),
+    "timestamp": as_iso(clock(Kind.TIMESTAMP, 6, cast_to("TIMESTAMP")), _AS_TEXT),
+    "timestamptz": as_iso(clock(Kind.TIMESTAMP, 6, cast_to("TIMESTAMPTZ"), zoned=True), _AS_TEXT),
     "timetz": as_text(Route(ZONED_TIME, cast_to("TIMETZ")), _AS_TEXT),
     "interval": as_text(Route(INTERVAL, cast_to("INTERVAL")), _AS_TEXT),
     **dict.fromkeys(("inet", "cidr"), as_text(Route(INET, cast_to("INET")), _AS_TEXT)),
@@ -83,7 +84,7 @@ _OF_KIND: Mapping[Kind | None, str] = {
     **{kind: kind.value for kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.UUID)},
 }
 # In a query, these are compared as an export of them would be.
-_READ_AS_EXPORTS = Notation.PRINTED, Notation.MONEY, Notation.MAC, Notation.GEOMETRY
+_READ_AS_EXPORTS = Notation.PRINTED, Notation.MONEY, Notation.INET, Notation.MAC, Notation.GEOMETRY
 
 
 class Cockroach(Dialect):

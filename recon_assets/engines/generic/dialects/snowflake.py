@@ -7,7 +7,7 @@ from typing import Any
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.generic.routes import (
     Route,
-    as_text,
+    as_iso,
     clock,
     floating,
 )
@@ -30,7 +30,7 @@ class Snowflake(Dialect):
 
     def date_route(self, declared: str) -> Route:
         route = Route(Type(Kind.DATE), "TO_DATE('{}', 'YYYY-MM-DD')")
-        return as_text(route, "TO_VARCHAR({}, 'UUUU-MM-DD')")
+        return as_iso(route, "TO_VARCHAR({}, 'UUUU-MM-DD')")
 
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         if kind == Kind.TIME:

@@ -7,7 +7,7 @@ from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.generic.routes import (
     Form,
     Route,
-    as_text,
+    as_iso,
     clock,
     digits_of,
     floating,
@@ -42,7 +42,7 @@ class Trino(Dialect):
 
     def date_route(self, declared: str) -> Route:
         route = Route(Type(Kind.DATE), cast_to("DATE"), own_edges=extremes.TRINO[Kind.DATE])
-        return as_text(route, "CAST({} AS VARCHAR)")
+        return as_iso(route, "CAST({} AS VARCHAR)")
 
     def clock_route(self, kind: Kind, declared: str) -> Route | None:
         """Fetch times as text, because the driver rounds to microseconds."""
