@@ -15,7 +15,7 @@ from tests.projects import write_project
 from tests.stores import sql
 from tests.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_clock")]
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int, v text, at timestamptz DEFAULT now())"
 ROWS = "INSERT INTO t SELECT id, 0, 'a', now() - interval '1 day' FROM generate_series(1, 5000) id"

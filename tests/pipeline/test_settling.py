@@ -2,7 +2,6 @@
 
 import json
 from contextlib import closing
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -251,8 +250,8 @@ def hints(answer):
 
 
 @pytest.mark.parametrize(("year", "causes"), [(None, ["lag"]), (2020, [])])
-def test_a_break_with_a_recent_time_suggests_settling(stores, year, causes):
-    now = datetime.now(UTC)
+def test_a_break_with_a_recent_time_suggests_settling(stores, clock, year, causes):
+    now = clock.now
     table = "CREATE TABLE t (id int PRIMARY KEY, at timestamptz);"
     at = now.replace(year=year or now.year)
     source = new_database(stores, "postgresql", f"{table} INSERT INTO t VALUES (1, '{at}')")
