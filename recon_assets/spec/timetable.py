@@ -102,12 +102,6 @@ class Timetable:
         due = next(tick for tick in ticks if tick >= closed)
         return Period(RunKind.DAILY, day.isoformat(), self._at(start, time()), end, due)
 
-    def days(self, first: date, last: date) -> list[Period]:
-        """Return the daily periods whose windows hold any day from `first` to `last`."""
-        first = max(first, self._first or first)
-        every = (first + n * _DAY for n in range((last - first).days + 1))
-        return list(map(self.daily, dict.fromkeys(self._business_day(day, _DAY) for day in every)))
-
     def last_day(self, now: datetime) -> date:
         """Return the latest business day that ended at least the lag ago."""
         today = (now.astimezone(UTC) - self._lag).astimezone(self._zone).date()
@@ -198,7 +192,7 @@ class Timetable:
     def holding(self, day: date, now: datetime) -> Period:
         """Return the daily period that holds this day if it has closed, and otherwise a sweep."""
         closed = (self._first or day) <= day <= self.last_day(now)
-        return self.days(day, day)[0] if closed else self.sweep(now)
+        return self.period_of(day) if closed else self.sweep(now)
 
     def sweeps_between(self, after: datetime, until: datetime) -> Iterator[Period]:
         """Yield the sweeps that are due in (after, until], latest first."""

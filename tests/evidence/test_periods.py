@@ -243,3 +243,16 @@ def test_a_day_before_the_control_began_is_late_only_until_the_first_run(plain, 
     assert alerts() == ["run_late"]
     plain.run()
     assert alerts() == []
+
+
+def test_a_spec_that_is_pointed_at_other_tables_says_which_each_run_compared(plain, clock):
+    plain.run()
+    clock.advance(days=1)
+    plain.both("CREATE TABLE small AS SELECT * FROM t WHERE id = 1")
+    write_project(Place("core.db", "small"), {"copy": Place("copy.db", "small")}, key=["id"])
+    plain.run()
+    verdict = reported("--from", DAY)["verdict"]
+    assert ("core/t with copy/t" in verdict, "core/small with copy/small" in verdict) == (
+        True,
+        True,
+    )

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
+import yaml
 
 from recon_assets.cases.investigate import lock_name
+from recon_assets.orchestration.embedding import reconciliation_defs
 from recon_assets.orchestration.project import definitions
 from recon_assets.pipeline import open_table
 from recon_assets.spec.project import load_project
@@ -106,3 +108,19 @@ def test_cases_are_resolved_by_key_and_by_dagster_run_and_the_check_turns_green(
     assert resolve(key="2") == ([named, "Resolved 1 case as fixed."], "FAILED")
     lines, status = resolve(run_id=run_id[:8])
     assert (lines[-1], status) == ("Resolved 2 cases as fixed.", "SUCCEEDED")
+
+
+def test_a_tick_finds_a_removed_spec_and_leaves_an_inline_one_alone(bank, clock):
+    inline = yaml.safe_load(Path("profiles/orders.yaml").read_text()) | {"name": "inline"}
+    sensors = [
+        reconciliation_defs(inline, project=".").resolve_sensor_def("inline_run_sla_sensor"),
+        definitions(Path.cwd()).resolve_sensor_def("run_sla_sensor"),
+    ]
+    bank.target("DELETE FROM t WHERE id = 1")
+    bank.run()
+    for sensor in sensors:
+        sensor.evaluate_tick(dg.build_sensor_context())
+    Path("profiles/orders.yaml").unlink()
+    sensors[1].evaluate_tick(dg.build_sensor_context())
+    [(entry,)] = bank.ledger("SELECT entry FROM audit_log WHERE entry LIKE '%spec_removed%'")
+    assert ('"pipeline":"orders"' in entry, bank.hook.pages) == (True, ["open_break", "unwatched"])

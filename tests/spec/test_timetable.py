@@ -31,7 +31,8 @@ def utc(text):
 )
 def test_windows_leave_no_gap_and_never_overlap(zone, weekend, holidays):
     calendar = {"weekend": list(weekend), "holidays": list(holidays)}
-    days = timetable(zone, calendar=calendar).days(date(2011, 1, 1), date(2012, 1, 31))
+    dates = (date(2011, 1, 1) + timedelta(n) for n in range(396))
+    days = list(dict.fromkeys(map(timetable(zone, calendar=calendar).period_of, dates)))
     assert all(a.end == b.start and a.start <= a.end for a, b in pairwise(days))
     assert all(
         day.end + timedelta(seconds=90) <= day.due <= day.end + timedelta(hours=4) for day in days

@@ -1,7 +1,7 @@
 """Lay out a period's days as the lines of the report's table of runs."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -15,7 +15,7 @@ from recon_assets.messages.visible import printable
 from recon_assets.pipeline.limits import Limit
 from recon_assets.pipeline.statement import Statement
 from recon_assets.spec import names
-from recon_assets.spec.models import Spec
+from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, RunKind
 
 TOO_LATE = "too late"  # a run that passed, but that does not count for its period
@@ -66,8 +66,9 @@ class RunLine:
 def run_lines(days: Sequence[Day]) -> list[RunLine]:
     """Return the lines of the days. Days in a row with no control, or not yet due, share one."""
     lines, spans = list[RunLine](), dict[tuple[str, ...], int]()
+    moved = _moved_targets([run for day in days for run in day.runs])
     for day in days:
-        lines += map(_line, day.of_kind(RunKind.DAILY))
+        lines += (_line(run, moved) for run in day.of_kind(RunKind.DAILY))
         open_spans = {}
         for line in _without_a_run(day):
             key = line.state, *line.outcomes
@@ -79,10 +80,25 @@ def run_lines(days: Sequence[Day]) -> list[RunLine]:
                 open_spans[key] = len(lines)
                 lines.append(line)
         spans = spans if day.state == DayState.DAY_OFF else open_spans
-        lines += map(_line, day.of_kind(RunKind.SWEEP))
+        lines += (_line(run, moved) for run in day.of_kind(RunKind.SWEEP))
         lines += (_missed(day, RunKind.SWEEP) for _ in day.missed_sweeps)
-        lines += _intraday(day)
+        lines += _intraday(day, moved)
     return lines
+
+
+def _moved_targets(made: Sequence[JudgedRun]) -> set[str]:
+    """Return the targets for which these runs did not all compare the same two tables."""
+    pairs = {(target, _tables(run, target)) for run in made for target in run.results}
+    return {target for target, count in Counter(target for target, _ in pairs).items() if count > 1}
+
+
+def _tables(run: JudgedRun, target: str) -> str:
+    def named(side: Side | None) -> str:
+        parts = (side.resource, side.schema_name, side.table) if side else (target,)
+        return "/".join(filter(None, parts))
+
+    spec = run.version.spec
+    return f"{named(spec.source)} with {named(spec.targets.get(target))}"
 
 
 def _without_a_run(day: Day) -> Iterator[RunLine]:
@@ -105,9 +121,9 @@ def _missed(day: Day, kind: RunKind) -> RunLine:
     )
 
 
-def _line(run: JudgedRun) -> RunLine:
+def _line(run: JudgedRun, moved: Collection[str]) -> RunLine:
     row, spec = run.row, run.version.spec
-    results = {name: _stated(run, name) for name in run.results}
+    results = {name: _stated(run, name, name in moved) for name in run.results}
     statement = _joint_statement(row.outcome, results)
 
     def counting(outcome: str) -> str:
@@ -163,10 +179,10 @@ def _counts(name: str, source: int, target: int) -> tuple[str, str, str, str]:
     return name, f"{source:,}", f"{target:,}", f"{target - source:+,}" if target != source else "0"
 
 
-def _intraday(day: Day) -> Iterator[RunLine]:
+def _intraday(day: Day, moved: Collection[str]) -> Iterator[RunLine]:
     """Yield one line for all of a day's intraday runs that ended alike, and one for the missed."""
     alike = defaultdict(list)
-    for line in map(_line, day.of_kind(RunKind.INTRADAY)):
+    for line in (_line(run, moved) for run in day.of_kind(RunKind.INTRADAY)):
         alike[line.state, line.superseded, bool(line.late), *line.outcomes.items()].append(line)
     for first, *others in alike.values():
         if not others:
@@ -201,13 +217,17 @@ def _joint_statement(outcome: str, results: Mapping[str, Any]) -> Statement | No
     return Statement.of({"outcome": outcome, "assurance": weakest, "targets": results})
 
 
-def _stated(run: JudgedRun, target: str) -> Mapping[str, Any]:
-    """Return a target's result with a statement that also says whether the run was late."""
+def _stated(run: JudgedRun, target: str, has_moved: bool) -> Mapping[str, Any]:
+    """Return a target's result, with a statement that has the limits of the period too."""
     result = run.results[target]
     statement = Statement.of(result) if "statement" in result else _from_the_spec(run, target)
-    if run.late and all(limit.kind != "late" for limit in statement.limits):
-        statement = replace(statement, limits=(*statement.limits, Limit("late", run.late.text)))
-    return {**result, "statement": statement.to_json()}
+    limits = list(statement.limits)
+    if run.late and all(limit.kind != "late" for limit in limits):
+        limits.append(Limit("late", run.late.text))
+    if has_moved:
+        compared = f"Not every run had the same tables. This one compared {_tables(run, target)}."
+        limits.append(Limit("tables_changed", compared))
+    return {**result, "statement": replace(statement, limits=tuple(limits)).to_json()}
 
 
 def _from_the_spec(run: JudgedRun, target: str) -> Statement:
