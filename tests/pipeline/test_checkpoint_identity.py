@@ -1,6 +1,7 @@
-"""Checkpoints are never taken up for a table on another server."""
+"""Checkpoints are never taken up for a table on another server, nor by another release."""
 
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
@@ -42,3 +43,20 @@ def test_two_servers_behind_one_label_do_not_share_checkpoints(stores, monkeypat
         assert compare(equal, stop=True).exit == 130
         answer = compare(different, stop=False)
     assert (answer.breaks, "checkpoints_refused" in answer.codes) == ({"field_divergence": 1}, True)
+
+
+def test_the_baseline_of_another_release_is_dropped_with_the_reason(monkeypatch):
+    def run():
+        return diff("a.csv", "b.csv", "--key", "id", "--incremental", "state")
+
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_text("id\n1\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("recon_assets.pipeline.checkpoint_identity._FORMAT", 2)
+        run()
+    upgraded, again = run(), run()
+    assert [bool(answer.json["ranges"].get("carried")) for answer in (upgraded, again)] == [
+        False,
+        True,
+    ]
+    assert "the release of Recon has changed" in upgraded.said
