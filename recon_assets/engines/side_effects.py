@@ -66,9 +66,9 @@ class SideEffects:
     cannot_roll_back: Collection[TableName] = ()
     may_replace_rows: Collection[TableName] = ()  # on a conflict, unless a statement forbids it
 
-    def parts_of(self, table: TableName) -> set[TableName]:
-        """Return the table and its partitions."""
-        return {table, *self.partitions.below(table)}
+    def reach_of(self, table: TableName) -> set[TableName]:
+        """Return the tables whose foreign keys or triggers a write to this one can set off."""
+        return {*self._overlapping(table), *(one.child for one in self.references_to(table))}
 
     def references_to(self, table: TableName) -> list[Reference]:
         return [x for name in self._overlapping(table) for x in self._by_parent.get(name, ())]
@@ -78,13 +78,13 @@ class SideEffects:
 
     def trigger_on(self, table: TableName, event: Event) -> str | None:
         """Name a trigger that the event can fire. An update can move a row to another partition."""
-        parts = sorted(self.parts_of(table))
+        parts = [table, *sorted(self.partitions.below(table))]
         events = _EVENTS if event == "UPDATE" and len(parts) > 1 else [event]
         found = (self.triggers.get((part, one)) for part in parts for one in events)
         return next(filter(None, found), None)
 
     def _overlapping(self, table: TableName) -> list[TableName]:
-        return sorted(self.parts_of(table) | self.partitions.above(table))
+        return sorted({table} | self.partitions.below(table) | self.partitions.above(table))
 
     @cached_property
     def _by_parent(self) -> dict[TableName, list[Reference]]:
@@ -111,17 +111,29 @@ _POSTGRESQL_REFERENCES = f"""
     JOIN pg_attribute other ON (other.attrelid, other.attnum) = (confrelid, other_number)
     WHERE contype = 'f' AND conparentid = 0 ORDER BY 1, place
 """
+# A foreign key's action runs its statement on the child even if no row refers to the parent's row,
+# and so fires the child's rules and statement triggers.
 _POSTGRESQL_TRIGGERS = f"""
     WITH {_NAMED}, events (event, bit, code) AS (
-        VALUES ('INSERT', 4, '3'), ('UPDATE', 16, '2'), ('DELETE', 8, '4'))
-    SELECT schema, name, event, 'the trigger ' || tgname
-    FROM pg_trigger JOIN named ON named.oid = tgrelid JOIN events ON tgtype & bit > 0
-    WHERE NOT tgisinternal AND tgenabled IN ('O', 'A')
-    UNION ALL SELECT schema, name, event, 'the rule ' || rulename
-    FROM pg_rewrite JOIN named ON named.oid = ev_class JOIN events ON ev_type::text = code
-    WHERE ev_enabled IN ('O', 'A')
-    UNION ALL SELECT schema, name, event, 'the foreign partition ' || name
-    FROM named, events WHERE relkind = 'f'
+        VALUES ('INSERT', 4, '3'), ('UPDATE', 16, '2'), ('DELETE', 8, '4')),
+    own (oid, event, what, needs_a_row) AS (
+        SELECT tgrelid, event, 'the trigger ' || tgname, tgtype & 1 > 0
+        FROM pg_trigger JOIN events ON tgtype & bit > 0
+        WHERE NOT tgisinternal AND tgenabled IN ('O', 'A')
+        UNION ALL SELECT ev_class, event, 'the rule ' || rulename, false
+        FROM pg_rewrite JOIN events ON ev_type::text = code WHERE ev_enabled IN ('O', 'A')
+        UNION ALL SELECT oid, event, 'the foreign partition ' || name, true
+        FROM named, events WHERE relkind = 'f'),
+    actions (parent, cause, child, event) AS (
+        SELECT confrelid, 'UPDATE', conrelid, 'UPDATE'
+        FROM pg_constraint WHERE confupdtype IN ('c', 'n', 'd')
+        UNION ALL SELECT confrelid, 'DELETE', conrelid,
+                         CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END
+        FROM pg_constraint WHERE confdeltype IN ('c', 'n', 'd'))
+    SELECT schema, name, event, what FROM own JOIN named USING (oid)
+    UNION ALL SELECT p.schema, p.name, cause, what || ' of ' || c.name
+    FROM actions JOIN own ON (own.oid, own.event) = (child, actions.event) AND NOT needs_a_row
+    JOIN named p ON p.oid = parent JOIN named c ON c.oid = child
 """
 _POSTGRESQL_LINEAGE = f"""
     WITH {_NAMED} SELECT c.schema, c.name, p.schema, p.name, c.relispartition

@@ -92,8 +92,7 @@ class Script:
         """Yield the condition that these tables have no unseen foreign key or trigger."""
         effects = self._collector.effects
         if written and effects and effects.census:
-            near = (effects.parts_of(x) | effects.partitions.above(x) for x in written)
-            tables = sorted({str(table) for some in near for table in some})
+            tables = sorted({str(near) for table in written for near in effects.reach_of(table)})
             yield (
                 f"(SELECT count(*) FROM ({effects.census}) AS census\n"
                 f"  WHERE name IN ({', '.join(map(self._dialect.literal, tables))})) "

@@ -145,7 +145,9 @@ class TestPairing:
         recon("run", "orders")
         cases = recon("breaks", "list", "--json").json
         [phantom] = (case["break_id"] for case in cases if case["break_type"] == "phantom")
-        execute(target, recon("repair", "orders", "--id", phantom).stdout)
+        script = recon("repair", "orders", phantom).stdout
+        execute(target, script)
+        assert "does not cover" in script
         assert rows_of(target, T) == [(1, "y", "l")]
 
     def test_a_keyless_row_goes_if_none_is_missing(self, stores):
@@ -372,6 +374,15 @@ class TestWhatAWriteSetsOff:
         assert " tidy" in repaired(source, target)
         assert rows_of(target, T, "SELECT * FROM keep") == [[(1, 1), (2, 2)], [(7,)]]
 
+    @pytest.mark.parametrize("is_added_later", [False, True])
+    def test_an_action_that_reaches_no_row_fires_no_statement_trigger(self, stores, is_added_later):
+        schema = f"{self.TABLES}; CREATE TABLE c (t int REFERENCES t ON DELETE CASCADE)"
+        source, target = sides(stores, "postgresql", schema, *self.ROWS)
+        earlier = script_for(source, target)
+        execute(target, ON_DELETE["postgresql"].replace("ON t", "ON c"))
+        errors = run_to_the_end(target, earlier if is_added_later else script_for(source, target))
+        assert (bool(errors), rows_of(target, "TABLE keep")) == (is_added_later, [(7,)])
+
     def test_a_trigger_that_the_reader_cannot_see_undoes_the_script(self, stores):
         source, target = sides(stores, "mariadb", self.TABLES, *self.ROWS)
         name = target.rpartition("/")[2]
@@ -411,22 +422,20 @@ class TestWhatAWriteSetsOff:
 
 
 class TestGuards:
-    @pytest.mark.parametrize(
-        ("type_", "kept", "surplus"),
-        [
-            ("timestamp", "'2030-01-01 00:00:00.000001'", "'2030-01-01 00:00:00.000002'"),
-            ("text", "'100000000000000000001.5'", "'100000000000000000002.5'"),
-        ],
-    )
-    def test_a_guard_does_not_reach_a_key_that_sqlite_rounds_to_it(
-        self, stores, type_, kept, surplus
-    ):
-        schema = f"CREATE TABLE t (id {type_} PRIMARY KEY, v int)"
-        source, target = sides(
-            stores, "sqlite", schema, f"({kept}, 1)", f"({kept}, 1), ({surplus}, 1)"
-        )
-        repaired(source, target, *(("--cast", "id=decimal") if type_ == "text" else ()))
-        assert (kept.strip("'"), 1) in rows_of(target, T)
+    def test_a_guard_tells_times_apart_within_a_millisecond(self, stores):
+        schema = "CREATE TABLE t (id timestamp PRIMARY KEY, v int)"
+        kept, surplus = (f"('2030-01-01 00:00:00.00000{n}', 1)" for n in (1, 2))
+        source, target = sides(stores, "sqlite", schema, kept, f"{kept}, {surplus}")
+        repaired(source, target)
+        assert rows_of(target, T) == [("2030-01-01 00:00:00.000001", 1)]
+
+    def test_a_guard_does_not_reach_a_long_number_that_sqlite_rounds_to_its_own(self, stores):
+        kept, surplus = (f"10000000000000000000{n}.5" for n in (1, 2))
+        rows = "CREATE TABLE t (id {} PRIMARY KEY, v int); INSERT INTO t VALUES " + f"('{kept}', 1)"
+        source = new_database(stores, "duckdb", rows.format("decimal(30, 1)"))
+        target = new_database(stores, "sqlite", rows.format("text") + f", ('{surplus}', 1)")
+        repaired(source, target)
+        assert (kept, 1) in rows_of(target, T)
 
     @pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
     def test_a_column_named_rowid_does_not_choose_the_copy(self, stores, engine):
@@ -445,32 +454,32 @@ class TestGuards:
 
 
 class TestInheritance:
-    TREE = "CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE heir (w int) INHERITS (t)"
+    TREE = "CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE u (w int) INHERITS (t)"
     EVERY = "SELECT tableoid::regclass::text, * FROM t ORDER BY 2, 1"
 
-    @pytest.mark.parametrize("key", ["", "; ALTER TABLE heir ADD PRIMARY KEY (id)"])
+    @pytest.mark.parametrize("key", ["", "; ALTER TABLE u ADD PRIMARY KEY (id)"])
     def test_each_row_is_mended_once_in_the_table_that_stores_it(self, stores, key):
         source, target = sides(
             stores,
             "postgresql",
             self.TREE + key,
-            {"t": "(1, 1), (2, 2)", "heir": "(11, 1, 1), (12, 2, 2)"},
-            {"t": "(2, 0), (3, 3)", "heir": "(12, 0, 0), (13, 3, 3)"},
+            {"t": "(1, 1), (2, 2)", "u": "(11, 1, 1), (12, 2, 2)"},
+            {"t": "(2, 0), (3, 3)", "u": "(12, 0, 0), (13, 3, 3)"},
         )
         repaired(source, target)
-        assert rows_of(target, self.EVERY, "TABLE heir ORDER BY 1") == [
-            [("t", 1, 1), ("t", 2, 2), ("heir", 11, 1), ("heir", 12, 2)],
+        assert rows_of(target, self.EVERY, "TABLE u ORDER BY 1") == [
+            [("t", 1, 1), ("t", 2, 2), ("u", 11, 1), ("u", 12, 2)],
             [(11, 1, 1), (12, 2, 2)],
         ]
 
     def test_a_row_of_an_heir_that_was_left_out_is_not_put_in_the_parent(self, stores):
-        source, target = sides(stores, "postgresql", self.TREE, {"heir": "(11, 1, 1)"}, {})
+        source, target = sides(stores, "postgresql", self.TREE, {"u": "(11, 1, 1)"}, {})
         repaired(source, target, "--table", "t")
         assert rows_of(target, self.EVERY) == []
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_a_row_in_the_wrong_table_of_a_tree_is_neither_lost_nor_doubled(self, stores, order):
-        rows = [{"t": "(1, 1)"}, {"heir": "(1, 1, 1)"}][::order]
+        rows = [{"t": "(1, 1)"}, {"u": "(1, 1, 1)"}][::order]
         source, target = sides(stores, "postgresql", self.TREE, *rows)
         repaired(source, target)
         assert rows_of(target, T) == [(1, 1)]
