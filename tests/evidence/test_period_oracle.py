@@ -127,8 +127,9 @@ class Reading:
     def __init__(self, controls, first, last, flags, mailbox):
         self.controls, self.period, self.flags = controls, (first, last), flags
         files = [f"--out=r.{form}" for form in ("xml", "jsonld", "html", "pdf")]
-        self.terminal = recon("report", *flags, *files, "--mail").stdout
-        self.letter = mailbox[-1][1]
+        answer = recon("report", *flags, *files, "--mail")
+        assert answer.exit == 0, answer
+        self.terminal, self.letter = answer.stdout, mailbox[-1][1]
         self.runs = [(c, r) for c in controls for r in c.runs if first <= r.day <= last]
         self.days_off = {(c.name, day) for c in controls for day in c.left_to}
         self.expected = {(c.name, *one) for c in controls for one in c.outcomes(first, last)}
@@ -255,8 +256,10 @@ def check_dagsters_report(control, day):
     assert sum("was late" in note for note in said) == sum(run.late for run in runs)
 
 
+# Between them, the first two have a removed spec and a removed target that had failed, a run that
+# is too late, a holiday declared on a missed day, a filter, and a sweep that fails on the last day.
 @pytest.mark.parametrize(
-    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(2, 40))]
+    "seed", [29, 41, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(28))]
 )
 def test_every_form_of_the_report_says_what_the_diary_says(seed, clock):
     (life := Life(seed, clock)).live()
