@@ -272,8 +272,8 @@ class Table(ABC):
         """Return an id that tells this server from another at the same address, if any."""
         return None
 
-    def database_id(self) -> str | None:
-        """Return an id of the running database that no copy of it shares, at any address."""
+    def table_id(self) -> Hashable:
+        """Return an id that every route to this table gives and no copy shares, or else None."""
         return None
 
     def replica_lag(self) -> timedelta:

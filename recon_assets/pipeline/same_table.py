@@ -1,5 +1,7 @@
 """Finds out whether both sides of a comparison are one and the same table."""
 
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -8,10 +10,12 @@ from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.base.catalog import database_file
 from recon_assets.engines.base.files.versions import split_version
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
-from recon_assets.engines.connections.urls import Url, public_options, scheme_of
+from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.engine import Capability
+from recon_assets.errors import ReadError
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.spec.request import Endpoint
 
 SAME_TABLE = Diagnostic(
     "same_table",
@@ -27,9 +31,19 @@ def compares_with_itself(source: OpenTable, target: OpenTable, plan: Plan) -> bo
     """
     if any(pair.source.name != pair.target.name for pair in plan.compared):
         return False
-    if _rows_of(source) != _rows_of(target):
-        return False
     first, second = source.endpoint, target.endpoint
+    if _choice_of_rows(first) != _choice_of_rows(second):
+        return False
+    if (own := _id_of(source)) and (other := _id_of(target)):
+        return own == other
+    return _is_in_the_same_place(source, target)
+
+
+def _is_in_the_same_place(source: OpenTable, target: OpenTable) -> bool:
+    """Compare the Python objects, the files or the addresses of two sides that have no ids."""
+    first, second = source.endpoint, target.endpoint
+    if (source.engine.name, source.table.sql_name) != (target.engine.name, target.table.sql_name):
+        return False
     if isinstance(first, BorrowedEndpoint) and isinstance(second, BorrowedEndpoint):
         return first.session is second.session and source.table.label == target.table.label
     if any(isinstance(one, BorrowedEndpoint) or one.frame is not None for one in (first, second)):
@@ -39,16 +53,18 @@ def compares_with_itself(source: OpenTable, target: OpenTable, plan: Plan) -> bo
             versions = {split_version(one.location)[1] for one in (first, second)}
             return len(versions) == 1 or source.table.stamp == target.table.stamp
         return source.table.stamp == target.table.stamp and _is_nested(path, other)
-    if not first.query and (database := source.table.database_id()):
-        return database == target.table.database_id()
     return not path and not _path_of(target) and _address_of(source) == _address_of(target)
 
 
-def _rows_of(side: OpenTable) -> object:
-    """Return what chooses a side's rows within its database or its files."""
-    endpoint = side.endpoint
-    chosen = endpoint.where or None, endpoint.query, endpoint.file_options.sheet
-    return side.engine.name, side.table.sql_name, chosen
+def _choice_of_rows(endpoint: Endpoint) -> object:
+    return (endpoint.where or "").strip(), endpoint.query, endpoint.file_options.sheet
+
+
+def _id_of(side: OpenTable) -> Hashable:
+    """Return the id of a side's table. A query has none, and a server may refuse to give one."""
+    with suppress(ReadError):
+        return None if side.endpoint.query else side.table.table_id()
+    return None
 
 
 def _path_of(side: OpenTable) -> Path | None:
@@ -71,9 +87,12 @@ def _is_nested(*paths: Path) -> bool:
 
 
 def _address_of(side: OpenTable) -> object:
-    """Return a URL without its secrets, with the table. The user can decide what a name means."""
+    """Return a URL without its password, with the table.
+
+    The user can decide what a name means. So can any option, such as a token or `odbc_connect`.
+    """
     endpoint, url = side.endpoint, Url.parse(side.endpoint.location)
     server, _, path = url.place.partition("/")
     table = side.table.sql_name or (endpoint.schema, endpoint.table)
     server = server.lower().replace("localhost", "127.0.0.1")
-    return url.user, server, path.rstrip("/"), public_options(endpoint.location), table
+    return url.user, server, path.rstrip("/"), sorted(url.options), table

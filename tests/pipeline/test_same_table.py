@@ -7,6 +7,7 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -78,6 +79,28 @@ def test_one_object_on_both_sides_is_the_same_table():
         found(connection, connection, table="t", target_table="u"),
     ]
     assert (set(same), set(others)) == ({"trivial"}, {"verified"})
+
+
+def test_an_option_that_holds_a_secret_can_lead_to_another_table(stores):
+    url = stores.postgresql.database()
+    with psycopg.connect(url) as connection:
+        for schema in ("own", "copy"):
+            connection.execute(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.t AS SELECT 1 id")
+    own, copy = (
+        f"{url}?options=-csearch_path%3D{schema}%20-capp.token%3D1" for schema in ("own", "copy")
+    )
+    query = "--query", "TABLE t", "--target-query", "TABLE t"
+    assert (assurance(own, own, *query), assurance(own, copy, *query)) == ("trivial", "verified")
+
+
+def test_a_duckdb_file_is_known_through_any_connection():
+    with duckdb.connect("own.duckdb") as writer:
+        writer.execute("CREATE TABLE t AS SELECT 1 id")
+    shutil.copy("own.duckdb", "copy.duckdb")
+    with duckdb.connect("own.duckdb", read_only=True) as own:
+        others = own.cursor(), "own.duckdb", "copy.duckdb"
+        found = [recon_assets.diff(own, x, table="t", key="id").assurance for x in others]
+    assert found == ["trivial", "trivial", "verified"]
 
 
 @pytest.mark.parametrize("whole_database", [False, True])

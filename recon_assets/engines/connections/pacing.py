@@ -1,7 +1,7 @@
 """Limits the load on a database: throttles rows per second, and pauses while a replica lags."""
 
 import time
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Mapping, Sequence
 from contextlib import closing
 from copy import copy
 from datetime import timedelta
@@ -126,8 +126,8 @@ class PacedTable(Table):
     def server_id(self) -> str | None:
         return self._table.server_id()
 
-    def database_id(self) -> str | None:
-        return self._table.database_id()
+    def table_id(self) -> Hashable:
+        return self._table.table_id()
 
     def close(self) -> None:
         self._table.close()

@@ -1,7 +1,7 @@
 """Reads a DuckDB table, view or query, in one transaction."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -29,6 +29,7 @@ from recon_assets.engines.base.catalog import (
 )
 from recon_assets.engines.base.conversion import arrow_column
 from recon_assets.engines.base.scanning import ScanningReader
+from recon_assets.engines.base.table_ids import file_id
 from recon_assets.engines.duckdb.session import Session, TableEntry, identifier, literal, reason
 from recon_assets.engines.duckdb.stretches import VECTOR_ROWS, Stretch, stretches
 from recon_assets.engines.duckdb.structure import read_structure
@@ -114,6 +115,15 @@ class DuckTable(Table):
             if not self._session.is_borrowed:  # the limit was set for a scan, and this may join
                 self._connection.execute("RESET memory_limit")
             return list(self._connection.execute(sql).fetchall())
+
+    def table_id(self) -> Hashable:
+        if not self._entry:
+            return None
+        listed = "SELECT path FROM duckdb_databases() WHERE database_name = ?"
+        with self._errors():
+            [(path,)] = self._connection.execute(listed, [self._entry.catalog]).fetchall()
+        file = file_id(path)
+        return file and (file, self.sql_name)
 
     def close(self) -> None:
         self._session.release(self._connection)

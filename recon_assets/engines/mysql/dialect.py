@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from recon_assets.engines.base.catalog import subquery
+from recon_assets.engines.base.table_ids import mysql_server_id, running_mysql_id
 from recon_assets.engines.mysql import catalog, edges, expressions
 from recon_assets.engines.mysql.catalog import Attribute, TableEntry
 from recon_assets.engines.mysql.expressions import Lanes
@@ -56,18 +57,10 @@ class Mysql(Dialect[Attribute, Lanes]):
         return int(found[0]) if len(found) == 1 else None
 
     def server_id(self) -> str:
-        """Return `server_uuid`, or for MariaDB, which has none, the host, port and data folder."""
-        parts = "@@hostname, @@port, @@datadir" if self._session.is_mariadb else "@@server_uuid"
-        return " ".join(map(str, self.rows(f"SELECT {parts}")[0]))
+        return mysql_server_id(self.rows, is_mariadb=self._session.is_mariadb)
 
     def database_id(self) -> str | None:
-        """Return the server's id with its start time, since a clone can have the same id."""
-        schema = "information_schema" if self._session.is_mariadb else "performance_schema"
-        started = self.rows(
-            f"SELECT UNIX_TIMESTAMP() - CAST(VARIABLE_VALUE AS SIGNED) FROM {schema}.global_status "
-            "WHERE VARIABLE_NAME = 'Uptime'"
-        )
-        return f"{self.server_id()} {started[0][0]}" if started else None
+        return running_mysql_id(self.rows, is_mariadb=self._session.is_mariadb)
 
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
         return self._session.records(sql)

@@ -7,13 +7,13 @@ from queue import Empty, LifoQueue
 from threading import Lock
 from typing import Self
 
+from recon_assets.engines.base.table_ids import POSTGRESQL_DATABASE
 from recon_assets.engines.postgresql.quoting import literal
 from recon_assets.engines.postgresql.session import Server, Session
 from recon_assets.engines.sql.dialect import Purpose
 from recon_assets.errors import ReadError, ReconError, SnapshotLostError, TransientReadError
 
 SAVEPOINT = "recon_sound"
-_DATABASE = "extract(epoch FROM pg_postmaster_start_time()) || current_database()"
 # The catalog's tables are read in the snapshot, and its functions see the present.
 SAME_FILES_AND_CHILDREN = """(
     WITH locked AS (
@@ -38,7 +38,7 @@ class Export:
     def of(cls, leader: Session) -> Self:
         [taken] = leader.records(
             "SELECT pg_export_snapshot() AS name, txid_current_snapshot()::text AS shown, "
-            f"{_DATABASE} AS database"
+            f"{POSTGRESQL_DATABASE} AS database"
         )
         leader.execute(f"SAVEPOINT {SAVEPOINT}")
         return cls(taken["name"], f"snapshot {taken['shown']}", taken["database"])
@@ -59,7 +59,10 @@ def begin(leader: Session, beside: object, *locks: str, relation: str = "(SELECT
 
     A relation that was rewritten since that snapshot would look empty in it, so gets its own.
     """
-    if isinstance(beside, Export) and leader.value(f"SELECT {_DATABASE}") == beside.database:
+    if (
+        isinstance(beside, Export)
+        and leader.value(f"SELECT {POSTGRESQL_DATABASE}") == beside.database
+    ):
         with suppress(ReadError):
             leader.begin(*locks, f"SET TRANSACTION SNAPSHOT {literal(beside.name)}")
             leader.table(f"SELECT 1 FROM {relation} LIMIT 0")  # which locks all that it reads

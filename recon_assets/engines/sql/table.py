@@ -1,6 +1,6 @@
 """The `Table` that every SQL dialect shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from functools import partial
@@ -67,8 +67,9 @@ class SqlTable(Table):
     def server_id(self) -> str | None:
         return self._dialect.server_id()
 
-    def database_id(self) -> str | None:
-        return self._dialect.database_id()
+    def table_id(self) -> Hashable:
+        database = self._dialect.database_id()
+        return database and (database, self.sql_name)
 
     def replica_lag(self) -> timedelta:
         return self._dialect.replica_lag()

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,7 @@ from recon_assets.engines.base.catalog import (
 )
 from recon_assets.engines.base.conversion import Raw
 from recon_assets.engines.base.scanning import ScanningReader
+from recon_assets.engines.base.table_ids import file_id
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sqlite.session import Session, errors, identifier, tokens
@@ -110,6 +111,10 @@ class SqliteTable(Table):
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.records(sql)
+
+    def table_id(self) -> Hashable:
+        file = file_id(self._session.path)
+        return file and (file, self._name)
 
     def close(self) -> None:
         self.cleanup.close()
