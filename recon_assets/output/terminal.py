@@ -25,6 +25,7 @@ from recon_assets.output.text import (
 )
 from recon_assets.pipeline.limits import Limit
 from recon_assets.pipeline.result import Result
+from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
 
 COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
@@ -110,7 +111,7 @@ def labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
 def limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
     """Yield each limit of a statement as a line for `labelled`."""
     for limit in limits:
-        text = str(limit)
+        text = f"In {names.listed(limit.of)}: {limit.text}" if limit.of else limit.text
         cut = f"{text[:_LONGEST_LIMIT]}… (the JSON has all of it)"
         yield limit.kind, text if len(text) <= len(cut) else cut
 

@@ -36,7 +36,7 @@ class Limit(NamedTuple):
     of: tuple[str, ...] = ()  # the tables or targets that it applies to, if not to all
 
     def __str__(self) -> str:
-        return f"In {names.listed(self.of)}: {self.text}" if self.of else self.text
+        return f"In {', '.join(self.of)}: {self.text}" if self.of else self.text
 
 
 def limits_of_table(result: Json) -> Iterator[Limit]:
@@ -81,6 +81,9 @@ def _on_rows(result: Json) -> Iterator[Limit]:
         yield Limit("filter", f"Only {whose} rows where {where} were compared.")
     for whose, query in _by_side(result, "query"):
         yield Limit("query", f"{whose.capitalize()} rows are those of the query {query}")
+    for side in SIDES:
+        if version := result[side].get("version"):
+            yield Limit("version", f"The {side} was read at version {version}, which may be old.")
     if window := result["scope"]["window"]:
         span = "{start} <= {column} < {end}".format_map(window)
         yield Limit("window", f"Only the rows where {span} were compared.")

@@ -41,6 +41,7 @@ class Origin:
     snapshot: str | None = None
     where: str | None = None
     query: str | None = None
+    version: str | None = None  # of a lake table, if given; JSON would round an Iceberg id
     engine: str | None = None
     file_options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
 

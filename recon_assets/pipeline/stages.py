@@ -21,6 +21,7 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
+from recon_assets.engines.base.files.versions import split_version
 from recon_assets.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.attempts import OpenPair
@@ -30,10 +31,12 @@ from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.result import Origin, Result
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.pipeline.settling import Settling, settle
+from recon_assets.pipeline.shown_sql import shown_sql
 from recon_assets.pipeline.unused_options import unused_options
 
 StageOutput = comparison.Output | Result
 _Work = Callable[[OpenPair, Task], Generator[StageOutput]]
+_LAKES = "delta", "iceberg"
 
 
 def reconcile(job: Job, progress: Progress | None = None) -> Generator[tuple[str, StageOutput]]:
@@ -241,12 +244,14 @@ def _origin(opened: OpenTable | None) -> Origin:
     if not opened:
         return Origin()
     table, endpoint = opened.table, opened.endpoint
+    version = split_version(endpoint.location)[1] if opened.engine.name in _LAKES else None
     saved = vars(endpoint.file_options).items()
     return Origin(
         table=table.label,
         snapshot=table.snapshot,
-        where=endpoint.where,
-        query=endpoint.query,
+        where=shown_sql(endpoint.where, endpoint.sensitive),
+        query=shown_sql(endpoint.query, endpoint.sensitive),
+        version=None if version is None else str(version),
         engine=opened.engine.name,
         file_options={n: v for n, v in saved if v is not None and n in opened.engine.file_options},
     )

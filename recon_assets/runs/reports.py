@@ -98,9 +98,12 @@ def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
             )
             for name, one in results.items()
         ]
-        unpaired = "skipped" if whole["assurance"] == "partial" else "inconclusive"
+        is_asked = any(note["code"] == "unshared_tables" for note in whole["diagnostics"])
+        unpaired = "skipped" if is_asked else "inconclusive"
         for side, names in whole.get("unpaired_tables", {}).items():
             entries += (Entry("diff", name, "", unpaired, f"only in the {side}") for name in names)
+        not_reached = whole.get("left_out", {}).get("not_reached", ())
+        entries += (Entry("diff", name, "", "skipped", "not reached") for name in not_reached)
         _write(path, export(entries, Statement.of(whole) if "tables" in whole else None))
     else:
         _write(path, forms.diff_html(results, whole, made_at).encode(errors="replace"))

@@ -128,6 +128,13 @@ def test_a_value_in_a_folders_name_is_withheld(stores, bank, monkeypatch, target
     assert "Plant" in str(recon("run", "orders", "--json")), "with no sensitive column"
 
 
+def test_a_filter_that_fails_on_a_partitions_value_does_not_quote_it(stores, bank):
+    copy, where = put(f"{FOLDER}/part.parquet", {"id": [1]}), {"where": "CAST(iban AS int) > 0"}
+    write_project(stores.parquet.save(ROWS), {"copy": copy}, where, key=["id"], sensitive=["iban"])
+    said = everything_said(bank, "run orders", "check")
+    assert (b"cannot be applied" in said, b"Plant" in said) == (True, False)
+
+
 def test_a_location_keeps_the_folders_of_other_columns(stores, bank):
     put(f"lake/day=5/Account_No={IBAN}/part.parquet", {"id": [1], "account_no": [IBAN]})
     copy, mapped = Place(f"lake/day=5/Account_No={IBAN}"), {"mapping": {"iban": "account_no"}}

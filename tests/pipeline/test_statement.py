@@ -12,8 +12,10 @@ from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import jsonschema
+import polars as pl
 import pypdf
 import pytest
 import yaml
@@ -212,6 +214,60 @@ def test_each_rendering_shows_how_files_were_read_and_paired():
     flags = "--key", "id", "--header", 2, "--date-order", "dmy", "--map", "day=booked"
     shown = "date_order dmy", "header 2", "day with the target's booked"
     assert silent(renderings("a.csv", "b.csv", *flags), *shown) == []
+
+
+def test_each_rendering_shows_that_an_old_version_of_a_lake_table_was_read():
+    for amount in (1, 2):
+        pl.DataFrame({"id": [1], "amount": [amount]}).write_delta("lake", mode="overwrite")
+    pl.DataFrame({"id": [1], "amount": [1]}).write_parquet("a.parquet")
+    found = renderings("a.parquet", "lake?version=0", "--key", "id")
+    assert silent(found, "The target was read at version 0") == []
+
+
+def test_a_document_names_every_table_that_a_limit_applies_to():
+    more = "".join(f"CREATE TABLE x{n:02} (id integer PRIMARY KEY, note text);" for n in range(25))
+    found = renderings(*databases(more, more), "--exclude", "note")
+    assert "x24: Columns not compared: note" in found["html"]
+    assert "x19 and 5 more: Columns not compared: note" in found["terminal"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "skipped"),
+    [
+        (("--shared-only", "--sample", "50%", "--range-rows", 1, "--exclude", "fee"), ["lone"]),
+        (("--fail-fast", "--exclude-table", "lone"), ["u"]),
+    ],
+)
+def test_junit_skips_the_tables_that_the_run_was_asked_to_skip(flags, skipped):
+    sides = databases("CREATE TABLE lone (id int)", "UPDATE t SET fee = 9")
+    diff(*sides, *flags, "--report", "r.xml")
+    suites = ElementTree.parse("r.xml")
+    assert [case.get("name") for case in suites.findall(".//testcase[skipped]")] == skipped
+    assert suites.findall(".//error") == []
+
+
+def test_no_rendering_shows_a_password_that_a_query_holds():
+    query = "SELECT * FROM t WHERE memo != 'host=db password=hunter2'"
+    found = renderings(*databases(), "--query", query, "--target-table", "t")
+    found["manifest"] = Path("signed/manifest.json").read_text()
+    assert silent(found, "host=db password=") == []
+    assert [name for name, text in found.items() if "hunter2" in text] == []
+
+
+def test_no_rendering_shows_a_sensitive_value_that_a_filter_holds(clock):
+    source, target = (Place(file, "t") for file in databases())
+    side = {"where": "memo != 'Planted' AND branch != 5"}
+    write_project(source, {"copy": target}, side, sensitive=["memo"])
+    found = {
+        "terminal": recon("run", "orders").stdout,
+        "json": recon("run", "orders", "--json").stdout,
+        "verify": recon("verify", ".recon/archive").stdout,
+    }
+    for form in ("xml", "jsonld", "html"):
+        recon("report", "--out", path := Path(f"r.{form}"))
+        found[form] = plain(path.read_text())
+    assert silent(found, "memo != (withheld) AND branch != 5") == []
+    assert [name for name, text in found.items() if "Planted" in text] == []
 
 
 @pytest.mark.parametrize(

@@ -80,10 +80,11 @@ class SqlFilter:
         try:
             yield
         except pl.exceptions.PolarsError as error:
+            reason = str(error).splitlines()[0]
             raise InputError(
-                f"The filter {self._where!r} cannot be applied to {self._label}: "
-                f"{str(error).splitlines()[0]}. Correct it, or give this side its own with "
-                "--target-where."
+                f"The filter {self._where!r} cannot be applied to {self._label}: {reason}. "
+                "Correct it, or give this side its own with --target-where.",
+                quoting=[reason],  # which lists the values that a cast fails on
             ) from None
 
 
