@@ -43,6 +43,12 @@ def test_each_keyword_refuses_a_value_of_another_type(wrong):
             diff(FRAME, FRAME, **{"key": "id", one.name: wrong})
 
 
+@pytest.mark.parametrize("blank", ["", [""]])
+def test_a_blank_name_in_columns_does_not_pass_on_the_keys_alone(blank):
+    with pytest.raises(ReconError, match="columns= is empty"):
+        diff(FRAME, FRAME.with_columns(v=pl.lit("b")), key="id", columns=blank)
+
+
 def test_names_can_be_numbers_or_come_from_a_library():
     frame = pd.DataFrame([[1, "a"]])
     assert diff(frame, frame.copy(), key=0, columns=frame.columns[1:], fail_fast=np.True_).passed

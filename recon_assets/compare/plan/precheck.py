@@ -160,6 +160,8 @@ def _roles(
     patterns = (name for name in rules.exclude if name not in plain)
     excluded += (match for name in patterns for match in matches.like(name) if match != version)
 
+    if rules.columns and not any(rules.columns):  # which would compare the keys alone
+        raise InputError("--columns is empty. Give it names, or leave it out.")
     named = filter(None, (*matches.find(rules.columns, "column"), version))
     chosen = set(named if rules.columns else matches.all)
     one_sided = version if latest and version and not (version.source and version.target) else None
