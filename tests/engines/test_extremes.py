@@ -295,8 +295,8 @@ def test_the_known_answers_catch_a_fetch_that_is_left_to_psycopg2(stores, monkey
 @pytest.mark.parametrize(
     ("engine", "type_", "clamped"),
     [
-        ("postgresql", "date", "least(\"{}\", '5000000-01-01')"),
-        ("postgresql", "timestamptz", "greatest(\"{}\", '0001-01-01')"),
+        ("postgresql", "date", "nullif(\"{}\", '5874897-12-31')"),
+        ("postgresql", "timestamptz", "nullif(\"{}\", '0001-12-31 23:59:59Z BC')"),
         ("postgresql", "time", "nullif(\"{}\", '24:00')"),
         ("postgresql", "float8", "nullif(\"{}\", 'NaN')"),
         ("postgresql", "numeric", "nullif(\"{}\", 'Infinity')"),

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -83,23 +83,23 @@ _OF_KIND: Mapping[Kind | None, str] = {
     Kind.JSON: "jsonb",
     **{kind: kind.value for kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.UUID)},
 }
+# For servers that took PostgreSQL's type codes, and have no catalog like its own.
+TYPE_CODES: Mapping[int, Declared] = {
+    700: (Kind.FLOAT, "REAL"),
+    701: (Kind.FLOAT, "DOUBLE PRECISION"),
+    1042: (Kind.TEXT, "CHAR"),
+    1082: (Kind.DATE, "DATE"),
+    1083: (Kind.TIME, "TIME"),
+    1114: (Kind.TIMESTAMP, "TIMESTAMP"),
+    1184: (Kind.TIMESTAMP, "TIMESTAMP WITH TIME ZONE"),
+    3802: (Kind.JSON, "JSONB"),
+}
 # In a query, these are compared as an export of them would be.
 _READ_AS_EXPORTS = Notation.PRINTED, Notation.MONEY, Notation.INET, Notation.MAC, Notation.GEOMETRY
 
 
 class Cockroach(Dialect):
     """Routes for CockroachDB, which has PostgreSQL's types, but not all of their extremes."""
-
-    _TYPE_CODES: ClassVar[Mapping[int, Declared]] = {
-        700: (Kind.FLOAT, "REAL"),
-        701: (Kind.FLOAT, "DOUBLE PRECISION"),
-        1042: (Kind.TEXT, "CHAR"),
-        1082: (Kind.DATE, "DATE"),
-        1083: (Kind.TIME, "TIME"),
-        1114: (Kind.TIMESTAMP, "TIMESTAMP"),
-        1184: (Kind.TIMESTAMP, "TIMESTAMP WITH TIME ZONE"),
-        3802: (Kind.JSON, "JSONB"),
-    }
 
     def route(self, kind: Kind | None, declared: str) -> Route | None:
         return _ROUTES.get(_name_of(kind, declared))
@@ -109,7 +109,7 @@ class Cockroach(Dialect):
         return as_text(_TEXT, _AS_TEXT)
 
     def described(self, type_code: Any) -> Declared | None:
-        return self._TYPE_CODES.get(type_code)
+        return TYPE_CODES.get(type_code)
 
 
 class Postgresql(Dialect):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.generic.dialects.postgresql import TYPE_CODES
 from recon_assets.engines.generic.routes import (
     Form,
     Route,
@@ -30,13 +31,7 @@ _AS_TEXT = "CAST({} AS VARCHAR(64))"
 _STARTED = "recon_started"  # marks a transaction that is ours to end, and not a caller's
 _LONGEST_TEXT = 65_535
 _TYPE_CODES: Mapping[int, Declared] = {
-    700: (Kind.FLOAT, "REAL"),
-    701: (Kind.FLOAT, "DOUBLE PRECISION"),
-    1042: (Kind.TEXT, "CHAR"),
-    1082: (Kind.DATE, "DATE"),
-    1083: (Kind.TIME, "TIME"),
-    1114: (Kind.TIMESTAMP, "TIMESTAMP"),
-    1184: (Kind.TIMESTAMP, "TIMESTAMPTZ"),
+    **TYPE_CODES,
     1700: (Kind.DECIMAL, "DECIMAL"),
     4000: (Kind.JSON, "SUPER"),
     6551: (Kind.BINARY, "VARBYTE"),
