@@ -14,6 +14,7 @@ from tests.command import Place, recon
 from tests.control import Bank
 from tests.faults import at_call, tap
 from tests.servers import postgresql
+from tests.servers.process import HOST
 from tests.waiting import until
 
 WAITING = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory'"
@@ -116,3 +117,22 @@ def test_the_server_notices_within_a_minute_that_a_holder_has_vanished(ledger):
     [settings] = ledger.rows(sa.select(*map(sa.func.current_setting, names)))
     idle, interval, probes = map(int, settings)
     assert 0 < idle + interval * probes <= 60
+
+
+@pytest.mark.heavy
+def test_a_run_follows_its_ledger_to_a_standby_that_is_promoted(clock, hook, monkeypatch):
+    def fail_over():
+        [(written,)] = bank.ledger("SELECT pg_current_wal_lsn()", old)
+        until(lambda: bank.ledger(f"SELECT 1 WHERE pg_last_wal_replay_lsn() >= '{written}'"))
+        outage.__enter__()
+        bank.ledger("SELECT pg_promote()")
+        alerts.extend(recon("check", "--json").json["alerts"])
+
+    with postgresql.restartable() as (old, down), postgresql.start(standby_of=old) as new:
+        bank, outage, alerts = Bank(new, hook), down(), []
+        ports = ",".join(url.rpartition(":")[2] for url in (old, new))
+        either = f"host={HOST},{HOST}&port={ports}&target_session_attrs=read-write"
+        bank.settings(ledger=f"postgresql://postgres@/postgres?{either}")
+        tap(monkeypatch, Place("copy.db"), count=at_call(1, fail_over))
+        assert (bank.run().breaks, alerts) == ({}, [])
+        assert ending(bank) == ([("COMPLETED", "passed")], 1, [])
