@@ -52,6 +52,8 @@ def _is_in_the_same_place(source: OpenTable, target: OpenTable) -> bool:
         if path.exists() and other.exists() and path.samefile(other):
             versions = {split_version(one.location)[1] for one in (first, second)}
             return len(versions) == 1 or source.table.stamp == target.table.stamp
+        if source.engine.name == "delta":  # whose stamp is a hash of its log, which a copy shares
+            return False
         return source.table.stamp == target.table.stamp and _is_nested(path, other)
     return not path and not _path_of(target) and _address_of(source) == _address_of(target)
 

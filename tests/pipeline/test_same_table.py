@@ -53,6 +53,7 @@ def test_a_lake_table_is_told_from_its_copy_and_from_its_other_versions():
     shutil.copytree("t", "restored")
     found = [assurance("t", other) for other in ("./t", "t?version=1", "t?version=0", "restored")]
     assert found == ["trivial", "trivial", "verified", "verified"]
+    assert assurance("t", shutil.move("restored", "t/_backup")) == "verified"
 
 
 def test_other_rows_or_columns_of_one_table_are_a_real_comparison(stores):
@@ -79,6 +80,47 @@ def test_one_object_on_both_sides_is_the_same_table():
         found(connection, connection, table="t", target_table="u"),
     ]
     assert (set(same), set(others)) == ({"trivial"}, {"verified"})
+
+
+THROUGH_SQLALCHEMY = [
+    ("sqlite", "sqlite"),
+    ("postgresql", "postgresql+psycopg"),
+    ("postgresql", "postgresql+psycopg2"),
+    ("mariadb", "mysql+pymysql"),
+]
+
+
+def engine_of(place, driver):
+    url = place.location if "://" in place.location else f"sqlite:///{place.location}"
+    return sa.create_engine(sa.make_url(url).set(drivername=driver), poolclass=sa.NullPool)
+
+
+@pytest.mark.parametrize(("store", "driver"), THROUGH_SQLALCHEMY)
+def test_sqlalchemy_leads_to_the_same_table(stores, store, driver):
+    table, copy = (stores[store].create(*TABLE) for _ in "ab")
+    engine = engine_of(table, driver)
+
+    def found(other, place=table):
+        return recon_assets.diff(engine, other, table=table.table, target_table=place.table)
+
+    with engine.connect() as connection:
+        routes = engine_of(table, driver), connection, table.location, f"sqlalchemy+{engine.url}"
+        assert [found(other).assurance for other in routes] == ["trivial"] * 4
+    copies = engine_of(copy, driver), copy.location
+    assert [found(other, copy).assurance for other in copies] == ["verified"] * 2
+
+
+@pytest.mark.parametrize(("store", "driver"), THROUGH_SQLALCHEMY)
+def test_a_temporary_table_is_not_the_table_that_it_hides(stores, store, driver):
+    table = stores[store].create(*TABLE)
+    engine = engine_of(table, driver)
+    with engine.connect() as first, engine.connect() as second:
+        for connection in (first, second):
+            connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {table.table} ({TABLE[0]})")
+            connection.exec_driver_sql(f"INSERT INTO {table.table} VALUES {TABLE[1]}")
+        others = second, table.location, first
+        found = [recon_assets.diff(first, x, table=table.table).assurance for x in others]
+    assert found == ["verified", "verified", "trivial"]
 
 
 def test_an_option_that_holds_a_secret_can_lead_to_another_table(stores):

@@ -5,7 +5,7 @@ fetched by a route of its dialect, and a table's column with no proven route giv
 """
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import time
@@ -29,6 +29,7 @@ from recon_assets.engines.generic import proof
 from recon_assets.engines.generic.hidden_rows import check_no_rows_are_hidden
 from recon_assets.engines.generic.routes import EXACT_CLASSES, UNTYPED, Route, Routed, raw_sql
 from recon_assets.engines.generic.session import Session
+from recon_assets.engines.generic.table_id import table_id
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.errors import (
     InconclusiveError,
@@ -102,6 +103,9 @@ class GenericTable(Table):
         driver = f"{self._connection.dialect.name}+{self._connection.dialect.driver}"
         note = Diagnostic("generic_reader", f"values were fetched through the driver {driver}.")
         return Account(unproven=self._unproven(selection) if selection else {}, notes=(note,))
+
+    def table_id(self) -> Hashable:
+        return self._session.call(lambda: table_id(self._connection, self._from))
 
     def close(self) -> None:
         self.cleanup.close()
