@@ -13,7 +13,7 @@ import pytest
 from recon_assets.project import demo
 
 REPOSITORY = Path(__file__).parents[1]
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
 COMMAND = re.compile(r"^\$ (.*<<'END'\n(?s:.*?)\nEND|.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 VARYING = re.compile(r"\d{4}-\d\d-\d\d(?: [\d:]{8})?|\d+\.\d s")
 # tests/test_installing.py runs these, as one takes minutes and the other never ends.
