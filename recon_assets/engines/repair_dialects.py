@@ -57,6 +57,7 @@ def _escaped(text: bytes) -> str:
 
 
 _UNDONE = "Recon: the target has changed or refused a row. Rolled back"
+_PASSED = "current_setting('recon.passed')::int"  # how many checks, in PostgreSQL
 _FRACTION = "(substr({0}, 20, 1) = '.') * substr({0}, 20, 10)"  # of a second, in SQLite
 _BY_ROW_ID = (
     "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table}\nWHERE {where} LIMIT 1);"
@@ -67,9 +68,13 @@ POSTGRESQL = RepairDialect(
     "SET IntervalStyle = 'postgres';\nSET extra_float_digits = 3;\nSET bytea_output = 'hex';\n"
     "SET row_security = off;",  # a policy would hide rows from a guard, but not from a cascade
     side_effects=side_effects.of_postgresql,
-    check="SELECT set_config('recon.failed', 'yes', true)\nWHERE NOT ({condition});",
-    gate="DO $$BEGIN IF current_setting('recon.failed', true) = 'yes' THEN\n"
-    f"  RAISE EXCEPTION '{_UNDONE}';\nEND IF; END$$;",
+    before_checks="SET LOCAL recon.passed = 0;",
+    check=f"SELECT set_config('recon.passed', ({_PASSED} + 1)::text, true)\nWHERE {{condition}};",
+    # Some clients undo only the statement that failed. A held cursor is run by the COMMIT itself.
+    gate=f"DO $$BEGIN IF {_PASSED} < {{count}} THEN\n"
+    "  EXECUTE 'DECLARE recon_gate CURSOR WITH HOLD FOR SELECT 1 / (random() * 0)';\n"
+    "END IF; END$$;\n"
+    f"DO $$BEGIN IF {_PASSED} < {{count}} THEN\n  RAISE EXCEPTION '{_UNDONE}';\nEND IF; END$$;",
     geometry="postgis",
     reads_what_it_prints=True,
     # At this level, a cascade into a row that was committed meanwhile is an error.

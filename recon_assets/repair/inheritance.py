@@ -1,7 +1,8 @@
 """Finds the breaks of a PostgreSQL table that belong to a table above or below it by inheritance.
 
-A parent shows its heirs' rows too, so one fault is a break in both. And a row that seems to be
-missing or surplus in an heir may only be stored in another table of the family.
+An heir is a table that inherits from another. A parent shows its heirs' rows too, so one fault is a
+break in both. And a row that seems to be missing or surplus in an heir may only be stored in
+another table of the tree.
 """
 
 from collections.abc import Iterator, Sequence

@@ -39,6 +39,7 @@ def run_to_the_end(location, script, *, foreign_keys=True):
     """Run each statement, whatever became of the one before. Return the errors."""
     if location.startswith("postgresql"):
         psql = [programs() / "psql", "--no-psqlrc", "--quiet", location]
+        psql += ["--set=ON_ERROR_ROLLBACK=on"]  # so that not even the transaction ends
         said = subprocess.run(psql, input=script, capture_output=True, text=True, check=True)
         return [line for line in said.stderr.splitlines() if "ERROR" in line]
     errors = []
