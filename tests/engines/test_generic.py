@@ -34,7 +34,7 @@ def test_the_generic_reader_quotes_names_and_leaves_a_filter_as_typed(stores):
     )
     answer = diff(generic(table), table, "--where", "\"order\" = ':y%'::text")
     assert (answer.breaks, answer.json["rows"]["source"]) == ({}, 1)
-    assert answer.codes == ["generic_reader"]
+    assert answer.codes == ["generic_reader", "same_table"]
 
 
 def test_the_generic_reader_compares_intervals_and_addresses_by_value(stores):
