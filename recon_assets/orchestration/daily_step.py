@@ -18,6 +18,7 @@ from recon_assets.orchestration.naming import Stage, reconciled_key, run_key, st
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.output.text import cause
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.same_table import SAME_TABLE
 from recon_assets.project.check import check_target
 from recon_assets.runs import sla
 from recon_assets.runs.reports import write_day_report, write_run_report
@@ -127,10 +128,11 @@ class DailyStep:
         failures, too_late = [], run.late.text if run.late and not run.late.counts else ""
         for target, result in run.results.items():
             key = reconciled_key(self._spec, target)
-            if result.outcome == Outcome.PASSED and not too_late:
+            void = SAME_TABLE.message if result.is_trivial else too_late
+            if result.outcome == Outcome.PASSED and not void:
                 yield dg.MaterializeResult(asset_key=key, metadata=metadata.reconciled(run, result))
             elif key in self._assets:
-                why = too_late if result.outcome == Outcome.PASSED else cause(result)
+                why = void if result.outcome == Outcome.PASSED else cause(result)
                 failures.append(f"{target} is not reconciled for {self._day}. {why}")
         if failures:
             raise dg.Failure("\n".join(failures), allow_retries=False)

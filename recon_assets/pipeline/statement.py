@@ -56,6 +56,7 @@ _WHICH_ROWS = {
     "query": " of a query",
     "window": " in the window",
 }
+_WITH_STRUCTURE = "Rows, constraints, defaults, indexes and sequences"
 _EQUAL_IN_MODE = {"set": "equal as sets", "keyed_latest": "equal in their latest versions"}
 
 
@@ -141,7 +142,7 @@ class Statement:
     @property
     def basis(self) -> str:
         """What was compared, when it was read, and how much the verdict proves."""
-        compared = "Rows and structure" if self.with_structure else "Only rows"
+        compared = _WITH_STRUCTURE if self.with_structure else "Only rows"
         read = [f"{compared} were compared, as of {self.read}."] if self.read else []
         return " ".join([*read, f"Assurance: {self.assurance}.", _ASSURANCES[self.assurance]])
 

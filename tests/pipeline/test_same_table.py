@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 import recon_assets
 from tests.command import Place, diff, recon
+from tests.orchestration import runs as dagster
 from tests.projects import write_project
 
 TABLE = "id int PRIMARY KEY, a int, b int", "(1, 5, 5)"
@@ -159,3 +160,9 @@ def test_the_record_of_a_spec_against_itself_says_that_it_proves_nothing(stores)
     bundle = Path(recon("run", "orders", "--json").json["evidence"])
     assert json.loads((bundle / "manifest.json").read_text())["assurance"] == "trivial"
     assert "proves nothing" in recon("verify", bundle).stdout
+
+
+def test_dagster_does_not_call_a_table_reconciled_with_itself(bank):
+    assert "reconciled" in dagster.materialized(dagster.select())
+    Path("resources/copy.yaml").write_text("url: ./core.db")
+    assert "reconciled" not in dagster.materialized(dagster.select())
