@@ -80,6 +80,25 @@ def read(array: pa.Array, common: Type) -> Cells | None:
     return None
 
 
+def finite(array: pa.Array) -> pa.Array:
+    """Prepare the dates or times of an engine that has no infinities, for `read`.
+
+    `read` takes the extreme counts for the infinities, so an array that has one becomes text.
+    """
+    arrow = array.type
+    counts, is_date = _counts(array), pa.types.is_date(arrow)
+    extremes = pa.array([sign * _infinite(arrow) for sign in (1, -1)], counts.type)
+    if not pc.any(pc.is_in(counts, extremes)).as_py():
+        return array
+    unit, zone = (DAY, "") if is_date else (_UNITS[arrow.unit], "Z" if arrow.tz else "")
+
+    def text(count: int) -> str:
+        instant = instant_text(count * unit + UNIX_EPOCH)
+        return instant.partition("T")[0] if is_date else instant + zone
+
+    return pa.array([x if x is None else text(x) for x in counts.to_pylist()], pa.large_string())
+
+
 def instant_text(since_epoch: int) -> str:
     """Format nanoseconds since 2000 as ISO 8601 in UTC.
 
@@ -146,15 +165,21 @@ def cell_of(moment: int, common: Type) -> Cell:
     return Escape(f"instant:{instant_text(moment)}".encode())
 
 
+def _counts(array: pa.Array) -> pa.Array:
+    return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+
+
+def _infinite(arrow: pa.DataType) -> int:
+    """Return the count that DuckDB writes for `infinity`. Its negative is `-infinity`."""
+    return int(2 ** (arrow.bit_width - 1) - 1)
+
+
 def _from_counts(array: pa.Array, unit: int, common: Type) -> Cells:
     """Convert an Arrow date, time or timestamp array, whose values count `unit` nanoseconds."""
-    width = array.type.bit_width
-    integers = array.view(pa.int32() if width == 32 else pa.int64())
+    integers, infinite = _counts(array), _infinite(array.type)
     origin = 0 if common.kind == Kind.TIME else UNIX_EPOCH
     step = tick(common)
     factor, divisor = max(unit // step, 1), max(step // unit, 1)
-    # DuckDB writes the infinities as the extreme counts. In nanoseconds those are real dates.
-    infinite = 2 ** (width - 1) - 1
 
     def bulk(part: pa.Array) -> Cells:
         counts = as_words(part)
@@ -163,7 +188,7 @@ def _from_counts(array: pa.Array, unit: int, common: Type) -> Cells:
         )
 
     def exact(count: int) -> Cell:
-        if abs(count) == infinite and unit > 1:
+        if abs(count) == infinite and unit > 1:  # in nanoseconds, those are real dates
             return INFINITY if count > 0 else MINUS_INFINITY
         return cell_of(count * unit + origin, common)
 

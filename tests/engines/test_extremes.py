@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import date
 
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from psycopg.adapt import Loader
@@ -17,11 +18,15 @@ from pymysql import converters
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 import recon_assets
+from recon_assets.canonical import values
+from recon_assets.engines.base.conversion import read_cells
 from recon_assets.engines.generic import open_table
 from recon_assets.engines.generic.dialects import postgresql as routes
 from recon_assets.engines.generic.routes import Form
 from recon_assets.engines.mysql import expressions as mysql_expressions
 from recon_assets.engines.postgresql import expressions as postgresql_expressions
+from recon_assets.engines.protocol import Column, Field
+from recon_assets.engines.trino import forms as trino_forms
 from recon_assets.spec.request import Endpoint
 from tests.command import Place, diff
 
@@ -384,3 +389,18 @@ def test_a_converter_of_sqlite3_is_not_applied(monkeypatch, as_query):
             connection.exec_driver_sql(f"CREATE TABLE {side.table} (id int, v BOOLEAN)")
             connection.exec_driver_sql(f"INSERT INTO {side.table} VALUES (1, {value})")
     assert breaks(engine, engine, sides, as_query=as_query) == {("1", "v")}
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "text"),
+    [
+        (trino_forms.form_of("date"), 2**31 - 1, "5881580-07-11"),
+        (trino_forms.form_of("date"), 1 - 2**31, "-5877641-06-24"),
+        (trino_forms.form_of("timestamp(6)"), 2**63 - 1, "294247-01-10T04:00:54.775807"),
+    ],
+)
+def test_a_warehouses_last_day_is_not_infinity(form, count, text):
+    field = Field(Column("v", form.type, ""), form.type)
+    cells = read_cells(form.typed(pa.array([count, None, 0])), field)
+    last, null, first = values.show(cells, form.type).to_pylist()
+    assert (last, null, first[:10]) == (text, None, "1970-01-01")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recon_assets.canonical import capacity
+from recon_assets.canonical import capacity, times
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type, list_of
 from recon_assets.engines.sql import dialect
@@ -44,10 +44,10 @@ class Form:
         if wanted == pa.large_string():  # whose bytes need not be valid UTF-8
             return fetched.cast(pa.large_binary()).view(wanted)
         if pa.types.is_date(wanted):
-            return fetched.cast(pa.int32()).view(wanted)
+            return times.finite(fetched.cast(pa.int32()).view(wanted))
         if pa.types.is_temporal(wanted):
             to_unit = 10 ** (3 * _UNITS.index(wanted.unit) - (self.room.fraction or 0))
-            return pc.multiply_checked(fetched.cast(pa.int64()), to_unit).view(wanted)
+            return times.finite(pc.multiply_checked(fetched.cast(pa.int64()), to_unit).view(wanted))
         return fetched.cast(wanted)
 
 
