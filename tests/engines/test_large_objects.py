@@ -3,6 +3,7 @@
 import hashlib
 import tracemalloc
 from pathlib import Path
+from urllib.parse import urlparse
 
 import psycopg
 import pytest
@@ -211,3 +212,40 @@ def test_a_repair_writes_no_number_that_names_an_object_on_either_side(stores, f
     execute(target, Path("fix.sql").read_text())
     with psycopg.connect(target) as connection:
         assert connection.execute("TABLE t ORDER BY id").fetchall() == [(1, 70002), (4, None)]
+
+
+@pytest.fixture(scope="module")
+def behind_a_wrapper(stores):
+    """Two databases whose `t` is a foreign table. Only the first one's server has the object."""
+
+    def wrapping(url):
+        server = urlparse(url)
+        return f"""CREATE EXTENSION postgres_fdw;
+            CREATE SERVER s FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+                host '{server.hostname}', port '{server.port}', dbname '{server.path[1:]}');
+            CREATE USER MAPPING FOR PUBLIC SERVER s OPTIONS (user '{server.username}');
+            CREATE TABLE parent (id int, scan oid) PARTITION BY LIST (id);
+            CREATE FOREIGN TABLE t PARTITION OF parent DEFAULT SERVER s;
+            CREATE VIEW v AS TABLE t;
+            CREATE TABLE own AS SELECT 1 AS id, 5::oid AS scan"""
+
+    remote = databases(stores, STORED.format(70001, "page"), ONE.format(70001))
+    return databases(stores, *map(wrapping, remote))
+
+
+@pytest.mark.parametrize("route", ROUTES[:2])
+@pytest.mark.parametrize("read", ["t", "parent", "v", "TABLE t"])
+def test_the_objects_of_a_foreign_table_are_not_taken_as_compared(behind_a_wrapper, route, read):
+    sides = [through(route, url) for url in behind_a_wrapper]
+    flags = ("--query", read, "--target-query", read) if " " in read else ("--table", read)
+    answer = diff(*sides, *flags, "--key", "id")
+    assert (answer.exit, "foreign table" in answer.said) == (3, True)
+    assert diff(*sides, *flags, "--key", "id", "--cast", "scan=integer").breaks == {}
+
+
+def test_only_what_reads_a_foreign_table_loses_its_verdict(behind_a_wrapper):
+    tables = diff(*behind_a_wrapper, "--tables", "own,parent").json["tables"]
+    assert {name: table["outcome"] for name, table in tables.items()} == {
+        "own": "passed",
+        "parent": "unsupported",
+    }

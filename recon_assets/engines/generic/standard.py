@@ -134,7 +134,9 @@ class Dialect:
         """Describe a table from the server's catalog, or return None to have it reflected."""
         return None
 
-    def query_columns(self, connection: sa.Connection, codes: Mapping[str, Any]) -> list[Routed]:
+    def query_columns(
+        self, connection: sa.Connection, query: str, codes: Mapping[str, Any]
+    ) -> list[Routed]:
         """Describe a query's columns, given each one's type code by its name."""
         found = []
         for name, code in codes.items():

@@ -139,7 +139,8 @@ class GenericTable(Table):
                 names, described = list(result.keys()), result.cursor.description
             check_distinct(names, self.label)
             codes = {name: entry[1] for name, entry in zip(names, described, strict=True)}
-            return list(map(_typed_if_needed, self._dialect.query_columns(self._connection, codes)))
+            routed = self._dialect.query_columns(self._connection, endpoint.query, codes)
+            return list(map(_typed_if_needed, routed))
         inspector = sa.inspect(self._connection)
         schema, name = found or self._find(inspector, endpoint)
         self.label = f"{self.label} {schema}.{name}" if schema else f"{self.label} {name}"

@@ -54,6 +54,7 @@ class Attribute(dialect.Attribute):
     sql_type: str | None = None  # the qualified name of `base`, if the user may use its schema
     version: int = 0  # the server's major version
     to_oids: tuple[large_objects.Path, ...] = ()
+    has_foreign_oids: bool = False  # which name the large objects of another database
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,22 @@ def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, Att
     )
     columns = "attrelid, attnum, attname, atttypid, atttypmod, attcollation"
     return _attributes(records, f"(VALUES {rows}) AS listed ({columns})")[0]
+
+
+def with_foreign_oids(
+    attributes: Mapping[str, Attribute], relation: str, value: Callable[[str], Any]
+) -> Mapping[str, Attribute]:
+    """Mark the columns of oids, if the relation reads a foreign table. `value` runs a query."""
+
+    def marked(one: Attribute) -> Attribute:
+        column = replace(one.column, type=replace(one.column.type, may_name_objects=True))
+        return replace(one, column=column, has_foreign_oids=True)
+
+    with_oids = {name: marked(one) for name, one in attributes.items() if one.to_oids}
+    # Only the plan shows a foreign table that is a partition, or under a view or a query.
+    plan = f"EXPLAIN (FORMAT YAML) SELECT * FROM {relation}"
+    is_foreign = with_oids and 'Node Type: "Foreign Scan"' in value(plan)
+    return {**attributes, **with_oids} if is_foreign else attributes
 
 
 def _columns_of(condition: str) -> str:

@@ -137,7 +137,8 @@ class Postgres(Dialect[Attribute, Lanes]):
         label, sql = f"{self._server.name} (query)", subquery(query)
         begin(self._leader, beside, relation=sql)
         self._check_readable(label, sql, "Check it, and that the user has SELECT on its tables.")
-        return Relation(label, sql, catalog.query_attributes(self._leader, sql, label))
+        attributes = catalog.query_attributes(self._leader, sql, label)
+        return Relation(label, sql, catalog.with_foreign_oids(attributes, sql, self._leader.value))
 
     def _describe_table(self, endpoint: Endpoint) -> Relation[Attribute]:
         leader = self._leader
@@ -167,7 +168,7 @@ class Postgres(Dialect[Attribute, Lanes]):
         return Relation(
             self._label_of(table),
             table.sql,
-            definition.attributes,
+            catalog.with_foreign_oids(definition.attributes, table.sql, self._leader.value),
             primary_key=key,
             unique_indexes={"primary key": key} if key and not table.inherited else {},
             is_stored=table.kind in ("table", catalog.PARTITION),

@@ -67,9 +67,11 @@ def plain_fetch(attribute: Attribute, field: Field) -> str:
         fetch = _as_text(identifier(column.name), attribute)
     else:
         fetch = _for_rules(*_converted(attribute), _common(field))
-    if large_objects.are_compared(field):
-        return f"{fetch} || {large_objects.contents(column.name, attribute.to_oids)}"
-    return fetch
+    if not large_objects.are_compared(field):
+        return fetch
+    if attribute.has_foreign_oids:
+        raise large_objects.out_of_reach(column.name)
+    return f"{fetch} || {large_objects.contents(column.name, attribute.to_oids)}"
 
 
 def _converted(attribute: Attribute) -> tuple[str, Attribute]:

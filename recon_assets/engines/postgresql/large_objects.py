@@ -10,6 +10,8 @@ from typing import Any
 
 from recon_assets.engines.postgresql.quoting import identifier
 from recon_assets.engines.protocol import Field
+from recon_assets.errors import InconclusiveError
+from recon_assets.spec import names
 from recon_assets.spec.type_names import Cast
 
 # The way from a value to the oids in it. A step is a field's name, or None for an array's elements.
@@ -52,6 +54,16 @@ def contents(column: str, to_oids: Sequence[Path]) -> str:
 def are_compared(field: Field) -> bool:
     """Whether a field includes its objects. A cast to integer asks for the numbers alone."""
     return field.column.type.may_name_objects and field.rule.cast != Cast.INTEGER
+
+
+def out_of_reach(column: str) -> InconclusiveError:
+    """Return the error for a column whose objects, if it names any, are on another server."""
+    return InconclusiveError(
+        "unsupported_type",
+        f"The oids in column {column!r} may come from a foreign table, whose large objects cannot "
+        "be read from this database. Connect to the database that stores it, or compare the "
+        f"numbers alone with --cast {names.as_argument(f'{column}={Cast.INTEGER}')}.",
+    )
 
 
 def _parts(column: str, path: Path) -> str:

@@ -5,7 +5,7 @@ fetched as text. The server's catalog gives each column's type, as it does for R
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -21,6 +21,7 @@ from recon_assets.canonical.types import (
     Notation,
     Type,
 )
+from recon_assets.engines.base.catalog import subquery
 from recon_assets.engines.generic.routes import (
     UNTYPED,
     Route,
@@ -132,11 +133,13 @@ class Postgresql(Dialect):
     ) -> list[Routed]:
         table = ".".join(map(identifier, filter(None, (schema, name))))
         found = catalog.table_attributes(partial(_records, connection), table)
-        return list(map(_routed, found.values()))
+        return list(map(_routed, _marked(connection, found, table)))
 
-    def query_columns(self, connection: sa.Connection, codes: Mapping[str, Any]) -> list[Routed]:
+    def query_columns(
+        self, connection: sa.Connection, query: str, codes: Mapping[str, Any]
+    ) -> list[Routed]:
         found = catalog.typed_attributes(partial(_records, connection), codes)
-        return list(map(_in_a_query, found.values()))
+        return list(map(_in_a_query, _marked(connection, found, subquery(query))))
 
 
 def _routed(attribute: Attribute) -> Routed:
@@ -176,6 +179,14 @@ def _name_of(kind: Kind | None, declared: str) -> str:
     if declared == "REAL":
         return "float4"
     return f"{name}tz" if "WITH TIME ZONE" in declared else name
+
+
+def _marked(
+    connection: sa.Connection, attributes: Mapping[str, Attribute], relation: str
+) -> Iterable[Attribute]:
+    return catalog.with_foreign_oids(
+        attributes, relation, lambda sql: connection.scalar(raw_sql(sql))
+    ).values()
 
 
 def _records(connection: sa.Connection, sql: str) -> list[dict[str, Any]]:
