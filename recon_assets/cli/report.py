@@ -1,7 +1,7 @@
 """`recon report`: the report of a day or a period."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from recon_assets.evidence.report.facts import Facts
 
 _LONGEST_PERIOD = 3660  # days
+_EASTMOST = timedelta(hours=14)  # the time zone in which a day begins first
 
 
 def _day(help: str, *names: str) -> Any:
@@ -50,7 +51,7 @@ def report(
     if day and (first or last):
         raise InputError("Give --date for one day, or --from and --to for a period.")
     start, end = (given and given.date() for given in (day or first, day or last))
-    latest = end or clock.now().date()
+    latest = end or (clock.now() + _EASTMOST).date()
     if not (
         1900 < latest.year < 9999 and 0 <= (latest - (start or latest)).days <= _LONGEST_PERIOD
     ):

@@ -107,6 +107,11 @@ class Chain:
     def has_bundles(self) -> bool:
         return bool(self._ledger.rows(self._own.limit(1)) or bundle.bundles_in(self._folder))
 
+    def is_in_the_project(self) -> bool:
+        """Whether the project's own folder holds some of the chain, so that it made those runs."""
+        is_inside = self._folder.resolve().is_relative_to(self._project)
+        return is_inside and bool(bundle.bundles_in(self._folder))
+
     def bundle_of(self, run_id: str) -> tuple[Evidence, Manifest] | None:
         """Return the bundle that a run signed before it was stopped, if there is one."""
         with self._lock():

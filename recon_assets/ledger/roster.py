@@ -5,7 +5,7 @@ if no other project has taken it up since.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -92,11 +92,17 @@ def note_found(ledger: Ledger, name: str, project: str, now: datetime, by: str) 
             audit.record(db, now, by, action, pipeline=name, project=project)
 
 
-def note_missing(ledger: Ledger, name: str, project: str, now: datetime, by: str) -> None:
-    """Log that a project no longer has a spec, unless the log says so already."""
+def note_missing(
+    ledger: Ledger, name: str, project: str, defunct: Set[str], now: datetime, by: str
+) -> None:
+    """Log that a project no longer has a spec, unless the log says so already.
+
+    `defunct` has the projects that are on record for the spec, and that run it no more.
+    """
     with ledger.writing() as db:
-        if project in (record := read(db)[name]).projects or record.is_unclaimed:
-            is_last = list(record.projects)[-1:] in ([], [project])
+        record = read(db)[name]
+        is_last = [one for one in record.projects if one not in defunct][-1:] in ([], [project])
+        if project in record.projects or (is_last and not record.removed):
             action = "spec_removed" if is_last else "spec_handed_over"
             audit.record(db, now, by, action, pipeline=name, project=project)
 

@@ -6,6 +6,7 @@ filled from that bundle. Every step can be repeated, by the run or by another pr
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from recon_assets.evidence.bundle import Manifest, signed_facts
 from recon_assets.ledger import roster, runs, schema
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.messages.visible import printable
+from recon_assets.pipeline.limits import SIDES
 from recon_assets.process import clock
 from recon_assets.runs.manifest import manifest
 from recon_assets.spec.models import Spec
@@ -31,6 +33,7 @@ _TARGET_FIELDS = (
     *("outcome", "assurance", "statement"),
     *("rows", "breaks", "columns", "structure", "money"),
 )
+_SIDE_FIELDS = "table", "file_options"  # a resource sets these, and the audit log has only specs
 
 
 def end_dead_runs(state: State, spec: Spec) -> None:
@@ -71,13 +74,18 @@ def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks
     undecided = (one for one in results.values() if one["outcome"] not in _VERDICTS)
     problem = aborted or next((d["message"] for one in undecided for d in one["diagnostics"]), None)
     if not aborted:
-        facts["targets"] = {
-            name: {f: one[f] for f in _TARGET_FIELDS if f in one} for name, one in results.items()
-        }
+        facts["targets"] = {name: _summary(one) for name, one in results.items()}
     facts |= {"skip_reason": content["run"]["skip_reason"], "error": problem and printable(problem)}
     status = _STATUSES.get(content["outcome"], Status.INCONCLUSIVE)
     runs.finish(state.ledger, row, status, clock.now(), **facts)
     return evidence
+
+
+def _summary(result: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what the ledger keeps of one target's result."""
+    kept = {name: result[name] for name in _TARGET_FIELDS if name in result}
+    sides = [{f: result[s].get(f) or None for f in _SIDE_FIELDS} for s in SIDES if s in result]
+    return kept | {"sides": sides}
 
 
 def _aborted(state: State, row: RunRow, reason: str) -> Manifest:

@@ -1,7 +1,7 @@
 """Write reports and exports to files, or mail them."""
 
 import base64
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -23,7 +23,7 @@ from recon_assets.pipeline.break_files import atomic_write, check_writable
 from recon_assets.pipeline.statement import Statement
 from recon_assets.process import clock
 from recon_assets.process.clock import instant
-from recon_assets.runs.unwatched import note_removals
+from recon_assets.runs.unwatched import is_abandoned, note_removals, own_projects
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
 from recon_assets.state.context import REPORT_CHANNEL, State
@@ -49,9 +49,10 @@ def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> 
         state.project.spec(name)  # which refuses the name
     if wanted:
         return gather(state.ledger, [known[name] for name in dict.fromkeys(wanted)], period)
-    reasons = {n: _reason_to_omit(state, state.roster[n], period) for n in known if n not in specs}
+    own, others = own_projects(state), [state.roster[name] for name in known if name not in specs]
+    reasons = {one.name: _reason_to_omit(state, own, one, period) for one in others}
     if not (histories := [one for name, one in known.items() if not reasons.get(name)]):
-        histories = [known[n] for n in reasons if state.project_id in state.roster[n].left]
+        histories = [one.history for one in others if own & one.left.keys()]
     if not histories:
         state.project.require_specs()
     shown = {history.latest.spec.name for history in histories}
@@ -59,15 +60,19 @@ def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> 
     return replace(gather(state.ledger, histories, period), left_out=left_out)
 
 
-def _reason_to_omit(state: State, record: SpecRecord, period: ReportPeriod) -> str | None:
+def _reason_to_omit(
+    state: State, own: Set[str], record: SpecRecord, period: ReportPeriod
+) -> str | None:
     """Say why a spec that is not among the project's files has no place in its report."""
-    project, history = state.project_id, record.history
-    if not (project in record.projects or project in record.left or record.is_unclaimed):
+    has_it = own & record.projects.keys() or record.is_unclaimed
+    left_at = max((at for project, at in record.left.items() if project in own), default=None)
+    if not (has_it or left_at):
         return "not of this project's files"
-    days, _ = days_in(state.ledger, history, period)
-    if project in record.left and not record.removed and project not in record.projects:
-        return "now in another project" if record.left[project] < days[0].start else None
+    days, _ = days_in(state.ledger, record.history, period)
     has_cases = cases.count(state.ledger, schema.cases.c.pipeline_name == record.name, UNRESOLVED)
+    if left_at and not has_it and not record.removed:
+        is_settled = left_at < days[0].start and not (has_cases and is_abandoned(state, record))
+        return "now in another project" if is_settled else None
     was_in_force = any(day.runs or day.state != DayState.NO_CONTROL for day in days)
     return None if has_cases or was_in_force else "not in force in this period"
 
@@ -159,7 +164,7 @@ def _rendered(facts: Facts, form: str) -> bytes:
 
 
 def _entries(facts: Facts) -> Iterator[Entry]:
-    """Yield the export's entries. A spec with no run in the period always has an error."""
+    """Yield the export's entries. A spec with no run, or with an open case, is never green."""
     for pipeline in facts.pipelines:
         for line in pipeline.runs:
             limits = () if line.statement else map(str, line.limits)  # of several intraday runs
@@ -179,6 +184,10 @@ def _entries(facts: Facts) -> Iterator[Entry]:
         if not pipeline.has_run and all(x.state == DayState.NOT_DUE for x in pipeline.runs):
             targets = pipeline.days[-1].states
             yield from (Entry(pipeline.name, target, facts.span, "no run") for target in targets)
+        for target, count in pipeline.open_by_target.items():
+            if all(line.outcomes.get(target) != DayState.FAILED for line in pipeline.runs):
+                note = f"{count:,} from this period or from before it"
+                yield Entry(pipeline.name, target, "cases", "open cases", note)
 
 
 def _first_problem(result: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ A project whose files fail to load never gets here, so a broken spec does not co
 """
 
 from datetime import datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from recon_assets.process import clock
 from recon_assets.runs.failures import end_dead_runs
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
-from recon_assets.state.context import OWN_LEDGER, State, operator
+from recon_assets.state.context import INLINE, OWN_LEDGER, State, operator
 
 _OF_CASES = AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING, AlertKind.SLA_BREACH, AlertKind.UNWATCHED
 _OVERDUE = timedelta(days=1)  # for the recheck of a case of another project
@@ -33,23 +34,53 @@ def note_removals(state: State) -> None:
     # Containers on several machines can have different projects at one path.
     own_machines = {machine_of(operator())}
     own_machines |= {r.projects.get(project, "") for r in records if r.name in present}
-    for record in records:
-        if record.name not in present and (project in record.projects or record.is_unclaimed):
+    own = own_projects(state)
+    for record in (one for one in records if one.name not in present):
+        holders = record.projects.keys()
+        gone = {one for one in holders if record.projects[one] in own_machines and _is_gone(one)}
+        if project in holders or record.is_unclaimed:
             is_sure = project == OWN_LEDGER or record.projects.get(project) in own_machines
-            if is_sure or _is_abandoned(state, record):
-                state.note_missing(record.name, operator())
+            if is_sure or is_abandoned(state, record):
+                state.note_missing(record.name, operator(), gone)
+        elif holders & own and (holders <= gone or is_abandoned(state, record)):
+            state.note_missing(record.name, operator(), set(holders))
+
+
+def own_projects(state: State) -> set[str]:
+    """Return this project's names in the audit log: its own, and those of its earlier folders.
+
+    A folder is an earlier one if it is still on record for a spec of this project, or if it is gone
+    and this project holds its evidence.
+    """
+    own = {state.project_id}
+    for record in state.roster.values():
+        if record.name in (state.project.in_files or ()):
+            own |= record.projects.keys() - {INLINE}
+        elif gone := set(filter(_is_gone, {*record.projects, *record.left})):
+            own |= gone if state.chain(record.history.latest.spec).is_in_the_project() else set()
+    return own
+
+
+def _is_gone(project: str) -> bool:
+    """Whether a project's folder is known not to exist. One that may not be looked at can."""
+    try:
+        Path(project).stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError) and project != INLINE
+    return False
 
 
 def watch_other_specs(state: State) -> list[str]:
     """Alert on the cases of specs that nothing runs. Return the names of those specs."""
     note_removals(state)
     present, unwatched = {*(state.project.in_files or ()), *state.project.specs}, []
+    own = own_projects(state)
     for record in (one for one in state.roster.values() if one.name not in present):
         which: Condition = sa.true()
-        if record.removed and state.project_id in record.left:
+        if record.removed and own & record.left.keys():
             end_dead_runs(state, record.history.latest.spec)
             why = f"the spec was found removed on {clock.stamp(record.history.latest.since)}"
-        elif _is_abandoned(state, record):
+        elif is_abandoned(state, record):
             case = schema.cases.c
             which = sa.func.coalesce(case.review_at, case.detected_at) < clock.now() - _OVERDUE
             why = "it is not in this project, and nothing runs it"
@@ -113,7 +144,7 @@ def _alerter(state: State, db: sa.Connection, gone: Spec) -> Alerter:
     return Alerter(db, gone.name, remaining or list(channels), clock.now())
 
 
-def _is_abandoned(state: State, record: SpecRecord) -> bool:
+def is_abandoned(state: State, record: SpecRecord) -> bool:
     """Whether two daily runs have fallen due since the spec was last run or edited."""
     latest, run = record.history.latest, schema.runs.c
     newest = sa.select(sa.func.max(run.started_at)).filter_by(pipeline_name=record.name)

@@ -85,6 +85,15 @@ class History:
         version = self.governing(day)
         return version.schedules(day) and not version.spec.calendar.is_off(day)
 
+    def last_day(self, now: datetime) -> date:
+        """Return the latest business day that has closed, under its own version or the latest."""
+        least, day = self.latest.timetable.last_day(now), now.date()
+        while day > least and not (
+            self.has_a_run_on(day) and day <= self.governing(day).timetable.last_day(now)
+        ):
+            day -= timedelta(days=1)
+        return max(day, least)
+
     def lateness(self, period: Period, read_at: datetime) -> Lateness | None:
         """Judge a run by the versions that there had been when it read. None means in time."""
         then, next_due = self.until(read_at), None

@@ -4,7 +4,7 @@ import copy
 import getpass
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -32,7 +32,7 @@ from recon_assets.spec.project import Project, load_project
 
 REPORT_CHANNEL = "(report)"  # not a valid name for a user's channel, so it cannot clash
 OWN_LEDGER = "."
-_INLINE = "(inline)"  # stands for the project of a spec that is written in Dagster definitions
+INLINE = "(inline)"  # stands for the project of a spec that is written in Dagster definitions
 
 
 class State:
@@ -139,7 +139,7 @@ class State:
     def note_spec(self, spec: Spec, by: str) -> None:
         """Log the spec if it is new, has changed, has returned, or is new to this project."""
         record, now = self.roster.get(spec.name), clock.now()
-        project = self.project_id if spec.name in (self.project.in_files or ()) else _INLINE
+        project = self.project_id if spec.name in (self.project.in_files or ()) else INLINE
         is_new_here = bool(record and project not in record.projects)
         if is_new_here:
             roster.note_found(self.ledger, spec.name, project, now, by)
@@ -148,9 +148,9 @@ class State:
         described = self.described(spec)
         audit.note_spec(self.ledger, spec.name, described["hash"], described, project, now, by)
 
-    def note_missing(self, name: str, by: str) -> None:
+    def note_missing(self, name: str, by: str, defunct: Set[str]) -> None:
         """Log that a spec is no longer among this project's files."""
-        roster.note_missing(self.ledger, name, self.project_id, clock.now(), by)
+        roster.note_missing(self.ledger, name, self.project_id, defunct, clock.now(), by)
         self._roster = None
 
     def _is_logged(self, spec: Spec) -> bool:

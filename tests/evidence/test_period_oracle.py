@@ -145,7 +145,7 @@ class Reading:
         found = set()
         for case in ElementTree.parse("r.xml").iter("testcase"):
             end = next((child for child in case if child.tag != "system-out"), None)
-            if end is None or "not due" not in end.get("message"):
+            if end is None or not end.get("message").startswith(("not due", "open cases")):
                 tag, target = "passed" if end is None else end.tag, case.get("name").split()[0]
                 found |= {
                     (case.get("classname"), *d, target, tag) for d in spanned(case.get("name"))
@@ -158,7 +158,7 @@ class Reading:
         for node in json.loads(Path("r.jsonld").read_text())["@graph"]:
             if node.get("dqv:isMeasurementOf", {}).get("@id", "").endswith(":outcome"):
                 name, target = node["dqv:computedOn"]["@id"].split(":")[-2:]
-                if (outcome := node["dqv:value"]["@value"]) != "not due":
+                if (outcome := node["dqv:value"]["@value"]) not in ("not due", "open cases"):
                     found |= {
                         (name, *d, target, outcome) for d in spanned(node["dcterms:description"])
                     }

@@ -1,6 +1,7 @@
 """A period's report says what happened on each of its days, whatever the files say now."""
 
 import json
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
@@ -145,6 +146,101 @@ def test_a_rerun_that_reads_less_does_not_supersede_a_failed_run(plain, clock, n
     plain.configure(window=None)
     plain.run()
     assert states(DAY, DAY) == ["passed"]
+
+
+@pytest.mark.parametrize(
+    "looser",
+    [
+        {"mode": "aggregate", "measures": ["count"], "version_column": None},
+        {"equality": "lenient"},
+        {"copy": {"mapping": {"v": "w", "w": "v"}}},
+    ],
+)
+def test_a_rerun_under_looser_rules_does_not_supersede_a_failed_run(plain, clock, looser):
+    plain.both("ALTER TABLE t ADD w text")
+    plain.source("UPDATE t SET w = upper(v)")
+    plain.target("UPDATE t SET w = v, v = upper(v)")
+    Path("profiles/equality").mkdir()
+    lenient = {"name": "lenient", "version": 1, "types": {"text": {"case_fold": True}}}
+    Path("profiles/equality/lenient.yaml").write_text(yaml.safe_dump(lenient))
+    assert plain.run().exit == 1
+    clock.advance(minutes=1)
+    plain.configure(window=None, **looser)
+    assert plain.run().exit == 0
+    assert states(DAY, DAY) == ["failed"]
+
+
+def test_a_rerun_without_structure_does_not_supersede_a_fault_of_structure(plain, clock):
+    plain.source("CREATE UNIQUE INDEX one_each ON t (v)")
+    edit(structure=True)
+    assert plain.run().exit == 1
+    clock.advance(minutes=1)
+    edit(structure=False)
+    assert plain.run().exit == 0
+    assert (states(DAY, DAY), reported()["clean"]) == (["failed"], False)
+
+
+def test_a_rerun_on_another_database_does_not_supersede_a_failed_run(plain, clock):
+    shutil.copy("copy.db", "spare.db")
+    plain.target("DELETE FROM t")
+    plain.run()
+    clock.advance(minutes=1)
+    Path("resources/copy.yaml").write_text("url: spare.db")
+    assert plain.run().exit == 0
+    assert states(DAY, DAY) == ["failed"]
+    said = recon("report", "--out", "r.xml").stdout
+    assert ("copy.db" in said, "spare.db" in said) == (True, True)
+
+
+def test_junit_is_not_green_while_a_case_of_an_earlier_day_is_open(bank, clock):
+    bank.target("DELETE FROM t WHERE id = 1")
+    bank.run()
+    clock.advance(days=1)
+    assert bank.run().exit == 0
+    assert junit()[1:] == [("copy cases", "error")]
+    recon("report", "--out", "r.jsonld")
+    assert "open cases" in Path("r.jsonld").read_text()
+    recon("breaks", "resolve", 1, "--by", "the duty manager", "--note", "Accepted.")
+    assert junit()[1:] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"calendar": {"holidays": ["2026-03-03"]}}, {"window": {"column": "at", "lag": "1d"}}],
+)
+def test_no_edit_turns_the_default_report_to_an_earlier_day(bank, clock, change):
+    bank.run()
+    clock.advance(days=1, hours=1)
+    edit(**change)
+    assert (reported()["span"], reported()["clean"]) == ("2026-03-03", False)
+
+
+def test_a_change_of_time_zone_names_the_hours_that_it_leaves_out(bank, clock):
+    bank.source("INSERT INTO t VALUES (4, 'd', '2026-03-03 03:00:00')")
+    bank.run()
+    clock.advance(hours=1)
+    bank.configure(window={"column": "at", "start": DAY, "timezone": "America/New_York"})
+    clock.advance(days=1, hours=4)
+    bank.run()
+    said = recon("report", "--from", DAY, "--out", "r.xml").stdout
+    assert "2026-03-03 00:00 UTC to 2026-03-03 05:00 UTC" in said.splitlines()[0]
+
+
+def test_a_report_can_start_today_where_the_day_has_begun_before_utcs(bank, clock):
+    bank.configure(window={"column": "at", "timezone": "Asia/Riyadh"})
+    clock.now = datetime(2026, 3, 3, 22, tzinfo=UTC)
+    bank.run("--sweep")
+    assert junit("--from", "2026-03-04") == [("copy sweep 2026-03-04",)]
+    assert "must start before" in recon("report", "--from", "2026-03-06").refusal
+
+
+def test_a_sweep_that_is_skipped_after_midnight_does_not_leave_its_day_clean(bank, clock):
+    bank.configure(schedule={"sweep": "tue 23:00"})
+    bank.run()
+    clock.advance(days=1)
+    bank.run()
+    bank.run("--sweep", "--skip", "The core was busy.")
+    assert not reported("--date", "2026-03-03")["clean"]
 
 
 def test_a_table_compared_with_itself_gives_its_day_no_verdict(plain):

@@ -11,6 +11,8 @@ from tests.control import DAY, Bank
 from tests.evidence.test_periods import SPEC, edit, junit, reported, states
 from tests.projects import write_project
 
+LOANS = SPEC.with_stem("loans")
+
 
 def logged():
     entries = map(json.loads, recon("ledger", "audit").stdout.splitlines())
@@ -169,3 +171,74 @@ def test_a_project_at_the_same_path_on_another_machine_is_not_taken_for_this_one
     clock.advance(days=2)  # in which nothing has run it
     assert ("unwatched", "loans") in alerts()
     assert ("spec_removed", "loans") in logged()
+
+
+@pytest.fixture
+def deploy(clock, hook, tmp_path, monkeypatch):
+    """`loans` has failed and `orders` has passed, on a ledger outside the project's folder."""
+    (tmp_path / "first").mkdir()
+    monkeypatch.chdir(tmp_path / "first")
+    bank = Bank(f"sqlite:///{tmp_path}/shared.db", hook)
+    bank.run()
+    bank.target("DELETE FROM t WHERE id = 1")
+    LOANS.write_text(SPEC.read_text().replace("name: orders", "name: loans"))
+    assert recon("run", "loans").exit == 1
+    clock.advance(minutes=1)
+
+    def deploy(how, name="second"):
+        how(Path.cwd(), tmp_path / name)
+        monkeypatch.chdir(tmp_path / name)
+
+    return deploy
+
+
+def checkout(old, new):
+    shutil.copytree(old, new, ignore=shutil.ignore_patterns("archive"))
+
+
+@pytest.mark.parametrize("how", [shutil.move, shutil.copytree, checkout])
+@pytest.mark.parametrize("is_removed_first", [False, True])
+def test_a_project_in_a_new_folder_still_reports_a_spec_that_it_lost(
+    deploy, clock, how, is_removed_first
+):
+    if is_removed_first:
+        LOANS.unlink()
+        recon("check")
+    deploy(how)
+    LOANS.unlink(missing_ok=True)
+    assert (reported()["clean"], junit()[-1][1:]) == (False, ("failure",))
+    if not is_removed_first and how != shutil.move:  # the old folder may still run it
+        assert ("spec_removed", "loans") not in logged()
+        clock.advance(days=2)
+    assert ("unwatched", "loans") in alerts()
+    assert logged().count(("spec_removed", "loans")) == 1
+
+
+def test_a_project_that_was_moved_is_known_by_its_archive_when_every_spec_is_renamed(deploy):
+    deploy(shutil.move)
+    LOANS.unlink()
+    rename("sales")
+    assert [one["name"] for one in reported()["pipelines"]] == ["sales", "orders", "loans"]
+    assert alerts() == [("unwatched", "loans")]
+
+
+def test_a_spec_is_not_handed_over_to_a_copy_that_was_deleted(deploy, monkeypatch):
+    deploy(shutil.copytree)
+    recon("check")
+    monkeypatch.chdir("../first")
+    shutil.rmtree("../second")
+    LOANS.unlink()
+    assert alerts() == [("unwatched", "loans")]
+    assert logged()[-1] == ("spec_removed", "loans")
+
+
+def test_the_cases_of_a_spec_that_went_to_an_idle_project_stay_in_the_report(two_projects, clock):
+    Path("../a", SPEC).rename(SPEC)
+    recon("check")
+    two_projects("a")
+    Path("profiles/cards.yaml").write_text(
+        Path("../b", SPEC).read_text().replace("name: orders", "name: cards")
+    )
+    recon("check")
+    clock.advance(days=3)
+    assert [one["name"] for one in reported()["pipelines"]] == ["cards", "orders"]

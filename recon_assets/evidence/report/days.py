@@ -45,6 +45,7 @@ class JudgedRun:
     row: RunRow
     version: Version
     late: Lateness | None
+    unread: tuple[datetime, datetime] | None  # the hours that a change of zone left out of it
     superseded: frozenset[str] = frozenset()  # the targets for which a later run replaces it
 
     @property
@@ -79,6 +80,10 @@ class JudgedRun:
             return self.state
         is_decided = result["outcome"] in VERDICTS and result["assurance"] != Assurance.TRIVIAL
         return DayState(result["outcome"]) if is_decided else DayState.NO_VERDICT
+
+    def sides(self, target: str) -> Sequence[Mapping[str, Any]]:
+        """Return where the source and the target were. Older runs did not record that."""
+        return list(self.results.get(target, {}).get("sides", ()))
 
     def found_faults(self, target: str) -> bool:
         """Whether the run failed the target, or had found breaks when it ended with no verdict."""
@@ -118,7 +123,7 @@ def days_of(
     `rows` are the spec's runs, earliest first. They must reach to the business day after `last`.
     """
     runs = _by_day(history, rows)
-    sweeps = [row.started_at for row in rows if row.kind == RunKind.SWEEP]
+    sweeps = [row for row in rows if row.kind == RunKind.SWEEP]
     dates = [first + n * _DAY for n in range((last - first).days + 1)]
     specs = {day: history.governing(day).spec for day in dates}
     controlled = (specs[day] for day in dates if history.controls(day))
@@ -128,8 +133,8 @@ def days_of(
     ]
     every_target, days = list(dict.fromkeys(targets or history.latest.spec.targets)), []
     for day, spec in specs.items():
-        zone, period = ZoneInfo(spec.timezone), history.governing(day).timetable.period_of(day)
-        start, end = (datetime.combine(d, time(), zone).astimezone(UTC) for d in (day, day + _DAY))
+        period = history.governing(day).timetable.period_of(day)
+        start, end = _midnight(day, spec), _midnight(day + _DAY, spec)
         blank = Day(day, start, end, spec, period, {}, runs[day], [], 0)
         of_period = runs[date.fromisoformat(period.label)]
         days.append(
@@ -143,10 +148,31 @@ def days_of(
     return days
 
 
+def _midnight(day: date, spec: Spec) -> datetime:
+    return datetime.combine(day, time(), ZoneInfo(spec.timezone)).astimezone(UTC)
+
+
+def _unread(history: History, row: RunRow, spec: Spec) -> tuple[datetime, datetime] | None:
+    """Return the hours between a daily run's window and the day before or after it.
+
+    There are some only where those days were scheduled in another time zone.
+    """
+    if row.kind != RunKind.DAILY or not spec.window:
+        return None
+    first = row.window_start.astimezone(ZoneInfo(spec.timezone)).date()
+    after = date.fromisoformat(row.period) + _DAY
+    before, own = (history.governing(day - _DAY).spec for day in (first, after))
+    gaps = [(_midnight(first, before), row.window_start)] if before.window else []
+    gaps += [(row.window_end, _midnight(after, own))] if own.window else []
+    return next(((start, end) for start, end in gaps if start < end), None)
+
+
 def _by_day(history: History, rows: Sequence[RunRow]) -> defaultdict[date, list[JudgedRun]]:
     found = defaultdict[date, list[JudgedRun]](list)
     for row in rows:
-        run = JudgedRun(row, history.until(row.started_at).latest, lateness_of(history, row))
+        version = history.until(row.started_at).latest
+        unread = _unread(history, row, version.spec)
+        run = JudgedRun(row, version, lateness_of(history, row), unread)
         if row.kind == RunKind.INTRADAY:
             day = row.window_start.astimezone(ZoneInfo(run.version.spec.timezone)).date()
         else:
@@ -177,7 +203,8 @@ def _daily_runs_after(
 def _supersedes(later: JudgedRun, run: JudgedRun, target: str) -> bool:
     """Whether a later run replaces a run's result for one target.
 
-    No sweep is replaced. A verdict needs a later verdict, and a fault needs one on the same rows.
+    No sweep is replaced. A verdict needs a later verdict, and a fault needs one that could have
+    found it again.
     """
     if run.row.kind == RunKind.SWEEP or target not in later.targets:
         return False
@@ -185,7 +212,11 @@ def _supersedes(later: JudgedRun, run: JudgedRun, target: str) -> bool:
         return False
     has_a_verdict = later.state_of(target) in VERDICTS
     if run.found_faults(target):
-        return has_a_verdict and _reads_it_again(later, run, target)
+        return (
+            has_a_verdict
+            and _reads_it_again(later, run, target)
+            and _is_as_strict(later, run, target)
+        )
     return has_a_verdict or run.state_of(target) not in VERDICTS
 
 
@@ -198,10 +229,28 @@ def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
     has_columns = not new.columns or set(new.columns) >= set(old.columns or [None])
     return (
         all(_holds(*pair) for pair in sides)
+        and (not run.sides(target) or run.sides(target) == later.sides(target))
         and has_columns
         and set(new.exclude) <= set(old.exclude)
         and _holds_the_window(later, run)
     )
+
+
+def _is_as_strict(later: JudgedRun, run: JudgedRun, target: str) -> bool:
+    """Whether the later run had no rule that the run lacked, and checked what it found lost."""
+    new, old = (_rules(one.version, target) for one in (later, run))
+    found_a_loss = run.results.get(target, {}).get("structure")
+    return all(old.get(name) == rule for name, rule in new.items() if rule) and (
+        not found_a_loss or "structure" in later.results[target]
+    )
+
+
+def _rules(version: Version, target: str) -> dict[str, Any]:
+    """Return the settings that decide which values are paired, and which count as equal."""
+    if not version.logged:
+        return {}
+    mapping = version.logged["content"]["targets"][target]["mapping"]
+    return {**version.logged["profile"]["rules"], "mapping": mapping}
 
 
 def _holds(new: Side, old: Side) -> bool:
@@ -271,9 +320,17 @@ def _in_force(
 
 
 def _missed_sweeps(
-    history: History, day: Day, started: Sequence[datetime], now: datetime
+    history: History, day: Day, sweeps: Sequence[RunRow], now: datetime
 ) -> Iterator[Period]:
-    """Yield the day's scheduled sweeps that no sweep followed within a day."""
+    """Yield the day's scheduled sweeps that no sweep followed within a day.
+
+    A sweep after midnight is listed under the next day, so it stands in only if it passed.
+    """
+    started = [
+        row.started_at
+        for row in sweeps
+        if row.started_at < day.end or (row.status, row.outcome) == (Status.COMPLETED, "passed")
+    ]
     for version, after, until in _in_force(history, day, now):
         for sweep in version.timetable.sweeps_between(after - timedelta.resolution, until):
             is_made = any(sweep.end <= at < sweep.end + _DAY for at in started)

@@ -62,6 +62,7 @@ class PipelineFacts:
     head: str  # the hash of its newest manifest
     open_before: int  # cases that earlier days left open
     open_since: int  # open cases of later days
+    open_by_target: Mapping[str, int]  # of the period and of earlier days
 
     @property
     def has_run(self) -> bool:
@@ -162,7 +163,7 @@ class ReportPeriod:
         if self.first and self.is_open:
             today = self.now.astimezone(ZoneInfo(history.latest.spec.timezone)).date()
             return self.first, max(self.first, today)
-        last = self.last or history.latest.timetable.last_day(self.now)
+        last = self.last or history.last_day(self.now)
         return self.first or last, last
 
 
@@ -302,6 +303,7 @@ def _pipeline(
         head=head[0][0] if head else "",
         open_before=cases.count(ledger, others, is_earlier),
         open_since=cases.count(ledger, others, ~is_earlier),
+        open_by_target=cases.tally(ledger, case.target, UNRESOLVED, which | (others & is_earlier)),
     )
 
 

@@ -1,9 +1,9 @@
 """Lay out a period's days as the lines of the report's table of runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -19,6 +19,7 @@ from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, RunKind
 
 TOO_LATE = "too late"  # a run that passed, but that does not count for its period
+_Naming = Callable[[JudgedRun, str], str]  # of the two tables that a run compared for a target
 _IN_SPANS = DayState.NO_CONTROL, DayState.NOT_DUE
 _UNRECORDED = Limit(
     "unrecorded", "The ledger has only the spec of this older run. Its bundle has any other limit."
@@ -86,10 +87,20 @@ def run_lines(days: Sequence[Day]) -> list[RunLine]:
     return lines
 
 
-def _moved_targets(made: Sequence[JudgedRun]) -> set[str]:
-    """Return the targets for which these runs did not all compare the same two tables."""
-    pairs = {(target, _tables(run, target)) for run in made for target in run.results}
-    return {target for target, count in Counter(target for target, _ in pairs).items() if count > 1}
+def _moved_targets(made: Sequence[JudgedRun]) -> dict[str, _Naming]:
+    """Return the targets whose two tables were not always the same, with names that show it."""
+    moved = {}
+    for naming in (_locations, _tables):
+        pairs = {(target, naming(run, target)) for run in made for target in run.results}
+        counts = Counter(target for target, tables in pairs if tables)
+        moved |= {target: naming for target, count in counts.items() if count > 1}
+    return moved
+
+
+def _locations(run: JudgedRun, target: str) -> str:
+    """Return where a verdict's tables were. A run with no verdict may not have opened them."""
+    sides = run.sides(target) if run.state_of(target) in VERDICTS else ()
+    return " with ".join(side["table"] for side in sides)
 
 
 def _tables(run: JudgedRun, target: str) -> str:
@@ -121,9 +132,9 @@ def _missed(day: Day, kind: RunKind) -> RunLine:
     )
 
 
-def _line(run: JudgedRun, moved: Collection[str]) -> RunLine:
+def _line(run: JudgedRun, moved: Mapping[str, _Naming]) -> RunLine:
     row, spec = run.row, run.version.spec
-    results = {name: _stated(run, name, name in moved) for name in run.results}
+    results = {name: _stated(run, name, moved.get(name)) for name in run.results}
     statement = _joint_statement(row.outcome, results)
 
     def counting(outcome: str) -> str:
@@ -179,7 +190,7 @@ def _counts(name: str, source: int, target: int) -> tuple[str, str, str, str]:
     return name, f"{source:,}", f"{target:,}", f"{target - source:+,}" if target != source else "0"
 
 
-def _intraday(day: Day, moved: Collection[str]) -> Iterator[RunLine]:
+def _intraday(day: Day, moved: Mapping[str, _Naming]) -> Iterator[RunLine]:
     """Yield one line for all of a day's intraday runs that ended alike, and one for the missed."""
     alike = defaultdict(list)
     for line in (_line(run, moved) for run in day.of_kind(RunKind.INTRADAY)):
@@ -217,16 +228,21 @@ def _joint_statement(outcome: str, results: Mapping[str, Any]) -> Statement | No
     return Statement.of({"outcome": outcome, "assurance": weakest, "targets": results})
 
 
-def _stated(run: JudgedRun, target: str, has_moved: bool) -> Mapping[str, Any]:
+def _stated(run: JudgedRun, target: str, moved: _Naming | None) -> Mapping[str, Any]:
     """Return a target's result, with a statement that has the limits of the period too."""
     result = run.results[target]
     statement = Statement.of(result) if "statement" in result else _from_the_spec(run, target)
     limits = list(statement.limits)
     if run.late and all(limit.kind != "late" for limit in limits):
         limits.append(Limit("late", run.late.text))
-    if has_moved:
-        compared = f"Not every run had the same tables. This one compared {_tables(run, target)}."
+    if tables := moved and moved(run, target):
+        compared = f"Not every run had the same tables. This one compared {tables}."
         limits.append(Limit("tables_changed", compared))
+    if run.unread:
+        hours = " to ".join(f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC" for at in run.unread)
+        limits.append(
+            Limit("zone_changed", f"A change of time zone left {hours} out of the window.")
+        )
     return {**result, "statement": replace(statement, limits=tuple(limits)).to_json()}
 
 
