@@ -237,7 +237,8 @@ def _checked_scheme(endpoint: Endpoint) -> str | None:
     scheme = scheme_of(endpoint.location)
     if scheme and assigns_a_secret(Url.parse(endpoint.location).place):
         raise InputError(
-            "A URL has a password after a semicolon. Write it as engine://user:password@host/db."
+            "A URL has a secret in its host or path. Write it as engine://user:password@host/db, "
+            "with ? before its first option."
         )
     return scheme
 

@@ -25,7 +25,7 @@ _CODECS = "lz4", "zstd", "br", "gzip"
 _COMPRESS = Option(
     lambda text: text if text in _CODECS else boolean(text), f"true, false, {' or '.join(_CODECS)}"
 )
-_HTTPS_PORTS = 443, 8443
+_TLS_PORTS = 443, 8443, 9440  # the last is the native protocol's, and must get no clear login
 _OF_THE_CLIENT = {
     **dict.fromkeys(("ca_cert", "client_cert", "client_cert_key", "server_host_name"), TLS_TEXT),
     "tls_mode": replace(choice({m: m for m in ("mutual", "strict", "proxy")}), needs_tls=True),
@@ -42,7 +42,8 @@ _OF_THE_CLIENT = {
 def _setting(name: str) -> Option | None:
     """Accept a setting by its bare name only if it is known, as any other may be a misspelling."""
     is_a_setting = re.fullmatch(rf"{_SETTING}\w+", name) or (is_known(name) and name != "database")
-    return TEXT if is_a_setting and not is_about_tls(name) else None
+    option = Option(same_as=_SETTING + name.removeprefix(_SETTING))
+    return option if is_a_setting and not is_about_tls(name) else None
 
 
 _SYNTAX = Syntax(
@@ -64,7 +65,7 @@ def connection_arguments(location: str) -> dict[str, Any]:
     server, options = url.server(), _SYNTAX.read(url)
     given, tls = options.values, options.tls
     if tls is None:
-        tls = server.port in _HTTPS_PORTS or bool(given.get("verify"))
+        tls = server.port in _TLS_PORTS or bool(given.get("verify"))
     settings = {n.removeprefix(_SETTING): v for n, v in given.items() if n not in _OF_THE_CLIENT}
     return {
         "host": server.host,

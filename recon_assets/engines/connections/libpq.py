@@ -22,8 +22,11 @@ _NEEDING_TLS = {
     "sslkey",
     "sslcrl",
     "sslcrldir",
+    "sslpassword",
     "ssl_min_protocol_version",
+    "ssl_max_protocol_version",
 }
+_REQUIRING_TLS = "channel_binding", "sslcertmode"  # when they are `require`
 
 
 def _keyword(name: str) -> Option | None:
@@ -57,6 +60,7 @@ def keywords(url: Url) -> dict[str, str | list[str]]:
         if value not in ("", [""])
     }
     mode, is_implied = given.get("sslmode"), bool(given.keys() & _NEEDING_TLS)
+    is_implied |= "require" in map(given.get, _REQUIRING_TLS)
     is_demanded = options.tls or (is_implied and mode in (None, "disable"))
     if (is_demanded and mode in _WEAK_MODES) or (
         options.tls is False and (is_demanded or mode in _STRICT_MODES)

@@ -17,7 +17,9 @@ from recon_assets.errors import InputError
 _TLS = "tls"
 _TLS_SUFFIXES = "https", "tls", "ssl"
 _ABOUT_TLS = re.compile("ssl|tls|secure|https|encrypt", flags=re.IGNORECASE)
-_STRAY_OPTION = re.compile(r"[;&?]\s*([\w.-]+)=")
+_STRAY_OPTION = re.compile(r"[;&?#,\s]([\w.-]+)=")
+_OF_THE_DATABASE = "database", "dbname"
+_OF_THE_ADDRESS = *_OF_THE_DATABASE, "db", "user", "username", "password"
 _TRUTH = {
     **dict.fromkeys(("true", "1", "yes", "on", "require", "required"), True),
     **dict.fromkeys(("false", "0", "no", "off", "disable", "disabled"), False),
@@ -111,6 +113,10 @@ class Syntax:
                 raise InputError(
                     f"The option {name!r} of {label} must be {option.expected}."
                 ) from None
+            if name in _OF_THE_DATABASE and _names_another_database(url, text):
+                raise InputError(
+                    f"{label} names one database in its path, and another in {name!r}. Remove one."
+                )
             if option.repeats:
                 lists.setdefault(name, []).append(value)
             else:
@@ -136,6 +142,8 @@ class Syntax:
         # What does not look like a name may be a secret that has lost its name.
         shown = repr(given) if re.fullmatch(r"[A-Za-z_.-]{1,60}[0-9]?", given) else "of that name"
         advice = self.advice or f"It has: {', '.join(self.options) or 'none'}."
+        if _folded(given) in _OF_THE_ADDRESS:
+            advice = f"Write it as {label.partition(':')[0]}://user:password@host:port/database."
         raise InputError(f"{label} has no option {shown}. {advice}")
 
 
@@ -157,6 +165,12 @@ def _check_separators(url: Url, label: str) -> None:
                     f"The option {name!r} of {label} is out of place. Put ? before a URL's first "
                     "option, and & before each of the others."
                 )
+
+
+def _names_another_database(url: Url, name: str) -> bool:
+    """Return True if the path has another database, which results and evidence would name."""
+    path = url.database
+    return bool(name and path and name not in (path, path.partition("/")[0]))
 
 
 def _folded(name: str) -> str:

@@ -50,7 +50,8 @@ _SECRET_OPTION = re.compile(
 )
 # A secret as connection strings give it: `Pwd=x;`, `;password={x;y}`, `host=h password='x y'`.
 _ASSIGNED_SECRET = re.compile(
-    r"""(?:^|[;&,\s])[\w.-]*(?:pwd|pass|password|passwd|secret|token|(?:account|access|api)_?key)"""
+    r"""(?:^|[;&,\s])[\w.-]*(?:pwd|pass|password|passwd|secret|token|credentials?|authorization"""
+    r"""|http_headers|(?:account|access|api)[_-]?key)"""
     r"""\s*=\s*(\{[^}]*\}|'[^']*'|"[^"]*"|[^;&]*)""",
     flags=re.IGNORECASE,
 )

@@ -13,7 +13,7 @@ _PROPERTY = matching(
     r"(s3|adls|gcs|hdfs|hf|glue|client|dynamodb|hive|gcp|header|rest|auth)\..+"
     r"|catalog|warehouse|prefix|token|credential|scope|audience|resource|oauth2-server-uri"
     r"|py-io-impl|snapshot-loading-mode|scan-planning-mode|view-endpoints-supported"
-    r"|rest-page-size|namespace-separator|pool_pre_ping|ugi"
+    r"|rest-page-size|namespace-separator|pool_pre_ping|ugi|py-catalog-impl|buffer-size"
 )
 _NESTED = "ssl.", "auth."  # PyIceberg looks for these in maps, and not under their whole names
 _TLS_FILES = dict.fromkeys(("ssl.cabundle", "ssl.client.cert", "ssl.client.key"), TLS_TEXT)
@@ -27,7 +27,10 @@ def _syntax(options: dict[str, Option], **more: Any) -> Syntax:
 def catalog_properties(url: Url) -> dict[str, Any]:
     """Return the properties, with the `type` and `uri` of the catalog if the URL has a suffix."""
     if not url.driver:  # a catalog in PyIceberg's own configuration
-        given = _syntax({"type": TEXT, "uri": TEXT, **_TLS_FILES}).read(url).values
+        options = _syntax({"type": TEXT, "uri": TEXT, **_TLS_FILES}).read(url)
+        given = options.values
+        if options.tls and not given.get("uri", "https:").lower().startswith("https:"):
+            raise InputError(f"{public(url.text())} asks for TLS, and its `uri` has none.")
     elif url.driver == "glue":
         given = _syntax({}, drivers=["glue"]).read(url).values | {"type": "glue"}
     elif url.driver in ("http", "https"):

@@ -14,6 +14,7 @@ from recon_assets.engines.connections.urls import Url, public
 from recon_assets.engines.warehouse.dialect import TAG
 from recon_assets.errors import InputError
 
+_HTTPS_PORT = 443
 _SYNTAX = Syntax(
     {
         **TLS_SWITCHES,
@@ -34,7 +35,9 @@ def connection_string(location: str) -> str:
         raise InputError(f"{public(location)} has no login. Use the options user_id and token.")
     if options.tls is False and "token" in options.values:
         raise InputError(f"{public(location)} declines TLS, which its token needs.")
-    given = {"user_agent": TAG, "use_ssl": bool(options.tls), **options.values}
+    is_implied = "authorization" in options.values or url.server().port == _HTTPS_PORT
+    tls = is_implied if options.tls is None else options.tls
+    given = {"user_agent": TAG, "use_ssl": tls, **options.values}
     texts = {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in given.items()}
     parameters = "".join(f";{name}={quote(text, safe='')}" for name, text in texts.items())
     return f"sc://{url.place.partition('/')[0]}/{parameters}"

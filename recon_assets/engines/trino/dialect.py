@@ -11,7 +11,7 @@ from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.trino.forms import form_of
 from recon_assets.engines.trino.options import connection_arguments
 from recon_assets.engines.trino.settings import check_session
-from recon_assets.engines.warehouse.dialect import TAG, Warehouse, literal
+from recon_assets.engines.warehouse.dialect import Warehouse, literal
 from recon_assets.engines.warehouse.forms import Attribute, Form
 from recon_assets.spec.request import Endpoint
 
@@ -25,7 +25,7 @@ class Trino(Warehouse):
     lost = (trino.exceptions.TrinoConnectionError,)
 
     def connect(self, endpoint: Endpoint) -> None:
-        given = connection_arguments(endpoint.location) | {"source": TAG, "timezone": "UTC"}
+        given = connection_arguments(endpoint.location) | {"timezone": "UTC"}
         self.schema, self._cursor = given["schema"], None
         self._connection = trino.dbapi.connect(**given)
         check_session(lambda sql: self._connection.cursor().execute(sql).fetchall(), self.name)

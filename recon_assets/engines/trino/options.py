@@ -22,6 +22,7 @@ from recon_assets.engines.connections.options import (
 )
 from recon_assets.engines.connections.urls import ServerAddress, Url, public
 from recon_assets.engines.trino.settings import check_names
+from recon_assets.engines.warehouse.dialect import TAG
 from recon_assets.errors import InputError
 
 _HTTPS_PORT = 443
@@ -93,6 +94,7 @@ def connection_arguments(location: str) -> dict[str, Any]:
         "auth": login,
         "catalog": catalog,
         "schema": schema or None,
+        "source": TAG,
         **given,
     }
 

@@ -23,6 +23,7 @@ def picked(arguments, expected):
     [
         ("clickhouse://h/d", {"interface": "http", "port": None}),
         ("clickhouse://h:8443/d", {"interface": "https"}),
+        ("clickhouse://h:9440/d", {"interface": "https"}),
         ("clickhouse://h:8443/d?secure=false", {"interface": "http"}),
         ("clickhouse+https://h?secure=1&secure=true", {"interface": "https"}),
         ("clickhouse+https://h?verify=no&compression=lz4", {"verify": False, "compress": "lz4"}),
@@ -49,6 +50,8 @@ def test_clickhouse(url, expected):
         ("trino://h?access_token=t&session_user=other", {"user": "other"}),
         ("trino://h?cert=c.pem&key=k.pem", {"http_scheme": "https", "user": None}),
         ('trino://h?extra_credential=[["a","b"]]', {"extra_credential": [("a", "b")]}),
+        ("trino://h", {"source": "recon"}),
+        ("trino://h?source=audit", {"source": "audit"}),
         ('trino://h?roles={"hive":"r"}&client_tags=["x"]', {"roles": {"hive": "r"}}),
     ],
 )
@@ -118,6 +121,7 @@ def test_libpq(monkeypatch, options, variable, expected):
                 "header.X-A": "b",
             },
         ),
+        ("iceberg://lake?py-catalog-impl=own.Catalog", {"py-catalog-impl": "own.Catalog"}),
         ("iceberg+glue://?glue.region=R", {"type": "glue", "glue.region": "R"}),
         (
             "iceberg+postgresql://u@h/db?catalog=C&sslmode=require",
@@ -169,6 +173,8 @@ def test_spark_takes_its_options_in_either_notation():
         channel = DefaultChannelBuilder(connection_string(f"sc://h:443{options}"))
         assert (channel.endpoint, channel.use_ssl, channel.token) == ("h:443", True, "a+b=")
         assert channel.metadata() == [("x-databricks-cluster-id", "c")]
+    for secure in ("sc://h:443", "sc://h/;authorization=Bearer%20t"):
+        assert DefaultChannelBuilder(connection_string(secure)).use_ssl
     for wrong in ("sc://u:pw@h", "sc://h?token=t&use_ssl=false", "sc://h?session_id=1"):
         with pytest.raises(InputError):
             connection_string(wrong)

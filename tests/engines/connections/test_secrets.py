@@ -83,6 +83,10 @@ def test_no_label_or_message_has_an_unknown_option(start, value):
         "iceberg+http://{}/api?header.X-Api=PLANTED7731%0A",
         "opensearch://{}/i?PLANTED7731",
         "clickhouse://{}/d?connect_timeout=PLANTED7731",
+        'trino://{}/c/s&http_headers={{"Authorization":"PLANTED7731"}}&max_attempts=1',
+        "iceberg+http://{}/api&header.Authorization=PLANTED7731",
+        "iceberg+http://{}/api&credential=id:PLANTED7731",
+        "opensearch://{}/i;api-key=PLANTED7731",
     ],
 )
 def test_an_option_that_is_refused_is_not_quoted(url):

@@ -118,6 +118,9 @@ def test_the_listener_sees_a_url_that_does_not_ask(kind):
         "mongodb://{}/d?tlsAllowInvalidHostnames=true&serverSelectionTimeoutMS=500",
         "postgresql://u:pw@{}/d?sslrootcert=ca.pem",
         "postgresql+psycopg2://u:pw@{}/d?ssl=true",
+        "postgresql://u:pw@{}/d?channel_binding=require",
+        "postgresql://u:pw@{}/d?sslcertmode=require",
+        "postgresql://u:pw@{}/d?ssl_max_protocol_version=TLSv1.3",
         *(
             pytest.param(url, marks=pytest.mark.heavy)
             for url in ("sc://{}?use_ssl=1", "sc+tls://{}", "sc://{}/;use_ssl=yes;user_id=a@b.test")
@@ -139,6 +142,13 @@ def test_a_usual_way_to_ask_for_tls_starts_a_handshake(url):
         ("clickhouse://u:pw@{}/d?secure=true&secure=false", "gives 'secure' twice"),
         ("clickhouse+https://u:pw@{}/d?secure=false", "+https and 'secure', which contradict"),
         ("clickhouse://u:pw@{}?database=d", "has no option 'database'"),
+        ("clickhouse://{}/d?user=u&password=pw&ssl=true", "as clickhouse://user:password@host"),
+        ("clickhouse://{}/d?max_threads=1&ch_max_threads=2", "contradict"),
+        ("postgresql://u:pw@{}/d sslmode=require", "out of place"),
+        ("postgresql://u:pw@{}/d#sslmode=require", "out of place"),
+        ("mysql://u:pw@{}/d?charset=utf8,ssl=true", "out of place"),
+        ("postgresql://u:pw@{}/d?dbname=other", "names one database in its path"),
+        ("iceberg://lake?type=rest&uri=http://{}&token=t&ssl.cabundle=ca.pem", "`uri` has none"),
         ("clickhouse+grpc://u:pw@{}/d", "has no suffix +grpc"),
         ("clickhouse://u:pw@{}/d&secure=true", "out of place"),
         ("clickhouse://u:pw@{}/d?client_name=a;secure=true", "out of place"),
