@@ -59,10 +59,8 @@ class ReadError(InconclusiveError):
     """A server refused a read. Unless it is a `RetryableReadError`, a retry would fail too."""
 
     def __init__(self, origin: str, reason: str, state: str = "") -> None:
-        # Servers quote a value that they cannot handle, or put it after a colon. So redaction
-        # starts at the first quote, bracket, colon or word with a digit in it.
-        tail = re.findall(r"""(?:["'`(\[{]|(?<=:)|\S*[0-9]).*""", reason, flags=re.DOTALL)
-        super().__init__("read_failed", f"Reading {origin} failed: {reason}.", quoting=tail)
+        message = f"Reading {origin} failed: {reason}."
+        super().__init__("read_failed", message, quoting=quoted_in(reason))
         self.origin, self.reason = origin, reason
         self.state = state  # the server's own code for the error
 
@@ -103,6 +101,15 @@ class ConnectError(InputError):
             "password in the URL."
         )
         self.reason = reason
+
+
+def quoted_in(reason: str) -> list[str]:
+    """Return the end of a database's error, from where it may hold users' values.
+
+    Servers quote a value that they cannot handle, or put it after a colon. So this starts at the
+    first quote, bracket, colon or word with a digit in it.
+    """
+    return re.findall(r"""(?:["'`(\[{]|(?<=:)|\S*[0-9]).*""", reason, flags=re.DOTALL)
 
 
 @contextmanager

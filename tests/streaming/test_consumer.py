@@ -241,3 +241,26 @@ def test_a_refused_option_is_named_without_its_value(bank, options, said):
     refusal = recon("stream", "orders").refusal
     assert said in refusal
     assert "PLANTED" not in refusal
+
+
+def test_a_stream_stops_where_the_target_is_the_sources_own_table(bank, topic):
+    bank.target("DELETE FROM t WHERE id = 1")
+    bank.run()
+    Path("resources/copy.yaml").write_text("url: ./core.db")
+    topic.send(1, "u")
+    answer = recon("stream", "orders", "--until-idle")
+    assert (answer.exit, "are the same table" in answer.stderr) == (3, True)
+    assert (topic.committed(), bank.states()) == (0, {"1": "OPEN_BREAK"})
+
+
+@pytest.mark.parametrize("sensitive", ["[]", "[v]"])
+def test_an_error_that_stops_a_stream_quotes_no_sensitive_value(bank, topic, sensitive):
+    """SQLite's error quotes the value that it took for a JSON path."""
+    bank.target("UPDATE t SET v = 'PLANTED' WHERE id = 1")
+    bank.target("ALTER TABLE t RENAME TO stored")
+    bank.target("CREATE VIEW t AS SELECT * FROM stored WHERE json_extract('{}', v) IS NULL")
+    add_to_spec(f"sensitive: {sensitive}\n")
+    topic.send(1, "u")
+    answer = recon("stream", "orders", "--until-idle")
+    assert (answer.exit > 1, topic.committed()) == (True, 0)
+    assert ("PLANTED" in answer.stdout + answer.stderr) == (sensitive == "[]")

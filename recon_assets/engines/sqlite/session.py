@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from recon_assets.engines.base.catalog import database_file
 from recon_assets.engines.sql.clauses import quoted
-from recon_assets.errors import InputError
+from recon_assets.errors import InputError, quoted_in
 from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
 
@@ -56,7 +56,8 @@ def errors(label: str) -> Iterator[None]:
             raise limits.value_too_large(f"A value in {label}") from None
         raise InputError(
             f"Cannot read {label}: {error}. Check that it is a whole SQLite database and that no "
-            "writer holds it locked."
+            "writer holds it locked.",
+            quoting=quoted_in(str(error)),
         ) from None
 
 
