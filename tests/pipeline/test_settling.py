@@ -16,6 +16,7 @@ from recon_assets.spec.request import Endpoint
 from tests.command import diff, recon
 from tests.databases import execute, new_database, outcomes
 from tests.live import before_each_new_read, lagging, repeating
+from tests.projects import write_profile
 
 ROWS = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b');"
 LOG = "CREATE TABLE log (v text); INSERT INTO log VALUES ('a'), ('b');"
@@ -292,3 +293,23 @@ def test_a_target_that_was_truncated_and_loaded_after_the_snapshot_gets_its_own(
         execute(database, "TRUNCATE b; INSERT INTO b VALUES (1)")
         with closing(OpenTable(Endpoint(database, "b"), beside=source)) as target:
             assert target.table.snapshot != source.table.snapshot
+
+
+@pytest.mark.parametrize(
+    ("copied", "code"),
+    [
+        (lambda n: (n - 1 + 0.004, n - 1), 0),
+        (lambda n: (n - 1 + 0.4, n - 1), 3),
+        (lambda n: (n - 1 + 0.004, -n), 3),
+        (lambda n: (n / 10_000, 0), 3),
+    ],
+    ids=["rounded", "too far", "wrong in another column", "stuck near one version"],
+)
+def test_a_hot_row_follows_if_its_copy_is_within_the_tolerance(stores, each_read, copied, code):
+    table = "CREATE TABLE t (id int PRIMARY KEY, x double, n int); INSERT INTO t VALUES (1, 0, 0);"
+    sides = [new_database(stores, "sqlite", table) for _ in range(2)]
+    update = "UPDATE t SET x = {}, n = {}".format
+    execute(sides[1], update(-1, -1))
+    each_read(sides, lambda n: (update(n, n), update(*copied(n))))
+    answer = settle(sides, *write_profile(columns={"x": {"abs_tol": 0.01}}))
+    assert (answer.exit, fates(answer)) == (code, [0, 1, 0] if code else [1, 0, 0])

@@ -12,12 +12,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.rows import row_digests
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.model import BreakType, as_text
+from recon_assets.compare.breaks.near_versions import Measured, first_near, measured
 from recon_assets.compare.breaks.tolerance import normalised
 from recon_assets.compare.plan.model import SIDES, Plan, SideName
 from recon_assets.engines.protocol import Table
@@ -30,6 +31,9 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
 _FEWEST_READS = 50  # or a source that goes back and forth could be seen in one state only
 _NEVER = -math.inf
 CUT = "…"  # ends a value of which only the start was kept
+
+T = TypeVar("T")
+_BySide = dict[SideName, dict[bytes, T]]  # and then by key
 
 
 class Fate(StrEnum):
@@ -54,6 +58,7 @@ class _Trail:
     first: tuple[int, int]  # the two versions at the first read
     witnessed: list[int] = field(default_factory=list)  # the source's versions, in order
     witnessed_at: list[float] = field(default_factory=list)
+    measures: dict[int, Measured] | None = None  # of those versions, if the plan has a tolerance
     passed: int = 0  # how many of those the target has reached or gone past
     steps: int = 0  # how many of them it was seen to move to, since it last went back
     stepped_at: float = _NEVER
@@ -63,7 +68,7 @@ class _Trail:
     agreed_since: float | None = None  # if the sides agreed at the last read
     has_parted: bool = False  # whether the source left a state that the target has kept
 
-    def note_source(self, version: int, at: float, room: int) -> None:
+    def note_source(self, version: int, at: float, room: int, measure: Measured | None) -> None:
         if version != self.source:
             self.source, self.source_moved_at = version, at
         elif self.witnessed:
@@ -71,12 +76,30 @@ class _Trail:
         if len(self.witnessed) >= room:
             del self.witnessed[: self.passed], self.witnessed_at[: self.passed]
             self.passed = 0
+            self.measures = self.measures and {
+                v: self.measures[v] for v in self.witnessed if v in self.measures
+            }
         if len(self.witnessed) < room:  # the oldest are kept, as the target gets those first
             self.witnessed.append(version)
             self.witnessed_at.append(at)
+            if measure and self.source_moved_at == at:  # most keys never move, and keep none
+                self.measures = self.measures or {}
+                self.measures[version] = measure
 
-    def note_target_moved(self, version: int, at: float) -> None:
-        self.target, self.target_has_moved = version, True
+    def version_near(self, plan: Plan, target: Measured) -> int | None:
+        """Return the witnessed version that the target's row has moved to, within a tolerance.
+
+        A row that is still near the last version that it reached has made no step.
+        """
+        known, last = self.measures or {}, max(self.passed - 1, 0)
+        ordered = [v for v in (*self.witnessed[last:], *self.witnessed[:last]) if v in known]
+        if (place := first_near(plan, target, [known[v] for v in ordered])) is None:
+            return None
+        return None if self.passed and ordered[place] == self.witnessed[last] else ordered[place]
+
+    def note_target_moved(self, own: int, at: float, near: int | None) -> None:
+        self.target, self.target_has_moved = own, True
+        version = near or own
         self.agreed_since, self.has_parted = None, False
         if version in (ahead := self.witnessed[self.passed :]):
             self.passed += ahead.index(version) + 1
@@ -138,14 +161,16 @@ class Witness:
         self.is_hot = False
         room = _VERSIONS_A_KEY * most_keys(self._tuning) // max(1, self.waiting)
         for page in _pages(list(self._waiting), self._tuning):
-            versions, differing = _versions(self._plan, tables, page, self._tuning)
+            versions, measures, differing = _versions(self._plan, tables, page, self._tuning)
             for key in page:
                 source, target = (versions[side].get(key, _ABSENT) for side in SIDES)
                 trail = self._waiting[key] or _Trail(source, target, (source, target))
                 self._waiting[key] = trail
-                trail.note_source(source, at, room)
+                trail.note_source(source, at, room, measures["source"].get(key))
                 if target_moved := target != trail.target:
-                    trail.note_target_moved(target, at)
+                    row = None if target in trail.witnessed else measures["target"].get(key)
+                    near = trail.version_near(self._plan, row) if row else None
+                    trail.note_target_moved(target, at, near)
                 trail.note_agreement(at, are_equal=key not in differing)
                 is_busy = trail.source_moved_at == at
                 keeps_up = is_busy and trail.follows_since(self.busy_from)
@@ -258,25 +283,27 @@ def _shown_in_target(
 
 def _versions(
     plan: Plan, tables: Sequence[Table], keys: Sequence[bytes], tuning: Tuning
-) -> tuple[dict[SideName, dict[bytes, int]], set[bytes]]:
-    """Return each side's version of the keys that it has, and the keys that are not equal.
+) -> tuple[_BySide[int], _BySide[Measured | None], set[bytes]]:
+    """Return each side's versions and measures of the keys that it has, and the keys that differ.
 
     Rows that are equal once normalised have one digest. The digests of a key's rows are added up,
     so that an engine which returns them in another order is not taken to have changed.
     """
-    versions: dict[SideName, dict[bytes, int]] = {side: {} for side in SIDES}
+    versions: _BySide[int] = {side: {} for side in SIDES}
+    measures: _BySide[Measured | None] = {side: {} for side in SIDES}
 
     def add(side: SideName, rows: Batch, of_keys: Sequence[bytes]) -> None:
         pairs, own = plan.compared, versions[side]
         normal = rows.arranged(normalised(rows.cells(n), pair) for n, pair in enumerate(pairs))
         digests = row_digests(normal, [pair.common for pair in pairs], Algorithm.SHA256)
-        for key, digest in zip(of_keys, digests, strict=True):
+        for key, digest, row in zip(of_keys, digests, measured(plan, rows), strict=True):
+            measures[side][key] = None if key in own else row  # several rows have no one measure
             own[key] = own.get(key, _ABSENT) + int.from_bytes(digest)
 
     lookup = Lookup(plan, tables, keys, tuning)
     with closing(lookup.breaks(add)) as found:
         differing = {key for breaks in found for key in breaks.identities()}
-    return versions, differing | lookup.unchecked
+    return versions, measures, differing | lookup.unchecked
 
 
 def _pages(keys: Sequence[bytes], tuning: Tuning) -> Iterator[Sequence[bytes]]:
