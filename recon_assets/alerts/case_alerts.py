@@ -1,16 +1,28 @@
 """Raise and resolve alerts about cases. Cases that reach a state together share one alert."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 import sqlalchemy as sa
 
 from recon_assets.alerts.raising import STANDING, Alert, Alerter, AlertKind
-from recon_assets.ledger.cases import UNRESOLVED, WATCHED, Classification, Condition
+from recon_assets.ledger.cases import (
+    GONE,
+    UNRESOLVED,
+    WATCHED,
+    Classification,
+    Condition,
+    Resolution,
+)
 from recon_assets.ledger.database import Row
-from recon_assets.ledger.schema import alerted, alerts, cases
+from recon_assets.ledger.runs import Status
+from recon_assets.ledger.schema import alerted, alerts, cases, runs
 from recon_assets.messages.diagnostics import counted
 from recon_assets.process.clock import stamp
+from recon_assets.spec.profile import Mode
+from recon_assets.spec.timetable import RunKind
 
 # Most severe first. An alert also covers the less severe kinds, so no case pages twice at once.
 _KINDS = AlertKind.SLA_BREACH, AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING
@@ -20,6 +32,8 @@ _STATES = {
     AlertKind.SLA_WARNING: "at half the SLA",
 }
 _STREAM_COOLDOWN = timedelta(minutes=15)
+_FAILURES_THAT_PAGE = 3  # in a row
+_LATEST_RUNS, _LOOKBACK = 200, timedelta(days=93)  # of each kind, in which to look for those
 
 
 def about_to_alert(now: datetime) -> Condition:
@@ -61,6 +75,60 @@ def alert_on_resolved(alerter: Alerter) -> None:
         recounted = _reworded(alerter, alert, f"{alerter.pipeline}: {summary}")
         if not left:
             alerter.resolve(recounted)
+
+
+def alert_on_fleeting_breaks(alerter: Alerter, mode: Mode | None) -> None:
+    """Alert on a target that fails run after run, with rows that are gone before a case can page.
+
+    Each kind of run is counted apart, since a daily run can pass while every sweep fails.
+    """
+    failing, since = set(), alerter.now - _LOOKBACK
+    for kind in RunKind:
+        own = sa.select(runs.c.run_id, runs.c.targets).where(runs.c.started_at > since)
+        own = own.filter_by(pipeline_name=alerter.pipeline, kind=kind, status=Status.COMPLETED)
+        newest_first = own.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc())
+        latest = alerter.db.execute(newest_first.limit(_LATEST_RUNS)).all()
+        for target in latest[0].targets or () if latest else ():
+            if _has_fleeting_breaks(alerter, target, latest, keyed=not mode or mode.keyed):
+                summary = (
+                    f"{target} has failed {_FAILURES_THAT_PAGE} {kind} runs in a row, with rows "
+                    "that left the source before it was seen to have them right. See `recon breaks "
+                    f"list --all --pipeline {alerter.pipeline}`. If it only lags, set `settle`."
+                )
+                failing.add(subject := f"{kind} {target}")
+                alerter.trigger(AlertKind.KEEPS_FAILING, summary, subject)
+    for alert in alerter.standing(AlertKind.KEEPS_FAILING):
+        if alert.subject not in failing:
+            alerter.resolve(alert)
+
+
+def _has_fleeting_breaks(
+    alerter: Alerter, target: str, latest: Sequence[Row], *, keyed: bool
+) -> bool:
+    """Return True if enough of the newest runs each had a case whose row then left both sides.
+
+    A run with deferred cases is passed over. With a key, a case that converged shows that the
+    target follows. With none it does not, as the rows that are gone may be one row's updates.
+    """
+
+    def has_breaks(run: Row) -> bool:
+        return any((run.targets or {}).get(target, {}).get("breaks", {}).values())
+
+    if len(failed := [run.run_id for run in takewhile(has_breaks, latest)]) < _FAILURES_THAT_PAGE:
+        return False
+    case, fates = cases.c, defaultdict(set)
+    is_open = case.classification.is_not_distinct_from(Classification.OPEN_BREAK)
+    fate = sa.case(
+        (UNRESOLVED & ~is_open, "deferred"),
+        ((case.reason == GONE) & ~case.quiet, "gone"),
+        ((case.resolution_type == Resolution.CONVERGED) & (case.break_type != "phantom"), "copied"),
+    )
+    found = sa.select(case.run_id, fate).where(case.target == target, case.run_id.in_(failed))
+    for run_id, one in alerter.db.execute(found.distinct()):
+        fates[run_id].add(one)
+    decided = [fates[run_id] for run_id in failed if "deferred" not in fates[run_id]]
+    fleeting = takewhile(lambda seen: "gone" in seen and not (keyed and "copied" in seen), decided)
+    return len(list(fleeting)) >= _FAILURES_THAT_PAGE
 
 
 def _reworded(alerter: Alerter, alert: Alert, summary: str) -> Alert:

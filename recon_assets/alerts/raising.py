@@ -22,6 +22,7 @@ class AlertKind(StrEnum):
     OPEN_BREAK = "open_break"
     SLA_WARNING = "sla_warning"
     SLA_BREACH = "sla_breach"
+    KEEPS_FAILING = "keeps_failing"
     RUN_LATE = "run_late"
     RUN_FAILED = "run_failed"
     RUN_STALLED = "run_stalled"
@@ -42,6 +43,7 @@ class AlertKind(StrEnum):
             return "critical"
         errors = (
             AlertKind.OPEN_BREAK,
+            AlertKind.KEEPS_FAILING,
             AlertKind.RUN_LATE,
             AlertKind.RUN_FAILED,
             AlertKind.RUN_STALLED,

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from recon_assets.ledger.cases import SOURCE_RETURNED, WATCHED, Classification, Resolution
+from recon_assets.ledger.cases import GONE, SOURCE_RETURNED, WATCHED, Classification, Resolution
 from recon_assets.process.clock import stamp
 
 _RECHECK_DURING_CAUSE = timedelta(minutes=1)  # while its outage is still going on
@@ -154,13 +154,13 @@ def _agreed(
             kept = Classification(case.classification or Classification.PENDING_PROPAGATION)
             return Decision(kept, WATCHED, until)
     returned = SOURCE_RETURNED if was_open and recheck.only_source_changed else None
-    if recheck.outcome == RecheckOutcome.GONE and case.break_type in ("missing", "stale"):
-        reason = returned or "The row is now gone from both sides."
+    is_gone = recheck.outcome == RecheckOutcome.GONE and case.break_type != "phantom"
+    reason = returned or (GONE if is_gone else "Read again, and equal on both sides.")
+    if is_gone and case.break_type in ("missing", "stale"):
         return Decision(
             Classification.POST_WINDOW_DELETE, reason, None, Resolution.POST_WINDOW_DELETE
         )
     cause = case.classification or (explained and explained.classification)
-    reason = returned or "Read again, and equal on both sides."
     return Decision(
         Classification(cause or Classification.CONVERGED), reason, None, Resolution.CONVERGED
     )

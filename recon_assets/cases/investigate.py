@@ -30,6 +30,7 @@ from recon_assets.ledger import cases, schema
 from recon_assets.ledger.case_money import stakes_in
 from recon_assets.ledger.cases import (
     AUTOMATIC,
+    GONE,
     SOURCE_RETURNED,
     UNRESOLVED,
     WATCHED,
@@ -50,7 +51,7 @@ _UNUSED = {"entity_id", "quiet", "classified_at", "auto_classified"}
 _UNUSED |= {"resolved_at", "resolution_type", "resolved_by"}
 _READ = [column for column in schema.cases.c if column.name not in _UNUSED]
 # A case keeps the reason for its classification, unless its old or new reason starts like these.
-_LATEST_REASONS = WATCHED, SOURCE_RETURNED, UNREAD
+_LATEST_REASONS = WATCHED, SOURCE_RETURNED, GONE, UNREAD
 
 
 @dataclass(frozen=True)

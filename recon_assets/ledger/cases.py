@@ -24,6 +24,7 @@ AUTOMATIC = "recon"
 # being watched, and once an open break has closed that way.
 WATCHED = "The sides agree, but only the source was seen to change. It is read again first."
 SOURCE_RETURNED = "The sides agree, but only the source was seen to change."
+GONE = "The row is now gone from both sides."  # and the target was never seen to have it right
 UNRESOLVED = cases.c.resolved_at.is_(None)
 _CLOCK_COLUMNS = "detected_at", "warn_at", "sla_deadline", "replay_attempted"
 BATCH_SIZE = 30_000  # within SQLite's limit on parameters

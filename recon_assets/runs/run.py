@@ -15,7 +15,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from recon_assets.alerts.case_alerts import alert_on_cases
+from recon_assets.alerts.case_alerts import alert_on_cases, alert_on_fleeting_breaks
 from recon_assets.alerts.run_alerts import (
     alert_on_failed_runs,
     alert_on_lost_structure,
@@ -326,6 +326,7 @@ class Run:
     def _alert(self) -> None:
         with self.state.ledger.writing() as db:
             alert_on_failed_runs(alerter := self.state.alerter(db, self.spec), self._history)
+            alert_on_fleeting_breaks(alerter, self.spec.profile(self.state.project.folder).mode)
             alert_on_lost_structure(alerter)
             alert_on_stalled_runs(alerter, self.spec)
         self.state.deliver()

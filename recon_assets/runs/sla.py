@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from recon_assets.alerts.case_alerts import about_to_alert, alert_on_cases
+from recon_assets.alerts.case_alerts import about_to_alert, alert_on_cases, alert_on_fleeting_breaks
 from recon_assets.alerts.raising import STANDING, Alert, AlertKind
 from recon_assets.alerts.run_alerts import (
     alert_on_failed_runs,
@@ -83,7 +83,9 @@ def _recheck(
         found[target] = replace(done, notes=[*notes, *done.notes])
     with state.ledger.writing() as db:
         # Alert as of `now`: a case that fell due since then has not been rechecked.
-        alert_on_cases(state.alerter(db, spec, now))
+        alert_on_cases(alerter := state.alerter(db, spec, now))
+        if any(one.closed for one in found.values()):
+            alert_on_fleeting_breaks(alerter, spec.profile(state.project.folder).mode)
     return {target: found[target] for target in targets}
 
 

@@ -1,10 +1,12 @@
 """A copy that lags pages nobody, and one that is wrong still does."""
 
 from datetime import timedelta
+from itertools import count
 from pathlib import Path
 
 import pytest
 
+from recon_assets.cases.investigate import investigate
 from tests.command import recon
 from tests.control import DAY, NOON, RUN_TIME
 
@@ -202,3 +204,77 @@ def test_a_source_that_went_away_and_came_back_restarts_no_clock(
     clock.advance(hours=3)
     bank.run()
     assert [case["sla_deadline"] for case in bank.cases()] == [f"2026-03-03T{deadline}:00Z"]
+
+
+@pytest.fixture
+def before_each_recheck(monkeypatch):
+    """Give it a write to make between each run's comparison and the recheck of its cases."""
+
+    def start(write):
+        def after_the_write(*arguments, **options):
+            write()
+            return investigate(*arguments, **options)
+
+        monkeypatch.setattr("recon_assets.runs.run.investigate", after_the_write)
+
+    return start
+
+
+def run_and_check(bank, clock, times):
+    for _ in range(times):
+        assert bank.run("--sweep").exit == 1
+        clock.advance(minutes=5)
+        recon("check")
+
+
+@pytest.mark.parametrize("lag", [{}, LAGGING], ids=["no lag", "lag"])
+def test_a_keyless_busy_value_that_is_copied_wrongly_pages_at_the_third_run(
+    bank, clock, before_each_recheck, lag
+):
+    bank.configure(mode="bag", version_column=None, **lag)
+    values = count()
+
+    def write():
+        value = next(values)
+        bank.source(f"UPDATE t SET v = '{value}' WHERE id = 1")
+        bank.target(f"UPDATE t SET v = '{value}?' WHERE id = 1")
+
+    write()
+    before_each_recheck(write)
+    run_and_check(bank, clock, 2)
+    assert (bank.hook.pages, bank.cases()) == ([], [])
+    run_and_check(bank, clock, 2)
+    assert bank.hook.pages == ["keeps_failing"]
+    assert "3 sweep runs in a row" in recon("check").stdout
+
+    before_each_recheck(lambda: None)
+    bank.both("UPDATE t SET v = 'mended' WHERE id = 1")
+    assert bank.run("--sweep").exit == 0
+    assert "runs in a row" not in recon("check").stdout
+
+
+@pytest.mark.parametrize(
+    ("copy", "pages"), [("dead", ["keeps_failing"]), ("wrong", ["keeps_failing"]), ("late", [])]
+)
+def test_rows_that_live_briefly_page_unless_the_target_is_seen_to_take_some(
+    bank, clock, before_each_recheck, copy, pages
+):
+    """Each run finds two new rows. By the recheck they are deleted, but for one that arrived."""
+    bank.configure(version_column=None)
+    keys, rows = count(10, 2), []
+
+    def write():
+        if rows and copy == "late":
+            bank.target(f"INSERT INTO t VALUES ({rows.pop()}, 'v', '{NOON}')")
+        while rows:
+            bank.both(f"DELETE FROM t WHERE id = {rows.pop()}")
+        rows.extend([key := next(keys), key + 1])
+        for key in rows:
+            bank.source(f"INSERT INTO t VALUES ({key}, 'v', '{NOON}')")
+            if copy == "wrong":
+                bank.target(f"INSERT INTO t VALUES ({key}, 'v?', '{NOON}')")
+
+    write()
+    before_each_recheck(write)
+    run_and_check(bank, clock, 3)
+    assert (bank.hook.pages, bank.cases()) == (pages, [])
