@@ -1,6 +1,7 @@
 """`--settle`. tests/acceptance/test_replication.py runs it against real logical replication."""
 
 import json
+import random
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -313,3 +314,16 @@ def test_a_hot_row_follows_if_its_copy_is_within_the_tolerance(stores, each_read
     each_read(sides, lambda n: (update(n, n), update(*copied(n))))
     answer = settle(sides, *write_profile(columns={"x": {"abs_tol": 0.01}}))
     assert (answer.exit, fates(answer)) == (code, [0, 1, 0] if code else [1, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("copy", "code"), [("late", 0), ("negated", 3)])
+def test_a_wrong_copy_of_few_values_does_not_follow_by_chance(sides, each_read, seed, copy, code):
+    """Every value of the target is one that the source has at some time."""
+    chance, values = random.Random(seed), [1]
+    while len(values) < 70:
+        values.append(chance.choice([v for v in (-3, -2, -1, 1, 2, 3) if v != values[-1]]))
+    copied = (lambda n: values[n - 1]) if copy == "late" else (lambda n: -values[n])
+    each_read(sides, lambda n: (set_to(values[n]), set_to(copied(n))))
+    execute(sides[0], set_to(values[0]))
+    assert settle(sides, "--settle", "3s").exit == code

@@ -29,6 +29,7 @@ _ABSENT = 0
 _VERSIONS_A_KEY = 4  # on average, for the most keys that can be followed
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
 _FEWEST_READS = 50  # or a source that goes back and forth could be seen in one state only
+_MOST_STEPS_BY_CHANCE = 10  # in a row, for a wrong copy whose values the source also takes
 _NEVER = -math.inf
 CUT = "…"  # ends a value of which only the start was kept
 
@@ -62,6 +63,8 @@ class _Trail:
     passed: int = 0  # how many of those the target has reached or gone past
     steps: int = 0  # how many of them it was seen to move to, since it last went back
     stepped_at: float = _NEVER
+    repeats: int = 0  # how often the source came back to a version
+    has_strayed: bool = False  # whether the target made any other move after a step
     lag: float = 0  # the longest that one of those steps took
     source_moved_at: float = _NEVER
     target_has_moved: bool = False
@@ -71,6 +74,7 @@ class _Trail:
     def note_source(self, version: int, at: float, room: int, measure: Measured | None) -> None:
         if version != self.source:
             self.source, self.source_moved_at = version, at
+            self.repeats += version in self.witnessed
         elif self.witnessed:
             return
         if len(self.witnessed) >= room:
@@ -105,8 +109,10 @@ class _Trail:
             self.passed += ahead.index(version) + 1
             self.steps, self.stepped_at = self.steps + 1, at
             self.lag = max(self.lag, at - self.witnessed_at[self.passed - 1])
-        elif version in self.witnessed:
-            self.steps = 0
+        elif self.stepped_at != _NEVER:
+            self.has_strayed = True
+            if version in self.witnessed:
+                self.steps = 0
 
     def note_agreement(self, at: float, *, are_equal: bool) -> None:
         if not are_equal:
@@ -116,8 +122,12 @@ class _Trail:
             self.agreed_since = at
 
     def follows_since(self, time: float) -> bool:
-        """Return True if the target has moved through several versions in order, and still does."""
-        return self.steps > 1 and self.stepped_at >= time
+        """Return True if the target has moved through several versions in order, and still does.
+
+        A wrong copy meets a witnessed version by chance about as often as the source repeats one.
+        """
+        by_chance = min(2 * self.repeats, _MOST_STEPS_BY_CHANCE) if self.has_strayed else 0
+        return self.steps > 1 + by_chance and self.stepped_at >= time
 
 
 class Witness:
