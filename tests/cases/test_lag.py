@@ -229,8 +229,9 @@ def run_and_check(bank, clock, times):
 
 @pytest.mark.parametrize("lag", [{}, LAGGING], ids=["no lag", "lag"])
 def test_a_keyless_busy_value_that_is_copied_wrongly_pages_at_the_third_run(
-    bank, clock, before_each_recheck, lag
+    each_bank, clock, before_each_recheck, lag
 ):
+    bank = each_bank
     bank.configure(mode="bag", version_column=None, **lag)
     values = count()
 
