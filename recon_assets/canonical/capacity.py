@@ -1,6 +1,8 @@
 """What a declared type can hold, and what a copy into another type can lose."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
 
 from recon_assets.canonical.types import INSTANTS, NUMBERS, WORDS, Kind, Notation, Type
 
@@ -61,6 +63,32 @@ def loss(source: Type, needed: Capacity, target: Type, available: Capacity) -> s
         precision, range_ = False, too_long or (source.kind, target.kind) in _NARROWING
     losses = {"precision": precision, "range": range_}
     return " and ".join(name for name, lost in losses.items() if lost) or None
+
+
+def holds(declared: Type, room: Capacity, kind: Kind, shown: str, *, rounded: bool) -> bool:
+    """Whether a type stores a value, which is given as the text of a finite value of `kind`.
+
+    With `rounded`, it may drop digits after the point. A float always may.
+    """
+    if declared.readable_as or declared.notation:
+        return True
+    room = _implied(declared, room)
+    if kind == declared.kind == Kind.BINARY:
+        return not _exceeds(len(shown.removeprefix("\\x")) // 2, room.length)
+    if kind == declared.kind == Kind.TEXT:
+        return not _exceeds(len(shown), room.length)
+    if {kind, declared.kind} <= NUMBERS and shown not in ("true", "false"):
+        number = Fraction(Decimal(shown))
+        digits = room.fraction
+        is_whole = digits is None or (number * Fraction(10) ** digits).denominator == 1
+        in_range = room.highest is None or (room.lowest or 0) <= int(number) <= room.highest
+        return in_range and (is_whole or rounded)
+    if rounded or not (kind in INSTANTS or kind == Kind.TIME):
+        return True
+    clock = shown.removesuffix("Z").partition("T")[2] if kind in INSTANTS else shown
+    if declared.kind == Kind.DATE:
+        return not clock.strip("0:.")
+    return not _exceeds(len(clock.partition(".")[2].rstrip("0")), room.fraction)
 
 
 def _implied(declared: Type, stated: Capacity) -> Capacity:

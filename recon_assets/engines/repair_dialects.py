@@ -1,5 +1,6 @@
 """How repair scripts are written for each engine that has them."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -41,6 +42,7 @@ class RepairDialect:
     rewrites_indexed_rows: bool = False  # an update of an indexed column is a delete and an insert
     time_seconds: tuple[int, int] = (0, 86_400)  # the range of its TIME
     geometry: Literal["postgis", "mysql"] | None = None  # the form of a geometry's literal
+    stores_nul: bool = True  # in text
     reads_what_it_prints: bool = False  # whether that holds for every type
 
     def literal(self, text: str) -> str:
@@ -54,6 +56,13 @@ def _escaped(text: bytes) -> str:
         chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in text
     )
     return f"E'{''.join(plain)}'"
+
+
+def _through_json(text: bytes) -> str:
+    """Spell text for SQLite, which would read a blob in the database's encoding, such as UTF-16."""
+    parts = text.decode().split("\0")  # at which older versions end a JSON string
+    spelled = (json.dumps(part).replace("'", "''") for part in parts)
+    return "(" + " || char(0) || ".join(f"json_extract('{x}', '$')" for x in spelled) + ")"
 
 
 _UNDONE = "Recon: the target has changed or refused a row. Rolled back"
@@ -76,6 +85,7 @@ POSTGRESQL = RepairDialect(
     "END IF; END$$;\n"
     f"DO $$BEGIN IF {_PASSED} < {{count}} THEN\n  RAISE EXCEPTION '{_UNDONE}';\nEND IF; END$$;",
     geometry="postgis",
+    stores_nul=False,
     reads_what_it_prints=True,
     # At this level, a cascade into a row that was committed meanwhile is an error.
     begin="BEGIN ISOLATION LEVEL REPEATABLE READ;\nSET CONSTRAINTS ALL DEFERRED;",
@@ -128,7 +138,7 @@ SQLITE = RepairDialect(
     row_id="rowid",
     quote='"',
     binary="X'{}'",
-    text=lambda text: f"CAST(X'{text.hex()}' AS TEXT)",
+    text=_through_json,
     delete_one=_BY_ROW_ID,
     same_text="{column} COLLATE BINARY = {value}",
     # Both can be kept as text, in many spellings. `julianday` stops at the millisecond.

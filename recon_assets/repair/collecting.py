@@ -148,14 +148,17 @@ class Collector:
         """Add the repair of each change, and return their numbers."""
         target = opened.repairer.target
         repairs = list(map(opened.repairer.repair, batch))
-        if Relatives(target.table, target.name, target.effects).exist():
-            found = inheritance.obstacles(target, self._relatives_of(opened.source), batch)
+        own = Relatives(target.table, target.name, target.effects)
+        if own.exist() or own.partitioned_table():
+            find = inheritance.obstacles if own.exist() else inheritance.partition_obstacles
+            found = find(target, self._relatives_of(opened.source), batch)
             repairs = [
                 replace(repair, obstacle=obstacle or repair.obstacle)
                 for repair, obstacle in zip(repairs, found, strict=True)
             ]
         links = (link for repair in repairs if not repair.obstacle for link in repair.step.links)
-        answers = answer(target.table, (link.question for link in links if link.question))
+        questions = (one for link in links for one in (link.question, link.only_if) if one)
+        answers = answer(target.table, questions)
         return [
             self._order.add(titles(change.key, change.shown_key), repair, answers)
             for change, repair in zip(batch, repairs, strict=True)
@@ -207,9 +210,9 @@ def _changes(job: Job, opened: _Opened, keys: Sequence[bytes]) -> Generator[list
 def _bare(job: Job) -> Job:
     """Return a job that compares the rows once, with no window, and writes nothing."""
     databases = {} if job.rules.settle else job.databases  # which settling has closed
-    rules = replace(
-        job.rules, window=None, settle=None, structure=False, sample=None, fail_fast=False
-    )
+    rules = replace(job.rules, settle=None, structure=False, sample=None, fail_fast=False)
+    if rules.window:
+        rules = replace(rules, window=None, time_column=rules.window.column)
     return Job(job.source, job.targets, rules, job.tuning, databases=databases)
 
 

@@ -2,7 +2,7 @@
 
 An heir is a table that inherits from another. A parent shows its heirs' rows too, so one fault is a
 break in both. And a row that seems to be missing or surplus in an heir may only be stored in
-another table of the tree.
+another table of the tree. So may a row of a partition that is compared by itself.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from recon_assets.repair.table import NoStatementError, TargetTable
 
 _IN_AN_HEIR = "a table that inherits from this one has such a row, so it is mended there"
 _ELSEWHERE = "the two sides keep such a row in different tables that inherit from one"
+_IN_ANOTHER_PARTITION = "one side may keep such a row in another partition"
 _UNKNOWN = "it is not known which table of its inheritance tree should hold the row"
 
 
@@ -33,6 +34,11 @@ class Relatives(NamedTuple):
 
     def exist(self) -> bool:
         return bool(self.roots() or self.effects.inheritance.below(self.name))
+
+    def partitioned_table(self) -> TableName | None:
+        """Return the topmost table of which this is a partition."""
+        above = self.effects.partitions.above
+        return next((x for x in above(self.name) if not above(x)), None)
 
 
 def obstacles(
@@ -57,6 +63,34 @@ def obstacles(
     return list(map(obstacle, range(len(changes))))
 
 
+def partition_obstacles(
+    target: TargetTable, source: Relatives | None, changes: Sequence[Change]
+) -> list[str | None]:
+    """Refuse to add or delete a row unless both sides' other partitions have as many of its key."""
+    if not (source and source.partitioned_table()):
+        return [None] * len(changes)
+    own = Relatives(target.table, target.name, target.effects)
+    here, there = (_in_other_partitions(target, side, changes) for side in (own, source))
+    return [
+        None if change.event == "UPDATE" or (a is not None and a == b) else _IN_ANOTHER_PARTITION
+        for change, a, b in zip(changes, here, there, strict=True)
+    ]
+
+
+def _in_other_partitions(
+    target: TargetTable, side: Relatives, changes: Sequence[Change]
+) -> list[int | None]:
+    tables = [target.sql.quoted(*name) for name in (side.partitioned_table(), side.name) if name]
+
+    def questions(change: Change) -> Iterator[Count]:
+        with suppress(NoStatementError):
+            guards = target.guards(change.row, target.plan.key, only_these=True)
+            yield from (Count(table, " AND ".join(guards)) for table in tables)
+
+    found = _answered(side, [list(questions(change)) for change in changes], len(tables))
+    return [counts[0] - counts[1] if counts else None for counts in found]
+
+
 def _counted(
     target: TargetTable, own: Relatives, side: Relatives, changes: Sequence[Change]
 ) -> list[list[int] | None]:
@@ -75,7 +109,11 @@ def _counted(
                 guards = target.guards(change.row, places, only_these=True)
                 yield Count(sql.quoted(*table), " AND ".join([elsewhere, *guards]))
 
-    asked = [list(questions(change)) for change in changes]
+    return _answered(side, [list(questions(change)) for change in changes], len(regions))
+
+
+def _answered(side: Relatives, asked: Sequence[list[Count]], each: int) -> list[list[int] | None]:
+    """Answer each list of questions, or give None for one that has fewer answers than `each`."""
     answers = answer(side.table, (question for some in asked for question in some))
     counts = ([answers[question] for question in some if question in answers] for some in asked)
-    return [some if len(some) == len(regions) else None for some in counts]
+    return [some if len(some) == each else None for some in counts]

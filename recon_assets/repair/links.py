@@ -7,11 +7,12 @@ moved away, and its statement does nothing if one is still there.
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.side_effects import Reference
+from recon_assets.engines.structure import Index
 from recon_assets.messages.visible import visible
 from recon_assets.repair.counts import Count
 from recon_assets.repair.order import Link, Role
@@ -19,14 +20,18 @@ from recon_assets.repair.rows import Row
 from recon_assets.repair.table import TargetTable
 
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
+_OUTCOMES = "TRUE", "NOT TRUE"
 
 
 class _Unique(NamedTuple):
     """A unique key of this table."""
 
     columns: tuple[int, ...]
-    is_partial: bool = False
+    is_loose: bool = False  # it is partial or on an expression, so its columns do not decide alone
     deferrable: bool = False
+    nulls_collide: bool = False
+    predicate: str | None = None
+    watched: tuple[int, ...] = ()  # the columns that the predicate reads
 
 
 class _Outgoing(NamedTuple):
@@ -54,11 +59,8 @@ class Links:
 
     def __init__(self, target: TargetTable) -> None:
         self._target, structure, effects = target, target.structure, target.effects
-        unique = [_Unique(target.places_of(structure.primary_key))] + [
-            _Unique(target.places_of(map(str, x.parts)), bool(x.predicate), x.deferrable)
-            for x in structure.indexes
-            if x.unique
-        ]
+        unique = [_Unique(target.places_of(structure.primary_key))]
+        unique += (_unique_key(target, index) for index in structure.indexes if index.unique)
         self._unique = [key for key in unique if key.columns]
         partitions = effects.partitions.below(target.name)
         self._outgoing = [
@@ -73,13 +75,13 @@ class Links:
         optional = {n for name, n in target.places.items() if name not in structure.not_null}
         self._optional = optional.difference(target.plan.key)
         self.key_is_unique = not target.has_heirs and any(
-            set(key.columns) <= set(target.plan.key) and not key.is_partial for key in self._unique
+            set(key.columns) <= set(target.plan.key) and not key.is_loose for key in self._unique
         )
 
     def of(self, old: Row | None, new: Row | None, where: str | None = None) -> list[Link]:
         """List a change's links. Given the condition that finds `old`, each has its question."""
         return [
-            *self._of_unique_keys(old, new),
+            *self._of_unique_keys(old, new, where),
             *self._to_parents(old, new),
             *self._from_children(old, new, where),
         ]
@@ -106,7 +108,7 @@ class Links:
         Rows that refer to each other, or that swap a unique value, can be mended only that way.
         """
         keys = [x.columns for x in self._outgoing] + [
-            x.columns for x in self._unique if old and new
+            x.columns for x in self._unique if old and new and not x.nulls_collide
         ]
         changing = (key for key in keys if _values(old, key) != _values(new, key))
         nulls = dict.fromkeys(n for key in changing for n in key if n in self._optional)
@@ -114,13 +116,21 @@ class Links:
             return None
         return Row(row.shown | nulls, row.exact | nulls)
 
-    def _of_unique_keys(self, old: Row | None, new: Row | None) -> Iterator[Link]:
+    def _of_unique_keys(
+        self, old: Row | None, new: Row | None, where: str | None
+    ) -> Iterator[Link]:
         target = self._target
         for key in self._unique:
-            if _values(old, key.columns) == _values(new, key.columns):
+            keeps_value = _values(old, key.columns) == _values(new, key.columns)
+            if keeps_value and not (old and new and _differ(old, new, key.watched)):
                 continue
+            # A row can also enter or leave a partial index. The target says whether it is in it.
+            inside = outside = None
+            if key.predicate and where:
+                is_ = f"{where} AND ({key.predicate}\n) IS"
+                inside, outside = (Count(target.own_rows, f"{is_} {x}") for x in _OUTCOMES)
             if value := self._unique_value(key, old):
-                yield Link(Role.VACATES, value)
+                yield Link(Role.VACATES, value, only_if=inside)
             if new and (value := self._unique_value(key, new)):
                 columns = [target.plan.pairs[n].target.name for n in key.columns]
                 holders = self._holders(target.own_rows, columns, new, key.columns)
@@ -128,8 +138,9 @@ class Links:
                     Role.TAKES,
                     value,
                     key.deferrable,
-                    None if key.is_partial or self._is_known_free(key, old) else holders,
+                    None if key.is_loose or self._is_known_free(key, old) else holders,
                     f"another row keeps its value of {visible(', '.join(columns))}",
+                    outside if keeps_value else None,
                 )
 
     def _to_parents(self, old: Row | None, new: Row | None) -> Iterator[Link]:
@@ -166,7 +177,7 @@ class Links:
     def _disturbed(self, old: Row | None, new: Row | None) -> list[_Incoming]:
         if not (old and new):
             return self._incoming
-        return [x for x in self._incoming if any(old.shown[n] != new.shown[n] for n in x.watched)]
+        return [x for x in self._incoming if _differ(old, new, x.watched)]
 
     def _watched(self, reference: Reference) -> set[int]:
         target, structure = self._target, self._target.structure
@@ -221,7 +232,25 @@ class Links:
     def _unique_value(self, key: _Unique, row: Row | None) -> bytes | None:
         pairs = self._target.plan.pairs
         owner = self._target.name, [pairs[n].target.name for n in key.columns]
-        return _value(owner, row, key.columns)
+        return _value((owner, key.is_loose, key.predicate), row, key.columns)
+
+
+def _unique_key(target: TargetTable, index: Index) -> _Unique:
+    """Describe a unique index. For an expression, take the columns that it reads."""
+    parts, every = list(map(str, index.parts)), [column.name for column in target.table.columns]
+    plain = target.places_of(parts)
+    return _Unique(
+        plain or target.places_of(name for name in every if _mentions(" ".join(parts), name)),
+        bool(index.predicate or not plain),
+        index.deferrable,
+        index.nulls_collide,
+        index.predicate,
+        tuple(n for name, n in target.places.items() if _mentions(index.predicate or "", name)),
+    )
+
+
+def _differ(old: Row, new: Row, columns: Iterable[int]) -> bool:
+    return any(old.shown[n] != new.shown[n] for n in columns)
 
 
 def _is_deferred(reference: Reference, new: Row | None) -> bool:

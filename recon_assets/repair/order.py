@@ -38,6 +38,7 @@ class Link(NamedTuple):
     is_deferred: bool = False  # it needs the role before it only by the commit
     question: Count | None = None
     obstacle: str | None = None  # if the script does not do that
+    only_if: Count | None = None  # the link is void if this counts no row
 
 
 class Step(NamedTuple):
@@ -293,7 +294,9 @@ class Order:
         number = self._insert(
             "INSERT INTO steps (repair, part, sql) VALUES (?, ?, ?)", (repair, part, step.sql)
         )
-        for role, value, is_deferred, question, obstacle in step.links:
+        for role, value, is_deferred, question, obstacle, only_if in step.links:
+            if only_if and answers.get(only_if) == 0:
+                continue
             rows = answers.get(question) if question else None
             self._insert(
                 "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?, ?)",

@@ -3,12 +3,15 @@
 import re
 from dataclasses import dataclass
 
+from recon_assets.canonical import capacity
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind
 from recon_assets.compare.plan.model import Pair
 from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.repair import notations
+from recon_assets.spec.value_rule import TOLERATING
 
+_ALLOWS_ROUNDING = TOLERATING | {"scale", "time_unit"}
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?|true|false")
 _MOMENT = re.compile(r"[0-9]{4}-[0-9-]{5}(T[0-9:.]+Z?)?|[0-9:.]+")
 
@@ -36,6 +39,8 @@ class RepairSql:
         if notations.applies(pair):
             return notations.written(pair, shown, self.dialect).value
         if kind in NUMBERS and _NUMBER.fullmatch(shown):
+            if pair.target.type.kind in (Kind.INTEGER, Kind.BOOLEAN):  # which refuse '3.00'
+                shown = re.sub(r"\.0+$", "", shown)
             as_text = self.dialect.quotes_numbers or pair.target.type.kind == Kind.TEXT
             return f"'{shown}'" if as_text else shown
         if (kind in INSTANTS or kind == Kind.TIME) and _MOMENT.fullmatch(shown):
@@ -45,6 +50,17 @@ class RepairSql:
         if kind in (Kind.TEXT, Kind.UUID, Kind.JSON):
             return self.dialect.literal(shown)
         return None
+
+    def fits(self, pair: Pair, shown: str | None) -> bool:
+        """Whether the target would store a value that has a literal, and not round or refuse it."""
+        if shown is None or notations.applies(pair):
+            return True
+        if "\0" in shown and not self.dialect.stores_nul:
+            return False
+        column, rounded = pair.target, bool(pair.rule.only(_ALLOWS_ROUNDING))
+        return capacity.holds(
+            column.type, column.capacity, pair.common.kind, shown, rounded=rounded
+        )
 
     def guard(self, pair: Pair, shown: str | None, *, key: bool) -> str | None:
         """Return the condition that the column still holds exactly the value `shown`."""

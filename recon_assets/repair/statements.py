@@ -8,14 +8,16 @@ from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Table
 from recon_assets.messages.visible import visible
 from recon_assets.repair.changes import Change, Copies, event_of
+from recon_assets.repair.counts import Count
 from recon_assets.repair.links import Links, token
-from recon_assets.repair.order import Detour, Repair, Step
+from recon_assets.repair.order import Detour, Link, Repair, Role, Step
 from recon_assets.repair.rows import Row
 from recon_assets.repair.table import NoStatementError, TargetTable
 from recon_assets.spec import names
 
 # A guard on one of these can match values that Recon tells apart, such as 0.0 and -0.0.
 _LOOSELY_GUARDED = Kind.FLOAT, Kind.DECIMAL, Kind.JSON
+_OTHER_DAYS = "the key may also stand for a row of the target outside the window"
 
 
 class Repairer:
@@ -29,6 +31,12 @@ class Repairer:
         own = columns - {column.name for column in source.columns}
         self._omits_data = not own.issuperset(self._plan.left_out)  # that the source has
         self._stored = [n for name, n in target.places.items() if name not in target.computed]
+        self._primary_key = target.places_of(self._structure.primary_key)
+        numbered = {one.column for one in self._structure.counters if one.refuses_values}
+        self._numbered = {n for name, n in target.places.items() if name in numbered}
+        # A lookup has no window, and a key that is unique in one may have other rows outside it.
+        is_windowed = bool(self._plan.rules.time_column)
+        self._repeats_keys = is_windowed and self._plan.keyed and not self.links.key_is_unique
         self._can_roll_back = target.name not in target.effects.cannot_roll_back
         self._or_abort = " OR ABORT" if target.name in target.effects.may_replace_rows else ""
         self._triggers = {
@@ -121,7 +129,17 @@ class Repairer:
             assert new, "a break has a row on one side"
             return Step(self._insert(new, copies.source), self.links.of(old, new))
         sql = self._update(old, new) if new else self._delete(old, copies)
-        return Step(sql, self.links.of(old, new, self._finding(old, copies)))
+        links = self.links.of(old, new, self._finding(old, copies))
+        if self._repeats_keys and copies.target > 1:
+            links.append(self._unlike(old))
+        return Step(sql, links)
+
+    def _unlike(self, old: Row) -> Link:
+        """Return the link that stops a change if the row's key has rows that differ from it."""
+        target = self.target
+        where = f"{target.where_key(old)} AND ({target.where(old, self._plan.key)}) IS NOT TRUE"
+        others = Count(target.own_rows, where)
+        return Link(Role.VACATES, token(others), question=others, obstacle=_OTHER_DAYS)
 
     def _insert(self, new: Row, wanted: int) -> str:
         """Add a row, unless the target has as many of its key as the source has."""
@@ -149,7 +167,7 @@ class Repairer:
             where = self._guarded(target.where(old, self._plan.key), old, None, copies)
             return f"DELETE FROM {target.own_rows}\nWHERE {where};"
         where = self._guarded(self._finding(old, copies), old, None, copies)
-        if target.places_of(self._structure.primary_key):
+        if self._primary_key:
             return f"DELETE FROM {target.own_rows}\nWHERE {where};"
         if self._omits_data:
             raise NoStatementError("its copies may differ in columns that are not compared")
@@ -161,6 +179,10 @@ class Repairer:
         differing = [n for n in self._stored if old.shown[n] != new.shown[n]]
         if not differing:
             raise NoStatementError("only computed columns differ, or values that look alike")
+        if set(differing) & self._numbered:
+            raise NoStatementError("the target lets no UPDATE set a column that it numbers")
+        if self._repeats_keys and set(differing) & set(self._primary_key):
+            raise NoStatementError(_OTHER_DAYS)
         # MySQL would otherwise set a column that is declared ON UPDATE.
         kept = (self._sql.quoted(x.column) for x in self._structure.defaults if x.when == "update")
         written = {name: name for name in kept} | self._values(new, differing)
@@ -195,6 +217,8 @@ class Repairer:
         empty = (pairs[n].target.name for n in columns if row.exact[n] is None)
         if nulls := [name for name in empty if name in self._structure.not_null]:
             raise NoStatementError(f"the target allows no NULL in {visible(names.listed(nulls))}")
+        if lost := [pairs[n].name for n in columns if not self._sql.fits(pairs[n], row.exact[n])]:
+            raise NoStatementError(f"the target cannot hold its {visible(names.listed(lost))}")
         return {self._sql.name(pairs[n]): str(value) for n, value in found.items()}
 
     def _check_other_columns(self) -> None:

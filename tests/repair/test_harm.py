@@ -407,9 +407,10 @@ class TestWhatAWriteSetsOff:
         assert "another row keeps its value of id" in repaired(source, target)
         assert rows_of(target, T) == [("a", 1), ("B", 3)]
 
-    def test_mysql_cuts_no_value_short(self, stores):
+    def test_mysql_replaces_no_character_that_it_cannot_store(self, stores):
         schema = "CREATE TABLE t (id int PRIMARY KEY, v varchar(3))"
-        source, target = sides(stores, "mariadb", schema, "(1, 'abcdef')", "(1, 'x')", "sqlite")
+        source, target = sides(stores, "mariadb", schema, "(1, 'ж')", "(1, 'x')", "sqlite")
+        execute(target, "ALTER TABLE t CONVERT TO CHARACTER SET latin1")
         assert run_to_the_end(target, script_for(source, target))
         assert rows_of(target, T) == [(1, "x")]
 
@@ -492,3 +493,114 @@ def test_a_duckdb_connection_is_repaired_like_its_file(stores):
         recon_assets.diff(source, connection, repair_out="fix.sql")
         connection.execute(Path("fix.sql").read_text())
     assert rows_of(target, P, C) == [[(1,)], [(10, 1)]]
+
+
+class TestWindows:
+    """The key identifies a row only within a day, and the target keeps more days."""
+
+    FLAGS = "--table", "t", "--key", "id", "--version-column", "at", "--since", "2030-06-01"
+    OLD, NEW = "2030-01-01 00:00:00", "2030-06-02 00:00:00"
+
+    @pytest.mark.parametrize("key", [", PRIMARY KEY (id, at)", ""])
+    def test_a_surplus_row_does_not_take_its_earlier_days_with_it(self, stores, key):
+        schema, kept = f"CREATE TABLE t (id int, at timestamp{key})", f"(1, '{self.NEW}')"
+        surplus = f"(2, '{self.OLD}'), (2, '{self.NEW}'), (3, '{self.NEW}')"
+        source, target = sides(stores, "sqlite", schema, kept, f"{kept}, {surplus}")
+        repaired(source, target, *self.FLAGS)
+        assert rows_of(target, T) == [(1, self.NEW), (2, self.OLD), (2, self.NEW)]
+
+    def test_a_missing_row_does_not_overwrite_an_earlier_day(self, stores):
+        schema = "CREATE TABLE t (id int, at timestamp, PRIMARY KEY (id, at))"
+        source, target = sides(stores, "sqlite", schema, f"(1, '{self.NEW}')", f"(1, '{self.OLD}')")
+        repaired(source, target, *self.FLAGS)
+        assert (1, self.OLD) in rows_of(target, T)
+
+    def test_a_case_of_one_day_does_not_reach_the_others(self, stores):
+        schema, kept = "CREATE TABLE t (id int, at timestamp)", "(1, '2020-06-02 00:00:00')"
+        surplus = "(2, '2020-01-01 00:00:00'), (2, '2020-06-02 00:00:00')"
+        source, target = sides(stores, "sqlite", schema, kept, f"{kept}, {surplus}")
+        spec = {"key": ["id"], "window": {"column": "at"}}
+        write_project(Place(source, "t"), {"copy": Place(target, "t")}, **spec)
+        assert recon("run", "orders", "--date", "2020-06-02").exit == 1
+        execute(target, recon("repair", "orders").stdout)
+        assert (2, "2020-01-01 00:00:00") in rows_of(target, T)
+
+    def test_a_row_that_was_loaded_twice_still_loses_its_copy(self, stores):
+        schema, row = "CREATE TABLE t (id int, at timestamp)", f"(1, '{self.NEW}')"
+        source, target = sides(stores, "sqlite", schema, row, f"{row}, {row}")
+        repaired(source, target, *self.FLAGS)
+        assert rows_of(target, T) == [(1, self.NEW)]
+
+
+class TestValues:
+    def pair(self, stores, engine, *definitions, source_engine=None):
+        """Two databases, each from the type of `v` and the rows."""
+        script = "CREATE TABLE t (id int PRIMARY KEY, v {}); INSERT INTO t VALUES {}"
+        return [
+            new_database(stores, own, script.format(*one))
+            for own, one in zip((source_engine or engine, engine), definitions, strict=True)
+        ]
+
+    @pytest.mark.parametrize(
+        ("engine", "wide", "narrow", "fits", "too_much"),
+        [
+            ("duckdb", "decimal(9, 3)", "decimal(9, 2)", "1.5", "1.005"),
+            ("postgresql", "numeric(9, 2)", "int", "10", "1.5"),
+            ("postgresql", "int", "boolean", "1", "5"),
+            ("mariadb", "bigint", "int", "-2147483648", "2147483648"),
+            ("postgresql", "text", "varchar(3)", "'äöü'", "'abc  '"),
+            ("mariadb", "varbinary(9)", "varbinary(2)", "'ab'", "'abc'"),
+            ("postgresql", "timestamp", "date", "'2030-01-01'", "'2030-01-01 10:00'"),
+            ("mariadb", "datetime(6)", "datetime", "'2030-01-01'", "'2030-01-01 00:00:00.5'"),
+        ],
+    )
+    def test_what_the_target_would_round_or_refuse_is_left_out(
+        self, stores, engine, wide, narrow, fits, too_much
+    ):
+        rows = f"(1, {fits}), (2, {too_much}), (3, {too_much})"
+        source, target = self.pair(stores, engine, (wide, rows), (narrow, "(1, NULL), (2, NULL)"))
+        assert repaired(source, target).count("cannot hold") == 2
+        assert rows_of(target, "SELECT id FROM t WHERE v IS NULL OR id = 3") == [(2,)]
+
+    def test_a_value_is_rounded_where_a_tolerance_allows_for_that(self, stores):
+        types = ("numeric(9, 3)", "(1, 1.004), (2, 2.006)"), ("numeric(9, 2)", "(1, 5)")
+        source, target = self.pair(stores, "postgresql", *types)
+        repaired(source, target, "--abs-tol", "v=0.005")
+        assert rows_of(target, "SELECT v::text FROM t ORDER BY id") == [("1.00",), ("2.01",)]
+
+    def test_postgresql_is_given_no_nul(self, stores):
+        rows = ("text", "(1, 'a' || char(0)), (2, 'b')"), ("text", "(1, 'a')")
+        source, target = self.pair(stores, "postgresql", *rows, source_engine="sqlite")
+        repaired(source, target)
+        assert rows_of(target, T) == [(1, "a"), (2, "b")]
+
+    @pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le", "UTF-16be"])
+    def test_text_with_escapes_is_written_in_any_encoding_of_sqlite(self, stores, encoding):
+        schema = f"PRAGMA encoding = '{encoding}'; CREATE TABLE t (id int PRIMARY KEY, v text)"
+        rows = "(1, 'a' || char(10, 0, 128512, 39, 34, 92) || 'u0000')", "(1, char(9))"
+        source, target = sides(stores, "sqlite", schema, *rows)
+        repaired(source, target)
+        assert rows_of(target, T) == [(1, "a\n\0\U0001f600'\"\\u0000")]
+
+
+class TestPartitions:
+    def tree(self, stores, bound, rows):
+        return new_database(
+            stores,
+            "postgresql",
+            f"""CREATE TABLE t (id int, n int, PRIMARY KEY (id, n)) PARTITION BY RANGE (n);
+            CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO ({bound});
+            CREATE TABLE high PARTITION OF t DEFAULT; INSERT INTO t VALUES {rows}""",
+        )
+
+    @pytest.mark.parametrize(
+        ("partition", "bound", "n", "key"), [("low", 20, 15, "id,n"), ("high", 10, 6, "id")]
+    )
+    def test_a_row_in_another_partition_is_neither_deleted_nor_added(
+        self, stores, partition, bound, n, key
+    ):
+        source = self.tree(stores, 10, "(1, 15), (2, 1), (3, 30)")
+        target = self.tree(stores, bound, f"(1, {n}), (4, 2), (5, 31)")
+        repaired(source, target, "--table", partition, "--key", key)
+        others = {"low": [(2, 1), (5, 31)], "high": [(3, 30), (4, 2)]}[partition]
+        assert rows_of(target, T) == [(1, n), *others]

@@ -205,3 +205,32 @@ def test_tables_that_got_no_verdict_are_named_in_the_script(stores):
 def test_a_target_that_sql_cannot_mend_is_refused_before_the_run(stores):
     file = stores.csv.create("id\n1\n")
     assert "A repair is SQL" in diff(file, file, "--key", "id", "--repair-out", "fix.sql").refusal
+
+
+@pytest.mark.parametrize(
+    ("engine", "index", "source", "target"),
+    [
+        ("postgresql", "(v) WHERE n = 1", "(1, 'a', 1), (2, 'a', 0)", "(1, 'a', 0), (2, 'a', 1)"),
+        ("sqlite", "(v) WHERE n = 1", "(1, 'a', 1), (2, 'a', 0)", "(1, 'a', 0), (2, 'a', 1)"),
+        ("sqlite", "(v) WHERE n = 1", "(1, 'a', 1), (2, 'a', 0)", "(2, 'a', 1)"),
+        ("sqlite", "(n) WHERE v = 'z'", "(1, 'a', 1), (2, 'a', 2)", "(1, 'a', 2), (2, 'a', 1)"),
+        ("sqlite", "(lower(v))", "(1, 'B', 0), (2, 'c', 0)", "(1, 'a', 0), (2, 'b', 0)"),
+        ("postgresql", "(lower(v))", "(1, 'B', 0), (2, 'a', 0)", "(1, 'a', 0), (2, 'b', 0)"),
+    ],
+)
+def test_statements_are_ordered_for_a_partial_index_and_one_on_an_expression(
+    stores, engine, index, source, target
+):
+    script = f"""CREATE TABLE t (id int PRIMARY KEY, v text, n int NOT NULL);
+        CREATE UNIQUE INDEX i ON t {index}; INSERT INTO t VALUES """
+    sides = [new_database(stores, engine, script + rows) for rows in (source, target)]
+    assert mended(*sides)[1] == {}
+
+
+@pytest.mark.parametrize("v", ["GENERATED ALWAYS AS IDENTITY", "UNIQUE NULLS NOT DISTINCT"])
+def test_a_swap_that_postgresql_would_refuse_does_not_stop_the_rest(stores, v):
+    script = f"""CREATE TABLE t (id int PRIMARY KEY, v int {v});
+        INSERT INTO t OVERRIDING SYSTEM VALUE VALUES """
+    rows = "(1, 1), (2, 2), (3, 3)", "(1, 2), (2, 1)"
+    sides = [new_database(stores, "postgresql", script + some) for some in rows]
+    assert mended(*sides)[1] == {"field_divergence": 2}
