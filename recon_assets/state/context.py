@@ -80,7 +80,10 @@ class State:
         """Whether a key of this kind has signed a bundle, or has sealed the ledger's values."""
         if kind == "token":
             return bool(self.ledger.rows(schema.data_keys.select()))
-        return any(self.chain(spec).has_bundles() for spec in self.project.specs.values())
+        if any(self.chain(spec).has_bundles() for spec in self.project.specs.values()):
+            return True
+        known = (record.history.latest.spec for record in self.roster.values())  # removed ones too
+        return any(self.chain(spec).is_in_the_project() for spec in known)
 
     def alerter(self, db: sa.Connection, spec: Spec, now: datetime | None = None) -> Alerter:
         channels = self.project.settings.alerts if spec.alerts is None else spec.alerts

@@ -192,6 +192,24 @@ def test_a_rerun_on_another_database_does_not_supersede_a_failed_run(plain, cloc
     assert ("copy.db" in said, "spare.db" in said) == (True, True)
 
 
+@pytest.mark.parametrize("then", ["filtered", "skipped", "repaired"])
+def test_a_run_that_found_breaks_and_lost_its_result_still_counts(plain, clock, then):
+    plain.target("UPDATE t SET v = 'x' WHERE id = 1")
+    Path(".recon").mkdir()
+    Path(".recon/archive").touch()
+    assert "Cannot write the evidence" in plain.run().refusal
+    Path(".recon/archive").unlink()
+    clock.advance(minutes=1)
+    if then == "filtered":
+        edit(exclude=["v"])
+    elif then == "repaired":
+        plain.target("UPDATE t SET v = 'a' WHERE id = 1")
+    assert plain.run(*["--skip", "The disk was full."] * (then == "skipped")).exit == 0
+    found = reported()
+    assert (found["clean"], "found no break" in found["verdict"]) == (then == "repaired", False)
+    assert found["pipelines"][0]["runs"][0]["superseded"] == (then == "repaired")
+
+
 def test_junit_is_not_green_while_a_case_of_an_earlier_day_is_open(bank, clock):
     bank.target("DELETE FROM t WHERE id = 1")
     bank.run()

@@ -81,6 +81,12 @@ def test_a_renamed_spec_is_reported_under_both_names_while_the_old_one_matters(f
     assert (reported()["clean"], list(reported()["left_out"])) == (True, ["orders"])
 
 
+def test_a_lost_signing_key_is_not_replaced_when_its_spec_is_renamed(failed):
+    rename("sales")
+    shutil.rmtree(".recon/keys")
+    assert "recon keys rotate signing" in recon("run", "sales").refusal
+
+
 def test_a_spec_that_fails_to_load_is_not_removed(failed):
     text = SPEC.read_text()
     SPEC.write_text("version: [")

@@ -4,7 +4,7 @@ Nothing here reads the ledger or the clock.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
@@ -46,6 +46,7 @@ class JudgedRun:
     version: Version
     late: Lateness | None
     unread: tuple[datetime, datetime] | None  # the hours that a change of zone left out of it
+    with_cases: Collection[str]  # the targets in which it found cases, if its result was lost
     superseded: frozenset[str] = frozenset()  # the targets for which a later run replaces it
 
     @property
@@ -89,7 +90,7 @@ class JudgedRun:
         """Whether the run failed the target, or had found breaks when it ended with no verdict."""
         if result := self.results.get(target):
             return result["outcome"] == DayState.FAILED or any(result["breaks"].values())
-        return bool(self.row.break_count)
+        return bool(self.row.break_count) or target in self.with_cases
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,19 @@ class Day:
 
 
 def days_of(
-    history: History, rows: Sequence[RunRow], first: date, last: date, now: datetime
+    history: History,
+    rows: Sequence[RunRow],
+    with_cases: Mapping[str, Collection[str]],
+    first: date,
+    last: date,
+    now: datetime,
 ) -> list[Day]:
     """Return each day from `first` to `last`, with a state for each target that any of them has.
 
     `rows` are the spec's runs, earliest first. They must reach to the business day after `last`.
+    `with_cases` has, for each run with no result, the targets in which it found cases.
     """
-    runs = _by_day(history, rows)
+    runs = _by_day(history, rows, with_cases)
     sweeps = [row for row in rows if row.kind == RunKind.SWEEP]
     dates = [first + n * _DAY for n in range((last - first).days + 1)]
     specs = {day: history.governing(day).spec for day in dates}
@@ -167,12 +174,16 @@ def _unread(history: History, row: RunRow, spec: Spec) -> tuple[datetime, dateti
     return next(((start, end) for start, end in gaps if start < end), None)
 
 
-def _by_day(history: History, rows: Sequence[RunRow]) -> defaultdict[date, list[JudgedRun]]:
+def _by_day(
+    history: History, rows: Sequence[RunRow], with_cases: Mapping[str, Collection[str]]
+) -> defaultdict[date, list[JudgedRun]]:
     found = defaultdict[date, list[JudgedRun]](list)
     for row in rows:
         version = history.until(row.started_at).latest
         unread = _unread(history, row, version.spec)
-        run = JudgedRun(row, version, lateness_of(history, row), unread)
+        run = JudgedRun(
+            row, version, lateness_of(history, row), unread, with_cases.get(row.run_id, ())
+        )
         if row.kind == RunKind.INTRADAY:
             day = row.window_start.astimezone(ZoneInfo(run.version.spec.timezone)).date()
         else:

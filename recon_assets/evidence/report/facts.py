@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from itertools import dropwhile, islice
 from zoneinfo import ZoneInfo
 
@@ -222,8 +223,13 @@ def days_in(ledger: Ledger, history: History, period: ReportPeriod) -> tuple[lis
     start = datetime.combine(earliest - 2 * _DAY, time(), UTC)
     end = history.governing(last).timetable.period_of(last).end + 2 * _DAY
     rows = runs.find(ledger, history.latest.spec.name, ends > start, ends <= end)
-    own, before = (first, last), (earliest, first - _DAY)
-    return days_of(history, rows, *own, period.now), days_of(history, rows, *before, period.now)
+    with_cases = {
+        row.run_id: cases.tally(ledger, schema.cases.c.target, cases.found_by([row.run_id]))
+        for row in rows
+        if row.status == runs.Status.FAILED and not row.targets
+    }
+    between = partial(days_of, history, rows, with_cases, now=period.now)
+    return between(first, last), between(earliest, first - _DAY)
 
 
 def _findings(days: Iterable[Day], *, superseded: bool = False) -> list[TargetResult]:
@@ -348,7 +354,9 @@ def _verdict(
         yield f"{sentence[0].upper()}{sentence[1:]}."
     if without_a_run:
         yield f"No run in this period: {names.listed(without_a_run)}."
-    if not problems and not without_a_run and replaced:
+    made = (run for pipeline in pipelines for day in pipeline.days for run in day.runs)
+    had_faults = any(run.found_faults(target) for run in made for target in run.targets)
+    if not problems and not without_a_run and had_faults:
         yield "The latest runs passed, and none of the period's cases is open."
     elif not problems and not without_a_run:
         yield "Every run that was due found no break, and none of the period's cases is open."

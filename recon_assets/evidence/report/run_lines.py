@@ -89,7 +89,7 @@ def run_lines(days: Sequence[Day]) -> list[RunLine]:
 
 def _moved_targets(made: Sequence[JudgedRun]) -> dict[str, _Naming]:
     """Return the targets whose two tables were not always the same, with names that show it."""
-    moved = {}
+    moved = dict[str, _Naming]()
     for naming in (_locations, _tables):
         pairs = {(target, naming(run, target)) for run in made for target in run.results}
         counts = Counter(target for target, tables in pairs if tables)
