@@ -231,8 +231,14 @@ def test_rules_give_the_same_answer_in_every_engine(stores, engine):
 
 
 def test_a_nan_that_must_not_pass_is_found_even_where_sql_checksums_would_agree(stores):
-    table = stores.postgresql.create("id int PRIMARY KEY, v numeric", "(1, 'NaN'), (2, 1)")
-    answer = diff(table, table, "--profile", "financial", "--pushdown", "always")
+    rows = "id int PRIMARY KEY, v numeric", "(1, 'NaN'), (2, 1)"
+    answer = diff(
+        *(stores.postgresql.create(*rows) for _ in "ab"),
+        "--profile",
+        "financial",
+        "--pushdown",
+        "always",
+    )
     assert (answer.breaks, answer.json["assurance"]) == ({"field_divergence": 1}, "verified")
 
 

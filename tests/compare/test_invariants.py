@@ -145,14 +145,14 @@ class TestCoverage:
         assert answer.json["digests"] == {"source": None, "target": None}
 
     def test_boundaries_that_do_not_ascend_give_no_verdict(self, stores, monkeypatch):
-        table = stores.postgresql.create(KEYED, HUNDRED)
+        table, copy = (stores.postgresql.create(KEYED, HUNDRED) for _ in "ab")
         tap(monkeypatch, table, boundaries=lambda real, rows: reversed(list(real(rows))))
-        assert diff(table, table, "--range-rows", 10).codes == ["keys_out_of_order"]
+        assert diff(table, copy, "--range-rows", 10).codes == ["keys_out_of_order"]
 
     def test_rows_from_outside_their_range_give_no_verdict(self, stores, monkeypatch):
-        table = stores.postgresql.create(KEYED, HUNDRED)
+        table, copy = (stores.postgresql.create(KEYED, HUNDRED) for _ in "ab")
         tap(monkeypatch, table, fetch=lambda real, keys, *a: real(replace(keys, upper=None), *a))
-        answer = diff(table, table, "--range-rows", 10, "--pushdown", "never")
+        answer = diff(table, copy, "--range-rows", 10, "--pushdown", "never")
         assert (answer.exit, answer.codes) == (3, ["keys_out_of_order"])
 
 

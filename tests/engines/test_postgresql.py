@@ -184,7 +184,7 @@ def test_names_are_quoted(pg):
     )
     table = Place(pg.url, '"a.b"."x""; --"')
     answer = diff(table, table, "--range-rows", 1, "--pushdown", "always")
-    assert (answer.breaks, answer.json["rows"]["source"], answer.codes) == ({}, 3, [])
+    assert (answer.breaks, answer.json["rows"]["source"], answer.codes) == ({}, 3, ["same_table"])
 
 
 def test_a_bound_that_postgresql_cannot_hold_makes_it_scan(pg, stores):

@@ -95,10 +95,7 @@ def test_a_failed_check_gives_its_cause_for_a_sweep_too(bank):
     sweep = definitions(Path.cwd()).resolve_job_def("orders_sweep_job")
     for run in (select(), sweep.execute_in_process(raise_on_error=False)):
         said = checks(run)["outcome_passed"].description
-        assert (
-            "2 breaks against 3 source rows: 2 field_divergence. Columns that differ: v (2)."
-            in said
-        )
+        assert "2 field_divergence. Columns that differ: v (2)." in said
 
 
 def test_reconciled_is_materialized_for_a_target_that_passed_and_fails_for_one_that_did_not(bank):

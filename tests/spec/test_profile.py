@@ -132,7 +132,7 @@ def test_a_profile_cannot_pass_itself_off_as_a_shipped_one(file):
     assert "shipped profile" in diff(file, file, *ID, *write_profile(name="exact")).refusal
 
 
-def test_a_rule_for_a_column_that_is_not_there_is_reported(file):
-    assert diff(file, file, *ID, *write_profile(columns={"w": {"trim": "both"}})).codes == [
-        "unused_rule"
-    ]
+def test_a_rule_for_a_column_that_is_not_there_is_reported(stores):
+    files = (stores.csv.create("id,v\n1,a\n") for _ in "ab")
+    flags = write_profile(columns={"w": {"trim": "both"}})
+    assert diff(*files, *ID, *flags).codes == ["unused_rule"]

@@ -143,10 +143,11 @@ def test_delta_files_from_before_a_column_was_added_hold_null_in_it():
 
 
 def test_python_keeps_state_and_refuses_to_keep_it_among_the_data():
-    write("a/part-0.csv", rows(range(100)))
-    found = [diff_in_python("a", "a", key="id", incremental="state") for _ in range(2)]
+    for side in "ab":
+        write(f"{side}/part-0.csv", rows(range(100)))
+    found = [diff_in_python("a", "b", key="id", incremental="state") for _ in range(2)]
     assert [one.assurance for one in found] == ["verified", "carried"]
-    assert "into the data" in diff("a", "a", "--key", "id", "--incremental", "a/state").refusal
+    assert "into the data" in diff("a", "b", "--key", "id", "--incremental", "a/state").refusal
 
 
 @pytest.mark.parametrize("error", [ReadError("b", "it timed out"), OSError(5, "it timed out")])

@@ -160,8 +160,8 @@ class TestAggregate:
             assert "sum(v)" in answer.json["columns"]
 
     def test_two_empty_tables_pass(self, stores):
-        table = stores.postgresql.create(self.SHAPE)
-        assert diff(table, table, "--mode", "aggregate").codes == ["empty"]
+        tables = (stores.postgresql.create(self.SHAPE) for _ in "ab")
+        assert diff(*tables, "--mode", "aggregate").codes == ["empty"]
 
 
 def test_a_spec_takes_its_mode_and_rules_from_a_profile_in_the_project(stores):

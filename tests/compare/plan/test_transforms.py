@@ -144,8 +144,8 @@ def test_whole_rows_are_rounded_after_they_get_their_sign(stores):
     ],
 )
 def test_a_transform_is_cited_and_is_approximate_only_if_it_can_merge(stores, rule, assurance):
-    table = stores.csv.create("id,v,side\n1,0,C\n")
-    exact, result = diff(table, table, *ID).json, under(table, table, *ID, v=rule).json
+    tables = [stores.csv.create("id,v,side\n1,0,C\n") for _ in "ab"]
+    exact, result = diff(*tables, *ID).json, under(*tables, *ID, v=rule).json
     assert (result["outcome"], result["assurance"]) == ("passed", assurance)
     assert result["profile"]["rules"]["columns"]["v"].keys() == rule.keys()
     assert result["profile"]["hash"] != exact["profile"]["hash"]

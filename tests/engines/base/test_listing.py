@@ -144,7 +144,8 @@ def test_descriptions_bookkeeping_and_empty_files_stand_in_no_way():
     for name in ("README.md", "manifest.json", "_SUCCESS", ".0.csv.crc", "._0.csv", ".git/a.csv"):
         write(f"lake/{name}", "x")
     write("lake/done", "")
-    answer = diff("lake/0.csv", "lake", *ID)
+    write("a.csv", "id\n1\n")
+    answer = diff("a.csv", "lake", *ID)
     assert (answer.breaks, answer.codes) == ({}, ["ignored_files"])
     assert "README.md, done, manifest.json" in answer.said
 
