@@ -23,7 +23,7 @@ _ASSURANCES = {
     "resumed": "Some rows were read by an earlier attempt, and may have changed since.",
     "screened": "Rows were compared by a hash that is not cryptographic.",
     "approximate": "Some rules let different values count as equal.",
-    "partial": "Some tables or columns were not compared.",
+    "partial": "Some tables or columns were not compared, or may be hidden from this user.",
     "sampled": "Only a sample of the rows was compared. The others may differ.",
     "stopped": "The run stopped at its first break. More rows may differ.",
     "trivial": "A table was compared with itself, which proves nothing about a copy.",

@@ -81,10 +81,11 @@ def test_a_resource_is_swapped_in_a_test(stores):
 
 
 def test_a_resource_stands_in_for_the_file_of_a_spec_in_a_folder(bank):
+    Path("standby.db").write_bytes(Path("copy.db").read_bytes())
     bank.target("DELETE FROM t")
     Path("resources/copy.yaml").unlink()
     defs = reconciliation_defs("orders", resources={"copy": "standby"})
-    assert run(defs, standby=SqliteResource(url="core.db")).success
+    assert run(defs, standby=SqliteResource(url="standby.db")).success
 
 
 @pytest.mark.parametrize(

@@ -99,9 +99,10 @@ def test_a_failed_check_gives_its_cause_for_a_sweep_too(bank):
 
 
 def test_reconciled_is_materialized_for_a_target_that_passed_and_fails_for_one_that_did_not(bank):
+    Path("good.db").write_bytes(Path("copy.db").read_bytes())
     bank.target("DELETE FROM t WHERE id = 1")
-    core = Place("core.db", "t")
-    write_project(core, {"good": core, "bad": Place("copy.db", "t")})
+    core, good, bad = (Place(f"{name}.db", "t") for name in ("core", "good", "copy"))
+    write_project(core, {"good": good, "bad": bad})
     instance = dg.DagsterInstance.ephemeral()
 
     @dg.asset(deps=[["orders", "good", "reconciled"]])
