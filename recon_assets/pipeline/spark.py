@@ -116,7 +116,9 @@ def _executor_job(job: Job, stores: dict[str, _PortableCheckpoints], count: int)
     own = Job(
         shared(job.source), targets, job.rules, replace(job.tuning, jobs=1), checkpoints=stores
     )
-    return replace(own, name=job.name, spec_hash=job.spec_hash, deferred_outputs=outputs)
+    return replace(
+        own, name=job.name, spec_hash=job.spec_hash, attempt=job.attempt, deferred_outputs=outputs
+    )
 
 
 def _compare_share(task: Job, part: int, parts: int) -> Iterator[tuple[str, Checkpoint]]:

@@ -144,9 +144,7 @@ def test_the_markdown_fits_a_comment_and_puts_failures_first(stores):
     )
     text = Path("r.md").read_text()
     assert len(text.encode()) < 65_536
-    assert text.startswith(
-        "### Failed: 10 of 70 tables passed. 190 source rows, 180 breaks, 720 faults"
-    )
+    assert text.startswith("### Failed: 10 of 70 tables passed, 180 breaks, 720 faults")
     assert ("| `t0` | **failed** | 3 | 3 | 3 |" in text, "`a00`" in text) == (True, False)
 
 

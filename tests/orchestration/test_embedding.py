@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import dagster as dg
+import psycopg
 import pytest
 
 from recon_assets import ReconError, reconciliation_check, reconciliation_defs
@@ -100,7 +101,7 @@ def test_two_hundred_specs_load_without_a_connection(bank, monkeypatch):
 
 
 @pytest.mark.heavy
-def test_a_project_of_its_own_lists_scaffolds_and_materializes_the_component(stores):
+def test_a_project_of_its_own_lists_scaffolds_and_materializes_the_component(stores, clock):
     Path("pyproject.toml").write_text(
         '[project]\nname = "shop"\nversion = "0"\n'
         '[tool.dg]\ndirectory_type = "project"\n[tool.dg.project]\nroot_module = "shop"\n'
@@ -119,7 +120,7 @@ def test_a_project_of_its_own_lists_scaffolds_and_materializes_the_component(sto
     Path("home/dg.toml").write_text("[cli.telemetry]\nenabled = false")
     programs, here = Path(sys.executable).parent, Path.cwd()
     environment = os.environ | {
-        "PYTHONPATH": str(here / "src"),
+        "PYTHONPATH": f"{here / 'src'}{os.pathsep}{os.environ['PYTHONPATH']}",
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
         "DAGSTER_HOME": str(here / "home"),
         "DG_CLI_CONFIG": str(here / "home/dg.toml"),
@@ -133,10 +134,9 @@ def test_a_project_of_its_own_lists_scaffolds_and_materializes_the_component(sto
         return done.stdout
 
     table = stores.postgresql.create("id int PRIMARY KEY", "(1)")
-    assert (
-        "dg scaffold"
-        in recon("init", table.location, table.location, "--table", table.table).stdout
-    )
+    with psycopg.connect(copy := stores.postgresql.database()) as connection:
+        connection.execute(f"CREATE TABLE {table.table} AS SELECT 1 AS id")
+    assert "dg scaffold" in recon("init", table.location, copy, "--table", table.table).stdout
     assert "recon_assets.Reconciliation" in json.dumps(
         json.loads(dg_("list", "components", "--json"))
     )

@@ -22,10 +22,11 @@ NO_TELEMETRY = {
 
 
 @pytest.mark.parametrize("form", ["check", "assets"])
-def test_a_break_in_a_loaded_table_holds_back_the_dbt_models(form):
+def test_a_break_in_a_loaded_table_holds_back_the_dbt_models(form, clock):
     wanted = "-r", LOADERS / "requirements.txt", "-e", f"{REPOSITORY}[duckdb]"
     programs = virtual_environment("loaders", *wanted) / "bin"
-    paths = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(REPOSITORY)}
+    first = {"PATH": programs, "PYTHONPATH": REPOSITORY}
+    paths = {name: f"{folder}{os.pathsep}{os.environ[name]}" for name, folder in first.items()}
     with closing(sqlite3.connect("core.db")) as core:
         core.executescript(
             "CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')"

@@ -86,7 +86,11 @@ def start(postgresql=None, https_port=None, token_key=b""):
         def answers():
             """It takes queries a little before it has a node to run them on."""
             with sa.create_engine(url).connect() as connection:
-                connection.exec_driver_sql("CREATE TABLE ready AS SELECT 1 AS n").all()
+                connection.exec_driver_sql(
+                    "CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS n"
+                ).all()
+                connection.exec_driver_sql("SELECT count(*) FROM system.jdbc.tables").all()
+                connection.exec_driver_sql("SELECT count(*) FROM ready").all()
                 connection.exec_driver_sql("DROP TABLE ready")
 
         with box.serving(command, answers):
