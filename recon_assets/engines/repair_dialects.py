@@ -33,6 +33,8 @@ class RepairDialect:
     row_id: str | None = None  # which `delete_one` needs, and a column of that name would hide
     begin: str = "BEGIN;"
     before_checks: str = ""
+    # Where the catalog hides things: the condition that this account sees all those of `schema`.
+    sees_all_of: str | None = None
     commit: str = "COMMIT;"
     overriding: str = ""  # lets an INSERT give a value to a column that is always numbered
     advance: str | None = None  # the template that moves a sequence past the keys, if it is behind
@@ -67,6 +69,12 @@ def _through_json(text: bytes) -> str:
 
 _UNDONE = "Recon: the target has changed or refused a row. Rolled back"
 _PASSED = "current_setting('recon.passed')::int"  # how many checks, in PostgreSQL
+# MySQL lists no privilege that comes from a role, so a person can vouch for such an account.
+_HAS_TRIGGER = """@recon_sees_all <=> 1 OR EXISTS (SELECT 1 FROM (
+    SELECT grantee, privilege_type FROM information_schema.user_privileges UNION ALL
+    SELECT grantee, privilege_type FROM information_schema.schema_privileges
+    WHERE {schema} LIKE table_schema) AS granted
+  WHERE privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = CURRENT_USER())"""
 _FRACTION = "(substr({0}, 20, 1) = '.') * substr({0}, 20, 10)"  # of a second, in SQLite
 _BY_ROW_ID = (
     "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table}\nWHERE {where} LIMIT 1);"
@@ -115,7 +123,9 @@ MYSQL = RepairDialect(
     # Outside a stored program, a setting that is not valid is the way to raise an error.
     gate="SET @recon_gate = IF(@recon_passed = {count}, 'DO 0', 'ROLLBACK');\n"
     "PREPARE recon_gate FROM @recon_gate;\nEXECUTE recon_gate;\n"
-    f"SET sql_mode = IF(@recon_passed = {{count}}, @@sql_mode, '{_UNDONE}');",
+    f"SET sql_mode = IF(@recon_passed = {{count}}, @@sql_mode, '{_UNDONE}. "
+    "Or this account lacks the TRIGGER privilege on the database');",
+    sees_all_of=_HAS_TRIGGER,
     count="(SELECT n FROM (SELECT count(*) AS n FROM {rows}) AS counted)",
     quote="`",
     binary="X'{}'",

@@ -92,7 +92,11 @@ class Script:
         """Yield the condition that these tables have no unseen foreign key or trigger."""
         effects = self._collector.effects
         if written and effects and effects.census:
-            tables = sorted({str(near) for table in written for near in effects.reach_of(table)})
+            reached = {near for table in written for near in effects.reach_of(table)}
+            if template := self._dialect.sees_all_of:
+                schemas = sorted({self._dialect.literal(near.schema) for near in reached})
+                yield from (template.format(schema=schema) for schema in schemas)
+            tables = sorted(map(str, reached))
             yield (
                 f"(SELECT count(*) FROM ({effects.census}) AS census\n"
                 f"  WHERE name IN ({', '.join(map(self._dialect.literal, tables))})) "

@@ -19,7 +19,7 @@ def cursor_of(location):
     elif location.startswith("mysql"):
         url = urlparse(location)
         place = {"host": url.hostname, "port": url.port, "database": url.path[1:]}
-        connection = pymysql.connect(**place, user="root", autocommit=True, sql_mode="")
+        connection = pymysql.connect(**place, user=url.username, autocommit=True, sql_mode="")
     elif location.endswith("duckdb"):
         connection = duckdb.connect(location)
     else:

@@ -392,6 +392,21 @@ class TestWhatAWriteSetsOff:
         assert run_to_the_end(target, script_for(source, target.replace("root@", f"{name}@")))
         assert rows_of(target, "SELECT * FROM keep") == [(7,)]
 
+    @pytest.mark.parametrize("engine", ["mariadb", "mysql"])
+    def test_only_an_account_that_would_see_a_trigger_can_run_the_script(self, stores, engine):
+        source, target = sides(stores, engine, self.TABLES, *self.ROWS)
+        name = target.rpartition("/")[2]
+        users, own = f"{name}@localhost, {name}@'%'", target.replace("root@", f"{name}@")
+        execute(target, f"CREATE USER {users}")
+        execute(target, f"GRANT SELECT, INSERT, UPDATE, DELETE ON {name}.* TO {users}")
+        script, before = script_for(source, own), rows_of(target, T)
+        assert "lacks the TRIGGER privilege" in str(run_to_the_end(own, script))
+        assert rows_of(target, T) == before != rows_of(source, T)
+        assert not run_to_the_end(own, f"SET @recon_sees_all = 1;\n{script}")
+        assert rows_of(target, T) == rows_of(source, T)
+        execute(target, f"GRANT TRIGGER ON {name}.* TO {users}")
+        assert not run_to_the_end(own, script)
+
     def test_sqlite_replaces_no_row_on_a_conflict(self, stores):
         schema = "CREATE TABLE t (id int PRIMARY KEY, code text UNIQUE ON CONFLICT REPLACE)"
         source, target = sides(stores, "sqlite", schema, "(1, 'a'), (2, 'b')", "(1, 'a')")
