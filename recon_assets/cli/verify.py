@@ -146,7 +146,7 @@ def _trust(is_trusted: bool, keys_given: bool) -> str:
 
 def _bundle_lines(found: "Verification") -> Iterator[tuple[str, str]]:
     """Yield the hash and the statement of each pipeline's newest bundle."""
-    from recon_assets.output.terminal import limit_lines
+    from recon_assets.output.terminal import statement_lines
 
     if found.chained and found.bundles:
         outcomes = Counter(one.statement.outcome for one in found.bundles)
@@ -154,5 +154,4 @@ def _bundle_lines(found: "Verification") -> Iterator[tuple[str, str]]:
     for name, one in {one.manifest["pipeline"]: one for one in found.bundles}.items():
         yield "newest" if found.chained else "manifest", f"{name} {one.hash}"
         yield "outcome", one.statement.verdict
-        yield "checked", one.statement.basis
-        yield from limit_lines(one.statement.limits)
+        yield from statement_lines(one.statement)

@@ -77,9 +77,9 @@ def junit(entries: Sequence[Entry], of_all: Statement | None = None) -> bytes:
                 message = ", ".join(filter(None, (entry.outcome, *counts, *lost, entry.note)))
                 ElementTree.SubElement(case, tag, message=_xml(message))
             lines = said.sentences() if said else []
-            _add_output(
-                case, [*lines, *[f"result hash {entry.result_hash}"] * bool(entry.result_hash)]
-            )
+            if entry.result_hash:
+                lines.append(f"result hash {entry.result_hash}")
+            _add_output(case, lines)
         _add_output(suite, of_all.sentences() if of_all else [])
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"

@@ -160,11 +160,11 @@ def _check_bundle(found: Verification, folder: Path) -> CheckedBundle | None:
                 found.fault(folder / name, "was changed")
         if SIGNATURE in present and not signature_valid:
             found.fault(folder / MANIFEST, f"was changed, or {SIGNATURE} was: the signature fails")
-        for problem in _contradictions(manifest, signed, key):
+        statement = Statement.of_manifest(manifest)
+        for problem in _contradictions(manifest, statement, signed, key):
             found.fault(folder / MANIFEST, f"was changed: {problem}")
         targets = {name: {"result": one["result"]} for name, one in manifest["targets"].items()}
         bundle.name_of(manifest)
-        statement = Statement.of_manifest(manifest)
     except _MALFORMED:
         found.fault(folder / MANIFEST, "was changed: it is not a manifest")
         return None
@@ -184,7 +184,9 @@ def _is_valid_signature(key: Ed25519PublicKey, signature: bytes, signed: bytes) 
     return False
 
 
-def _contradictions(manifest: Manifest, signed: bytes, key: Ed25519PublicKey) -> Iterator[str]:
+def _contradictions(
+    manifest: Manifest, stated: Statement, signed: bytes, key: Ed25519PublicKey
+) -> Iterator[str]:
     """Yield each way in which a manifest contradicts itself."""
     if canonical(manifest) != signed:
         yield "it is not canonical JSON"
@@ -194,7 +196,6 @@ def _contradictions(manifest: Manifest, signed: bytes, key: Ed25519PublicKey) ->
         yield "its result_hash does not follow from its result"
     if (manifest["sequence"] == 1) != (manifest["previous"] is None):
         yield "only the first bundle can have none before it"
-    stated = Statement.of_manifest(manifest)
     if (stated.outcome, stated.assurance) != (manifest["outcome"], manifest["assurance"]):
         yield "its statement gives another outcome or assurance"
     unpaired = any(manifest.get("unpaired_tables", {}).values())

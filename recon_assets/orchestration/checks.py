@@ -18,7 +18,7 @@ from recon_assets.orchestration.metadata import (
     Metadata,
     diagnostics_table,
     found_breaks,
-    stated,
+    of_statement,
     structure,
 )
 from recon_assets.orchestration.naming import Stage, stage_key
@@ -245,7 +245,7 @@ class PendingChecks:
         yield from self.of_structure(target, result.structure or unread_structure(result.problems))
         why = {"problems": diagnostics_table(result.problems)} if result.problems else {}
         for check in _CHECKS:
-            shown = why | stated(result.statement)
+            shown = why | of_statement(result.statement)
             shown |= found_breaks(result) if check is _OUTCOME else {}
             yield self._answer(
                 target, check.name, check.passes(result), check.describe(result), shown

@@ -70,10 +70,10 @@ def evidence(run: Run) -> Metadata:
 
 
 def reconciled(run: Run, result: Result) -> Metadata:
-    return stated(result.statement) | evidence(run)
+    return of_statement(result.statement) | evidence(run)
 
 
-def stated(statement: Statement) -> Metadata:
+def of_statement(statement: Statement) -> Metadata:
     """Return a statement as metadata. Whatever shows a verdict shows this too."""
     limits = table(("kind", "limit"), ((one.kind, str(one)) for one in statement.limits))
     return {
@@ -103,7 +103,7 @@ def whole_run(run: Run) -> Metadata:
     return (
         counts
         | {"targets": table(("target", "outcome", "summary", "cases"), lines)}
-        | stated(Statement.of(run.to_json()))
+        | of_statement(Statement.of(run.to_json()))
         | shown
         | evidence(run)
     )
@@ -198,7 +198,7 @@ def _breaks(result: Result) -> Metadata:
     found = *result.problems, *result.remarks
     return {
         "outcome": result.outcome.value,
-        **stated(result.statement),
+        **of_statement(result.statement),
         **found_breaks(result),
         **({"diagnostics": diagnostics_table(found)} if found else {}),
         **{type_.value: result.tally.by_type[type_] for type_ in BreakType},

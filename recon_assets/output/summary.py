@@ -9,7 +9,7 @@ from rich.text import Text
 
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.messages.visible import printable, visible
-from recon_assets.output.terminal import badge, labelled, limit_lines, plain_table, report
+from recon_assets.output.terminal import badge, labelled, plain_table, report, statement_lines
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
@@ -50,7 +50,7 @@ def _summary(found: DatabaseResult) -> Group:
         )
         for side, opened in databases.sides.items()
     ]
-    lines += [("checked", statement.basis), *limit_lines(statement.limits)]
+    lines += statement_lines(statement)
     stated = {limit.kind for limit in statement.limits}
     lines += ((x.code, x.message) for x in (*databases.hints, *found.notes) if x.code not in stated)
     lines += _structure_lines(found)
@@ -98,10 +98,4 @@ def runs_summary(whole: Mapping[str, Any]) -> Group:
         table.add_row(name, badge(one["outcome"]), *(Text(printable(cell)) for cell in cells))
     statement = Statement.of(whole)
     title = Text.assemble(badge(whole["outcome"]), "  ", (statement.headline, "bold"))
-    return Group(
-        title,
-        "",
-        labelled([("checked", statement.basis), *limit_lines(statement.limits)]),
-        "",
-        table,
-    )
+    return Group(title, "", labelled(statement_lines(statement)), "", table)

@@ -25,6 +25,7 @@ from recon_assets.output.text import (
 )
 from recon_assets.pipeline.limits import Limit
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import Statement
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
 
@@ -67,7 +68,7 @@ def _sections(result: Result, every_break: str | None) -> Iterator[RenderableTyp
         yield labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
     problems = {(problem.code, problem.message) for problem in result.problems}
     limits = [one for one in result.statement.limits if (one.kind, one.text) not in problems]
-    yield labelled([*_scope(result), *limit_lines(limits)])
+    yield labelled([*_scope(result), *_limit_lines(limits)])
     if total := result.tally.by_type.total():
         yield _counts(result)
         if result.money and result.money["currencies"]:
@@ -108,7 +109,12 @@ def labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
     return grid
 
 
-def limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
+def statement_lines(statement: Statement) -> list[tuple[str, str]]:
+    """Return what goes under a statement's headline, as lines for `labelled`."""
+    return [("checked", statement.basis), *_limit_lines(statement.limits)]
+
+
+def _limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
     """Yield each limit of a statement as a line for `labelled`."""
     for limit in limits:
         text = f"In {names.listed(limit.of)}: {limit.text}" if limit.of else limit.text

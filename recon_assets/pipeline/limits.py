@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from recon_assets.canonical.digests import is_cryptographic
+from recon_assets.compare.plan.model import SIDES
 from recon_assets.messages.diagnostics import counted
 from recon_assets.spec import names
 
 Json = Mapping[str, Any]
 
-SIDES = "source", "target"
+VERDICTS = "passed", "failed"
 # Diagnostics on how the work was done or what it found, which take nothing from the verdict.
 _NARROW_NOTHING = {
     *("checkpoints_refused", "checksums_unproven", "duplicate_key", "file_format"),
@@ -46,7 +47,7 @@ def limits_of_table(result: Json) -> Iterator[Limit]:
         yield from _on_columns(result)
         yield from _rules(result)
         yield from _on_reading(result)
-    elif result["outcome"] in ("passed", "failed"):  # the ledger's summary of an older run
+    elif result["outcome"] in VERDICTS:  # the ledger's summary of an older run
         yield Limit("unrecorded", "Only the run's bundle records its filters and rules.")
     yield from _diagnosed(result.get("diagnostics", ()))
 

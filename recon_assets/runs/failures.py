@@ -10,13 +10,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from recon_assets.compare.plan.model import SIDES
 from recon_assets.errors import InputError, LedgerError, ReconError
 from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest, signed_facts
 from recon_assets.ledger import roster, runs, schema
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.messages.visible import printable
-from recon_assets.pipeline.limits import SIDES
+from recon_assets.pipeline.limits import VERDICTS
 from recon_assets.process import clock
 from recon_assets.runs.manifest import manifest
 from recon_assets.spec.models import Spec
@@ -24,8 +25,7 @@ from recon_assets.state.context import State
 
 Breaks = Mapping[str, Iterable[pa.Table]]
 
-_VERDICTS = "passed", "failed"
-_STATUSES = dict.fromkeys(_VERDICTS, Status.COMPLETED) | {
+_STATUSES = dict.fromkeys(VERDICTS, Status.COMPLETED) | {
     "skipped": Status.SKIPPED,
     runs.ABORTED: Status.FAILED,
 }
@@ -71,7 +71,7 @@ def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks
     facts["result_object"] = chain.upload(evidence, clock.now())
     aborted = content["run"]["error"]
     results = {name: target["result"] for name, target in content["targets"].items()}
-    undecided = (one for one in results.values() if one["outcome"] not in _VERDICTS)
+    undecided = (one for one in results.values() if one["outcome"] not in VERDICTS)
     problem = aborted or next((d["message"] for one in undecided for d in one["diagnostics"]), None)
     if not aborted:
         facts["targets"] = {name: _summary(one) for name, one in results.items()}
