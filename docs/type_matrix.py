@@ -8,7 +8,7 @@ import pyarrow as pa
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type, common_type
-from recon_assets.engines.base.conversion import arrow_column
+from recon_assets.engines.scanning.conversion import arrow_column
 
 PAGE = Path(__file__).with_name("types.md")
 

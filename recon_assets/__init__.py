@@ -8,9 +8,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from recon_assets.api import Diff, assert_equal, diff
+    from recon_assets.api.functions import Diff, assert_equal, diff
     from recon_assets.engines.engine import Engine
-    from recon_assets.errors import ReconError
     from recon_assets.orchestration.component import Reconciliation
     from recon_assets.orchestration.embedding import reconciliation_check, reconciliation_defs
     from recon_assets.orchestration.resources import (
@@ -35,6 +34,7 @@ if _TYPE_CHECKING:
         TrinoResource,
         XlsxResource,
     )
+    from recon_assets.support.errors import ReconError
 
 __all__ = [
     "ClickhouseResource",
@@ -69,10 +69,10 @@ __all__ = [
 
 _HOMES = {
     **{name: "orchestration.resources" for name in __all__ if name.endswith("Resource")},
-    **dict.fromkeys(("Diff", "assert_equal", "diff"), "api"),
+    **dict.fromkeys(("Diff", "assert_equal", "diff"), "api.functions"),
     **dict.fromkeys(("reconciliation_check", "reconciliation_defs"), "orchestration.embedding"),
     "Engine": "engines.engine",
-    "ReconError": "errors",
+    "ReconError": "support.errors",
     "Reconciliation": "orchestration.component",
 }
 

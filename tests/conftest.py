@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from tests.control import Bank, Clock, Hook
+from tests.bank import Bank, Clock, Hook
 from tests.stores import Stores
 
 settings.register_profile(
@@ -45,7 +45,7 @@ def stores(tmp_path_factory):
 
 def _offset_the_clock(monkeypatch, offset):
     """Let Recon's clock run at an offset from the real one, here and in each process started."""
-    monkeypatch.setattr("recon_assets.process.clock.now", lambda: datetime.now(UTC) + offset)
+    monkeypatch.setattr("recon_assets.support.clock.now", lambda: datetime.now(UTC) + offset)
     monkeypatch.setenv("RECON_TEST_CLOCK_OFFSET", str(offset.total_seconds()))
 
 
@@ -66,8 +66,8 @@ def clock(monkeypatch):
     """A clock that stands until the test moves it. In other processes it runs from its start."""
     clock = Clock()
     _offset_the_clock(monkeypatch, clock.now - datetime.now(UTC))
-    monkeypatch.setattr("recon_assets.process.clock.now", lambda: clock.now)
-    monkeypatch.setattr("recon_assets.process.clock.sleep", lambda length: clock.sleep(length))
+    monkeypatch.setattr("recon_assets.support.clock.now", lambda: clock.now)
+    monkeypatch.setattr("recon_assets.support.clock.sleep", lambda length: clock.sleep(length))
     return clock
 
 

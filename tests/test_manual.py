@@ -10,7 +10,7 @@ import dagster as dg
 import psycopg
 import pytest
 
-from recon_assets.project import demo
+from recon_assets.control.project import demo
 
 REPOSITORY = Path(__file__).parents[1]
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recon_assets.ad_hoc import sides
-from recon_assets.ad_hoc.options import Options
+from recon_assets.api import sides
+from recon_assets.api.options import Options
 from recon_assets.api.wording import KEYWORDS
-from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint, FileOptions
+from recon_assets.support.errors import InputError
 
 
 class _Takes(NamedTuple):

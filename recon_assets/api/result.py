@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 import pyarrow as pa
 from rich.console import RenderableType
 
-from recon_assets.ad_hoc.request import TARGET
 from recon_assets.api import views
+from recon_assets.api.request import TARGET
 from recon_assets.api.typed_breaks import FrameSchemas, as_columns, typed
 from recon_assets.api.wording import json_with_keywords
 from recon_assets.compare.breaks.model import break_schema
-from recon_assets.errors import InputError
-from recon_assets.output.explanation import explanation
-from recon_assets.output.summary import reports
-from recon_assets.output.terminal import report
 from recon_assets.pipeline.break_files import completed
 from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
+from recon_assets.report.explanation import explanation
+from recon_assets.report.summary import reports
+from recon_assets.report.terminal import report
 from recon_assets.spec import names
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl

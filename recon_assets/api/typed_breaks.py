@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from recon_assets.canonical.types import NUMBERS, Kind, Type
 from recon_assets.compare.breaks.records import PARTS
 from recon_assets.compare.plan.model import SIDES, Pair, Plan, SideName
-from recon_assets.engines.frame import Frame
+from recon_assets.engines.frames.table import Frame
 from recon_assets.pipeline.job import Job
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from recon_assets.api.wording import with_keywords
 from recon_assets.compare.plan.model import SIDES
-from recon_assets.output.terminal import as_text
+from recon_assets.report.terminal import as_text
 
 # These can be read on a light page and on a dark one.
 _COLOURS = {"red": "#d73a49", "green": "#2da44e", "yellow": "#bf8700", "cyan": "#1b8a9e"}

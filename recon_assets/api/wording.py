@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from recon_assets.ad_hoc.options import Options
+from recon_assets.api.options import Options
 
 _RENAMED = {"mapping": "--map", "casts": "--cast"}
 KEYWORDS = {_RENAMED.get(f.name, f"--{f.name.replace('_', '-')}"): f.name for f in fields(Options)}

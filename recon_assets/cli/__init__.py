@@ -28,11 +28,11 @@ from recon_assets.cli import (
 )
 from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
 from recon_assets.engines.connections.cancelling import listen_for_ctrl_c
-from recon_assets.errors import InputError, ReconError
-from recon_assets.messages.visible import printable
-from recon_assets.process.imports import load_arrow_without_pandas
 from recon_assets.spec.environment import load_dotenv
 from recon_assets.spec.folder import project_folder
+from recon_assets.support.errors import InputError, ReconError
+from recon_assets.support.imports import load_arrow_without_pandas
+from recon_assets.support.visible import printable
 
 app = typer.Typer(
     help="Prove that a table and its copies in other engines hold the same data.",

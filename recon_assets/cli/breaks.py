@@ -8,10 +8,10 @@ import typer
 from recon_assets.cli import project
 from recon_assets.cli.exits import NO_VERDICT
 from recon_assets.cli.project import Json, Target
-from recon_assets.messages.diagnostics import counted
+from recon_assets.support.diagnostics import counted
 
 if TYPE_CHECKING:
-    from recon_assets.cases.resolve import CaseSelection
+    from recon_assets.control.cases.resolve import CaseSelection
 
 app = typer.Typer(help="List, show, resolve and replay cases.", no_args_is_help=True)
 
@@ -90,9 +90,9 @@ def resolve(
     overdue: Overdue = False,
 ) -> None:
     """Resolve the named cases, or all that the filters choose."""
-    from recon_assets.cases import resolve as decisions
+    from recon_assets.control.cases import resolve as decisions
+    from recon_assets.control.runs.unwatched import clear_unwatched
     from recon_assets.ledger.cases import Resolution
-    from recon_assets.runs.unwatched import clear_unwatched
 
     selection = _selection(
         ids,
@@ -121,7 +121,7 @@ def replay(
     overdue: Overdue = False,
 ) -> None:
     """Sign off a request to send these rows again."""
-    from recon_assets.cases import resolve as decisions
+    from recon_assets.control.cases import resolve as decisions
 
     selection = _selection(
         ids,
@@ -141,6 +141,6 @@ def replay(
 
 
 def _selection(ids: list[int] | None, **filters: Any) -> "CaseSelection":
-    from recon_assets.cases.resolve import CaseSelection
+    from recon_assets.control.cases.resolve import CaseSelection
 
     return CaseSelection(ids or (), **filters)

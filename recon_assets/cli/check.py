@@ -9,13 +9,13 @@ import typer
 
 from recon_assets.cli import project
 from recon_assets.cli.project import Json, Names
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import Diagnostic, counted
-from recon_assets.process import clock
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
+    from recon_assets.control.state import State
     from recon_assets.spec.models import Spec
-    from recon_assets.state.context import State
 
 Lines = list[tuple[str, str]]
 
@@ -39,8 +39,8 @@ def check(
     with 1 if a run could not be made, an alert stands, or a message cannot be delivered.
     """
     from recon_assets.cli import output
-    from recon_assets.output.terminal import labelled
-    from recon_assets.project.check import uncovered_tables
+    from recon_assets.control.project.check import uncovered_tables
+    from recon_assets.report.terminal import labelled
 
     if engine is not None:
         if names or setup:
@@ -66,7 +66,7 @@ def _prove(location: str, *, as_json: bool) -> int:
     from recon_assets.engines.connections.credentials import with_password
     from recon_assets.engines.engine import Capability
     from recon_assets.engines.registry import engine_of
-    from recon_assets.output.terminal import labelled
+    from recon_assets.report.terminal import labelled
     from recon_assets.spec import options
 
     engine = engine_of(endpoint := options.endpoint(location, {}))
@@ -81,8 +81,8 @@ def _prove(location: str, *, as_json: bool) -> int:
 
 
 def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
-    from recon_assets.output.text import losses
-    from recon_assets.project.check import check_target, lost_keys, unset_variables
+    from recon_assets.control.project.check import check_target, lost_keys, unset_variables
+    from recon_assets.report.text import losses
 
     lines: Lines = []
     for spec, target in [(one, target) for one in specs for target in one.targets]:
@@ -106,10 +106,10 @@ def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lin
 
 
 def _watch(state: "State", specs: list["Spec"], found: dict[str, Any], *, whole: bool) -> Lines:
-    from recon_assets.alerts.outbox import waiting
     from recon_assets.cli import output
-    from recon_assets.runs import sla
-    from recon_assets.runs.unwatched import watch_other_specs
+    from recon_assets.control.alerts.outbox import waiting
+    from recon_assets.control.runs import sla
+    from recon_assets.control.runs.unwatched import watch_other_specs
 
     notes = []
     for spec in specs:

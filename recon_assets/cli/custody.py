@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from recon_assets.cli import project
-from recon_assets.process import clock
+from recon_assets.support import clock
 
 keys = typer.Typer(help="Show and rotate keys.", no_args_is_help=True)
 ledger = typer.Typer(help="Set up the ledger, and read its audit log.", no_args_is_help=True)
@@ -21,7 +21,7 @@ class Key(StrEnum):
 @keys.command()
 def public() -> None:
     """Print the public key of each signing key, for `recon verify --public-key`."""
-    from recon_assets.security.keys import public_pem
+    from recon_assets.support.keys import public_pem
 
     with project.opened() as state:
         for key in state.keys.signing_keys():
@@ -31,9 +31,9 @@ def public() -> None:
 @keys.command()
 def rotate(kind: Annotated[Key, typer.Argument(metavar="signing|token")]) -> None:
     """Make a new key the current one. Earlier evidence stays valid, and cases stay the same."""
+    from recon_assets.control.state import operator
     from recon_assets.ledger import audit
     from recon_assets.ledger.sealing import Seal
-    from recon_assets.state.context import operator
 
     with project.opened() as state:
         key_id = state.keys.rotate(kind)

@@ -17,11 +17,11 @@ def dead_letters(
     """List the ranges that could not be read, or try them again."""
     from recon_assets.cli import output
     from recon_assets.compare.execution.checkpoints import DeadLetter
+    from recon_assets.control.runs.run import follow_ups
+    from recon_assets.control.state import operator
     from recon_assets.ledger.checkpoints import all_dead_letters
-    from recon_assets.output.terminal import labelled
     from recon_assets.pipeline.result import worst_outcome
-    from recon_assets.runs.run import follow_ups
-    from recon_assets.state.context import operator
+    from recon_assets.report.terminal import labelled
 
     codes = [0]
     with project.opened() as state:

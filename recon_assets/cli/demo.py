@@ -17,10 +17,10 @@ def demo(
 
     from recon_assets.cli import output
     from recon_assets.cli.exits import NO_VERDICT
+    from recon_assets.control.project import demo as project
+    from recon_assets.control.runs.run import Run
     from recon_assets.orchestration.project import backfill
-    from recon_assets.output.terminal import badge
-    from recon_assets.project import demo as project
-    from recon_assets.runs.run import Run
+    from recon_assets.report.terminal import badge
 
     folder = folder.resolve()
     home = project.create(folder)

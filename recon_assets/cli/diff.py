@@ -102,7 +102,7 @@ def diff(
     Exits with 0 if they are equal, 1 if there are breaks, 2 on a wrong call or unreadable input,
     and 3 if there is no verdict.
     """
-    from recon_assets.ad_hoc.options import Options
+    from recon_assets.api.options import Options
     from recon_assets.cli.diff_run import run_and_print
 
     options = Options(

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from recon_assets.ad_hoc.options import Options
-from recon_assets.ad_hoc.run import Run, open_run
+from recon_assets.api.options import Options
+from recon_assets.api.run import Run, open_run
 from recon_assets.cli import output
 from recon_assets.cli.exits import NO_VERDICT, exit_code
 from recon_assets.pipeline.result import Result
@@ -19,7 +19,7 @@ def _explain(plan: dict[str, Any], as_json: bool) -> int:
     if as_json:
         output.print_json(plan)
     else:
-        from recon_assets.output.explanation import explanation
+        from recon_assets.report.explanation import explanation
 
         for part in explanation(plan):
             print(part) if isinstance(part, str) else output.print_laid_out(part)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from recon_assets.errors import InputError
 from recon_assets.spec import options
 from recon_assets.spec.options import Executor as Executor
 from recon_assets.spec.options import once as once
 from recon_assets.spec.request import memory_from
+from recon_assets.support.errors import InputError
 
 Listed = list[str] | None
 

@@ -7,7 +7,7 @@ import typer
 
 from recon_assets.cli import project
 from recon_assets.cli.project import Name, Target
-from recon_assets.messages.visible import printable
+from recon_assets.support.visible import printable
 
 
 def flink(
@@ -19,7 +19,7 @@ def flink(
 
     It names the keys that disagree after the lag, and `recon stream` confirms them.
     """
-    from recon_assets.streaming.flink.writing import write_job
+    from recon_assets.control.streaming.flink.writing import write_job
 
     with project.opened() as state:
         spec = state.project.spec(name)

@@ -7,12 +7,12 @@ import typer
 
 from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import counted
 from recon_assets.spec.folder import project_folder
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
-    from recon_assets.project.init import NewProject
+    from recon_assets.control.project.init import NewProject
 
 
 def init(
@@ -40,8 +40,8 @@ def init(
     from rich.text import Text
 
     from recon_assets.cli import output
-    from recon_assets.output.terminal import labelled
-    from recon_assets.project.init import start
+    from recon_assets.control.project.init import start
+    from recon_assets.report.terminal import labelled
 
     named = flags.names(table, "--table") or tuple(filter(None, [target_table]))
     if target_table and len(named) > 1:

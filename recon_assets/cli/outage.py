@@ -6,10 +6,10 @@ import typer
 
 from recon_assets.cli import project
 from recon_assets.cli.project import Name, Target
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import counted
-from recon_assets.messages.visible import printable
-from recon_assets.process import clock
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InputError
+from recon_assets.support.visible import printable
 
 
 def outage(
@@ -24,8 +24,8 @@ def outage(
     note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "a recorded outage",
 ) -> None:
     """Record a connector's outage, which defers the breaks of rows that changed during it."""
+    from recon_assets.control.state import operator
     from recon_assets.ledger import outages
-    from recon_assets.state.context import operator
 
     with project.opened() as state, state.ledger.writing() as db:
         spec, now = state.project.spec(name), clock.now()

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recon_assets.compare.execution.sinks import NoProgress, Progress
-from recon_assets.messages.diagnostics import counted
-from recon_assets.messages.visible import printable
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
-from recon_assets.process.clock import instant
+from recon_assets.support.clock import instant
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     import rich.console
     import rich.progress
 
-    from recon_assets.runs.run import Run
-    from recon_assets.state.context import State
+    from recon_assets.control.runs.run import Run
+    from recon_assets.control.state import State
 
 
 def print_json(result: Mapping[str, Any] | Sequence[Any]) -> None:
@@ -30,28 +30,28 @@ def print_json(result: Mapping[str, Any] | Sequence[Any]) -> None:
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:
-    from recon_assets.output.terminal import report
+    from recon_assets.report.terminal import report
 
     print_laid_out(report(result, str(relative_to_cwd(break_file)) if break_file else None, title))
 
 
 def print_tables(found: DatabaseResult, break_file: Path | None) -> None:
-    from recon_assets.output.summary import reports
+    from recon_assets.report.summary import reports
 
     for layout in reports(found, str(relative_to_cwd(break_file)) if break_file else None):
         print_laid_out(layout)
 
 
 def print_lines(lines: list[tuple[str, str]]) -> None:
-    from recon_assets.output.terminal import labelled
+    from recon_assets.report.terminal import labelled
 
     print()
     print_laid_out(labelled(lines))
 
 
 def print_run(run: "Run") -> None:
-    from recon_assets.output.terminal import labelled
-    from recon_assets.output.text import cases_line
+    from recon_assets.report.terminal import labelled
+    from recon_assets.report.text import cases_line
 
     assert run.evidence, "the run has ended"
     lines = [] if run.results else [("skipped", f"{run.spec.name}, {run.period}")]
@@ -79,7 +79,7 @@ def undelivered(messages: Sequence[Any]) -> Iterator[str]:
 
 
 def warn_of_undelivered(state: "State") -> None:
-    from recon_assets.alerts.outbox import waiting
+    from recon_assets.control.alerts.outbox import waiting
 
     for line in undelivered(waiting(state.ledger)):
         print(f"recon: Kept to be sent later, {printable(line)}", file=sys.stderr)
@@ -99,7 +99,7 @@ def print_laid_out(layout: "rich.console.RenderableType") -> None:
 def console() -> "rich.console.Console":
     from rich.console import Console
 
-    from recon_assets.output.terminal import PLAIN_WIDTH
+    from recon_assets.report.terminal import PLAIN_WIDTH
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recon_assets.errors import InputError
-from recon_assets.process import clock
 from recon_assets.spec import names
 from recon_assets.spec.folder import project_folder
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
+    from recon_assets.control.state import State
     from recon_assets.spec.models import Spec
-    from recon_assets.state.context import State
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The `name` of a spec in profiles/.")]
 OptionalName = Annotated[
@@ -31,8 +31,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @contextmanager
 def opened() -> Iterator["State"]:
     """Open the state of the current project."""
+    from recon_assets.control.state import open_state
     from recon_assets.spec.project import load_project
-    from recon_assets.state.context import open_state
 
     with open_state(load_project(project_folder())) as state:
         yield state

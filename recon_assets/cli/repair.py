@@ -10,8 +10,8 @@ import typer
 from recon_assets.cli import project
 from recon_assets.cli.breaks import Ids
 from recon_assets.cli.project import Target
-from recon_assets.errors import InconclusiveError, InputError, LedgerError, redacting
-from recon_assets.messages.visible import printable
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError, redacting
+from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     from recon_assets.spec.models import Spec
@@ -27,8 +27,8 @@ def repair(
     ] = None,
 ) -> None:
     """Write a SQL script that would mend the unresolved cases. Recon never runs it."""
-    from recon_assets.cases.repair_script import add_cases
-    from recon_assets.cases.resolve import CaseSelection
+    from recon_assets.control.cases.repair_script import add_cases
+    from recon_assets.control.cases.resolve import CaseSelection
     from recon_assets.pipeline.break_files import atomic_write
     from recon_assets.repair.script import Script
 

@@ -9,12 +9,12 @@ import typer
 
 from recon_assets.cli import flags, project
 from recon_assets.cli.project import Names
-from recon_assets.errors import InputError
-from recon_assets.messages.visible import printable
-from recon_assets.process import clock
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
+from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
-    from recon_assets.evidence.report.facts import Facts
+    from recon_assets.report.period.facts import Facts
 
 _LONGEST_PERIOD = 3660  # days
 _EASTMOST = timedelta(hours=14)  # the time zone in which a day begins first
@@ -43,9 +43,9 @@ def report(
 ) -> None:
     """Report on every day of a period, on its runs, and on the cases."""
     from recon_assets.cli import output
-    from recon_assets.evidence.report import forms
-    from recon_assets.evidence.report.facts import ReportPeriod
-    from recon_assets.runs import reports
+    from recon_assets.control.runs import reports
+    from recon_assets.report import forms
+    from recon_assets.report.period.facts import ReportPeriod
 
     day = flags.once(date, "--date")
     if day and (first or last):

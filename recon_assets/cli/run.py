@@ -7,8 +7,8 @@ import typer
 from recon_assets.cli import flags, project
 from recon_assets.cli.exits import exit_code
 from recon_assets.cli.project import Json
-from recon_assets.errors import InputError
-from recon_assets.process import clock
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from recon_assets.spec.history import History
@@ -39,12 +39,12 @@ def run(
 ) -> None:
     """Run a reconciliation that the project declares, follow up its breaks, and sign the result."""
     from recon_assets.cli import output
-    from recon_assets.output.summary import runs_summary
-    from recon_assets.runs.every_spec import run_every_spec
-    from recon_assets.runs.reports import write_run_report
-    from recon_assets.runs.run import Run
-    from recon_assets.runs.unwatched import note_removals
-    from recon_assets.state.context import operator
+    from recon_assets.control.runs.every_spec import run_every_spec
+    from recon_assets.control.runs.reports import write_run_report
+    from recon_assets.control.runs.run import Run
+    from recon_assets.control.runs.unwatched import note_removals
+    from recon_assets.control.state import operator
+    from recon_assets.report.summary import runs_summary
 
     day, budget = flags.once(date, "--date"), flags.memory(memory)
     with project.opened() as state:

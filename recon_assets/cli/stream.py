@@ -21,7 +21,7 @@ def stream(
 
     Prints a line of JSON for each batch.
     """
-    from recon_assets.streaming.consumer import COUNTS, Stream
+    from recon_assets.control.streaming.consumer import COUNTS, Stream
 
     with project.opened() as state:
         spec = state.project.spec(name)

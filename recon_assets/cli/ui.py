@@ -20,7 +20,7 @@ def ui(
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65_535, help="On 127.0.0.1.")] = 3000,
 ) -> None:
     """Start the Dagster UI, and with it the schedules and sensors, until Ctrl-C."""
-    from recon_assets.project.dagster_home import dagster_home
+    from recon_assets.control.project.dagster_home import dagster_home
     from recon_assets.spec.project import load_project
 
     project = load_project(project_folder())

@@ -12,9 +12,9 @@ import typer
 from recon_assets.cli import project
 from recon_assets.cli.exits import NO_VERDICT
 from recon_assets.cli.project import Json
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import counted
 from recon_assets.spec.folder import project_folder
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from recon_assets.evidence.verification import Verification
@@ -72,7 +72,7 @@ def verify(
 
 def _trusted_keys(files: Sequence[Path]) -> list[str]:
     """Return the ids of the keys in these files, or with no file those of this folder's own."""
-    from recon_assets.security import keys
+    from recon_assets.support import keys
 
     if files:
         return [key for file in files for key in keys.trusted_ids(file)]
@@ -80,9 +80,9 @@ def _trusted_keys(files: Sequence[Path]) -> list[str]:
 
 
 def _against_the_project(found: "Verification", first: int, ledger: bool, live: bool) -> None:
+    from recon_assets.control.runs.verify_live import against_tables
     from recon_assets.evidence.anchors import against_ledger
     from recon_assets.evidence.bundle import AD_HOC
-    from recon_assets.runs.verify_live import against_tables
 
     if any(one.manifest["run"]["kind"] == AD_HOC for one in found.bundles):
         raise InputError("--ledger and --live need a recorded run, and this is from `recon diff`.")
@@ -115,7 +115,7 @@ def _print(found: "Verification", *, keys_given: bool, anchored: bool, live: boo
     from rich.text import Text
 
     from recon_assets.cli import output
-    from recon_assets.output.terminal import labelled
+    from recon_assets.report.terminal import labelled
 
     lines = [("fault", f"{fault.subject}: {fault.problem}") for fault in found.faults]
     lines += (
@@ -146,7 +146,7 @@ def _trust(is_trusted: bool, keys_given: bool) -> str:
 
 def _bundle_lines(found: "Verification") -> Iterator[tuple[str, str]]:
     """Yield the hash and the statement of each pipeline's newest bundle."""
-    from recon_assets.output.terminal import statement_lines
+    from recon_assets.report.terminal import statement_lines
 
     if found.chained and found.bundles:
         outcomes = Counter(one.statement.outcome for one in found.bundles)

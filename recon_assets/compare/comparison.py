@@ -11,7 +11,7 @@ from recon_assets.compare.execution.task import Share, TablePair, Task
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.precheck import Precheck, precheck
 from recon_assets.compare.structure.model import StructureResult
-from recon_assets.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from recon_assets.canonical.digests import is_cryptographic
 from recon_assets.compare.plan.model import Plan
-from recon_assets.errors import ReconError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec.request import Rules
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import ReconError
 
 
 class Outcome(StrEnum):

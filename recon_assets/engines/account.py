@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from recon_assets.messages.diagnostics import Diagnostic
+from recon_assets.support.diagnostics import Diagnostic
 
 Row = tuple[str, ...]
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from recon_assets.engines.base.catalog import Catalog
+from recon_assets.engines.catalog import Catalog
 from recon_assets.engines.protocol import Table
 from recon_assets.spec.request import Endpoint
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from recon_assets.engines.database import Database
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.repair_dialects import RepairDialect
-from recon_assets.errors import missing_extra
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import missing_extra
 
 if TYPE_CHECKING:
     from recon_assets.engines.sql.self_test import TypeProof

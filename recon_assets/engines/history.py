@@ -44,7 +44,7 @@ def check_filter(where: str | None, columns: Collection[str] | None) -> None:
     `columns` are the names that it may use, or None for any.
     """
     if where:
-        from recon_assets.engines.base.immutable import is_immutable  # loads sqlglot
+        from recon_assets.engines.immutable import is_immutable  # loads sqlglot
 
         if not is_immutable(where, columns):
             raise NoHistoryError("its filter may select other rows as time passes")

@@ -7,17 +7,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from recon_assets.engines import repair_dialects
-from recon_assets.engines.base.files.folder import Folder, open_folder
-from recon_assets.engines.base.files.listing import BUCKETS, Listing, list_files
-from recon_assets.engines.base.files.versions import split_version
 from recon_assets.engines.connections.credentials import with_password
 from recon_assets.engines.connections.urls import Url, assigns_a_secret, scheme_of
 from recon_assets.engines.database import Database
 from recon_assets.engines.engine import Capability, Engine
+from recon_assets.engines.files.folder import Folder, open_folder
+from recon_assets.engines.files.listing import BUCKETS, Listing, list_files
+from recon_assets.engines.files.versions import split_version
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InputError, missing_extra
 from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError, missing_extra
 
 _DATABASE = Capability.NAMED_TABLES, Capability.LISTS_TABLES
 _WITH_SCHEMAS = *_DATABASE, Capability.SCHEMAS
@@ -26,14 +26,14 @@ _SQL_SERVER = *_WITH_SCHEMAS, Capability.PROVES
 _BUILT_IN = (
     Engine(
         name="postgresql",
-        module="recon_assets.engines.postgresql",
+        module="recon_assets.engines.sql.postgresql",
         schemes=("postgresql", "postgres"),
         capabilities=(*_SQL_SERVER, Capability.REPLICATION),
         repair=repair_dialects.POSTGRESQL,
     ),
     Engine(
         name="mysql",
-        module="recon_assets.engines.mysql",
+        module="recon_assets.engines.sql.mysql",
         schemes=("mysql", "mariadb"),
         extra="mysql",
         capabilities=_SQL_SERVER,
@@ -41,14 +41,14 @@ _BUILT_IN = (
     ),
     Engine(
         name="sqlite",
-        module="recon_assets.engines.sqlite",
+        module="recon_assets.engines.sql.sqlite",
         schemes=("sqlite",),
         capabilities=(*_DATABASE, Capability.DATABASE_FILE),
         repair=repair_dialects.SQLITE,
     ),
     Engine(
         name="duckdb",
-        module="recon_assets.engines.duckdb",
+        module="recon_assets.engines.sql.duckdb",
         schemes=("duckdb",),
         extra="duckdb",
         capabilities=(*_WITH_SCHEMAS, Capability.DATABASE_FILE, Capability.READS_OTHER_FILES),
@@ -56,14 +56,14 @@ _BUILT_IN = (
     ),
     Engine(
         name="mongodb",
-        module="recon_assets.engines.mongodb",
+        module="recon_assets.engines.documents.mongodb",
         schemes=("mongodb",),
         extra="mongodb",
         capabilities=_WITH_SCHEMAS,
     ),
     Engine(
         name="opensearch",
-        module="recon_assets.engines.opensearch",
+        module="recon_assets.engines.documents.opensearch",
         schemes=("opensearch", "elasticsearch"),
         extra="opensearch",
         capabilities=(*_DATABASE, Capability.TABLE_IN_URL),
@@ -71,7 +71,7 @@ _BUILT_IN = (
     *(
         Engine(
             name=name,
-            module=f"recon_assets.engines.{name}",
+            module=f"recon_assets.engines.sql.{name}",
             schemes=schemes,
             extra=extra,
             capabilities=_SQL_SERVER,
@@ -85,7 +85,7 @@ _BUILT_IN = (
     ),
     Engine(
         name="iceberg",
-        module="recon_assets.engines.iceberg",
+        module="recon_assets.engines.lakes.iceberg",
         schemes=("iceberg",),
         extra="iceberg",
         capabilities=_WITH_SCHEMAS,
@@ -93,30 +93,30 @@ _BUILT_IN = (
     # This also takes every scheme that no other engine has.
     Engine(
         name="generic",
-        module="recon_assets.engines.generic",
+        module="recon_assets.engines.sql.generic",
         schemes=("sqlalchemy",),
         capabilities=_SQL_SERVER,
     ),
     # These have no scheme. `list_files` tells their formats apart.
-    Engine(name="parquet", module="recon_assets.engines.parquet"),
-    Engine(name="delta", module="recon_assets.engines.delta", extra="delta"),
+    Engine(name="parquet", module="recon_assets.engines.files.parquet"),
+    Engine(name="delta", module="recon_assets.engines.lakes.delta", extra="delta"),
     Engine(
         name="csv",
-        module="recon_assets.engines.csv",
+        module="recon_assets.engines.files.csv.table",
         file_options=("delimiter", "encoding", "decimal_mark", "date_order", "header", "escape"),
     ),
     Engine(
         name="json",
-        module="recon_assets.engines.json",
+        module="recon_assets.engines.files.json.table",
         file_options=("encoding", "date_order", "extended_json"),
     ),
     Engine(
         name="xlsx",
-        module="recon_assets.engines.xlsx",
+        module="recon_assets.engines.files.xlsx.table",
         extra="xlsx",
         file_options=("decimal_mark", "date_order", "sheet", "header"),
     ),
-    Engine(name="frame", module="recon_assets.engines.frame"),
+    Engine(name="frame", module="recon_assets.engines.frames.table"),
 )
 ENGINES = {engine.name: engine for engine in _BUILT_IN}
 _BY_SCHEME = {scheme: engine for engine in _BUILT_IN for scheme in engine.schemes}
@@ -188,7 +188,7 @@ def open_table(engine: Engine, endpoint: Endpoint, database: Database | None = N
 def _queried(engine: Engine, endpoint: Endpoint) -> Table:
     """Run a query over files. Its columns can depend on their values, so every row is read."""
     try:
-        from recon_assets.engines.queried import QueriedTable
+        from recon_assets.engines.files.queries import QueriedTable
     except ModuleNotFoundError:
         raise missing_extra("A query over files", "duckdb") from None
     with closing(open_table(engine, replace(endpoint, query=None, where=None))) as files:

@@ -17,16 +17,16 @@ import pyarrow as pa
 import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from recon_assets.errors import InputError, LeaseLostError
 from recon_assets.evidence import bundle
 from recon_assets.evidence.bundle import DRAFT, MANIFEST, Manifest
 from recon_assets.ledger import audit, runs
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.schema import bundles, uploads
-from recon_assets.process import clock
-from recon_assets.security.signed_json import hash_of
 from recon_assets.spec.environment import expand
 from recon_assets.spec.settings import Archive
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError, LeaseLostError
+from recon_assets.support.signed_json import hash_of
 
 
 @dataclass(frozen=True)

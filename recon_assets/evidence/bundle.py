@@ -18,9 +18,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from recon_assets.canonical.cells import joined
 from recon_assets.compare.breaks.records import SHOWN_SCHEMA, json_strings
-from recon_assets.errors import InputError
-from recon_assets.security import keys
-from recon_assets.security.signed_json import canonical, hash_of
+from recon_assets.support import keys
+from recon_assets.support.errors import InputError
+from recon_assets.support.signed_json import canonical, hash_of
 
 Manifest = dict[str, Any]
 

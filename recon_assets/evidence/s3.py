@@ -9,12 +9,12 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from recon_assets.engines.base.files.s3 import Address
 from recon_assets.engines.connections.urls import scrub
-from recon_assets.errors import InputError, missing_extra
+from recon_assets.engines.files.buckets.s3 import Address
 from recon_assets.evidence.bundle import BREAKS, MANIFEST, PUBLIC_KEY, SIGNATURE
 from recon_assets.evidence.verification import Fault
 from recon_assets.spec.settings import Archive
+from recon_assets.support.errors import InputError, missing_extra
 
 _ENCRYPTIONS = {"s3": "AES256", "kms": "aws:kms"}
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from recon_assets.errors import InputError
 from recon_assets.evidence import bundle, ranges
 from recon_assets.evidence.bundle import FILES, MANIFEST, SIGNATURE, Manifest
 from recon_assets.pipeline.statement import Statement
-from recon_assets.security import keys
-from recon_assets.security.signed_json import canonical, hash_of
+from recon_assets.support import keys
+from recon_assets.support.errors import InputError
+from recon_assets.support.signed_json import canonical, hash_of
 
 _IGNORED_FILES = {bundle.DRAFT, ".DS_Store", "Thumbs.db"}
 _MALFORMED = KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError

@@ -7,7 +7,7 @@ from recon_assets.ledger.checkpoints import BASELINE_SLOT, discard
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.schema import jobs
 from recon_assets.ledger.sealing import Seal
-from recon_assets.process import clock
+from recon_assets.support import clock
 
 
 @dataclass

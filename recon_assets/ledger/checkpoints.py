@@ -15,8 +15,8 @@ from recon_assets.engines.protocol import KeyRange
 from recon_assets.ledger.database import Ledger, Row
 from recon_assets.ledger.schema import checkpoints, dead_letters, jobs
 from recon_assets.ledger.sealing import Seal
-from recon_assets.messages.visible import printable
-from recon_assets.process import clock
+from recon_assets.support import clock
+from recon_assets.support.visible import printable
 
 DEFAULT_AGE = timedelta(hours=24)
 BASELINE_SLOT = "baseline"  # the job that incremental runs keep, which belongs to no period

@@ -14,9 +14,9 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.urls import Url, public, scrub, sqlalchemy_url
-from recon_assets.errors import InputError, LedgerError, LedgerOutageError, missing_extra
 from recon_assets.ledger import locks
 from recon_assets.ledger.schema import REVISION
+from recon_assets.support.errors import InputError, LedgerError, LedgerOutageError, missing_extra
 
 T = TypeVar("T")
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]

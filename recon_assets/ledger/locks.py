@@ -18,8 +18,8 @@ from typing import IO
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from recon_assets.errors import LedgerError, LedgerOutageError
-from recon_assets.process.private_files import open_to_append
+from recon_assets.support.errors import LedgerError, LedgerOutageError
+from recon_assets.support.private_files import open_to_append
 
 GRACE = 5.0  # seconds that a holder has to take its lease back, once the server answers again
 POLL_INTERVAL = 0.25  # seconds

@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from recon_assets.engines.sql.clauses import quoted
-from recon_assets.errors import InputError
 from recon_assets.ledger import schema
 from recon_assets.ledger.database import Ledger
+from recon_assets.support.errors import InputError
 
 # The rows that the role may update. In the other tables it can only add rows.
 _UPDATABLE = {

@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
-from recon_assets.errors import LeaseLostError
 from recon_assets.ledger import audit
 from recon_assets.ledger.cases import AUTOMATIC
 from recon_assets.ledger.database import Ledger, Row
 from recon_assets.ledger.schema import bundles, runs
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
+from recon_assets.support.errors import LeaseLostError
 
 RunRow: TypeAlias = Row
 

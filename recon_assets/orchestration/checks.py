@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from recon_assets.cases.investigate import Investigation, unresolved_counts
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult, unread_structure
 from recon_assets.compare.verdict import Outcome
-from recon_assets.errors import ReconError
+from recon_assets.control.cases.investigate import Investigation, unresolved_counts
+from recon_assets.control.state import State
 from recon_assets.ledger import cases, schema
-from recon_assets.messages.diagnostics import counted
-from recon_assets.messages.visible import printable
 from recon_assets.orchestration.metadata import (
     Metadata,
     diagnostics_table,
@@ -22,10 +20,12 @@ from recon_assets.orchestration.metadata import (
     structure,
 )
 from recon_assets.orchestration.naming import Stage, stage_key
-from recon_assets.output.text import cases_line, cause, losses
 from recon_assets.pipeline.result import Result
+from recon_assets.report.text import cases_line, cause, losses
 from recon_assets.spec.models import Spec
-from recon_assets.state.context import State
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import ReconError
+from recon_assets.support.visible import printable
 
 
 @dataclass(frozen=True)

@@ -6,26 +6,26 @@ from datetime import date
 
 import dagster as dg
 
-from recon_assets.cases.investigate import Investigation
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome
-from recon_assets.errors import ReconError
+from recon_assets.control.cases.investigate import Investigation
+from recon_assets.control.project.check import check_target
+from recon_assets.control.runs import sla
+from recon_assets.control.runs.reports import write_day_report, write_run_report
+from recon_assets.control.runs.run import Run
+from recon_assets.control.state import State
 from recon_assets.orchestration import metadata, operator_views
 from recon_assets.orchestration.checks import PendingChecks, evaluation_of
 from recon_assets.orchestration.launching import as_failure, current_spec, run_in_step, step_state
 from recon_assets.orchestration.naming import Stage, reconciled_key, run_key, stage_key
 from recon_assets.orchestration.wiring import Wiring
-from recon_assets.output.text import cause
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.same_table import SAME_TABLE
-from recon_assets.project.check import check_target
-from recon_assets.runs import sla
-from recon_assets.runs.reports import write_day_report, write_run_report
-from recon_assets.runs.run import Run
+from recon_assets.report.text import cause
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
-from recon_assets.state.context import State
+from recon_assets.support.errors import ReconError
 
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 

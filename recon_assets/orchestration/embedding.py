@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
-from recon_assets.errors import InputError
 from recon_assets.orchestration import metadata
 from recon_assets.orchestration.checks import OUTCOME, describe_run
 from recon_assets.orchestration.guest_project import Folder, GuestProject, Resources, SpecOrName
@@ -17,10 +16,11 @@ from recon_assets.orchestration.naming import identifier, table_key, table_name
 from recon_assets.orchestration.project import runs_and_sensors
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline.result import worst_outcome
-from recon_assets.process import clock
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, Timetable
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
 
 _Asset: TypeAlias = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 

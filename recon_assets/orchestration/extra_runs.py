@@ -13,9 +13,9 @@ from recon_assets.orchestration.naming import identifier, run_key
 from recon_assets.orchestration.partitions import parts_of_days
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.pipeline.result import worst_outcome
-from recon_assets.process import clock
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import RunKind, Timetable
+from recon_assets.support import clock
 
 _DESCRIPTIONS = {
     RunKind.SWEEP: "The whole table. A window cannot see a missed delete or an old corruption.",

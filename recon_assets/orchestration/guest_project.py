@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from recon_assets.errors import InputError
 from recon_assets.orchestration.naming import identifier
 from recon_assets.orchestration.resources import EngineResource
 from recon_assets.spec import yaml_file
@@ -15,6 +14,7 @@ from recon_assets.spec.folder import project_folder
 from recon_assets.spec.models import Spec
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.settings import Settings
+from recon_assets.support.errors import InputError
 
 SpecOrName: TypeAlias = str | Mapping[str, Any]
 Folder: TypeAlias = str | os.PathLike[str] | None

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import dagster as dg
 
-from recon_assets.errors import InputError, ReconError
+from recon_assets.control.runs.run import Run
+from recon_assets.control.state import State, open_state, operator
 from recon_assets.ledger.runs import dagster_launcher
 from recon_assets.orchestration.resources import EngineResource
 from recon_assets.orchestration.wiring import Wiring
-from recon_assets.runs.run import Run
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period
-from recon_assets.state.context import State, open_state, operator
+from recon_assets.support.errors import InputError, ReconError
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 

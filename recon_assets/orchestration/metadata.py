@@ -5,27 +5,22 @@ from typing import Any
 
 import dagster as dg
 
-from recon_assets.cases.investigate import Investigation
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.comparison import Roots
 from recon_assets.compare.execution.scheduler import RangePlan
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
+from recon_assets.control.cases.investigate import Investigation
+from recon_assets.control.runs.manifest import row_counts
+from recon_assets.control.runs.run import Run
 from recon_assets.ledger.cases import Classification
-from recon_assets.messages.diagnostics import Diagnostic
-from recon_assets.messages.money import CurrencyLine, currency_lines
 from recon_assets.orchestration.naming import Stage
-from recon_assets.output.text import (
-    MEANINGS,
-    SampleLine,
-    cases_line,
-    sample_lines,
-)
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
-from recon_assets.runs.manifest import row_counts
-from recon_assets.runs.run import Run
+from recon_assets.report.text import MEANINGS, SampleLine, cases_line, sample_lines
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.money import CurrencyLine, currency_lines
 
 Metadata = dict[str, Any]
 

@@ -5,21 +5,21 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
-from recon_assets.cases import resolve as decisions
+from recon_assets.control.cases import resolve as decisions
+from recon_assets.control.runs import sla
+from recon_assets.control.runs.run import follow_ups
+from recon_assets.control.state import open_state
 from recon_assets.ledger.cases import Resolution
 from recon_assets.ledger.checkpoints import all_dead_letters
-from recon_assets.messages.diagnostics import counted
-from recon_assets.messages.visible import visible
 from recon_assets.orchestration import checks
 from recon_assets.orchestration.launching import as_failure, launcher, step_state
 from recon_assets.orchestration.naming import identifier
 from recon_assets.orchestration.wiring import Wiring
-from recon_assets.output.text import cases_line
 from recon_assets.pipeline.result import worst_outcome
-from recon_assets.runs import sla
-from recon_assets.runs.run import follow_ups
+from recon_assets.report.text import cases_line
 from recon_assets.spec.models import Spec
-from recon_assets.state.context import open_state
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.visible import visible
 
 _MOST_LOGGED = 100
 

@@ -6,15 +6,15 @@ from urllib.parse import quote
 
 import dagster as dg
 
-from recon_assets.cases.investigate import of_target
-from recon_assets.evidence.report.facts import Facts, cause_in_words
-from recon_assets.evidence.report.run_lines import RunLine
+from recon_assets.control.cases.investigate import of_target
+from recon_assets.control.state import State
 from recon_assets.ledger import cases, schema
-from recon_assets.messages.visible import printable, visible
 from recon_assets.orchestration.metadata import Metadata, table
-from recon_assets.process import clock
+from recon_assets.report.period.facts import Facts, cause_in_words
+from recon_assets.report.period.run_lines import RunLine
 from recon_assets.spec.models import Spec
-from recon_assets.state.context import State
+from recon_assets.support import clock
+from recon_assets.support.visible import printable, visible
 
 _MOST_CASES = 300
 

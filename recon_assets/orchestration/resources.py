@@ -8,11 +8,11 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from recon_assets.engines.registry import engine_if_known_offline
-from recon_assets.errors import InputError, ReconError
 from recon_assets.spec import yaml_file
 from recon_assets.spec.environment import variables
 from recon_assets.spec.models import Resource
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError, ReconError
 
 _MASKED: dict[str, Any] = {"dagster__is_secret": True}  # Dagster's UI then hides the value
 

@@ -12,16 +12,16 @@ from typing import Any
 import dagster as dg
 
 from recon_assets.compare.execution.task import Share
-from recon_assets.errors import ReconError, missing_extra
 from recon_assets.orchestration.launching import recorded_run
 from recon_assets.orchestration.naming import identifier, shards_key
 from recon_assets.orchestration.partitions import business_days
 from recon_assets.orchestration.wiring import Wiring
-from recon_assets.process import clock
 from recon_assets.spec.environment import expand, variables
 from recon_assets.spec.models import Spec
 from recon_assets.spec.settings import Celery
 from recon_assets.spec.timetable import RunKind, Timetable
+from recon_assets.support import clock
+from recon_assets.support.errors import ReconError, missing_extra
 
 NO_OUTPUTS = "recon_no_outputs"
 

@@ -10,15 +10,15 @@ from functools import partial
 
 import dagster as dg
 
-from recon_assets.alerts.outbox import waiting
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import counted
+from recon_assets.control.alerts.outbox import waiting
+from recon_assets.control.runs import sla
+from recon_assets.control.runs.unwatched import watch_other_specs
+from recon_assets.control.state import State, open_state
 from recon_assets.orchestration import checks
 from recon_assets.orchestration.wiring import Wiring
-from recon_assets.runs import sla
-from recon_assets.runs.unwatched import watch_other_specs
 from recon_assets.spec.models import Spec
-from recon_assets.state.context import State, open_state
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InputError
 
 _BETWEEN_CONNECTOR_CHECKS = timedelta(minutes=2)
 _AFTER_A_FAILURE = timedelta(minutes=5)

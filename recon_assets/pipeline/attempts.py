@@ -11,10 +11,10 @@ from recon_assets.compare.plan.precheck import precheck
 from recon_assets.compare.ranges.planner import Source
 from recon_assets.engines.engine import Capability
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InconclusiveError, InputError
 from recon_assets.pipeline.checkpoint_identity import identity_of, lasting_identity_of, plan_facts
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.support.errors import InconclusiveError, InputError
 
 
 class OpenPair:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from recon_assets.compare.incremental.carry import Incremental
 from recon_assets.engines.connections.urls import public, scheme_of
-from recon_assets.errors import InputError
 from recon_assets.pipeline.break_files import atomic_write
 from recon_assets.pipeline.job import Job
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError
 
 
 class BaselineFile:

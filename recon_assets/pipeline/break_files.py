@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import matching
 from recon_assets.compare.execution.sinks import Sink
-from recon_assets.errors import InconclusiveError, InputError
+from recon_assets.support.errors import InconclusiveError, InputError
 
 _ROW_GROUP_BYTES = 8_000_000
 _FORMULA = r"(?s)[ ]*[=+\-@\t\r].*|'.*"

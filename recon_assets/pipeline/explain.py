@@ -11,8 +11,6 @@ from recon_assets.compare.plan.transforms.derived import SidePlan
 from recon_assets.compare.ranges.readers import grouper_for, seeker_for
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.estimates import Work, added_up, estimate
@@ -21,6 +19,8 @@ from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.pipeline.result import FORMAT
 from recon_assets.spec.profile import RollupFamily
 from recon_assets.spec.request import Pushdown, Rules, Tuning
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError
 
 
 class _Route(NamedTuple):

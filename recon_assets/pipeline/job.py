@@ -12,8 +12,8 @@ from recon_assets.compare.incremental.carry import Incremental
 from recon_assets.compare.plan.model import SideName
 from recon_assets.engines.protocol import KeyRange
 from recon_assets.pipeline.open_table import OpenDatabase
-from recon_assets.process import logs
 from recon_assets.spec.request import Endpoint, Rules, Tuning
+from recon_assets.support import logs
 
 BREAK_OUTPUTS = Output.BREAKS, Output.RECORDS
 

@@ -6,17 +6,17 @@ from datetime import timedelta
 
 from recon_assets.canonical import times
 from recon_assets.canonical.types import Kind
-from recon_assets.compare.breaks.examples import Examples, time_columns
-from recon_assets.compare.breaks.hints import Hint
 from recon_assets.compare.breaks.key_lookup import Lookup
+from recon_assets.compare.hints.examples import Examples, time_columns
+from recon_assets.compare.hints.findings import Hint
 from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.protocol import Column, Table
-from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.messages.diagnostics import counted
 from recon_assets.pipeline.open_table import open_again_as
 from recon_assets.pipeline.result import Result
-from recon_assets.process import clock
 from recon_assets.spec.request import Endpoint
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InconclusiveError, InputError
 
 _RECENT = timedelta(minutes=5)
 _ADVICE = "If the copy lags, add --settle 30s, or `settle: 30s` in a spec."

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from recon_assets.canonical.digests import is_cryptographic
 from recon_assets.compare.plan.model import SIDES
-from recon_assets.messages.diagnostics import counted
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import counted
 
 Json = Mapping[str, Any]
 

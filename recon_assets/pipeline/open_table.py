@@ -13,16 +13,16 @@ from recon_assets.engines.database import Database
 from recon_assets.engines.engine import Capability, Engine
 from recon_assets.engines.protocol import Column, Table
 from recon_assets.engines.registry import engine_of, folder_of, open_table
-from recon_assets.errors import (
+from recon_assets.spec import names
+from recon_assets.spec.request import OWN_FOLDER, Endpoint
+from recon_assets.support import clock
+from recon_assets.support.errors import (
     ConnectError,
     InconclusiveError,
     InputError,
     ReadError,
     SnapshotLostError,
 )
-from recon_assets.process import clock
-from recon_assets.spec import names
-from recon_assets.spec.request import OWN_FOLDER, Endpoint
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from recon_assets.compare import verdict
-from recon_assets.compare.breaks.hints import Hint, hints
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.breaks.tolerance import Level
@@ -16,17 +15,18 @@ from recon_assets.compare.breaks.witness import Fate
 from recon_assets.compare.checksums.rollup import digest_profile
 from recon_assets.compare.comparison import Roots
 from recon_assets.compare.execution.totals import Totals
+from recon_assets.compare.hints.findings import Hint, hints
 from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.accounts import Accounts
 from recon_assets.compare.plan.column_changes import ColumnChange
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.settled import Settled
 from recon_assets.pipeline.shortcuts import Sample, stopped_note
 from recon_assets.pipeline.statement import Statement
 from recon_assets.spec.request import Rules, Tuning
+from recon_assets.support.diagnostics import Diagnostic
 
 FORMAT = 1
 _KEPT_RANGES = "half-open, as an earlier run cut them, and split where they had doubled"

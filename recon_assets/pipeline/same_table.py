@@ -7,15 +7,15 @@ from itertools import takewhile
 from pathlib import Path
 
 from recon_assets.compare.plan.model import Plan
-from recon_assets.engines.base.catalog import database_file
-from recon_assets.engines.base.files.versions import split_version
+from recon_assets.engines.catalog import database_file
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.engine import Capability
-from recon_assets.errors import ReadError
-from recon_assets.messages.diagnostics import Diagnostic
+from recon_assets.engines.files.versions import split_version
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import ReadError
 
 SAME_TABLE = Diagnostic(
     "same_table",

@@ -7,9 +7,9 @@ from typing import Any
 
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.breaks.witness import Fate
-from recon_assets.messages.diagnostics import Diagnostic, counted
-from recon_assets.messages.visible import visible
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.visible import visible
 
 
 @dataclass(frozen=True)

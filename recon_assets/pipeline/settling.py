@@ -10,7 +10,6 @@ from datetime import timedelta
 
 import numpy as np
 
-from recon_assets.compare.breaks.examples import Examples
 from recon_assets.compare.breaks.witness import Fate, Found, Witness, most_keys, rounds
 from recon_assets.compare.execution.sinks import (
     OpenSink,
@@ -19,16 +18,17 @@ from recon_assets.compare.execution.sinks import (
     already_open,
     open_sinks,
 )
+from recon_assets.compare.hints.examples import Examples
 from recon_assets.compare.runtime.spill import Spill, SpilledTables
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.pipeline.job import BREAK_OUTPUTS, Job
 from recon_assets.pipeline.open_table import open_again_as
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.settled import Settled
-from recon_assets.process import pulse
+from recon_assets.support import pulse
+from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.errors import InconclusiveError, InputError
 
 _NAMED_KEYS = 100
 

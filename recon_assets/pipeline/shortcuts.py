@@ -8,8 +8,8 @@ from typing import Any, Self
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.ranges.sampling import SEED
-from recon_assets.messages.diagnostics import Diagnostic, counted, share_of_rows
 from recon_assets.spec.request import Rules
+from recon_assets.support.diagnostics import Diagnostic, counted, share_of_rows
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from recon_assets.compare.execution.checkpoints import (
 from recon_assets.compare.execution.sinks import Progress
 from recon_assets.compare.execution.task import Share
 from recon_assets.engines.protocol import KeyRange
-from recon_assets.errors import InconclusiveError, InputError, missing_extra
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.stages import prepare
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InconclusiveError, InputError, missing_extra
 
 _SAVED_AT_ONCE = 64
 

@@ -21,9 +21,7 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
-from recon_assets.engines.base.files.versions import split_version
-from recon_assets.errors import InconclusiveError, InputError, LedgerError
-from recon_assets.messages.diagnostics import Diagnostic
+from recon_assets.engines.files.versions import split_version
 from recon_assets.pipeline.attempts import OpenPair
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.lag_hint import LagProbe
@@ -33,6 +31,8 @@ from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.pipeline.settling import Settling, settle
 from recon_assets.pipeline.shown_sql import shown_sql
 from recon_assets.pipeline.unused_options import unused_options
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
 
 StageOutput = comparison.Output | Result
 _Work = Callable[[OpenPair, Task], Generator[StageOutput]]

@@ -11,10 +11,10 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from recon_assets.compare.plan.model import SIDES
-from recon_assets.messages.diagnostics import counted, share_of_rows
 from recon_assets.pipeline.limits import VERDICTS, Json, Limit, limits_of_databases, limits_of_table
-from recon_assets.process import clock
 from recon_assets.spec import names
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import counted, share_of_rows
 
 _ASSURANCES = {
     "verified": "Every row in scope was read, and compared exactly.",

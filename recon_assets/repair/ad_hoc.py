@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.messages.visible import visible
 from recon_assets.pipeline.break_files import atomic_write
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.repair.collecting import Page
 from recon_assets.repair.script import Script
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InconclusiveError, InputError
+from recon_assets.support.visible import visible
 
 
 def write_script(

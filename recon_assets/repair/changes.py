@@ -7,8 +7,8 @@ from typing import NamedTuple
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.model import TYPES, Breaks, BreakType
 from recon_assets.engines.side_effects import Event
-from recon_assets.messages.visible import visible
 from recon_assets.repair.rows import Row, rows_of
+from recon_assets.support.visible import visible
 
 
 class Copies(NamedTuple):

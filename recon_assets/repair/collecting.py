@@ -19,8 +19,6 @@ from recon_assets.compare.plan.precheck import precheck
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.engines.side_effects import Event, SideEffects, TableName
-from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.stages import reconcile, results
@@ -34,6 +32,8 @@ from recon_assets.repair.sql import RepairSql
 from recon_assets.repair.statements import Repairer
 from recon_assets.repair.table import TargetTable
 from recon_assets.spec.profile import Mode
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError
 
 Titles = Callable[[bytes, str], str]  # gives a statement's title from its key, encoded and shown
 Page = tuple[Sequence[bytes], Titles]

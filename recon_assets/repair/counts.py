@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InputError, ReadError, RetryableReadError
+from recon_assets.support.errors import InputError, ReadError, RetryableReadError
 
 _CONDITIONS_A_QUERY = 50
 

@@ -7,14 +7,14 @@ from itertools import chain
 from recon_assets.engines.registry import engine_of, folder_of
 from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.engines.side_effects import TableName
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import counted
-from recon_assets.messages.visible import visible
 from recon_assets.pipeline.job import Job
-from recon_assets.process import clock
 from recon_assets.repair.collecting import Collector, Page
 from recon_assets.repair.order import Order
 from recon_assets.spec.request import Endpoint
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InputError
+from recon_assets.support.visible import visible
 
 
 def check_repairable(target: Endpoint) -> RepairDialect:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Table
-from recon_assets.messages.visible import visible
 from recon_assets.repair.changes import Change, Copies, event_of
 from recon_assets.repair.counts import Count
 from recon_assets.repair.links import Links, token
@@ -14,6 +13,7 @@ from recon_assets.repair.order import Detour, Link, Repair, Role, Step
 from recon_assets.repair.rows import Row
 from recon_assets.repair.table import NoStatementError, TargetTable
 from recon_assets.spec import names
+from recon_assets.support.visible import visible
 
 # A guard on one of these can match values that Recon tells apart, such as 0.0 and -0.0.
 _LOOSELY_GUARDED = Kind.FLOAT, Kind.DECIMAL, Kind.JSON

@@ -8,10 +8,10 @@ from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.side_effects import SideEffects, TableName
 from recon_assets.engines.structure import Structure
-from recon_assets.messages.visible import visible
 from recon_assets.repair.rows import Row
 from recon_assets.repair.sql import RepairSql
 from recon_assets.spec import names
+from recon_assets.support.visible import visible
 
 
 class NoStatementError(Exception):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _WHOLE = re.compile(r"(?:^[\w+]+://[^:/@]*:(?=[^@]*@)|[?&][^?&=/]+=)(\$\{\w+\})(?=[@&]|$)")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 
 
 def project_folder() -> Path:

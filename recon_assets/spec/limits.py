@@ -1,6 +1,6 @@
 """The sizes past which input is refused. docs/profiles.md states them."""
 
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 
 VALUE_BYTES = 64 * 2**20
 NESTING = 200

@@ -8,13 +8,13 @@ from enum import StrEnum
 from itertools import cycle
 from typing import Any, TypeVar
 
-from recon_assets.errors import InputError
 from recon_assets.spec.folder import project_folder, resource_files, yaml_files
 from recon_assets.spec.profile import Profile
 from recon_assets.spec.profile_files import SHIPPED, find_profile
 from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
+from recon_assets.support.errors import InputError
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=StrEnum)

@@ -10,9 +10,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
-from recon_assets.errors import InputError
 from recon_assets.spec.type_names import TypeName
 from recon_assets.spec.value_rule import NO_RULE, TRANSFORMING, Sign, ValueRule
+from recon_assets.support.errors import InputError
 
 
 class Mode(StrEnum):

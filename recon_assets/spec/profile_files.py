@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from recon_assets.errors import InputError
 from recon_assets.spec import names
 from recon_assets.spec.folder import yaml_files
 from recon_assets.spec.profile import EXACT, Profile
+from recon_assets.support.errors import InputError
 
 SHIPPED = Path(__file__).with_name("profiles")
 

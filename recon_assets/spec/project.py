@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from recon_assets.errors import InputError
 from recon_assets.spec import names, yaml_file
 from recon_assets.spec.folder import resource_files, spec_files, yaml_files
 from recon_assets.spec.models import Resource, Spec
 from recon_assets.spec.settings import Settings
+from recon_assets.support.errors import InputError
 
 
 @dataclass(frozen=True)

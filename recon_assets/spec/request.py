@@ -11,8 +11,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from recon_assets.security.tokens import TokenKey
 from recon_assets.spec.profile import EXACT, Algorithm, Mode, Profile, RollupFamily
+from recon_assets.support.tokens import TokenKey
 
 
 class Pushdown(StrEnum):

@@ -9,9 +9,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from recon_assets.errors import InputError
 from recon_assets.spec.fields import WEEKDAYS
 from recon_assets.spec.models import Spec
+from recon_assets.support.errors import InputError
 
 INTRADAY_FORMAT = "%Y-%m-%dT%H:%MZ"
 _DAY = timedelta(days=1)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import yaml
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from recon_assets.errors import InputError
 from recon_assets.spec import limits, names
+from recon_assets.support.errors import InputError
 
 Model = TypeVar("Model")
 Place = tuple[str | int, ...]

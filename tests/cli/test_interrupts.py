@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from recon_assets.engines.mysql.session import Session
+from recon_assets.engines.sql.mysql.session import Session
 from tests.waiting import interrupted, until
 
 pytestmark = pytest.mark.slow

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from recon_assets.errors import InconclusiveError
 from recon_assets.pipeline import break_files
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.stages import reconcile, results
 from recon_assets.spec.request import Endpoint, Rules, Tuning
+from recon_assets.support.errors import InconclusiveError
 from tests.command import diff
 from tests.faults import record, tap
 

@@ -76,7 +76,8 @@ def test_clickhouse_goes_to_its_sqlalchemy_dialect_if_only_that_is_installed(mon
 )
 def test_a_missing_extra_names_the_install_command(monkeypatch, driver, engine, location):
     monkeypatch.setitem(sys.modules, driver, None)
-    for name in [name for name in sys.modules if name.startswith(f"recon_assets.engines.{engine}")]:
+    package = engine_of(Endpoint(location)).module
+    for name in [name for name in sys.modules if name.startswith(package)]:
         monkeypatch.delitem(sys.modules, name)
     assert f"pip install 'recon-assets[{engine}]'" in diff(Place(location, "t"), "a.csv").refusal
 

@@ -10,8 +10,8 @@ import pypdf
 import pytest
 
 from recon_assets.orchestration.project import definitions
+from tests.bank import DAY, NOON
 from tests.command import recon
-from tests.control import DAY, NOON
 from tests.projects import stored_breaks, write_project
 from tests.servers import smtp
 

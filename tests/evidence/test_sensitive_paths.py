@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 from tests.command import Place, recon
 from tests.evidence.test_sensitive import all_state
 from tests.projects import write_project

@@ -13,8 +13,8 @@ from jsonschema import Draft202012Validator
 from referencing import Registry
 
 import recon_assets
+from tests.bank import NOON
 from tests.command import recon
-from tests.control import NOON
 from tests.projects import stored_breaks, write_project
 
 ARCHIVE = Path(".recon/archive")

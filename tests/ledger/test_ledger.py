@@ -9,14 +9,14 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from recon_assets.control.runs.run import Run
+from recon_assets.control.state import open_state
 from recon_assets.ledger import schema
 from recon_assets.ledger.database import Ledger
-from recon_assets.runs.run import Run
 from recon_assets.spec.project import load_project
 from recon_assets.spec.timetable import Timetable
-from recon_assets.state.context import open_state
+from tests.bank import DAY, Bank
 from tests.command import recon
-from tests.control import DAY, Bank
 from tests.stores import sql
 
 REWRITES = [

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from recon_assets.errors import LedgerOutageError
 from recon_assets.ledger.database import Ledger
+from recon_assets.support.errors import LedgerOutageError
+from tests.bank import Bank
 from tests.command import Place, recon
-from tests.control import Bank
 from tests.faults import at_call, tap
 from tests.servers import postgresql
 from tests.servers.process import HOST

@@ -5,7 +5,7 @@ from pathlib import Path
 import dagster as dg
 
 from recon_assets.orchestration.project import definitions
-from tests.control import DAY
+from tests.bank import DAY
 
 
 def select(*keys, instance=None, beside=()):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from recon_assets.project import demo
+from recon_assets.control.project import demo
 from tests.command import recon
 from tests.servers import browser, dagster_ui
 from tests.waiting import until

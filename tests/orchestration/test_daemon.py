@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.bank import Bank
 from tests.command import recon
-from tests.control import Bank
 from tests.waiting import until
 
 pytestmark = pytest.mark.usefixtures("real_clock")

@@ -12,8 +12,8 @@ import pytest
 
 from recon_assets import ReconError, reconciliation_check, reconciliation_defs
 from recon_assets.pipeline import open_table
+from tests.bank import DAY
 from tests.command import recon
-from tests.control import DAY
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
 

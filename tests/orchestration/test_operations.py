@@ -6,13 +6,13 @@ import dagster as dg
 import pytest
 import yaml
 
-from recon_assets.cases.investigate import lock_name
+from recon_assets.control.cases.investigate import lock_name
+from recon_assets.control.state import open_state
 from recon_assets.orchestration.embedding import reconciliation_defs
 from recon_assets.orchestration.project import definitions
 from recon_assets.pipeline import open_table
 from recon_assets.spec.project import load_project
-from recon_assets.state.context import open_state
-from tests.control import NOON
+from tests.bank import NOON
 from tests.orchestration.runs import select
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]

@@ -16,8 +16,8 @@ from recon_assets import (
     reconciliation_defs,
 )
 from recon_assets.engines.registry import ENGINES
+from tests.bank import DAY
 from tests.command import recon
-from tests.control import DAY
 from tests.orchestration.runs import checks, materialized
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]

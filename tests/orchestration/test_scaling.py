@@ -65,7 +65,7 @@ def test_the_steps_of_an_earlier_dagster_run_are_resumed(stores):
 def test_steps_that_do_nothing_cannot_pass_for_work_that_was_done(stores, monkeypatch):
     damaged.project(stores.sqlite, steps=3)
     expected = run().json["result_hash"]
-    monkeypatch.setattr("recon_assets.runs.run.prepare", lambda *_: [])
+    monkeypatch.setattr("recon_assets.control.runs.run.prepare", lambda *_: [])
     definitions(Path.cwd()).resolve_job_def("orders_job").execute_in_process(
         partition_key=DAY, raise_on_error=False
     )

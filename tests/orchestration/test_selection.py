@@ -7,8 +7,8 @@ import pytest
 
 from recon_assets.orchestration.project import definitions
 from recon_assets.pipeline import open_table
+from tests.bank import DAY, NOON
 from tests.command import Place
-from tests.control import DAY, NOON
 from tests.faults import at_call, record, tap
 from tests.orchestration.runs import checks, materialized, select
 from tests.projects import write_project

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.bank import DAY
 from tests.command import Place, diff, recon
-from tests.control import DAY
 from tests.projects import stored_breaks, write_project
 from tests.replica import LIMIT, REPLICAS, WRITERS, World, random_row
 

@@ -21,7 +21,7 @@ import pytest
 import yaml
 
 import recon_assets
-from recon_assets.ad_hoc.options import Options
+from recon_assets.api.options import Options
 from recon_assets.pipeline.statement import Statement
 from tests.command import Place, diff, recon
 from tests.orchestration import runs as dagster

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon_assets.errors import InputError
 from recon_assets.spec.fields import WEEKDAYS
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
+from recon_assets.support.errors import InputError
 
 # Among them: clocks that change at midnight, by half an hour, and a day that was left out.
 ZONES = ["Asia/Riyadh", "Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "Pacific/Apia"]

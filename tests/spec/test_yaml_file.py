@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from recon_assets.errors import InputError
 from recon_assets.spec import yaml_file
 from recon_assets.spec.models import Resource, Spec
+from recon_assets.support.errors import InputError
 
 SPEC = """\
 version: 1

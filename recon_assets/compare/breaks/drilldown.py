@@ -16,7 +16,7 @@ from recon_assets.compare.checksums.range import RangeReading
 from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import each_side
-from recon_assets.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError
 
 
 def drill_down(

@@ -22,9 +22,9 @@ from recon_assets.compare.ranges.readers import scan_side
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import both
 from recon_assets.engines.protocol import Count, Field, Finder, KeyRange, Reader, Selection, Table
-from recon_assets.errors import InconclusiveError
 from recon_assets.spec import names
 from recon_assets.spec.request import Tuning
+from recon_assets.support.errors import InconclusiveError
 
 _KEYS_A_QUERY = 1000
 _DENSE_SPAN = 4  # rows that can be read by range for the cost of one that is looked up

@@ -13,7 +13,7 @@ from recon_assets.compare.ranges.readers import Part
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import each_side
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError
 
 
 def checksum_rows(batches: Iterable[Batch], plan: Plan, columns: Sequence[int]) -> RangeChecksum:

@@ -20,8 +20,8 @@ from recon_assets.compare.runtime import retries
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import both, in_order, until
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.errors import ReadError, SnapshotLostError
 from recon_assets.spec.request import Tuning
+from recon_assets.support.errors import ReadError, SnapshotLostError
 
 _RANGES_A_QUERY = 8
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from recon_assets.engines.protocol import KeyRange
-from recon_assets.errors import InconclusiveError
-from recon_assets.messages.diagnostics import counted
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InconclusiveError
 
 _LOADED_AT_ONCE = 32
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from recon_assets.compare.execution.totals import SideTotals, Totals
 from recon_assets.engines.protocol import Count
-from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic, counted
 
 
 def prove(totals: Totals, source: Count, target: Count) -> None:

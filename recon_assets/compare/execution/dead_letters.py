@@ -9,9 +9,9 @@ from recon_assets.compare.execution.checkpoints import Checkpoints, DeadLetter
 from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.compare.execution.telemetry import Telemetry
 from recon_assets.compare.plan.model import Plan
-from recon_assets.errors import InconclusiveError
-from recon_assets.messages.diagnostics import Diagnostic
-from recon_assets.messages.visible import visible
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError
+from recon_assets.support.visible import visible
 
 _MOST_IN_A_ROW = 8
 _MOST_NAMED = 5  # in the diagnostics

@@ -19,8 +19,8 @@ from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.runtime.spill import SpilledTables
 from recon_assets.engines.protocol import Table
-from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.spec.request import Tuning
+from recon_assets.support.diagnostics import Diagnostic, counted
 
 
 def set_unpaired_aside(

@@ -10,16 +10,16 @@ from typing import Any, Self
 import pyarrow as pa
 
 from recon_assets.canonical.rows import Accumulator
-from recon_assets.compare.breaks.examples import Examples, time_columns
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.breaks.tally import Sample, Tally
 from recon_assets.compare.breaks.tolerance import Level
 from recon_assets.compare.execution.checkpoints import Checkpoint
 from recon_assets.compare.execution.sinks import Output
+from recon_assets.compare.hints.examples import Examples, time_columns
 from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.runtime.spill import Piece, Spill, packed
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.errors import ReadError
+from recon_assets.support.errors import ReadError
 
 _LENGTH = struct.Struct(">Q")
 _NO_CHECKSUM = RangeChecksum(0, {})

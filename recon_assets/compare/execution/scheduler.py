@@ -31,9 +31,9 @@ from recon_assets.compare.runtime import retries
 from recon_assets.compare.runtime.threads import both, in_order
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Count
-from recon_assets.errors import InconclusiveError, RetryableReadError, SnapshotLostError
-from recon_assets.messages.diagnostics import Diagnostic
-from recon_assets.process import pulse
+from recon_assets.support import pulse
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, RetryableReadError, SnapshotLostError
 
 T = TypeVar("T")
 

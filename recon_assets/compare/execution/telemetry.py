@@ -9,8 +9,8 @@ from typing import Any
 
 from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.execution.range_result import RangeResult
-from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Thresholds
+from recon_assets.support.errors import InconclusiveError
 
 Listener = Callable[[str, Mapping[str, Any]], None]
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from recon_assets.canonical.trees import RangeLeaves
-from recon_assets.compare.breaks.examples import Examples
 from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.checksums import row_digests
 from recon_assets.compare.checksums.rollup import Rollup
 from recon_assets.compare.execution.checkpoints import DeadLetter
 from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.compare.execution.sinks import Output, Sinks
+from recon_assets.compare.hints.examples import Examples
 from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum
-from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.spec.request import Pushdown, Tuning
+from recon_assets.support.diagnostics import Diagnostic, counted
 
 # For each diagnostic code: the name of the side's counter, and the label in the note.
 _NOTES = {

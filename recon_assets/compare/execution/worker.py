@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from recon_assets.canonical.rows import Accumulator
 from recon_assets.compare.breaks.drilldown import drill_down
-from recon_assets.compare.breaks.examples import time_columns
 from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.checksums import pushdown, row_digests
 from recon_assets.compare.checksums.differing import columns_to_fetch
@@ -22,6 +21,7 @@ from recon_assets.compare.execution.outside_window import set_unpaired_aside
 from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.compare.execution.sinks import Output, break_rows
 from recon_assets.compare.execution.task import Task
+from recon_assets.compare.hints.examples import time_columns
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.ranges.planner import RangedSide
 from recon_assets.compare.ranges.readers import Part
@@ -29,9 +29,9 @@ from recon_assets.compare.runtime import retries
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import each_side
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.errors import ReadError, SnapshotLostError
 from recon_assets.spec.profile import RollupFamily
 from recon_assets.spec.request import Pushdown
+from recon_assets.support.errors import ReadError, SnapshotLostError
 
 MOST_RANGES = 8  # in a shard
 _CARRIED_WORK = 1 / 16  # of a range that is carried over, against one that is hashed

@@ -27,10 +27,10 @@ from recon_assets.compare.ranges.planner import RangedSide, SideOpener
 from recon_assets.compare.runtime.threads import both
 from recon_assets.engines.history import NoHistoryError
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Table
-from recon_assets.errors import ReconError, SnapshotLostError
-from recon_assets.messages.diagnostics import Diagnostic
-from recon_assets.process import clock
 from recon_assets.spec.request import Tuning
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import ReconError, SnapshotLostError
 
 _SPARE_RANGES = 16
 

@@ -15,8 +15,8 @@ from recon_assets.compare.plan.transforms.derived import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex, key_from_json, key_to_json
 from recon_assets.engines.history import NoHistoryError
 from recon_assets.engines.protocol import Count, KeyRange, Reader, Table
-from recon_assets.errors import InconclusiveError
 from recon_assets.spec.request import Tuning
+from recon_assets.support.errors import InconclusiveError
 
 
 class _Extent(NamedTuple):

@@ -14,8 +14,8 @@ from recon_assets.compare.plan.transforms.derived import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex
 from recon_assets.engines.history import NoHistoryError
 from recon_assets.engines.protocol import Count, KeyRange, Reader, Table
-from recon_assets.process import pulse
 from recon_assets.spec.request import Tuning
+from recon_assets.support import pulse
 
 
 class RowTracker:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from recon_assets.compare.plan.model import SideName
 from recon_assets.engines.account import Account
-from recon_assets.messages.diagnostics import Diagnostic
+from recon_assets.support.diagnostics import Diagnostic
 
 Accounts = Mapping[SideName, Account]
 

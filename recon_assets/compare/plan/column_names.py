@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from recon_assets.engines.protocol import Column, Documents, Survey, Table
-from recon_assets.errors import InputError
 from recon_assets.spec import names
+from recon_assets.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
 from recon_assets.compare.plan.model import Pair
 from recon_assets.compare.plan.transformed_types import check_codes, transformed_types
 from recon_assets.compare.plan.type_refusals import type_refusal
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec.profile import Profile
 from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import NO_RULE, NORMALISING, TRANSFORMING, ValueRule
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InputError
 
 _BY_CODE_POINT = ("binary", "c", "posix", "ucs_basic")
 _EXACT_NUMBERS = ARITHMETIC - {Kind.FLOAT}

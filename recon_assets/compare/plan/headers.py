@@ -12,10 +12,10 @@ from recon_assets.compare.plan.accounts import Accounts
 from recon_assets.compare.plan.model import SIDES, Plan, SideName
 from recon_assets.engines.account import Heading, Row, is_number_or_date
 from recon_assets.engines.protocol import Table
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec import names
 from recon_assets.spec.profile import Order
 from recon_assets.spec.request import Rules
+from recon_assets.support.diagnostics import Diagnostic
 
 Tables = Mapping[SideName, Table]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic
 
 _PATTERNS = "_dlt_*", "_airbyte_*", "_fivetran_*", "_sdc_*", "_sling_*", "_peerdb_*"
 

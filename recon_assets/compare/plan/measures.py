@@ -8,11 +8,11 @@ from recon_assets.canonical.types import UNDECLARED_TEXT, Kind, Type
 from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
 from recon_assets.compare.plan.model import Pair
 from recon_assets.compare.plan.transforms.aggregate import Aggregate, totals_of
-from recon_assets.errors import InputError
 from recon_assets.spec import names
 from recon_assets.spec.profile import Measure
 from recon_assets.spec.request import Rules
 from recon_assets.spec.value_rule import NO_RULE
+from recon_assets.support.errors import InputError
 
 _OF_VALUES = {"sum", "min", "max"}
 

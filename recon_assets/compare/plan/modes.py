@@ -18,12 +18,12 @@ from recon_assets.compare.plan.transforms.distinct import Distinct, Latest
 from recon_assets.compare.plan.transforms.filters import InWindow, Live, MarkDeleted, Skip
 from recon_assets.compare.plan.transforms.numbered import Numbered, SortColumn
 from recon_assets.compare.plan.transforms.signed import Signed
-from recon_assets.engines.base.scanning import in_nanoseconds
 from recon_assets.engines.protocol import Field, Selection, Span
-from recon_assets.errors import InputError
+from recon_assets.engines.scanning.reader import in_nanoseconds
 from recon_assets.spec.profile import Mode, Order
 from recon_assets.spec.request import Rules
 from recon_assets.spec.value_rule import NORMALISING, PAIRWISE, READING
+from recon_assets.support.errors import InputError
 
 _HAS_AN_ORDER = WORDS | {Kind.TEXT, Kind.BINARY, Kind.VARIANT}
 

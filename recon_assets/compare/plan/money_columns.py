@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from recon_assets.canonical.types import ARITHMETIC
 from recon_assets.compare.plan.model import Plan
-from recon_assets.errors import InputError
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
+from recon_assets.support.errors import InputError
 
 
 class MoneyColumns(NamedTuple):

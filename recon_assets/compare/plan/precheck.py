@@ -15,11 +15,11 @@ from recon_assets.compare.plan.model import Pair, Plan, SideName
 from recon_assets.compare.plan.modes import Roles, make_plan
 from recon_assets.compare.plan.money_columns import money_columns
 from recon_assets.engines.protocol import Table
-from recon_assets.errors import InputError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode, Order
 from recon_assets.spec.request import Rules
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InputError
 
 
 @dataclass(frozen=True)

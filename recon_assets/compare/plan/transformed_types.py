@@ -7,8 +7,8 @@ import pyarrow as pa
 from recon_assets.canonical import values
 from recon_assets.canonical.types import NESTED, UNDECLARED_TEXT, WORDS, Kind, Type, common_type
 from recon_assets.compare.plan.model import SIDES, Pair
-from recon_assets.errors import InputError
 from recon_assets.spec.value_rule import ValueRule
+from recon_assets.support.errors import InputError
 
 
 def transformed_types(source: Type, target: Type, rule: ValueRule) -> tuple[Type, Type]:

@@ -12,9 +12,9 @@ from recon_assets.canonical.types import (
     common_type,
 )
 from recon_assets.engines.protocol import Column
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec import names
 from recon_assets.spec.type_names import Cast
+from recon_assets.support.diagnostics import Diagnostic
 
 # The kinds that may be printed as another type is. A cast of any others to text breaks every row.
 _LIKE_TEXT = {Kind.TEXT, Kind.VARIANT, Kind.JSON, Kind.UNSUPPORTED}

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from recon_assets.canonical.batch import Batch, Key, position_of
 from recon_assets.engines.protocol import KeyRange
-from recon_assets.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError
 
 
 def ranges_between(boundaries: Iterable[Key]) -> list[KeyRange]:

@@ -5,7 +5,7 @@ from threading import Event
 
 import tenacity
 
-from recon_assets.errors import TransientReadError
+from recon_assets.support.errors import TransientReadError
 
 FIRST_WAIT = 1.0  # seconds
 

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from recon_assets.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError
 
 
 class Piece(NamedTuple):

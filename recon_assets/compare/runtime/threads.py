@@ -8,7 +8,7 @@ from threading import Event, Thread
 from typing import Any, TypeVar
 
 from recon_assets.engines.connections.cancelling import cancel_queries
-from recon_assets.process import inline, pulse
+from recon_assets.support import inline, pulse
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -9,8 +9,8 @@ from recon_assets.compare.structure.guarantees import Guarantee, Guarantees, Nam
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.structure import Aspect, Counter, Structure
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic
 
 _UNPAIRED = "\0"  # starts the name of a column that is not compared
 

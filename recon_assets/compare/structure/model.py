@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recon_assets.engines.structure import Aspect
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from recon_assets.engines.connections.urls import Url, scheme_of
-from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError
 
 _TIMEOUT = 60  # seconds
 

@@ -8,7 +8,7 @@ from threading import Lock, Thread
 from typing import Any, Generic, TypeVar
 
 from recon_assets.engines.connections import cancelling
-from recon_assets.errors import ReadError, SnapshotLostError
+from recon_assets.support.errors import ReadError, SnapshotLostError
 
 T = TypeVar("T")
 

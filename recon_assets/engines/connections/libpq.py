@@ -12,7 +12,7 @@ from recon_assets.engines.connections.options import (
     is_about_tls,
 )
 from recon_assets.engines.connections.urls import Url, public
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 
 _WEAK_MODES = "disable", "allow", "prefer"
 _STRICT_MODES = "require", "verify-ca", "verify-full"

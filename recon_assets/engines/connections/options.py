@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from recon_assets.engines.connections.urls import Url, public
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 
 _TLS = "tls"
 _TLS_SUFFIXES = "https", "tls", "ssl"

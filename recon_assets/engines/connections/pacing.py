@@ -25,9 +25,9 @@ from recon_assets.engines.protocol import (
     Table,
 )
 from recon_assets.engines.structure import Structure
-from recon_assets.errors import InconclusiveError
-from recon_assets.process import pulse
 from recon_assets.spec.request import LoadLimits
+from recon_assets.support import pulse
+from recon_assets.support.errors import InconclusiveError
 
 LONGEST_PAUSE = 1800  # seconds
 LAG_CHECK_INTERVAL = 2  # seconds between checks of the replica's lag

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
-from recon_assets.errors import InputError
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from sqlalchemy.engine import URL

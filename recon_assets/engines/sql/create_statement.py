@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from recon_assets.engines.structure import Index, Part
-from recon_assets.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError
 
 if TYPE_CHECKING:
     from sqlglot.tokenizer_core import Token

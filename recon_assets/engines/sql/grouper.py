@@ -16,8 +16,8 @@ from recon_assets.engines.protocol import KeyRange, RangeChecksum
 from recon_assets.engines.sql.clauses import accepts, named_bounds
 from recon_assets.engines.sql.dialect import Grouping, Queries
 from recon_assets.engines.sql.select import Select
-from recon_assets.errors import ReadError, RetryableReadError
 from recon_assets.spec.profile import Algorithm
+from recon_assets.support.errors import ReadError, RetryableReadError
 
 _BOUNDS_BYTES = 250_000  # in one statement, which holds them up to twice
 _MOST_RANGES = 12_000  # in one statement

@@ -24,9 +24,9 @@ from recon_assets.engines.sql.grouper import SqlGrouper
 from recon_assets.engines.sql.reader import SqlReader
 from recon_assets.engines.sql.select import Select
 from recon_assets.engines.sql.specimen import ALL_ROWS, EDGE_ROWS, ROW_NUMBER, Specimen
-from recon_assets.errors import ReadError, RetryableReadError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.spec.profile import Algorithm
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import ReadError, RetryableReadError
 
 _TYPES_PER_QUERY = 64
 _BATCH_BYTES = 1 << 20

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from recon_assets.canonical.types import Kind, own_type
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.sql.table import Connect, SqlTable
-from recon_assets.errors import InputError
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from recon_assets.engines.sql.proof import Findings, Proof
 from recon_assets.engines.sql.reader import SqlReader
 from recon_assets.engines.sql.select import Select
 from recon_assets.engines.structure import Structure
-from recon_assets.errors import InputError, ReadError, RetryableReadError
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError, ReadError, RetryableReadError
 
 Connect = Callable[[Endpoint], Dialect[Any, Any]]
 

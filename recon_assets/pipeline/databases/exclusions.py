@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from recon_assets.compare.plan.loaders import is_a_loaders
-from recon_assets.errors import InconclusiveError, InputError
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
+from recon_assets.support.errors import InconclusiveError, InputError
 
 
 def exclude_tables(job: Job, databases: Databases) -> tuple[Job, Databases]:

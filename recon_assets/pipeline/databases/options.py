@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
-from recon_assets.errors import InputError
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.job import Job
 from recon_assets.spec import names
 from recon_assets.spec.profile import Deleted, Measure, SkipRows
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
+from recon_assets.support.errors import InputError
 
 _Split = tuple[set[str], str] | None  # the tables that a name is qualified by, and the column
 

@@ -6,9 +6,9 @@ from itertools import product
 
 from recon_assets.compare.plan.model import SideName
 from recon_assets.engines.connections.urls import Url, scheme_of
-from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.pipeline.open_table import OpenDatabase
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic, counted
 
 _Tables = dict[str | None, frozenset[str]]  # loose names by schema; None has those now chosen
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from recon_assets.compare.plan.model import SIDES, SideName
-from recon_assets.engines.base.files.folder import Folder
+from recon_assets.engines.files.folder import Folder
 from recon_assets.engines.registry import engine_of, open_database
-from recon_assets.errors import InconclusiveError, InputError
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.databases.other_schemas import other_schemas
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable, open_for_inspection
 from recon_assets.spec import names
 from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError
 
 Sides = Mapping[SideName, OpenDatabase]
 

@@ -9,11 +9,11 @@ from typing import Any
 from recon_assets.compare.plan.loaders import loader_note
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.verdict import Assurance, Outcome
-from recon_assets.messages.diagnostics import Diagnostic, counted
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
 from recon_assets.pipeline.statement import stated
 from recon_assets.spec import names
+from recon_assets.support.diagnostics import Diagnostic, counted
 
 
 @dataclass(frozen=True)

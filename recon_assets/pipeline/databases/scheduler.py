@@ -10,7 +10,6 @@ from recon_assets.compare.runtime.threads import in_order
 from recon_assets.compare.verdict import Outcome
 from recon_assets.engines.database import SMALL_BYTES
 from recon_assets.engines.registry import ENGINES
-from recon_assets.messages.diagnostics import Diagnostic
 from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases
@@ -20,9 +19,10 @@ from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.settling import Settling
 from recon_assets.pipeline.stages import first_pass, settled
 from recon_assets.pipeline.unused_options import unused_options
-from recon_assets.process import inline
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
+from recon_assets.support import inline
+from recon_assets.support.diagnostics import Diagnostic
 
 
 def reconcile_tables(

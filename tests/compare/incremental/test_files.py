@@ -12,8 +12,8 @@ from deltalake import DeltaTable, write_deltalake
 from pyarrow import csv
 
 from recon_assets import diff as diff_in_python
-from recon_assets.engines.parquet import ParquetTable
-from recon_assets.errors import ReadError
+from recon_assets.engines.files.parquet import ParquetTable
+from recon_assets.support.errors import ReadError
 from tests.command import diff
 
 WRITERS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from recon_assets.engines.postgresql.dialect import Postgres
+from recon_assets.engines.sql.postgresql.dialect import Postgres
 from tests.command import diff, recon
 from tests.databases import execute, new_database
 from tests.servers import postgresql

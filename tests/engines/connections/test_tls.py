@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from recon_assets import ReconError
-from recon_assets.alerts import mail
+from recon_assets.control.alerts import mail
+from recon_assets.control.transport import kafka
 from recon_assets.engines import registry
-from recon_assets.errors import DeliveryError
 from recon_assets.ledger.database import Ledger
 from recon_assets.spec.control import Kafka
 from recon_assets.spec.request import Endpoint
 from recon_assets.spec.settings import Channel
-from recon_assets.transport import kafka
+from recon_assets.support.errors import DeliveryError
 from tests.command import Place, diff
 from tests.servers import certificates, listener, smtp
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from recon_assets.engines.postgresql.queries import PostgresQueries
 from recon_assets.engines.sql import grouper
-from recon_assets.errors import ReadError, SnapshotLostError
+from recon_assets.engines.sql.postgresql.queries import PostgresQueries
+from recon_assets.support.errors import ReadError, SnapshotLostError
 from tests import tables
 from tests.command import diff
 from tests.faults import at_call, record, tap

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from recon_assets.engines.mysql import expressions as mysql_expressions
-from recon_assets.engines.postgresql import expressions as postgresql_expressions
-from recon_assets.engines.postgresql import lanes, session
+from recon_assets.engines.sql.mysql import expressions as mysql_expressions
+from recon_assets.engines.sql.postgresql import expressions as postgresql_expressions
+from recon_assets.engines.sql.postgresql import lanes, session
 from tests.command import diff
 
 EXPRESSIONS = {"postgresql": postgresql_expressions, "mariadb": mysql_expressions}

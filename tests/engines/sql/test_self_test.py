@@ -2,7 +2,7 @@
 
 import pytest
 
-from recon_assets.engines.postgresql import lanes
+from recon_assets.engines.sql.postgresql import lanes
 from tests.command import recon
 
 HEAVY = [pytest.param(one, marks=pytest.mark.heavy) for one in ("clickhouse", "trino", "spark")]

@@ -3,8 +3,8 @@
 import pymongo
 import pytest
 
-from recon_assets.engines.base import grants
-from recon_assets.errors import ReadError
+from recon_assets.engines import grants
+from recon_assets.support.errors import ReadError
 from tests.command import diff
 from tests.databases import execute, new_database, outcomes
 from tests.servers.mongodb import start_with_logins

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from recon_assets.engines.postgresql.session import Server
+from recon_assets.engines.sql.postgresql.session import Server
 from recon_assets.pipeline import open_table as opening
 from tests.command import diff
 from tests.databases import execute, new_database, outcomes

@@ -13,9 +13,9 @@ from recon_assets.canonical.cells import Cells, Mask, as_mask, as_words
 from recon_assets.canonical.rules.transforming import is_listed
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
 from recon_assets.compare.plan.transforms.derived import ScanContext
-from recon_assets.engines.base.scanning import place
 from recon_assets.engines.protocol import Span
-from recon_assets.errors import InputError
+from recon_assets.engines.scanning.reader import place
+from recon_assets.support.errors import InputError
 
 _TRUTHS = dict.fromkeys(("true", "t", "1", "y", "yes"), True) | dict.fromkeys(
     ("false", "f", "0", "n", "no", ""), False

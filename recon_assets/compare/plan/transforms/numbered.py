@@ -10,8 +10,8 @@ from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Cells
 from recon_assets.compare.plan.transforms.derived import ScanContext, with_previous
 from recon_assets.compare.plan.transforms.ordering import descending
-from recon_assets.errors import InconclusiveError
 from recon_assets.spec.profile import Order
+from recon_assets.support.errors import InconclusiveError
 
 
 @dataclass(frozen=True)

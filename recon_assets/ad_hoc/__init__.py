@@ -1,1 +1,0 @@
-"""An ad-hoc comparison: the one implementation under `recon diff` and `recon_assets.diff`."""

@@ -1,0 +1,1 @@
+"""Hints: the likely causes of breaks. They never change a verdict."""

@@ -1,0 +1,204 @@
+"""Hints: likely causes of breaks, and the profile lines that would accept them.
+
+A hint never changes the verdict. A rule is suggested only after it has been tried on the breaks
+that were kept as examples.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from recon_assets.canonical import values
+from recon_assets.canonical.batch import Batch
+from recon_assets.canonical.cells import Cells, Mask
+from recon_assets.canonical.types import ARITHMETIC
+from recon_assets.compare.breaks.model import BreakType
+from recon_assets.compare.breaks.tally import Tally
+from recon_assets.compare.hints.examples import MOST_COLUMNS, Examples
+from recon_assets.compare.hints.odd_rows import odd_rows, rekeyed
+from recon_assets.compare.hints.trial import Trial
+from recon_assets.compare.plan.model import Plan
+from recon_assets.spec import names
+from recon_assets.spec.profile import Mode
+from recon_assets.spec.value_rule import ValueRule
+from recon_assets.support.diagnostics import counted
+
+_MIN_MISSING = 3
+# The missing rows' time span is reported if the rows around them span this many times as long.
+_SPAN_RATIO = 5
+_MOST_ODD_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Hint:
+    """A likely cause that many breaks share."""
+
+    cause: str
+    message: str
+    column: str | None = None
+    profile: str | None = None  # the lines that would accept it
+
+
+def hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Iterator[Hint]:
+    """Yield hints for the columns that differ, and for the rows that only one side has."""
+    missing = tally.by_type[BreakType.MISSING]
+    for column, pairs in sorted(examples.values.items()):
+        pair, agreed = plan.pairs[column], examples.agreed.get(column)
+        total = tally.by_column[pair.name]
+        # If only a few versions differ, those rows are stale. Suggest no rule that would hide it.
+        few_versions = column == plan.version and 2 * total < source_rows
+        if total and not (pair.sensitive or few_versions or plan.rules.mode == Mode.AGGREGATE):
+            share = (source_rows - missing - total) / total
+            equal = agreed.cells(column) if agreed else None
+            yield from _column_hints(
+                Trial(pair, pairs.cells(0), pairs.cells(1), equal, share), total
+            )
+    yield from _odd_row_hints(plan, examples, tally)
+    if key_hints := list(_key_hints(plan, examples, tally, source_rows)):
+        yield from key_hints
+    elif _MIN_MISSING <= missing < source_rows:
+        yield from _missing_row_hints(plan, examples, missing)
+
+
+def _column_hints(trial: Trial, total: int) -> Iterator[Hint]:
+    name, examined = trial.pair.name, len(trial)
+
+    def some(rows: Mask) -> str:
+        share = "all" if rows.sum() == examined else f"{rows.sum():,} of"
+        breaks = f"the first {examined:,} breaks" if examined < total else counted(total, "break")
+        return f"{'the break' if total == 1 else f'{share} {breaks}'} in {name}"
+
+    findings = list(trial.findings())
+    for suspect, rows in findings:
+        message = f"{suspect.label} explains {some(rows)}. {suspect.remark}".rstrip()
+        yield Hint(suspect.cause, message, name, _column_lines({name: suspect.rule}))
+    # A number with the digest of its large object is no number either, but nothing is amiss in it.
+    has_objects = trial.pair.source.type.may_name_objects or trial.pair.target.type.may_name_objects
+    if not findings and not has_objects and (found := trial.unreadable()):
+        kind = "number" if found.kind in ARITHMETIC else found.kind
+        text = f"Text in the {found.side} that cannot be read as a {kind}"
+        yield Hint("unreadable_value", f"{text} explains {some(found.rows)}.", name)
+
+
+def _odd_row_hints(plan: Plan, examples: Examples, tally: Tally) -> Iterator[Hint]:
+    """Yield a hint for each side that has a few rows of totals or of units."""
+    for side, type_ in (("source", BreakType.MISSING), ("target", BreakType.PHANTOM)):
+        rows = examples.unpaired.get(type_)
+        odd = list(odd_rows(plan, rows)) if rows and tally.by_type[type_] else []
+        if 0 < len(odd) <= _MOST_ODD_ROWS:
+            kinds = sorted({row.kind for row in odd})
+            earlier = getattr(plan.rules.profile, f"{side}_skip_rows") or ()
+            entries = dict.fromkeys(map(_yaml, (*earlier, *(row.values for row in odd))))
+            what = "a row" if len(odd) == 1 else f"{len(odd)} rows"
+            yield Hint(
+                f"{kinds[0]}_row",
+                f"The {side} has {what} that the other side lacks, seemingly of "
+                f"{' and of '.join(kinds)}.",
+                profile=f"{side}_skip_rows: [{', '.join(entries)}]\n",
+            )
+
+
+def _key_hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Iterator[Hint]:
+    """Yield hints if missing rows are in the target under other keys. A bag's row is its key."""
+    missing, phantom = (examples.unpaired.get(t) for t in (BreakType.MISSING, BreakType.PHANTOM))
+    total, phantoms = tally.by_type[BreakType.MISSING], tally.by_type[BreakType.PHANTOM]
+    is_key_computed = plan.rules.mode in (Mode.ORDERED, Mode.AGGREGATE)
+    if is_key_computed or not (missing and phantom and total and phantoms):
+        return
+    # The first rows of each side overlap little if the two kinds of key sort differently.
+    is_sample, fewer = (
+        len(missing) < total or len(phantom) < phantoms,
+        min(map(len, (missing, phantom))),
+    )
+    enough = _MIN_MISSING if is_sample else fewer // 2 + 1
+
+    def some(rows: int) -> str:
+        return f"Of the first missing rows, {rows:,}" if is_sample else counted(rows, "missing row")
+
+    source, target = rekeyed(plan, missing, phantom)
+    if len(source) >= enough:
+        agreed_share = source_rows / total - 1
+        if hint := _rekeyed_hint(plan, source, target, some(len(source)), agreed_share):
+            yield hint
+        return
+    source, target = missing.slice(0, fewer), phantom.slice(0, fewer)
+    columns = (n for n in plan.key if not plan.pairs[n].sensitive)
+    apart = (n for n in columns if not source.cells(n).is_in(target.cells(n)).any())
+    for n in islice(apart, MOST_COLUMNS):
+        pair = plan.pairs[n]
+        trial = Trial(pair, source.cells(n), target.cells(n), None, 0, is_key=True)
+        if (found := trial.likeliest_spelling()) and (rows := int(found.explained.sum())) >= enough:
+            message = (
+                f"{some(rows)} can be paired with phantom rows by {pair.name}. "
+                f"{found.suspect.label} keeps them apart. {found.suspect.remark}"
+            )
+            lines = _column_lines({pair.name: found.suspect.rule})
+            yield Hint("key_differs", message.rstrip(), pair.name, lines)
+
+
+def _rekeyed_hint(
+    plan: Plan, source: Batch, target: Batch, rows: str, agreed_share: float
+) -> Hint | None:
+    """Return the hint for lined-up rows that differ only in their key."""
+    differing = {n: mask for n in plan.key if (mask := source.differs(target, n)).any()}
+    if not differing:  # the rows are surplus copies of keys that repeat
+        return None
+    columns = [plan.pairs[n].name for n in differing]
+    said = [f"{rows} can be paired with phantom rows that differ only in {names.listed(columns)}."]
+    rules: dict[str, ValueRule] = {}
+    for n, mask in differing.items():
+        pair, keys = plan.pairs[n], (side.cells(n).filter(mask) for side in (source, target))
+        trial = Trial(pair, next(keys), next(keys), None, agreed_share, is_key=True)
+        for suspect, _ in () if pair.sensitive else trial.findings():
+            said.append(f"{suspect.label} explains that in {pair.name}. {suspect.remark}".rstrip())
+            rules[pair.name] = rules.get(pair.name, suspect.rule) | suspect.rule
+    if len(rules) == len(columns):
+        return Hint("key_differs", " ".join(said), profile=_column_lines(rules))
+    excluded = names.as_argument(*columns)
+    return Hint(
+        "key_differs",
+        f"{said[0]} If the copy has keys of its own, add --exclude {excluded}, and match rows by "
+        "another --key, or with --mode bag in place of a key.",
+    )
+
+
+def _column_lines(rules: Mapping[str, ValueRule]) -> str:
+    lines = (f"  {_yaml_key(name)}: {_yaml(rule.settings)}\n" for name, rule in rules.items())
+    return f"columns:\n{''.join(lines)}"
+
+
+def _yaml(value: Any) -> str:
+    """Write a setting on one line, with every text in quotes."""
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{_yaml_key(n)}: {_yaml(one)}' for n, one in value.items())}}}"
+    return f"{value:f}" if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
+
+
+def _yaml_key(name: str) -> str:
+    return name if name.isidentifier() else _yaml(name)
+
+
+def _missing_row_hints(plan: Plan, examples: Examples, missing: int) -> Iterator[Hint]:
+    first, last = examples.first_missing, examples.last_missing
+    if first and last and examples.places_known and last.place - first.place + 1 == missing:
+        yield Hint(
+            "missing_run",
+            f"The {missing:,} missing rows are one unbroken run of keys, from {first.key} to "
+            f"{last.key}. A batch may have been lost, or may not have been loaded yet.",
+        )
+    for column, extent in examples.missing_times.items():
+        seen, pair = examples.seen_times.get(column), plan.pairs[column]
+        if extent and seen and _SPAN_RATIO * (extent[1] - extent[0]) < seen[1] - seen[0]:
+            start, end = values.show(Cells(pa.array(extent, pa.int64())), pair.common).to_pylist()
+            yield Hint(
+                "missing_span",
+                f"All {missing:,} missing rows have {pair.name} from {start} to {end}. The copy "
+                "may have been down then.",
+                pair.name,
+            )
+            return

@@ -1,0 +1,179 @@
+"""Alerts about runs that are late, that stall, that give no verdict or that find structure lost."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from itertools import islice
+
+import sqlalchemy as sa
+
+from recon_assets.control.alerts.raising import Alerter, AlertKind
+from recon_assets.ledger.roster import lateness_of
+from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
+from recon_assets.ledger.schema import checkpoints, jobs, runs
+from recon_assets.spec import names
+from recon_assets.spec.history import History
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Period, RunKind
+from recon_assets.support.clock import stamp
+from recon_assets.support.visible import printable
+
+GRACE = timedelta(minutes=15)
+_LOOKBACK = timedelta(days=31)
+_NO_VERDICT = Status.FAILED, Status.INCONCLUSIVE
+
+
+def alert_on_late_runs(alerter: Alerter, history: History) -> None:
+    """Alert on scheduled runs that have not started, and resolve the alerts of those that have.
+
+    Each daily run has its own alert. Sweeps share one, as do intraday runs, and the next run of
+    that kind resolves it. A run that is too late to count for its period resolves nothing.
+    """
+
+    def has_run(*conditions: sa.ColumnElement[bool]) -> bool:
+        own = runs.select().where(runs.c.pipeline_name == alerter.pipeline, *conditions)
+        return any(_counts(history, run) for run in alerter.db.execute(own).all())
+
+    def is_excused(kind: str, label: str) -> bool:
+        """A day before the control began alerts only until the spec's first daily run."""
+        is_early = kind == RunKind.DAILY and not history.controls(date.fromisoformat(label))
+        return is_early and _any_run(alerter, runs.c.kind == kind)
+
+    late = {
+        _subject(period.kind, period.label): period
+        for period in _expected(history, alerter.now)
+        if not has_run(of_period(period)) and not is_excused(period.kind, period.label)
+    }
+    for subject, period in late.items():
+        if_now = history.lateness(period, alerter.now)
+        if (if_now and not if_now.counts) or not _under_way(alerter, period):
+            alerter.trigger(AlertKind.RUN_LATE, _late_summary(history.latest.spec, period), subject)
+    for alert in alerter.standing(AlertKind.RUN_LATE):
+        kind, _, label = alert.subject.partition(" ")
+        ran = not label or has_run(runs.c.kind == kind, runs.c.period == label)
+        if alert.subject not in late and (ran or is_excused(kind, label)):
+            alerter.resolve(alert)
+
+
+def alert_on_failed_runs(alerter: Alerter, history: History) -> None:
+    """Alert where a period's latest finished run gave no verdict. A good rerun resolves it.
+
+    A rerun that is too late to count resolves only the alert of another such run.
+    """
+    recent = runs.select().where(
+        runs.c.pipeline_name == alerter.pipeline, runs.c.completed_at > alerter.now - _LOOKBACK
+    )
+    by_subject = defaultdict(list)
+    for run in alerter.db.execute(recent.order_by(runs.c.completed_at, runs.c.started_at)):
+        by_subject[_subject(run.kind, run.period)].append(run)
+    for subject, ended in by_subject.items():
+        counting = next((run for run in reversed(ended) if _counts(history, run)), ended[-1])
+        undecided = [run for run in (ended[-1], counting) if run.status in _NO_VERDICT]
+        for run in undecided[:1]:
+            summary = f"the {run.kind} run of {run.period} gave no verdict. {run.error}"
+            alerter.trigger(AlertKind.RUN_FAILED, summary, subject)
+        for alert in () if undecided else alerter.standing(AlertKind.RUN_FAILED, subject):
+            alerter.resolve(alert)
+
+
+def alert_on_lost_structure(alerter: Alerter) -> None:
+    """Alert while the latest run with a verdict shows lost structure, which opens no case."""
+    decided = runs.select().filter_by(pipeline_name=alerter.pipeline, status=Status.COMPLETED)
+    latest = decided.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc()).limit(1)
+    for run in alerter.db.execute(latest).all():
+        if lost := lost_structure(run):
+            summary = f"lost or weakened: {printable(names.listed(lost))}."
+            alerter.trigger(AlertKind.STRUCTURE, summary, "structure")
+        for alert in () if lost else alerter.standing(AlertKind.STRUCTURE):
+            alerter.resolve(alert)
+
+
+def alert_on_stalled_runs(alerter: Alerter, spec: Spec) -> None:
+    """Alert on runs that make no progress. The alert is resolved when the run moves on or ends."""
+    running = runs.select().filter_by(pipeline_name=alerter.pipeline, status=Status.RUNNING)
+    still = running.where(runs.c.progress_at <= alerter.now - spec.stall_after)
+    stalled = {run.run_id: run for run in alerter.db.execute(still)}
+    for run_id, run in stalled.items():
+        summary = f"the {run.kind} run of {run.period} has made no progress since"
+        alerter.trigger(AlertKind.RUN_STALLED, f"{summary} {stamp(run.progress_at)}.", run_id)
+    for alert in alerter.standing(AlertKind.RUN_STALLED):
+        if alert.subject not in stalled:
+            alerter.resolve(alert)
+
+
+def resolve_swept(alerter: Alerter, spec: Spec) -> None:
+    """Resolve the alerts about unchecked change events, once the whole table has been read."""
+    whole = of_the_whole_table(spec)
+    for alert in alerter.standing(AlertKind.STREAM):
+        if _any_run(
+            alerter, whole, runs.c.status == Status.COMPLETED, runs.c.started_at >= alert.raised_at
+        ):
+            alerter.resolve(alert)
+
+
+def _expected(history: History, now: datetime) -> Iterator[Period]:
+    """Yield the periods whose runs should have started by now.
+
+    These are the daily runs and the latest sweep and intraday run, if they fell due while the
+    ledger knew the spec. The latest daily run of a new spec is included too.
+    """
+    overdue, first_seen = now - GRACE, history.versions[0].since
+    for place, period in enumerate(_daily_runs_due(history, overdue)):
+        if not place or (period.due or now) >= first_seen:
+            yield period
+    spec, timetable = history.latest.spec, history.latest.timetable
+    watched = history.in_force_since
+    for period in islice(timetable.sweeps_between(overdue - _LOOKBACK, overdue), 1):
+        if (period.due or now) >= watched:
+            yield period
+    if spec.schedule.intraday:
+        last = timetable.last_intraday(overdue)
+        if last.end >= watched and timetable.is_due(last, now):
+            yield last
+
+
+def _daily_runs_due(history: History, now: datetime) -> Iterator[Period]:
+    """Yield the recent daily runs that were due, latest first, each under the spec of its time."""
+    for days in range(2 * _LOOKBACK.days + 2):  # a lag can be as long again
+        day = now.date() - timedelta(days)
+        timetable = history.governing(day).timetable
+        if history.has_a_run_on(day):
+            period = timetable.daily(day)
+            if now - _LOOKBACK < (period.due or now) <= now:
+                yield period
+
+
+def _late_summary(spec: Spec, period: Period) -> str:
+    due = f"the {period.kind} run of {period.label} was due at {stamp(period.due or period.end)}"
+    if period.kind == RunKind.SWEEP or spec.has_window_for(period.kind):
+        return f"{due}, and has not started."
+    return (
+        f"{due}, and was not made in time. With no window, a run counts only until the next is "
+        "due. After that, record why with `recon run --skip`."
+    )
+
+
+def _counts(history: History, run: RunRow) -> bool:
+    late = lateness_of(history, run)
+    return not late or late.counts
+
+
+def _under_way(alerter: Alerter, period: Period) -> bool:
+    """Whether workers are on the period. They write only checkpoints until the run's last step."""
+    since = alerter.now - GRACE
+    active = sa.exists().where(
+        checkpoints.c.job_id == jobs.c.job_id, checkpoints.c.finished_at > since
+    )
+    own = jobs.select().filter_by(pipeline_name=alerter.pipeline, slot=period.key)
+    return bool(
+        alerter.db.scalar(sa.select(own.where(active | (jobs.c.created_at > since)).exists()))
+    )
+
+
+def _subject(kind: str, label: str) -> str:
+    return f"{kind} {label}" if kind == RunKind.DAILY else kind
+
+
+def _any_run(alerter: Alerter, *conditions: sa.ColumnElement[bool]) -> bool:
+    own = runs.c.pipeline_name == alerter.pipeline
+    return bool(alerter.db.scalar(sa.select(sa.exists().where(own, *conditions))))

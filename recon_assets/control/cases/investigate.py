@@ -1,0 +1,309 @@
+"""Recheck a target's cases, classify them, and store the decisions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache, partial
+
+import sqlalchemy as sa
+
+from recon_assets.canonical import identities
+from recon_assets.control.cases import replay
+from recon_assets.control.cases.causes import causes
+from recon_assets.control.cases.classification import (
+    UNREAD,
+    CaseState,
+    Circumstances,
+    Decision,
+    RecheckOutcome,
+    RecheckResult,
+    classify,
+    escalated,
+)
+from recon_assets.control.cases.identity import key_names, key_of
+from recon_assets.control.cases.recheck import KEY_CHANGED, Rechecker
+from recon_assets.control.cases.spec_history import SpecHistory
+from recon_assets.control.cases.trial import followers, trial_length
+from recon_assets.control.state import State
+from recon_assets.ledger import cases, schema
+from recon_assets.ledger.case_money import stakes_in
+from recon_assets.ledger.cases import (
+    AUTOMATIC,
+    GONE,
+    SOURCE_RETURNED,
+    UNRESOLVED,
+    WATCHED,
+    Case,
+    Classification,
+    Condition,
+    ObservedBreak,
+    Resolution,
+)
+from recon_assets.spec.models import Spec
+from recon_assets.support import clock, pulse
+from recon_assets.support.diagnostics import Diagnostic
+
+UNCLASSIFIED = "UNCLASSIFIED"
+# The columns that no recheck, decision or replay looks at. Leaving them out saves time and memory.
+_UNUSED = {"entity_id", "quiet", "classified_at", "auto_classified"}
+_UNUSED |= {"resolved_at", "resolution_type", "resolved_by"}
+_READ = [column for column in schema.cases.c if column.name not in _UNUSED]
+# A case keeps the reason for its classification, unless its old or new reason starts like these.
+_LATEST_REASONS = WATCHED, SOURCE_RETURNED, GONE, UNREAD
+
+
+@dataclass(frozen=True)
+class Investigation:
+    """The counts of a target's cases after an investigation, and the notes that it gave."""
+
+    unresolved: dict[str, int]  # by classification
+    closed: int
+    notes: Sequence[Diagnostic]
+
+    @property
+    def open(self) -> int:
+        """The number of cases that nothing explains: open breaks and unclassified cases."""
+        return sum(
+            self.unresolved.get(name, 0) for name in (Classification.OPEN_BREAK, UNCLASSIFIED)
+        )
+
+
+def lock_name(spec: Spec) -> str:
+    """Return the name of the lock on a pipeline's cases.
+
+    No other process alerts on them while it is held, so cases that are stored in batches raise one
+    alert.
+    """
+    return f"cases {spec.name}"
+
+
+def of_target(spec: Spec, target: str) -> Condition:
+    """Select the unresolved cases of one target."""
+    return sa.and_(
+        schema.cases.c.pipeline_name == spec.name, schema.cases.c.target == target, UNRESOLVED
+    )
+
+
+def investigate(
+    state: State,
+    spec: Spec,
+    target: str,
+    *which: Condition,
+    cut_off: datetime | None = None,
+    waited: timedelta = timedelta(),
+) -> Investigation:
+    """Recheck and classify the unresolved cases that `which` selects, and request any replays.
+
+    The caller holds the lock that `lock_name` names. `waited` is how long it has already seen the
+    new cases stand still.
+    """
+    own, notes, closed = of_target(spec, target), list[Diagnostic](), 0
+    if cases.count(state.ledger, own, *which):
+        how = spec.targets[target].replay
+        wait = max(spec.lag - waited, timedelta()) if spec.lags(target) else timedelta()
+        explanations = causes(state, spec, target, notes)
+        circumstances = Circumstances(
+            spec.lag,
+            explanations,
+            cut_off,
+            undated_wait=wait,
+            lags=spec.lags(target),
+            trial=trial_length(spec),
+        )
+        circumstances = (
+            replace(circumstances, replays=how.types, replay_wait=how.wait)
+            if how
+            else circumstances
+        )
+        replays: list[Case] = []
+        history = SpecHistory(state, spec, target)
+        with closing(Rechecker(state, spec, target)) as rechecker:
+            size = spec.tuning().lookup_keys
+            for page in cases.pages(state.ledger, own, *which, size=size, columns=_READ):
+                rechecked = _recheck(rechecker, history, page)
+                decided = _decide(rechecked, circumstances, now := clock.now())
+                _hold_trials(state, spec, rechecker, rechecked, decided, circumstances, now)
+                pulse.beat()
+                for decision in [decision for decision in decided if decision.replay]:
+                    if how and len(replays) + len(decided[decision]) > how.limit:
+                        reason = f"More than {how.limit:,} cases would be replayed at once."
+                        decided[escalated(reason, clock.now())] += decided.pop(decision)
+                    else:
+                        replays += decided[decision]
+                closed += _store(state, decided, _changed(rechecked), _revalued(rechecked))
+                closed -= _open_successors(rechecker, decided, rechecked)
+                del page, rechecked, decided  # or two pages would be in memory at once
+        if replays:
+            request_replay(state, spec, target, replays, AUTOMATIC)
+    return Investigation(unresolved_counts(state, spec, target), closed, notes)
+
+
+def unresolved_counts(state: State, spec: Spec, target: str) -> dict[str, int]:
+    """Count a target's unresolved cases by classification. This reads only the ledger."""
+    by_class = sa.func.coalesce(schema.cases.c.classification, UNCLASSIFIED)
+    return cases.tally(state.ledger, by_class, of_target(spec, target))
+
+
+def request_replay(
+    state: State, spec: Spec, target: str, some: Sequence[Case], by: str
+) -> str | None:
+    """Request a replay of the cases' rows. Return why it failed, if it did."""
+    how, now = spec.targets[target].replay, clock.now()
+    assert how, "the caller has checked"
+    keys = (dict(zip(key_names(c), identities.texts(key_of(state, c)), strict=True)) for c in some)
+    requests = [
+        replay.request_for(case, spec.source.table, key, by, now)
+        for case, key in zip(some, keys, strict=True)
+    ]
+    return replay.replay(state.ledger, how, requests, by, now)
+
+
+Decided = dict[Decision, list[Case]]
+Rechecked = list[tuple[Case, RecheckResult, ObservedBreak | None]]
+
+
+def _recheck(rechecker: Rechecker, history: SpecHistory, page: Sequence[Case]) -> Rechecked:
+    """Recheck the cases. Those that would close are also rechecked under earlier specs."""
+    rechecked = list(rechecker.recheck_cases(page))
+    for place, (case, result, _) in enumerate(rechecked):
+        if result.outcome == RecheckOutcome.FILTERED:
+            _, casebook = rechecker.planned((case.window_start, case.window_end))
+            if not history.has_its_filters(case, casebook):
+                rechecked[place] = case, KEY_CHANGED, None
+    agreed = RecheckOutcome.EQUAL, RecheckOutcome.GONE
+    closing_now = (
+        case
+        for case, result, _ in rechecked
+        if result.outcome in (*agreed, RecheckOutcome.FILTERED)
+    )
+    if not (doubted := list(filter(history.changed_since, closing_now))):
+        return rechecked
+    rechecker.close()  # or a resource with one connection would deadlock
+    earlier = history.recheck_under_earlier(doubted)
+
+    def worse(case: Case, result: RecheckResult) -> RecheckResult:
+        if result.outcome == RecheckOutcome.FILTERED:
+            return earlier.get(case.break_id, KEY_CHANGED)
+        before = earlier.get(case.break_id, result)
+        return result if before.outcome in agreed else before
+
+    return [(case, worse(case, result), seen) for case, result, seen in rechecked]
+
+
+def _decide(rechecked: Rechecked, circumstances: Circumstances, now: datetime) -> Decided:
+    """Group the cases by decision."""
+    decided: Decided = defaultdict(list)
+    decision = cache(partial(classify, circumstances=circumstances, now=now))
+    for case, result, seen in rechecked:
+        type_ = seen.break_type if seen else case.break_type
+        current = CaseState(
+            type_,
+            case.sla_deadline,
+            case.classification,
+            case.review_at,
+            case.replay_attempted,
+            case.warn_at,
+            case.reason == WATCHED,
+        )
+        if case.changed_at:
+            result = result._replace(
+                changed_at=max(case.changed_at, result.changed_at or case.changed_at)
+            )
+        decided[decision(current, result)].append(case)
+    return decided
+
+
+def _hold_trials(
+    state: State,
+    spec: Spec,
+    rechecker: Rechecker,
+    rechecked: Rechecked,
+    decided: Decided,
+    circumstances: Circumstances,
+    now: datetime,
+) -> None:
+    """Follow the rows whose decision is a trial, and put their final decisions in its place."""
+    for decision in list(decided):
+        if not decision.trial:
+            continue
+        numbers = {case.break_id for case in decided.pop(decision)}
+        tried = [(c, result, seen) for c, result, seen in rechecked if c.break_id in numbers]
+        breaks = [(case, seen) for case, _, seen in tried if seen]
+        good = followers(state, spec, rechecker, breaks, decision.trial)
+        judged = [(c, r._replace(follows=c.break_id in good), seen) for c, r, seen in tried]
+        for final, some in _decide(judged, circumstances, now).items():
+            decided[final] += some
+
+
+def _changed(rechecked: Rechecked) -> dict[int, ObservedBreak]:
+    """Return the new break of each case whose values have changed."""
+    return {
+        case.break_id: seen
+        for case, _, seen in rechecked
+        if seen and seen.fingerprint != case.fingerprint
+    }
+
+
+def _open_successors(rechecker: Rechecker, decided: Decided, rechecked: Rechecked) -> int:
+    """Open a new case in the place of each that was superseded. Return how many."""
+    superseded = {
+        case.break_id
+        for decision, some in decided.items()
+        if decision.resolution == Resolution.SUPERSEDED
+        for case in some
+    }
+    successors = defaultdict(list)
+    for case, _, still in rechecked:
+        if still and case.break_id in superseded:
+            successors[(case.window_start, case.window_end), case.run_id].append(still)
+    for (window, run_id), seen in successors.items():
+        rechecker.planned(window)[1].open_cases(seen, run_id)
+    return sum(map(len, successors.values()))
+
+
+def _revalued(rechecked: Rechecked) -> dict[int, ObservedBreak]:
+    """Return the breaks that differ as before, and whose money is not what their case holds."""
+    return {
+        case.break_id: seen
+        for case, _, seen in rechecked
+        if seen
+        and seen.detail != case.detail
+        and seen.fingerprint == case.fingerprint
+        and stakes_in(seen.detail) != stakes_in(case.detail)
+    }
+
+
+def _store(
+    state: State,
+    decided: Decided,
+    changed: dict[int, ObservedBreak],
+    revalued: dict[int, ObservedBreak],
+) -> int:
+    """Store the decisions in one transaction. Return how many cases were resolved."""
+    now, closed = clock.now(), 0
+    with state.ledger.writing() as db:
+        cases.note_changes(db, changed, now)
+        cases.update_values(db, revalued)
+        for (classification, reason, review_at, resolution, *_), some in decided.items():
+            moved = [case.break_id for case in some if case.classification != classification]
+            values = {"classification": classification, "classified_at": now, "reason": reason}
+            automatic = values | {"auto_classified": True, "review_at": review_at}
+            cases.change(
+                db, moved, now, event=classification, by=AUTOMATIC, note=reason, **automatic
+            )
+            stayed = [case for case in some if case.classification == classification]
+            outdated = [
+                case.break_id
+                for case in stayed
+                if case.reason != reason
+                and (reason.startswith(_LATEST_REASONS) or case.reason.startswith(_LATEST_REASONS))
+            ]
+            cases.update(db, outdated, reason=reason)
+            if resolution:
+                ids = [case.break_id for case in some]
+                closed += cases.resolve(db, ids, now, how=resolution, by=AUTOMATIC, note=reason)
+            else:
+                cases.update(db, [case.break_id for case in stayed], review_at=review_at)
+    return closed

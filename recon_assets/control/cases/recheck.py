@@ -1,0 +1,236 @@
+"""Read the keys of cases again, on both sides."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from recon_assets.compare.breaks.key_lookup import Lookup
+from recon_assets.compare.breaks.records import records
+from recon_assets.compare.breaks.witness import CUT, changed_in_target
+from recon_assets.compare.plan.model import SIDES, Plan
+from recon_assets.compare.plan.precheck import precheck
+from recon_assets.control.cases.classification import RecheckOutcome, RecheckResult
+from recon_assets.control.cases.identity import Casebook, as_found, key_names, key_of
+from recon_assets.control.connection_limits import reserve_connections
+from recon_assets.control.state import State
+from recon_assets.engines.protocol import Column, Table
+from recon_assets.ledger.cases import Case, ObservedBreak
+from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
+from recon_assets.spec.models import Spec
+from recon_assets.spec.profile import Profile
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
+
+Bounds = tuple[datetime | None, datetime | None]
+
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_CENTURY = 100 * 365 * 86_400 * 10**9
+_UNCHANGED = RecheckResult(RecheckOutcome.DIFFERENT)
+_FILTERED = RecheckResult(RecheckOutcome.FILTERED)
+KEY_CHANGED = RecheckResult(
+    RecheckOutcome.UNREAD, reason="The spec has changed how its key is read. Resolve it by hand."
+)
+_PLACEHOLDER = RecheckResult(
+    RecheckOutcome.UNREAD, reason="The target holds a placeholder, so the row cannot be checked."
+)
+
+
+@dataclass(frozen=True)
+class RecheckedKeys:
+    """The rows of some keys as they were read again, and the breaks among them."""
+
+    lookup: Lookup
+    broken: dict[bytes, ObservedBreak]
+
+    def result_of(self, key: bytes) -> RecheckResult:
+        if key in self.broken:
+            return RecheckResult(RecheckOutcome.DIFFERENT, self.changed_at(key))
+        if key in self.lookup.unchecked:
+            return _PLACEHOLDER
+        outcome = RecheckOutcome.EQUAL if key in self.lookup.rows["source"] else RecheckOutcome.GONE
+        return RecheckResult(outcome, self.changed_at(key))
+
+    def changed_at(self, key: bytes) -> datetime | None:
+        """Return when the key's rows last changed, if they say so and the time is plausible."""
+        changed = self.lookup.changed["source"].get(key, self.lookup.changed["target"].get(key))
+        if changed is None or abs(changed) >= 10 * _CENTURY:
+            return None
+        return _EPOCH + changed // 1000 * _MICROSECOND
+
+
+class Rechecker:
+    """Reads keys again for one target. It opens both tables, in new snapshots, on first use."""
+
+    def __init__(
+        self, state: State, spec: Spec, target: str, profile: Profile | None = None
+    ) -> None:
+        self._state, self._spec, self._target = state, spec, target
+        self._profile = profile  # in place of the spec's
+        self._cleanup = ExitStack()
+        self._opened: Sequence[OpenTable] = ()
+        self._plans: dict[Bounds, tuple[Plan, Casebook]] = {}
+
+    @property
+    def tables(self) -> list[Table]:
+        return [side.table for side in self._opened]
+
+    def planned(self, window: Bounds = (None, None)) -> tuple[Plan, Casebook]:
+        """Return the plan and casebook for a window, opening the tables if they are not open."""
+        if window not in self._plans:
+            job = self._state.job(self._spec, *window, self._target)
+            target = job.targets[self._target]
+            if not self.tables:
+                self._open(job.source, target)
+            rules = replace(job.rules, profile=self._profile or job.rules.profile)
+            checked = precheck(self.tables[0], self.tables[1], rules, target.mapping)
+            if not checked.plan:
+                raise InconclusiveError(checked.problems[0].code, checked.problems[0].message)
+            casebook = Casebook(self._state, self._spec, self._target, checked.plan)
+            self._plans[window] = checked.plan, casebook
+        return self._plans[window]
+
+    @contextmanager
+    def snapshots(self, columns: Sequence[Sequence[Column]]) -> Iterator[list[Table]]:
+        """Open the tables anew for one read, and check that they still have these columns."""
+        self.close()
+        job = self._state.job(self._spec, None, None, self._target)
+        with closing(self):
+            self._open(job.source, job.targets[self._target])
+            if [list(table.columns) for table in self.tables] != list(map(list, columns)):
+                raise InconclusiveError("schema_drift", "A table's columns have changed.")
+            yield self.tables
+
+    def _open(self, *endpoints: Endpoint) -> None:
+        with ExitStack() as opening:
+            sides = opening.enter_context(reserve_connections(self._state.ledger, endpoints))
+            source = opening.enter_context(closing(OpenTable(sides[0])))
+            copy = opening.enter_context(closing(OpenTable(sides[1], beside=source)))
+            self._opened = source, copy
+            self._cleanup = opening.pop_all()
+
+    def lookup(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> Lookup:
+        plan, _ = self.planned(window)
+        return Lookup(plan, self.tables, list(dict.fromkeys(keys)), self._spec.tuning())
+
+    def read(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> RecheckedKeys:
+        lookup = self.lookup(keys, window)
+        if compares_with_itself(self._opened[0], self._opened[1], self.planned(window)[0]):
+            raise InconclusiveError(SAME_TABLE.code, SAME_TABLE.message)
+        with closing(lookup.breaks()) as found:
+            return RecheckedKeys(
+                lookup, dict(self.planned(window)[1].observed_breaks(map(records, found)))
+            )
+
+    def recheck_cases(
+        self, page: Sequence[Case]
+    ) -> Iterator[tuple[Case, RecheckResult, ObservedBreak | None]]:
+        """Yield each case with the result of its recheck, and its break if it still has one."""
+        by_window = defaultdict(list)
+        for case in page:
+            by_window[case.window_start, case.window_end].append(case)
+        for window, some in by_window.items():
+            keys = [key_of(self._state, case) for case in some]
+            try:
+                rechecked, (plan, casebook) = self.read(keys, window), self.planned(window)
+                unmoved = self._unmoved(plan, dict(zip(keys, some, strict=True)), rechecked)
+            except LedgerError:
+                raise
+            except (InconclusiveError, InputError) as error:
+                reason = error.message(redact=bool(self._spec.sensitive))
+                yield from (
+                    (case, RecheckResult(RecheckOutcome.UNREAD, None, reason), None)
+                    for case in some
+                )
+                continue
+            for case, key in zip(some, keys, strict=True):
+                seen = rechecked.broken.get(key)
+                identity = seen.identity if seen else casebook.identity(key)
+                if case.identity != identity and key_names(case) != casebook.key_names:
+                    yield case, KEY_CHANGED, None
+                elif seen:
+                    yield case, _still_different(case, seen, rechecked.changed_at(key), plan), seen
+                else:
+                    result = rechecked.result_of(key)
+                    if key in unmoved:
+                        result = result._replace(only_source_changed=True)
+                    # If the filters have changed, "not found" does not mean gone.
+                    is_gone = result.outcome == RecheckOutcome.GONE
+                    in_doubt = is_gone and case.basis != casebook.discovery.basis
+                    yield case, _FILTERED if in_doubt else result, None
+
+    def results(
+        self, cases: Mapping[bytes, Case], window: Bounds
+    ) -> Iterator[tuple[Case, RecheckResult]]:
+        """Yield each case with what a read of its key shows, whatever spec it was found under."""
+        rechecked = self.read(list(cases), window)
+        unmoved = self._unmoved(self.planned(window)[0], cases, rechecked)
+        for key, case in cases.items():
+            yield case, rechecked.result_of(key)._replace(only_source_changed=key in unmoved)
+
+    def _unmoved(
+        self, plan: Plan, cases: Mapping[bytes, Case], rechecked: RecheckedKeys
+    ) -> set[bytes]:
+        """Return the keys that differ no more, though their target is as their case found it."""
+        held, unmoved, to_compare = rechecked.lookup.rows["target"], set(), {}
+        for key in cases.keys() - rechecked.broken.keys():
+            was_missing = cases[key].break_type == "missing"
+            if was_missing and key not in held:
+                unmoved.add(key)
+            elif not was_missing and key in held:
+                to_compare[key] = as_found(cases[key])
+        changed = changed_in_target(plan, self.tables, to_compare, self._spec.tuning())
+        return unmoved | (to_compare.keys() - changed)
+
+    def close(self) -> None:
+        """Close the tables and release their connections. The next read opens them again."""
+        self._opened, self._plans = (), {}
+        self._cleanup.close()
+
+
+def _still_different(
+    case: Case, seen: ObservedBreak, changed_at: datetime | None, plan: Plan
+) -> RecheckResult:
+    """Return the result for a key that still differs: when it changed, and whether it moved on.
+
+    No row dates a delete. Only a version column that holds times dates an update.
+    """
+    if not (changed_at or case.changed_at) and seen.fingerprint == case.fingerprint:
+        return _UNCHANGED
+    version = plan.pairs[plan.version].name if plan.version is not None else None
+    dates_updates = plan.changed and plan.changed.name == version
+    has_its_time = seen.break_type == "missing" or (seen.break_type == "stale" and dates_updates)
+    # Rows of the same version that differ are wrong, however often both change.
+    may_lag = not version or seen.break_type != "field_divergence"
+    result = RecheckResult(
+        RecheckOutcome.DIFFERENT,
+        changed_at,
+        is_dated=bool(case.changed_at or (changed_at and has_its_time)),
+    )
+    if not may_lag or seen.fingerprint == case.fingerprint:
+        return result
+    before, now = json.loads(case.detail), json.loads(seen.detail)
+    has_moved_on = _both_sides_moved(before, now)
+    follows = has_moved_on and _holds_the_last_values(before, now, version)
+    return result._replace(has_changed=True, has_moved_on=has_moved_on, follows=follows or None)
+
+
+def _holds_the_last_values(
+    before: Mapping[str, Any], now: Mapping[str, Any], version: str | None
+) -> bool:
+    """Return True if the target's differing values, its version apart, are the source's last."""
+    held = {name: value for name, value in (now["target"] or {}).items() if name != version}
+    had = before["source"]
+    is_whole = held and not any(value and value.endswith(CUT) for value in held.values())
+    return bool(is_whole and had and now["source"] and held.items() <= had.items())
+
+
+def _both_sides_moved(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    """Whether neither side still has a value, or still lacks the row, that differed before."""
+    sides = ((before[side], now[side]) for side in SIDES)
+    return not any(old == new or (old and new and old.items() & new.items()) for old, new in sides)

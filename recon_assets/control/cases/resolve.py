@@ -1,0 +1,154 @@
+"""The actions of a named person on cases: resolving them, and signing off a replay."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from recon_assets.compare.breaks.model import BreakType
+from recon_assets.control.alerts.case_alerts import alert_on_resolved
+from recon_assets.control.cases.investigate import request_replay
+from recon_assets.control.state import State, operator
+from recon_assets.ledger import cases, schema
+from recon_assets.ledger.cases import (
+    AUTOMATIC,
+    UNRESOLVED,
+    Case,
+    Classification,
+    Condition,
+    Resolution,
+)
+from recon_assets.ledger.runs import dagster_launcher
+from recon_assets.spec import names
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
+from recon_assets.support.visible import printable
+
+_LARGEST_ID = 2**63 - 1
+_SHORT_DAGSTER_ID = 8  # as its UI shows one
+
+
+@dataclass(frozen=True)
+class CaseSelection:
+    """A selection of cases, by number or by filters."""
+
+    ids: Sequence[int] = ()
+    pipeline: str | None = None
+    target: str | None = None
+    break_type: str | None = None
+    classification: str | None = None
+    run_id: str | None = None
+    overdue: bool = False
+    key: str | None = None
+
+    def conditions(self, state: State) -> Iterator[Condition]:
+        """Yield the SQL conditions that select the cases.
+
+        An unknown name is an error: a misspelt one would match nothing, and look like good news.
+        """
+        table = schema.cases.c
+        specs = state.project.specs.values()
+        declared = [s.name for s in specs], [name for s in specs for name in s.targets]
+        for column, given, known in zip(
+            (table.pipeline_name, table.target), (self.pipeline, self.target), declared, strict=True
+        ):
+            if given and given not in known and not cases.count(state.ledger, column == given):
+                raise InputError(
+                    f"There is no {given!r} in this project. {names.suggestion(given, known)}"
+                )
+        for given, words in ((self.break_type, BreakType), (self.classification, Classification)):
+            if given and given not in list(words):
+                raise InputError(
+                    f"No case can be {given!r}. {names.suggestion(given, [*map(str, words)])}"
+                )
+        if self.run_id:
+            yield _found_by(state, self.run_id)
+        if self.ids:
+            chosen = table.break_id.in_([n for n in self.ids if 0 < n <= _LARGEST_ID])
+            found = {n for (n,) in state.ledger.rows(sa.select(table.break_id).where(chosen))}
+            if unknown := [str(n) for n in self.ids if n not in found]:
+                raise InputError(f"There is no case {names.listed(unknown)}.")
+            yield chosen
+        equal = {
+            "pipeline_name": self.pipeline,
+            "target": self.target,
+            "break_type": self.break_type,
+            "classification": self.classification,
+            "entity_id": self.key,
+        }
+        yield from (table[name] == given for name, given in equal.items() if given)
+        if self.overdue:
+            yield cases.past_sla(clock.now())
+
+    def unresolved(self, state: State) -> list[Condition]:
+        """Return the conditions for the unresolved cases among them. There must be at least one."""
+        if not (conditions := list(self.conditions(state))):
+            raise InputError("Name some cases, or choose them with a filter such as --pipeline.")
+        if not cases.count(state.ledger, UNRESOLVED, *conditions):
+            raise InputError("None of the chosen cases is unresolved.")
+        return [UNRESOLVED, *conditions]
+
+    def first_unresolved(self, state: State, most: int) -> list[Case]:
+        return next(cases.pages(state.ledger, *self.unresolved(state), size=most), [])
+
+
+def _found_by(state: State, run_id: str) -> Condition:
+    """Select the cases that a run opened. Of a Dagster run, also those that it found again."""
+    run = schema.runs.c
+    if state.ledger.rows(sa.select(run.run_id).filter_by(run_id=run_id)):
+        return schema.cases.c.run_id == run_id
+    launched = run.launched_by.startswith(dagster_launcher(run_id), autoescape=True)
+    found = [one for (one,) in state.ledger.rows(sa.select(run.run_id).where(launched))]
+    if not found or len(run_id) < _SHORT_DAGSTER_ID:
+        raise InputError(f"There is no run {run_id!r}.")
+    return cases.found_by(found)
+
+
+def resolve(state: State, choice: CaseSelection, how: Resolution, by: str, note: str) -> int:
+    """Resolve the selected cases in the name of `by`. Return how many were resolved."""
+    if not note.strip():
+        raise InputError("A resolution needs a note that says why.")
+    chosen, person = (
+        sa.select(schema.cases.c.break_id).where(*choice.unresolved(state)),
+        _checked_name(by),
+    )
+    with state.ledger.writing() as db:
+        full_note = printable(f"{note.strip()} (entered as {operator()})")
+        resolved = cases.resolve(
+            db, list(db.scalars(chosen)), clock.now(), how=how, by=person, note=full_note
+        )
+        for spec in state.project.specs.values():
+            alert_on_resolved(state.alerter(db, spec))
+    state.deliver()
+    return resolved
+
+
+def sign_off_replay(state: State, choice: CaseSelection, by: str) -> tuple[int, list[str]]:
+    """Request a replay of the selected cases. Return how many were tried, and any errors."""
+    conditions, person, tried, failures = choice.unresolved(state), _checked_name(by), 0, []
+    table = schema.cases.c
+    kinds = sa.select(table.pipeline_name, table.target, table.break_type).where(*conditions)
+    for pipeline, target, type_ in state.ledger.rows(kinds.distinct()):
+        copy = state.project.spec(pipeline).targets.get(target)
+        if not (copy and copy.replay and type_ in copy.replay.types):
+            raise InputError(
+                f"Replay is off for {type_} breaks in {target}. Turn it on under `replay` in the "
+                f"spec of {pipeline}."
+            )
+    for page in cases.pages(state.ledger, *conditions):
+        by_target = defaultdict(list)
+        for case in page:
+            by_target[case.pipeline_name, case.target].append(case)
+        for (pipeline, target), some in by_target.items():
+            failures.append(
+                request_replay(state, state.project.spec(pipeline), target, some, person)
+            )
+        tried += len(page)
+    return tried, list(dict.fromkeys(filter(None, failures)))
+
+
+def _checked_name(name: str) -> str:
+    if name.strip().lower() in ("", AUTOMATIC) or not name.isprintable():
+        raise InputError("This needs the name of the person who answers for it.")
+    return name.strip()

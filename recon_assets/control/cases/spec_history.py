@@ -1,0 +1,206 @@
+"""Tell a case that has converged from one that is equal only because the spec has changed.
+
+The audit log keeps every version of a spec. A case closes as converged only if its key is also
+equal under each version that has been in force since it was found.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from recon_assets.control.cases.classification import RecheckOutcome, RecheckResult
+from recon_assets.control.cases.identity import Casebook, key_names, key_of
+from recon_assets.control.cases.recheck import Rechecker
+from recon_assets.control.state import State
+from recon_assets.ledger import audit, schema
+from recon_assets.ledger.cases import Case
+from recon_assets.spec.models import Side, Spec
+from recon_assets.spec.profile import Profile
+from recon_assets.support import clock
+from recon_assets.support.errors import (
+    ConnectError,
+    InconclusiveError,
+    InputError,
+    LedgerError,
+    ReadError,
+)
+
+Settings = dict[str, Any]  # the settings that decide whether a key is equal, by path in the spec
+
+_COLUMNS = "key", "columns", "exclude", "version_column"
+_RELATION = "resource", "schema", "table", "query", "where"
+_LONGEST_SETTING = 120
+
+
+@dataclass(frozen=True)
+class Version:
+    """The settings of an earlier version of a spec, and when it was replaced."""
+
+    settings: Settings
+    replaced_at: datetime
+
+
+class SpecHistory:
+    """The earlier versions of a spec that compared one target differently from the current one."""
+
+    def __init__(self, state: State, spec: Spec, target: str) -> None:
+        self._state, self._spec, self._target = state, spec, target
+
+    def changed_since(self, case: Case) -> bool:
+        """Whether any of these versions has been in force since the case was found."""
+        return any(self._was_in_force(version, case) for version in self._versions)
+
+    def has_its_filters(self, case: Case, current: Casebook) -> bool:
+        """Return True if the case's basis is the current one but for an earlier version's sides.
+
+        Its key is then read as it was, and can be looked up under that version.
+        """
+        return any(
+            case.basis == current.basis_with(*self._sides(version.settings))
+            for version in self._versions
+            if self._was_in_force(version, case)
+        )
+
+    def recheck_under_earlier(self, cases: Sequence[Case]) -> dict[int, RecheckResult]:
+        """Recheck the cases under each earlier version, newest first.
+
+        Return each case's worst result by its number. A key that differs under some version is
+        ruled out, and one that some version finds on both sides is equal and not gone.
+        """
+        results: dict[int, RecheckResult] = {}
+        agreed: dict[int, RecheckResult] = {}
+        for version in reversed(self._versions):
+            waiting = [
+                c for c in cases if c.break_id not in results and self._was_in_force(version, c)
+            ]
+            broken, how = [], "still differs"
+            try:
+                for case, result in self._results_under(version, waiting):
+                    if result.outcome not in (RecheckOutcome.EQUAL, RecheckOutcome.GONE):
+                        broken.append(case)
+                    elif result.outcome == RecheckOutcome.EQUAL or case.break_id not in agreed:
+                        agreed[case.break_id] = result
+            except LedgerError:
+                raise
+            except (ReadError, ConnectError) as error:
+                message = error.message(redact=bool(self._spec.sensitive))
+                results |= {
+                    case.break_id: RecheckResult(RecheckOutcome.UNREAD, None, message)
+                    for case in waiting
+                }
+                continue
+            except (InconclusiveError, InputError):
+                broken, how = waiting, "can no longer be compared"
+            reason = (
+                f"Closed by a change of the spec on {clock.stamp(version.replaced_at)}: "
+                f"{self._changes(version)}. Under the spec before it, the row {how}."
+            )
+            results |= {
+                case.break_id: RecheckResult(RecheckOutcome.RULED_OUT, None, reason)
+                for case in broken
+            }
+        return agreed | results
+
+    def _results_under(
+        self, version: Version, cases: Sequence[Case]
+    ) -> Iterator[tuple[Case, RecheckResult]]:
+        if not cases:
+            return
+        by_window = defaultdict(list)
+        for case in cases:
+            by_window[case.window_start, case.window_end].append(case)
+        spec, profile = self._restored(version.settings)
+        with closing(Rechecker(self._state, spec, self._target, profile)) as rechecker:
+            for window, some in by_window.items():
+                names = rechecker.planned(window)[1].key_names
+                if keys := {key_of(self._state, c): c for c in some if key_names(c) == names}:
+                    yield from rechecker.results(keys, window)
+
+    def _sides(self, settings: Settings) -> tuple[Side, Side]:
+        """Return the source and the target, with the tables and filters of earlier settings."""
+        earlier, target = _under("target", settings), self._spec.targets[self._target]
+        update = {"schema_name": earlier.pop("schema"), **earlier}
+        return Side(**_under("source", settings)), target.model_copy(update=update)
+
+    def _restored(self, settings: Settings) -> tuple[Spec, Profile]:
+        """Return the current spec with the earlier settings. Sensitive columns stay sensitive."""
+        source, target = self._sides(settings)
+        if not {source.resource, target.resource} <= self._state.project.resources.keys():
+            raise InputError("A resource of the earlier spec is gone.")
+        columns = {n: tuple(v) if isinstance(v := settings[n], list) else v for n in _COLUMNS}
+        sides = {"source": source, "targets": {self._target: target}, "casts": {}, "money": None}
+        profile = {"name": "earlier", "version": 1, **_under("equality", settings)}
+        return (
+            self._spec.model_copy(update=columns | sides),
+            TypeAdapter(Profile).validate_python(profile),
+        )
+
+    def _changes(self, version: Version) -> str:
+        def shown(value: Any) -> str:
+            text = json.dumps(value, ensure_ascii=False) if value else "nothing"
+            return text if len(text) <= _LONGEST_SETTING else f"{text[:_LONGEST_SETTING]}…"
+
+        before, now = version.settings, self._current_settings
+        changed = (name for name in {**before, **now} if before.get(name) != now.get(name))
+        return "; ".join(f"{n} from {shown(before.get(n))} to {shown(now.get(n))}" for n in changed)
+
+    def _was_in_force(self, version: Version, case: Case) -> bool:
+        """Whether the version was replaced after the case's run started.
+
+        A run keeps the spec that it started with, however late it stores its cases.
+        """
+        return bool(version.replaced_at >= self._run_starts.get(case.run_id, case.detected_at))
+
+    @cached_property
+    def _current_settings(self) -> Settings:
+        return _settings(self._state.described(self._spec), self._target)
+
+    @cached_property
+    def _versions(self) -> list[Version]:
+        """The versions, oldest first. Of several with the same settings, only the last is kept."""
+        ledger, distinct = self._state.ledger, dict[str, Version]()
+        noted = audit.spec_versions(ledger, self._spec.name)
+        contents = audit.spec_contents(ledger, self._spec.name) if len(noted) > 1 else {}
+        for one, successor in pairwise(noted):
+            if self._target in contents[one.hash]["content"]["targets"]:
+                settings = _settings(contents[one.hash], self._target)
+                distinct[json.dumps(settings, sort_keys=True)] = Version(
+                    settings, successor.seen_at
+                )
+        others = (
+            version for version in distinct.values() if version.settings != self._current_settings
+        )
+        return sorted(others, key=lambda version: version.replaced_at)
+
+    @cached_property
+    def _run_starts(self) -> dict[str, datetime]:
+        runs = schema.runs.c
+        own = sa.select(runs.run_id, runs.started_at).filter_by(pipeline_name=self._spec.name)
+        return {run.run_id: run.started_at for run in self._state.ledger.rows(own)}
+
+
+def _under(part: str, settings: Settings) -> Settings:
+    own = (name for name in settings if name.startswith(f"{part}."))
+    return {name.partition(".")[2]: settings[name] for name in own}
+
+
+def _settings(described: Mapping[str, Any], target: str) -> Settings:
+    content = described["content"]
+    return {
+        **{name: content[name] for name in _COLUMNS},
+        **{f"source.{name}": content["source"].get(name) for name in _RELATION},
+        **{
+            f"target.{name}": content["targets"][target].get(name)
+            for name in (*_RELATION, "mapping")
+        },
+        **{f"equality.{name}": rules for name, rules in described["profile"]["rules"].items()},
+    }

@@ -1,0 +1,101 @@
+"""Check that a project's runs could be made, without reading rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from recon_assets.compare.plan.precheck import Precheck
+from recon_assets.compare.structure.comparison import compare_structure
+from recon_assets.compare.structure.model import StructureResult, unread_structure
+from recon_assets.compare.verdict import problem_of
+from recon_assets.control.state import State
+from recon_assets.engines.files.file import withheld
+from recon_assets.engines.files.folder import Folder
+from recon_assets.engines.registry import open_database
+from recon_assets.pipeline.explain import precheck_without_rows
+from recon_assets.pipeline.open_table import open_for_inspection
+from recon_assets.spec import names
+from recon_assets.spec.environment import expand
+from recon_assets.spec.models import Spec
+from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
+
+
+def check_target(state: State, spec: Spec, target: str) -> tuple[Precheck, StructureResult]:
+    """Find what would stop a run: a variable, a connection, a right, a column or a type.
+
+    The structure is compared too, if the spec asks for that.
+    """
+    rules, now = Rules(sensitive=spec.sensitive), clock.now()
+    shortest = spec.schedule.intraday.every if spec.schedule.intraday else timedelta(days=1)
+    try:
+        job = state.job(spec, now - shortest, now, target)
+        with open_for_inspection(job.source, job.targets[target]) as tables:
+            checked = precheck_without_rows(*tables, job.rules, job.targets[target].mapping)
+            if checked.plan and spec.structure:
+                return checked, compare_structure(*tables, checked.stored, job.renamed)
+    except LedgerError:
+        raise
+    except (InconclusiveError, InputError) as error:
+        checked = Precheck(None, (problem_of(error, rules),))
+    return checked, unread_structure(checked.problems or checked.notes)
+
+
+def uncovered_tables(state: State) -> Iterator[Diagnostic]:
+    """Yield a note for each schema that specs read, if it has tables that none of them covers."""
+    covered = defaultdict(list)
+    for side in (side for spec in state.project.specs.values() for side in spec.sides):
+        if side.table:
+            covered[side.resource, side.schema_name].append(side.table)
+    for (resource, schema), tables in covered.items():
+        with suppress(InconclusiveError, InputError):  # which `check_target` reports
+            endpoint = state.project.resources[resource].endpoint(resource, state.project.folder)
+            if left := _other_tables(replace(endpoint, schema=schema), tables):
+                place = f"{resource} ({schema})" if schema not in (None, OWN_FOLDER) else resource
+                count = counted(len(left), "table")
+                message = f"No spec covers {count} of {place}: {names.listed(left)}."
+                yield Diagnostic("uncovered_table", message)
+
+
+def _other_tables(endpoint: Endpoint, covered: Sequence[str]) -> list[str]:
+    """Return the other tables of the schemas that hold the covered ones."""
+    if not (database := open_database(endpoint)):
+        return []
+    with closing(database):
+        tables = dict.fromkeys(database.catalog.tables)
+    if isinstance(database, Folder) and endpoint.schema != OWN_FOLDER:
+        return []
+    unquoted = [re.sub('["`]', "", name) for name in covered]
+    schemas = {name.rpartition(".")[0] for name in unquoted} | {""}
+    found = (
+        names.matches(n, tables) or names.matches(n.partition(".")[2], tables) for n in unquoted
+    )
+    taken = {table for some in found for table in some}
+    in_scope = (t for t in tables if endpoint.schema or t.rpartition(".")[0] in schemas)
+    left = [table for table in in_scope if table not in taken]
+    return list(map(withheld, left)) if isinstance(database, Folder) else left  # of partitions
+
+
+def lost_keys(state: State) -> Iterator[Diagnostic]:
+    """Yield a problem for each kind of key that the project has used and then lost."""
+    sensitive = any(spec.sensitive for spec in state.project.specs.values())
+    for kind in ("signing", "token") if sensitive else ("signing",):
+        try:
+            state.keys.check(kind)
+        except InputError as error:
+            yield Diagnostic("lost_key", str(error))
+
+
+def unset_variables(state: State) -> Iterator[Diagnostic]:
+    """Yield the unset variables of alert channels, which would otherwise show only in an alert."""
+    for name, channel in state.project.settings.alerts.items():
+        try:
+            for text in (value for value in vars(channel).values() if isinstance(value, str)):
+                expand(text, f"The alert channel {name!r}")
+        except InputError as error:
+            yield Diagnostic("unset_variable", str(error))

@@ -1,0 +1,70 @@
+"""Turn a location into a resource's file, with its secrets left to environment variables."""
+
+import re
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+from recon_assets.control.project.init.spec_text import yaml_value
+from recon_assets.engines.catalog import database_file
+from recon_assets.engines.connections.urls import scheme_of, with_secrets_replaced
+from recon_assets.engines.engine import Capability
+from recon_assets.engines.registry import engine_if_known_offline
+from recon_assets.spec.environment import expand, variables
+from recon_assets.spec.folder import resource_files
+from recon_assets.spec.options import endpoint
+from recon_assets.spec.project import Project
+from recon_assets.spec.request import Endpoint
+
+_ONLY_VARIABLES = re.compile(r"((Bearer|Basic)(%20|[+ ]))?(\$\{\w+\})+")
+
+
+@dataclass(frozen=True)
+class NewResource:
+    name: str
+    path: Path
+    endpoint: Endpoint
+    text: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def new_resource(project: Project, role: str, location: str, schema: str | None) -> NewResource:
+    """Return the resource for a location, reusing one that the project already has."""
+    found = endpoint(expand(location, f"The {role}"), {}, schema=schema)
+    files = resource_files(project.folder)
+    if location in files:
+        return NewResource(location, files[location], found)
+    location = _location_for_project(replace(found, location=location), found, project.folder)
+    for name in (f"{role}_{n}" if n > 1 else role for n in count(1)):
+        url, needed = _without_secrets(location, name, role)
+        if name not in files or project.resources[name].url == url:
+            break
+    text = f"# The {role}. Recon only reads it. ${{NAME}} is read from the environment.\n"
+    path = files.get(name, project.folder / "resources" / f"{name}.yaml")
+    return NewResource(name, path, found, f"{text}url: {yaml_value(url)}\n", needed)
+
+
+def _location_for_project(typed: Endpoint, found: Endpoint, folder: Path) -> str:
+    """Make a typed path absolute if the project is not the current folder.
+
+    A resource's relative path starts from the project's folder.
+    """
+    engine = engine_if_known_offline(found)
+    if folder == Path.cwd().resolve() or variables(typed.location):
+        return typed.location
+    if engine and engine.can(Capability.DATABASE_FILE):
+        return str(database_file(found, engine.name).absolute())
+    return typed.location if scheme_of(typed.location) else str(found.path.absolute())
+
+
+def _without_secrets(location: str, name: str, role: str) -> tuple[str, dict[str, str]]:
+    needed = {}
+
+    def reference(what: str, secret: str) -> str:
+        if _ONLY_VARIABLES.fullmatch(secret):
+            return secret
+        variable = re.sub(r"[^A-Z0-9]", "_", f"{name}_{what}".upper())
+        needed[variable] = f"the {role}'s {what}"
+        return f"${{{variable}}}"
+
+    return with_secrets_replaced(location, reference), needed

@@ -1,0 +1,58 @@
+"""Makes the runs of several specs in turn, and sums them up. One that fails stops no other."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from recon_assets.compare.breaks.model import BreakType
+from recon_assets.compare.plan.model import SIDES
+from recon_assets.compare.verdict import Assurance, Outcome
+from recon_assets.control.runs.run import Run
+from recon_assets.pipeline.result import FORMAT
+from recon_assets.pipeline.statement import stated
+from recon_assets.support.errors import LedgerError, ReconError
+
+_BEST_FIRST = ["skipped", *Outcome]
+
+
+def run_every_spec(runs: list[Run], perform: Callable[[Run], None]) -> dict[str, Any]:
+    """Return the sums and the worst outcome as JSON, with each run's own under `specs`."""
+    each: dict[str, dict[str, Any]] = {}
+    while runs:
+        run = runs.pop(0)  # so that its results are not kept
+        try:
+            perform(run)
+            each[run.spec.name] = run.to_json()
+        except LedgerError:
+            raise
+        except ReconError as error:
+            problem = {"code": "not_run", "message": error.message(redact=bool(run.spec.sensitive))}
+            each[run.spec.name] = _summed([], Outcome.INCONCLUSIVE) | {"diagnostics": [problem]}
+    outcome = max((one["outcome"] for one in each.values()), key=_BEST_FIRST.index)
+    compared = {name: one for name, one in each.items() if one["outcome"] != "skipped"}
+    whole = _summed(list(compared.values()), outcome) | {
+        "columns": {
+            f"{name}.{c}": n for name, one in compared.items() for c, n in one["columns"].items()
+        },
+        "diagnostics": [
+            found | {"message": f"{name}: {found['message']}"}
+            for name, one in compared.items()
+            for found in one["diagnostics"]
+        ],
+        "specs": each,
+    }
+    return stated(whole)
+
+
+def _summed(results: Sequence[dict[str, Any]], outcome: str) -> dict[str, Any]:
+    assurances = (one["assurance"] for one in results)
+    return {
+        "format": FORMAT,
+        "outcome": outcome,
+        "assurance": max(assurances, key=list(Assurance).index, default=Assurance.UNKNOWN),
+        **{
+            part: {name: sum(one[part][name] for one in results) for name in names}
+            for part, names in (("rows", SIDES), ("breaks", BreakType))
+        },
+        "columns": {},
+        "digests": dict.fromkeys(SIDES),
+    }

@@ -1,0 +1,104 @@
+"""End a run in the ledger, whether it finished, failed or died.
+
+A run has one ending. Whoever lists a bundle for it first decides the result, and the run's row is
+filled from that bundle. Every step can be repeated, by the run or by another process.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from recon_assets.compare.plan.model import SIDES
+from recon_assets.control.runs.manifest import manifest
+from recon_assets.control.state import State
+from recon_assets.evidence.archive import Evidence
+from recon_assets.evidence.bundle import Manifest, signed_facts
+from recon_assets.ledger import roster, runs, schema
+from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.pipeline.limits import VERDICTS
+from recon_assets.spec.models import Spec
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError, LedgerError, ReconError
+from recon_assets.support.visible import printable
+
+Breaks = Mapping[str, Iterable[pa.Table]]
+
+_STATUSES = dict.fromkeys(VERDICTS, Status.COMPLETED) | {
+    "skipped": Status.SKIPPED,
+    runs.ABORTED: Status.FAILED,
+}
+_TARGET_FIELDS = (
+    *("outcome", "assurance", "statement"),
+    *("rows", "breaks", "columns", "structure", "money"),
+)
+_SIDE_FIELDS = "table", "file_options"  # a resource sets these, and the audit log has only specs
+
+
+def end_dead_runs(state: State, spec: Spec) -> None:
+    """End the runs whose process has died, and sign those that failed with no room for a bundle."""
+    with suppress(InputError):  # the run that it belongs to has failed, and has its alert
+        state.chain(spec).heal()
+    for row in runs.find(state.ledger, spec.name, runs.IS_OWED_A_BUNDLE):
+        fail(state, spec, row, _aborted(state, row, row.error), {})
+    for row in runs.dead(state.ledger, schema.runs.c.pipeline_name == spec.name):
+        fail(state, spec, row, _aborted(state, row, "Its process ended before the run did."), {})
+
+
+def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> None:
+    """End a run that was stopped. One that had already signed its result ends with that result.
+
+    If the archive fails, the run is still marked as failed.
+    """
+    try:
+        end(state, spec, row, content, breaks)
+    except LedgerError:
+        raise
+    except ReconError as error:
+        reasons = dict.fromkeys([content["run"]["error"], reason_for(error, spec)])
+        runs.finish(
+            state.ledger, row, Status.FAILED, clock.now(), error=printable(" ".join(reasons))
+        )
+
+
+def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> Evidence:
+    """Sign this manifest unless the run has a bundle. Upload the bundle, and end the run's row."""
+    chain = state.chain(spec)
+    signed = chain.bundle_of(row.run_id) or chain.add(content, breaks, state.keys.signing_key())
+    evidence, content = signed
+    facts = signed_facts(content)
+    facts["result_object"] = chain.upload(evidence, clock.now())
+    aborted = content["run"]["error"]
+    results = {name: target["result"] for name, target in content["targets"].items()}
+    undecided = (one for one in results.values() if one["outcome"] not in VERDICTS)
+    problem = aborted or next((d["message"] for one in undecided for d in one["diagnostics"]), None)
+    if not aborted:
+        facts["targets"] = {name: _summary(one) for name, one in results.items()}
+    facts |= {"skip_reason": content["run"]["skip_reason"], "error": problem and printable(problem)}
+    status = _STATUSES.get(content["outcome"], Status.INCONCLUSIVE)
+    runs.finish(state.ledger, row, status, clock.now(), **facts)
+    return evidence
+
+
+def _summary(result: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what the ledger keeps of one target's result."""
+    kept = {name: result[name] for name in _TARGET_FIELDS if name in result}
+    sides = [{f: result[s].get(f) or None for f in _SIDE_FIELDS} for s in SIDES if s in result]
+    return kept | {"sides": sides}
+
+
+def _aborted(state: State, row: RunRow, reason: str) -> Manifest:
+    """Return the manifest of another process's run, with the spec that the run started under."""
+    history = state.ledger.read(roster.read)[row.pipeline_name].history
+    then = history.until(row.started_at).latest
+    return manifest(then.spec, then.logged, row, {}, error=reason)
+
+
+def reason_for(error: BaseException, spec: Spec) -> str:
+    """Return why a run stopped, in words that hold no sensitive value."""
+    if isinstance(error, ReconError):
+        return error.message(redact=bool(spec.sensitive))
+    if isinstance(error, Exception):  # its message could hold sensitive values
+        return f"A bug stopped it: {type(error).__name__}."
+    return "It was interrupted."

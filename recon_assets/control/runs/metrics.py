@@ -1,0 +1,138 @@
+"""Send a recorded run's telemetry to alerts and to Prometheus."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from recon_assets.control.alerts.raising import AlertKind
+from recon_assets.control.state import State
+from recon_assets.spec.environment import expand
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Period
+from recon_assets.support import clock, logs
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InputError, missing_extra
+
+ALERTING = AlertKind.THROUGHPUT, AlertKind.SKEW, AlertKind.AMPLIFICATION, AlertKind.DEAD_LETTER
+_GAUGES = {
+    "rows": "Rows compared so far in the latest run.",
+    "bytes_moved": "Bytes of rows and checksums fetched in the latest run.",
+    "rows_per_second": "Rows a second in the latest run.",
+    "bytes_per_second": "Bytes a second in the latest run.",
+    "skew": "The time of the slowest range, divided by that of the median range.",
+    "mismatch_rate": "The share of the compared rows that differ.",
+    "retry_amplification": "Attempts for each range, on average.",
+    "dead_letters": "Ranges that could not be read in the latest run.",
+    "updated_timestamp_seconds": "When these figures were taken.",
+}
+
+
+class Monitor:
+    """A `Job.listener` that raises alerts and exports metrics. `part` numbers a run's worker."""
+
+    def __init__(self, state: State, spec: Spec, period: Period, part: int | None = None) -> None:
+        self._state, self._spec, self._period = state, spec, period
+        self._group = {
+            "pipeline": spec.name,
+            "kind": str(period.kind),
+            "part": "all" if part is None else str(part),
+        }
+        self.notes: dict[str, Diagnostic] = {}  # by the destination that could not be reached
+        self._metrics: _Metrics | None = None
+        if state.project.settings.metrics:
+            with self._errors_as_notes("Prometheus"):
+                self._metrics = _Metrics(self._group)
+
+    def __call__(self, target: str, event: str, facts: Mapping[str, Any]) -> None:
+        if event == "warning" and facts["code"] in ALERTING:
+            for attempt in self._state.ledger.attempts():
+                with attempt, self._state.ledger.writing() as db:
+                    summary = f"{target}, {self._period}: {facts['message']}"
+                    kind = AlertKind(facts["code"])
+                    self._state.alerter(db, self._spec).trigger(
+                        kind, summary, self._subject(kind, target)
+                    )
+            self._state.deliver()
+        elif self._metrics and event == "range":
+            self._metrics.seconds.labels(**self._group, target=target).observe(facts["seconds"])
+        elif self._metrics and event in ("progress", "end"):
+            figures = {**facts, "updated_timestamp_seconds": clock.now().timestamp()}
+            for name, gauge in self._metrics.gauges.items():
+                gauge.labels(**self._group, target=target).set(figures[name])
+            self._export(self._metrics)
+
+    def resolve(self, target: str, warnings: Mapping[str, str]) -> None:
+        """After a run with a verdict, resolve the alerts whose warnings it did not give again."""
+        for attempt in self._state.ledger.attempts():
+            with attempt, self._state.ledger.writing() as db:
+                alerter = self._state.alerter(db, self._spec)
+                for kind in (kind for kind in ALERTING if kind not in warnings):
+                    for alert in alerter.standing(kind, self._subject(kind, target)):
+                        alerter.resolve(alert)
+
+    def _subject(self, kind: AlertKind, target: str) -> str:
+        """Return the alert's subject. Only a run of the same period resolves dead letters."""
+        return (
+            f"{target} {self._period.key if kind == AlertKind.DEAD_LETTER else self._period.kind}"
+        )
+
+    def _export(self, metrics: "_Metrics") -> None:
+        from prometheus_client import write_to_textfile
+
+        project, settings = self._state.project.folder, self._state.project.settings.metrics
+        if settings and settings.folder:
+            with self._errors_as_notes("the metrics folder"):
+                (folder := project / settings.folder).mkdir(parents=True, exist_ok=True)
+                write_to_textfile(
+                    str(folder / f"recon-{'-'.join(self._group.values())}.prom"), metrics.registry
+                )
+        if settings and settings.pushgateway:
+            with self._errors_as_notes("the Pushgateway"):
+                _push(expand(settings.pushgateway, "The pushgateway"), metrics, self._group)
+
+    @contextmanager
+    def _errors_as_notes(self, destination: str) -> Iterator[None]:
+        """Turn any error into a note, so that metrics never end a run.
+
+        Only Recon's own messages are sure to hold no secret, so other errors give just their type.
+        """
+        try:
+            yield
+        except Exception as error:
+            logs.write("metrics_failed", pipeline=self._spec.name, error=type(error).__name__)
+            reason = error if isinstance(error, InputError) else type(error).__name__
+            message = f"Metrics did not reach {destination}: {reason}"
+            self.notes[destination] = Diagnostic("metrics_failed", message)
+
+
+def _push(url: str, metrics: "_Metrics", group: dict[str, str]) -> None:
+    """Push the metrics. Credentials are taken out of the URL, or the client reads them as host."""
+    from prometheus_client import exposition
+
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    if parts.scheme not in ("http", "https") or parts.query:  # either may have asked for TLS
+        raise InputError("its URL must be http:// or https://, with no options.")
+    user, password = unquote(parts.username or "") or None, unquote(parts.password or "")
+    handler = partial(exposition.basic_auth_handler, username=user, password=password)
+    address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    exposition.push_to_gateway(
+        address, "recon", metrics.registry, grouping_key=group, timeout=5, handler=handler
+    )
+
+
+class _Metrics:
+    def __init__(self, group: Mapping[str, str]) -> None:
+        try:
+            from prometheus_client import CollectorRegistry, Gauge, Histogram
+        except ModuleNotFoundError:
+            raise missing_extra("Prometheus", "metrics") from None
+        self.registry, labels = CollectorRegistry(), [*group, "target"]
+        self.gauges = {
+            name: Gauge(f"recon_{name}", help_text, labels, registry=self.registry)
+            for name, help_text in _GAUGES.items()
+        }
+        self.seconds = Histogram(
+            "recon_range_seconds", "The time of each range.", labels, registry=self.registry
+        )

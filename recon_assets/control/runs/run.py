@@ -1,0 +1,342 @@
+"""Run a spec for one period: compare, investigate the breaks, sign and record the result."""
+
+import uuid
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
+from recon_assets.compare.execution.task import Share
+from recon_assets.compare.incremental.carry import Incremental
+from recon_assets.compare.runtime.spill import SpilledTables
+from recon_assets.control.alerts.case_alerts import alert_on_cases, alert_on_fleeting_breaks
+from recon_assets.control.alerts.run_alerts import (
+    alert_on_failed_runs,
+    alert_on_lost_structure,
+    alert_on_stalled_runs,
+)
+from recon_assets.control.cases.causes import deleted_in_an_outage, watch_connector
+from recon_assets.control.cases.identity import Casebook
+from recon_assets.control.cases.investigate import Investigation, investigate, lock_name
+from recon_assets.control.connection_limits import with_reserved_connections
+from recon_assets.control.runs.failures import end, end_dead_runs, fail, reason_for
+from recon_assets.control.runs.heartbeat import heartbeat
+from recon_assets.control.runs.manifest import manifest
+from recon_assets.control.runs.metrics import Monitor
+from recon_assets.control.runs.money import with_money
+from recon_assets.control.runs.undated import wait_for_undated
+from recon_assets.control.state import State
+from recon_assets.evidence.archive import Evidence
+from recon_assets.evidence.bundle import Manifest
+from recon_assets.ledger import runs, schema
+from recon_assets.ledger.baselines import LedgerBaseline
+from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
+from recon_assets.ledger.roster import read_at
+from recon_assets.ledger.runs import RunRow
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
+from recon_assets.pipeline.spark import compare_on_spark
+from recon_assets.pipeline.stages import StageOutput, prepare, reconcile
+from recon_assets.pipeline.statement import stated
+from recon_assets.spec.history import History
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InputError, LeaseLostError, ReconError
+from recon_assets.support.visible import printable
+
+T = TypeVar("T")
+TargetOutput = tuple[str, StageOutput | Investigation]
+
+
+@dataclass
+class Run:
+    """One recorded run. `results`, `investigated` and `evidence` are filled in as it proceeds."""
+
+    state: State
+    spec: Spec
+    period: Period
+    launched_by: str
+    memory: int | None = None  # in place of the spec's
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    attempt: str | None = None  # given where several processes share the run's ranges
+    results: dict[str, Result] = field(default_factory=dict)
+    investigated: dict[str, Investigation] = field(default_factory=dict)
+    evidence: Evidence | None = None
+    late: Lateness | None = None
+    notes: list[Diagnostic] = field(default_factory=list)  # about the run, not its result
+    _history: History = field(init=False, repr=False)  # of its spec, when the run started
+
+    def steps(
+        self, progress: Progress | None = None, *, fresh: bool = False, on_spark: bool = False
+    ) -> Generator[TargetOutput]:
+        """Do the run, yielding each stage's output with the name of its target.
+
+        It resumes from the checkpoints of an earlier attempt, unless `fresh` is set.
+        """
+        Timetable(self.spec).check_closed(self.period, clock.now())
+        progress = progress or NoProgress()
+        with ExitStack() as cleanup:
+            breaks = {
+                name: cleanup.enter_context(closing(SpilledTables())) for name in self.spec.targets
+            }
+            row = cleanup.enter_context(self._recorded(breaks))
+            progress.stage("Waiting for its turn")
+            cleanup.enter_context(self._period_lease())
+            if fresh:
+                self._patiently(self._discard_checkpoints)
+            monitor = Monitor(self.state, self.spec, self.period)
+            sinks = {name: {Output.RECORDS: already_open(one)} for name, one in breaks.items()}
+            job = replace(self._job(monitor), sinks=sinks, evidence=True)
+            if self._is_incremental or (
+                self.spec.incremental and self.period.kind == RunKind.SWEEP
+            ):
+                job = replace(job, incremental=partial(self._incremental, fresh=fresh))
+            with closing(self._compare(job, progress, on_spark, cleanup)) as stages:
+                for name, found in stages:
+                    if isinstance(found, Result):
+                        self.results[name] = self._timed(with_money(found, breaks[name]), row)
+                    yield name, self.results[name] if isinstance(found, Result) else found
+            self.notes += monitor.notes.values()
+            progress.stage("Investigating")
+            self._patiently(self._investigate, breaks)
+            if wait_for_undated(self.state, self.run_id, progress, self.notes):
+                self._patiently(self._investigate_again)
+            self._patiently(self._discard_checkpoints, worth_resuming(self.results))
+            self._conclude(row, breaks)
+            for name, result in self.results.items():
+                if result.totals and result.roots:
+                    monitor.resolve(name, result.totals.telemetry["warnings"])
+        yield from self.investigated.items()
+
+    def prepare(self, share: Share | None = None) -> list[Diagnostic]:
+        """Checkpoint work for `steps` in another process: the range plan, or a share of ranges."""
+        Timetable(self.spec).check_closed(self.period, clock.now())
+        monitor = Monitor(self.state, self.spec, self.period, share.number if share else None)
+        turn = nullcontext() if share else self._period_lease()
+        with turn, with_reserved_connections(self.state.ledger, self._job(monitor)) as job:
+            return prepare(replace(job, deferred_outputs=frozenset({Output.RECORDS})), share)
+
+    def skip(self, reason: str) -> None:
+        """Record and sign the run as skipped, without reading any table."""
+        if not reason.strip():
+            raise InputError("A run can be skipped only with a reason.")
+        with self._recorded({}) as row:
+            self._conclude(row, {}, printable(reason.strip()))
+
+    @property
+    def outcome(self) -> str:
+        return worst_outcome(self.results) if self.results else "skipped"
+
+    def to_json(self) -> dict[str, Any]:
+        assert self.evidence, "the run has ended"
+        found: dict[str, Any] = {"format": 1, "outcome": "skipped"}
+        if self.results:
+            [first, *others] = self.results.values()
+            found = stated(combined_json(self.results, "targets")) if others else first.to_json()
+        for note in (*(n for done in self.investigated.values() for n in done.notes), *self.notes):
+            found["diagnostics"].append(vars(note))
+        return found | {
+            "name": self.spec.name,
+            "kind": self.period.kind,
+            "date": self.period.label,
+            **({"late": self.late.to_json()} if self.late else {}),
+            "run_id": self.run_id,
+            "evidence": str(self.evidence.folder),
+            "result_hash": self.evidence.result_hash,
+            "manifest_hash": self.evidence.manifest_hash,
+            "cases": {name: done.unresolved for name, done in self.investigated.items()},
+        }
+
+    @contextmanager
+    def _recorded(self, breaks: Mapping[str, SpilledTables]) -> Iterator[RunRow]:
+        """Start the run's row in the ledger, and end it as failed if the block raises.
+
+        Within the block, `state` waits out an outage of the ledger, and refuses every write once
+        another process has ended the run.
+        """
+        state, spec = self.state, self.spec
+        state.keys.signing_key()  # so that a bad key shows before the work, and not after it
+        state.note_spec(spec, self.launched_by)
+        self._history = state.history(spec)
+        end_dead_runs(state, spec)
+        with state.ledger.lease(runs.lease_name(self.run_id)):
+            row = runs.start(
+                state.ledger,
+                self.run_id,
+                spec.name,
+                self.period,
+                by=self.launched_by,
+                now=clock.now(),
+            )
+            fence = partial(runs.require_lease, self.run_id)
+            self.state = state.for_a_run(fence)
+            try:
+                yield row
+                self._patiently(self._alert)
+            except LeaseLostError:
+                raise
+            except BaseException as error:
+                self.state = state
+                with suppress(ReconError):  # the first error is the one to show
+                    state.ledger.read(fence)
+                    content = self._manifest(row, error=reason_for(error, spec))
+                    fail(state, spec, row, content, breaks)
+                    self._alert()
+                if (
+                    spec.sensitive
+                    and isinstance(error, Exception)
+                    and not isinstance(error, ReconError)
+                ):
+                    raise RuntimeError(reason_for(error, spec)).with_traceback(
+                        error.__traceback__
+                    ) from None
+                raise
+            finally:
+                self.state = state
+
+    def _patiently(self, step: Callable[..., T], *arguments: object) -> T:
+        """Do a step that is safe to repeat, and repeat it if the ledger's connection drops."""
+        return self.state.ledger.attempts()(step, *arguments)
+
+    def _timed(self, result: Result, row: RunRow) -> Result:
+        """Return the result, with a note if it was read only after the next run was due."""
+        read = read_at(row.started_at, [result.statement.to_json()])
+        if not (late := self._history.lateness(self.period, read)):
+            return result
+        self.late = late
+        return replace(result, notes=(*result.notes, Diagnostic("late", late.text)))
+
+    def _period_lease(self) -> AbstractContextManager[bool]:
+        """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
+        return self.state.ledger.lease(f"slot {self.spec.name} {self.period.key}")
+
+    def _compare(
+        self, job: Job, progress: Progress, on_spark: bool, run_cleanup: ExitStack
+    ) -> Generator[TargetOutput]:
+        with with_reserved_connections(self.state.ledger, job) as allowed:
+            if on_spark:
+                compare_on_spark(allowed, progress, self.spec.steps)
+            run_cleanup.enter_context(
+                heartbeat(self.state.ledger, self.run_id, self.spec.stall_after)
+            )
+            yield from reconcile(allowed, progress)
+
+    def _job(self, monitor: Monitor) -> Job:
+        state, spec = self.state, self.spec
+        seal = state.seal if spec.sensitive else None
+        kept = {
+            name: LedgerCheckpoints(
+                state.ledger,
+                spec.name,
+                self.period.key,
+                name,
+                max_age=spec.resume_within,
+                seal=seal,
+            )
+            for name in spec.targets
+        }
+        job = state.job(spec, *self._window)
+        tuning = replace(job.tuning, memory=self.memory or job.tuning.memory)
+        spec_hash = state.described(spec)["hash"]
+        job = replace(job, checkpoints=kept, attempt=self.attempt or self.run_id)
+        return replace(job, tuning=tuning, spec_hash=spec_hash, listener=monitor)
+
+    @property
+    def _window(self) -> tuple[datetime | None, datetime | None]:
+        return (None, None) if self._is_incremental else (self.period.start, self.period.end)
+
+    @property
+    def _is_incremental(self) -> bool:
+        kind = self.period.kind
+        return (
+            self.spec.incremental and kind != RunKind.SWEEP and not self.spec.has_window_for(kind)
+        )
+
+    def _incremental(self, _: Job, target: str, *, fresh: bool) -> Incremental:
+        seal = self.state.seal if self.spec.sensitive else None
+        store = LedgerBaseline(self.state.ledger, self.spec.name, target, seal)
+        return Incremental(store, self.run_id, fresh=fresh or not self._is_incremental)
+
+    def _discard_checkpoints(self, keeping: Collection[str] = ()) -> None:
+        with self.state.ledger.writing() as db:
+            for target in self.spec.targets.keys() - keeping:
+                discard(db, pipeline_name=self.spec.name, slot=self.period.key, target=target)
+
+    def _investigate(self, breaks: Mapping[str, SpilledTables]) -> None:
+        state, spec, intraday = self.state, self.spec, self.spec.schedule.intraday
+        cut_off = self.period.end if spec.window and not self._is_incremental else None
+        with state.ledger.lock(lock_name(spec)):
+            for name, result in self.results.items():
+                notes: list[Diagnostic] = []
+                watch_connector(state, spec, name, notes)
+                if result.plan:
+                    few = intraday and result.tally.by_type.total() < intraday.threshold
+                    quiet = bool(few) and self.period.kind == RunKind.INTRADAY
+                    casebook = Casebook(state, spec, name, result.plan)
+                    deleted = deleted_in_an_outage(state, spec, name)
+                    seen = (
+                        one._replace(changed_at=deleted)
+                        if deleted and one.break_type == "phantom"
+                        else one
+                        for _, one in casebook.observed_breaks(breaks[name])
+                    )
+                    casebook.open_cases(seen, self.run_id, quiet=quiet)
+                # If the spec was edited during the run, this version judges only its own cases.
+                which = [] if state.is_latest(spec) else [schema.cases.c.run_id == self.run_id]
+                waited = timedelta(seconds=result.settled.seconds if result.settled else 0)
+                done = investigate(state, spec, name, *which, cut_off=cut_off, waited=waited)
+                self.investigated[name] = replace(done, notes=[*notes, *done.notes])
+            with state.ledger.writing() as db:
+                alert_on_cases(state.alerter(db, spec))
+
+    def _investigate_again(self) -> None:
+        """Recheck the cases that this run opened and deferred."""
+        state, spec, case = self.state, self.spec, schema.cases.c
+        which = case.run_id == self.run_id, case.review_at <= clock.now()
+        with state.ledger.lock(lock_name(spec)):
+            for name, first in self.investigated.items():
+                done = investigate(state, spec, name, *which)
+                self.investigated[name] = replace(
+                    first, unresolved=done.unresolved, closed=first.closed + done.closed
+                )
+            with state.ledger.writing() as db:
+                alert_on_cases(state.alerter(db, spec))
+
+    def _conclude(
+        self, row: RunRow, breaks: Mapping[str, SpilledTables], skip_reason: str | None = None
+    ) -> None:
+        content = self._manifest(row, skip_reason=skip_reason)
+        self.evidence = self._patiently(end, self.state, self.spec, row, content, breaks)
+
+    def _manifest(self, row: RunRow, **why: str | None) -> Manifest:
+        return manifest(self.spec, self.state.described(self.spec), row, self.results, **why)
+
+    def _alert(self) -> None:
+        with self.state.ledger.writing() as db:
+            alert_on_failed_runs(alerter := self.state.alerter(db, self.spec), self._history)
+            alert_on_fleeting_breaks(alerter, self.spec.profile(self.state.project.folder).mode)
+            alert_on_lost_structure(alerter)
+            alert_on_stalled_runs(alerter, self.spec)
+        self.state.deliver()
+
+
+def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterator[Run]:
+    """Yield a run for each period that has dead letters. Resuming, it reads only those ranges."""
+    letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
+    for name, period_key in dict.fromkeys(
+        (letter.pipeline_name, letter.slot) for letter in letters
+    ):
+        spec = state.project.spec(name)
+        yield Run(state, spec, Timetable(spec).of_key(period_key, clock.now()), launched_by)

@@ -1,0 +1,123 @@
+"""Watch cases and runs against their deadlines, for the sensors and `recon check`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from recon_assets.control.alerts.case_alerts import (
+    about_to_alert,
+    alert_on_cases,
+    alert_on_fleeting_breaks,
+)
+from recon_assets.control.alerts.raising import STANDING, Alert, AlertKind
+from recon_assets.control.alerts.run_alerts import (
+    alert_on_failed_runs,
+    alert_on_late_runs,
+    alert_on_stalled_runs,
+    resolve_swept,
+)
+from recon_assets.control.cases.causes import watch_connector
+from recon_assets.control.cases.investigate import Investigation, investigate, lock_name, of_target
+from recon_assets.control.runs.failures import end_dead_runs
+from recon_assets.control.runs.unwatched import alert_on_removed_targets
+from recon_assets.control.state import State, operator
+from recon_assets.ledger.cases import Condition
+from recon_assets.ledger.checkpoints import discard_expired
+from recon_assets.ledger.schema import alerts, cases
+from recon_assets.spec.models import Spec
+from recon_assets.support import clock
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InputError
+from recon_assets.support.visible import printable
+
+_GRACE = timedelta(minutes=2)  # for a recheck to show that an alert is not needed
+
+
+def watch_cases(state: State, spec: Spec, *, every: bool = False) -> list[Diagnostic]:
+    """Recheck the cases and alert, unless another process is doing so."""
+    with state.ledger.lock(lock_name(spec), wait=False) as acquired:
+        if not acquired:
+            return [Diagnostic("busy", f"Another process is looking at the cases of {spec.name}.")]
+        found = _recheck(state, spec, list(spec.targets), every)
+    return [note for one in found.values() for note in one.notes]
+
+
+def recheck_cases(
+    state: State, spec: Spec, targets: Sequence[str], *, every: bool = False
+) -> dict[str, Investigation]:
+    """Recheck the targets' cases that are due, or `every` case. Then alert, and send the alerts."""
+    with state.ledger.lock(lock_name(spec)):
+        found = _recheck(state, spec, targets, every)
+    state.deliver()
+    return found
+
+
+def has_cases_due(state: State, spec: Spec) -> bool:
+    """Whether any case is due for review or about to page."""
+    own = sa.or_(*(of_target(spec, target) for target in spec.targets))
+    return bool(
+        state.ledger.rows(sa.select(cases.c.break_id).where(own, _due(clock.now())).limit(1))
+    )
+
+
+def alert_without_a_recheck(state: State, spec: Spec) -> None:
+    """Raise the case alerts that a recheck is late for, so that none waits on a slow source."""
+    state.note_spec(spec, operator())
+    with state.ledger.writing() as db:
+        alert_on_cases(state.alerter(db, spec), grace=_GRACE)
+
+
+def _due(now: datetime) -> Condition:
+    return sa.or_(cases.c.review_at.is_(None), cases.c.review_at <= now, about_to_alert(now))
+
+
+def _recheck(
+    state: State, spec: Spec, targets: Sequence[str], every: bool
+) -> dict[str, Investigation]:
+    state.note_spec(spec, operator())
+    now, found = clock.now(), {}
+    for target in spec.targets:  # all of them, since the alerts below cover all
+        notes: list[Diagnostic] = []
+        watch_connector(state, spec, target, notes)
+        done = investigate(
+            state, spec, target, sa.true() if every and target in targets else _due(now)
+        )
+        found[target] = replace(done, notes=[*notes, *done.notes])
+    with state.ledger.writing() as db:
+        # Alert as of `now`: a case that fell due since then has not been rechecked.
+        alert_on_cases(alerter := state.alerter(db, spec, now))
+        if any(one.closed for one in found.values()):
+            alert_on_fleeting_breaks(alerter, spec.profile(state.project.folder).mode)
+    return {target: found[target] for target in targets}
+
+
+def watch_runs(state: State, spec: Spec) -> None:
+    """End dead runs, raise and resolve the alerts about runs, and discard expired checkpoints."""
+    state.note_spec(spec, operator())
+    end_dead_runs(state, spec)
+    history = state.history(spec)
+    with state.ledger.writing() as db:
+        alerter = state.alerter(db, spec)
+        alert_on_late_runs(alerter, history)
+        alert_on_failed_runs(alerter, history)
+        alert_on_stalled_runs(alerter, spec)
+        alert_on_removed_targets(alerter, spec)
+        resolve_swept(alerter, spec)
+        for alert in alerter.standing(AlertKind.SPEC_UNREADABLE):
+            alerter.resolve(alert)
+        discard_expired(db, spec.name, clock.now() - spec.resume_within)
+
+
+def alert_on_unreadable_specs(state: State, error: InputError) -> None:
+    """Alert that the project's files cannot be read. `state` has the last version that could be."""
+    summary = f"no case or run of this project is being watched. {printable(str(error))}"
+    with state.ledger.writing() as db:
+        for spec in list(state.project.specs.values())[:1]:  # one alert for the project
+            state.alerter(db, spec).trigger(AlertKind.SPEC_UNREADABLE, summary, "project")
+    state.deliver()
+
+
+def standing_alerts(state: State) -> list[Alert]:
+    return state.ledger.rows(alerts.select().where(STANDING).order_by(alerts.c.alert_id))

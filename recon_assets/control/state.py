@@ -1,0 +1,192 @@
+"""Open a project's state: its ledger, keys and archive."""
+
+import copy
+import getpass
+import os
+import socket
+from collections.abc import Iterator, Set
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from recon_assets.control.alerts import outbox
+from recon_assets.control.alerts.raising import Alerter
+from recon_assets.evidence.archive import Chain
+from recon_assets.ledger import audit, roster, schema
+from recon_assets.ledger.database import Fence, Ledger
+from recon_assets.ledger.roster import SpecRecord
+from recon_assets.ledger.sealing import Seal
+from recon_assets.pipeline.job import Job
+from recon_assets.spec.environment import expand
+from recon_assets.spec.history import History, Version
+from recon_assets.spec.models import Spec
+from recon_assets.spec.project import Project, load_project
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
+from recon_assets.support.keys import KeyStore
+from recon_assets.support.signed_json import canonical, hash_of
+
+REPORT_CHANNEL = "(report)"  # not a valid name for a user's channel, so it cannot clash
+OWN_LEDGER = "."
+INLINE = "(inline)"  # stands for the project of a spec that is written in Dagster definitions
+
+
+class State:
+    """A project with its ledger and keys open."""
+
+    def __init__(self, project: Project, ledger: Ledger) -> None:
+        self.project, self.ledger = project, ledger
+        self.folder = project.folder / ".recon"
+        self.keys = KeyStore(self.folder / "keys", self._has_used)
+        self._roster: dict[str, SpecRecord] | None = None
+
+    def reloaded(self) -> "State":
+        """Return the state with the project's files read again, for a long-running process."""
+        return State(load_project(self.project.folder), self.ledger)
+
+    def for_a_run(self, fence: Fence) -> "State":
+        """Return the state with its ledger as a run uses it. See `Ledger.for_a_run`."""
+        own = copy.copy(self)
+        own.ledger = self.ledger.for_a_run(fence)
+        return own
+
+    @cached_property
+    def seal(self) -> Seal:
+        return Seal.of(self.ledger, self.keys.token_keys())
+
+    def job(
+        self, spec: Spec, start: datetime | None = None, end: datetime | None = None, *targets: str
+    ) -> Job:
+        """Build the job of a spec for a window, against the named targets or by default all."""
+        where = self.project.resources, self.project.folder
+        tokens = self.keys.token_keys()[0] if spec.sensitive else None
+        located = partial(replace, sensitive=spec.sensitive_on_any_side)
+        return Job(
+            located(spec.source.endpoint(*where)),
+            {n: located(spec.targets[n].endpoint(*where)) for n in targets or spec.targets},
+            replace(spec.rules(self.project.folder, start, end), tokens=tokens),
+            spec.tuning(),
+            name=spec.name,
+        )
+
+    def chain(self, spec: Spec) -> Chain:
+        return Chain(self.ledger, self.project.settings.archive, self.project.folder, spec.name)
+
+    def _has_used(self, kind: str) -> bool:
+        """Whether a key of this kind has signed a bundle, or has sealed the ledger's values."""
+        if kind == "token":
+            return bool(self.ledger.rows(schema.data_keys.select()))
+        if any(self.chain(spec).has_bundles() for spec in self.project.specs.values()):
+            return True
+        known = (record.history.latest.spec for record in self.roster.values())  # removed ones too
+        return any(self.chain(spec).is_in_the_project() for spec in known)
+
+    def alerter(self, db: sa.Connection, spec: Spec, now: datetime | None = None) -> Alerter:
+        channels = self.project.settings.alerts if spec.alerts is None else spec.alerts
+        return Alerter(db, spec.name, list(channels), now or clock.now())
+
+    def deliver(self) -> None:
+        """Send the outbox's messages that are due."""
+        settings = self.project.settings
+        report = {REPORT_CHANNEL: settings.report} if settings.report else {}
+        outbox.deliver(self.ledger, settings.alerts | report, clock.now())
+
+    def described(self, spec: Spec) -> dict[str, Any]:
+        """Return a spec's hash, content and profile, as the manifest and audit log record them.
+
+        The hash covers only the settings that were written, so that a new default does not count as
+        a change of the spec.
+        """
+        profile = spec.profile(self.project.folder)
+        written = canonical(
+            [spec.model_dump(mode="json", exclude_unset=True), profile.content_hash]
+        )
+        return {
+            "hash": hash_of(written),
+            "content": spec.model_dump(mode="json"),
+            "profile": profile.summary,
+        }
+
+    def is_latest(self, spec: Spec) -> bool:
+        """Whether this is the newest version in the ledger. It is not after an edit mid-run."""
+        return bool(
+            audit.spec_versions(self.ledger, spec.name)[-1].hash == self.described(spec)["hash"]
+        )
+
+    @cached_property
+    def project_id(self) -> str:
+        """The project's name in the audit log: its path, or `.` if it holds the ledger."""
+        folder, location = self.project.folder, _ledger_url(self.project)
+        file = location.removeprefix("sqlite:///")
+        holds_it = file != location and (folder / file).resolve().is_relative_to(folder)
+        return OWN_LEDGER if holds_it else str(folder)
+
+    @property
+    def roster(self) -> dict[str, SpecRecord]:
+        """Every spec that the ledger knows. It is read again after this state logs one."""
+        if self._roster is None:
+            self._roster = self.ledger.read(roster.read)
+        return self._roster
+
+    def history(self, spec: Spec) -> History:
+        """Return a spec's versions. If the ledger has yet to see this one, it counts from now."""
+        record, unseen = self.roster.get(spec.name), Version(clock.now(), spec)
+        if record and not record.removed and self._is_logged(spec):
+            return record.history
+        return History([*(record.history.versions if record else ()), unseen])
+
+    def note_spec(self, spec: Spec, by: str) -> None:
+        """Log the spec if it is new, has changed, has returned, or is new to this project."""
+        record, now = self.roster.get(spec.name), clock.now()
+        project = self.project_id if spec.name in (self.project.in_files or ()) else INLINE
+        is_new_here = bool(record and project not in record.projects)
+        if is_new_here:
+            roster.note_found(self.ledger, spec.name, project, now, by)
+        if is_new_here or not self._is_logged(spec):
+            self._roster = None
+        described = self.described(spec)
+        audit.note_spec(self.ledger, spec.name, described["hash"], described, project, now, by)
+
+    def note_missing(self, name: str, by: str, defunct: Set[str]) -> None:
+        """Log that a spec is no longer among this project's files."""
+        roster.note_missing(self.ledger, name, self.project_id, defunct, clock.now(), by)
+        self._roster = None
+
+    def _is_logged(self, spec: Spec) -> bool:
+        record = self.roster.get(spec.name)
+        return bool(record and record.described["hash"] == self.described(spec)["hash"])
+
+
+@contextmanager
+def open_state(project: Project) -> Iterator[State]:
+    """Open the project's ledger, upgrading it if needed. `.recon/` is made private to the user."""
+    if (
+        not project.specs
+        and not project.settings.ledger
+        and not (project.folder / ".recon").is_dir()
+    ):
+        project.require_specs()
+    try:
+        (project.folder / ".recon").mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make {project.folder / '.recon'}: {error.strerror}.") from None
+    with closing(Ledger(_ledger_url(project), project.folder)) as ledger:
+        ledger.upgrade()
+        yield State(project, ledger)
+
+
+def _ledger_url(project: Project) -> str:
+    return expand(project.settings.ledger or "sqlite:///.recon/ledger.db", "The ledger")
+
+
+def operator() -> str:
+    """Return the account that this process runs under, as `user@host`."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user can have no name
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()}"

@@ -1,0 +1,222 @@
+"""Consume change events from Kafka, and recheck each changed key once the lag has passed.
+
+Events wait in memory. Their offsets are committed only after the result is stored.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Generator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from recon_assets.control.cases.classification import RecheckOutcome
+from recon_assets.control.cases.investigate import lock_name
+from recon_assets.control.state import State, operator
+from recon_assets.control.streaming.events import Event, Readings, decode
+from recon_assets.control.streaming.journal import Journal
+from recon_assets.control.streaming.recheck import keyed_plan, recheck
+from recon_assets.control.streaming.topic import Topic
+from recon_assets.spec.models import Spec
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError
+
+COUNTS = "events", "unreadable", "equal", "different", "gone", "unmatched", "expired"
+
+_KEYS_PER_BATCH = 10_000
+_MOST_WAITING = 200_000  # events, beyond which the topic is paused
+_PROBE_EVERY = timedelta(seconds=30)
+
+
+class _Waiting(NamedTuple):
+    offset: int
+    due: datetime
+    event: Event
+
+
+@dataclass
+class _Batch:
+    """The events that are due, by their keys."""
+
+    counts: Counter[str]
+    offsets: dict[int, int] = field(default_factory=dict)
+    changes: dict[Readings, datetime | None] = field(default_factory=dict)  # the latest time
+    leave_a_row: set[Readings] = field(default_factory=set)
+    leave_none: set[Readings] = field(default_factory=set)
+
+    def add(self, event: Event) -> None:
+        self.counts.update(events=1, unreadable=not (event.keys or event.tombstone))
+        for key in event.keys:
+            known = filter(None, (event.changed_at, self.changes.get(key)))
+            self.changes[key] = max(known, default=None)
+            stays = event.leaves_a_row and key == event.keys[-1]
+            (self.leave_a_row if stays else self.leave_none).add(key)
+
+
+class Stream:
+    """Checks the keys that one target's change events name, or that its Flink job suspects."""
+
+    def __init__(self, state: State, spec: Spec, target: str) -> None:
+        connector = spec.targets[target].connector
+        if not (connector.kafka and connector.topic):
+            raise InputError(f"The target {target} has no `kafka` and `topic` under `connector`.")
+        self._state, self._spec, self._target = state, spec, target
+        self._key = keyed_plan(state, spec, target)[1].event_key
+        self._probed_at = clock.now()
+        self._is_screened = bool(connector.flink)
+        self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)
+        self._pending_keys = Counter[Readings]()  # how many waiting events name each key
+        # The keys that were due and had a later event waiting, and since when.
+        self._put_off: dict[Readings, datetime] = {}
+        # Created or updated keys that neither side had, and until when a delete may explain that.
+        self._not_found: dict[Readings, datetime] = {}
+        self._topic = Topic(
+            connector.kafka,
+            connector.flink.suspects if connector.flink else connector.topic,
+            f"recon.{spec.name}.{target}",
+            stored=lambda: self._journal.offsets(),
+            on_dropped=self._drop_partitions,
+        )
+
+    def batches(self, *, until_idle: bool) -> Generator[Counter[str]]:
+        """Consume events, and yield the counts of each batch that is rechecked.
+
+        An error ends it with no event lost: the next consumer gets those that were not committed.
+        """
+        try:
+            # A topic that was never read is a mistake in the spec, and no outage.
+            self._probe(alerting=self._journal.has_batches(), or_stop=True)
+            self._topic.subscribe()
+            is_done = False
+            while not is_done:
+                if clock.now() >= self._probed_at + _PROBE_EVERY:
+                    self._probe(alerting=True, or_stop=until_idle)
+                batch = self._due_events(self._poll())
+                is_done = until_idle and self._is_idle()
+                self._check(batch, is_last=is_done)
+                if +batch.counts:
+                    yield batch.counts
+        finally:
+            self._topic.close()
+
+    @property
+    def _journal(self) -> Journal:
+        return Journal(self._state, self._spec, self._target, self._topic.name)
+
+    def _probe(self, *, alerting: bool, or_stop: bool) -> None:
+        problem, self._probed_at = self._topic.problem(), clock.now()
+        if alerting or not problem:
+            self._journal.note_brokers(problem)
+        if problem and or_stop:
+            raise InputError(f"Cannot read the topic {self._topic.name}: {problem}. Check `kafka`.")
+
+    def _is_idle(self) -> bool:
+        return self._topic.is_caught_up() and not any(self._waiting.values())
+
+    def _poll(self) -> Counter[str]:
+        is_full = sum(map(len, self._waiting.values())) >= _MOST_WAITING
+        messages, expired = self._topic.poll(_KEYS_PER_BATCH, paused=is_full)
+        for message in messages:
+            self._enqueue(message)
+        return Counter(expired=expired)
+
+    def _enqueue(self, message: Any) -> None:
+        """Queue an event. The lag counts from when it reached Kafka, where a sink could read it."""
+        event, now = decode(message.key(), message.value(), self._key), clock.now()
+        known, milliseconds = message.timestamp()
+        stamped = known and 0 < milliseconds < 1000 * now.timestamp()
+        sent = datetime.fromtimestamp(milliseconds / 1000, UTC) if stamped else now
+        due = now if self._is_screened else sent + self._spec.lag  # Flink has waited already
+        self._waiting[message.partition()].append(_Waiting(message.offset(), due, event))
+        self._pending_keys.update(event.keys)
+        for key in event.keys:
+            self._not_found.pop(key, None)
+
+    def _due_events(self, counts: Counter[str]) -> _Batch:
+        now, batch = clock.now(), _Batch(counts)
+        for partition, queue in self._waiting.items():
+            while queue and queue[0].due <= now and len(batch.changes) < _KEYS_PER_BATCH:
+                offset, _, event = queue.popleft()
+                batch.offsets[partition] = offset + 1
+                batch.add(event)
+                self._release(event)
+        # A key with a later event still queued is checked when that event is due. So that a key
+        # which never rests is checked too, it is put off for one lag only.
+        for key in [key for key in batch.changes if key in self._pending_keys]:
+            if now < self._put_off.setdefault(key, now) + self._spec.lag:
+                del batch.changes[key]
+            else:
+                del self._put_off[key]
+                batch.changes[key] = None  # a later change is on its way, so it gets the lag
+                batch.leave_none.add(key)  # which may be a delete
+        return batch
+
+    def _check(self, batch: _Batch, *, is_last: bool) -> None:
+        if not (+batch.counts or self._overdue(is_last=is_last)):
+            return
+        self._reload()
+        with self._state.ledger.lock(lock_name(self._spec)):
+            if batch.changes:
+                outcomes = recheck(self._state, self._spec, self._target, batch.changes, self._key)
+                self._count(batch, outcomes)
+            for key in self._overdue(is_last=is_last):
+                del self._not_found[key]
+                batch.counts["unmatched"] += 1
+            self._journal.record(batch.offsets, batch.counts)
+        self._state.deliver()
+        if batch.offsets:
+            self._topic.commit(batch.offsets)
+
+    def _count(self, batch: _Batch, outcomes: Mapping[Readings, RecheckOutcome]) -> None:
+        """Count the outcomes. A key that should have been found is set aside to be explained."""
+        expected = batch.leave_a_row - batch.leave_none if self._sees_every_row() else ()
+        for key, outcome in outcomes.items():
+            if outcome != RecheckOutcome.GONE or key not in expected:
+                batch.counts[outcome.name.lower()] += 1
+            elif len(self._not_found) < _MOST_WAITING:
+                self._not_found[key] = clock.now() + self._spec.lag
+
+    def _sees_every_row(self) -> bool:
+        source, deleted = self._spec.source, self._spec.profile(self._state.project.folder).deleted
+        return not (source.where or source.query or deleted)
+
+    def _overdue(self, *, is_last: bool) -> list[Readings]:
+        """Return the keys that were not found, and whose delete would have been read by now."""
+        now, until = clock.now(), self._not_found
+        waited = takewhile(lambda key: is_last or until[key] <= now, until)
+        return list(waited) if self._topic.is_caught_up() else []
+
+    def _reload(self) -> None:
+        """Load any edit of the spec. Stop if it changes how the queued events would be decoded."""
+        state = self._state.reloaded()
+        spec = state.project.spec(self._spec.name)
+        if _subscription(spec, self._target) != _subscription(self._spec, self._target):
+            raise InputError(
+                f"The source, key, mode or connector of {spec.name} has changed. Start the stream "
+                "again. No event is lost."
+            )
+        self._state, self._spec = state, spec
+        state.note_spec(spec, operator())
+
+    def _release(self, event: Event) -> None:
+        for key in event.keys:
+            self._pending_keys[key] -= 1
+            if not self._pending_keys[key]:
+                del self._pending_keys[key]
+                self._put_off.pop(key, None)
+
+    def _drop_partitions(self, numbers: Collection[int]) -> None:
+        self._not_found.clear()  # their deletes may now go to another consumer
+        for number in numbers:
+            for waiting in self._waiting.pop(number, ()):
+                self._release(waiting.event)
+
+
+def _subscription(spec: Spec, target: str) -> object:
+    copy = spec.targets.get(target)
+    return (
+        spec.source.model_dump(exclude={"query", "where"}),
+        spec.key,
+        spec.mode,
+        copy and copy.connector,
+    )

@@ -1,0 +1,110 @@
+"""Decode Debezium's change events in JSON, with or without the schema envelope.
+
+Only the key is taken from an event. The rows are then read from the tables, so an event that comes
+twice or out of order can cost a read, and cannot mislead.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import product
+from typing import Any
+
+from recon_assets.control.streaming.readings import readings
+from recon_assets.engines.protocol import Column
+from recon_assets.spec import names
+
+Readings = tuple[tuple[Any, ...], ...]
+"""One encoded key, as each tuple of values that it could stand for."""
+
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MALFORMED = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
+
+
+@dataclass(frozen=True)
+class EventKey:
+    """The source's columns by which events name their rows."""
+
+    columns: Sequence[Column]
+    is_primary: bool  # whether they are in the primary key, which every event carries whole
+    of_mongodb: bool = False  # if so, the keys are left as extended JSON
+
+
+@dataclass(frozen=True)
+class Event:
+    """The keys that a change event names.
+
+    An event with no keys is a truncation or could not be decoded, so any row may have changed.
+    """
+
+    keys: tuple[Readings, ...] = ()  # the row's key, after its old one if that has changed
+    changed_at: datetime | None = None
+    leaves_a_row: bool = False  # whether the source has a row of the last key afterwards
+    tombstone: bool = False  # it needs no key: the delete event before it named the row
+
+
+def decode(key: bytes | None, value: bytes | None, by: EventKey) -> Event:
+    """Decode a Kafka message.
+
+    The key comes from the message's key, which is all that a tombstone has. If that lacks the
+    columns, they are taken from the rows in the value.
+    """
+    keys: list[Readings] = []
+    changed_at, leaves_a_row = None, False
+    with suppress(*_MALFORMED):
+        keys += _from_message_key(*_unwrapped(key), by)
+    with suppress(*_MALFORMED):
+        envelope, schema = _unwrapped(value)
+        keys = keys or list(_from_rows(envelope, schema, by))
+        leaves_a_row = envelope.get("op") in ("c", "u", "r")
+        changed_at = _UNIX_EPOCH + timedelta(milliseconds=envelope["source"]["ts_ms"])
+    return Event(tuple(dict.fromkeys(keys)), changed_at, leaves_a_row, tombstone=value is None)
+
+
+def _unwrapped(data: bytes | None) -> tuple[Any, Any]:
+    parsed = json.loads(data or b"", parse_float=str)
+    wrapped = isinstance(parsed, dict) and parsed.keys() == {"schema", "payload"}
+    return (parsed["payload"], parsed["schema"]) if wrapped else (parsed, None)
+
+
+def _from_message_key(key: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
+    if by.of_mongodb:
+        if by.is_primary and isinstance(key["id"], str):
+            yield ((key["id"],),)
+    elif isinstance(key, dict):
+        yield from _from_row(key, schema, by)
+    elif by.is_primary:  # a key of one column, taken out of its struct
+        yield from _from_row({by.columns[0].name: key}, None, by)
+
+
+def _from_rows(envelope: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
+    parts = [part for part in ("before", "after") if envelope.get(part)]
+    if not parts:  # the event was flattened to its row
+        yield from _from_row(envelope, schema, by)
+    for part in parts:
+        row = json.loads(envelope[part]) if by.of_mongodb else envelope[part]
+        # Unless the whole old row was logged, its other columns hold NULL, zero or empty text.
+        if part == "after" or by.is_primary or all(row[name] for name in _names(row, by)):
+            yield from _from_row(row, _field(schema, part), by)
+
+
+def _from_row(row: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
+    if not (found := _names(row, by)):
+        return
+    if by.of_mongodb:
+        yield (tuple(json.dumps(row[name]) for name in found),)
+    else:
+        named = zip(found, by.columns, strict=True)
+        yield tuple(product(*(readings(row[name], _field(schema, name), c) for name, c in named)))
+
+
+def _names(row: Any, by: EventKey) -> list[str]:
+    """Return the row's own names for the key's columns, or none if it lacks any."""
+    paired = names.pair([column.name for column in by.columns], row)
+    return list(paired.values()) if len(paired) == len(by.columns) else []
+
+
+def _field(schema: Any, name: str) -> Any:
+    return next((f for f in (schema or {}).get("fields", ()) if f.get("field") == name), {})

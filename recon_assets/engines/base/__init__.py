@@ -1,1 +1,0 @@
-"""Code shared by the engines that scan their rows: files, documents, Arrow and filters."""

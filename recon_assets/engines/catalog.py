@@ -1,0 +1,154 @@
+"""Resolves what a user named: a database's file, one of its tables, or a query."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from recon_assets.engines.connections.urls import Url, scheme_of
+from recon_assets.engines.files.file import Disk
+from recon_assets.spec import names
+from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
+from recon_assets.support.errors import InputError
+
+T = TypeVar("T")
+
+# Kinds that hold no rows of the user's, or whose rows are read through another object.
+_NOT_COMPARED = {
+    *("schema", "sequence", "file", "folder", "queue", "view storage", "shadow table"),
+    *("system table", "system collection", "system index", "extension view"),
+}
+# PostgreSQL's test of `pg_class c`. Such a view, like pg_stat_statements, describes its server.
+IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
+    SELECT 1 FROM pg_catalog.pg_depend
+    WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Every object in a database that the user can see, except the engine's system catalog."""
+
+    tables: Sequence[str]
+    # Every other object by name, with its kind, such as "view" or "sequence".
+    others: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kinds: Iterable[tuple[str, str]]) -> "Catalog":
+        """Build a catalog from (name, kind) pairs."""
+        listed = sorted(kinds)
+        tables = [name for name, kind in listed if kind == "table"]
+        return cls(tables, {name: kind for name, kind in listed if kind != "table"})
+
+    @property
+    def views(self) -> list[str]:
+        """The objects that have rows and are not tables: views, foreign tables and the like."""
+        return [name for name, kind in self.others.items() if kind not in _NOT_COMPARED]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An object of an engine that has schemas."""
+
+    schema: str
+    name: str
+    kind: str  # "table", "view" and so on
+    is_default: bool  # whether its name alone finds it
+
+
+E = TypeVar("E", bound=Entry)
+
+
+def in_schema(entries: Collection[E], schema: str | None, database: str) -> dict[str, E]:
+    """Return one schema's entries by name. With None, return all, and qualify where needed."""
+    if schema is None:
+        return {e.name if e.is_default else f"{e.schema}.{e.name}": e for e in entries}
+    if schema == DEFAULT_SCHEMA:
+        return {e.name: e for e in entries if e.is_default}
+    chosen = find_schema(schema, dict.fromkeys(e.schema for e in entries), database)
+    return {e.name: e for e in entries if e.schema == chosen}
+
+
+def catalog_of(entries: Collection[Entry], chosen: Mapping[str, Entry]) -> Catalog:
+    """Build the catalog of the chosen entries. Each other schema counts as one object."""
+    others = {e.schema for e in entries} - {e.schema for e in chosen.values()}
+    kinds = {name: entry.kind for name, entry in chosen.items()}
+    return Catalog.of([*kinds.items(), *((f"{schema}.*", "schema") for schema in others)])
+
+
+def tables_by_schema(entries: Iterable[Entry]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for entry in entries:
+        if entry.kind not in _NOT_COMPARED:
+            found[entry.schema].append(entry.name)
+    return found
+
+
+def find_schema(wanted: str, schemas: Collection[str], database: str) -> str:
+    if len(found := names.matches(wanted, schemas)) != 1:
+        raise InputError(
+            f"{database} has no table in a schema {wanted!r}. Name each side's schema with "
+            f"--schema and --target-schema. {names.suggestion(wanted, schemas)}"
+        )
+    return found[0]
+
+
+def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
+    if wanted is None:
+        choice = f"It has: {names.listed(tables)}." if tables else "It has no tables."
+        raise InputError(f"Name a table of {database} with --table or --target-table. {choice}")
+    found = names.matches(wanted, tables)
+    if len(found) != 1:
+        problem = "more than one table like" if found else "no table"
+        advice = (not found and _in_another_schema(wanted, tables)) or names.suggestion(
+            wanted, tables
+        )
+        raise InputError(f"{database} has {problem} {wanted!r}. {advice}")
+    return tables[found[0]]
+
+
+def _in_another_schema(wanted: str, tables: Iterable[str]) -> str:
+    found = [name for name in tables if names.matches(wanted, [name.partition(".")[2]])]
+    advice = "Name the schema with --schema or --target-schema."
+    return f"It has {names.listed(found)}. {advice}" if found else ""
+
+
+def database_file(endpoint: Endpoint, engine: str) -> Path:
+    path = endpoint.path
+    if scheme_of(endpoint.location):
+        path = replace(endpoint, location=Url.parse(endpoint.location).database or "").path
+    if not path.is_file():
+        scheme = engine.lower()
+        raise InputError(
+            f"There is no {engine} file at {path}. Write {scheme}:///relative.db or "
+            f"{scheme}:////absolute/path.db."
+        )
+    return path
+
+
+def subquery(query: str) -> str:
+    """Wrap a user's query as a subquery. The line break ends any trailing comment."""
+    return f"({query.strip().rstrip(';')}\n) recon_query"
+
+
+def check_distinct(columns: Iterable[str], table: str, advice: str = "") -> None:
+    for name, times in Counter(columns).most_common(1):
+        if times > 1:
+            raise InputError(
+                f"{table} has {times} columns named {name!r}. {advice or 'Rename all but one.'}",
+                quoting=[repr(name)],  # a value, if a file has lost its header
+            )
+
+
+def refuse_query(endpoint: Endpoint, label: str) -> None:
+    if endpoint.query:
+        raise InputError(f"{label} cannot run a SQL query. Use a filter, or query it from DuckDB.")
+
+
+def database_stamp(path: Path) -> Hashable:
+    """Return the stamp of a database file and of its write-ahead log, if that is not empty."""
+    logs = (path.with_name(path.name + suffix) for suffix in ("-wal", ".wal"))
+    found = (file.stat() for file in logs if file.is_file())
+    # SQLite sets a log's owner on opening it, so the time of its last change says nothing.
+    written = ((log.st_ino, log.st_size, log.st_mtime_ns) for log in found if log.st_size)
+    return Disk().stamp(str(path)), *written

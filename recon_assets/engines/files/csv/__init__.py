@@ -1,0 +1,1 @@
+"""CSV, and the text with backslash escapes that databases export."""

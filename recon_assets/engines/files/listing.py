@@ -1,0 +1,256 @@
+"""Lists the files that a path, folder or glob matches, and detects their format."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from recon_assets.engines.account import Account
+from recon_assets.engines.connections.urls import scheme_of
+from recon_assets.engines.files.commit_logs import Commits, consult_logs
+from recon_assets.engines.files.compression import without_suffix
+from recon_assets.engines.files.file import Disk, File, FileSystem, withheld
+from recon_assets.engines.files.partitions import partition_conflict
+from recon_assets.engines.files.versions import split_version
+from recon_assets.spec import names
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.errors import InputError
+
+if TYPE_CHECKING:
+    from recon_assets.engines.files.buckets.bucket import Bucket
+
+# By scheme, the module and the class. Each is loaded on first use.
+BUCKETS = {
+    "s3": ("s3", "S3Bucket"),
+    **dict.fromkeys(("az", "abfs", "abfss"), ("azure", "AzureContainer")),
+    **dict.fromkeys(("gs", "gcs"), ("gcs", "GoogleBucket")),
+}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_ENGINE_OF_MAGIC = {
+    (0, b"PAR1"): "parquet",
+    (0, b"SQLite format 3\0"): "sqlite",
+    (8, b"DUCK"): "duckdb",
+}
+_ENGINE_OF_SUFFIX = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".csv", ".tsv", ".psv", ".tab"), "csv"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+}
+_DATABASE_OF_SUFFIX = {".duckdb": "duckdb"} | dict.fromkeys(
+    (".sqlite", ".sqlite3", ".db"), "sqlite"
+)
+_OTHER_FORMATS = {
+    *(".xls", ".xlsb", ".ods", ".xml", ".orc", ".avro", ".arrow", ".feather"),
+    *(".zip", ".7z", ".tar", ".tgz", ".lz4", ".lzo", ".snappy", ".deflate"),
+}
+# A folder of data files often holds a JSON manifest or a spreadsheet of notes too.
+_FOLDER_FORMATS = ({"parquet", "csv"}, {"json", "xlsx"})
+# Files that describe the data. Any other file that is not read, and not empty, may hold rows.
+_DESCRIPTION = re.compile(
+    r".*\.(md|rst|pdf|docx?|png|jpe?g|svg|log|py|sh|ipynb|ya?ml|toml|ini|avsc|crc|md5|sha[0-9]*|sig)"
+    r"|(.*[._-])?(readme|license|notes?|manifest|metadata|schema|checksums?|(md5|sha[0-9]+)sums)"
+    r"(\.(txt|json|xml|html|sql|xlsx))?|thumbs\.db",
+    flags=re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of one table, the engine that reads them, and an account of those left out."""
+
+    engine: str
+    label: str
+    files: tuple[File, ...] = ()
+    account: Account = field(default_factory=Account)
+
+    @property
+    def stamp(self) -> Hashable:
+        """A value that changes whenever one of the files does."""
+        return tuple((PurePath(f.name).name, *f.partition.items(), f.stamp) for f in self.files)
+
+
+def is_in_a_bucket(endpoint: Endpoint) -> bool:
+    return scheme_of(endpoint.location) in BUCKETS
+
+
+def list_files(endpoint: Endpoint) -> Listing:
+    """List the data files at an endpoint's location, on disk or in a bucket."""
+    with read_errors():
+        listing = _list(*file_system(endpoint))
+    if split_version(endpoint.location)[1] is not None and listing.files:
+        raise InputError(f"{listing.label} has no versions. Only Delta and Iceberg tables do.")
+    return listing
+
+
+def file_system(endpoint: Endpoint) -> tuple[FileSystem, str, str]:
+    """Return the file system that an endpoint is on, its path there, and its label."""
+    endpoint = replace(endpoint, location=split_version(endpoint.location)[0])
+    if not (kind := BUCKETS.get(scheme_of(endpoint.location) or "")):
+        label = withheld(endpoint.location, endpoint.sensitive)
+        return Disk(is_sensitive=bool(endpoint.sensitive)), str(endpoint.path), label
+    module, name = kind
+    bucket: Bucket = getattr(import_module(f"{__package__}.buckets.{module}"), name)(endpoint)
+    return bucket, bucket.path, f"{bucket.scheme}://{withheld(bucket.path, endpoint.sensitive)}"
+
+
+@contextmanager
+def read_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        said = f"{error.filename}: {error.strerror}" if error.filename else f"a file: {error}"
+        raise InputError(f"Cannot read {said}.") from None
+
+
+def _list(tree: FileSystem, pattern: str, label: str) -> Listing:
+    if tree.is_folder(f"{pattern}/_delta_log"):
+        return Listing("delta", label)
+    root, found = tree.find(pattern)
+    if found == [pattern] and pattern.endswith(".metadata.json") and _is_iceberg(tree, pattern):
+        return Listing("iceberg", label)
+    if found == [pattern]:
+        engine, wanted = _engine_of(tree, pattern) or _default_engine(tree, pattern), found
+    else:
+        engine, wanted = _data_files(tree, root, sorted(set(found)), label)
+    commits = consult_logs(tree, wanted, parquet=engine == "parquet")
+    uncommitted = set(commits.uncommitted)
+    if uncommitted.issuperset(wanted):
+        raise InputError(f"{label} holds no file that Spark has committed to `_spark_metadata`.")
+    files = (
+        File(name, tree, _partition(tree, name, root), tree.stamp(name))
+        for name in wanted
+        if name not in uncommitted
+    )
+    others = sorted(set(found).difference(wanted))
+    # A committed file outside the location was not asked for, so it does not count as lost.
+    inside = f"{tree.real(root)}/" if tree.is_folder(pattern) else None
+    lost = [path for path in commits.lost if inside and path.startswith(inside)]
+    return Listing(engine, label, tuple(files), _account(tree, others, replace(commits, lost=lost)))
+
+
+def _is_iceberg(tree: FileSystem, name: str) -> bool:
+    """Whether a file is a table's metadata, and not JSON rows that have the same suffix."""
+    with tree.open(name) as stream:
+        head = stream.read(1 << 20)
+    return name.endswith(".gz.metadata.json") or b'"last-column-id"' in head
+
+
+def _data_files(tree: FileSystem, root: str, found: list[str], label: str) -> tuple[str, list[str]]:
+    """Return the engine for a folder's data, and its files. Like Spark, skip hidden files."""
+    shown = (n for n in found if not any(map(_is_hidden, PurePath(n).relative_to(root).parts)))
+    engines = {name: _engine_of(tree, name) for name in shown}
+    if len(set(filter(None, engines.values()))) > 1:  # an empty file has no format
+        engines = {name: engine for name, engine in engines.items() if _has_bytes(tree, name)}
+    formats = next(
+        filter(None, (rank.intersection(engines.values()) for rank in _FOLDER_FORMATS)), set()
+    )
+    if len(formats) != 1:
+        problem = f"both {' and '.join(sorted(formats))} files" if formats else "no data file"
+        raise InputError(
+            f"{label} holds {problem}. Name the files with a glob such as 'data/*.csv'."
+        )
+    engine = formats.pop()
+    return engine, [name for name in engines if engines[name] == engine]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def ignored_files(shown: Iterable[str]) -> list[Diagnostic]:
+    return _entry("ignored_files", shown, "{files} not read, as holding no rows: {names}.")
+
+
+def _entry(code: str, shown: Iterable[str], message: str) -> list[Diagnostic]:
+    paths = list(shown)
+    listed = names.listed([PurePath(path).name for path in paths])
+    said = message.format(files=counted(len(paths), "file"), names=listed)
+    return [Diagnostic(code, said)] if paths else []
+
+
+def _account(tree: FileSystem, others: list[str], commits: Commits) -> Account:
+    described = [name for name in others if not _may_hold_rows(tree, name)]
+    unread = sorted(set(others).difference(described))
+    return Account(
+        unread=(
+            *_entry(
+                "unread_files",
+                map(tree.shown, unread),
+                "{files} that may hold rows would not be read, being hidden or of another format: "
+                "{names}. Convert, rename or move them, or name only the others with a glob.",
+            ),
+            *_entry(
+                "unread_files",
+                map(tree.shown, commits.lost),
+                "{files} that Spark committed cannot be found: {names}.",
+            ),
+        ),
+        guessed=(
+            *ignored_files(map(tree.shown, described)),
+            *_entry(
+                "uncommitted_files",
+                map(tree.shown, commits.uncommitted),
+                "{files} not read, as Spark never committed them: {names}.",
+            ),
+            *_entry(
+                "unsearched_folders",
+                map(tree.shown, commits.unsearched),
+                "folders above the files may not be listed, so a table's log there would go "
+                "unseen: {names}.",
+            ),
+        ),
+    )
+
+
+def is_description(name: str) -> bool:
+    """Whether a file describes the data, and is in no format that holds a table."""
+    return bool(_DESCRIPTION.fullmatch(name)) and _suffix(name) not in _ENGINE_OF_SUFFIX
+
+
+def _may_hold_rows(tree: FileSystem, name: str) -> bool:
+    return not _DESCRIPTION.fullmatch(PurePath(name).name) and _has_bytes(tree, name)
+
+
+def _has_bytes(tree: FileSystem, name: str) -> bool:
+    with tree.open(name) as stream:
+        return bool(stream.size())
+
+
+def _engine_of(tree: FileSystem, name: str) -> str | None:
+    if engine := _ENGINE_OF_SUFFIX.get(_suffix(name)):
+        return engine
+    with tree.open(name) as stream:
+        head = stream.read(16)
+    known = (
+        engine for (at, magic), engine in _ENGINE_OF_MAGIC.items() if head.startswith(magic, at)
+    )
+    return next(known, _DATABASE_OF_SUFFIX.get(_suffix(name)))
+
+
+def _default_engine(tree: FileSystem, name: str) -> str:
+    if _suffix(name) in _OTHER_FORMATS:
+        raise InputError(
+            f"There is no reader for {tree.shown(name)}. Save it as CSV, xlsx, JSON or Parquet."
+        )
+    return "csv"
+
+
+def _suffix(name: str) -> str:
+    return PurePath(without_suffix(name.lower())).suffix
+
+
+def _partition(tree: FileSystem, file: str, root: str) -> dict[str, str | None]:
+    """Return a file's partition values, from the name=value folders between it and the root."""
+    partition: dict[str, str | None] = {}
+    for folder in PurePath(file).relative_to(root).parent.parts:
+        name, is_pair, encoded = folder.partition("=")
+        value = None if encoded == _HIVE_NULL else unquote(encoded, errors="surrogateescape")
+        if is_pair and partition.setdefault(unquote(name), value) != value:
+            raise partition_conflict(tree.shown(file), unquote(name))
+    return partition

@@ -1,0 +1,1 @@
+"""Data frames that a caller in Python holds."""

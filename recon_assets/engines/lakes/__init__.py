@@ -1,0 +1,1 @@
+"""The engines for table formats that keep versions: Delta Lake and Iceberg."""

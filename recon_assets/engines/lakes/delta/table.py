@@ -1,0 +1,198 @@
+"""Reads one version of a Delta table through delta-rs."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable, QueryBuilder
+
+from recon_assets.canonical.types import Kind
+from recon_assets.engines.account import Account
+from recon_assets.engines.connections.urls import scrub
+from recon_assets.engines.files.listing import file_system, is_in_a_bucket
+from recon_assets.engines.files.parquet.decoding import leaves_of
+from recon_assets.engines.files.parquet.spark_calendar import LegacyCalendar
+from recon_assets.engines.files.versions import split_version
+from recon_assets.engines.history import check_filter
+from recon_assets.engines.lakes.delta.files import (
+    DataFile,
+    DeltaFiles,
+    data_files,
+    log_digest,
+    needs_its_calendar,
+    path_of,
+)
+from recon_assets.engines.protocol import Selection
+from recon_assets.engines.scanning.arrow import ArrowTable
+from recon_assets.engines.sql.clauses import quoted
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError, ReadError
+
+if TYPE_CHECKING:
+    from recon_assets.engines.files.buckets.bucket import Bucket
+
+_MOST_BATCH_ROWS = 8192
+_WIDENING = {"typeWidening", "typeWidening-preview"}  # which delta-rs cannot read
+_PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping"}
+
+
+@dataclass(frozen=True)
+class _Footers:
+    """What the footers of a table's data files say."""
+
+    largest_row: int  # the highest mean bytes of any row group, as delta-rs sizes batches in rows
+    legacy: Sequence[str]  # the files in Spark's legacy calendar, and those that do not open
+
+
+class Delta(ArrowTable):
+    """A Delta table at one version: by default, the one that was current when it was opened."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._tree, path, self.label = file_system(endpoint)
+        self._url, storage, version = "file://", None, split_version(endpoint.location)[1]
+        uri = path
+        if is_in_a_bucket(endpoint):
+            bucket = cast("Bucket", self._tree)
+            options = {**bucket.delta_options(), "timeout": f"{bucket.deadline:.0f}s"}
+            storage = {name: given for name, given in options.items() if given}
+            self._url, uri = endpoint.location, f"{bucket.scheme}://{path}"
+        try:
+            with self._errors():
+                self._table = DeltaTable(uri, version, storage_options=storage)
+                self._schema = schema = pa.schema(self._table.schema().to_arrow())
+                self.stamp = log_digest(self._tree, path, self._table.version())
+        except ReadError as error:
+            raise InputError(
+                f"{self.label} is not a readable Delta table: {error.reason}.",
+                quoting=[error.reason],  # which can quote a partition's value
+            ) from None
+        self.snapshot = f"version {self._table.version()}"
+        super().__init__(self.label, schema, endpoint.where)
+        self._features = set(self._table.protocol().reader_features or ())
+        self._guesses: dict[Diagnostic, None] = {}
+        self._same_in_both_calendars: set[str] = set()  # the columns that were checked
+        mode = self._table.metadata().configuration.get("delta.columnMapping.mode", "none")
+        self._is_mapped = mode.lower() != "none"
+        strings = {c.name for c in self.columns if c.type.kind in (Kind.TEXT, Kind.BINARY)}
+        self._empty_is_null = strings.intersection(self._table.metadata().partition_columns)
+
+    def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]:
+        if self._is_misread and self._files is not None:
+            yield from self.only(self._files).read(names, batch_bytes)
+            return
+        self._check_calendar(names)
+        row_bytes = self._footers.largest_row + 16 * len(names)
+        rows = max(1, min(batch_bytes // row_bytes, _MOST_BATCH_ROWS))
+        selected = ", ".join(map(self._fetch, names))
+        with self._errors():
+            yield from map(pa.record_batch, self._query(selected, rows))
+
+    def total_rows(self) -> int:
+        if self._is_misread and self._files is not None:
+            return self.only(self._files).total_rows()
+        # With a column mapping and no statistics, the library cannot count without a column.
+        partitions = self._table.metadata().partition_columns
+        x = quoted(min(self._schema.names, key=partitions.__contains__), '"')
+        count = (
+            f"count({x}) + count(*) FILTER (WHERE {x} IS NULL)" if self._is_mapped else "count(*)"
+        )
+        with self._errors():
+            counted = self._query(count, _MOST_BATCH_ROWS).read_all()
+            return int(pa.table(counted).column(0)[0].as_py())
+
+    def parts(self) -> dict[str, str]:
+        """Return the data files, or the whole version where a file cannot be read on its own."""
+        check_filter(self._where, [column.name for column in self.columns])
+        if self._files is None:
+            return {"": ascii(self.stamp)}
+        table = self._table.metadata().id
+        return {name: ascii((table, file)) for name, file in self._files.items()}
+
+    def only(self, parts: Collection[str]) -> ArrowTable:
+        if self._files is None:
+            return self
+        files = [self._files[name] for name in parts]
+        return DeltaFiles(self.label, self._schema, self._where, self._tree, files, self._guesses)
+
+    def account(self, selection: Selection | None = None) -> Account:
+        return Account(guessed=tuple(self._guesses))
+
+    def close(self) -> None:
+        """Do nothing, as files are open only while they are read."""
+
+    def _check_calendar(self, names: Sequence[str]) -> None:
+        """Refuse a column that needs Spark's legacy calendar, which delta-rs does not apply."""
+        for field in map(self._schema.field, set(names) - self._same_in_both_calendars):
+            has_times = any(map(pa.types.is_temporal, leaves_of(field.type)))
+            for path in self._footers.legacy if has_times else ():
+                if needs_its_calendar(self._tree, path, field):
+                    raise InconclusiveError(
+                        "legacy_calendar",
+                        f"Column {field.name!r} of {self.label} has dates before 1582-10-15 or "
+                        "times before 1900 in Spark's legacy calendar, which Recon cannot apply "
+                        "with this table's features. Exclude it, or read the table through Spark.",
+                    )
+            self._same_in_both_calendars.add(field.name)
+
+    def _fetch(self, name: str) -> str:
+        """Return the SQL that selects a column.
+
+        The Delta protocol says that an empty partition value is NULL, but the library reads it as
+        empty text, so the SQL converts it.
+        """
+        column = quoted(name, '"')
+        if name not in self._empty_is_null:
+            return column
+        return f"CASE WHEN CAST({column} AS VARCHAR) <> '' THEN {column} END AS {column}"
+
+    def _query(self, selected: str, batch_rows: int) -> Any:
+        """Run a SELECT in one DataFusion partition, since each partition would read ahead."""
+        builder = QueryBuilder()
+        for setting in (f"batch_size = {batch_rows}", "target_partitions = 1"):
+            builder.execute(f"SET datafusion.execution.{setting}").read_all()
+        return builder.register("t", self._table).execute(f"SELECT {selected} FROM t")
+
+    @cached_property
+    def _files(self) -> dict[str, DataFile] | None:
+        """The data files by path, or None if reading them takes more than Parquet's own rules."""
+        if self._is_mapped or not self._features <= _PLAIN_FEATURES | _WIDENING:
+            return None
+        with self._errors():
+            actions = pa.table(self._table.get_add_actions(flatten=True))
+            uris = self._table.file_uris()
+        return data_files(actions, uris, self._table.metadata().partition_columns)
+
+    @cached_property
+    def _is_misread(self) -> bool:
+        """Whether delta-rs would fail on the data files, or give their dates other values."""
+        return bool(self._features & _WIDENING or self._footers.legacy)
+
+    @cached_property
+    def _footers(self) -> _Footers:
+        largest, legacy = 0, []
+        for path in map(path_of, self._table.file_uris()):
+            try:
+                with self._tree.open(path) as stream:
+                    footer = pq.read_metadata(stream)
+            except (InputError, OSError, pa.ArrowException):  # which reading it will report
+                legacy.append(path)
+                continue
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            sizes = (group.total_byte_size // max(1, group.num_rows) for group in groups)
+            largest = max(largest, *sizes, 0)
+            calendar = LegacyCalendar.of(path, footer.metadata or {})
+            legacy += [path] if calendar.in_dates or calendar.in_int96 else []
+        return _Footers(largest, legacy)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # what fails inside its engine comes out as a bare Exception
+            message = " ".join(scrub(str(error), self._url).split()).partition(" 0: <unknown>")[0]
+            raise ReadError(self.label, message.rstrip(".")) from None

@@ -1,5 +1,0 @@
-"""The Parquet engine. It reads a file, a folder or a glob, with Hive partitions."""
-
-from recon_assets.engines.parquet.table import ParquetTable, open_table
-
-__all__ = ["ParquetTable", "open_table"]

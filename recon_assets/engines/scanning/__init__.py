@@ -1,0 +1,1 @@
+"""Reading rows on the client: their conversion to cells, filters and prefetching."""

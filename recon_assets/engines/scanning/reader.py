@@ -1,0 +1,118 @@
+"""The reader for engines that can only scan. It converts, filters and counts on the client."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recon_assets.canonical import times
+from recon_assets.canonical.batch import Batch
+from recon_assets.canonical.cells import Cells, Mask, as_mask
+from recon_assets.canonical.types import Kind, Type
+from recon_assets.canonical.values import TEXT_AS
+from recon_assets.engines.protocol import Column, Count, Field, Reader, Selection, Span
+from recon_assets.engines.scanning.conversion import Raw, Read, read_cells
+from recon_assets.support import pulse
+
+
+class Scannable(Protocol):
+    """What `ScanningReader` needs from a table."""
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
+        """Yield every row once, with an entry for each field. Fields may repeat a column."""
+
+    def total_rows(self) -> int:
+        """Count the rows, independently of `batches` if the store can."""
+
+
+class RowFilter(Protocol):
+    @property
+    def fields(self) -> Sequence[Field]: ...
+
+    def keep(self, columns: Sequence[Raw], read: Read) -> Mask: ...
+
+
+def sql_filter(
+    where: str | None, label: str, columns: Sequence[Column], selection: Selection
+) -> RowFilter | None:
+    if not where:
+        return None
+    from recon_assets.engines.scanning.where import SqlFilter  # loads Polars
+
+    return SqlFilter(where, label, columns, selection.fields)
+
+
+class ScanningReader(Reader):
+    """Scans a table, and applies the filter and the window on the client."""
+
+    def __init__(
+        self,
+        table: Scannable,
+        selection: Selection,
+        where: RowFilter | None = None,
+        *,
+        columnar: bool = False,
+        text_as: frozenset[Kind] = TEXT_AS,
+        statements: Callable[[Sequence[Field]], dict[str, str]] = lambda _: {},
+    ) -> None:
+        self._statements = statements
+        self._read = partial(read_cells, text_as=text_as)
+        self.columnar = columnar
+        self._table = table
+        self._selection = selection
+        self._where = where
+        self._left_out = self._unplaced = 0
+
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
+        wanted = [self._selection.fields[column] for column in columns]
+        window = self._selection.window
+        fields = [
+            *wanted,
+            *([window.field] if window else []),
+            *(self._where.fields if self._where else []),
+        ]
+        self._left_out = self._unplaced = 0
+        for raws in self._table.batches(fields, batch_bytes):
+            pulse.beat()
+            keep = self._keep(raws[len(wanted) :], len(raws[0]))
+            self._left_out += int((~keep).sum())
+            if keep.any():
+                cells = map(self._read, raws, wanted)
+                yield Batch.of(dict(zip(columns, cells, strict=True))).filter(keep)
+
+    def count(self) -> Count:
+        return Count(self._table.total_rows() - self._left_out, self._unplaced)
+
+    def statements(self) -> dict[str, str]:
+        return self._statements(self._selection.fields)
+
+    def _keep(self, raws: Sequence[Raw], rows: int) -> Mask:
+        window = self._selection.window
+        keep = np.ones(rows, np.bool_)
+        if self._where:
+            keep = self._where.keep(raws[bool(window) :], self._read)
+        if window:
+            inside, unplaced = place(self._read(raws[0], in_nanoseconds(window.field)), window)
+            self._unplaced += int((keep & unplaced).sum())
+            keep = keep & inside
+        return keep
+
+
+def in_nanoseconds(field: Field) -> Field:
+    """Return a window's field in nanoseconds, so that only instants centuries away are escaped."""
+    timestamp = field.common.kind == Kind.TIMESTAMP
+    return replace(field, common=Type(Kind.TIMESTAMP, 9)) if timestamp else field
+
+
+def place(cells: Cells, window: Span) -> tuple[Mask, Mask]:
+    """Return two masks: the rows in the window, and the rows with no time to place them in any."""
+    common = in_nanoseconds(window.field).common
+    start, end = times.word_of(window.start, common), times.word_of(window.end, common)
+    inside = pc.and_(pc.greater_equal(cells.values, start), pc.less(cells.values, end))
+    unplaced = as_mask(cells.values.is_null())
+    if common.kind == Kind.TIMESTAMP:
+        unplaced = unplaced & ~as_mask(pc.starts_with(cells.all_escapes(), "instant:"))
+    return as_mask(inside), unplaced

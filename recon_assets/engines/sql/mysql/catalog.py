@@ -1,0 +1,245 @@
+"""Describes a table or a query from MySQL's catalog, and maps its types to logical types."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from pymysql.constants import FIELD_TYPE, FLAG
+
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
+from recon_assets.canonical.types import GEOMETRY, INET, MARIADB_STYLE, VECTOR, Kind, Notation, Type
+from recon_assets.engines.catalog import Entry, check_distinct, find_schema, find_table
+from recon_assets.engines.protocol import Column
+from recon_assets.engines.sql import dialect
+from recon_assets.engines.sql.clauses import quoted
+from recon_assets.engines.sql.mysql.session import Session
+from recon_assets.spec import names
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError
+
+_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+_TEXTS = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set")
+_KINDS = {
+    **dict.fromkeys((*_BITS, "year", "bit"), Kind.INTEGER),
+    **dict.fromkeys(("float", "double"), Kind.FLOAT),
+    **dict.fromkeys(("datetime", "timestamp"), Kind.TIMESTAMP),
+    **dict.fromkeys(_TEXTS, Kind.TEXT),
+    **dict.fromkeys(
+        ("binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"), Kind.BINARY
+    ),
+    **{name: Kind(name) for name in ("decimal", "date", "time", "json", "uuid")},
+}
+_SHAPES = ("point", "linestring", "polygon")
+_SPATIAL = (
+    *_SHAPES,
+    *(f"multi{s}" for s in _SHAPES),
+    "geometry",
+    "geomcollection",
+    "geometrycollection",
+)
+_WITH_NOTATION = {
+    **dict.fromkeys(_SPATIAL, GEOMETRY),
+    **dict.fromkeys(("inet4", "inet6"), replace(INET, detail=MARIADB_STYLE, engine_prints=True)),
+    "vector": VECTOR,
+    "year": Type(Kind.INTEGER, notation=Notation.YEAR),
+}
+_SET = Type(Kind.TEXT, notation=Notation.SET, engine_prints=True)
+_NOT_TABLES = {"VIEW": "view", "SYSTEM VIEW": "view", "SEQUENCE": "sequence"}
+_NATIVE_OF_CODE = {
+    FIELD_TYPE.TINY: "tinyint",
+    FIELD_TYPE.SHORT: "smallint",
+    FIELD_TYPE.INT24: "mediumint",
+    FIELD_TYPE.LONG: "int",
+    FIELD_TYPE.LONGLONG: "bigint",
+    FIELD_TYPE.NEWDECIMAL: "decimal(65,{scale})",
+    FIELD_TYPE.BIT: "bit({length})",
+    **{
+        getattr(FIELD_TYPE, name.upper()): name
+        for name in ("float", "double", "year", "date", "json", "geometry")
+    },
+    **{getattr(FIELD_TYPE, n.upper()): n + "({scale})" for n in ("datetime", "timestamp", "time")},
+}
+
+
+@dataclass(frozen=True)
+class TableEntry(Entry):
+    storage: str | None  # the storage engine. A view has none.
+    transactional: bool
+    size: int | None  # in bytes, as last estimated
+
+    @property
+    def sql(self) -> str:
+        return f"{identifier(self.schema)}.{identifier(self.name)}"
+
+
+@dataclass(frozen=True)
+class Attribute(dialect.Attribute):
+    collation: str | None
+
+    @property
+    def charset(self) -> str | None:
+        return self.collation and self.collation.partition("_")[0]
+
+
+class IndexPart(NamedTuple):
+    """One row of SHOW INDEX."""
+
+    column: str  # None for an expression
+    expression: str
+    prefix: int | None
+    unique: bool
+    kind: str
+    hidden: bool
+
+
+def identifier(name: str) -> str:
+    return quoted(name, "`")
+
+
+def database_of(session: Session, endpoint: Endpoint) -> str:
+    """Return the database that the endpoint's schema names, or else the URL's."""
+    if endpoint.schema:
+        listed = session.records("SELECT schema_name FROM information_schema.schemata")
+        return find_schema(endpoint.schema, [name for (name,) in listed], session.name)
+    if not session.database:
+        raise InputError(f"Name a database in the URL, as in {session.name.rstrip('/')}/sales.")
+    return str(session.database)
+
+
+def entries(session: Session, schema: str) -> dict[str, TableEntry]:
+    """List a database's objects by `table_type`.
+
+    The storage engine is no guide to their kind: a damaged table has none, just like a view.
+    """
+    found = session.records(
+        "SELECT t.table_schema, t.table_name, t.table_type, t.engine, e.transactions = 'YES', "
+        "t.data_length "
+        "FROM information_schema.tables t LEFT JOIN information_schema.engines e USING (engine) "
+        "WHERE t.table_schema = %s ORDER BY 2",
+        schema,
+    )
+    return {
+        name: TableEntry(own, name, _kind(type_), own == session.database, *storage)
+        for own, name, type_, *storage in found
+    }
+
+
+def every_entry(session: Session) -> list[Entry]:
+    """List the objects of every database on the server that is not its own."""
+    found = session.records(
+        "SELECT table_schema, table_name, table_type FROM information_schema.tables "
+        "WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+    )
+    return [Entry(schema, name, _kind(type_), False) for schema, name, type_ in found]
+
+
+def find_entry(session: Session, endpoint: Endpoint) -> TableEntry:
+    """Look the name up as `table` in the endpoint's database, or as `database.table`."""
+
+    def tables(schema: str) -> dict[str, TableEntry]:
+        return {name: e for name, e in entries(session, schema).items() if e.kind != "sequence"}
+
+    wanted = endpoint.table
+    schema, _, table = (wanted or "").replace("`", "").partition(".")
+    has_database = session.database or endpoint.schema
+    own = tables(database_of(session, endpoint)) if has_database or not table else {}
+    if table and not endpoint.schema and not names.matches(str(wanted), own):
+        return find_table(table, tables(schema), f"{session.name} {schema}")
+    return find_table(wanted, own, f"{session.name} {endpoint.schema or ''}".rstrip())
+
+
+def _kind(table_type: str | bytes) -> str:
+    return _NOT_TABLES.get(as_text(table_type), "table")
+
+
+def attributes(session: Session, entry: TableEntry) -> dict[str, Attribute]:
+    described = session.records(f"SHOW FULL COLUMNS FROM {entry.sql}")
+    created = session.records(f"SHOW CREATE TABLE {entry.sql}")[0][1] if entry.storage else ""
+
+    def native(name: str, declared: str) -> str:
+        """Return the column's type. MariaDB stores JSON as text with a CHECK constraint."""
+        spellings = identifier(name), quoted(name, '"')
+        return "json" if any(f"CHECK (json_valid({x}))" in created for x in spellings) else declared
+
+    return {
+        name: _attribute(name, native(name, as_text(declared)), collation)
+        for name, declared, collation, *_ in described
+    }
+
+
+def query_attributes(session: Session, query: str, label: str) -> dict[str, Attribute]:
+    fields = session.describe(f"SELECT * FROM {query} LIMIT 0")
+    check_distinct((field.name for field in fields), label)
+    # The protocol gives the character set that text is sent in, and not the one it is kept in.
+    asked = ", ".join(f"COLLATION(MAX({identifier(field.name)}))" for field in fields)
+    [collations] = session.records(f"SELECT {asked} FROM {query} WHERE false")
+    return {
+        field.name: _attribute(field.name, _native(field, collation), collation)
+        for field, collation in zip(fields, collations, strict=True)
+    }
+
+
+def index_parts(session: Session, entry: TableEntry) -> dict[str, list[IndexPart]]:
+    """Return the parts of each index in order, by the index's name."""
+    indexes = defaultdict(list)
+    for row in session.records(f"SHOW INDEX FROM {entry.sql}") if entry.storage else ():
+        _, repeats, index, _, column, _, _, prefix, _, _, kind, _, _, shown, sql, *_ = *row, "", ""
+        hidden = shown == ("YES" if session.is_mariadb else "NO")  # `Ignored`, or `Visible`
+        part = IndexPart(column, as_text(sql or ""), prefix, not int(repeats), kind, hidden)
+        indexes[index].append(part)
+    return indexes
+
+
+def unique_indexes(indexes: Mapping[str, Sequence[IndexPart]]) -> dict[str, list[str]]:
+    """Return the columns of each visible, unique B-tree index that is not a prefix index."""
+    return {
+        index: [part.column for part in parts]
+        for index, parts in indexes.items()
+        if all(
+            p.column and p.unique and p.kind == "BTREE" and not p.prefix and not p.hidden
+            for p in parts
+        )
+    }
+
+
+def as_text(value: str | bytes) -> str:
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _native(field: Any, collation: str) -> str:
+    text = "longblob" if collation == "binary" else "longtext"
+    native = _NATIVE_OF_CODE.get(field.type_code, text).format(
+        scale=field.scale, length=field.length
+    )
+    return f"{native} unsigned" if native in _BITS and field.flags & FLAG.UNSIGNED else native
+
+
+def _attribute(name: str, native: str, collation: str | None) -> Attribute:
+    base = re.split(r"[ (]", native)[0]
+    kind = _KINDS.get(base, Kind.UNSUPPORTED)
+    sizes = re.match(r"\w+\(([0-9]+)(?:,([0-9]+))?\)", native)
+    size, scale = map(int, sizes.groups("0")) if sizes else (0, 0)
+    declared, room = _WITH_NOTATION.get(base, Type(kind)), Capacity(length=size or None)
+    if base == "set" and not re.search(r"[(,]''[,)]", native):  # else '' is two different sets
+        declared = _SET
+    elif base == "vector":
+        room = Capacity()
+    elif base in _BITS:
+        room = capacity.integers(_BITS[base], signed="unsigned" not in native)
+        declared = Type(Kind.BOOLEAN) if native == "tinyint(1)" else declared  # MySQL's BOOLEAN
+    elif base == "bit":  # a number, or the digits that other engines print for a bit string
+        declared = Type(kind, readable_as=frozenset({Kind.TEXT}))
+        room = Capacity(0, 2**size - 1, 0, length=size)
+    elif base == "year":
+        room = Capacity(0, 2155, 0)
+    elif kind == Kind.DECIMAL:
+        declared, room = Type(kind, scale), capacity.decimals(size, scale)
+    elif kind == Kind.FLOAT:
+        room = Capacity(float_bits=32 if base == "float" else 64)
+    elif kind in (Kind.TIMESTAMP, Kind.TIME):
+        declared = Type(kind, 6, zoned=base == "timestamp")
+        room = Capacity(1970, 2038, size) if declared.zoned else Capacity(fraction=size)
+    return Attribute(Column(name, declared, native, room), base, collation)

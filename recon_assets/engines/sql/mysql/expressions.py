@@ -1,0 +1,203 @@
+"""The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
+
+A value's head (see docs/encoding.md) is written in hex, and is NULL if this SQL cannot encode the
+value. `GROUP_CONCAT` skips a NULL, so the lane comes out short, and that column of that range is
+fetched instead.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recon_assets.canonical import encoding, times
+from recon_assets.canonical.arrow_types import byte_offsets
+from recon_assets.canonical.cells import LARGEST_WORD, SMALLEST_WORD, Cells
+from recon_assets.canonical.notations import sets
+from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type
+from recon_assets.engines.protocol import Field
+from recon_assets.engines.scanning.conversion import read_cells
+from recon_assets.engines.sql.clauses import Ordering
+from recon_assets.engines.sql.dialect import ColumnSql
+from recon_assets.engines.sql.mysql.catalog import Attribute, identifier
+
+_UTF8 = ("utf8mb4", "utf8mb3", "utf8")
+# The other _bin collations pad with spaces.
+_BYTE_ORDERED = ("utf8mb4_0900_bin", "utf8mb4_nopad_bin")
+_SORTED_BYTES = 1024  # of a value, by default
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The SQL for one value's head, in hex, and for its body if it has one."""
+
+    head: str
+    head_bytes: int
+    body: str | None = None
+
+
+def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+    x, kind, common = identifier(attribute.column.name), attribute.column.type.kind, field.common
+    fetch, lanes, ordering = x, None, None
+    bits = attribute.base == "bit" and common.kind == Kind.TEXT
+    is_set = attribute.column.type.notation == Notation.SET
+    as_list = is_set and common.kind in (Kind.LIST, Kind.JSON)
+    if bits:
+        fetch = f"LPAD(BIN({x} + 0), {attribute.column.capacity.length}, '0')"
+    elif kind == Kind.FLOAT:
+        fetch = f"{x} + 0e0"  # a FLOAT is otherwise printed with six digits
+    elif kind in NUMBERS:
+        fetch = f"CAST({x} AS UNSIGNED)" if attribute.base in ("bit", "year") else x
+        lanes, ordering = _number(fetch, attribute, common)
+    elif kind in INSTANTS:
+        lanes, ordering = _instant(x, common)
+    elif kind == Kind.TIME:
+        seconds = f"HOUR({x}) * 3600 + MINUTE({x}) * 60 + SECOND({x})"
+        lanes = _words(x, f"({seconds}) * 1000000 + MICROSECOND({x})", f"{x} >= TIME '00:00:00'")
+    elif kind in (Kind.TEXT, Kind.BINARY, Kind.JSON):
+        fetch = x if kind == Kind.BINARY else _as_utf8(x, attribute)
+        if kind == common.kind != Kind.JSON:
+            lanes, ordering = _bytes(x, fetch, attribute)
+
+    def decode(sent: pa.Array) -> Cells:
+        array = sent.view(pa.large_string()) if bits else _typed(sent, attribute)
+        return read_cells(sets.members(array) if as_list else array, field)
+
+    if field.rule:
+        return ColumnSql(fetch, decode)
+    collated = common.kind == Kind.TEXT and attribute.charset == "utf8mb4"
+    lookup = _ordering(x, "", _text_bound) if collated and attribute.base == "varchar" else None
+    return ColumnSql(fetch, decode, lanes, ordering=ordering, lookup=lookup)
+
+
+def _typed(sent: pa.Array, attribute: Attribute) -> pa.Array:
+    declared, room = attribute.column.type, attribute.column.capacity
+    if declared.kind == Kind.BINARY:
+        return sent
+    if declared.notation == Notation.VECTOR:
+        return _vectors(sent)
+    texts = sent.view(pa.large_string())
+    if declared.kind == Kind.FLOAT:
+        return texts.cast(pa.float64()).cast(
+            pa.float32() if room.float_bits == 32 else pa.float64()
+        )
+    quicker = {
+        Kind.BOOLEAN: pa.int64(),
+        Kind.INTEGER: pa.int64(),
+        Kind.DATE: pa.date32(),
+        Kind.TIMESTAMP: pa.timestamp("us"),
+    }.get(declared.kind)
+    if declared.kind == Kind.DECIMAL and (room.highest or 0) * 10 ** (room.fraction or 0) < 10**38:
+        quicker = pa.decimal128(38, room.fraction)
+    with suppress(pa.ArrowInvalid):  # such as a zero date, which is then read from its text
+        return texts.cast(quicker) if quicker else texts
+    return texts
+
+
+def _vectors(sent: pa.Array) -> pa.Array:
+    """Decode vectors from their little-endian floats. MySQL's text has only six digits of each."""
+    offsets = byte_offsets(sent)
+    data = memoryview(sent.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+    floats = np.frombuffer(data, "<f4")
+    starts = (offsets - offsets[0]) // floats.itemsize
+    return pa.LargeListArray.from_arrays(starts, floats, mask=sent.is_null())
+
+
+def _words(x: str, word: str, fits: str | None) -> Lanes:
+    head = f"LPAD(HEX({word}), 16, '0')"
+    head = f"IF({fits}, {head}, NULL)" if fits else head
+    return Lanes(f"IF({x} IS NULL, '{encoding.NULL_WORD:016x}', {head})", 8)
+
+
+def _number(x: str, attribute: Attribute, common: Type) -> tuple[Lanes, Ordering | None]:
+    scale, room = common.scale or 0, attribute.column.capacity
+
+    def number(word: int) -> str:
+        return f"{Decimal(word).scaleb(-scale):f}"
+
+    conditions = []
+    if ((room.highest or 0) + 1) * 10**scale > LARGEST_WORD:
+        conditions.append(f"{x} BETWEEN {number(SMALLEST_WORD)} AND {number(LARGEST_WORD)}")
+    if (room.fraction or 0) > scale:
+        conditions.append(f"{x} = TRUNCATE({x}, {scale})")
+    fits = " AND ".join(conditions)
+    word = (
+        f"CAST({x} * {10**scale} AS SIGNED)"
+        if scale or room.fraction or attribute.base == "decimal"
+        else x
+    )
+    ordering = _ordering(x, fits, number) if attribute.base not in ("bit", "year") else None
+    return _words(x, word, fits), ordering
+
+
+def _instant(x: str, common: Type) -> tuple[Lanes, Ordering]:
+    real = f"MONTH({x}) > 0 AND DAY({x}) > 0 AND (DAY({x}) < 29 OR DAY({x}) <= DAY(LAST_DAY({x})))"
+    unit = "DAY" if common.kind == Kind.DATE else "MICROSECOND"
+    # MySQL takes the year 0 for a common year, and so counts its days differently.
+    lanes = _words(x, f"TIMESTAMPDIFF({unit}, DATE '2000-01-01', {x})", f"YEAR({x}) > 0 AND {real}")
+
+    def bound(word: int) -> str | None:
+        text = times.instant_text(word * times.tick(common))
+        return (
+            f"TIMESTAMP '{text.replace('T', ' ')}'" if text[4] == "-" and text >= "0001" else None
+        )
+
+    return lanes, _ordering(x, real, bound)
+
+
+def _as_utf8(x: str, attribute: Attribute) -> str:
+    """Return SQL that converts text to UTF-8.
+
+    Converting turns bytes with no character into `?`, so text with any such bytes is returned as
+    its stored bytes, behind a marker.
+    """
+    if attribute.charset in (None, "binary", *_UTF8):
+        return x
+    converted = f"CONVERT({x} USING utf8mb4)"
+    if attribute.charset == "latin1":  # in which every byte is a character
+        return converted
+    stored, back = f"CAST({x} AS BINARY)", f"CONVERT({converted} USING {attribute.charset})"
+    marked = f"CONCAT(X'FF', CAST('{attribute.charset}:' AS BINARY), {stored})"
+    return f"IF(CAST({back} AS BINARY) = {stored}, CAST({converted} AS BINARY), {marked})"
+
+
+def _bytes(x: str, value: str, attribute: Attribute) -> tuple[Lanes | None, Ordering | None]:
+    if attribute.base.startswith("inet"):
+        return None, None
+    data = f"CAST({value} AS BINARY)"
+    head = f"IF({x} IS NULL, 'ffffffff', LPAD(HEX(OCTET_LENGTH({value})), 8, '0'))"
+    if 4 * (attribute.column.capacity.length or encoding.LONGEST_INLINE) > encoding.LONGEST_INLINE:
+        long = f"OCTET_LENGTH({value}) > {encoding.LONGEST_INLINE}"
+        data = f"IF({long}, CAST(SHA2({value}, 256) AS BINARY), {data})"
+    ordering = None
+    if attribute.column.type.kind == Kind.BINARY:
+        ordering = _ordering(x, "", _hex)
+    elif attribute.base == "varchar" and attribute.collation in _BYTE_ORDERED:
+        ordering = _ordering(x, "", _text_bound)
+    elif 4 * (attribute.column.capacity.length or _SORTED_BYTES) <= _SORTED_BYTES:
+        regular, irregular = f"{x} IS NOT NULL", f"{x} IS NULL"
+        ordering = Ordering(
+            f"CAST({value} AS BINARY)", regular, irregular, _hex, fits_an_index=False
+        )
+    return Lanes(head, 4, data), ordering
+
+
+def _hex(value: bytes) -> str:
+    return f"X'{value.hex()}'"
+
+
+def _text_bound(value: bytes) -> str | None:
+    try:
+        return f"_utf8mb4 X'{value.decode().encode().hex()}'"
+    except UnicodeError:
+        return None
+
+
+def _ordering(x: str, fits: str, bound: Callable[[Any], str | None]) -> Ordering:
+    if not fits:
+        return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
+    return Ordering(x, fits, f"({fits}) IS NOT TRUE", bound)

@@ -1,0 +1,190 @@
+"""One MySQL connection, in one read-only snapshot whose settings are pinned.
+
+MySQL cannot share a snapshot between connections, so workers take turns on this one.
+"""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import timedelta
+from threading import Lock
+from typing import Any
+
+import pyarrow as pa
+import pymysql
+
+from recon_assets.engines.connections import cancelling
+from recon_assets.engines.connections.urls import public, scrub
+from recon_assets.engines.sql.mysql.options import connection_arguments
+from recon_assets.engines.sql.mysql.wire import ResultRows
+from recon_assets.spec.request import DEFAULT_DEADLINE
+from recon_assets.support.errors import (
+    ConnectError,
+    ReadError,
+    SnapshotLostError,
+    TransientReadError,
+)
+
+_SETTINGS = {
+    "time_zone": "'+00:00'",
+    # In a filter, "name" and || then mean what they do in the other engines.
+    "sql_mode": "'ANSI_QUOTES,PIPES_AS_CONCAT'",
+    "sql_select_limit": 2**64 - 1,
+    "sql_auto_is_null": 0,
+    "sql_notes": 0,
+    "group_concat_max_len": "CAST(LEAST(@@max_allowed_packet, 16000000) AS UNSIGNED)",
+    # The connection idles, even in mid-result, while the other side is being read.
+    "net_write_timeout": 86_400,
+    "wait_timeout": 86_400,
+}
+_ERRORS: dict[int, type[ReadError]] = {
+    **dict.fromkeys((0, 1053, 1213, 1927, 2006, 2013, 2055, 4031), SnapshotLostError),
+    **dict.fromkeys((1205, 1317, 1969, 3024), TransientReadError),  # time-outs, and KILL QUERY
+}
+_HARMLESS = {1287, 1681, 3719, 1977}  # deprecations, and text that is then sent unconverted
+
+
+class Session:
+    """A connection that several threads share under a lock."""
+
+    def __init__(self, url: str, deadline: float = DEFAULT_DEADLINE) -> None:
+        self._deadline = deadline
+        self._url, self._arguments = url, connection_arguments(url)
+        self.name, self.database = public(url), self._arguments["database"]
+        self._lock = Lock()
+        try:
+            self._connection: Any = self._connect()
+            self.records(f"SET {', '.join(f'{name} = {to}' for name, to in _SETTINGS.items())}")
+        except (pymysql.Error, ReadError, RuntimeError, OSError) as error:
+            raise ConnectError(self.name, self._reason(error)) from None
+
+    @property
+    def is_mariadb(self) -> bool:
+        return "MariaDB" in self._connection.get_server_info()
+
+    def begin(self, timeout: timedelta | None = None) -> None:
+        if timeout:
+            name, unit = (
+                ("max_statement_time", 1) if self.is_mariadb else ("max_execution_time", 1000)
+            )
+            self.records(f"SET SESSION {name} = {timeout.total_seconds() * unit:.0f}")
+        cancelling.register(self)
+        self.records("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        self.records("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+
+    def records(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run a small query and return its rows."""
+        with self._locked(), self._connection.cursor() as cursor:
+            cursor.execute(sql, values or None)
+            return list(cursor.fetchall())
+
+    def definitions(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run a query that returns SQL, which then has its names in backticks."""
+        with self._locked(), self._connection.cursor() as cursor:
+            cursor.execute("SET sql_mode = '', sql_quote_show_create = 1")
+            try:
+                cursor.execute(sql, values or None)
+                return list(cursor.fetchall())
+            finally:
+                cursor.execute(f"SET sql_mode = {_SETTINGS['sql_mode']}")
+
+    def rows_unless_warned(self, sql: str) -> list[tuple[Any, ...]]:
+        """Return a query's rows, or none if the server warns of a cut or changed value."""
+        with self._locked(), self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            rows = list(cursor.fetchall())
+            return [] if self._warning(cursor.warning_count) else rows
+
+    def describe(self, sql: str) -> list[Any]:
+        """Run a query and return the protocol's description of each column."""
+        with self._locked():
+            self._connection.query(sql)
+            return list(self._connection._result.fields)
+
+    def stream(self, sql: str, batch_bytes: int) -> Generator[list[pa.Array]]:
+        """Run a query and yield batches of columns, each value as the bytes that were sent."""
+        last = None
+        with self._locked():
+            self._connection.query(sql, unbuffered=True)
+            result = self._connection._result
+            result.unbuffered_active = False  # the rows are read here, and not by the driver
+            rows = ResultRows(self._connection._rfile.read1, result.field_count)
+            try:
+                for batch in rows.batches(batch_bytes):
+                    if rows.warnings is None:
+                        yield batch()
+                    else:
+                        last = batch
+            except GeneratorExit:
+                self._abandon(rows, batch_bytes)
+                raise
+            if warning := self._warning(rows.warnings):
+                raise ReadError(self.name, f"the server warns that {warning}")
+        if last:  # often a whole range: parse it outside the lock, so the next query can start
+            with self._errors():
+                parsed = last()
+            yield parsed
+
+    def cancel(self) -> None:
+        if self._lock.locked():
+            with suppress(pymysql.Error, OSError), closing(self._connect()) as other:
+                other.query(f"KILL QUERY {self._connection.thread_id()}")
+
+    def close(self) -> None:
+        with suppress(pymysql.Error):
+            self._connection.close()
+
+    def _connect(self) -> Any:
+        """Connect. `connect_timeout` covers only the socket, so apply it to the handshake too."""
+        greeting = min(self._arguments["connect_timeout"], self._deadline)
+        connection: Any = pymysql.connect(
+            **self._arguments,
+            charset="utf8mb4",
+            autocommit=True,
+            read_timeout=greeting,
+            write_timeout=self._deadline,
+        )
+        connection._read_timeout = self._deadline
+        return connection
+
+    def _abandon(self, rows: ResultRows, batch_bytes: int) -> None:
+        """Stop the query and keep the transaction, which another target may still need."""
+        if rows.warnings is None:
+            self.cancel()
+        with suppress(pymysql.Error, OSError):
+            for _ in rows.batches(batch_bytes):
+                pass
+
+    def _warning(self, count: int | None) -> str | None:
+        """Return the last statement's first warning that is not known to be harmless.
+
+        A value too large for a function comes back NULL or cut short, with only a warning.
+        """
+        if not count:
+            return None
+        listed = self._connection.show_warnings()
+        serious = [text for _, code, text in listed if code not in _HARMLESS]
+        return serious[0] if serious else "something is amiss" if count > len(listed) else None
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._errors(), self._lock:
+            try:
+                yield
+            except KeyboardInterrupt:  # the server would go on, even once the connection is closed
+                self.cancel()
+                raise
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pymysql.Error, OSError) as error:
+            code = error.args[0] if error.args else 0
+            kind = SnapshotLostError if isinstance(error, OSError) else _ERRORS.get(code, ReadError)
+            raise kind(self.name, self._reason(error), str(code)) from None
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, ReadError):
+            return error.reason
+        said = str(error.args[-1] if error.args else error) or "the connection is closed"
+        return scrub(said, self._url).rstrip(".")

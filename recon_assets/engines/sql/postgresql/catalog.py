@@ -1,0 +1,255 @@
+"""Describes a table or a query from PostgreSQL's catalog."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from recon_assets.canonical.notations import money
+from recon_assets.engines.catalog import (
+    IS_AN_EXTENSION_VIEW,
+    Entry,
+    check_distinct,
+    find_table,
+    in_schema,
+)
+from recon_assets.engines.sql import dialect
+from recon_assets.engines.sql.postgresql import large_objects
+from recon_assets.engines.sql.postgresql.quoting import identifier, literal
+from recon_assets.engines.sql.postgresql.session import Session
+from recon_assets.engines.sql.postgresql.types import OF_EXTENSIONS, resolved
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError
+
+Records = Callable[[str], list[dict[str, Any]]]  # runs a small query
+
+PARTITION = "partition"  # a kind of entry that is read with its parent
+_KINDS = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
+_KINDS |= {"S": "sequence", "e": "extension view", PARTITION: PARTITION}
+_OLDEST_SERVER = 13  # the first with trim_scale
+
+
+@dataclass(frozen=True)
+class TableEntry(Entry):
+    oid: int
+    file: int  # which TRUNCATE and rewrites replace
+    lockable: bool
+    inherited: bool  # whether it has child tables, which its primary key does not cover
+    is_heap: bool  # whether it can be read by ranges of pages, given the right to read all of it
+    printed: str  # its qualified name as PostgreSQL would print it
+
+    @property
+    def sql(self) -> str:
+        return f"{identifier(self.schema)}.{identifier(self.name)}"
+
+
+@dataclass(frozen=True)
+class Attribute(dialect.Attribute):
+    """A column with its domains resolved. For an array, `base` is the type of the elements."""
+
+    size: int | None  # the declared length or precision
+    utf8: bool  # whether the server stores text as UTF-8
+    byte_ordered: bool  # whether the column's own collation sorts by bytes
+    sql_type: str | None = None  # the qualified name of `base`, if the user may use its schema
+    version: int = 0  # the server's major version
+    to_oids: tuple[large_objects.Path, ...] = ()
+    has_foreign_oids: bool = False  # which name the large objects of another database
+
+
+@dataclass(frozen=True)
+class Heap:
+    """A table that can be read by page number. These pages hold every row of the snapshot."""
+
+    pages: int
+    page_bytes: int
+    cache_pages: int
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What the catalog says of one table's columns and key."""
+
+    attributes: dict[str, Attribute]
+    primary_key: Sequence[str]
+
+
+def check_version(session: Session, server: str) -> None:
+    if int(session.value("SELECT current_setting('server_version_num')")) < _OLDEST_SERVER * 10_000:
+        raise InputError(f"{server} is older than PostgreSQL {_OLDEST_SERVER}.")
+
+
+def entries(session: Session) -> list[TableEntry]:
+    """List every relation that holds rows, and every sequence."""
+    found = session.records(f"""
+        SELECT n.nspname AS schema, c.relname AS name, pg_table_is_visible(c.oid) AS is_default,
+               CASE WHEN c.relispartition THEN '{PARTITION}' WHEN {IS_AN_EXTENSION_VIEW} THEN 'e'
+                    ELSE c.relkind::text END AS kind,
+               c.oid::int8, c.relfilenode::int8 AS file,
+               format('%I.%I', n.nspname, c.relname) AS printed,
+               c.relkind IN ('r', 'p', 'v') AND has_table_privilege(c.oid, 'SELECT')
+                   AND has_schema_privilege(n.oid, 'USAGE') AS lockable,
+               c.relkind = 'r' AND c.relhassubclass AS inherited,
+               c.relkind = 'r' AND NOT c.relhassubclass AND a.amname = 'heap'
+                   AND current_setting('server_version_num')::int >= 140000 AS is_heap
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        LEFT JOIN pg_catalog.pg_am a ON a.oid = c.relam
+        WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND c.relpersistence <> 't'
+          AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+        ORDER BY 3 DESC, 1, 2
+    """)
+    return [TableEntry(kind=_KINDS[row.pop("kind")], **row) for row in found]
+
+
+def find_entry(listed: Iterable[TableEntry], endpoint: Endpoint, database: str) -> TableEntry:
+    """Find a table in the endpoint's schema, or else on the search path or as `schema.table`."""
+    wanted, tables = endpoint.table, [entry for entry in listed if entry.kind != "sequence"]
+    if endpoint.schema:
+        by_name = in_schema(tables, endpoint.schema, database)
+        return find_table(wanted, by_name, f"{database} {endpoint.schema}")
+    by_name = in_schema(tables, None, database)
+    for entry in tables if "." in (wanted or "") else ():
+        if wanted in (entry.sql, entry.printed):
+            return entry
+        by_name.setdefault(f"{entry.schema}.{entry.name}", entry)
+    if wanted and wanted not in by_name:
+        wanted = wanted.replace('"', "")
+    return find_table(wanted, by_name, database)
+
+
+def page_sizes(session: Session) -> tuple[int, int]:
+    """Return the bytes in a page, and the pages in the server's cache."""
+    [found] = session.records("""
+        SELECT current_setting('block_size')::int AS page_bytes, setting::int AS cache_pages
+        FROM pg_settings WHERE name = 'shared_buffers'
+    """)
+    return found["page_bytes"], found["cache_pages"]
+
+
+def definitions(session: Session, tables: Iterable[TableEntry]) -> dict[int, Definition]:
+    """Describe several tables at once, by oid."""
+    oids = [table.oid for table in tables]
+    own = f"= ANY (ARRAY{oids}::oid[])"
+    keys = session.records(f"""
+        SELECT conrelid::int8 AS oid, {column_names("conrelid", "conkey")} AS columns
+        FROM pg_constraint WHERE conrelid {own} AND contype = 'p'
+    """)
+    columns = _attributes(session.records, _columns_of(own))
+    key_of = {row["oid"]: row["columns"] for row in keys}
+    return {oid: Definition(columns[oid], key_of.get(oid, ())) for oid in oids}
+
+
+def column_names(table: str, numbers: str) -> str:
+    """Return SQL for the names of a table's columns, given an array of their numbers."""
+    return f"""ARRAY(
+        SELECT attname FROM unnest({numbers}) WITH ORDINALITY AS k (number, place)
+        JOIN pg_attribute ON attrelid = {table} AND attnum = k.number ORDER BY k.place)"""
+
+
+def query_attributes(session: Session, query: str, label: str) -> dict[str, Attribute]:
+    """Describe a query's columns. They have types, but no declared length, scale or collation."""
+    names = session.table(f"SELECT * FROM {query} LIMIT 0").schema.names
+    check_distinct(names, label)
+    types = ", ".join(f"pg_typeof({identifier(name)})::oid::int8" for name in names)
+    nulls = f"(SELECT) AS one LEFT JOIN (SELECT * FROM {query} LIMIT 0) AS no_rows ON true"
+    oids = session.value(f"SELECT ARRAY[{types}]::int8[] FROM {nulls}")
+    return typed_attributes(session.records, dict(zip(names, oids, strict=True)))
+
+
+def table_attributes(records: Records, table: str) -> dict[str, Attribute]:
+    """Describe the columns of the table that this SQL names."""
+    found = _attributes(records, _columns_of(f"= {literal(table)}::regclass"))
+    return next(iter(found.values()), {})
+
+
+def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, Attribute]:
+    """Describe columns, given the oid of each one's type by its name."""
+    rows = ", ".join(
+        f"(0, {number}, {literal(name)}, {oid}::oid, -1, 0::oid)"
+        for number, (name, oid) in enumerate(oids.items())
+    )
+    columns = "attrelid, attnum, attname, atttypid, atttypmod, attcollation"
+    return _attributes(records, f"(VALUES {rows}) AS listed ({columns})")[0]
+
+
+def with_foreign_oids(
+    attributes: Mapping[str, Attribute], relation: str, value: Callable[[str], Any]
+) -> Mapping[str, Attribute]:
+    """Mark the columns of oids, if the relation reads a foreign table. `value` runs a query."""
+
+    def marked(one: Attribute) -> Attribute:
+        column = replace(one.column, type=replace(one.column.type, may_name_objects=True))
+        return replace(one, column=column, has_foreign_oids=True)
+
+    with_oids = {name: marked(one) for name, one in attributes.items() if one.to_oids}
+    # Only the plan shows a foreign table that is a partition, or under a view or a query.
+    plan = f"EXPLAIN (FORMAT YAML) SELECT * FROM {relation}"
+    is_foreign = with_oids and 'Node Type: "Foreign Scan"' in value(plan)
+    return {**attributes, **with_oids} if is_foreign else attributes
+
+
+def _columns_of(condition: str) -> str:
+    """Return SQL for the columns of the tables whose oids meet the condition."""
+    live = f"attrelid {condition} AND attnum > 0 AND NOT attisdropped"
+    return f"(SELECT * FROM pg_attribute WHERE {live}) AS listed"
+
+
+def _attributes(records: Records, listed: str) -> dict[int, dict[str, Attribute]]:
+    """Describe rows like those of `pg_attribute`, by their table's oid and then by name."""
+    extensions = ", ".join(map(literal, ["citext", *OF_EXTENSIONS]))
+    amount = f"{money.SAMPLE}::money"
+    fields = (  # of a composite type
+        "FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped "
+        "ORDER BY attnum"
+    )
+    types = records(f"""
+        WITH RECURSIVE used (oid) AS (
+            SELECT atttypid FROM {listed}
+            UNION SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid {fields}))
+            FROM pg_type JOIN used USING (oid))
+        SELECT oid::int8, typname AS name, typtypmod AS modifier, typbasetype::int8 AS domain_of,
+               ARRAY(SELECT json_build_array(attname, atttypid::int8) {fields}) AS fields,
+               CASE WHEN has_schema_privilege(typnamespace, 'USAGE')
+                    THEN format('%s.%I', typnamespace::regnamespace, typname) END AS sql,
+               CASE WHEN oid = 'money'::regtype THEN json_build_array(
+                    scale({amount}::numeric), {amount}::text, ({amount} * -1)::text) END AS money,
+               CASE WHEN typcategory = 'A' THEN typelem::int8 END AS array_of,
+               CASE WHEN typtype = 'e' THEN 'enum'
+                    WHEN typnamespace = 'pg_catalog'::regnamespace
+                      OR (typname IN ({extensions}) AND typtype = 'b') THEN typname::text
+                    ELSE '' END AS base
+        FROM pg_type JOIN used USING (oid)
+    """)
+    # Through JSON, because the locale provider has a column only from version 15 on.
+    columns = records(f"""
+        SELECT attrelid::int8 AS owner, attname AS name, atttypid::int8 AS type,
+               atttypmod AS modifier, format_type(atttypid, atttypmod) AS native,
+               current_setting('server_encoding') = 'UTF8' AS utf8,
+               current_setting('server_version_num')::int / 10000 AS version,
+               CASE WHEN collprovider = 'd' THEN (
+                        SELECT CASE coalesce(to_json(d) ->> 'datlocprovider', 'c')
+                               WHEN 'c' THEN datcollate IN ('C', 'POSIX') WHEN 'b' THEN true END
+                        FROM pg_database d WHERE datname = current_database())
+                    ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX')
+               END AS byte_ordered
+        FROM {listed} LEFT JOIN pg_collation c ON c.oid = attcollation ORDER BY attnum
+    """)
+    by_oid = {row["oid"]: row for row in types}
+    has_oids = any(row["base"] == "oid" for row in types)
+    has_objects = has_oids and records(large_objects.ANY_EXIST)[0]["found"]
+    found = defaultdict[int, dict[str, Attribute]](dict)
+    for row in columns:
+        column, base, size, sql_type = resolved(row, by_oid)
+        to_oids = tuple(large_objects.paths(row["type"], by_oid))
+        if to_oids and has_objects:
+            column = replace(column, type=replace(column.type, may_name_objects=True))
+        stored = row["utf8"], bool(row["byte_ordered"])
+        attribute = Attribute(column, base, size, *stored, sql_type, row["version"], to_oids)
+        found[row["owner"]][column.name] = _shared(attribute)
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _shared(attribute: Attribute) -> Attribute:
+    """Return an equal attribute that is held already, as most recur over sides and tables."""
+    return attribute

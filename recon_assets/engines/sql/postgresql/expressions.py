@@ -1,0 +1,294 @@
+"""The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
+
+The lanes are a second implementation of docs/encoding.md, in SQL. Where SQL cannot give those bytes
+exactly, a column has no lanes, and is fetched and hashed on the client.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recon_assets.canonical import encoding, floats, times, values
+from recon_assets.canonical.cells import (
+    LARGEST_WORD,
+    SMALLEST_WORD,
+    Cells,
+    Convert,
+    Words,
+    as_mask,
+    from_words,
+)
+from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type, own_type
+from recon_assets.engines.protocol import Field
+from recon_assets.engines.scanning.conversion import read_cells
+from recon_assets.engines.sql.clauses import Ordering
+from recon_assets.engines.sql.dialect import ColumnSql
+from recon_assets.engines.sql.postgresql import large_objects
+from recon_assets.engines.sql.postgresql.catalog import Attribute
+from recon_assets.engines.sql.postgresql.lanes import Lanes, joined, of_bytes, word
+from recon_assets.engines.sql.postgresql.quoting import bytea, identifier, literal
+from recon_assets.engines.sql.postgresql.types import PRINTED
+from recon_assets.spec.type_names import Cast
+
+_DIGITS = {"bool": 1, "int2": 5, "int4": 10, "oid": 10}
+_WORD_DIGITS = 18
+_LAST_DATE_WITH_A_MIDNIGHT = "'294276-12-31'"
+# The SQL that turns a value into a common type with no loss, and the name of that type.
+_CONVERSIONS: dict[Notation | None, tuple[str, str]] = {
+    Notation.MONEY: ("{}::numeric", "numeric"),
+    Notation.HSTORE: ("{}::json", "json"),
+    Notation.VECTOR: ("{}::float4[]", "float4"),
+    Notation.GEOMETRY: ("decode({}::text, 'hex')", "bytea"),
+}
+
+
+def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+    if field.rule or large_objects.are_compared(field):
+        return ColumnSql(plain_fetch(attribute, field), partial(read_cells, field=field))
+    sql = _column_sql(*_converted(attribute), field)
+    is_converted = attribute.column.type.notation in _CONVERSIONS
+    return replace(sql, ordering=None) if is_converted else sql  # no index holds those values
+
+
+def plain_fetch(attribute: Attribute, field: Field) -> str:
+    """Return SQL that fetches a value losslessly, in a form that `read_cells` and rules can read.
+
+    That is text, unless the value is a float, a boolean or bytes.
+    """
+    column = attribute.column
+    if field.rule.cast == Cast.TEXT and (
+        column.type.engine_prints or column.type.kind == Kind.UNSUPPORTED
+    ):
+        fetch = _as_text(identifier(column.name), attribute)
+    else:
+        fetch = _for_rules(*_converted(attribute), _common(field))
+    if not large_objects.are_compared(field):
+        return fetch
+    if attribute.has_foreign_oids:
+        raise large_objects.out_of_reach(column.name)
+    return f"{fetch} || {large_objects.contents(column.name, attribute.to_oids)}"
+
+
+def _converted(attribute: Attribute) -> tuple[str, Attribute]:
+    """Return the SQL for a column in a built-in type, and the column as of that type."""
+    template, base = _CONVERSIONS.get(attribute.column.type.notation, ("{}", attribute.base))
+    return template.format(identifier(attribute.column.name)), replace(attribute, base=base)
+
+
+def _common(field: Field) -> Type:
+    return field.common if field.is_respelled else field.common.plain
+
+
+def _column_sql(x: str, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+    declared, common = attribute.column.type, _common(field)
+    convert = partial(values.convert, common=common)
+    if declared.kind == Kind.LIST:
+        return ColumnSql(_array_text(x, attribute, common), convert)
+    if declared.kind == Kind.FLOAT:
+        return ColumnSql(x, convert, _float_lanes(x) if common.kind == Kind.FLOAT else None)
+    if declared.kind in NUMBERS:
+        return _number(x, attribute, common)
+    if declared.kind == Kind.DATE:
+        return _date(x, common)
+    if declared.kind in (Kind.TIMESTAMP, Kind.TIME) and not common.notation:
+        send = f"{attribute.base}_send({x})"
+        ordering = _plain_ordering(x, partial(_instant_bound, common=common, base=attribute.base))
+        lanes = Lanes(f"coalesce({send}, {word(encoding.NULL_WORD)})")
+        return ColumnSql(
+            send, _sent_words, lanes, None, ordering if common.kind in INSTANTS else None
+        )
+    if declared.kind in (Kind.UUID, Kind.BINARY):
+        return _binary(x, declared, common)
+    return _text(x, attribute, common)
+
+
+def _for_rules(x: str, attribute: Attribute, common: Type) -> str:
+    kind = attribute.column.type.kind
+    if kind == Kind.LIST:
+        own = own_type(attribute.column.type)
+        return _array_text(x, attribute, own if common.kind == Kind.TEXT else common)
+    if kind in (Kind.FLOAT, Kind.BINARY, Kind.BOOLEAN):
+        return x
+    return _text(x, attribute, common).fetch
+
+
+def _plain_ordering(x: str, bound: Callable[[Any], str | None]) -> Ordering:
+    return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
+
+
+def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql[Lanes]:
+    base, scale = attribute.base, common.scale or 0
+    convert = partial(values.convert, common=common)
+    value = {"bool": f"{x}::int4", "oid": f"{x}::int8"}.get(base, x)
+    times_scale = f" * {10**scale}" if scale else ""
+    fetch = value
+    decode: Convert = convert
+    fits: str | None
+    if base == "numeric":
+        scaled, text = f"({x}{times_scale})::int8", f"trim_scale({x})::text"
+        own = attribute.column.type.scale or 0
+        if attribute.size and own <= scale and attribute.size - own + scale <= _WORD_DIGITS:
+            fits = f"{x} <> 'NaN'"
+            fetch = f"CASE WHEN {x} = 'NaN' THEN {encoding.ESCAPE_WORD} ELSE {scaled} END"
+            decode = _words_or_nan
+        else:
+            smallest, largest = (_numeric(limit, scale) for limit in (SMALLEST_WORD, LARGEST_WORD))
+            fits = f"{x} BETWEEN {smallest} AND {largest} AND {x} = trunc({x}, {scale})"
+            fetch = f"{x}::text"
+    else:
+        scaled, text = f"{value}::int8{times_scale}", f"{value}::text"
+        largest_whole = LARGEST_WORD // 10**scale
+        if _DIGITS.get(base, 19) + scale <= _WORD_DIGITS:
+            fits = None
+        elif scale:
+            fits = f"{value} BETWEEN {-(-SMALLEST_WORD // 10**scale)} AND {largest_whole}"
+        else:
+            fits = f"{value} <= {largest_whole}"
+
+    bound = partial(_numeric, scale=scale) if base == "numeric" else "'{}'::int8".format
+    if fits is None:
+        lanes, wider = Lanes(f"int8send(coalesce({scaled}, {encoding.NULL_WORD}))"), None
+        ordering = _plain_ordering(x, bound)
+    else:
+        cases = f"WHEN {fits} THEN {scaled} WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
+        lanes = Lanes(f"int8send(CASE {cases} END)")
+        wider = Lanes(
+            f"int8send(CASE {cases} ELSE {encoding.ESCAPE_WORD} END)",
+            escapes=f"textsend({joined(f'{text} || chr(10)')} FILTER (WHERE NOT ({fits})))",
+        )
+        ordering = Ordering(x, fits, f"{x} IS NULL OR NOT ({fits})", bound)
+    orderable = base == "numeric" or (base.startswith("int") and not scale)
+    return ColumnSql(fetch, decode, lanes, wider, ordering if orderable else None)
+
+
+def _numeric(word: int, scale: int) -> str:
+    return f"'{word}e-{scale}'::numeric"
+
+
+def _words_or_nan(words: pa.Array) -> Cells:
+    nan = pc.equal(words, encoding.ESCAPE_WORD)
+    if not as_mask(nan).any():
+        return Cells(words)
+    escapes = pc.if_else(nan, pa.scalar(b"NaN", pa.large_binary()), None)
+    return Cells(pc.if_else(nan, None, words), escapes)
+
+
+def _float_lanes(x: str) -> Lanes:
+    return Lanes(
+        f"CASE WHEN {x} IS NULL THEN {word(encoding.NULL_WORD)} "
+        f"WHEN {x} = 'NaN' THEN {word(floats.NAN_BITS)} WHEN {x} = 0 THEN {word(0)} "
+        f"ELSE float8send({x}::float8) END"
+    )
+
+
+def _date(x: str, common: Type) -> ColumnSql[Lanes]:
+    null = f"WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
+    if common.kind == Kind.DATE:
+        lanes = Lanes(
+            f"int8send(CASE WHEN isfinite({x}) THEN {x} - date '2000-01-01' {null} "
+            f"WHEN {x} = 'infinity' THEN {times.INFINITY} ELSE '{times.MINUS_INFINITY}'::int8 END)"
+        )
+        ordering = _plain_ordering(x, partial(_instant_bound, common=common, base="date"))
+    else:
+        too_late = f"{x} > {_LAST_DATE_WITH_A_MIDNIGHT} AND isfinite({x})"
+        lanes = Lanes(
+            f"CASE WHEN NOT ({too_late}) THEN timestamp_send({x}::timestamp) "
+            f"WHEN {x} IS NULL THEN {word(encoding.NULL_WORD)} END"
+        )
+        bound = partial(_instant_bound, common=common, base="timestamp")
+        ordering = Ordering(x, f"NOT ({too_late})", f"{x} IS NULL OR {too_late}", bound)
+
+    def decode(sent: pa.Array) -> Cells:
+        # Arrow's days count from 1970, and its infinities are the largest count and its negative.
+        days, infinite = _big_endian(sent, 4), 2**31 - 1
+        days = np.where(
+            np.abs(days) >= infinite, np.sign(days) * infinite, days - times.UNIX_EPOCH // times.DAY
+        )
+        return values.convert(
+            from_words(days, sent).values.cast(pa.int32()).view(pa.date32()), common
+        )
+
+    return ColumnSql(f"date_send({x})", decode, lanes, None, ordering)
+
+
+def _instant_bound(word: int, common: Type, base: str) -> str | None:
+    if word in (times.INFINITY, times.MINUS_INFINITY):
+        return f"'{'infinity' if word > 0 else '-infinity'}'::{base}"
+    text = times.instant_text(word * times.tick(common))
+    in_common_era = text[4] == "-" and text[:4].isdigit() and text[:4] != "0000"
+    return f"'{text}+00'::{base}" if in_common_era else None
+
+
+def _sent_words(sent: pa.Array) -> Cells:
+    return from_words(_big_endian(sent, 8), sent)
+
+
+def _big_endian(sent: pa.Array, width: int) -> Words:
+    fixed = sent.fill_null(bytes(width)).cast(pa.binary(width))
+    return np.frombuffer(fixed.buffers()[1], f">i{width}", len(fixed), width * fixed.offset).astype(
+        np.int64
+    )
+
+
+def _binary(x: str, declared: Type, common: Type) -> ColumnSql[Lanes]:
+    convert = partial(values.convert, common=common)
+    if declared.kind == Kind.UUID:
+        length = (
+            f"CASE WHEN {x} IS NULL THEN int4send({encoding.NULL_LENGTH}) ELSE int4send(16) END"
+        )
+        lanes = Lanes(length, 4, joined(f"uuid_send({x})"))
+        ordering = _plain_ordering(x, lambda value: f"'{value.hex()}'::uuid")
+        return ColumnSql(f"uuid_send({x})", convert, lanes, None, ordering)
+    if common.kind != Kind.BINARY:
+        return ColumnSql(x, convert)
+    return ColumnSql(x, convert, *of_bytes(x, None, text=False), _plain_ordering(x, bytea))
+
+
+def _as_text(x: str, attribute: Attribute) -> str:
+    # The cast drops the padding of char(n). For inet it would add a mask that is not printed.
+    return printed(x) if attribute.base in PRINTED else f"{x}::text"
+
+
+def printed(x: str) -> str:
+    """Return SQL for the text that a dump holds. IS NULL would look inside a composite value."""
+    return f"CASE WHEN num_nulls({x}) = 0 THEN concat({x}) END"
+
+
+def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql[Lanes]:
+    convert, text = partial(values.convert, common=common), _as_text(x, attribute)
+    if not attribute.base:  # a user's type, whose cast to text may be the user's too
+        x = text = printed(x)
+    if common.kind != Kind.TEXT:
+        return ColumnSql(text, convert)
+    if not attribute.utf8:
+        return ColumnSql(text, convert, *of_bytes(f"textsend({text})", None, text=False))
+    lanes = of_bytes(text, attribute.size and 4 * attribute.size, text=True)
+    ordered = text if attribute.byte_ordered else f'{text} COLLATE "C"'
+    ordering, lookup = (
+        Ordering(y, f"{x} IS NOT NULL", f"{x} IS NULL", _text_bound) for y in (ordered, text)
+    )
+    return ColumnSql(text, convert, *lanes, ordering, lookup)
+
+
+def _text_bound(value: bytes) -> str | None:
+    try:
+        return None if b"\0" in value else literal(value.decode())
+    except UnicodeDecodeError:
+        return None
+
+
+def _array_text(x: str, attribute: Attribute, common: Type) -> str:
+    """Return SQL that fetches an array as text, since the driver would flatten its dimensions."""
+    element = common.element.kind if common.element else None
+    if attribute.base == "bpchar":
+        x = f"{x}::text[]"
+    elif attribute.base == "float4" and element == Kind.FLOAT:
+        x = f"{x}::float8[]"
+    elif attribute.base == "bool" and element not in (None, Kind.BOOLEAN):
+        x = f"{x}::int4[]"
+    return f"{x}::text" if element else f"to_json({x})::text"

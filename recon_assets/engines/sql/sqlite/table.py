@@ -1,0 +1,194 @@
+"""Reads a SQLite table. Declared types are not enforced, so each value's own type is read."""
+
+import re
+import sqlite3
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
+from recon_assets.canonical.types import ANY_KIND, UNDECLARED, Kind, Type
+from recon_assets.engines.catalog import database_stamp, subquery
+from recon_assets.engines.protocol import Column, Field, Selection, Table
+from recon_assets.engines.scanning.conversion import Raw
+from recon_assets.engines.scanning.reader import ScanningReader
+from recon_assets.engines.sql.clauses import quoted
+from recon_assets.engines.sql.sqlite.session import Session, errors, identifier, tokens
+from recon_assets.engines.sql.sqlite.structure import read_structure
+from recon_assets.engines.structure import Structure
+from recon_assets.engines.table_ids import file_id
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InputError
+
+_CANNOT_DECLARE = frozenset(
+    {Kind.BOOLEAN, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.TIME, Kind.LIST}
+)
+# The first pattern found in the declared type wins. From INT on, these are SQLite's affinity rules.
+_TYPES = (
+    ("DATETIME|TIMESTAMP", Type(Kind.TIMESTAMP, readable_as=ANY_KIND)),
+    ("DATE", Type(Kind.DATE, readable_as=ANY_KIND)),
+    ("TIME", Type(Kind.TIME, readable_as=ANY_KIND)),
+    ("JSON", Type(Kind.JSON)),
+    ("UUID|GUID|UNIQUEIDENTIFIER", Type(Kind.UUID)),
+    ("BOOL", Type(Kind.BOOLEAN)),
+    ("INTERVAL", UNDECLARED),
+    ("INT", Type(Kind.INTEGER)),
+    ("CHAR|CLOB|TEXT", Type(Kind.TEXT, readable_as=_CANNOT_DECLARE)),
+    ("BLOB|BINARY|BYTEA", Type(Kind.BINARY)),
+    ("REAL|FLOA|DOUB", Type(Kind.FLOAT)),
+    ("DEC|NUM|MONEY", Type(Kind.DECIMAL)),
+)
+_DESCRIBE = "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1"
+_VALUE_OVERHEAD = 64  # bytes that Python spends on holding a value
+
+
+class SqliteTable(Table):
+    """A table or view, given its name and its CREATE statement, or else the endpoint's query."""
+
+    snapshot = "one read transaction"
+
+    def __init__(
+        self, session: Session, endpoint: Endpoint, name: str | None = None, definition: str = ""
+    ) -> None:
+        self._session, self._connection, self.label = session, session.connection, session.label
+        self._name, self._definition = name, definition
+        self.cleanup = ExitStack()
+        self._describe(endpoint)
+        self.stamp = database_stamp(session.path)
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        return ScanningReader(self, selection, statements=self.statements)
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
+        query = self.statements(fields)["scan"]
+        overhead = _VALUE_OVERHEAD * len(fields)
+        rows: list[tuple[Any, ...]] = []
+        held = 0
+        with errors(self.label), closing(self._connection.execute(query)) as cursor:
+            for row in cursor:
+                rows.append(row)
+                held += row[-1] + overhead
+                if held >= batch_bytes:
+                    yield list(zip(*rows, strict=True))[:-1]
+                    rows, held = [], 0
+        if rows:
+            yield list(zip(*rows, strict=True))[:-1]
+
+    def statements(self, fields: Sequence[Field]) -> dict[str, str]:
+        selected = [identifier(field.column.name) for field in fields]
+        sizes = [
+            f"ifnull(length(CAST({name} AS BLOB)), 0)"
+            for name, field in zip(selected, fields, strict=True)
+            if field.column.type.kind not in (Kind.INTEGER, Kind.FLOAT)
+        ]
+        query = f"SELECT {', '.join(selected)}, {_sum(sizes)} {self._from}"
+        return {"scan": query, "count": f"SELECT count(*) {self._from}"}
+
+    def total_rows(self) -> int:
+        with errors(self.label):
+            return int(self._connection.execute(self.statements(())["count"]).fetchone()[0])
+
+    def estimated_rows(self, selection: Selection) -> int | None:
+        """Return the count that ANALYZE left, if it was run."""
+        if not self._session.records("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_stat1'"):
+            return None
+        counts = "SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = ?"
+        rows: int | None = self._session.records(counts, self._name)[0][0]
+        return rows
+
+    def structure(self) -> Structure | None:
+        is_a_table = self._name and self._definition.upper().startswith("CREATE TABLE")
+        return (
+            read_structure(self._session, self._name or "", self._definition)
+            if is_a_table
+            else None
+        )
+
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.records(sql)
+
+    def table_id(self) -> Hashable:
+        file = file_id(self._session.path)
+        return file and (file, self._name)
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+    def _describe(self, endpoint: Endpoint) -> None:
+        if (table := self._name) is None:
+            table, described = "recon query", self._describe_query(endpoint.query or "")
+            self.label = f"{self.label} (query)"
+        else:
+            self.label = f"{self.label} {table}"
+            described = self._session.records(_DESCRIBE, table)
+        self.columns = [_column(name, native) for name, native, _ in described]
+        self.primary_key = [name for name, _, pk in sorted(described, key=lambda c: c[2]) if pk]
+        self.sql_name = identifier(table)
+        self._from = f"FROM {self.sql_name}"
+        if endpoint.where:
+            self._from += f" WHERE ({endpoint.where}\n)"
+            self._check_filter(endpoint.where)
+
+    def _describe_query(self, query: str) -> list[Any]:
+        """Describe a query's columns through a view, as only a view reports declared types.
+
+        The view is temporary, so the database is not changed.
+        """
+        with self._as_input_error("the query"):
+            self._check(f"SELECT 1 FROM {subquery(query)} LIMIT 0")
+            self._connection.execute(
+                f"CREATE TEMP VIEW `recon query` AS SELECT * FROM {subquery(query)}"
+            )
+        described = self._session.records(_DESCRIBE, "recon query")
+        # An expression has no declared type, which SQLite can report as BLOB.
+        return [(name, "" if native == "BLOB" else native, pk) for name, native, pk in described]
+
+    def _check_filter(self, where: str) -> None:
+        with self._as_input_error(f"the filter {where!r}"):
+            self._check(f"SELECT 1 {self._from} LIMIT 0")
+
+    def _check(self, sql: str) -> None:
+        self._connection.execute(sql)
+        # SQLite takes a double-quoted name that it does not know for a string, and would filter
+        # on that. In backticks the same name is an error.
+        if '"' in sql:
+            self._connection.execute(_with_backticks(sql))
+
+    @contextmanager
+    def _as_input_error(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise InputError(f"{self.label} refuses {what}: {error}.") from None
+
+
+def _column(name: str, native: str) -> Column:
+    found = (type_ for word, type_ in _TYPES if re.search(word, native.upper()))
+    declared, room = next(found, UNDECLARED), Capacity()
+    sizes = re.search(r"\(\s*([0-9]{1,3})\s*,\s*([0-9]{1,3})\s*\)", native)
+    if declared.kind == Kind.DECIMAL and sizes:
+        precision, scale = map(int, sizes.groups())
+        declared, room = replace(declared, scale=scale), capacity.decimals(precision, scale)
+    elif declared.kind == Kind.INTEGER:
+        room = capacity.integers(64)
+    elif declared.kind == Kind.FLOAT:
+        room = Capacity(float_bits=64)
+    return Column(name, declared, native or "no type", room)
+
+
+def _with_backticks(sql: str) -> str:
+    """Put each double-quoted name in backticks, and leave the rest as it was typed."""
+    for token in reversed(tokens(sql)):
+        if sql[token.start] == '"':
+            sql = sql[: token.start] + quoted(token.text, "`") + sql[token.end + 1 :]
+    return sql
+
+
+def _sum(terms: Sequence[str]) -> str:
+    """Return SQL that adds the terms, as a balanced tree because SQLite limits the depth."""
+    if len(terms) <= 1:
+        return terms[0] if terms else "0"
+    middle = len(terms) // 2
+    return f"({_sum(terms[:middle])} + {_sum(terms[middle:])})"

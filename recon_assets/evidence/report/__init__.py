@@ -1,1 +1,0 @@
-"""The report: its facts are gathered from the ledger, and rendered as HTML, PDF or text."""

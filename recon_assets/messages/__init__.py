@@ -1,1 +1,0 @@
-"""The parts of Recon's messages: diagnostics, and users' text made safe to show."""

@@ -1,1 +1,0 @@
-"""What the whole process shares: its clock, log, progress counter and private files."""

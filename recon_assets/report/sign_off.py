@@ -1,0 +1,170 @@
+"""Gathers what the sign-off of an ad-hoc run says, from its JSON, for the PDF and for Markdown."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from recon_assets.pipeline.statement import Statement
+from recon_assets.spec import names
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.visible import printable, visible
+
+Json = Mapping[str, Any]
+Line = tuple[str, str]  # a subject, and what is said of it
+
+_SIDES = "source", "target"
+
+
+@dataclass(frozen=True)
+class TableLine:
+    name: str
+    outcome: str
+    matched: str  # how its rows were matched
+    rows: tuple[str, str]
+    breaks: str
+    roots: list[str]  # one if both sides have the same
+    result: Json | None = None
+
+
+@dataclass(frozen=True)
+class SignOff:
+    """Everything that a sign-off says. No list is cut short."""
+
+    made_at: str
+    outcome: str
+    verdict: str
+    basis: str
+    limits: list[Line]
+    sides: list[tuple[str, str, str]]  # each with its name and its snapshot
+    tables: list[TableLine]
+    lost: list[tuple[str, str, str, str]]  # a table, the kind, the source's form and the target's
+    sections: dict[str, list[Line]]
+    evidence: list[Line]
+
+
+def results_of(whole: Json) -> Mapping[str, Json]:
+    """Return each table's result. That of a lone table goes under its target's label."""
+    found: Mapping[str, Json] = whole.get(
+        "tables", {whole.get("target", {}).get("table") or "target": whole}
+    )
+    return found
+
+
+def sign_off(whole: Json, made_at: str) -> SignOff:
+    results, unpaired = results_of(whole), whole.get("unpaired_tables", {})
+    tables = [_table(name, result) for name, result in results.items()]
+    tables += (
+        TableLine(visible(name), "not compared", f"only in the {side}", ("", ""), "", [])
+        for side, lone in unpaired.items()
+        for name in lone
+    )
+    tables += (
+        TableLine(visible(name), "not compared", "not reached", ("", ""), "", [])
+        for name in whole.get("left_out", {}).get("not_reached", ())
+    )
+    statement = Statement.of(whole)
+    stated = {limit.kind for limit in statement.limits} | {"structure_only_in_target"}
+    sections = {
+        "Method": _by_table(results, _method),
+        "Only in the target": _by_table(results, _only_in_target),
+        "Notes": [*_notes_on_all(whole, stated), *_by_table(results, partial(_notes, stated))],
+    }
+    return SignOff(
+        made_at=made_at,
+        outcome=whole["outcome"],
+        verdict=printable(statement.verdict),
+        basis=statement.basis,
+        limits=[
+            (", ".join(map(visible, limit.of)) or _all_of(results), printable(limit.text))
+            for limit in statement.limits
+        ],
+        sides=[(side, *_origin(whole, side)) for side in _SIDES],
+        tables=tables,
+        lost=[
+            (
+                visible(one["table"]),
+                one["kind"].replace("_", " "),
+                printable(one["source"]),
+                printable(one["target"] or ""),
+            )
+            for one in whole.get("structure", ())
+        ],
+        sections={title: lines for title, lines in sections.items() if lines},
+        evidence=[
+            (part.replace("_", " ").capitalize(), printable(whole[part]))
+            for part in ("evidence", "manifest_hash", "key_id")
+            if part in whole
+        ],
+    )
+
+
+def _origin(whole: Json, side: str) -> tuple[str, str]:
+    if "databases" not in whole:
+        return printable(whole[side]["table"] or "not opened"), whole[side]["snapshot"] or ""
+    database = whole["databases"][side]
+    own = dict.fromkeys(filter(None, (one[side]["snapshot"] for one in whole["tables"].values())))
+    but = ", except for the tables in the notes" if database["outside_snapshot"] else ""
+    shared = database["snapshot"] and database["snapshot"] + but
+    return printable(database["name"]), shared or f"each table on its own: {names.listed(own)}"
+
+
+def _table(name: str, result: Json) -> TableLine:
+    scope, roots = result["scope"], [result["digests"][side] for side in _SIDES]
+    source, target = (f"{result['rows'][side]:,}" if all(roots) else "" for side in _SIDES)
+    key = f"by {', '.join(map(visible, scope['key']))}" if scope["key"] else f"as a {scope['mode']}"
+    return TableLine(
+        name=visible(name),
+        outcome=result["outcome"],
+        matched=f"{counted(len(scope['columns']), 'column')} {key}" if scope["columns"] else "",
+        rows=(source, target),
+        breaks=f"{sum(result['breaks'].values()):,}" if result["ranges"]["finished"] else "",
+        roots=list(dict.fromkeys(filter(None, roots))),
+        result=result,
+    )
+
+
+def _by_table(results: Mapping[str, Json], say: Callable[[Json], Iterable[str]]) -> list[Line]:
+    """Return what is said of the tables. What is said of all of several is said once."""
+    tables = defaultdict(list)
+    for name, result in results.items():
+        for said in dict.fromkeys(say(result)):
+            tables[printable(said)].append(visible(name))
+    of_all = {said for said, some in tables.items() if len(some) == len(results)}
+    lines = [(name, said) for said, some in tables.items() if said not in of_all for name in some]
+    return [(_all_of(results), said) for said in tables if said in of_all] + sorted(
+        lines, key=lambda x: x[0]
+    )
+
+
+def _all_of(results: Mapping[str, Json]) -> str:
+    return "The run" if len(results) > 1 else "The table"
+
+
+def _method(result: Json) -> Iterator[str]:
+    scope = result["scope"]
+    profile = result["profile"]["id"].replace("+amended", "")  # the limits list each amendment
+    yield f"Profile {profile}, with digests by {result['digest_profile']['algorithm']}."
+    if order := result["profile"]["rules"].get("order_by"):
+        yield f"Rows were put in the order of {', '.join(order)}."
+    version = scope["version_column"]  # which a table of a whole database may lack
+    if version and names.matches(version, [*scope["columns"], *scope["mapped"].values()]):
+        yield f"Version column: {version}."
+
+
+def _only_in_target(result: Json) -> Iterator[str]:
+    return (one["target"] for one in result.get("structure_only_in_target", ()))
+
+
+def _notes_on_all(whole: Json, stated: Container[str]) -> Iterator[Line]:
+    """Yield the notes on the databases. Those of their tables come after them in the JSON."""
+    of_tables = sum(len(one["diagnostics"]) for one in results_of(whole).values())
+    for note in whole["diagnostics"][: len(whole["diagnostics"]) - of_tables]:
+        if note["code"] not in stated:
+            yield "The databases", printable(note["message"])
+
+
+def _notes(stated: Container[str], result: Json) -> Iterator[str]:
+    yield from (note["message"] for note in result["diagnostics"] if note["code"] not in stated)
+    yield from (hint["message"] for hint in result["hints"])

@@ -1,0 +1,211 @@
+"""Lay out a result for a terminal: the verdict first, then counts, samples and notes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from textwrap import indent
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from recon_assets.compare.breaks.model import BreakType
+from recon_assets.compare.hints.findings import Hint
+from recon_assets.compare.verdict import Outcome
+from recon_assets.pipeline.limits import Limit
+from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import Statement
+from recon_assets.report.text import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
+from recon_assets.spec import names
+from recon_assets.spec.profile import Mode
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.money import Json, currency_lines
+from recon_assets.support.visible import printable, visible
+
+COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
+PLAIN_WIDTH = 140  # when the output is not a terminal
+_MOST_COLUMNS = 12
+_LONGEST_LIMIT = 1000  # characters
+_MATCHED = {
+    Mode.KEYED_BAG: "by {key}",
+    Mode.KEYED_LATEST: "by {key}, in the latest version",
+    Mode.BAG: "as a bag",
+    Mode.SET: "as a set",
+    Mode.ORDERED: "in order",
+    Mode.AGGREGATE: "of totals by {key}",
+}
+
+
+def report(result: Result, every_break: str | None, title: str | None = None) -> Group:
+    """Lay out a result. `every_break` says where to find the breaks that the samples leave out."""
+    verdict = Text.assemble(badge(result.outcome), "  ", (result.statement.headline, "bold"))
+    if title:
+        verdict.append(f"  {printable(title)}", "dim")
+    sections = (
+        Padding(section, (0, 0, 1, 2), expand=False) for section in _sections(result, every_break)
+    )
+    return Group(verdict, "", *sections)
+
+
+def as_text(layout: RenderableType) -> str:
+    lines = Console(width=PLAIN_WIDTH).render_lines(layout, pad=False)
+    return "\n".join("".join(part.text for part in line).rstrip() for line in lines).rstrip()
+
+
+def badge(outcome: Outcome) -> Text:
+    return Text(outcome.upper(), f"bold {COLOURS.get(outcome, 'yellow')}")
+
+
+def _sections(result: Result, every_break: str | None) -> Iterator[RenderableType]:
+    if result.problems:
+        yield labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
+    problems = {(problem.code, problem.message) for problem in result.problems}
+    limits = [one for one in result.statement.limits if (one.kind, one.text) not in problems]
+    yield labelled([*_scope(result), *_limit_lines(limits)])
+    if total := result.tally.by_type.total():
+        yield _counts(result)
+        if result.money and result.money["currencies"]:
+            yield money_table(result.money)
+        yield _samples(result)
+    if result.lost:
+        yield _structure(result)
+    if result.hints:
+        yield labelled(
+            [line for hint in result.hints[:_MOST_COLUMNS] for line in _hint(hint)], "cyan"
+        )
+    stated = {limit.kind for limit in limits}
+    notes = [(note.code, note.message) for note in result.remarks if note.code not in stated]
+    if total and every_break:
+        notes.append(("every break", every_break))
+    elif total > len(result.tally.samples):
+        notes.append(
+            (
+                "every break",
+                f"{len(result.tally.samples)} are shown. Add --breaks-out breaks.csv for all.",
+            )
+        )
+    if notes:
+        yield labelled(notes)
+
+
+def _hint(hint: Hint) -> Iterator[tuple[str, str]]:
+    yield "hint", hint.message + (" To accept that, add to a profile:" if hint.profile else "")
+    if hint.profile:
+        yield "", indent(hint.profile.rstrip(), "  ")
+
+
+def labelled(lines: list[tuple[str, str]], style: str = "dim") -> Table:
+    """Lay out (label, text) pairs in two columns."""
+    grid = Table.grid(Column(style=style, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, text in lines:
+        grid.add_row(label, Text(printable(text)))
+    return grid
+
+
+def statement_lines(statement: Statement) -> list[tuple[str, str]]:
+    """Return what goes under a statement's headline, as lines for `labelled`."""
+    return [("checked", statement.basis), *_limit_lines(statement.limits)]
+
+
+def _limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
+    """Yield each limit of a statement as a line for `labelled`."""
+    for limit in limits:
+        text = f"In {names.listed(limit.of)}: {limit.text}" if limit.of else limit.text
+        cut = f"{text[:_LONGEST_LIMIT]}… (the JSON has all of it)"
+        yield limit.kind, text if len(text) <= len(cut) else cut
+
+
+def _scope(result: Result) -> Iterator[tuple[str, str]]:
+    for side, origin, rows in zip(
+        ("source", "target"), (result.source, result.target), result.rows, strict=True
+    ):
+        yield (
+            side,
+            (origin.table or "not opened") + (f" ({counted(rows, 'row')})" if result.roots else ""),
+        )
+    if read := result.statement.read:
+        yield "read", str(read)
+    if (plan := result.plan) and (result.roots or (result.totals and result.totals.cut_short)):
+        key = ", ".join(plan.pairs[n].name for n in plan.key)
+        matched = _MATCHED[plan.rules.mode].format(key=key)
+        if measures := plan.rules.profile.measures:
+            matched += f" ({', '.join(measures)})"
+        how = f"{plan.rules.profile.identity}, {plan.rules.algorithm}"
+        what = (
+            f"{counted(len(plan.compared) - (plan.rules.mode == Mode.ORDERED), 'column')} {matched}"
+        )
+        what += ", and the structure" if result.structure and not result.structure.problems else ""
+        yield "checked", f"{what}: {result.assurance} ({how}) in {result.seconds:.1f} s"
+    if result.tally.accepted:
+        yield "equal", levels_line(result)
+
+
+def _counts(result: Result) -> Table:
+    by_type = plain_table("break", Column("rows", justify="right"), Column("", style="dim"))
+    for type_ in BreakType:
+        if count := result.tally.by_type[type_]:
+            by_type.add_row(type_, f"{count:,}", MEANINGS[type_])
+    columns = result.columns()
+    if not columns:
+        return by_type
+    by_column = plain_table(Column("column", overflow="fold"), Column("rows", justify="right"))
+    for name, count in columns[:_MOST_COLUMNS]:
+        by_column.add_row(Text(visible(name)), f"{count:,}")
+    if len(columns) > _MOST_COLUMNS:
+        by_column.add_row(f"and {len(columns) - _MOST_COLUMNS:,} more", "")
+    both = Table.grid(padding=(0, 4))
+    both.add_row(by_type, by_column)
+    return both
+
+
+def money_table(money: Json) -> Table:
+    figures = ("at stake", "target less source", "other columns differ")
+    table = plain_table(
+        Column("currency", overflow="fold"),
+        *(Column(name, justify="right", overflow="fold") for name in figures),
+    )
+    for line in currency_lines(money):
+        table.add_row(*map(Text, line))
+    return table
+
+
+def _structure(result: Result) -> Table:
+    sides = (Column(name, overflow="fold") for name in ("source", "target"))
+    table = plain_table(Column("structure", no_wrap=True), *sides)
+    for one in result.lost:
+        said = (
+            Text(printable(text)) if text else Text("(none)", "dim")
+            for text in (one.source, one.target)
+        )
+        table.add_row(one.kind, *said)
+    return table
+
+
+def _samples(result: Result) -> Table:
+    key = ", ".join(map(visible, result.tally.samples[0].key))
+    folded = (Column(Text(name), overflow="fold") for name in (key, "column", "source", "target"))
+    table = plain_table(Column("sample", no_wrap=True), *folded)
+    for line in sample_lines(result):
+        table.add_row(line.type, Text(line.key), Text(line.column), *_marked(line))
+    return table
+
+
+def _marked(line: SampleLine) -> Iterator[Text]:
+    """Yield both values, highlighting the part between their common prefix and common suffix."""
+    texts = [line.source, line.target]
+    start = _shared_start(*texts)
+    end = _shared_start(*(text[start:][::-1] for text in texts))
+    for text in texts:
+        shown = Text(text, "dim" if text == NO_ROW and not line.column else "")
+        if line.column:
+            shown.stylize("bold red", start, len(text) - end)
+        yield shown
+
+
+def _shared_start(a: str, b: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, a, b)))
+
+
+def plain_table(*columns: Column | str) -> Table:
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")

@@ -1,1 +1,0 @@
-"""Signing keys, token keys, and the canonical JSON that is signed."""

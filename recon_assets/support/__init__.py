@@ -1,0 +1,1 @@
+"""What every package may use: errors, diagnostics, safe text, the clock, the log and keys."""

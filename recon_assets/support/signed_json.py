@@ -1,0 +1,43 @@
+"""JSON that is hashed or signed: the canonical form of RFC 8785."""
+
+import hashlib
+import json
+import re
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import rfc8785
+
+from recon_assets.support.clock import instant
+
+
+@dataclass(frozen=True)
+class RawJson:
+    """A part that is already canonical JSON, and too large to be worth parsing again."""
+
+    spelled: bytes
+
+
+def canonical(content: Any) -> bytes:
+    """Serialise content as canonical JSON, with times in UTC.
+
+    Invalid Unicode, as a file's name can hold, is replaced by `?`.
+    """
+    ready: list[bytes] = []
+    mark = uuid.uuid4().hex
+
+    def plain(part: datetime | RawJson) -> str:
+        if isinstance(part, datetime):
+            return instant(part)
+        ready.append(part.spelled)
+        return f"{mark}{len(ready) - 1}"
+
+    valid = json.dumps(content, ensure_ascii=False, default=plain).encode(errors="replace")
+    spelled = rfc8785.dumps(json.loads(valid))
+    return re.sub(f'"{mark}([0-9]+)"'.encode(), lambda found: ready[int(found[1])], spelled)
+
+
+def hash_of(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
