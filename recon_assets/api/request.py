@@ -71,7 +71,7 @@ def _endpoints(given: Options, table: str, target_table: str) -> tuple[Endpoint,
         "date_order": chosen(request.DateOrder, given.date_order, "--date-order"),
         "sheet": given.sheet,
         "header": parsed(request.header_from, given.header, "--header"),
-        "escape": chosen(request.Escape, given.escape, "--escape"),
+        "escape": chosen(request.FileEscape, given.escape, "--escape"),
         "extended_json": given.extended_json or None,
     }
     schema, target_schema = options.schemas(given.schema, given.target_schema)

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_run(options: Options) -> Iterator["Run"]:
+def open_run(options: Options) -> Iterator["AdHocRun"]:
     """Check the options. Where they name several tables, open both databases and pair those."""
     request = Request.of(options)
     sides = request.job.source, request.job.targets[TARGET]
@@ -43,10 +43,10 @@ def open_run(options: Options) -> Iterator["Run"]:
         open_databases(*sides, request.job.rules, request.choice) as databases,
         closing(BreakRecords()) as records,
     ):
-        yield Run(request, databases, records)
+        yield AdHocRun(request, databases, records)
 
 
-class Run:
+class AdHocRun:
     """One ad-hoc run. Call `explain`, or else `compare` and then the methods after it in turn."""
 
     def __init__(

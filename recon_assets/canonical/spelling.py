@@ -97,7 +97,7 @@ def _clock(match: re.Match[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Notation:
+class FormatFamily:
     """A family of formats, numbers or dates, with its parser and the flag that settles it."""
 
     readings: Callable[[str], Readings]
@@ -106,8 +106,8 @@ class Notation:
     conventions: tuple[Convention, ...]  # the values that the flag takes
 
 
-NUMBERS = Notation(number_readings, r"-?[0-9]+", "--decimal-mark", tuple(DecimalMark))
-DATES = Notation(
+NUMBERS = FormatFamily(number_readings, r"-?[0-9]+", "--decimal-mark", tuple(DecimalMark))
+DATES = FormatFamily(
     date_readings,
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?",
     "--date-order",
@@ -122,7 +122,7 @@ _POINT_DECIMALS = r"-?([0-9]{4,}\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))", r"-?0
 class ConventionVotes:
     """The evidence that a column's values give about its convention."""
 
-    notation: Notation
+    notation: FormatFamily
     votes: Counter[Convention] = field(default_factory=Counter)  # values that parse only one way
     ambiguous: dict[str, str] = field(default_factory=dict)  # a two-way value for each separator
     short_year: str | None = None  # the first date with a two-digit year
@@ -162,7 +162,7 @@ class ConventionVotes:
         return None
 
 
-def rewrite(texts: pa.Array, notation: Notation, convention: Convention) -> pa.Array:
+def rewrite(texts: pa.Array, notation: FormatFamily, convention: Convention) -> pa.Array:
     """Rewrite each text that parses under the convention, and leave the others unchanged."""
     plain = notation.plain + (r"(\.[0-9]+)?" if convention == DecimalMark.POINT else "")
     unusual = ~matching(texts, plain) & texts.is_valid().to_numpy(zero_copy_only=False)

@@ -18,7 +18,7 @@ def demo(
     from recon_assets.cli import output
     from recon_assets.cli.exits import NO_VERDICT
     from recon_assets.control.project import demo as project
-    from recon_assets.control.runs.run import Run
+    from recon_assets.control.runs.run import RecordedRun
     from recon_assets.orchestration.project import backfill
     from recon_assets.report.terminal import badge
 
@@ -26,9 +26,9 @@ def demo(
     home = project.create(folder)
     console = output.console()
     console.print("A week of payments in SQLite, against a Parquet copy. One Dagster run a day:\n")
-    finished: list[Run] = []
+    finished: list[RecordedRun] = []
 
-    def on_result(run: Run) -> None:
+    def on_result(run: RecordedRun) -> None:
         finished.append(run)
         for result in run.results.values():
             console.print(

@@ -9,7 +9,7 @@ from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
 from recon_assets.spec import request
 from recon_assets.spec.profile import Algorithm, Mode, RollupFamily
-from recon_assets.spec.request import DateOrder, DecimalMark, Escape, Pushdown
+from recon_assets.spec.request import DateOrder, DecimalMark, FileEscape, Pushdown
 
 Text = str | None
 
@@ -92,7 +92,9 @@ def diff(
     header: Annotated[
         Text, _flag("first|none|N", "Files: the header's row. [default: detected]")
     ] = None,
-    escape: Annotated[Escape | None, _flag(None, "Files: as COPY and MySQL write them.")] = None,
+    escape: Annotated[
+        FileEscape | None, _flag(None, "Files: as COPY and MySQL write them.")
+    ] = None,
     extended_json: Annotated[
         bool, _flag(None, "Files: MongoDB's extended JSON.", "--extended-json")
     ] = False,

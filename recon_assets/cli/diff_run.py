@@ -3,7 +3,7 @@
 from typing import Any
 
 from recon_assets.api.options import Options
-from recon_assets.api.run import Run, open_run
+from recon_assets.api.run import AdHocRun, open_run
 from recon_assets.cli import output
 from recon_assets.cli.exits import NO_VERDICT, exit_code
 from recon_assets.pipeline.result import Result
@@ -26,7 +26,7 @@ def _explain(plan: dict[str, Any], as_json: bool) -> int:
     return 0 if plan["ready"] else NO_VERDICT
 
 
-def _compare(run: Run, as_json: bool) -> int:
+def _compare(run: AdHocRun, as_json: bool) -> int:
     """Print each finding as soon as it is known, so that a file that fails does not lose it."""
     with output.progress_bars() as bars:
         found = run.compare(*bars)

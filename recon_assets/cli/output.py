@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import rich.console
     import rich.progress
 
-    from recon_assets.control.runs.run import Run
+    from recon_assets.control.runs.run import RecordedRun
     from recon_assets.control.state import State
 
 
@@ -49,7 +49,7 @@ def print_lines(lines: list[tuple[str, str]]) -> None:
     print_laid_out(labelled(lines))
 
 
-def print_run(run: "Run") -> None:
+def print_run(run: "RecordedRun") -> None:
     from recon_assets.report.terminal import labelled
     from recon_assets.report.text import cases_line
 

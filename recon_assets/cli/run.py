@@ -11,7 +11,7 @@ from recon_assets.support import clock
 from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
-    from recon_assets.spec.history import History
+    from recon_assets.spec.history import SpecHistory
     from recon_assets.spec.models import Spec
     from recon_assets.spec.timetable import Period
 
@@ -41,7 +41,7 @@ def run(
     from recon_assets.cli import output
     from recon_assets.control.runs.every_spec import run_every_spec
     from recon_assets.control.runs.reports import write_run_report
-    from recon_assets.control.runs.run import Run
+    from recon_assets.control.runs.run import RecordedRun
     from recon_assets.control.runs.unwatched import note_removals
     from recon_assets.control.state import operator
     from recon_assets.report.summary import runs_summary
@@ -49,11 +49,13 @@ def run(
     day, budget = flags.once(date, "--date"), flags.memory(memory)
     with project.opened() as state:
 
-        def planned(spec: "Spec") -> Run:
+        def planned(spec: "Spec") -> RecordedRun:
             past = state.history(spec) if skip is not None else None
-            return Run(state, spec, _period(spec, day, sweep, intraday, past), operator(), budget)
+            return RecordedRun(
+                state, spec, _period(spec, day, sweep, intraday, past), operator(), budget
+            )
 
-        def perform(recorded: Run) -> None:
+        def perform(recorded: RecordedRun) -> None:
             if skip is not None:
                 recorded.skip(skip)
             else:
@@ -83,7 +85,7 @@ def run(
 
 
 def _period(
-    spec: "Spec", date: str | None, sweep: bool, intraday: bool, past: "History | None"
+    spec: "Spec", date: str | None, sweep: bool, intraday: bool, past: "SpecHistory | None"
 ) -> "Period":
     """Return the period that the flags name. With `past`, a day is taken as it was scheduled."""
     from recon_assets.spec.timetable import Timetable

@@ -22,7 +22,7 @@ from recon_assets.ledger.roster import SpecRecord
 from recon_assets.ledger.sealing import Seal
 from recon_assets.pipeline.job import Job
 from recon_assets.spec.environment import expand
-from recon_assets.spec.history import History, Version
+from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Spec
 from recon_assets.spec.project import Project, load_project
 from recon_assets.support import clock
@@ -132,12 +132,12 @@ class State:
             self._roster = self.ledger.read(roster.read)
         return self._roster
 
-    def history(self, spec: Spec) -> History:
+    def history(self, spec: Spec) -> SpecHistory:
         """Return a spec's versions. If the ledger has yet to see this one, it counts from now."""
-        record, unseen = self.roster.get(spec.name), Version(clock.now(), spec)
+        record, unseen = self.roster.get(spec.name), SpecVersion(clock.now(), spec)
         if record and not record.removed and self._is_logged(spec):
             return record.history
-        return History([*(record.history.versions if record else ()), unseen])
+        return SpecHistory([*(record.history.versions if record else ()), unseen])
 
     def note_spec(self, spec: Spec, by: str) -> None:
         """Log the spec if it is new, has changed, has returned, or is new to this project."""

@@ -47,7 +47,7 @@ class Catalog:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     """An object of an engine that has schemas."""
 
     schema: str
@@ -56,7 +56,7 @@ class Entry:
     is_default: bool  # whether its name alone finds it
 
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=CatalogEntry)
 
 
 def in_schema(entries: Collection[E], schema: str | None, database: str) -> dict[str, E]:
@@ -69,14 +69,14 @@ def in_schema(entries: Collection[E], schema: str | None, database: str) -> dict
     return {e.name: e for e in entries if e.schema == chosen}
 
 
-def catalog_of(entries: Collection[Entry], chosen: Mapping[str, Entry]) -> Catalog:
+def catalog_of(entries: Collection[CatalogEntry], chosen: Mapping[str, CatalogEntry]) -> Catalog:
     """Build the catalog of the chosen entries. Each other schema counts as one object."""
     others = {e.schema for e in entries} - {e.schema for e in chosen.values()}
     kinds = {name: entry.kind for name, entry in chosen.items()}
     return Catalog.of([*kinds.items(), *((f"{schema}.*", "schema") for schema in others)])
 
 
-def tables_by_schema(entries: Iterable[Entry]) -> dict[str, list[str]]:
+def tables_by_schema(entries: Iterable[CatalogEntry]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for entry in entries:
         if entry.kind not in _NOT_COMPARED:

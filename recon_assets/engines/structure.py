@@ -22,7 +22,7 @@ class Aspect(StrEnum):
     SEQUENCE = "sequence"
 
 
-class Part(NamedTuple):
+class IndexPart(NamedTuple):
     """One part of an index: a column, the first characters of one, or an expression."""
 
     column: str | None = None
@@ -39,7 +39,7 @@ class Part(NamedTuple):
 class Index:
     """An index or a unique constraint, other than the primary key."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[IndexPart, ...]
     unique: bool = False
     predicate: str | None = None  # of a partial index
     method: str = BTREE

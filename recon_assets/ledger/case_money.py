@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from recon_assets.compare.breaks import stakes
-from recon_assets.compare.breaks.money import Money
+from recon_assets.compare.breaks.money import MoneyTotals
 from recon_assets.ledger import cases
 from recon_assets.ledger.cases import UNRESOLVED, Condition
 from recon_assets.ledger.database import Ledger
@@ -28,7 +28,7 @@ def stakes_in(detail: str) -> str | None:
 
 def of_case(detail: str) -> dict[str, Any] | None:
     text = stakes_in(detail)
-    return Money(stakes.from_text(text)).to_json() if text else None
+    return MoneyTotals(stakes.from_text(text)).to_json() if text else None
 
 
 def of_unresolved(ledger: Ledger, *which: Condition) -> dict[tuple[str, str], dict[str, Any]]:
@@ -41,7 +41,7 @@ def of_unresolved(ledger: Ledger, *which: Condition) -> dict[tuple[str, str], di
     owners = sa.select(table.c.pipeline_name, table.c.target).where(UNRESOLVED, valued, *which)
     for pipeline, target in sorted(map(tuple, ledger.rows(owners.distinct()))):
         own = UNRESOLVED, table.c.pipeline_name == pipeline, table.c.target == target, *which
-        money, lacking = Money(), 0
+        money, lacking = MoneyTotals(), 0
         for page in cases.pages(ledger, *own, columns=[table.c.break_id, table.c.detail]):
             texts = [stakes_in(case.detail) for case in page]
             lacking += texts.count(None)

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from recon_assets.ledger import audit, schema
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.runs import RunRow, Status
-from recon_assets.spec.history import History, Version
+from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period
 
@@ -48,11 +48,11 @@ class SpecRecord:
         return not self.projects and not self.left
 
     @cached_property
-    def history(self) -> History:
+    def history(self) -> SpecHistory:
         """Its versions. Their specs have only the settings of a report, and cannot be run."""
-        return History(
+        return SpecHistory(
             [
-                Version(at, _spec(logged["content"]), gone, logged)
+                SpecVersion(at, _spec(logged["content"]), gone, logged)
                 for at, logged, gone in self.changes
             ]
         )
@@ -107,7 +107,7 @@ def note_missing(
             audit.record(db, now, by, action, pipeline=name, project=project)
 
 
-def lateness_of(history: History, run: RunRow) -> Lateness | None:
+def lateness_of(history: SpecHistory, run: RunRow) -> Lateness | None:
     """Judge when a recorded run read its data. A skipped run reads none, so it is never late."""
     if run.status == Status.SKIPPED:
         return None

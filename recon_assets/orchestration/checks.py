@@ -29,7 +29,7 @@ from recon_assets.support.visible import printable
 
 
 @dataclass(frozen=True)
-class _Check:
+class _AssetCheck:
     name: str
     stage: Stage
     gate: bool
@@ -62,7 +62,7 @@ def _rows(result: Result) -> str:
 OUTCOME = "Passes if everything in scope was read and is equal."
 # A check whose stage the run did not reach fails.
 _CHECKS = (
-    _Check(
+    _AssetCheck(
         name="coverage_complete",
         stage=Stage.COLUMN_CHECKSUMS,
         gate=True,
@@ -71,7 +71,7 @@ _CHECKS = (
         passes=lambda result: result.roots is not None and not result.problems,
         describe=_coverage,
     ),
-    _Check(
+    _AssetCheck(
         name="row_counts_equal",
         stage=Stage.COLUMN_CHECKSUMS,
         gate=False,
@@ -79,7 +79,7 @@ _CHECKS = (
         passes=lambda result: result.roots is not None and result.rows[0] == result.rows[1],
         describe=_rows,
     ),
-    _Check(
+    _AssetCheck(
         name="digests_equal",
         stage=Stage.DIGEST_ROLLUP,
         gate=False,
@@ -89,7 +89,7 @@ _CHECKS = (
         ),
         describe=_verdict,
     ),
-    _Check(
+    _AssetCheck(
         name="outcome_passed",
         stage=Stage.BREAKS,
         gate=True,

@@ -13,7 +13,7 @@ from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.project.check import check_target
 from recon_assets.control.runs import sla
 from recon_assets.control.runs.reports import write_day_report, write_run_report
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
 from recon_assets.orchestration import metadata, operator_views
 from recon_assets.orchestration.checks import PendingChecks, evaluation_of
@@ -86,7 +86,7 @@ class DailyStep:
             self._wiring.listener(run)
         yield from self._of_outcomes(run)
 
-    def _of_stages(self, run: Run) -> Iterator[Event]:
+    def _of_stages(self, run: RecordedRun) -> Iterator[Event]:
         with closing(run.steps()) as steps:
             for target, output in steps:
                 if isinstance(output, Precheck):
@@ -110,7 +110,7 @@ class DailyStep:
         yield self._materialized(target, Stage.CLASSIFICATION, metadata.cases(found) | listed)
         yield self._pending.of_cases(target, found)
 
-    def _of_records(self, run: Run) -> Iterator[Event]:
+    def _of_records(self, run: RecordedRun) -> Iterator[Event]:
         """The evidence and the report, which a run that ended in an error has too."""
         state, spec = run.state, self._spec
         if not run.evidence and (signed := state.chain(spec).bundle_of(run.run_id)):
@@ -123,7 +123,7 @@ class DailyStep:
         shown = operator_views.report(state, *write_run_report(state, spec, run.period))
         yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
 
-    def _of_outcomes(self, run: Run) -> Iterator[Event]:
+    def _of_outcomes(self, run: RecordedRun) -> Iterator[Event]:
         """Materialize `reconciled` where the day passed. Dagster shows it as failed elsewhere."""
         failures, too_late = [], run.late.text if run.late and not run.late.counts else ""
         for target, result in run.results.items():

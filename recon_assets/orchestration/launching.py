@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import dagster as dg
 
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State, open_state, operator
 from recon_assets.ledger.runs import dagster_launcher
 from recon_assets.orchestration.resources import EngineResource
@@ -49,10 +49,10 @@ def current_spec(state: State, loaded: Spec) -> Spec:
     return current
 
 
-def run_in_step(context: Context, state: State, spec: Spec, period: Period) -> Run:
-    """Return a `Run`. The steps of one Dagster run are one attempt, unless they are retried."""
+def run_in_step(context: Context, state: State, spec: Spec, period: Period) -> RecordedRun:
+    """Return the run. The steps of one Dagster run are one attempt, unless they are retried."""
     attempt = f"{context.run.run_id} {context.retry_number}"
-    return Run(state, spec, period, launcher(context), attempt=attempt)
+    return RecordedRun(state, spec, period, launcher(context), attempt=attempt)
 
 
 def launcher(context: Context) -> str:
@@ -62,8 +62,10 @@ def launcher(context: Context) -> str:
 
 
 @contextmanager
-def recorded_run(context: Context, wiring: Wiring, spec: Spec, period: Period) -> Iterator[Run]:
-    """Yield a `Run` of the spec as its file is now, with the project's state open."""
+def recorded_run(
+    context: Context, wiring: Wiring, spec: Spec, period: Period
+) -> Iterator[RecordedRun]:
+    """Yield a `RecordedRun` of the spec as its file is now, with the project's state open."""
     with step_state(context, wiring) as state:
         yield run_in_step(context, state, current_spec(state, spec), period)
 

@@ -13,7 +13,7 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.runs.manifest import row_counts
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.ledger.cases import Classification
 from recon_assets.orchestration.naming import Stage
 from recon_assets.pipeline.result import Result
@@ -54,7 +54,7 @@ def structure(found: StructureResult) -> Metadata:
     }
 
 
-def evidence(run: Run) -> Metadata:
+def evidence(run: RecordedRun) -> Metadata:
     assert run.evidence, "the run has ended"
     return {
         "bundle": dg.MetadataValue.path(run.evidence.folder),
@@ -64,7 +64,7 @@ def evidence(run: Run) -> Metadata:
     }
 
 
-def reconciled(run: Run, result: Result) -> Metadata:
+def reconciled(run: RecordedRun, result: Result) -> Metadata:
     return of_statement(result.statement) | evidence(run)
 
 
@@ -80,7 +80,7 @@ def of_statement(statement: Statement) -> Metadata:
     }
 
 
-def whole_run(run: Run) -> Metadata:
+def whole_run(run: RecordedRun) -> Metadata:
     """Return the metadata of a run that is shown as one asset or one check."""
     lines = (
         (name, result.outcome.value, result.statement.headline, cases_line(run.investigated[name]))

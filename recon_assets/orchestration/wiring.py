@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.orchestration.naming import shards_key, table_key
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.project import Project
 from recon_assets.spec.timetable import RunKind
 
-Listener = Callable[[Run], None]
+Listener = Callable[[RecordedRun], None]
 
 
 @dataclass(frozen=True)

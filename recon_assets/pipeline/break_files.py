@@ -19,7 +19,7 @@ _FORMULA = r"(?s)[ ]*[=+\-@\t\r].*|'.*"
 _NEGATIVE_NUMBER = r"-[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?"
 
 
-class _Format(Protocol):
+class _BreakFileFormat(Protocol):
     def write(self, rows: pa.Table) -> None: ...
 
     def close(self) -> None: ...
@@ -80,7 +80,7 @@ class _JsonLines:
         pass
 
 
-_FORMATS: dict[str, Callable[[IO[bytes], pa.Schema], _Format]] = {
+_FORMATS: dict[str, Callable[[IO[bytes], pa.Schema], _BreakFileFormat]] = {
     ".csv": _Csv,
     ".parquet": _Parquet,
     ".jsonl": _JsonLines,
@@ -126,7 +126,7 @@ def open_table_file(path: Path, schema: pa.Schema) -> Iterator[Sink]:
 
 
 class _TableFile:
-    def __init__(self, path: Path, writer: _Format, schema: pa.Schema) -> None:
+    def __init__(self, path: Path, writer: _BreakFileFormat, schema: pa.Schema) -> None:
         self._path, self._writer, self._schema = path, writer, schema
 
     def write(self, rows: pa.Table) -> None:

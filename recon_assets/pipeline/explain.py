@@ -23,7 +23,7 @@ from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
 
 
-class _Route(NamedTuple):
+class _ReadMethod(NamedTuple):
     """One way to read a side."""
 
     description: str
@@ -31,15 +31,17 @@ class _Route(NamedTuple):
     in_engine: bool = False
 
 
-_SCANNED = _Route("scanned once, and hashed here")
-_FETCHED = _Route("fetched a range at a time through its index, and hashed here", by_range=True)
-_PUSHED = _Route(
+_SCANNED = _ReadMethod("scanned once, and hashed here")
+_FETCHED = _ReadMethod(
+    "fetched a range at a time through its index, and hashed here", by_range=True
+)
+_PUSHED = _ReadMethod(
     "checksummed in its engine, a range at a time through its index", by_range=True, in_engine=True
 )
 _PUSHED_ON_TRIAL = _PUSHED._replace(
     description=f"{_PUSHED.description}, unless fetching proves quicker"
 )
-_GROUPED = _Route(
+_GROUPED = _ReadMethod(
     "checksummed in its engine in one scan, with one more for the ranges that differ",
     in_engine=True,
 )
@@ -137,7 +139,7 @@ def _plan(plan: Plan, tuning: Tuning) -> dict[str, Any]:
     return how | {"range_rows": tuning.range_rows, "columns": columns}
 
 
-def _work(plan: Plan, side_plan: SidePlan, table: Table, route: _Route) -> Work:
+def _work(plan: Plan, side_plan: SidePlan, table: Table, route: _ReadMethod) -> Work:
     return Work(
         side_plan.stored,
         table.estimated_rows(side_plan.stored),
@@ -148,7 +150,7 @@ def _work(plan: Plan, side_plan: SidePlan, table: Table, route: _Route) -> Work:
 
 def _route(
     plan: Plan, side_plan: SidePlan, table: Table, job: Job
-) -> tuple[_Route, dict[str, str]]:
+) -> tuple[_ReadMethod, dict[str, str]]:
     """Return how one side would be read, with its SQL."""
     tuning, stored = job.tuning, table.reader(side_plan.stored)
     reader, selection = side_plan.over(stored), side_plan.compared

@@ -23,7 +23,7 @@ from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.settled import Settled
-from recon_assets.pipeline.shortcuts import Sample, stopped_note
+from recon_assets.pipeline.shortcuts import SampledShare, stopped_note
 from recon_assets.pipeline.statement import Statement
 from recon_assets.spec.request import Rules, Tuning
 from recon_assets.support.diagnostics import Diagnostic
@@ -34,7 +34,7 @@ _RESUMABLE = {"dead_letter", "read_failed", "replica_lag", "spill_failed", "unre
 
 
 @dataclass(frozen=True)
-class Origin:
+class SideRead:
     """What was read on one side. The table is None if it could not be opened."""
 
     table: str | None = None
@@ -52,8 +52,8 @@ class Result:
 
     rules: Rules
     tuning: Tuning
-    source: Origin
-    target: Origin
+    source: SideRead
+    target: SideRead
     seconds: float
     problems: tuple[Diagnostic, ...]  # any of them rules out a verdict
     notes: tuple[Diagnostic, ...]
@@ -93,10 +93,12 @@ class Result:
         return source, target
 
     @cached_property
-    def sample(self) -> Sample | None:
+    def sample(self) -> SampledShare | None:
         totals = self.totals
         return (
-            Sample.of(self.rules, totals) if totals and totals.sampled and totals.counted else None
+            SampledShare.of(self.rules, totals)
+            if totals and totals.sampled and totals.counted
+            else None
         )
 
     @property

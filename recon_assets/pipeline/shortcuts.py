@@ -13,7 +13,7 @@ from recon_assets.support.diagnostics import Diagnostic, counted, share_of_rows
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledShare:
     """How much of each side a sampled run compared."""
 
     asked: Decimal

@@ -26,7 +26,7 @@ from recon_assets.pipeline.attempts import OpenPair
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.lag_hint import LagProbe
 from recon_assets.pipeline.open_table import OpenTable
-from recon_assets.pipeline.result import Origin, Result
+from recon_assets.pipeline.result import Result, SideRead
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.pipeline.settling import Settling, settle
 from recon_assets.pipeline.shown_sql import shown_sql
@@ -89,15 +89,15 @@ def prepare(job: Job, share: Share | None = None) -> list[Diagnostic]:
     return [problem for target in targets for problem in target.problems]
 
 
-def _targets(job: Job, progress: Progress, cleanup: ExitStack) -> list["_Target"]:
+def _targets(job: Job, progress: Progress, cleanup: ExitStack) -> list["_TargetComparison"]:
     source, problems = None, list[Diagnostic]()
     with _noting_problems(job, problems, alone=True):
         opened = OpenTable(job.source, job.databases.get("source"), shared=len(job.targets) > 1)
         source = cleanup.enter_context(closing(opened))
-    return [_Target(job, name, source, list(problems), progress) for name in job.targets]
+    return [_TargetComparison(job, name, source, list(problems), progress) for name in job.targets]
 
 
-class _Target:
+class _TargetComparison:
     """Runs the comparison with one target, and turns its errors into problems of its result."""
 
     def __init__(
@@ -240,13 +240,13 @@ def _noting_problems(
         problems.append(problem)
 
 
-def _origin(opened: OpenTable | None) -> Origin:
+def _origin(opened: OpenTable | None) -> SideRead:
     if not opened:
-        return Origin()
+        return SideRead()
     table, endpoint = opened.table, opened.endpoint
     version = split_version(endpoint.location)[1] if opened.engine.name in _LAKES else None
     saved = vars(endpoint.file_options).items()
-    return Origin(
+    return SideRead(
         table=table.label,
         snapshot=table.snapshot,
         where=shown_sql(endpoint.where, endpoint.sensitive),

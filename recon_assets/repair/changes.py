@@ -18,7 +18,7 @@ class Copies(NamedTuple):
     target: int
 
 
-class Change(NamedTuple):
+class RowChange(NamedTuple):
     """A target row as it is and as it should be. A row that is not there is None."""
 
     key: bytes
@@ -43,7 +43,7 @@ def event_of(old: Row | None, new: Row | None) -> Event:
     return "UPDATE" if old and new else "DELETE" if old else "INSERT"
 
 
-def changes(lookup: Lookup, not_null: Collection[str]) -> Generator[list[Change]]:
+def changes(lookup: Lookup, not_null: Collection[str]) -> Generator[list[RowChange]]:
     """Yield the changes in batches. `not_null` names the target's columns that need a value."""
     with closing(lookup.breaks()) as found:
         for breaks in found:
@@ -59,7 +59,7 @@ def changes(lookup: Lookup, not_null: Collection[str]) -> Generator[list[Change]
                 if old and new:  # only the columns that differ are written
                     new = _changed(old, new, [n for n, x in breaks.differs.items() if x[place]])
                 copies = Copies(lookup.rows["source"][key], lookup.rows["target"][key])
-                batch.append(Change(key, shown, old, new, copies))
+                batch.append(RowChange(key, shown, old, new, copies))
             yield batch
 
 

@@ -23,11 +23,11 @@ from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.stages import reconcile, results
 from recon_assets.repair import inheritance
-from recon_assets.repair.changes import Change, changes
+from recon_assets.repair.changes import RowChange, changes
 from recon_assets.repair.counts import answer
 from recon_assets.repair.inheritance import Relatives
 from recon_assets.repair.links import token
-from recon_assets.repair.order import Order
+from recon_assets.repair.order import RepairOrder
 from recon_assets.repair.sql import RepairSql
 from recon_assets.repair.statements import Repairer
 from recon_assets.repair.table import TargetTable
@@ -61,9 +61,9 @@ class _Added(NamedTuple):
 
 
 class Collector:
-    """Adds the repairs of one target's tables to an `Order`."""
+    """Adds the repairs of one target's tables to an `RepairOrder`."""
 
-    def __init__(self, dialect: RepairDialect, order: Order) -> None:
+    def __init__(self, dialect: RepairDialect, order: RepairOrder) -> None:
         self._sql, self._order = RepairSql(dialect), order
         self.effects: SideEffects | None = None  # of the target, read with its first table
         self._source_effects: dict[str, SideEffects] = {}  # by the source's location
@@ -121,7 +121,7 @@ class Collector:
         """
         is_one_filter, is_unique = _has_one_filter(job), unfiltered.repairer.links.key_is_unique
 
-        def take(change: Change) -> _Added | None:
+        def take(change: RowChange) -> _Added | None:
             """Remove and return the repair that this break confirms or replaces."""
             own, row = added[change.key], _row_of(change)
             if is_one_filter and change.copies == (1, 1) and len(own) == 1:
@@ -144,7 +144,7 @@ class Collector:
         for number, event, _ in chain.from_iterable(added.values()):
             self._order.refuse(number, _OUTSIDE_THE_FILTER[event])
 
-    def _add(self, opened: _Opened, batch: Sequence[Change], titles: Titles) -> list[int]:
+    def _add(self, opened: _Opened, batch: Sequence[RowChange], titles: Titles) -> list[int]:
         """Add the repair of each change, and return their numbers."""
         target = opened.repairer.target
         repairs = list(map(opened.repairer.repair, batch))
@@ -200,7 +200,7 @@ class Collector:
                 raise _no_verdict(problem)
 
 
-def _changes(job: Job, opened: _Opened, keys: Sequence[bytes]) -> Generator[list[Change]]:
+def _changes(job: Job, opened: _Opened, keys: Sequence[bytes]) -> Generator[list[RowChange]]:
     target = opened.repairer.target
     if keys:
         lookup = Lookup(target.plan, (opened.source.table, target.table), keys, job.tuning)
@@ -255,7 +255,7 @@ def _missing(job: Job) -> int:
     return result.tally.by_type[BreakType.MISSING]
 
 
-def _row_of(change: Change) -> bytes:
+def _row_of(change: RowChange) -> bytes:
     return token(change.row.shown)
 
 

@@ -10,19 +10,19 @@ from recon_assets.support.errors import InputError, ReadError, RetryableReadErro
 _CONDITIONS_A_QUERY = 50
 
 
-class Count(NamedTuple):
+class CountQuery(NamedTuple):
     """A question: how many of `rows`, which is a FROM clause, meet the condition `where`."""
 
     rows: str
     where: str
 
 
-def answer(table: Table, questions: Iterable[Count]) -> dict[Count, int]:
+def answer(table: Table, questions: Iterable[CountQuery]) -> dict[CountQuery, int]:
     """Count in the table's snapshot. A question that the database refuses is left out."""
     by_rows = defaultdict(list)
     for question in dict.fromkeys(questions):
         by_rows[question.rows].append(question)
-    found: dict[Count, int] = {}
+    found: dict[CountQuery, int] = {}
     for rows, asked in by_rows.items():
         for start in range(0, len(asked), _CONDITIONS_A_QUERY):
             some = asked[start : start + _CONDITIONS_A_QUERY]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.side_effects import SideEffects, TableName
-from recon_assets.repair.changes import Change
-from recon_assets.repair.counts import Count, answer
+from recon_assets.repair.changes import RowChange
+from recon_assets.repair.counts import CountQuery, answer
 from recon_assets.repair.table import NoStatementError, TargetTable
 
 _IN_AN_HEIR = "a table that inherits from this one has such a row, so it is mended there"
@@ -42,7 +42,7 @@ class Relatives(NamedTuple):
 
 
 def obstacles(
-    target: TargetTable, source: Relatives | None, changes: Sequence[Change]
+    target: TargetTable, source: Relatives | None, changes: Sequence[RowChange]
 ) -> list[str | None]:
     """Say for each change why it must not be made in this table, if there is a reason."""
     own = Relatives(target.table, target.name, target.effects)
@@ -64,7 +64,7 @@ def obstacles(
 
 
 def partition_obstacles(
-    target: TargetTable, source: Relatives | None, changes: Sequence[Change]
+    target: TargetTable, source: Relatives | None, changes: Sequence[RowChange]
 ) -> list[str | None]:
     """Refuse to add or delete a row unless both sides' other partitions have as many of its key."""
     if not (source and source.partitioned_table()):
@@ -78,21 +78,21 @@ def partition_obstacles(
 
 
 def _in_other_partitions(
-    target: TargetTable, side: Relatives, changes: Sequence[Change]
+    target: TargetTable, side: Relatives, changes: Sequence[RowChange]
 ) -> list[int | None]:
     tables = [target.sql.quoted(*name) for name in (side.partitioned_table(), side.name) if name]
 
-    def questions(change: Change) -> Iterator[Count]:
+    def questions(change: RowChange) -> Iterator[CountQuery]:
         with suppress(NoStatementError):
             guards = target.guards(change.row, target.plan.key, only_these=True)
-            yield from (Count(table, " AND ".join(guards)) for table in tables)
+            yield from (CountQuery(table, " AND ".join(guards)) for table in tables)
 
     found = _answered(side, [list(questions(change)) for change in changes], len(tables))
     return [counts[0] - counts[1] if counts else None for counts in found]
 
 
 def _counted(
-    target: TargetTable, own: Relatives, side: Relatives, changes: Sequence[Change]
+    target: TargetTable, own: Relatives, side: Relatives, changes: Sequence[RowChange]
 ) -> list[list[int] | None]:
     """Count the rows like each change's on one side: in its heirs, and then under each root."""
     sql, key = target.sql, list(target.plan.key)
@@ -103,16 +103,18 @@ def _counted(
         shared = [n for name, n in target.places.items() if name in columns]
         regions.append((root, [n for n in key if n in shared] or shared))
 
-    def questions(change: Change) -> Iterator[Count]:
+    def questions(change: RowChange) -> Iterator[CountQuery]:
         with suppress(NoStatementError):
             for table, places in regions:
                 guards = target.guards(change.row, places, only_these=True)
-                yield Count(sql.quoted(*table), " AND ".join([elsewhere, *guards]))
+                yield CountQuery(sql.quoted(*table), " AND ".join([elsewhere, *guards]))
 
     return _answered(side, [list(questions(change)) for change in changes], len(regions))
 
 
-def _answered(side: Relatives, asked: Sequence[list[Count]], each: int) -> list[list[int] | None]:
+def _answered(
+    side: Relatives, asked: Sequence[list[CountQuery]], each: int
+) -> list[list[int] | None]:
     """Answer each list of questions, or give None for one that has fewer answers than `each`."""
     answers = answer(side.table, (question for some in asked for question in some))
     counts = ([answers[question] for question in some if question in answers] for some in asked)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.side_effects import Reference
 from recon_assets.engines.structure import Index
-from recon_assets.repair.counts import Count
+from recon_assets.repair.counts import CountQuery
 from recon_assets.repair.order import Link, Role
 from recon_assets.repair.rows import Row
 from recon_assets.repair.table import TargetTable
@@ -23,7 +23,7 @@ _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _OUTCOMES = "TRUE", "NOT TRUE"
 
 
-class _Unique(NamedTuple):
+class _UniqueKey(NamedTuple):
     """A unique key of this table."""
 
     columns: tuple[int, ...]
@@ -59,7 +59,7 @@ class Links:
 
     def __init__(self, target: TargetTable) -> None:
         self._target, structure, effects = target, target.structure, target.effects
-        unique = [_Unique(target.places_of(structure.primary_key))]
+        unique = [_UniqueKey(target.places_of(structure.primary_key))]
         unique += (_unique_key(target, index) for index in structure.indexes if index.unique)
         self._unique = [key for key in unique if key.columns]
         partitions = effects.partitions.below(target.name)
@@ -128,7 +128,7 @@ class Links:
             inside = outside = None
             if key.predicate and where:
                 is_ = f"{where} AND ({key.predicate}\n) IS"
-                inside, outside = (Count(target.own_rows, f"{is_} {x}") for x in _OUTCOMES)
+                inside, outside = (CountQuery(target.own_rows, f"{is_} {x}") for x in _OUTCOMES)
             if value := self._unique_value(key, old):
                 yield Link(Role.VACATES, value, only_if=inside)
             if new and (value := self._unique_value(key, new)):
@@ -168,7 +168,7 @@ class Links:
                     Role.VACATES,
                     _value(reference, old, key.columns) or token(reference, old.shown),
                     _is_deferred(reference, new),
-                    Count(self._children(key, old, new), where) if where else None,
+                    CountQuery(self._children(key, old, new), where) if where else None,
                     f"rows of {visible(reference.child.name)} would still refer to it",
                 )
             if value := _value(reference, new, key.columns):
@@ -216,30 +216,30 @@ class Links:
 
     def _holders(
         self, rows: str, columns: Sequence[str], row: Row, places: Sequence[int]
-    ) -> Count | None:
+    ) -> CountQuery | None:
         """Ask how many rows have this row's values in some columns, under their own collation."""
         sql, pairs = self._target.sql, self._target.plan.pairs
         values = [sql.value(pairs[n], row.exact[n]) if n in row.exact else None for n in places]
         equal = (f"{sql.quoted(a)} = {b}" for a, b in zip(columns, values, strict=True))
-        return Count(rows, " AND ".join(equal)) if all(values) else None
+        return CountQuery(rows, " AND ".join(equal)) if all(values) else None
 
-    def _is_known_free(self, key: _Unique, old: Row | None) -> bool:
+    def _is_known_free(self, key: _UniqueKey, old: Row | None) -> bool:
         """Whether the lookup has shown that no row holds a missing row's value of this key."""
         plan = self._target.plan
         is_exact = all(plan.pairs[n].common.kind == Kind.INTEGER for n in key.columns)
         return not old and is_exact and set(key.columns) == set(plan.key)
 
-    def _unique_value(self, key: _Unique, row: Row | None) -> bytes | None:
+    def _unique_value(self, key: _UniqueKey, row: Row | None) -> bytes | None:
         pairs = self._target.plan.pairs
         owner = self._target.name, [pairs[n].target.name for n in key.columns]
         return _value((owner, key.is_loose, key.predicate), row, key.columns)
 
 
-def _unique_key(target: TargetTable, index: Index) -> _Unique:
+def _unique_key(target: TargetTable, index: Index) -> _UniqueKey:
     """Describe a unique index. For an expression, take the columns that it reads."""
     parts, every = list(map(str, index.parts)), [column.name for column in target.table.columns]
     plain = target.places_of(parts)
-    return _Unique(
+    return _UniqueKey(
         plain or target.places_of(name for name in every if _mentions(" ".join(parts), name)),
         bool(index.predicate or not plain),
         index.deferrable,

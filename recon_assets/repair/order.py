@@ -14,7 +14,7 @@ from itertools import count
 from typing import NamedTuple
 
 from recon_assets.engines.side_effects import Event
-from recon_assets.repair.counts import Count
+from recon_assets.repair.counts import CountQuery
 
 
 class Role(IntEnum):
@@ -36,9 +36,9 @@ class Link(NamedTuple):
     role: Role
     value: bytes
     is_deferred: bool = False  # it needs the role before it only by the commit
-    question: Count | None = None
+    question: CountQuery | None = None
     obstacle: str | None = None  # if the script does not do that
-    only_if: Count | None = None  # the link is void if this counts no row
+    only_if: CountQuery | None = None  # the link is void if this counts no row
 
 
 class Step(NamedTuple):
@@ -189,7 +189,7 @@ _CHECKS = """
 """
 
 
-class Order:
+class RepairOrder:
     """Takes repairs in any order. After `arrange`, it gives them in one that the target accepts.
 
     The statements are in phases, each of which is a transaction.
@@ -200,7 +200,7 @@ class Order:
         self._db.executescript(_SCHEMA)
         self._places = count()
 
-    def add(self, title: str, repair: Repair, answers: Mapping[Count, int]) -> int:
+    def add(self, title: str, repair: Repair, answers: Mapping[CountQuery, int]) -> int:
         """Add a repair, with the answers to its links' questions. Return its number."""
         checks = repair.check, repair.detour and repair.detour.check
         number = self._insert(
@@ -290,7 +290,9 @@ class Order:
     def _insert(self, sql: str, values: Sequence[object]) -> int:
         return self._db.execute(sql, values).lastrowid or 0
 
-    def _add_step(self, repair: int, part: int, step: Step, answers: Mapping[Count, int]) -> None:
+    def _add_step(
+        self, repair: int, part: int, step: Step, answers: Mapping[CountQuery, int]
+    ) -> None:
         number = self._insert(
             "INSERT INTO steps (repair, part, sql) VALUES (?, ?, ?)", (repair, part, step.sql)
         )

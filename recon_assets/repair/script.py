@@ -9,7 +9,7 @@ from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.engines.side_effects import TableName
 from recon_assets.pipeline.job import Job
 from recon_assets.repair.collecting import Collector, Page
-from recon_assets.repair.order import Order
+from recon_assets.repair.order import RepairOrder
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
@@ -30,7 +30,7 @@ class Script:
     """Collects the repairs of each table, and then gives the text of the script."""
 
     def __init__(self, target: Endpoint) -> None:
-        self._dialect, self._order = check_repairable(target), Order()
+        self._dialect, self._order = check_repairable(target), RepairOrder()
         self._collector = Collector(self._dialect, self._order)
         self._tables: dict[str, TableName] = {}
         self._parents: dict[str, set[str]] = {}

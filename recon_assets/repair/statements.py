@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Table
-from recon_assets.repair.changes import Change, Copies, event_of
-from recon_assets.repair.counts import Count
+from recon_assets.repair.changes import Copies, RowChange, event_of
+from recon_assets.repair.counts import CountQuery
 from recon_assets.repair.links import Links, token
 from recon_assets.repair.order import Detour, Link, Repair, Role, Step
 from recon_assets.repair.rows import Row
@@ -55,7 +55,7 @@ class Repairer:
                 "it may be the damaged form of a missing row, and the table has no transactions"
             )
 
-    def repair(self, change: Change) -> Repair:
+    def repair(self, change: RowChange) -> Repair:
         _, _, old, new, copies = change
         unwritten = Step(None, self.links.of(old, new))
         repair = self._paired(change, Repair(str(self.target.name), change.event, unwritten))
@@ -89,7 +89,7 @@ class Repairer:
             )
             yield sql, None
 
-    def _paired(self, change: Change, repair: Repair) -> Repair:
+    def _paired(self, change: RowChange, repair: Repair) -> Repair:
         """Tie a DELETE to the repairs of every row that the deleted one may stand for.
 
         With no key, that is each missing row of the table. With one, it is each row that has the
@@ -107,7 +107,7 @@ class Repairer:
         relies_on = dict.fromkeys(pools, self._obstacle_to_replacing) | dict.fromkeys(alike)
         return replace(repair, relies_on=relies_on)
 
-    def _detour(self, change: Change) -> Detour | None:
+    def _detour(self, change: RowChange) -> Detour | None:
         _, _, old, new, copies = change
         if self._unfiltered:  # as a row can leave the filter between the two steps
             has_whole_key = all(change.row.shown[n] is not None for n in self._plan.key)
@@ -138,7 +138,7 @@ class Repairer:
         """Return the link that stops a change if the row's key has rows that differ from it."""
         target = self.target
         where = f"{target.where_key(old)} AND ({target.where(old, self._plan.key)}) IS NOT TRUE"
-        others = Count(target.own_rows, where)
+        others = CountQuery(target.own_rows, where)
         return Link(Role.VACATES, token(others), question=others, obstacle=_OTHER_DAYS)
 
     def _insert(self, new: Row, wanted: int) -> str:

@@ -39,7 +39,7 @@ _METRICS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class TargetOutcome:
     """The outcome of one target in one run. With no verdict, `result` can be empty."""
 
     suite: str
@@ -56,7 +56,7 @@ class Entry:
         return Statement.of(self.result) if self.result else None
 
 
-def junit(entries: Sequence[Entry], of_all: Statement | None = None) -> bytes:
+def junit(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> bytes:
     """Return JUnit XML. Breaks are a failure, no verdict is an error, and a skipped run a skip.
 
     `of_all` is the joint statement, where the entries are the tables of one run.
@@ -90,13 +90,13 @@ def _add_output(element: ElementTree.Element, lines: Sequence[str]) -> None:
         ElementTree.SubElement(element, "system-out").text = "\n".join(map(_xml, lines))
 
 
-def _tag(entry: Entry) -> str | None:
+def _tag(entry: TargetOutcome) -> str | None:
     if entry.outcome in _CLAIM_NOTHING:
         return "skipped"
     return {"passed": None, "failed": "failure"}.get(entry.outcome, "error")
 
 
-def _totals(entries: Sequence[Entry]) -> dict[str, str]:
+def _totals(entries: Sequence[TargetOutcome]) -> dict[str, str]:
     tags = list(map(_tag, entries))
     counted = {"failures": "failure", "errors": "error", "skipped": "skipped"}
     return {"tests": str(len(tags))} | {name: str(tags.count(tag)) for name, tag in counted.items()}
@@ -106,7 +106,7 @@ def _xml(text: str) -> str:
     return printable(text).replace("\n", " ")
 
 
-def dqv(entries: Sequence[Entry], of_all: Statement | None = None) -> bytes:
+def dqv(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> bytes:
     """Return JSON-LD with a DCAT dataset for each target, and its DQV measurements."""
     datasets: dict[str, dict[str, Any]] = {}
     measurements = []
@@ -128,7 +128,7 @@ def dqv(entries: Sequence[Entry], of_all: Statement | None = None) -> bytes:
     return json.dumps({"@context": _VOCABULARIES, "@graph": graph}, indent=2).encode() + b"\n"
 
 
-def _measurements(entry: Entry, dataset: str) -> Iterator[dict[str, Any]]:
+def _measurements(entry: TargetOutcome, dataset: str) -> Iterator[dict[str, Any]]:
     """Yield an entry's measurements. Counts need a verdict, or a zero would claim too much."""
     values = {"outcome": entry.outcome}
     if entry.statement:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from recon_assets.compare.breaks.model import BreakType
-from recon_assets.compare.breaks.tally import Sample
+from recon_assets.compare.breaks.tally import ShownBreak
 from recon_assets.compare.structure.model import Finding
 from recon_assets.pipeline.result import Result
 from recon_assets.spec import names
@@ -74,7 +74,7 @@ def sample_lines(result: Result) -> Iterator[SampleLine]:
             yield SampleLine(*(("", "") if number else (sample.type.value, key)), *cells)
 
 
-def _cells(sample: Sample) -> Iterator[tuple[str, str, str]]:
+def _cells(sample: ShownBreak) -> Iterator[tuple[str, str, str]]:
     row = sample.source or sample.target
     names, more = list(row)[:_MOST_COLUMNS], len(row) - _MOST_COLUMNS
     if sample.type in (BreakType.MISSING, BreakType.PHANTOM):

@@ -31,7 +31,7 @@ def _within_a_month(length: timedelta) -> timedelta:
     return length
 
 
-class Window(Model):
+class WindowSettings(Model):
     column: Text
     timezone: Zone = "UTC"
     start: date | None = None
@@ -125,7 +125,7 @@ class Migrations(Model):
     timezone: Zone = "UTC"  # both tools write local time
 
 
-class Thresholds(Model):
+class TelemetrySettings(Model):
     throughput_drop: float = Field(default=_DEFAULTS.throughput_drop, gt=0, le=1)
     skew: float = Field(default=_DEFAULTS.skew, ge=1, allow_inf_nan=False)
     amplification: float = Field(default=_DEFAULTS.amplification, ge=1, allow_inf_nan=False)

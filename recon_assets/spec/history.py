@@ -17,7 +17,7 @@ from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
 
 
 @dataclass(frozen=True)
-class Version:
+class SpecVersion:
     """A spec as the ledger saw it from `since` on. A removal keeps the spec that was removed."""
 
     since: datetime
@@ -37,13 +37,13 @@ class Version:
 
 
 @dataclass(frozen=True)
-class History:
+class SpecHistory:
     """Every version of a spec, oldest first. There is at least one."""
 
-    versions: Sequence[Version]
+    versions: Sequence[SpecVersion]
 
     @property
-    def latest(self) -> Version:
+    def latest(self) -> SpecVersion:
         return self.versions[-1]
 
     @property
@@ -52,16 +52,16 @@ class History:
         returns = (new.since for old, new in pairwise(self.versions) if old.removed)
         return max(returns, default=self.versions[0].since)
 
-    def spans(self) -> Iterator[tuple[Version, datetime | None]]:
+    def spans(self) -> Iterator[tuple[SpecVersion, datetime | None]]:
         """Yield each version with the time at which it was replaced, if it was."""
         return zip_longest(self.versions, (version.since for version in self.versions[1:]))
 
-    def until(self, moment: datetime) -> "History":
+    def until(self, moment: datetime) -> "SpecHistory":
         """Return the history as it was at a moment."""
         known = bisect_right(self.versions, moment, key=lambda version: version.since)
-        return History(self.versions[: max(known, 1)])
+        return SpecHistory(self.versions[: max(known, 1)])
 
-    def governing(self, day: date) -> Version:
+    def governing(self, day: date) -> SpecVersion:
         """Return the first version that was not replaced before it had the day's run due."""
         return next(
             version
@@ -104,7 +104,7 @@ class History:
         return then.latest.timetable.lateness(period, read_at, next_due)
 
 
-def _due(version: Version, day: date) -> datetime:
+def _due(version: SpecVersion, day: date) -> datetime:
     due = version.timetable.period_of(day).due
     assert due, "only a sweep can be unscheduled"
     return due

@@ -17,14 +17,14 @@ from recon_assets.spec.control import (
     Migrations,
     Replay,
     Schedule,
-    Thresholds,
-    Window,
+    TelemetrySettings,
+    WindowSettings,
 )
 from recon_assets.spec.environment import expand
 from recon_assets.spec.fields import IN_SECONDS, Columns, Duration, Model, Name, Text, listed
 from recon_assets.spec.profile import Algorithm, Deleted, Mode, Profile, RollupFamily
 from recon_assets.spec.profile_files import find_profile
-from recon_assets.spec.request import DateOrder, DecimalMark, Escape, Pushdown
+from recon_assets.spec.request import DateOrder, DecimalMark, FileEscape, Pushdown
 from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import ValueRule
 
@@ -39,7 +39,7 @@ class Resource(Model):
     date_order: DateOrder | None = None
     sheet: Text | None = None
     header: Annotated[int, BeforeValidator(request.header_from)] | None = None
-    escape: Escape | None = None
+    escape: FileEscape | None = None
     extended_json: bool | None = None
     replica: Text | None = Field(default=None, repr=False)
     connections: int | None = Field(default=None, ge=1, le=1000)
@@ -116,7 +116,7 @@ class Spec(Model):
     structure: bool = False
     digest: Algorithm | None = None
     rollup: RollupFamily | None = None
-    window: Window | None = None
+    window: WindowSettings | None = None
     settle: Annotated[timedelta, BeforeValidator(request.settle_from), IN_SECONDS] | None = None
     incremental: bool = False
     schedule: Schedule = Schedule()
@@ -132,7 +132,7 @@ class Spec(Model):
     resume_within: Duration = timedelta(hours=24)
     stall_after: Annotated[Duration, Field(gt=timedelta())] = timedelta(minutes=30)
     steps: int | None = Field(default=None, ge=1, le=1000)
-    thresholds: Thresholds = Thresholds()
+    thresholds: TelemetrySettings = TelemetrySettings()
 
     @property
     def sides(self) -> list[Side]:

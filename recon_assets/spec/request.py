@@ -31,7 +31,7 @@ class DecimalMark(StrEnum):
     COMMA = "comma"
 
 
-class Escape(StrEnum):
+class FileEscape(StrEnum):
     BACKSLASH = "backslash"
 
 
@@ -46,7 +46,7 @@ class FileOptions:
     sheet: str | None = None
     # The header's row, counted from 1, or NO_HEADER.
     header: int | None = field(default=None, repr=False)
-    escape: Escape | None = field(default=None, repr=False)
+    escape: FileEscape | None = field(default=None, repr=False)
     extended_json: bool | None = field(default=None, repr=False)
 
 

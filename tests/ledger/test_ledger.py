@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import open_state
 from recon_assets.ledger import schema
 from recon_assets.ledger.database import Ledger
@@ -171,7 +171,11 @@ def test_runs_at_once_share_their_cases_and_one_chain(each_bank):
     def run():
         with open_state(load_project(Path.cwd())) as state:
             spec = state.project.spec("orders")
-            list(Run(state, spec, Timetable(spec).daily(date.fromisoformat(DAY)), "a test").steps())
+            list(
+                RecordedRun(
+                    state, spec, Timetable(spec).daily(date.fromisoformat(DAY)), "a test"
+                ).steps()
+            )
 
     with ThreadPoolExecutor(3) as pool:
         for running in [pool.submit(run) for _ in range(3)]:

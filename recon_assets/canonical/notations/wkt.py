@@ -36,7 +36,7 @@ def respell(text: str, common: Type) -> str | None:
 def parse(text: str) -> Geometry | None:
     if not text.isascii() or not (match := _SRID.fullmatch(text.upper())):
         return None
-    parser = _Parser(match[2])
+    parser = _WktParser(match[2])
     try:
         geometry = parser.tagged(depth=0)
     except (ValueError, LookupError):
@@ -44,7 +44,7 @@ def parse(text: str) -> Geometry | None:
     return None if parser.tokens else replace(parser.sized(geometry), srid=int(match[1] or 0))
 
 
-class _Parser:
+class _WktParser:
     """Reads one geometry. All its parts must have the same dimensions."""
 
     def __init__(self, text: str) -> None:

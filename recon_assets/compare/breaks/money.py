@@ -14,7 +14,7 @@ AT_STAKE = Reason.MISSING, Reason.PHANTOM, Reason.AMOUNT_DIFFERS, Reason.CURRENC
 UNVALUED = Reason.NO_AMOUNT, Reason.NO_CURRENCY, Reason.TOO_MANY_CURRENCIES
 
 
-class Money:
+class MoneyTotals:
     """The sums of some stakes, which do not depend on the order that they are added in."""
 
     def __init__(self, stakes: Iterable[Stake] = ()) -> None:

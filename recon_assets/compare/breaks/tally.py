@@ -19,7 +19,7 @@ _LONGEST_SAMPLE = 200
 
 
 @dataclass(frozen=True)
-class Sample:
+class ShownBreak:
     """One break, with long values cut down to the part around the first difference."""
 
     type: BreakType
@@ -39,7 +39,7 @@ class Tally:
     by_type: Counter[BreakType] = field(default_factory=Counter)
     by_column: Counter[str] = field(default_factory=Counter)
     accepted: Counter[Level] = field(default_factory=Counter)
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[ShownBreak] = field(default_factory=list)
     strays: int = 0  # rows that were set aside, to be looked up outside the window
     unequal: int = 0  # source rows in the ranges that were not found equal there
 
@@ -92,7 +92,7 @@ class Tally:
         self.unequal += later.unequal
 
 
-def _sample(row: Mapping[str, Any], plan: Plan) -> Sample:
+def _sample(row: Mapping[str, Any], plan: Plan) -> ShownBreak:
     type_ = BreakType(row["type"])
     names = [pair.name for pair in plan.compared]
     key = {name: _excerpts(row[f"key.{name}"], None)[0] for name in names[: plan.key_count]}
@@ -105,7 +105,7 @@ def _sample(row: Mapping[str, Any], plan: Plan) -> Sample:
         for side, lacking in enumerate((BreakType.PHANTOM, BreakType.MISSING))
     )
     paths = {name: row[f"path.{name}"] for name in row["columns"] if f"path.{name}" in row}
-    return Sample(type_, key, source, target, paths)
+    return ShownBreak(type_, key, source, target, paths)
 
 
 def _excerpts(a: str | None, b: str | None) -> tuple[str | None, str | None]:

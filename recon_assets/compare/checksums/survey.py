@@ -32,7 +32,7 @@ def is_grouped(ranged: RangedSide) -> bool:
     return isinstance(ranged.side, GroupedSide)
 
 
-class Survey:
+class ChecksumsAhead:
     """The checksums of both sides of some ranges, of which at least one side is grouped."""
 
     def __init__(self, plan: Plan, tuning: Tuning, wanted: Sequence[KeyRange], stop: Event) -> None:

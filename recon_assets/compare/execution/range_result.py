@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recon_assets.canonical.rows import Accumulator
 from recon_assets.compare.breaks.model import BreakType
-from recon_assets.compare.breaks.tally import Sample, Tally
+from recon_assets.compare.breaks.tally import ShownBreak, Tally
 from recon_assets.compare.breaks.tolerance import Level
 from recon_assets.compare.execution.checkpoints import Checkpoint
 from recon_assets.compare.execution.sinks import Output
@@ -134,6 +134,6 @@ def _tally_from_json(
         Counter({BreakType(name): rows for name, rows in by_type.items()}),
         Counter(by_column),
         Counter({Level(int(level)): rows for level, rows in accepted.items()}),
-        [Sample(BreakType(sample.pop("type")), **sample) for sample in samples],
+        [ShownBreak(BreakType(sample.pop("type")), **sample) for sample in samples],
         **counts,
     )

@@ -16,7 +16,7 @@ from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.checksums import pushdown, row_digests
 from recon_assets.compare.checksums.differing import columns_to_fetch
 from recon_assets.compare.checksums.range import RangeReading, checksums_of
-from recon_assets.compare.checksums.survey import Survey, is_grouped
+from recon_assets.compare.checksums.survey import ChecksumsAhead, is_grouped
 from recon_assets.compare.execution.outside_window import set_unpaired_aside
 from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.compare.execution.sinks import Output, break_rows
@@ -77,7 +77,7 @@ class RangeWorker:
         """If a side is grouped, checksum the wanted ranges now, and have it fetch what differs."""
         if any(map(is_grouped, self._sides)):
             ranges = [self._sides[0].ranges[number] for number in wanted]
-            survey = Survey(self._plan, self._tuning, ranges, self.stop)
+            survey = ChecksumsAhead(self._plan, self._tuning, ranges, self.stop)
             self._sides = survey.prepared(self._sides, self._in_engine, every_row=self._every_row)
 
     def shards(

@@ -39,7 +39,7 @@ from recon_assets.spec.type_names import Cast
 from recon_assets.spec.value_rule import TRANSFORMING, ValueRule
 
 
-class _Format(NamedTuple):
+class _CastToTry(NamedTuple):
     """A cast to try, and how its hint is worded."""
 
     cast: Cast
@@ -49,16 +49,16 @@ class _Format(NamedTuple):
 
 
 _FORMATS = (
-    _Format(Cast.BOOLEAN, "value_format", "booleans", "(?i)t|f|true|false"),
-    _Format(Cast.DECIMAL, "number_format", "numbers", ".*[0-9].*"),
-    _Format(Cast.TIMESTAMP, "date_format", "times", ".*[0-9]{4}.*[0-9]:[0-9].*"),
-    _Format(Cast.DATE, "date_format", "dates", "[^:]*[0-9]{4}[^:]*"),
-    _Format(Cast.TIME, "date_format", "times of day", "[0-9]+:[0-9].*"),
-    _Format(Cast.UUID, "value_format", "UUIDs", "[0-9a-fA-F-]{32,36}"),
-    _Format(Cast.JSON, "value_format", "JSON values", r"(?s)[\[{].*"),
-    _Format(Cast.LIST, "value_format", "lists", r"(?s)\{.*"),
+    _CastToTry(Cast.BOOLEAN, "value_format", "booleans", "(?i)t|f|true|false"),
+    _CastToTry(Cast.DECIMAL, "number_format", "numbers", ".*[0-9].*"),
+    _CastToTry(Cast.TIMESTAMP, "date_format", "times", ".*[0-9]{4}.*[0-9]:[0-9].*"),
+    _CastToTry(Cast.DATE, "date_format", "dates", "[^:]*[0-9]{4}[^:]*"),
+    _CastToTry(Cast.TIME, "date_format", "times of day", "[0-9]+:[0-9].*"),
+    _CastToTry(Cast.UUID, "value_format", "UUIDs", "[0-9a-fA-F-]{32,36}"),
+    _CastToTry(Cast.JSON, "value_format", "JSON values", r"(?s)[\[{].*"),
+    _CastToTry(Cast.LIST, "value_format", "lists", r"(?s)\{.*"),
 )
-_AS_TEXT = _Format(Cast.TEXT, "value_format", "values", "(?s).*")  # for a field of mixed types
+_AS_TEXT = _CastToTry(Cast.TEXT, "value_format", "values", "(?s).*")  # for a field of mixed types
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class _Stored(NamedTuple):
         return [new or old for old, new in zip(self.objects, texts, strict=True)]
 
 
-class _Examples(NamedTuple):
+class _ExampleValues(NamedTuple):
     source: _Stored
     target: _Stored
     agreed: _Stored | None
@@ -133,7 +133,7 @@ def recasts(pair: Pair, source: Cells, target: Cells, agreed: Cells | None) -> I
     if is_settled or not (is_untyped or has_documents):
         return
     stored = partial(_Stored.of, common=pair.common)
-    examples = _Examples(stored(source), stored(target), stored(agreed) if agreed else None)
+    examples = _ExampleValues(stored(source), stored(target), stored(agreed) if agreed else None)
     objects = (*examples.source.objects, *examples.target.objects)
     texts = pa.array(
         [str(one) for one in objects if isinstance(one, str | bool)], pa.large_string()
@@ -156,7 +156,7 @@ def is_read(cells: Cells) -> Mask:
     return ~is_unreadable(cells) & ~cells.is_null()
 
 
-def _recasts(pair: Pair, form: _Format, examples: _Examples) -> Iterator[Recast]:
+def _recasts(pair: Pair, form: _CastToTry, examples: _ExampleValues) -> Iterator[Recast]:
     is_whole = form.cast == Cast.DECIMAL and pair.common.kind == Kind.INTEGER
     cast = Cast.INTEGER if is_whole else form.cast
     if not (common := common_type(*(after_cast(getattr(pair, side).type, cast) for side in SIDES))):
@@ -180,7 +180,7 @@ def _recasts(pair: Pair, form: _Format, examples: _Examples) -> Iterator[Recast]
 
 
 def _conventions(
-    pair: Pair, kind: Kind, examples: _Examples
+    pair: Pair, kind: Kind, examples: _ExampleValues
 ) -> Iterator[tuple[Mapping[SideName, Convention | None], str]]:
     """Yield the convention that each side's reader would use, with a remark if it needs a flag."""
     notation = spelling.NOTATIONS.get(kind)
@@ -200,7 +200,7 @@ def _conventions(
         yield dict.fromkeys(inferred, choice), remark
 
 
-def _retyped(pair: Pair, common: Type, examples: _Examples) -> Pair:
+def _retyped(pair: Pair, common: Type, examples: _ExampleValues) -> Pair:
     """Give the pair its new common type. A side whose text names a zone becomes zoned."""
     for side in SIDES if common.kind in INSTANTS else ():
         if matching(getattr(examples, side).texts, HAS_A_ZONE).any():

@@ -23,7 +23,7 @@ from recon_assets.spec.request import DecimalMark
 from recon_assets.spec.value_rule import PAIRWISE, TRANSFORMING, ValueRule
 
 
-class Finding(NamedTuple):
+class TriedSuspect(NamedTuple):
     """A suspect, and the breaks that its rule accepts."""
 
     suspect: Suspect
@@ -38,7 +38,7 @@ class Unreadable(NamedTuple):
     rows: Mask
 
 
-def _merit(found: Finding) -> tuple[int, bool]:
+def _merit(found: TriedSuspect) -> tuple[int, bool]:
     """Rank by the breaks that are explained. In a tie, prefer a rule that loses no digits."""
     return int(found.explained.sum()), not found.suspect.one_sided
 
@@ -57,7 +57,7 @@ class Trial:
     def __len__(self) -> int:
         return len(self.source.values)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[TriedSuspect]:
         """Yield each placeholder that is present, and the one cause of most of the other breaks."""
         rest = self
         for suspect in suspects.placeholders(self.pair, self.source, self.target):
@@ -67,10 +67,12 @@ class Trial:
         if len(rest) and (found := rest._main_cause()):
             yield found
 
-    def likeliest_spelling(self) -> Finding | None:
+    def likeliest_spelling(self) -> TriedSuspect | None:
         """For keys that are not lined up: find the rule under which the most of them meet."""
         tried = (
-            Finding(one, trial._as_key(one.rule, "source").is_in(trial._as_key(one.rule, "target")))
+            TriedSuspect(
+                one, trial._as_key(one.rule, "source").is_in(trial._as_key(one.rule, "target"))
+            )
             for trial, candidates in self._candidates()
             for one in candidates
             # Any few keys would meet under some factor or precision.
@@ -120,11 +122,11 @@ class Trial:
         yield self, suspects.recodings(self.pair, self.source, self.target)
         yield from ((trial, recast.recodings()) for trial, recast in self._recasts)
 
-    def _main_cause(self) -> Finding | None:
+    def _main_cause(self) -> TriedSuspect | None:
         # A map of codes goes last, as it would explain the breaks of any other cause too.
         return self._convincing(self._candidates()) or self._convincing(self._recodings())
 
-    def _convincing(self, groups: Iterable[tuple[Self, Iterable[Suspect]]]) -> Finding | None:
+    def _convincing(self, groups: Iterable[tuple[Self, Iterable[Suspect]]]) -> TriedSuspect | None:
         """Return the best of the suspects, if it explains most of the breaks."""
         tried = []
         for trial, candidates in groups:
@@ -135,7 +137,7 @@ class Trial:
         best = max(tried, key=_merit, default=None)
         return best if best and self._is_convincing(best) else None
 
-    def _is_convincing(self, found: Finding) -> bool:
+    def _is_convincing(self, found: TriedSuspect) -> bool:
         explained = int(found.explained.sum())
         # One value that looks rounded or cut may be chance, unless the target's type is lossy.
         by_chance = found.suspect.one_sided and explained == 1 and not self.pair.loss
@@ -144,13 +146,13 @@ class Trial:
     def _without(self, rows: Mask) -> Self:
         return replace(self, source=self.source.filter(~rows), target=self.target.filter(~rows))
 
-    def _best(self, candidates: Iterable[Suspect]) -> Finding | None:
+    def _best(self, candidates: Iterable[Suspect]) -> TriedSuspect | None:
         """Return the first of the suspects that explain the most breaks."""
         usable = (one for one in candidates if not (self.is_key and one.rule.only(PAIRWISE)))
-        tried = (Finding(one, self._accepts(one, self.source, self.target)) for one in usable)
+        tried = (TriedSuspect(one, self._accepts(one, self.source, self.target)) for one in usable)
         return max(filter(self._does_more_good, tried), key=_merit, default=None)
 
-    def _does_more_good(self, found: Finding) -> bool:
+    def _does_more_good(self, found: TriedSuspect) -> bool:
         """Whether a transform mends at least twice as many rows as it would turn into breaks."""
         if not found.suspect.rule.only(TRANSFORMING):
             return True

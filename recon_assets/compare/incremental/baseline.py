@@ -28,7 +28,7 @@ class BaselineStore(Protocol):
     def drop(self) -> None: ...
 
 
-class Origin(NamedTuple):
+class HashingRun(NamedTuple):
     """The run that hashed a range."""
 
     run_id: str
@@ -40,7 +40,7 @@ class Hashed(NamedTuple):
 
     checksum: RangeChecksum
     row_sum: bytes  # the state of its accumulator, if that is the rollup
-    origin: Origin
+    origin: HashingRun
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Baseline:
         if not data.startswith(_header(body)):
             raise DoubtError("the saved state is damaged, or is from a later release")
         content = json.loads(zlib.decompress(body))
-        origins = [Origin(*one) for one in content["origins"]]
+        origins = [HashingRun(*one) for one in content["origins"]]
         return cls(
             content["identity"],
             ranges_between(map(key_from_json, content["bounds"])),
@@ -91,7 +91,7 @@ def _to_json(hashed: Hashed, origin: int) -> list[Any]:
     return [*counts, columns, hashed.row_sum.hex(), origin]
 
 
-def _from_json(stored: Sequence[Any], origins: Sequence[Origin]) -> Hashed:
+def _from_json(stored: Sequence[Any], origins: Sequence[HashingRun]) -> Hashed:
     rows, duplicate_keys, null_keys, columns, row_sum, origin = stored
     digests = dict(enumerate(map(bytes.fromhex, columns)))
     checksum = RangeChecksum(rows, digests, duplicate_keys, null_keys)

@@ -15,7 +15,7 @@ from recon_assets.compare.incremental.baseline import (
     BaselineStore,
     DoubtError,
     Hashed,
-    Origin,
+    HashingRun,
 )
 from recon_assets.compare.incremental.parts import PartTracker
 from recon_assets.compare.incremental.rows import RowTracker
@@ -49,7 +49,9 @@ class Carried:
     """The ranges that a run carried over, by side and by the run that hashed them."""
 
     ranges: int = 0
-    numbers: dict[tuple[str, Origin], list[int]] = field(default_factory=lambda: defaultdict(list))
+    numbers: dict[tuple[str, HashingRun], list[int]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
 
     def to_json(self) -> list[dict[str, Any]]:
         return [
@@ -63,7 +65,7 @@ class Carry:
 
     def __init__(self, plan: Plan, tuning: Tuning, incremental: Incremental) -> None:
         self._plan, self._tuning, self._store = plan, tuning, incremental.store
-        self._origin = Origin(incremental.run_id, clock.instant(clock.now()))
+        self._origin = HashingRun(incremental.run_id, clock.instant(clock.now()))
         self._is_fresh = incremental.fresh
         self._side_plans = plan.source, plan.target
         self._trackers: list[Tracker | None] = [None, None]

@@ -74,7 +74,7 @@ class _Comparison:
         spare, lost_key = [one for one in target.own if one not in keepers], set[str]()
         explained: list[Guarantee] = []
         for one, keeper in zip(source.own, keepers, strict=True):
-            if isinstance(keeper, guarantees.ForeignKey) and keeper.enforced is None:
+            if isinstance(keeper, guarantees.ForeignKeyGuarantee) and keeper.enforced is None:
                 said = f"whether {one.text} is enforced, which each connection decides"
                 self._add(self.result.not_compared, one, said, keeper.text)
             if keeper or (one.kind == Aspect.NOT_NULL and lost_key.issuperset(one.columns)):
@@ -110,7 +110,9 @@ class _Comparison:
         """A document store's primary key is always `_id`, so a unique index may stand for one."""
         if one.kind != Aspect.PRIMARY_KEY or Aspect.NOT_NULL in self._target.aspects:
             return None
-        whole = (x for x in target.own if isinstance(x, guarantees.Unique) and not x.predicate)
+        whole = (
+            x for x in target.own if isinstance(x, guarantees.UniqueGuarantee) and not x.predicate
+        )
         return next((other for other in whole if set(other.columns) == set(one.columns)), None)
 
     def _is_lost(self, one: Guarantee, alike: Sequence[Guarantee]) -> bool:
@@ -122,10 +124,10 @@ class _Comparison:
         if self._source.dialect == self._target.dialect:
             return True
         if (
-            isinstance(one, guarantees.Default) and one.when == "update"
+            isinstance(one, guarantees.DefaultGuarantee) and one.when == "update"
         ):  # elsewhere it is a trigger
             return False
-        if isinstance(one, guarantees.Unique) and not one.predicate and one.is_portable:
+        if isinstance(one, guarantees.UniqueGuarantee) and not one.predicate and one.is_portable:
             return True  # whatever the predicate of a partial index says, it is weaker
         return not alike or all(x.is_portable for x in (one, *alike))
 

@@ -14,9 +14,9 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-Form = tuple[Any, ...]  # an operator, then its operands
+SyntaxTree = tuple[Any, ...]  # an operator, then its operands
 
-NULL: Form = ("null",)
+NULL: SyntaxTree = ("null",)
 _NOW = {
     "now",
     "currenttimestamp",
@@ -39,7 +39,7 @@ _PLAIN |= {"neg", *_MIRRORED, *_SYNONYMS.values()}
 class Expression:
     """The form of some SQL, with the columns that it reads."""
 
-    form: Form
+    form: SyntaxTree
 
     @classmethod
     def parse(cls, sql: str, dialect: str, column: Callable[[str], str]) -> "Expression":
@@ -93,7 +93,7 @@ class _Reducer:
     def __init__(self, column: Callable[[str], str]) -> None:
         self._column = column
 
-    def form(self, node: exp.Expr) -> Form:
+    def form(self, node: exp.Expr) -> SyntaxTree:
         name = (node.name if isinstance(node, exp.Anonymous) else node.key).lower()
         match node:
             case _ if name in _SYNONYMS:
@@ -138,7 +138,7 @@ class _Reducer:
                 elif one and role != "negate" and not is_the_name:
                     yield f"{role}={one}"
 
-    def _cast(self, node: exp.Cast) -> Form:
+    def _cast(self, node: exp.Cast) -> SyntaxTree:
         """Drop a cast that changes no value, as PostgreSQL adds to nearly every operand."""
         inner, to = self.form(node.this), node.to
         if to.expressions and not to.is_type("array"):  # a length or a scale can cut the value
@@ -155,7 +155,7 @@ class _Reducer:
             return inner
         return "cast", inner, to.sql()
 
-    def _comparison(self, name: str, node: exp.Binary) -> Form:
+    def _comparison(self, name: str, node: exp.Binary) -> SyntaxTree:
         """Put a column first, and read PostgreSQL's `= ANY (ARRAY[...])` as the IN that it was."""
         left, right = self.form(node.this), self.form(node.expression)
         if right[0] in ("any", "all") and right[1][0] == "array":
@@ -170,14 +170,14 @@ class _Reducer:
         return name, left, right
 
 
-def _number(text: str) -> Form:
+def _number(text: str) -> SyntaxTree:
     with suppress(InvalidOperation):
         if (number := Decimal(text)).is_finite():
             return "number", number
     return "text", text
 
 
-def _one_of(operand: Form, *values: Form) -> Form:
+def _one_of(operand: SyntaxTree, *values: SyntaxTree) -> SyntaxTree:
     return (
         ("in", operand, *sorted(set(values), key=repr))
         if len(values) > 1
@@ -185,12 +185,12 @@ def _one_of(operand: Form, *values: Form) -> Form:
     )
 
 
-def _joined(operator: str, *operands: Form) -> Form:
+def _joined(operator: str, *operands: SyntaxTree) -> SyntaxTree:
     flat = {part for form in operands for part in (form[1:] if form[0] == operator else [form])}
     return operator, *sorted(flat, key=repr)
 
 
-def _forms_in(form: Form) -> Iterator[Form]:
+def _forms_in(form: SyntaxTree) -> Iterator[SyntaxTree]:
     yield form
     for operand in form[1:]:
         if isinstance(operand, tuple):

@@ -59,7 +59,7 @@ class _Indexed(Guarantee):
 
 
 @dataclass(frozen=True)
-class Unique(_Indexed):
+class UniqueGuarantee(_Indexed):
     has_nulls: bool
 
     def is_kept_by(self, other: Self) -> bool:
@@ -74,7 +74,7 @@ class Unique(_Indexed):
 
 
 @dataclass(frozen=True)
-class Index(_Indexed):
+class IndexGuarantee(_Indexed):
     def is_kept_by(self, other: Self) -> bool:
         leading = [part for part, _ in other.parts[: len(self.parts)]]
         serves = other.index.method in (
@@ -86,7 +86,7 @@ class Index(_Indexed):
 
 
 @dataclass(frozen=True)
-class ForeignKey(Guarantee):
+class ForeignKeyGuarantee(Guarantee):
     meaning: Hashable  # each column with what it refers to, and both actions
     enforced: bool | None
 
@@ -97,7 +97,7 @@ class ForeignKey(Guarantee):
 
 
 @dataclass(frozen=True)
-class Check(Guarantee):
+class CheckGuarantee(Guarantee):
     condition: Expression
     enforced: bool
 
@@ -114,7 +114,7 @@ class Check(Guarantee):
 
 
 @dataclass(frozen=True)
-class Default(Guarantee):
+class DefaultGuarantee(Guarantee):
     when: str
     value: Expression
 
@@ -159,21 +159,23 @@ class Guarantees:
         for check in table.checks:
             text = f"CHECK ({check.sql})" + ("" if check.enforced else ", not enforced")
             for one in self._parse(check.sql).conditions():
-                yield Check(Aspect.CHECK, one.columns, text, one, check.enforced)
+                yield CheckGuarantee(Aspect.CHECK, one.columns, text, one, check.enforced)
         yield from (one for one in map(self._default, table.defaults) if one.value.form != NULL)
         yield from (self._counter(one) for one in table.counters if not one.is_implicit)
 
     def _implied(self) -> Iterator[Guarantee]:
         table = self._table
         if table.primary_key:
-            key = structure.Index(tuple(map(structure.Part, table.primary_key)), unique=True)
+            key = structure.Index(tuple(map(structure.IndexPart, table.primary_key)), unique=True)
             yield from (self._index(key, unique=True), self._index(key, unique=False))
         yield from (self._index(one, unique=False) for one in table.indexes if one.unique)
         for name in self._not_null:
-            yield Check(Aspect.CHECK, (name,), f"{name} NOT NULL", is_not_null(name), enforced=True)
+            yield CheckGuarantee(
+                Aspect.CHECK, (name,), f"{name} NOT NULL", is_not_null(name), enforced=True
+            )
         for one in self.own:
             if (
-                isinstance(one, Check)
+                isinstance(one, CheckGuarantee)
                 and one.enforced
                 and [one.condition] == list(map(is_not_null, one.columns))
             ):
@@ -204,10 +206,12 @@ class Guarantees:
             }
         shared = columns, _index_text(index), parts, frozenset(predicate), index
         if unique:
-            return Unique(Aspect.UNIQUE, *shared, has_nulls=not set(columns) <= set(self._not_null))
-        return Index(Aspect.INDEX, *shared)
+            return UniqueGuarantee(
+                Aspect.UNIQUE, *shared, has_nulls=not set(columns) <= set(self._not_null)
+            )
+        return IndexGuarantee(Aspect.INDEX, *shared)
 
-    def _foreign_key(self, key: structure.ForeignKey) -> ForeignKey:
+    def _foreign_key(self, key: structure.ForeignKey) -> ForeignKeyGuarantee:
         columns = tuple(map(self._names.column, key.columns))
         referred = [self._names.referred(key.table, name) for name in key.referred]
         given = {"DELETE": key.on_delete, "UPDATE": key.on_update}
@@ -216,9 +220,9 @@ class Guarantees:
         text = f"FOREIGN KEY ({own}) REFERENCES {key.table} ({others}){actions}"
         text += ", not enforced or not validated" if key.enforced is False else ""
         meaning = frozenset(zip(columns, referred, strict=False)), actions
-        return ForeignKey(Aspect.FOREIGN_KEY, columns, text, meaning, key.enforced)
+        return ForeignKeyGuarantee(Aspect.FOREIGN_KEY, columns, text, meaning, key.enforced)
 
-    def _default(self, default: structure.Default) -> Default:
+    def _default(self, default: structure.Default) -> DefaultGuarantee:
         column, value = self._names.column(default.column), self._parse(default.sql)
         if value.literal is not None and (pair := self._pairs.get(column)):
             # A literal counts as the column's values do, so one that a rule reads as NULL is none.
@@ -227,7 +231,7 @@ class Guarantees:
             literal = values.literals(cells, pair.common)[0].as_py()
             value = Expression(NULL if literal is None else ("text", literal))
         text = f"{default.column} {_WHEN[default.when]} {default.sql}"
-        return Default(Aspect.DEFAULT, (column,), text, default.when, value)
+        return DefaultGuarantee(Aspect.DEFAULT, (column,), text, default.when, value)
 
     def _counter(self, counter: structure.Counter) -> Guarantee:
         column = self._names.column(counter.column)

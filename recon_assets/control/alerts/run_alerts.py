@@ -12,7 +12,7 @@ from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
 from recon_assets.ledger.schema import checkpoints, jobs, runs
 from recon_assets.spec import names
-from recon_assets.spec.history import History
+from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
 from recon_assets.support.clock import stamp
@@ -23,7 +23,7 @@ _LOOKBACK = timedelta(days=31)
 _NO_VERDICT = Status.FAILED, Status.INCONCLUSIVE
 
 
-def alert_on_late_runs(alerter: Alerter, history: History) -> None:
+def alert_on_late_runs(alerter: Alerter, history: SpecHistory) -> None:
     """Alert on scheduled runs that have not started, and resolve the alerts of those that have.
 
     Each daily run has its own alert. Sweeps share one, as do intraday runs, and the next run of
@@ -55,7 +55,7 @@ def alert_on_late_runs(alerter: Alerter, history: History) -> None:
             alerter.resolve(alert)
 
 
-def alert_on_failed_runs(alerter: Alerter, history: History) -> None:
+def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:
     """Alert where a period's latest finished run gave no verdict. A good rerun resolves it.
 
     A rerun that is too late to count resolves only the alert of another such run.
@@ -111,7 +111,7 @@ def resolve_swept(alerter: Alerter, spec: Spec) -> None:
             alerter.resolve(alert)
 
 
-def _expected(history: History, now: datetime) -> Iterator[Period]:
+def _expected(history: SpecHistory, now: datetime) -> Iterator[Period]:
     """Yield the periods whose runs should have started by now.
 
     These are the daily runs and the latest sweep and intraday run, if they fell due while the
@@ -132,7 +132,7 @@ def _expected(history: History, now: datetime) -> Iterator[Period]:
             yield last
 
 
-def _daily_runs_due(history: History, now: datetime) -> Iterator[Period]:
+def _daily_runs_due(history: SpecHistory, now: datetime) -> Iterator[Period]:
     """Yield the recent daily runs that were due, latest first, each under the spec of its time."""
     for days in range(2 * _LOOKBACK.days + 2):  # a lag can be as long again
         day = now.date() - timedelta(days)
@@ -153,7 +153,7 @@ def _late_summary(spec: Spec, period: Period) -> str:
     )
 
 
-def _counts(history: History, run: RunRow) -> bool:
+def _counts(history: SpecHistory, run: RunRow) -> bool:
     late = lateness_of(history, run)
     return not late or late.counts
 

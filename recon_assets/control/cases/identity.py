@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import as_mask, joined, matching
 from recon_assets.compare.breaks import stakes
-from recon_assets.compare.breaks.money import Money
+from recon_assets.compare.breaks.money import MoneyTotals
 from recon_assets.compare.breaks.records import MONEY, rewritten
 from recon_assets.compare.breaks.witness import CUT, Found
 from recon_assets.compare.plan.model import SIDES, Plan
@@ -130,7 +130,7 @@ def _merged(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
             _, later_fingerprint, later_money, *_ = row
             fingerprint = sha256(fingerprint + later_fingerprint).digest()
             if money:
-                total = total or Money(stakes.from_text(money))
+                total = total or MoneyTotals(stakes.from_text(money))
                 total.add(stakes.from_text(later_money))
         yield key, fingerprint, stakes.to_text(total) if total else money, entity_id, type_, detail
 

@@ -42,7 +42,7 @@ _LONGEST_SETTING = 120
 
 
 @dataclass(frozen=True)
-class Version:
+class EarlierSettings:
     """The settings of an earlier version of a spec, and when it was replaced."""
 
     settings: Settings
@@ -111,7 +111,7 @@ class SpecHistory:
         return agreed | results
 
     def _results_under(
-        self, version: Version, cases: Sequence[Case]
+        self, version: EarlierSettings, cases: Sequence[Case]
     ) -> Iterator[tuple[Case, RecheckResult]]:
         if not cases:
             return
@@ -144,7 +144,7 @@ class SpecHistory:
             TypeAdapter(Profile).validate_python(profile),
         )
 
-    def _changes(self, version: Version) -> str:
+    def _changes(self, version: EarlierSettings) -> str:
         def shown(value: Any) -> str:
             text = json.dumps(value, ensure_ascii=False) if value else "nothing"
             return text if len(text) <= _LONGEST_SETTING else f"{text[:_LONGEST_SETTING]}…"
@@ -153,7 +153,7 @@ class SpecHistory:
         changed = (name for name in {**before, **now} if before.get(name) != now.get(name))
         return "; ".join(f"{n} from {shown(before.get(n))} to {shown(now.get(n))}" for n in changed)
 
-    def _was_in_force(self, version: Version, case: Case) -> bool:
+    def _was_in_force(self, version: EarlierSettings, case: Case) -> bool:
         """Whether the version was replaced after the case's run started.
 
         A run keeps the spec that it started with, however late it stores its cases.
@@ -165,15 +165,15 @@ class SpecHistory:
         return _settings(self._state.described(self._spec), self._target)
 
     @cached_property
-    def _versions(self) -> list[Version]:
+    def _versions(self) -> list[EarlierSettings]:
         """The versions, oldest first. Of several with the same settings, only the last is kept."""
-        ledger, distinct = self._state.ledger, dict[str, Version]()
+        ledger, distinct = self._state.ledger, dict[str, EarlierSettings]()
         noted = audit.spec_versions(ledger, self._spec.name)
         contents = audit.spec_contents(ledger, self._spec.name) if len(noted) > 1 else {}
         for one, successor in pairwise(noted):
             if self._target in contents[one.hash]["content"]["targets"]:
                 settings = _settings(contents[one.hash], self._target)
-                distinct[json.dumps(settings, sort_keys=True)] = Version(
+                distinct[json.dumps(settings, sort_keys=True)] = EarlierSettings(
                     settings, successor.seen_at
                 )
         others = (

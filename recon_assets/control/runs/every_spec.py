@@ -6,7 +6,7 @@ from typing import Any
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.verdict import Assurance, Outcome
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.pipeline.result import FORMAT
 from recon_assets.pipeline.statement import stated
 from recon_assets.support.errors import LedgerError, ReconError
@@ -14,7 +14,9 @@ from recon_assets.support.errors import LedgerError, ReconError
 _BEST_FIRST = ["skipped", *Outcome]
 
 
-def run_every_spec(runs: list[Run], perform: Callable[[Run], None]) -> dict[str, Any]:
+def run_every_spec(
+    runs: list[RecordedRun], perform: Callable[[RecordedRun], None]
+) -> dict[str, Any]:
     """Return the sums and the worst outcome as JSON, with each run's own under `specs`."""
     each: dict[str, dict[str, Any]] = {}
     while runs:

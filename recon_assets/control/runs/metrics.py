@@ -40,10 +40,10 @@ class Monitor:
             "part": "all" if part is None else str(part),
         }
         self.notes: dict[str, Diagnostic] = {}  # by the destination that could not be reached
-        self._metrics: _Metrics | None = None
+        self._metrics: _Gauges | None = None
         if state.project.settings.metrics:
             with self._errors_as_notes("Prometheus"):
-                self._metrics = _Metrics(self._group)
+                self._metrics = _Gauges(self._group)
 
     def __call__(self, target: str, event: str, facts: Mapping[str, Any]) -> None:
         if event == "warning" and facts["code"] in ALERTING:
@@ -78,7 +78,7 @@ class Monitor:
             f"{target} {self._period.key if kind == AlertKind.DEAD_LETTER else self._period.kind}"
         )
 
-    def _export(self, metrics: "_Metrics") -> None:
+    def _export(self, metrics: "_Gauges") -> None:
         from prometheus_client import write_to_textfile
 
         project, settings = self._state.project.folder, self._state.project.settings.metrics
@@ -107,7 +107,7 @@ class Monitor:
             self.notes[destination] = Diagnostic("metrics_failed", message)
 
 
-def _push(url: str, metrics: "_Metrics", group: dict[str, str]) -> None:
+def _push(url: str, metrics: "_Gauges", group: dict[str, str]) -> None:
     """Push the metrics. Credentials are taken out of the URL, or the client reads them as host."""
     from prometheus_client import exposition
 
@@ -122,7 +122,7 @@ def _push(url: str, metrics: "_Metrics", group: dict[str, str]) -> None:
     )
 
 
-class _Metrics:
+class _Gauges:
     def __init__(self, group: Mapping[str, str]) -> None:
         try:
             from prometheus_client import CollectorRegistry, Gauge, Histogram

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from recon_assets.compare.breaks import stakes
-from recon_assets.compare.breaks.money import Money
+from recon_assets.compare.breaks.money import MoneyTotals
 from recon_assets.compare.breaks.records import MONEY
 from recon_assets.compare.plan.money_columns import money_columns
 from recon_assets.pipeline.result import Result
@@ -24,7 +24,7 @@ def with_money(result: Result, records: Iterable[pa.Table]) -> Result:
     if result.plan and not money_columns(result.plan):
         return replace(result, notes=(*result.notes, Diagnostic("money_withheld", _WITHHELD)))
     texts = (text for table in records for text in table[MONEY].to_pylist())
-    money = Money(stake for text in texts for stake in stakes.from_text(text))
+    money = MoneyTotals(stake for text in texts for stake in stakes.from_text(text))
     figures = money.to_json(covers_all=result.is_whole)
     said = {
         "money_partial": "" if result.is_whole else _PARTIAL,

@@ -16,7 +16,7 @@ from recon_assets.ledger.roster import SpecRecord
 from recon_assets.pipeline.break_files import atomic_write, check_writable
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report import exports, forms
-from recon_assets.report.exports import Entry
+from recon_assets.report.exports import TargetOutcome
 from recon_assets.report.markdown import markdown
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.facts import Facts, ReportPeriod, days_in, gather
@@ -27,7 +27,7 @@ from recon_assets.support import clock
 from recon_assets.support.clock import instant
 from recon_assets.support.errors import InputError
 
-_EXPORTS: dict[str, Callable[[Sequence[Entry], Statement | None], bytes]] = {
+_EXPORTS: dict[str, Callable[[Sequence[TargetOutcome], Statement | None], bytes]] = {
     ".xml": exports.junit,
     ".jsonld": exports.dqv,
 }
@@ -90,7 +90,7 @@ def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
     elif export := _EXPORTS.get(form):
         at = instant(clock.now())
         entries = [
-            Entry(
+            TargetOutcome(
                 suite="diff",
                 dataset=name,
                 period="",
@@ -105,9 +105,13 @@ def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
         is_asked = any(note["code"] == "unshared_tables" for note in whole["diagnostics"])
         unpaired = "skipped" if is_asked else "inconclusive"
         for side, names in whole.get("unpaired_tables", {}).items():
-            entries += (Entry("diff", name, "", unpaired, f"only in the {side}") for name in names)
+            entries += (
+                TargetOutcome("diff", name, "", unpaired, f"only in the {side}") for name in names
+            )
         not_reached = whole.get("left_out", {}).get("not_reached", ())
-        entries += (Entry("diff", name, "", "skipped", "not reached") for name in not_reached)
+        entries += (
+            TargetOutcome("diff", name, "", "skipped", "not reached") for name in not_reached
+        )
         _write(path, export(entries, Statement.of(whole) if "tables" in whole else None))
     else:
         _write(path, forms.diff_html(results, whole, made_at).encode(errors="replace"))
@@ -162,7 +166,7 @@ def _rendered(facts: Facts, form: str) -> bytes:
     return forms.pdf(facts) if form == ".pdf" else forms.html(facts).encode(errors="replace")
 
 
-def _entries(facts: Facts) -> Iterator[Entry]:
+def _entries(facts: Facts) -> Iterator[TargetOutcome]:
     """Yield the export's entries. A spec with no run, or with an open case, is never green."""
     for pipeline in facts.pipelines:
         for line in pipeline.runs:
@@ -170,7 +174,7 @@ def _entries(facts: Facts) -> Iterator[Entry]:
             note = " ".join(filter(None, [line.note, *limits]))
             for target, outcome in line.outcomes.items():
                 if line.kind != RunKind.INTRADAY or outcome != DayState.PASSED:
-                    yield Entry(
+                    yield TargetOutcome(
                         suite=pipeline.name,
                         dataset=target,
                         period=f"{line.kind} {line.period}",
@@ -182,11 +186,13 @@ def _entries(facts: Facts) -> Iterator[Entry]:
                     )
         if not pipeline.has_run and all(x.state == DayState.NOT_DUE for x in pipeline.runs):
             targets = pipeline.days[-1].states
-            yield from (Entry(pipeline.name, target, facts.span, "no run") for target in targets)
+            yield from (
+                TargetOutcome(pipeline.name, target, facts.span, "no run") for target in targets
+            )
         for target, count in pipeline.open_by_target.items():
             if all(line.outcomes.get(target) != DayState.FAILED for line in pipeline.runs):
                 note = f"{count:,} from this period or from before it"
-                yield Entry(pipeline.name, target, "cases", "open cases", note)
+                yield TargetOutcome(pipeline.name, target, "cases", "open cases", note)
 
 
 def _first_problem(result: Mapping[str, Any]) -> str:

@@ -48,7 +48,7 @@ from recon_assets.pipeline.result import Result, combined_json, worst_outcome, w
 from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import StageOutput, prepare, reconcile
 from recon_assets.pipeline.statement import stated
-from recon_assets.spec.history import History
+from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
 from recon_assets.support import clock
@@ -61,7 +61,7 @@ TargetOutput = tuple[str, StageOutput | Investigation]
 
 
 @dataclass
-class Run:
+class RecordedRun:
     """One recorded run. `results`, `investigated` and `evidence` are filled in as it proceeds."""
 
     state: State
@@ -76,7 +76,7 @@ class Run:
     evidence: Evidence | None = None
     late: Lateness | None = None
     notes: list[Diagnostic] = field(default_factory=list)  # about the run, not its result
-    _history: History = field(init=False, repr=False)  # of its spec, when the run started
+    _history: SpecHistory = field(init=False, repr=False)  # of its spec, when the run started
 
     def steps(
         self, progress: Progress | None = None, *, fresh: bool = False, on_spark: bool = False
@@ -332,11 +332,11 @@ class Run:
         self.state.deliver()
 
 
-def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterator[Run]:
+def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterator[RecordedRun]:
     """Yield a run for each period that has dead letters. Resuming, it reads only those ranges."""
     letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
     for name, period_key in dict.fromkeys(
         (letter.pipeline_name, letter.slot) for letter in letters
     ):
         spec = state.project.spec(name)
-        yield Run(state, spec, Timetable(spec).of_key(period_key, clock.now()), launched_by)
+        yield RecordedRun(state, spec, Timetable(spec).of_key(period_key, clock.now()), launched_by)

@@ -35,7 +35,7 @@ class _Waiting(NamedTuple):
 
 
 @dataclass
-class _Batch:
+class _DueEvents:
     """The events that are due, by their keys."""
 
     counts: Counter[str]
@@ -132,8 +132,8 @@ class Stream:
         for key in event.keys:
             self._not_found.pop(key, None)
 
-    def _due_events(self, counts: Counter[str]) -> _Batch:
-        now, batch = clock.now(), _Batch(counts)
+    def _due_events(self, counts: Counter[str]) -> _DueEvents:
+        now, batch = clock.now(), _DueEvents(counts)
         for partition, queue in self._waiting.items():
             while queue and queue[0].due <= now and len(batch.changes) < _KEYS_PER_BATCH:
                 offset, _, event = queue.popleft()
@@ -151,7 +151,7 @@ class Stream:
                 batch.leave_none.add(key)  # which may be a delete
         return batch
 
-    def _check(self, batch: _Batch, *, is_last: bool) -> None:
+    def _check(self, batch: _DueEvents, *, is_last: bool) -> None:
         if not (+batch.counts or self._overdue(is_last=is_last)):
             return
         self._reload()
@@ -167,7 +167,7 @@ class Stream:
         if batch.offsets:
             self._topic.commit(batch.offsets)
 
-    def _count(self, batch: _Batch, outcomes: Mapping[Readings, RecheckOutcome]) -> None:
+    def _count(self, batch: _DueEvents, outcomes: Mapping[Readings, RecheckOutcome]) -> None:
         """Count the outcomes. A key that should have been found is set aside to be explained."""
         expected = batch.leave_a_row - batch.leave_none if self._sees_every_row() else ()
         for key, outcome in outcomes.items():

@@ -66,7 +66,7 @@ PROTOCOL = choice({"http": False, "https": True}, same_as=_TLS)
 
 
 @dataclass(frozen=True, repr=False)
-class Options:
+class UrlOptions:
     """What a URL says. `tls` is None if it neither asks for TLS nor declines it."""
 
     tls: bool | None
@@ -84,7 +84,7 @@ class Syntax:
     others: Callable[[str], Option | None] = field(default=lambda _: None)
     advice: str = ""  # for an unknown option
 
-    def read(self, url: Url, label: str | None = None) -> Options:
+    def read(self, url: Url, label: str | None = None) -> UrlOptions:
         """Parse the URL. An error names the option and never its value, which may be a secret."""
         label = label or public(url.text())
         values: dict[str, Any] = {}
@@ -97,7 +97,7 @@ class Syntax:
                     clash = f"has {first} and {source}, which contradict each other"
                 raise InputError(f"The URL of {label} {clash}. Remove one.")
             said_by.setdefault(name, source)
-        return Options(values.pop(_TLS, None), values)
+        return UrlOptions(values.pop(_TLS, None), values)
 
     def _statements(self, url: Url, label: str) -> Iterator[tuple[str, str, Any]]:
         """Yield each thing that the URL says: where it says it, its name and its value."""

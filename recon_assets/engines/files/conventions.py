@@ -12,7 +12,7 @@ from recon_assets.canonical.spelling import (
     NUMBERS,
     Convention,
     ConventionVotes,
-    Notation,
+    FormatFamily,
     rewrite,
 )
 from recon_assets.canonical.types import Kind
@@ -87,7 +87,7 @@ def _texts(rows: pa.Table, field: Field) -> pa.Array:
     return units.stripped(whole(rows[field.column.name]), field.rule)
 
 
-def _notation(field: Field) -> Notation | None:
+def _notation(field: Field) -> FormatFamily | None:
     return None if field.rule.epoch else NOTATIONS.get(field.common.kind)
 
 

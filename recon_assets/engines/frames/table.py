@@ -23,7 +23,7 @@ _MIXED = Type(Kind.VARIANT, readable_as=ANY_KIND, holds_floats=True)
 
 
 @dataclass(frozen=True)
-class Rows:
+class FrameRows:
     """A frame's rows. For a column that Arrow cannot hold, `table` has the numbers of the rows."""
 
     table: pa.Table
@@ -40,19 +40,19 @@ class Frame:
         self.label = f"a {self._library} {type(given).__name__}"
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> FrameRows:
         given, pandas = self._given, sys.modules.get("pandas")
         if pandas and isinstance(given, pandas.DataFrame | pandas.Series):
             return _from_pandas(given)
         if self._library == "polars" and hasattr(given, "lazy"):
-            return Rows(_from_polars(given.lazy().collect()))
+            return FrameRows(_from_polars(given.lazy().collect()))
         if not hasattr(given, "__arrow_c_stream__"):
             raise InputError(
                 f"Cannot read {self.label}. Give a URL, a path, a data frame, a SQLAlchemy Engine "
                 "or Connection, or a DuckDB connection."
             )
         try:
-            return Rows(pa.RecordBatchReader.from_stream(given).read_all())
+            return FrameRows(pa.RecordBatchReader.from_stream(given).read_all())
         except pa.ArrowException as error:
             raise InputError(f"Cannot read {self.label}: {error}") from None
 
@@ -106,12 +106,12 @@ class FrameTable(ArrowTable):
         )
 
 
-def _from_pandas(frame: Any) -> Rows:
+def _from_pandas(frame: Any) -> FrameRows:
     from recon_assets.engines.frames.pandas_columns import NoRuleError, PandasColumns
 
     found, numbers = PandasColumns(frame), pa.array(np.arange(len(frame)))
     arrays = [numbers if isinstance(one, list | NoRuleError) else one for _, one in found.columns]
-    return Rows(
+    return FrameRows(
         pa.table(arrays, names=[name for name, _ in found.columns]),
         objects={name: one for name, one in found.columns if isinstance(one, list)},
         unsupported={name: str(one) for name, one in found.columns if isinstance(one, NoRuleError)},

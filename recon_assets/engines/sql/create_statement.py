@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from recon_assets.engines.structure import Index, Part
+from recon_assets.engines.structure import Index, IndexPart
 from recon_assets.support.errors import InconclusiveError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def index_of(sql: str, dialect: str, *, unique: bool) -> Index:
     parts, rest = items(sql, dialect)
     predicate = re.sub(r"(?i)^where\b", "", rest).strip(" ;\n")
     return Index(
-        tuple(Part(expression=_ORDER.sub("", x)) for x in parts), unique, predicate or None
+        tuple(IndexPart(expression=_ORDER.sub("", x)) for x in parts), unique, predicate or None
     )
 
 

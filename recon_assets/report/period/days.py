@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status
-from recon_assets.spec.history import History, Version
+from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind
 
@@ -43,7 +43,7 @@ class JudgedRun:
     """A run, with the version of the spec that it was made under."""
 
     row: RunRow
-    version: Version
+    version: SpecVersion
     late: Lateness | None
     unread: tuple[datetime, datetime] | None  # the hours that a change of zone left out of it
     with_cases: Collection[str]  # the targets in which it found cases, if its result was lost
@@ -117,7 +117,7 @@ class Day:
 
 
 def days_of(
-    history: History,
+    history: SpecHistory,
     rows: Sequence[RunRow],
     with_cases: Mapping[str, Collection[str]],
     first: date,
@@ -159,7 +159,7 @@ def _midnight(day: date, spec: Spec) -> datetime:
     return datetime.combine(day, time(), ZoneInfo(spec.timezone)).astimezone(UTC)
 
 
-def _unread(history: History, row: RunRow, spec: Spec) -> tuple[datetime, datetime] | None:
+def _unread(history: SpecHistory, row: RunRow, spec: Spec) -> tuple[datetime, datetime] | None:
     """Return the hours between a daily run's window and the day before or after it.
 
     There are some only where those days were scheduled in another time zone.
@@ -175,7 +175,7 @@ def _unread(history: History, row: RunRow, spec: Spec) -> tuple[datetime, dateti
 
 
 def _by_day(
-    history: History, rows: Sequence[RunRow], with_cases: Mapping[str, Collection[str]]
+    history: SpecHistory, rows: Sequence[RunRow], with_cases: Mapping[str, Collection[str]]
 ) -> defaultdict[date, list[JudgedRun]]:
     found = defaultdict[date, list[JudgedRun]](list)
     for row in rows:
@@ -256,7 +256,7 @@ def _is_as_strict(later: JudgedRun, run: JudgedRun, target: str) -> bool:
     )
 
 
-def _rules(version: Version, target: str) -> dict[str, Any]:
+def _rules(version: SpecVersion, target: str) -> dict[str, Any]:
     """Return the settings that decide which values are paired, and which count as equal."""
     if not version.logged:
         return {}
@@ -284,7 +284,7 @@ def _holds_the_window(later: JudgedRun, run: JudgedRun) -> bool:
 
 
 def _state(
-    history: History, day: Day, of_period: Sequence[JudgedRun], target: str, now: datetime
+    history: SpecHistory, day: Day, of_period: Sequence[JudgedRun], target: str, now: datetime
 ) -> DayState:
     """Return a day's state for one target. `of_period` has the runs of its business day."""
     if state := _outcome(day.runs, target):
@@ -319,8 +319,8 @@ def _outcome(runs: Sequence[JudgedRun], target: str) -> DayState | None:
 
 
 def _in_force(
-    history: History, day: Day, now: datetime
-) -> Iterator[tuple[Version, datetime, datetime]]:
+    history: SpecHistory, day: Day, now: datetime
+) -> Iterator[tuple[SpecVersion, datetime, datetime]]:
     """Yield each version that was in force during the day, with when that began and ended."""
     for version, replaced_at in history.spans():
         first_day = version.spec.window and version.spec.window.start
@@ -331,7 +331,7 @@ def _in_force(
 
 
 def _missed_sweeps(
-    history: History, day: Day, sweeps: Sequence[RunRow], now: datetime
+    history: SpecHistory, day: Day, sweeps: Sequence[RunRow], now: datetime
 ) -> Iterator[Period]:
     """Yield the day's scheduled sweeps that no sweep followed within a day.
 
@@ -349,7 +349,7 @@ def _missed_sweeps(
                 yield sweep
 
 
-def _missed_intraday(history: History, day: Day, now: datetime) -> Iterator[int]:
+def _missed_intraday(history: SpecHistory, day: Day, now: datetime) -> Iterator[int]:
     """Yield for each version how many of the day's intraday runs were not made in time."""
     made = {run.row.window_end for run in day.of_kind(RunKind.INTRADAY) if run.counts}
     for version, after, until in _in_force(history, day, now):

@@ -19,7 +19,7 @@ from recon_assets.report.period.days import VERDICTS, Day, DayState, days_of
 from recon_assets.report.period.money_lines import MoneyLine, money_lines
 from recon_assets.report.period.run_lines import RunLine, run_lines
 from recon_assets.spec import names
-from recon_assets.spec.history import History
+from recon_assets.spec.history import SpecHistory
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.money import in_words
 from recon_assets.support.visible import printable, visible
@@ -159,7 +159,7 @@ class ReportPeriod:
     def is_open(self) -> bool:
         return bool(self.first and not self.last)
 
-    def bounds(self, history: History) -> tuple[date, date]:
+    def bounds(self, history: SpecHistory) -> tuple[date, date]:
         """Return the first and the last day, in a spec's own zone and calendar."""
         if self.first and self.is_open:
             today = self.now.astimezone(ZoneInfo(history.latest.spec.timezone)).date()
@@ -168,7 +168,7 @@ class ReportPeriod:
         return self.first or last, last
 
 
-def gather(ledger: Ledger, histories: Sequence[History], period: ReportPeriod) -> Facts:
+def gather(ledger: Ledger, histories: Sequence[SpecHistory], period: ReportPeriod) -> Facts:
     """Gather the report of a period, for the specs that have these histories."""
     pipelines, concerned, trend = list[PipelineFacts](), [], list[Day]()
     for history in histories:
@@ -204,7 +204,9 @@ def gather(ledger: Ledger, histories: Sequence[History], period: ReportPeriod) -
     )
 
 
-def days_in(ledger: Ledger, history: History, period: ReportPeriod) -> tuple[list[Day], list[Day]]:
+def days_in(
+    ledger: Ledger, history: SpecHistory, period: ReportPeriod
+) -> tuple[list[Day], list[Day]]:
     """Return the period's days, and the days before them that the trend shows.
 
     Days off go with the business day that covers them, so the period grows to hold both.
@@ -278,7 +280,11 @@ def _is_reopening() -> Condition:
 
 
 def _pipeline(
-    ledger: Ledger, history: History, days: Sequence[Day], which: Condition, period: ReportPeriod
+    ledger: Ledger,
+    history: SpecHistory,
+    days: Sequence[Day],
+    which: Condition,
+    period: ReportPeriod,
 ) -> PipelineFacts:
     latest, spec, case, run = history.latest, history.latest.spec, schema.cases.c, schema.runs.c
     newest = sa.select(schema.bundles.c.manifest_hash).filter_by(pipeline_name=spec.name)

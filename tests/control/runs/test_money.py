@@ -11,7 +11,7 @@ import pypdf
 import pytest
 
 from recon_assets.compare.execution.task import Share
-from recon_assets.control.runs.run import Run
+from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import open_state
 from recon_assets.spec.project import load_project
 from recon_assets.spec.timetable import Timetable
@@ -145,7 +145,7 @@ def test_a_run_in_steps_has_the_figures_of_one_process(stores, clock):
         spec = state.project.spec("orders")
         period = Timetable(spec).daily(Timetable(spec).last_day(clock.now))
         for share in (None, Share(1, of=2), Share(0, of=2)):
-            Run(state, spec, period, "a step").prepare(share)
+            RecordedRun(state, spec, period, "a step").prepare(share)
     found = run().json
     assert found["telemetry"]["ranges_resumed"] == found["ranges"]["planned"]
     assert found["money"]["currencies"] == OF_THE_DAMAGE

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from recon_assets.control.project.dagster_home import TEMPLATES
 from recon_assets.control.project.init.proposal import Proposal, propose
 from recon_assets.control.project.init.resources import NewResource, new_resource
-from recon_assets.control.project.init.spec_text import SCHEMA_FILE, Side, spec_text
+from recon_assets.control.project.init.spec_text import SCHEMA_FILE, ProposedSide, spec_text
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.registry import folder_of, open_database
 from recon_assets.pipeline.databases.pairing import Databases, TableChoice, open_databases
@@ -126,15 +126,17 @@ def _kept(table: str | None, resource: NewResource, tables: Sequence[str] | None
     return table if tables is not None or is_an_entry else None
 
 
-def _sides(resources: Resources, pair: Tables, databases: Databases | None) -> tuple[Side, Side]:
-    def side(resource: NewResource, table: str | None) -> Side:
+def _sides(
+    resources: Resources, pair: Tables, databases: Databases | None
+) -> tuple[ProposedSide, ProposedSide]:
+    def side(resource: NewResource, table: str | None) -> ProposedSide:
         endpoint = resource.endpoint
         if (
             databases
             and not databases.sides["source" if resource is resources[0] else "target"].engine
         ):
-            return Side(resource.name, OWN_FOLDER, table)
-        return Side(resource.name, (table and endpoint.schema) or None, table)
+            return ProposedSide(resource.name, OWN_FOLDER, table)
+        return ProposedSide(resource.name, (table and endpoint.schema) or None, table)
 
     return side(resources[0], pair[0]), side(resources[1], pair[1])
 
@@ -179,10 +181,12 @@ def _proposed(
         return None
 
 
-def _existing(project: Project) -> dict[tuple[Side, ...], str]:
+def _existing(project: Project) -> dict[tuple[ProposedSide, ...], str]:
     """Return the name of the spec for each pair of tables that the project already compares."""
     return {
-        tuple(Side(s.resource, s.schema_name, s.table) for s in (spec.source, copy)): spec.name
+        tuple(
+            ProposedSide(s.resource, s.schema_name, s.table) for s in (spec.source, copy)
+        ): spec.name
         for spec in project.specs.values()
         for copy in spec.targets.values()
     }

@@ -15,7 +15,7 @@ from recon_assets.support import clock
 SCHEMA_FILE = "spec.schema.json"
 
 
-class Side(NamedTuple):
+class ProposedSide(NamedTuple):
     resource: str
     schema: str | None
     table: str | None
@@ -45,7 +45,7 @@ def yaml_value(value: object) -> str:
     return listed.strip()[1:-1]
 
 
-def spec_text(name: str, source: Side, target: Side, proposal: Proposal) -> str:
+def spec_text(name: str, source: ProposedSide, target: ProposedSide, proposal: Proposal) -> str:
     tomorrow = (clock.now() + timedelta(days=1)).date()
     facts = {"name": name, "source": source, "target": target, "tomorrow": tomorrow}
     return _template().render(vars(proposal) | facts, schema=SCHEMA_FILE)

@@ -26,7 +26,7 @@ _PLACEHOLDERS = _PLACEHOLDER, base64.b64encode(_PLACEHOLDER.encode()).decode()
 _MALFORMED = ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RecursionError
 
 
-class Version(NamedTuple):
+class RowVersion(NamedTuple):
     """One row as one change left it."""
 
     position: list[int]  # in the database's log; the first part is the time of the commit
@@ -34,7 +34,7 @@ class Version(NamedTuple):
     op: str
     hashes: list[str | None] | None  # of each column, if it is known. A deleted row has none.
 
-    def agrees_with(self, other: "Version") -> bool:
+    def agrees_with(self, other: "RowVersion") -> bool:
         if self.hashes is None or other.hashes is None:
             return self.hashes is other.hashes
         # The lengths differ if the job was restored with other columns.
@@ -44,31 +44,31 @@ class Version(NamedTuple):
         )
 
 
-class Change(NamedTuple):
+class DecodedEvent(NamedTuple):
     """A decoded event."""
 
     identity: str  # the key, spelled alike for both sides
     key: str  # the key as the source's connector could have sent it
-    version: Version
+    version: RowVersion
 
 
-_ABSENT = Version([0], 0, "", None)
+_ABSENT = RowVersion([0], 0, "", None)
 
 
 @dataclass
-class History:
+class KeyHistory:
     """The recent versions of one key on both sides, each side's in the order of its log."""
 
     key: str = ""
-    versions: dict[str, list[Version]] = field(default_factory=lambda: {s: [] for s in SIDES})
+    versions: dict[str, list[RowVersion]] = field(default_factory=lambda: {s: [] for s in SIDES})
     judged: list[Any] = field(default_factory=list)  # the last changes judged, and how
 
     @classmethod
-    def loads(cls, text: str | None) -> "History":
+    def loads(cls, text: str | None) -> "KeyHistory":
         if not text:
             return cls()
         key, versions, judged = json.loads(text)
-        return cls(key, {s: [Version(*one) for one in versions[s]] for s in SIDES}, judged)
+        return cls(key, {s: [RowVersion(*one) for one in versions[s]] for s in SIDES}, judged)
 
     def dumps(self) -> str:
         return json.dumps([self.key, self.versions, self.judged])
@@ -83,7 +83,7 @@ class History:
         times = ((self.versions[side] or [_ABSENT])[-1].position[0] for side in SIDES)
         return next(filter(None, times), 0)
 
-    def add(self, side: str, key: str, new: Version) -> bool:
+    def add(self, side: str, key: str, new: RowVersion) -> bool:
         """Add a version, and return whether it is news. One that was sent twice is not."""
         own = self.versions[side]
         if any((new.position, new.hashes) == (old.position, old.hashes) for old in own):
@@ -120,7 +120,7 @@ class History:
         return "agreed" if agreed else _suspicion(source, downstream)
 
 
-def _have_agreed(source: list[Version], downstream: list[Version], lag: int) -> bool:
+def _have_agreed(source: list[RowVersion], downstream: list[RowVersion], lag: int) -> bool:
     """Return True if the copy has had one of these versions, and not by chance.
 
     A source that goes back and forth passes through the state of a dead copy.
@@ -133,7 +133,7 @@ def _have_agreed(source: list[Version], downstream: list[Version], lag: int) -> 
     return has_moved or all(matches[matches.index(True) :])
 
 
-def _suspicion(source: list[Version], downstream: list[Version]) -> str:
+def _suspicion(source: list[RowVersion], downstream: list[RowVersion]) -> str:
     """Name a disagreement. A side with no event is taken to have the row as it was before."""
     before = (source or downstream)[0].op in ("u", "d")
     in_source, in_downstream = (
@@ -144,7 +144,7 @@ def _suspicion(source: list[Version], downstream: list[Version]) -> str:
 
 def decode(
     side: str, key: bytes | None, value: bytes, sent: int, settings: Mapping[str, Any]
-) -> Change | None:
+) -> DecodedEvent | None:
     """Decode an event. Return None if it names no row, as a truncation does."""
     with suppress(*_MALFORMED):
         event, schema = _unwrapped(value)
@@ -158,10 +158,10 @@ def decode(
         hashes = [_hash(row, types, column, side) for column in settings["columns"]]
         log = event["source"]
         position = log["ts_ms"], log.get("lsn") or log.get("pos") or 0, log.get("row") or 0
-        return Change(
+        return DecodedEvent(
             json.dumps([_spelled(named, key_types, column[side]) for column in settings["key"]]),
             _as_source_key(named, key_types, settings["key"], side),
-            Version(
+            RowVersion(
                 list(map(int, position)), sent, event["op"], hashes if part == "after" else None
             ),
         )

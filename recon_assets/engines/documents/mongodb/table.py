@@ -29,7 +29,7 @@ from recon_assets.engines.grants import made_up_name
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.prefetching import read_ahead
-from recon_assets.engines.structure import Aspect, Index, Part, Structure
+from recon_assets.engines.structure import Aspect, Index, IndexPart, Structure
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import ConnectError, InputError, ReadError, SnapshotLostError
@@ -299,7 +299,7 @@ def _catalog(database: Database[Any], url: str) -> Catalog:
 def _unique_index(index: Mapping[str, Any]) -> Index:
     partial = index.get("partialFilterExpression")
     predicate = partial and json_util.dumps(partial)
-    return Index(tuple(map(Part, index["key"])), unique=True, predicate=predicate)
+    return Index(tuple(map(IndexPart, index["key"])), unique=True, predicate=predicate)
 
 
 def _filter(where: str) -> Document:

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from recon_assets.engines.files.csv.escapes import CELL, EDGE, NULL, ROW, Dialect, has_stray_quote
+from recon_assets.engines.files.csv.escapes import (
+    CELL,
+    EDGE,
+    NULL,
+    ROW,
+    EscapeStyle,
+    has_stray_quote,
+)
 from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.files.header import SAMPLE_ROWS, FirstRows, divide
 from recon_assets.engines.files.text import open_text
@@ -13,12 +20,12 @@ from recon_assets.support.errors import InputError
 
 _DELIMITERS = "\t,;|"
 _SAMPLE_CHARACTERS = 1 << 16
-_PLAIN = Dialect("\t", "\n", enclosed=False)
+_PLAIN = EscapeStyle("\t", "\n", enclosed=False)
 
 
 @dataclass(frozen=True)
 class EscapedLayout:
-    dialect: Dialect
+    dialect: EscapeStyle
     top: FirstRows
     keeps_quotes: bool  # whether a column's every cell is in quotes, which are read as data
 
@@ -29,12 +36,12 @@ class EscapedLayout:
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _FirstRows:
     text: bytes
     is_whole: bool
     most_rows: int
 
-    def rows(self, dialect: Dialect) -> list[bytes]:
+    def rows(self, dialect: EscapeStyle) -> list[bytes]:
         """Return the first rows, marked, and never one that is cut short."""
         *rows, last = dialect.marked(self.text).split(ROW)
         return [*rows, last][: min(self.most_rows, len(rows) + bool(last and self.is_whole))]
@@ -55,10 +62,10 @@ def detect_escaped_layout(file: File, encoding: str, options: FileOptions) -> Es
     raise EmptyFileError(f"{file} is empty. With no rows, it needs a header to have any columns.")
 
 
-def _sample(file: File, encoding: str, header_row: int) -> _Sample:
+def _sample(file: File, encoding: str, header_row: int) -> _FirstRows:
     """Read until the header's row and the one after it are whole, within the limit for a row."""
     with open_text(file, encoding) as text:
-        sample = _Sample(b"", is_whole=False, most_rows=SAMPLE_ROWS + header_row)
+        sample = _FirstRows(b"", is_whole=False, most_rows=SAMPLE_ROWS + header_row)
         while not sample.is_whole and len(sample.rows(_PLAIN)) <= max(1, header_row):
             if len(sample.text) > limits.row_bytes():
                 raise limits.row_too_large(f"{file}: a row")
@@ -67,7 +74,7 @@ def _sample(file: File, encoding: str, header_row: int) -> _Sample:
     return sample
 
 
-def _dialects(sample: _Sample, delimiter: str) -> Iterator[Dialect]:
+def _dialects(sample: _FirstRows, delimiter: str) -> Iterator[EscapeStyle]:
     """Yield the dialects that the sample allows, the likeliest first."""
     plain = replace(_PLAIN, delimiter=delimiter)
     # MySQL escapes only the first character of a line end, so a value may hold the other.
@@ -95,7 +102,9 @@ def _quoted_columns(rows: list[bytes]) -> list[bool | None]:
     return [form.pop() if len(form) == 1 else None for form in forms if form]
 
 
-def _layout(sample: _Sample, dialect: Dialect, header_row: int | None) -> EscapedLayout | None:
+def _layout(
+    sample: _FirstRows, dialect: EscapeStyle, header_row: int | None
+) -> EscapedLayout | None:
     rows = [
         [
             cell.decode(errors="replace")

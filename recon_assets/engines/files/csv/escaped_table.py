@@ -13,7 +13,7 @@ from recon_assets.canonical.cells import matching
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.account import Account
 from recon_assets.engines.files.csv.escaped_layout import detect_escaped_layout
-from recon_assets.engines.files.csv.escapes import Dialect, read_rows
+from recon_assets.engines.files.csv.escapes import EscapeStyle, read_rows
 from recon_assets.engines.files.file import File
 from recon_assets.engines.files.grid import Block, GridTable, cell_column
 from recon_assets.engines.files.header import heading_of
@@ -32,8 +32,8 @@ _FROM_WINDOWS = {ord(character): n for n, character in _WINDOWS.items()}
 
 
 @dataclass(frozen=True)
-class _Format:
-    dialect: Dialect
+class _EscapedFormat:
+    dialect: EscapeStyle
     encoding: str | None  # None if each column has its own
     names: Sequence[str]
     rows_before_data: int
@@ -53,7 +53,7 @@ class EscapedTable(GridTable):
     empty_is_null = False
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._formats: dict[File, _Format] = {}
+        self._formats: dict[File, _EscapedFormat] = {}
         self._contents = cache(self._survey)
         self._has_nulls = self._has_empty_cells = False
         super().__init__(endpoint)
@@ -66,7 +66,7 @@ class EscapedTable(GridTable):
         if is_mixed and top.header:
             top = replace(top, header=[_decoded(name, _is_utf8(name)) for name in top.header])
         names = [name or f"column_{n + 1}" for n, name in enumerate(top.column_names(top.width))]
-        self._formats[file] = _Format(
+        self._formats[file] = _EscapedFormat(
             dialect, None if is_mixed else encoding, names, top.rows_before_data
         )
         self.title_rows[file], self.headings[file] = len(top.titles), heading_of(top, names)

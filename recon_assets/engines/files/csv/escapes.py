@@ -25,7 +25,7 @@ ADVICE = "If PostgreSQL's COPY or MySQL's INTO OUTFILE wrote it, pass --escape b
 
 # The ends of a cell and of a row, a quote around a cell, NULL, and filling that keeps the length.
 CELL, ROW, EDGE, NULL, _PAD = b"\xff", b"\xfe", b"\xfd", b"\xfc", b"\xfb"
-_HIDDEN = b"\xfa\xf9\xf8\xf7\xf6"  # stand for `Dialect.special`, where those are data
+_HIDDEN = b"\xfa\xf9\xf8\xf7\xf6"  # stand for `EscapeStyle.special`, where those are data
 _END = b"\xf5"  # the line `\.`, with which pg_dump ends a table
 _ESCAPES = {
     b"\\b": b"\b",
@@ -49,7 +49,7 @@ _KNOWN_ESCAPE = re.compile(r"""\\[\\bfnrtv0ZN'"\t\r\n,;|.]""")
 
 
 @dataclass(frozen=True)
-class Dialect:
+class EscapeStyle:
     delimiter: str
     line_end: str
     enclosed: bool  # whether quotes enclose cells; otherwise they are data
@@ -95,7 +95,7 @@ def looks_escaped(text: str, delimiter: str) -> bool:
 
 
 def read_rows(
-    file: File, text: TextIO, dialect: Dialect, *, width: int, skip: int, block_bytes: int
+    file: File, text: TextIO, dialect: EscapeStyle, *, width: int, skip: int, block_bytes: int
 ) -> Iterator[tuple[list[pa.Array], int]]:
     """Yield the columns of each block of rows after the first `skip`, and its count of rows.
 
@@ -122,7 +122,7 @@ def read_rows(
         yield [cells.take(np.arange(n, len(cells), width)) for n in range(width)], len(rows)
 
 
-def _whole_rows(file: File, text: TextIO, dialect: Dialect, size: int) -> Iterator[bytes]:
+def _whole_rows(file: File, text: TextIO, dialect: EscapeStyle, size: int) -> Iterator[bytes]:
     """Yield blocks of marked rows, each without the mark that ends its last row."""
     rest = b""
     while more := text.read(max(size, min(len(rest), limits.row_bytes() - len(rest) + 1))):

@@ -27,7 +27,7 @@ _NOT_JSON = {
 }
 
 
-class Parser:
+class JsonParser:
     """An incremental parser that holds only a chunk of the file at a time."""
 
     def __init__(self, file: File, text: TextIO, *, extended: bool) -> None:

@@ -17,7 +17,7 @@ from recon_assets.engines.documents.table import BSON, BSON_TEXT_AS, DocumentTab
 from recon_assets.engines.files import partitions
 from recon_assets.engines.files.conventions import decide
 from recon_assets.engines.files.file import NO_SNAPSHOT, File
-from recon_assets.engines.files.json.json_stream import Parser
+from recon_assets.engines.files.json.json_stream import JsonParser
 from recon_assets.engines.files.listing import ignored_files, list_files
 from recon_assets.engines.files.text import detect_encoding, open_text
 from recon_assets.engines.history import check_filter
@@ -89,7 +89,7 @@ class JsonTable(DocumentTable):
             file.check_unchanged()
             folders = {n: v if v is None else Element(v) for n, v in file.partition.items()}
             with open_text(file, encoding) as text:
-                parser = Parser(file, text, extended=bool(self._saved.extended_json))
+                parser = JsonParser(file, text, extended=bool(self._saved.extended_json))
                 for document, size in parser.documents():
                     if parser.looks_extended:
                         self._seems_extended = file

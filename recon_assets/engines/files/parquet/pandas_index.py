@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from recon_assets.engines.files.file import File
-from recon_assets.engines.files.parquet.part import Part
+from recon_assets.engines.files.parquet.part import ParquetPart
 from recon_assets.support.errors import InconclusiveError
 
 
-def range_indexes(part: Part) -> dict[str, range]:
+def range_indexes(part: ParquetPart) -> dict[str, range]:
     """Return each RangeIndex that has a name.
 
     An index whose length is not the number of rows is stale, and is ignored, as pandas does.

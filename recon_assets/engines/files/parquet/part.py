@@ -12,7 +12,7 @@ from recon_assets.engines.scanning import geoarrow
 from recon_assets.support.errors import InconclusiveError
 
 
-class Part:
+class ParquetPart:
     """An open Parquet file. Each array that `reader` gives must go through `decoded`."""
 
     def __init__(self, stream: pa.NativeFile, label: str, read_ahead: int) -> None:

@@ -14,7 +14,7 @@ from recon_assets.engines.files.evolution import with_fields_of
 from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.files.parquet.batching import sized_batches
 from recon_assets.engines.files.parquet.pandas_index import index_column, range_indexes
-from recon_assets.engines.files.parquet.part import Part
+from recon_assets.engines.files.parquet.part import ParquetPart
 from recon_assets.engines.files.table import FileTable
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanning.conversion import arrow_column
@@ -111,12 +111,12 @@ def _check_sizes(file: File, footer: pq.FileMetaData, names: Sequence[str]) -> N
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Part]:
+def _opened(file: File) -> Iterator[ParquetPart]:
     try:
         with file.open_for_arrow() as stream:
             if not stream.size():
                 raise EmptyFileError(f"{file} is empty. Copy or export it again.")
-            yield Part(stream, str(file), file.read_ahead)
+            yield ParquetPart(stream, str(file), file.read_ahead)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"{file} is not a whole Parquet file, perhaps truncated, still being written or "

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from recon_assets.canonical.arrow_types import is_binary, is_list, is_text
 from recon_assets.canonical.types import Kind
-from recon_assets.engines.files.queries.rows import Rows
+from recon_assets.engines.files.queries.rows import InputRows
 from recon_assets.engines.files.queries.spool import Spool
 from recon_assets.engines.protocol import Column
 from recon_assets.support import pulse
@@ -32,7 +32,7 @@ _OF_KIND = {
 class Input:
     """A table's rows as an Arrow stream that can be read again, with one type for each column."""
 
-    def __init__(self, rows: Rows, label: str, spool: Spool) -> None:
+    def __init__(self, rows: InputRows, label: str, spool: Spool) -> None:
         _check_spellings(rows.columns, label)
         self.label, self._spool = label, spool
         self.unfit: set[str] = set()  # the columns that no type holds, which are given as NULL

@@ -16,7 +16,7 @@ from recon_assets.engines.scanning.reader import Scannable
 from recon_assets.support.errors import InputError
 
 
-class Rows(Protocol):
+class InputRows(Protocol):
     """Every row of a table, which can be read more than once."""
 
     @property
@@ -26,10 +26,10 @@ class Rows(Protocol):
         """Yield each batch's columns by name, with None for one that has no type in SQL."""
 
 
-def rows_of(table: Table, uses: Uses) -> Rows:
+def rows_of(table: Table, uses: Uses) -> InputRows:
     if isinstance(table, DocumentTable):
         return DocumentColumns(table)
-    return _Cells(table, uses) if isinstance(table, GridTable) else _Typed(table)
+    return _GridRows(table, uses) if isinstance(table, GridTable) else _Typed(table)
 
 
 class _Typed:
@@ -44,7 +44,7 @@ class _Typed:
             yield {c.name: whole(array) for c, array in zip(self.columns, arrays, strict=True)}
 
 
-class _Cells:
+class _GridRows:
     """The cells of CSV files or sheets, as text.
 
     DuckDB would cast `1.234` wrongly in a file with decimal commas. So a column that the query

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.engines.files.file import FileSystem
-from recon_assets.engines.files.parquet.part import Part
+from recon_assets.engines.files.parquet.part import ParquetPart
 from recon_assets.engines.scanning.arrow import ArrowTable
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import ReadError
@@ -158,9 +158,9 @@ class DeltaFiles(ArrowTable):
 
 
 @contextmanager
-def _opened(tree: FileSystem, path: str) -> Iterator[Part]:
+def _opened(tree: FileSystem, path: str) -> Iterator[ParquetPart]:
     try:
         with tree.open(path) as stream:
-            yield Part(stream, tree.shown(path), 1 << 16)
+            yield ParquetPart(stream, tree.shown(path), 1 << 16)
     except (OSError, pa.ArrowException) as error:
         raise ReadError(tree.shown(path), str(error).rstrip(".")) from None

@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from recon_assets.engines.catalog import Entry, database_file, database_stamp
+from recon_assets.engines.catalog import CatalogEntry, database_file, database_stamp
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
@@ -41,7 +41,7 @@ Definitions = dict[tuple[str, str, str], list[dict[str, Any]]]  # by kind, schem
 
 
 @dataclass(frozen=True)
-class TableEntry(Entry):
+class TableEntry(CatalogEntry):
     primary_key: list[str]
     rows: int | None  # an estimate
     catalog: str

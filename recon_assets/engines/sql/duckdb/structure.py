@@ -13,7 +13,7 @@ from recon_assets.engines.structure import (
     Default,
     ForeignKey,
     Index,
-    Part,
+    IndexPart,
     Structure,
 )
 
@@ -50,7 +50,7 @@ def read_structure(
         not_null=[row["column_name"] for row in columns if not row["is_nullable"]],
         indexes=[
             *(  # DuckDB indexes the columns of a foreign key too
-                Index(tuple(map(Part, names)), unique=row["constraint_type"] == "UNIQUE")
+                Index(tuple(map(IndexPart, names)), unique=row["constraint_type"] == "UNIQUE")
                 for names, row in of_type("UNIQUE", "FOREIGN KEY")
             ),
             *(

@@ -12,8 +12,8 @@ from recon_assets.engines.connections.options import (
     TEXT,
     TLS_SWITCHES,
     Option,
-    Options,
     Syntax,
+    UrlOptions,
     is_about_tls,
 )
 from recon_assets.engines.connections.urls import Url, public, sqlalchemy_url
@@ -57,7 +57,7 @@ def secured_url(location: str) -> str:
     return url.render_as_string(hide_password=False)
 
 
-def _read(url: Url, known: dict[str, Option]) -> Options:
+def _read(url: Url, known: dict[str, Option]) -> UrlOptions:
     """Read the known options. The others are the driver's, unless they are about TLS."""
     syntax = Syntax(known, [url.driver], others=lambda name: None if is_about_tls(name) else TEXT)
     return syntax.read(url)

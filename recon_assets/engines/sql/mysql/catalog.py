@@ -11,7 +11,7 @@ from pymysql.constants import FIELD_TYPE, FLAG
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import GEOMETRY, INET, MARIADB_STYLE, VECTOR, Kind, Notation, Type
-from recon_assets.engines.catalog import Entry, check_distinct, find_schema, find_table
+from recon_assets.engines.catalog import CatalogEntry, check_distinct, find_schema, find_table
 from recon_assets.engines.protocol import Column
 from recon_assets.engines.sql import dialect
 from recon_assets.engines.sql.clauses import quoted
@@ -65,7 +65,7 @@ _NATIVE_OF_CODE = {
 
 
 @dataclass(frozen=True)
-class TableEntry(Entry):
+class TableEntry(CatalogEntry):
     storage: str | None  # the storage engine. A view has none.
     transactional: bool
     size: int | None  # in bytes, as last estimated
@@ -84,7 +84,7 @@ class Attribute(dialect.Attribute):
         return self.collation and self.collation.partition("_")[0]
 
 
-class IndexPart(NamedTuple):
+class IndexColumn(NamedTuple):
     """One row of SHOW INDEX."""
 
     column: str  # None for an expression
@@ -127,13 +127,13 @@ def entries(session: Session, schema: str) -> dict[str, TableEntry]:
     }
 
 
-def every_entry(session: Session) -> list[Entry]:
+def every_entry(session: Session) -> list[CatalogEntry]:
     """List the objects of every database on the server that is not its own."""
     found = session.records(
         "SELECT table_schema, table_name, table_type FROM information_schema.tables "
         "WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
     )
-    return [Entry(schema, name, _kind(type_), False) for schema, name, type_ in found]
+    return [CatalogEntry(schema, name, _kind(type_), False) for schema, name, type_ in found]
 
 
 def find_entry(session: Session, endpoint: Endpoint) -> TableEntry:
@@ -182,18 +182,18 @@ def query_attributes(session: Session, query: str, label: str) -> dict[str, Attr
     }
 
 
-def index_parts(session: Session, entry: TableEntry) -> dict[str, list[IndexPart]]:
+def index_parts(session: Session, entry: TableEntry) -> dict[str, list[IndexColumn]]:
     """Return the parts of each index in order, by the index's name."""
     indexes = defaultdict(list)
     for row in session.records(f"SHOW INDEX FROM {entry.sql}") if entry.storage else ():
         _, repeats, index, _, column, _, _, prefix, _, _, kind, _, _, shown, sql, *_ = *row, "", ""
         hidden = shown == ("YES" if session.is_mariadb else "NO")  # `Ignored`, or `Visible`
-        part = IndexPart(column, as_text(sql or ""), prefix, not int(repeats), kind, hidden)
+        part = IndexColumn(column, as_text(sql or ""), prefix, not int(repeats), kind, hidden)
         indexes[index].append(part)
     return indexes
 
 
-def unique_indexes(indexes: Mapping[str, Sequence[IndexPart]]) -> dict[str, list[str]]:
+def unique_indexes(indexes: Mapping[str, Sequence[IndexColumn]]) -> dict[str, list[str]]:
     """Return the columns of each visible, unique B-tree index that is not a prefix index."""
     return {
         index: [part.column for part in parts]

@@ -10,8 +10,8 @@ from recon_assets.engines.connections.options import (
     TEXT,
     TLS_SWITCH,
     TLS_TEXT,
-    Options,
     Syntax,
+    UrlOptions,
     choice,
 )
 from recon_assets.engines.connections.urls import Url, public
@@ -53,7 +53,7 @@ def connection_arguments(location: str) -> dict[str, Any]:
     }
 
 
-def tls_arguments(options: Options, label: str) -> dict[str, Any]:
+def tls_arguments(options: UrlOptions, label: str) -> dict[str, Any]:
     """Return PyMySQL's arguments for the `TLS_OPTIONS` of a URL."""
     mode, given = _mode(options, label), options.values
     if mode in ("disabled", "preferred"):
@@ -74,7 +74,7 @@ def tls_arguments(options: Options, label: str) -> dict[str, Any]:
     return {"ssl": context}
 
 
-def _mode(options: Options, label: str) -> str:
+def _mode(options: UrlOptions, label: str) -> str:
     """Return the strictest mode that any option asks for, unless another option declines it."""
     given = options.values
     mode, has_ca = given.get("ssl_mode"), "ssl_ca" in given or "ssl_capath" in given

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from recon_assets.engines.sql import create_statement
 from recon_assets.engines.sql.mysql import catalog
-from recon_assets.engines.sql.mysql.catalog import IndexPart, TableEntry, as_text, identifier
+from recon_assets.engines.sql.mysql.catalog import IndexColumn, TableEntry, as_text, identifier
 from recon_assets.engines.sql.mysql.session import Session
 from recon_assets.engines.structure import (
     Check,
@@ -17,7 +17,7 @@ from recon_assets.engines.structure import (
     Default,
     ForeignKey,
     Index,
-    Part,
+    IndexPart,
     Structure,
 )
 from recon_assets.support.errors import ReadError, RetryableReadError
@@ -66,10 +66,10 @@ def _names(sql: str) -> tuple[str, ...]:
     return tuple(name[1:-1].replace("``", "`") for name in re.findall(_NAME, sql))
 
 
-def _index(parts: Sequence[IndexPart]) -> Index:
+def _index(parts: Sequence[IndexColumn]) -> Index:
     return Index(
         tuple(
-            Part(part.column, None if part.column else part.expression, part.prefix)
+            IndexPart(part.column, None if part.column else part.expression, part.prefix)
             for part in parts
         ),
         unique=parts[0].unique,

@@ -9,7 +9,7 @@ from typing import Any
 from recon_assets.canonical.notations import money
 from recon_assets.engines.catalog import (
     IS_AN_EXTENSION_VIEW,
-    Entry,
+    CatalogEntry,
     check_distinct,
     find_table,
     in_schema,
@@ -31,7 +31,7 @@ _OLDEST_SERVER = 13  # the first with trim_scale
 
 
 @dataclass(frozen=True)
-class TableEntry(Entry):
+class TableEntry(CatalogEntry):
     oid: int
     file: int  # which TRUNCATE and rewrites replace
     lockable: bool

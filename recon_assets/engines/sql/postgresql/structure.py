@@ -13,7 +13,7 @@ from recon_assets.engines.structure import (
     Default,
     ForeignKey,
     Index,
-    Part,
+    IndexPart,
     Structure,
 )
 
@@ -85,7 +85,7 @@ def read_structure(session: Session, table: TableEntry) -> Structure:
         primary_key=[column for key in keys for column, _ in key["parts"]],
         not_null=[row["name"] for row in columns if row["not_null"]],
         indexes=[
-            Index(tuple(Part(*part) for part in row.pop("parts")), **row)
+            Index(tuple(IndexPart(*part) for part in row.pop("parts")), **row)
             for row in indexes
             if row not in keys
         ],

@@ -12,7 +12,7 @@ from recon_assets.engines.structure import (
     Default,
     ForeignKey,
     Index,
-    Part,
+    IndexPart,
     Structure,
 )
 
@@ -66,7 +66,7 @@ def _primary_key(session: Session, table: str) -> list[str]:
 def _index(session: Session, name: str, *, unique: bool, partial: bool) -> Index:
     columns = [column for (column,) in session.records(_PARTS, name)]
     if all(columns) and not partial:
-        return Index(tuple(map(Part, columns)), unique)
+        return Index(tuple(map(IndexPart, columns)), unique)
     [(sql,)] = session.records(
         "SELECT sql FROM sqlite_master WHERE name = ? AND type = 'index'", name
     )

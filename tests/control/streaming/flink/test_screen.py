@@ -18,15 +18,15 @@ LAG = 10
 
 def outcomes(*events):
     """Each event is its side, the time it was sent, its op, its value and its place in the log."""
-    history, found = screen.History(), []
+    history, found = screen.KeyHistory(), []
     for now in range(max(event[1] for event in events) + LAG + 1):
         for side, sent, op, value, *place in events:
             if sent == now:
-                version = screen.Version(place or [sent], sent, op, value and [value])
+                version = screen.RowVersion(place or [sent], sent, op, value and [value])
                 history.add({"s": "source", "d": "downstream"}[side], "key", version)
         if any(event[1] + LAG == now for event in events):
             found.append(history.judge(now, LAG))
-        history = screen.History.loads(history.dumps())
+        history = screen.KeyHistory.loads(history.dumps())
         assert max(map(len, history.versions.values())) <= screen.MOST_VERSIONS
     return set(found) - {None, "agreed"}
 
