@@ -14,6 +14,7 @@ from recon_assets.api.wording import with_keywords
 from recon_assets.compare.execution.sinks import NoProgress
 from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.spec import names
+from recon_assets.spec.option import Face, facing
 from recon_assets.support.errors import ReconError
 
 P = ParamSpec("P")
@@ -36,7 +37,8 @@ def _taking(
                 advice = names.suggestion(unknown[0], signature.parameters)
                 raise TypeError(f"{function.__name__}() has no keyword {unknown[0]!r}. {advice}")
             try:
-                return function(options(*sides, **keywords))
+                with facing(Face.PYTHON):
+                    return function(options(*sides, **keywords))
             except ReconError as error:
                 error.args = (with_keywords(str(error)),)
                 raise error.with_traceback(None) from None

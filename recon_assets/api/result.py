@@ -21,6 +21,7 @@ from recon_assets.report.explanation import explanation
 from recon_assets.report.summary import reports
 from recon_assets.report.terminal import report
 from recon_assets.spec import names
+from recon_assets.spec.option import Face, facing
 from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -104,6 +105,7 @@ class Diff:
     def __bool__(self) -> NoReturn:
         raise TypeError("A Diff is neither true nor false. Use `.passed`, or `assert_equal`.")
 
+    @facing(Face.PYTHON)
     def __str__(self) -> str:
         return views.text(self._layouts(), "\n\n" if self._found else "\n")
 
@@ -112,6 +114,7 @@ class Diff:
             return f"<Diff {self.outcome}: only a plan; nothing was compared>"
         return f"<Diff {self.outcome}: {Statement.of(self._whole).headline}>"
 
+    @facing(Face.PYTHON)
     def _repr_html_(self) -> str:
         return views.html(self._layouts())
 

@@ -9,6 +9,7 @@ from itertools import cycle
 from typing import Any, TypeVar
 
 from recon_assets.spec.folder import project_folder, resource_files, yaml_files
+from recon_assets.spec.option import Option
 from recon_assets.spec.profile import Profile
 from recon_assets.spec.profile_files import SHIPPED, find_profile
 from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
@@ -18,6 +19,65 @@ from recon_assets.support.errors import InputError
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=StrEnum)
+
+
+class Options:
+    """Every option of a comparison."""
+
+    table = Option()
+    target_table = Option(spec="{} in the target", key="table")
+    tables = Option(spec=None, commas=True)
+    exclude_table = Option(spec=None, commas=True)
+    schema = Option()
+    target_schema = Option(spec="{} in the target", key="schema")
+    query = Option()
+    target_query = Option(spec="{} in the target", key="query")
+    key = Option(commas=True)
+    columns = Option(commas=True)
+    exclude = Option(commas=True)
+    mapping = Option("--map", spec="{} in the target", key="mapping", commas=True)
+    where = Option()
+    target_where = Option(spec="{} in the target", key="where")
+    since = Option(spec=None)
+    sample = Option(spec=None)
+    fail_fast = Option(spec=None, switch=True)
+    casts = Option("--cast", commas=True)
+    mode = Option()
+    order_by = Option(commas=True)
+    group_by = Option(commas=True)
+    measures = Option(commas=True)
+    version_column = Option()
+    deleted = Option()
+    profile = Option(key="equality")
+    abs_tol = Option(spec=None, commas=True)
+    rel_tol = Option(spec=None, commas=True)
+    digest = Option()
+    rollup = Option()
+    structure = Option(switch=True)
+    shared_only = Option(spec=None, switch=True)
+    settle = Option()
+    explain = Option(spec=None, switch=True)
+    breaks_out = Option(spec=None)
+    report = Option(spec=None)
+    evidence = Option(spec=None)
+    repair_out = Option(spec=None)
+    digests_out = Option(spec=None)
+    jobs = Option()
+    range_rows = Option()
+    pushdown = Option()
+    memory = Option()
+    resume = Option(spec=None)
+    incremental = Option()
+    fresh = Option(spec=None, switch=True)
+    executor = Option(spec=None)
+    delimiter = Option(spec="{} in its resource")
+    encoding = Option(spec="{} in its resource")
+    decimal_mark = Option(spec="{} in its resource")
+    date_order = Option(spec="{} in its resource")
+    sheet = Option(spec="{} in its resource")
+    header = Option(spec="{} in its resource")
+    escape = Option(spec="{} in its resource")
+    extended_json = Option(spec="{} in its resource", switch=True)
 
 
 class Executor(StrEnum):

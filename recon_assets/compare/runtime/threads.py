@@ -8,6 +8,7 @@ from threading import Event, Thread
 from typing import Any, TypeVar
 
 from recon_assets.engines.connections.cancelling import cancel_queries
+from recon_assets.spec.option import FACE
 from recon_assets.support import inline, pulse
 
 T = TypeVar("T")
@@ -87,7 +88,7 @@ def _pool(jobs: int, stop: Event) -> Iterator[ThreadPoolExecutor]:
 
     After Ctrl-C, it also keeps cancelling queries until the workers have ended.
     """
-    with ThreadPoolExecutor(jobs, thread_name_prefix="recon") as pool:
+    with ThreadPoolExecutor(jobs, "recon", FACE.set, (FACE.get(),)) as pool:
         try:
             yield pool
         except BaseException as error:

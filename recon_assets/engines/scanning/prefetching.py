@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from recon_assets.spec.option import FACE
 from recon_assets.support import inline
 
 T = TypeVar("T")
@@ -14,7 +15,7 @@ def read_ahead(items: Iterator[T]) -> Generator[T]:
     if inline.is_on():
         yield from items
         return
-    with ThreadPoolExecutor(1, thread_name_prefix="recon") as pool:
+    with ThreadPoolExecutor(1, "recon", FACE.set, (FACE.get(),)) as pool:
         pending = pool.submit(next, items, None)
         while (item := pending.result()) is not None:
             pending = pool.submit(next, items, None)
