@@ -9,23 +9,7 @@ from typing import Annotated
 
 import typer
 
-from recon_assets.cli import (
-    breaks,
-    check,
-    custody,
-    dead_letters,
-    demo,
-    diff,
-    flink,
-    init,
-    outage,
-    repair,
-    report,
-    run,
-    stream,
-    ui,
-    verify,
-)
+from recon_assets.cli import breaks, check, diff, records, runs, setup
 from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
 from recon_assets.engines.connections.cancelling import listen_for_ctrl_c
 from recon_assets.spec.environment import load_dotenv
@@ -44,24 +28,24 @@ app = typer.Typer(
 )
 _COMMANDS: dict[Callable[..., None], str] = {
     diff.diff: "Compare two tables, or two databases, now.",
-    init.init: "Write a project for the tables of two engines.",
+    setup.init: "Write a project for the tables of two engines.",
     check.check: "Validate the project, and raise what alerts are due.",
-    run.run: "Run, record and sign one reconciliation, or all.",
-    ui.ui: "Start the Dagster UI, with its schedules and sensors.",
-    report.report: "Report on a day or a period.",
-    verify.verify: "Check that evidence is as it was signed.",
-    repair.repair: "Write SQL that would mend the unresolved cases.",
-    outage.outage: "Record a connector's outage.",
-    stream.stream: "Compare each key that Debezium says has changed.",
-    flink.flink: "Write a Flink job that screens change events.",
-    dead_letters.dead_letters: "List or retry the ranges that could not be read.",
-    demo.demo: "Make and run a small project with planted breaks.",
+    runs.run: "Run, record and sign one reconciliation, or all.",
+    setup.ui: "Start the Dagster UI, with its schedules and sensors.",
+    records.report: "Report on a day or a period.",
+    records.verify: "Check that evidence is as it was signed.",
+    breaks.repair: "Write SQL that would mend the unresolved cases.",
+    breaks.outage: "Record a connector's outage.",
+    runs.stream: "Compare each key that Debezium says has changed.",
+    runs.flink: "Write a Flink job that screens change events.",
+    runs.dead_letters: "List or retry the ranges that could not be read.",
+    setup.demo: "Make and run a small project with planted breaks.",
 }
 for _command, _summary in _COMMANDS.items():
     app.command(short_help=_summary)(_command)
 app.add_typer(breaks.app, name="breaks")
-app.add_typer(custody.keys, name="keys")
-app.add_typer(custody.ledger, name="ledger")
+app.add_typer(records.keys, name="keys")
+app.add_typer(records.ledger, name="ledger")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,17 +1,24 @@
-"""`recon breaks`: the cases in the ledger."""
+"""The commands on cases: `recon breaks`, `recon repair` and `recon outage`."""
 
+import sys
+from contextlib import closing
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from recon_assets.cli import project
 from recon_assets.cli.exits import NO_VERDICT
-from recon_assets.cli.project import Json, Target
+from recon_assets.cli.project import Json, Name, Target
+from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError, redacting
+from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     from recon_assets.control.cases.resolve import CaseSelection
+    from recon_assets.spec.models import Spec
 
 app = typer.Typer(help="List, show, resolve and replay cases.", no_args_is_help=True)
 
@@ -144,3 +151,92 @@ def _selection(ids: list[int] | None, **filters: Any) -> "CaseSelection":
     from recon_assets.control.cases.resolve import CaseSelection
 
     return CaseSelection(ids or (), **filters)
+
+
+def repair(
+    name: project.OptionalName = None,
+    ids: Ids = None,
+    every: project.Every = False,
+    target: Target = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .sql file. [default: standard output]")
+    ] = None,
+) -> None:
+    """Write a SQL script that would mend the unresolved cases. Recon never runs it."""
+    from recon_assets.control.cases.repair_script import add_cases
+    from recon_assets.control.cases.resolve import CaseSelection
+    from recon_assets.pipeline.break_files import atomic_write
+    from recon_assets.repair.script import Script
+
+    if out and out.suffix.lower() != ".sql":
+        raise InputError(f"--out {out} must end in .sql.")
+    with project.opened() as state:
+        chosen = _targets(project.one_or_every(state, name, every=every), target)
+        which, (first, copy) = CaseSelection(ids or ()).conditions(state), chosen[0]
+        sensitive = [name for spec, _ in chosen for name in spec.sensitive]
+        with redacting(sensitive), closing(Script(state.job(first).targets[copy])) as script:
+            for spec, own in chosen:
+                try:
+                    add_cases(script, state, spec, own, *which)
+                except (InputError, InconclusiveError) as error:
+                    if not every or isinstance(error, LedgerError):
+                        raise
+                    script.leave_out(spec.name, error.message(redact=bool(spec.sensitive)))
+            parts = script.parts(f"{copy} agree with the source of {name or 'each spec'}")
+            if out:
+                with atomic_write(out) as file:
+                    file.writelines(part.encode() for part in parts)
+            else:
+                sys.stdout.writelines(parts)
+            wrote = f"Wrote {printable(str(out))}: " if out else ""
+            typer.echo(wrote + script.summary("case"), err=True)
+
+
+def _targets(specs: list["Spec"], given: str | None) -> list[tuple["Spec", str]]:
+    """Return each spec with its target. One script can mend only the targets in one resource."""
+    specs = [spec for spec in specs if given in spec.targets] or specs
+    chosen = [(spec, project.target_of(spec, given)) for spec in specs]
+    if len(resources := {spec.targets[target].resource for spec, target in chosen}) > 1:
+        raise InputError(
+            f"The targets are in several resources: {', '.join(sorted(resources))}. Name those of "
+            "one with --target."
+        )
+    return chosen
+
+
+def outage(
+    name: Name,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it began, or `now`.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it ended. Alone, it ends open outages.")
+    ] = None,
+    target: Target = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "a recorded outage",
+) -> None:
+    """Record a connector's outage, which defers the breaks of rows that changed during it."""
+    from recon_assets.control.state import operator
+    from recon_assets.ledger import outages
+
+    with project.opened() as state, state.ledger.writing() as db:
+        spec, now = state.project.spec(name), clock.now()
+        target = target and project.target_of(spec, target)
+        began = project.moment(start, "--start", spec) if start else None
+        ended = project.moment(end, "--end", spec) if end else None
+        if began and ended and ended.timestamp() < began.timestamp():
+            raise InputError("--end is before --start.")
+        if began:
+            own = {"pipeline_name": name, "target": target, "note": printable(note)}
+            outages.record(db, now, operator(), **own, started_at=began, ended_at=ended)
+            until = f"to {clock.stamp(ended)}" if ended else "on"
+            message = f"Recorded an outage from {clock.stamp(began)} {until}."
+        elif ended and (
+            count := outages.end_recorded(
+                db, now, by=operator(), name=name, target=target, end=ended
+            )
+        ):
+            message = f"Ended {counted(count, 'outage')} at {clock.stamp(ended)}."
+        else:
+            raise InputError("No recorded outage was going on then. Give --start to record one.")
+    print(message)

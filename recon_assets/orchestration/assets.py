@@ -5,23 +5,28 @@ They are one step, because the stages read from one snapshot, which cannot outli
 """
 
 from collections.abc import Iterator
+from datetime import datetime
 
 import dagster as dg
 
-from recon_assets.orchestration import checks
+from recon_assets.compare.verdict import Outcome
+from recon_assets.orchestration import checks, metadata
 from recon_assets.orchestration.daily_step import DailyStep, Event
 from recon_assets.orchestration.naming import (
     Stage,
+    business_days,
     identifier,
+    parts_of_days,
     reconciled_key,
     run_key,
     stage_key,
     table_key,
 )
-from recon_assets.orchestration.partitions import business_days
-from recon_assets.orchestration.wiring import Wiring
+from recon_assets.orchestration.wiring import Wiring, as_failure, recorded_run
+from recon_assets.pipeline.result import worst_outcome
 from recon_assets.spec.models import Side, Spec
-from recon_assets.spec.timetable import RunKind
+from recon_assets.spec.timetable import RunKind, Timetable
+from recon_assets.support import clock
 
 _DESCRIPTIONS = {
     Stage.SCHEMA_PRECHECK: "Pairs the columns and picks a type for each pair. Reads no row.",
@@ -36,6 +41,11 @@ _DESCRIPTIONS = {
     "evidence": "The signed bundle of the run, in the archive.",
     "report": "The day's report, from the ledger alone. It is also written as HTML and PDF.",
 }
+_RUN_DESCRIPTIONS = {
+    RunKind.SWEEP: "The whole table. A window cannot see a missed delete or an old corruption.",
+    RunKind.INTRADAY: "The rows that changed in one part of a day, once they have had the lag.",
+}
+_INCREMENTAL = "The whole table, of which only the ranges that have changed are hashed again."
 
 
 def table_asset(spec: Spec, side: Side, engine: str | None) -> dg.AssetSpec:
@@ -85,3 +95,36 @@ def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
     classified = (stage_key(spec, target, Stage.CLASSIFICATION) for target in spec.targets)
     yield asset(run_key(spec, "evidence"), *classified)
     yield asset(run_key(spec, "report"), run_key(spec, "evidence"))
+
+
+def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefinition:
+    key, timetable = run_key(spec, kind), Timetable(spec)
+    partitions = parts_of_days(spec) if kind == RunKind.INTRADAY else None
+    is_incremental = spec.incremental and kind == RunKind.INTRADAY
+    description = _INCREMENTAL if is_incremental else _RUN_DESCRIPTIONS[kind]
+    tables, group = wiring.upstream(spec, kind, *spec.sides), identifier(spec.name)
+
+    @dg.multi_asset(
+        name=f"{kind}_{group}",
+        specs=[dg.AssetSpec(key, deps=tables, description=description, group_name=group)],
+        check_specs=[checks.outcome_check(key, partitions)],
+        partitions_def=partitions,
+        required_resource_keys=wiring.resource_keys(spec),
+    )
+    def reconcile(context: dg.AssetExecutionContext) -> Iterator[Event]:
+        with as_failure():
+            try:
+                start = datetime.fromisoformat(context.partition_key) if partitions else None
+                period = timetable.intraday(start) if start else timetable.sweep(clock.now())
+                with recorded_run(context, wiring, spec, period) as run:
+                    list(run.steps())
+            except Exception as error:
+                yield dg.AssetCheckResult(passed=False, description=checks.describe_error(error))
+                raise
+        yield dg.MaterializeResult(asset_key=key, metadata=metadata.whole_run(run))
+        yield dg.AssetCheckResult(
+            passed=worst_outcome(run.results) == Outcome.PASSED,
+            description=checks.describe_run(run.results),
+        )
+
+    return reconcile

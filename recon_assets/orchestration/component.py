@@ -7,8 +7,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from recon_assets.orchestration.embedding import guest_check, guest_defs
-from recon_assets.orchestration.guest_project import GuestProject, SpecOrName
+from recon_assets.orchestration.embedding import GuestProject, SpecOrName, guest_check, guest_defs
 
 
 class _Scaffolder(dg.Scaffolder):

@@ -15,11 +15,16 @@ from recon_assets.control.runs import sla
 from recon_assets.control.runs.reports import write_day_report, write_run_report
 from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
-from recon_assets.orchestration import metadata, operator_views
+from recon_assets.orchestration import metadata
 from recon_assets.orchestration.checks import PendingChecks, evaluation_of
-from recon_assets.orchestration.launching import as_failure, current_spec, run_in_step, step_state
 from recon_assets.orchestration.naming import Stage, reconciled_key, run_key, stage_key
-from recon_assets.orchestration.wiring import Wiring
+from recon_assets.orchestration.wiring import (
+    Wiring,
+    as_failure,
+    current_spec,
+    run_in_step,
+    step_state,
+)
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.same_table import SAME_TABLE
 from recon_assets.report.text import cause
@@ -69,7 +74,7 @@ class DailyStep:
             for target, found in sla.recheck_cases(state, self._spec, targets, every=True).items():
                 yield from self._of_cases(state, target, found)
         if (key := run_key(self._spec, "report")) in self._assets:
-            shown = operator_views.report(state, *write_day_report(state, self._spec, self._day))
+            shown = metadata.report(state, *write_day_report(state, self._spec, self._day))
             yield dg.MaterializeResult(asset_key=key, metadata=shown)
 
     def _recorded_run(self, state: State) -> Iterator[Event]:
@@ -106,8 +111,10 @@ class DailyStep:
         yield self._pending.of_precheck(target, checked)
 
     def _of_cases(self, state: State, target: str, found: Investigation) -> Iterator[Event]:
-        listed = operator_views.unresolved_cases(state, self._spec, target)
-        yield self._materialized(target, Stage.CLASSIFICATION, metadata.cases(found) | listed)
+        listed = metadata.unresolved_cases(state, self._spec, target)
+        yield self._materialized(
+            target, Stage.CLASSIFICATION, metadata.classification(found) | listed
+        )
         yield self._pending.of_cases(target, found)
 
     def _of_records(self, run: RecordedRun) -> Iterator[Event]:
@@ -120,7 +127,7 @@ class DailyStep:
         yield dg.MaterializeResult(
             asset_key=run_key(spec, "evidence"), metadata=metadata.evidence(run)
         )
-        shown = operator_views.report(state, *write_run_report(state, spec, run.period))
+        shown = metadata.report(state, *write_run_report(state, spec, run.period))
         yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
 
     def _of_outcomes(self, run: RecordedRun) -> Iterator[Event]:

@@ -12,9 +12,8 @@ from recon_assets.control.state import open_state
 from recon_assets.ledger.cases import Resolution
 from recon_assets.ledger.checkpoints import all_dead_letters
 from recon_assets.orchestration import checks
-from recon_assets.orchestration.launching import as_failure, launcher, step_state
 from recon_assets.orchestration.naming import identifier
-from recon_assets.orchestration.wiring import Wiring
+from recon_assets.orchestration.wiring import Wiring, as_failure, launcher, step_state
 from recon_assets.pipeline.result import worst_outcome
 from recon_assets.report.text import cases_line
 from recon_assets.spec.models import Spec

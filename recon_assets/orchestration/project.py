@@ -8,8 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from recon_assets.orchestration import schedules
-from recon_assets.orchestration.assets import stage_assets, table_asset
-from recon_assets.orchestration.extra_runs import extra_run_asset
+from recon_assets.orchestration.assets import extra_run_asset, stage_assets, table_asset
 from recon_assets.orchestration.naming import identifier, table_key
 from recon_assets.orchestration.operations import follow_up_job, recheck_job, resolve_job
 from recon_assets.orchestration.resources import resource_from_file

@@ -12,10 +12,8 @@ from typing import Any
 import dagster as dg
 
 from recon_assets.compare.execution.task import Share
-from recon_assets.orchestration.launching import recorded_run
-from recon_assets.orchestration.naming import identifier, shards_key
-from recon_assets.orchestration.partitions import business_days
-from recon_assets.orchestration.wiring import Wiring
+from recon_assets.orchestration.naming import business_days, identifier, shards_key
+from recon_assets.orchestration.wiring import Wiring, recorded_run
 from recon_assets.spec.environment import expand, variables
 from recon_assets.spec.models import Spec
 from recon_assets.spec.settings import Celery

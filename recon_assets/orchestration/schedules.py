@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from recon_assets.orchestration.naming import identifier
-from recon_assets.orchestration.partitions import (
+from recon_assets.orchestration.naming import (
     business_days,
     cron_day,
     cron_minutes,
+    identifier,
     parts_of_days,
 )
 from recon_assets.spec.models import Spec

@@ -1,25 +1,44 @@
 """Find what could explain a target's breaks: connector outages and schema migrations."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
+from recon_assets.canonical import values
+from recon_assets.canonical.types import own_type
 from recon_assets.control.cases.classification import Cause
-from recon_assets.control.cases.connectors import connect_health, slot_health
-from recon_assets.control.cases.migrations import migration_causes
 from recon_assets.control.state import State
+from recon_assets.control.transport import web
+from recon_assets.engines.engine import Capability
+from recon_assets.engines.protocol import Field, Selection
+from recon_assets.engines.registry import engine_of, open_table
 from recon_assets.ledger import outages, schema
 from recon_assets.ledger.cases import Classification
+from recon_assets.ledger.outages import Health
 from recon_assets.ledger.runs import Status, of_the_whole_table
+from recon_assets.spec import names
+from recon_assets.spec.control import Migrations
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic
-from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
+from recon_assets.support.errors import DeliveryError, InconclusiveError, InputError, LedgerError
+
+# As JSON, since each release of PostgreSQL has added columns.
+_SLOTS = """
+    SELECT slot_name::text AS name, (to_jsonb(s) || coalesce(to_jsonb(t), '{}'))::text AS state
+    FROM pg_replication_slots s LEFT JOIN pg_stat_replication_slots t USING (slot_name)
+"""
+_REBALANCING = 409
+_BATCH_BYTES = 1 << 20
 
 
 def watch_connector(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> None:
@@ -87,3 +106,104 @@ def _errors_as_notes(what: str, notes: list[Diagnostic]) -> Iterator[None]:
         raise
     except (InconclusiveError, InputError) as error:
         notes.append(Diagnostic("cause_unread", f"Nothing could be learnt from {what}. {error}"))
+
+
+def slot_health(source: Endpoint, slot: str) -> Health:
+    """Return the health of a connector, from its PostgreSQL replication slot."""
+    if not engine_of(source).can(Capability.REPLICATION):
+        raise InputError(f"The slot {slot!r} needs a source on PostgreSQL.")
+    catalog = replace(source, table=None, where=None, query=_SLOTS)
+    states = {row[0]: row[1] for row in read_rows(catalog, ["name", "state"])}
+    if slot not in states:
+        return Health(f"there is no slot {slot}", only_if_known=True)
+    state = json.loads(states[slot] or "{}")
+    if state.get("wal_status") == "lost":
+        return Health(f"the slot {slot} lost its log")
+    if not state["active"]:
+        since = state.get("inactive_since")  # from PostgreSQL 17 on
+        return Health(f"the slot {slot} was inactive", since and datetime.fromisoformat(since))
+    return Health(progress=state.get("total_txns"))
+
+
+def connect_health(url: str) -> Health:
+    """Return the health of a connector, from Kafka Connect's `/connectors/NAME/status` at `url`."""
+    try:
+        status = web.request("GET", url).json()
+        states = [part["state"] for part in (status["connector"], *status["tasks"])]
+    except DeliveryError as error:
+        if error.status in (0, 404, _REBALANCING) or error.status >= 500:
+            return Health(f"Kafka Connect at {error}", only_if_known=True)
+        raise InputError(f"Kafka Connect refuses the request: {error}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            "The connector's `status` does not answer as Kafka Connect does."
+        ) from None
+    faults = [state for state in states if state != "RUNNING"] or (
+        ["without tasks"] if len(states) < 2 else []
+    )
+    return Health(f"the connector was {faults[0]}" if faults else None)
+
+
+def migration_causes(history: Migrations, database: Endpoint) -> list[Cause]:
+    """Return a cause for each migration in a history table."""
+    read = _flyway if history.tool == "flyway" else _liquibase
+    table = history.table or ("flyway_schema_history" if read is _flyway else "databasechangelog")
+    try:
+        return read(replace(database, table=table), ZoneInfo(history.timezone))
+    except (ValueError, OverflowError):
+        raise InputError(f"{table} does not hold times as {history.tool} writes them.") from None
+
+
+def _flyway(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
+    """Read Flyway's history, allowing each migration's duration both before and after its time.
+
+    `installed_on` is when the migration began where DDL is transactional, and otherwise its end.
+    """
+    causes = []
+    for script, at, took in read_rows(table, ["script", "installed_on", "execution_time"]):
+        moment, length = _instant(at, zone), timedelta(milliseconds=int(took or 0))
+        causes.append(_cause(moment - length, moment + length, f"Flyway ran {script}"))
+    return causes
+
+
+def _liquibase(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
+    """Read Liquibase's history.
+
+    It records only when each changeset ended, so a deployment runs from the end of its first
+    changeset to the end of its last.
+    """
+    ends = defaultdict(list)
+    for name, deployment, at in read_rows(table, ["id", "deployment_id", "dateexecuted"]):
+        ends[deployment or name].append(_instant(at, zone))
+    return [
+        _cause(min(all_), max(all_), f"Liquibase deployed {name}") for name, all_ in ends.items()
+    ]
+
+
+def _cause(start: datetime, end: datetime, what: str) -> Cause:
+    return Cause(Classification.SCHEMA_MIGRATION, start, end, what)
+
+
+def _instant(text: str | None, zone: ZoneInfo) -> datetime:
+    moment = datetime.fromisoformat(text or "")
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def read_rows(endpoint: Endpoint, wanted: Sequence[str]) -> list[tuple[str | None, ...]]:
+    """Return the wanted columns of every row, as text. The rows are all held in memory."""
+    with closing(open_table(engine_of(endpoint), endpoint)) as table:
+        columns = {column.name: column for column in table.columns}
+        fields = []
+        for name in wanted:
+            if len(found := names.matches(name, columns)) != 1:
+                raise InputError(f"{table.label} has no column {name!r}.")
+            fields.append(Field(columns[found[0]], own_type(columns[found[0]].type)))
+        selection = Selection(tuple(fields), 1)
+        return [
+            row
+            for batch in table.reader(selection).scan(selection.columns, _BATCH_BYTES)
+            for row in zip(
+                *(values.show(batch.cells(n), f.common).to_pylist() for n, f in enumerate(fields)),
+                strict=True,
+            )
+        ]

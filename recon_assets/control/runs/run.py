@@ -13,7 +13,10 @@ from contextlib import (
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
+from threading import Event, Thread
 from typing import Any, TypeVar
+
+import sqlalchemy as sa
 
 from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
 from recon_assets.compare.execution.task import Share
@@ -26,23 +29,25 @@ from recon_assets.control.alerts.run_alerts import (
     alert_on_stalled_runs,
 )
 from recon_assets.control.cases.causes import deleted_in_an_outage, watch_connector
+from recon_assets.control.cases.classification import UNDATED
 from recon_assets.control.cases.identity import Casebook
 from recon_assets.control.cases.investigate import Investigation, investigate, lock_name
 from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.runs.failures import end, end_dead_runs, fail, reason_for
-from recon_assets.control.runs.heartbeat import heartbeat
 from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.runs.metrics import Monitor
 from recon_assets.control.runs.money import with_money
-from recon_assets.control.runs.undated import wait_for_undated
 from recon_assets.control.state import State
 from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest
 from recon_assets.ledger import runs, schema
 from recon_assets.ledger.baselines import LedgerBaseline
+from recon_assets.ledger.cases import UNRESOLVED, Classification
 from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
+from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.roster import read_at
 from recon_assets.ledger.runs import RunRow
+from recon_assets.ledger.schema import cases
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
 from recon_assets.pipeline.spark import compare_on_spark
@@ -51,13 +56,15 @@ from recon_assets.pipeline.statement import stated
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
-from recon_assets.support import clock
-from recon_assets.support.diagnostics import Diagnostic
-from recon_assets.support.errors import InputError, LeaseLostError, ReconError
+from recon_assets.support import clock, pulse
+from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.errors import InputError, LeaseLostError, LedgerError, ReconError
 from recon_assets.support.visible import printable
 
 T = TypeVar("T")
 TargetOutput = tuple[str, StageOutput | Investigation]
+_MAX_INTERVAL = 60  # seconds
+_LONGEST_WAIT = timedelta(minutes=5)
 
 
 @dataclass
@@ -340,3 +347,57 @@ def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterato
     ):
         spec = state.project.spec(name)
         yield RecordedRun(state, spec, Timetable(spec).of_key(period_key, clock.now()), launched_by)
+
+
+@contextmanager
+def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[None]:
+    """Record progress from a background thread while the block runs.
+
+    Outside the block the run has no `progress_at`, and so never counts as stalled.
+    """
+    ended, interval = Event(), min(_MAX_INTERVAL, stall_after.total_seconds() / 4)
+
+    def follow() -> None:
+        seen = pulse.beats()
+        while not ended.wait(interval):
+            if seen != (seen := pulse.beats()):
+                with suppress(LedgerError):  # the run's next write waits it out, or reports it
+                    runs.note_progress(ledger, run_id, clock.now())
+
+    ledger.attempts()(runs.note_progress, ledger, run_id, clock.now())
+    (follower := Thread(target=follow, name="recon heartbeat", daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        follower.join()
+        with suppress(LedgerError):
+            runs.note_progress(ledger, run_id, None)
+
+
+def wait_for_undated(
+    state: State, run_id: str, progress: Progress, notes: list[Diagnostic]
+) -> bool:
+    """Wait until the run's undated cases are due, and return whether it did."""
+    waiting = sa.select(sa.func.count(), sa.func.max(cases.c.review_at)).where(
+        cases.c.run_id == run_id,
+        cases.c.classification == Classification.PENDING_PROPAGATION,
+        cases.c.reason == UNDATED,
+        UNRESOLVED,
+    )
+    due: datetime
+    [(count, due)] = state.ledger.rows(waiting)
+    if not count:
+        return False
+    if due - clock.now() > _LONGEST_WAIT:
+        message = (
+            f"{counted(count, 'case')} may be lag. From {clock.stamp(due)} on, the sensor, "
+            "`recon check` or the next run reads them again, and pages for those that still differ."
+        )
+        notes.append(Diagnostic("awaiting_lag", message))
+        return False
+    progress.stage(f"Reading {counted(count, 'key')} again at {clock.stamp(due)}, after the lag")
+    while (left := due - clock.now()) > timedelta():
+        clock.sleep(min(left, timedelta(seconds=1)))
+        pulse.beat()
+    return True

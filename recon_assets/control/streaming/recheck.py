@@ -1,18 +1,28 @@
 """Compare the keys of a batch of change events on both sides, and update their cases."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
+from itertools import compress
+from typing import Any
 
-from recon_assets.compare.plan.model import Plan
+from recon_assets.canonical import identities
+from recon_assets.canonical.batch import Batch
+from recon_assets.canonical.cells import Cells
+from recon_assets.canonical.types import ANY_KIND
+from recon_assets.compare.breaks.key_lookup import keys_by
+from recon_assets.compare.plan.model import Pair, Plan
 from recon_assets.control.cases.causes import watch_connector
 from recon_assets.control.cases.classification import RecheckOutcome
 from recon_assets.control.cases.investigate import investigate
 from recon_assets.control.cases.recheck import Rechecker
 from recon_assets.control.state import State
 from recon_assets.control.streaming.events import EventKey, Readings
-from recon_assets.control.streaming.keys import KeyFinder
+from recon_assets.engines.documents.table import BSON_TEXT_AS
+from recon_assets.engines.protocol import Table
+from recon_assets.engines.scanning.conversion import read_cells
 from recon_assets.ledger import schema
+from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.support.errors import InputError, redacting
 
@@ -22,6 +32,71 @@ _WORST_FIRST = (
     RecheckOutcome.EQUAL,
     RecheckOutcome.GONE,
 )
+
+
+class KeyFinder:
+    """Finds the spec's keys for the rows that events name.
+
+    A delete names its row by the primary key alone. So where the spec has another key and compares
+    the primary key too, rows are first looked up by the primary key on both sides.
+    """
+
+    def __init__(self, plan: Plan, tables: Sequence[Table]) -> None:
+        if not plan.key_is_stored:
+            raise InputError("Change events name keys as stored, so no key column can take a sign.")
+        self._plan, self._tables = plan, tables
+        self._key = list(plan.pairs[: plan.key_count])
+        compared = {pair.name: pair for pair in plan.compared}
+        primary = [
+            compared.get(next(iter(names.matches(name, compared)), ""))
+            for name in tables[0].primary_key
+        ]
+        primary = [None if pair and pair.rule.sign else pair for pair in primary]
+        is_in_primary = not primary or all(pair in primary for pair in self._key)
+        by_primary = not is_in_primary and all(primary)
+        self.pairs: list[Pair] = list(filter(None, primary)) if by_primary else self._key
+        documents = tables[0].as_documents()
+        self.has_documents = any(table.as_documents() for table in tables)
+        self.event_key = EventKey(
+            [pair.source for pair in self.pairs],
+            is_primary=is_in_primary or by_primary,
+            of_mongodb=bool(documents and documents.identity == "_id"),
+        )
+
+    def find(self, keys: Sequence[Readings], batch_bytes: int) -> list[set[bytes]]:
+        """Return the identities that each key could mean."""
+        meant = self._identities(keys)
+        if self.pairs is self._key:
+            return meant
+        wanted = list(set().union(*meant))
+        found = keys_by(self._plan, self._tables, self.pairs, wanted, batch_bytes)
+        return [{key for one in some for key in found.get(one, ())} for some in meant]
+
+    def _identities(self, keys: Sequence[Readings]) -> list[set[bytes]]:
+        """Keep the readings that fit the columns' types, if any does. The others force a scan."""
+        columns = zip(*(reading for key in keys for reading in key), strict=True)
+        cells = map(self._cells, columns, self.pairs)
+        rows = Batch.of(dict(enumerate(cells)))
+        found = identities.of(rows, [pair.common for pair in self.pairs])
+        regular, meant, start = rows.regular(rows.columns), [], 0
+        for key in keys:
+            own = slice(start, start := start + len(key))
+            meant.append(set(compress(found[own], regular[own])) or set(found[own]))
+        return meant
+
+    def _cells(self, values: Sequence[Any], pair: Pair) -> Cells:
+        if not self.event_key.of_mongodb:
+            return read_cells(values, pair.field("source"), ANY_KIND)
+        return read_cells(list(map(_document_value, values)), pair.field("source"), BSON_TEXT_AS)
+
+
+def _document_value(text: str) -> Any:
+    from recon_assets.engines.documents.mongodb.values import from_extended_json
+
+    try:
+        return from_extended_json(text)
+    except ValueError:
+        return text  # the id was taken out of its JSON, as Debezium's flattening does
 
 
 def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from recon_assets.control.project.init.resources import new_resource
+from recon_assets.control.project.init.files import new_resource
 from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.spec.environment import expand
 from recon_assets.spec.project import load_project

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from recon_assets import ReconError
-from recon_assets.control.alerts import mail
+from recon_assets.control.alerts.channels import send_mail
 from recon_assets.control.transport import kafka
 from recon_assets.engines import registry
 from recon_assets.ledger.database import Ledger
@@ -202,7 +202,7 @@ def test_mail_that_asks_for_tls_is_not_given_to_a_relay_without_it(options, deli
     with smtp.start() as server, suppress(DeliveryError):
         url = f"smtp://{server.address}?{options}"
         channel = Channel(smtp=url, sender="a@bank.test", to=("b@bank.test",))
-        mail.send(url, channel, {"subject": "s", "body": "b"})
+        send_mail(url, channel, {"subject": "s", "body": "b"})
     assert len(server.received) == delivered
 
 

@@ -9,9 +9,14 @@ from itertools import count
 from pathlib import Path, PurePath
 
 from recon_assets.control.project.dagster_home import TEMPLATES
+from recon_assets.control.project.init.files import (
+    SCHEMA_FILE,
+    NewResource,
+    ProposedSide,
+    new_resource,
+    spec_text,
+)
 from recon_assets.control.project.init.proposal import Proposal, propose
-from recon_assets.control.project.init.resources import NewResource, new_resource
-from recon_assets.control.project.init.spec_text import SCHEMA_FILE, ProposedSide, spec_text
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.registry import folder_of, open_database
 from recon_assets.pipeline.databases.pairing import Databases, TableChoice, open_databases

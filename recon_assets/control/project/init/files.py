@@ -1,11 +1,18 @@
-"""Turn a location into a resource's file, with its secrets left to environment variables."""
+"""Write the text of a new project's spec files and resource files."""
 
+import math
 import re
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import cache
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from recon_assets.control.project.init.spec_text import yaml_value
+import jinja2
+import yaml
+
+from recon_assets.control.project.init.proposal import Proposal
 from recon_assets.engines.catalog import database_file
 from recon_assets.engines.connections.urls import scheme_of, with_secrets_replaced
 from recon_assets.engines.engine import Capability
@@ -15,8 +22,55 @@ from recon_assets.spec.folder import resource_files
 from recon_assets.spec.options import endpoint
 from recon_assets.spec.project import Project
 from recon_assets.spec.request import Endpoint
+from recon_assets.support import clock
 
+SCHEMA_FILE = "spec.schema.json"
 _ONLY_VARIABLES = re.compile(r"((Bearer|Basic)(%20|[+ ]))?(\$\{\w+\})+")
+
+
+class ProposedSide(NamedTuple):
+    resource: str
+    schema: str | None
+    table: str | None
+
+
+class _OneLine(yaml.SafeDumper):
+    def represent_str(self, text: str) -> yaml.ScalarNode:
+        style = None if text.isprintable() else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_OneLine.add_representer(str, _OneLine.represent_str)
+_OneLine.add_representer(tuple, _OneLine.represent_list)
+
+
+def yaml_value(value: object) -> str:
+    """Return a value as YAML on one line, so that it can also go in a comment."""
+    listed = yaml.dump(
+        [value],
+        None,
+        _OneLine,
+        default_flow_style=True,
+        allow_unicode=True,
+        width=math.inf,
+        sort_keys=False,
+    )
+    return listed.strip()[1:-1]
+
+
+def spec_text(name: str, source: ProposedSide, target: ProposedSide, proposal: Proposal) -> str:
+    tomorrow = (clock.now() + timedelta(days=1)).date()
+    facts = {"name": name, "source": source, "target": target, "tomorrow": tomorrow}
+    return _template().render(vars(proposal) | facts, schema=SCHEMA_FILE)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["yaml"] = yaml_value
+    return environment.from_string(Path(__file__).with_name("spec.yaml.jinja").read_text())
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,97 @@
-"""`recon verify`: check evidence."""
+"""The commands on a project's records: `recon report`, `verify`, `keys` and `ledger`."""
 
+import json
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from datetime import datetime, timedelta
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from recon_assets.cli import project
+from recon_assets.cli import flags, project
 from recon_assets.cli.exits import NO_VERDICT
-from recon_assets.cli.project import Json
+from recon_assets.cli.project import Json, Names
 from recon_assets.spec.folder import project_folder
+from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
+from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     from recon_assets.evidence.verification import Verification
+    from recon_assets.report.period.facts import Facts
+
+_LONGEST_PERIOD = 3660  # days
+_EASTMOST = timedelta(hours=14)  # the time zone in which a day begins first
+keys = typer.Typer(help="Show and rotate keys.", no_args_is_help=True)
+ledger = typer.Typer(help="Set up the ledger, and read its audit log.", no_args_is_help=True)
+
+
+def _day(help: str, *names: str) -> Any:
+    return typer.Option(*names, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=help)
+
+
+def report(
+    names: Names = None,
+    date: Annotated[
+        list[datetime] | None, _day("The day. [default: the last that has closed]")
+    ] = None,
+    first: Annotated[datetime | None, _day("The first day of a period.", "--from")] = None,
+    last: Annotated[datetime | None, _day("Its last day.", "--to")] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help=".html, .pdf, .xml (JUnit) or .jsonld (DQV). [default: HTML and PDF in .recon/]",
+        ),
+    ] = None,
+    mail: Annotated[bool, typer.Option("--mail", help="Also mail it.")] = False,
+    as_json: project.Json = False,
+) -> None:
+    """Report on every day of a period, on its runs, and on the cases."""
+    from recon_assets.cli import output
+    from recon_assets.control.runs import reports
+    from recon_assets.report import forms
+    from recon_assets.report.period.facts import ReportPeriod
+
+    day = flags.once(date, "--date")
+    if day and (first or last):
+        raise InputError("Give --date for one day, or --from and --to for a period.")
+    start, end = (given and given.date() for given in (day or first, day or last))
+    latest = end or (clock.now() + _EASTMOST).date()
+    if not (
+        1900 < latest.year < 9999 and 0 <= (latest - (start or latest)).days <= _LONGEST_PERIOD
+    ):
+        raise InputError("A period must start before it ends, and last at most ten years.")
+    for path in out or ():
+        reports.check_report_file(path)
+    with project.opened() as state:
+        facts = reports.period_report(state, names or (), ReportPeriod(start, end, clock.now()))
+        paths = out or reports.default_files(state, "-".join(names or ["report"]), facts)
+        for path in paths:
+            reports.write_report(facts, path)
+        if as_json:
+            output.print_json(forms.as_json(facts) | {"files": list(map(str, paths))})
+        else:
+            print(facts.verdict, *_details(facts), *map(output.relative_to_cwd, paths), sep="\n  ")
+        if mail:
+            reports.mail_report(state, facts)
+            output.warn_of_undelivered(state)
+
+
+def _details(facts: "Facts") -> Iterator[str]:
+    """Yield each pipeline's days and limits. The files have a line for each run."""
+    for pipeline in facts.pipelines:
+        yield f"{pipeline.name}: {pipeline.day_counts}. {pipeline.removal}".rstrip()
+        said = [f"{one.limit} ({one.runs})" for one in pipeline.limits]
+        said += (x.late.text for x in pipeline.runs if x.late and not x.late.counts)
+        yield from (f"  {printable(' '.join(text.splitlines()))}" for text in said)
+    if facts.omission:
+        yield facts.omission
 
 
 def verify(
@@ -155,3 +229,60 @@ def _bundle_lines(found: "Verification") -> Iterator[tuple[str, str]]:
         yield "newest" if found.chained else "manifest", f"{name} {one.hash}"
         yield "outcome", one.statement.verdict
         yield from statement_lines(one.statement)
+
+
+class Key(StrEnum):
+    SIGNING = "signing"
+    TOKEN = "token"
+
+
+@keys.command()
+def public() -> None:
+    """Print the public key of each signing key, for `recon verify --public-key`."""
+    from recon_assets.support.keys import public_pem
+
+    with project.opened() as state:
+        for key in state.keys.signing_keys():
+            print(public_pem(key.public_key()).decode(), end="")
+
+
+@keys.command()
+def rotate(kind: Annotated[Key, typer.Argument(metavar="signing|token")]) -> None:
+    """Make a new key the current one. Earlier evidence stays valid, and cases stay the same."""
+    from recon_assets.control.state import operator
+    from recon_assets.ledger import audit
+    from recon_assets.ledger.sealing import Seal
+
+    with project.opened() as state:
+        key_id = state.keys.rotate(kind)
+        if kind == Key.TOKEN:
+            Seal.of(state.ledger, state.keys.token_keys())  # rewraps the data key under the new key
+        with state.ledger.writing() as db:
+            audit.record(db, clock.now(), operator(), "key_rotated", kind=kind, key_id=key_id)
+    print(f"The {kind} key is now {key_id}.")
+
+
+@ledger.command()
+def upgrade(
+    role: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="PostgreSQL: the role that Recon will run as."),
+    ] = None,
+) -> None:
+    """Create or upgrade the ledger's tables, as their owner."""
+    from recon_assets.ledger.roles import grant
+
+    with project.opened() as state:
+        if role:
+            grant(state.ledger, role)
+        print(f"The ledger {state.ledger.label} is up to date.")
+
+
+@ledger.command()
+def audit() -> None:
+    """Print the audit log, an entry a line."""
+    from recon_assets.ledger.audit import entries
+
+    with project.opened() as state:
+        for row in entries(state.ledger):
+            print(json.dumps(json.loads(row.entry) | {"hash": row.hash}))

@@ -1,14 +1,18 @@
-"""`recon run`: a declared reconciliation, for one period, without Dagster."""
+"""The commands that compare what a project declares: `run`, `dead-letters`, `stream`, `flink`."""
 
+import json
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recon_assets.cli import flags, project
 from recon_assets.cli.exits import exit_code
-from recon_assets.cli.project import Json
+from recon_assets.cli.project import Json, Name, Names, Target
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
+from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     from recon_assets.spec.history import SpecHistory
@@ -103,3 +107,83 @@ def _period(
     if given and past and past.has_a_run_on(given.date()):
         timetable = past.governing(given.date()).timetable
     return timetable.daily(given.date() if given else timetable.last_day(now))
+
+
+def dead_letters(
+    names: Names = None,
+    retry: Annotated[bool, typer.Option("--retry", help="Resume each run that has any.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the ranges that could not be read, or try them again."""
+    from recon_assets.cli import output
+    from recon_assets.compare.execution.checkpoints import DeadLetter
+    from recon_assets.control.runs.run import follow_ups
+    from recon_assets.control.state import operator
+    from recon_assets.ledger.checkpoints import all_dead_letters
+    from recon_assets.pipeline.result import worst_outcome
+    from recon_assets.report.terminal import labelled
+
+    codes = [0]
+    with project.opened() as state:
+        specs = project.specs(state, names)
+        for run in follow_ups(state, specs, operator()) if retry else ():
+            with output.progress() as progress:
+                list(run.steps(progress))
+            codes.append(exit_code(worst_outcome(run.results)))
+            if not as_json:
+                output.print_run(run)
+        letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
+    if as_json:
+        output.print_json([letter._asdict() for letter in letters])
+    else:
+        lines = [
+            (
+                f"{one.pipeline_name} → {one.target}, {one.slot}",
+                str(
+                    DeadLetter(
+                        one.range_number, one.lower_bound, one.upper_bound, one.error, one.attempts
+                    )
+                ),
+            )
+            for one in letters
+        ]
+        output.print_laid_out(labelled(lines) if lines else "No dead letters.")
+    raise typer.Exit(max(codes))
+
+
+def stream(
+    name: Name,
+    target: Target = None,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Stop once every event has been checked.")
+    ] = False,
+) -> None:
+    """Follow Debezium's events on Kafka, and compare each changed key after the lag.
+
+    Prints a line of JSON for each batch.
+    """
+    from recon_assets.control.streaming.consumer import COUNTS, Stream
+
+    with project.opened() as state:
+        spec = state.project.spec(name)
+        events = Stream(state, spec, project.target_of(spec, target))
+        with closing(events.batches(until_idle=until_idle)) as batches:
+            for counts in batches:
+                print(json.dumps({name: counts[name] for name in (*COUNTS, *counts)}), flush=True)
+
+
+def flink(
+    name: Name,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the job.")],
+    target: Target = None,
+) -> None:
+    """Write a Flink job that joins the source's and the target's change events by key.
+
+    It names the keys that disagree after the lag, and `recon stream` confirms them.
+    """
+    from recon_assets.control.streaming.flink.writing import write_job
+
+    with project.opened() as state:
+        spec = state.project.spec(name)
+        for path in write_job(state, spec, project.target_of(spec, target), out):
+            print(printable(str(path)))

@@ -1,0 +1,206 @@
+"""The commands that start a project: `recon init`, `recon demo` and `recon ui`."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recon_assets.cli import flags
+from recon_assets.cli.flags import Listed
+from recon_assets.spec.folder import project_folder
+from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InputError
+
+if TYPE_CHECKING:
+    from recon_assets.control.project.init import NewProject
+
+_PATIENCE = 20  # seconds for Dagster to stop by itself
+
+
+def init(
+    source: flags.Source,
+    target: flags.Target,
+    table: Annotated[
+        Listed, typer.Option(metavar="A,B", help="Only these. [default: every table]")
+    ] = None,
+    target_table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The target's, if its name differs.")
+    ] = None,
+    tables: flags.Tables = None,
+    exclude_table: flags.ExcludeTable = None,
+    schema: flags.Schema = None,
+    target_schema: flags.TargetSchema = None,
+    key: Annotated[
+        Listed, typer.Option(metavar="A,B", help="What identifies a row. [default: proposed]")
+    ] = None,
+) -> None:
+    """Write a project in this folder, with a commented spec for each table that both sides have.
+
+    It reads no row, writes no password and replaces no file of yours.
+    """
+    from rich.console import Group
+    from rich.text import Text
+
+    from recon_assets.cli import output
+    from recon_assets.control.project.init import start
+    from recon_assets.report.terminal import labelled
+
+    named = flags.names(table, "--table") or tuple(filter(None, [target_table]))
+    if target_table and len(named) > 1:
+        raise InputError("--target-table is for one table. Name only that with --table.")
+    flags.tables(list(named), None, tables)
+    new_project = start(
+        project_folder(),
+        source,
+        target,
+        schemas=flags.schemas(schema, target_schema),
+        tables={name: target_table or name for name in named},
+        patterns=flags.names(tables, "--tables"),
+        excluded=flags.names(exclude_table, "--exclude-table"),
+        key=flags.names(key, "--key"),
+    )
+    title = Text.assemble(
+        ("WROTE", "bold green"), "  ", (counted(len(new_project.proposals), "spec"), "bold")
+    )
+    others = [
+        str(output.relative_to_cwd(path))
+        for path in new_project.written
+        if path.parent.name != "profiles"
+    ]
+    notes = [(note.code, note.message) for note in new_project.notes]
+    sections = (
+        _specs(new_project),
+        [("also wrote", ", ".join(others)), *notes] if others else notes,
+        _next(new_project),
+    )
+    grids = (labelled(lines) for lines in map(list, sections) if lines)
+    output.print_laid_out(Group(title, *(part for grid in grids for part in ("", grid))))
+
+
+def _specs(new_project: "NewProject") -> Iterator[tuple[str, str]]:
+    for name, one in new_project.proposals.items():
+        parts = [
+            f"key {', '.join(one.key)}{' (a guess)' if one.key_is_a_guess else ''}"
+            if one.key
+            else "no key, so as a bag"
+        ]
+        parts += [f"version {one.version_column}"] if one.version_column else []
+        parts += (f"{source} as {target} (a guess)" for source, target in one.mapping.items())
+        parts += [f"leaves out {', '.join(one.loader_columns)}"] if one.loader_columns else []
+        yield f"profiles/{name}.yaml", "; ".join(parts)
+        yield from (("", f"To decide: {problem.message}") for problem in one.problems)
+
+
+def _next(new_project: "NewProject") -> Iterator[tuple[str, str]]:
+    for variable, what in new_project.variables.items():
+        yield "set", f"{variable} to {what}, in the environment or in .env"
+    ready = (name for name, one in new_project.proposals.items() if not one.problems)
+    yield "next", "recon check"
+    yield "", f"recon run {next(ready, next(iter(new_project.proposals), 'NAME'))}"
+    yield (
+        "",
+        "dg scaffold defs recon_assets.Reconciliation recon"
+        if new_project.in_dg_project
+        else "recon ui",
+    )
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="Where to put the project.")
+    ] = Path("recon-demo"),
+) -> None:
+    """Make a small project with planted breaks, and reconcile a week of it through Dagster."""
+    from rich.text import Text
+
+    from recon_assets.cli import output
+    from recon_assets.cli.exits import NO_VERDICT
+    from recon_assets.control.project import demo as project
+    from recon_assets.control.runs.run import RecordedRun
+    from recon_assets.orchestration.project import backfill
+    from recon_assets.report.terminal import badge
+
+    folder = folder.resolve()
+    home = project.create(folder)
+    console = output.console()
+    console.print("A week of payments in SQLite, against a Parquet copy. One Dagster run a day:\n")
+    finished: list[RecordedRun] = []
+
+    def on_result(run: RecordedRun) -> None:
+        finished.append(run)
+        for result in run.results.values():
+            console.print(
+                Text.assemble(
+                    f"  {run.period}  ", badge(result.outcome), "  ", result.statement.headline
+                )
+            )
+
+    backfill(folder, project.NAME, project.DAYS, home, on_result)
+    if len(finished) < len(project.DAYS):
+        console.print(
+            f"Not every day could be run. `recon run {project.NAME}` in {folder} says why."
+        )
+        raise typer.Exit(NO_VERDICT)
+    console.print()
+    output.print_run(
+        max(finished, key=lambda run: sum(r.tally.differences for r in run.results.values()))
+    )
+    there = (
+        ""
+        if folder == Path.cwd()
+        else f", after `cd {shlex.quote(str(output.relative_to_cwd(folder)))}`"
+    )
+    report = f"recon report --from {project.DAYS[0]} --to {project.DAYS[-1]}"
+    console.print(
+        f"\nNext{there}: `recon breaks list`, `recon verify .recon/archive` and `{report}`.",
+        soft_wrap=True,
+    )
+    how = "make ui" if (folder / "Makefile").exists() and not there else "recon ui"
+    console.print(f"To see these runs in the Dagster UI: {how}")
+
+
+def ui(
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65_535, help="On 127.0.0.1.")] = 3000,
+) -> None:
+    """Start the Dagster UI, and with it the schedules and sensors, until Ctrl-C."""
+    from recon_assets.control.project.dagster_home import dagster_home
+    from recon_assets.spec.project import load_project
+
+    project = load_project(project_folder())
+    project.require_specs()
+    home = Path(os.environ.get("DAGSTER_HOME") or dagster_home(project.folder)).resolve()
+    workspace = project.folder / "workspace.yaml"
+    code = ["-w", str(workspace)] if workspace.is_file() else ["-m", "recon_assets.definitions"]
+    if os.environ.get("DAGSTER_HOME"):
+        print(f"DAGSTER_HOME is set, so Dagster's settings are those in {home}.", file=sys.stderr)
+    os.environ |= {"DAGSTER_HOME": str(home), "RECON_PROJECT": str(project.folder)}
+    dev = [sys.executable, "-m", "recon_assets.orchestration.dev_server", "dev", *code]
+    raise typer.Exit(_supervise([*dev, "--host", "127.0.0.1", "--port", str(port)], project.folder))
+
+
+def _supervise(command: Sequence[str], folder: Path) -> int:
+    """Run a command in a process group of its own, and end that group however this process ends."""
+    # SIGINT too: a script's background job ignores it, and the command would inherit that.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with (
+        subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, process_group=0) as leader,
+        # Its input closes when this process leaves the block or is killed. It then kills the group.
+        subprocess.Popen(
+            ["sh", "-c", "read _; kill -KILL 0"], stdin=subprocess.PIPE, process_group=leader.pid
+        ),
+    ):
+        try:
+            return leader.wait()
+        except KeyboardInterrupt:
+            leader.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+                leader.wait(_PATIENCE)
+            return 0
