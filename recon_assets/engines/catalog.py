@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from recon_assets.engines.connections.urls import Url, scheme_of
-from recon_assets.engines.files.file import Disk
+from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
 from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 from recon_assets.support.errors import InputError
@@ -23,6 +23,9 @@ _NOT_COMPARED = {
 IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
     SELECT 1 FROM pg_catalog.pg_depend
     WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
+
+SMALL_BYTES = 4_000_000  # tables up to this size are compared side by side
+ROW_BYTES = 200  # a guess, for engines that know only the number of rows
 
 
 @dataclass(frozen=True)
@@ -151,4 +154,42 @@ def database_stamp(path: Path) -> Hashable:
     found = (file.stat() for file in logs if file.is_file())
     # SQLite sets a log's owner on opening it, so the time of its last change says nothing.
     written = ((log.st_ino, log.st_size, log.st_mtime_ns) for log in found if log.st_size)
-    return Disk().stamp(str(path)), *written
+    own = path.stat()
+    return (own.st_ino, own.st_size, own.st_mtime_ns, own.st_ctime_ns), *written
+
+
+class Database:
+    """A database whose tables share nothing. An engine overrides what it can do better."""
+
+    snapshot: str | None = None  # describes the snapshot that all tables share, if there is one
+    export: object = None  # see `Table.export`
+    schemas_are_databases = False
+
+    def __init__(self, label: str, catalog: Catalog) -> None:
+        self.label, self.catalog = label, catalog
+
+    def endpoint_of(self, endpoint: Endpoint, table: str) -> Endpoint:
+        """Return the endpoint of one table, given the database's own."""
+        return replace(endpoint, table=table)
+
+    def open_table(self, endpoint: Endpoint) -> Table | None:
+        """Open a table on the shared connections. None means that it must be opened on its own.
+
+        Several threads may call this for the tables that `sizes` knows.
+        """
+        return None
+
+    def sizes(self, tables: Collection[str]) -> Mapping[str, int]:
+        """Estimate the bytes of those tables for which that is cheap."""
+        return {}
+
+    def hidden_tables(self) -> str | None:
+        """Say why the catalog may lack tables, or return None if it is known to list them all."""
+        return None
+
+    def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
+        """List the tables and views of every schema, the chosen one included."""
+        return {}
+
+    def close(self) -> None:
+        """Release the shared connections, once every table is closed."""

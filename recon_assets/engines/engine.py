@@ -1,20 +1,16 @@
 """The description of an engine: its name, URL schemes, module and capabilities."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
 
-from recon_assets.engines.database import Database
+from recon_assets.engines.catalog import Database
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import missing_extra
-
-if TYPE_CHECKING:
-    from recon_assets.engines.sql.self_test import TypeProof
 
 
 class Capability(StrEnum):
@@ -28,6 +24,22 @@ class Capability(StrEnum):
     READS_OTHER_FILES = "reads_other_files"  # through a view or filter; the stamp misses them
     PROVES = "proves"  # its module has `prove`, which runs the known-answer queries alone
     REPLICATION = "replication"  # it reports a replica's lag and its replication slots
+
+
+@dataclass(frozen=True)
+class TypeProof:
+    """What one type's known-answer queries showed."""
+
+    type: str
+    problem: str | None = None  # why its values cannot be trusted when fetched
+    checksums: dict[str, bool] = field(default_factory=dict)  # by route, for those that it has
+
+    @property
+    def summary(self) -> str:
+        if self.problem:
+            return f"FAILED, so it gives no verdict: {self.problem}."
+        routes = (f"{r} {'passed' if ok else 'FAILED'}" for r, ok in self.checksums.items())
+        return f"Fetching passed. Checksums: {', '.join(routes) or 'none, so it is fetched'}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +65,7 @@ class Engine:
         database: Database | None = self._load().open_database(endpoint)
         return database
 
-    def prove(self, endpoint: Endpoint) -> Iterator["TypeProof"]:
+    def prove(self, endpoint: Endpoint) -> Iterator[TypeProof]:
         yield from self._load().prove(endpoint)
 
     def _load(self) -> ModuleType:

@@ -11,12 +11,11 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from recon_assets.engines.catalog import Catalog, refuse_query
+from recon_assets.engines.catalog import Catalog, Database, refuse_query
 from recon_assets.engines.connections.deadline import Deadline
 from recon_assets.engines.connections.urls import public, scrub
-from recon_assets.engines.database import Database
 from recon_assets.engines.engine import Capability, Engine
-from recon_assets.engines.scanning.arrow import ArrowTable
+from recon_assets.engines.scanning.reader import ArrowTable
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReadError, missing_extra
 

@@ -15,7 +15,6 @@ from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.notations import needs_respelling
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.account import Account
-from recon_assets.engines.history import NoHistoryError, RowHistory
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.profile import Algorithm
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
@@ -183,6 +182,34 @@ class Finder(Protocol):
 
     def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
         """Yield every row of these keys, and of any keys that the collation treats as equal."""
+
+
+class NoHistoryError(Exception):
+    """A side cannot prove that it is unchanged. The message completes "it is hashed again, as"."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A point in a table's history, before which every write is in the snapshot."""
+
+    position: int
+    # What the history does not record, and so must stay as it is. Each key is the reason to give.
+    pins: Mapping[str, str]
+
+
+class RowHistory(Protocol):
+    """A table whose rows each record when they were written."""
+
+    def mark(self) -> Mark: ...
+
+    def can_tell_since(self, position: int) -> bool:
+        """Whether an earlier mark's position can still be compared with the rows'."""
+
+    def changes_since(self, position: int, batch_bytes: int) -> tuple[int, Generator[Batch]]:
+        """Count the rows in scope, and give the key of each that may have been written since."""
+
+    def count_in(self, ranges: Sequence[KeyRange]) -> list[int]:
+        """Count each range's rows through the index. Only a side that has a seeker is asked."""
 
 
 class Reader(ABC):

@@ -7,13 +7,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from recon_assets.engines import repair_dialects
+from recon_assets.engines.catalog import Database
 from recon_assets.engines.connections.credentials import with_password
 from recon_assets.engines.connections.urls import Url, assigns_a_secret, scheme_of
-from recon_assets.engines.database import Database
 from recon_assets.engines.engine import Capability, Engine
-from recon_assets.engines.files.folder import Folder, open_folder
-from recon_assets.engines.files.listing import BUCKETS, Listing, list_files
-from recon_assets.engines.files.versions import split_version
+from recon_assets.engines.files.listing import (
+    BUCKETS,
+    Folder,
+    Listing,
+    list_files,
+    open_folder,
+    split_version,
+)
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
@@ -56,7 +61,7 @@ _BUILT_IN = (
     ),
     Engine(
         name="mongodb",
-        module="recon_assets.engines.documents.mongodb",
+        module="recon_assets.engines.documents.mongodb.table",
         schemes=("mongodb",),
         extra="mongodb",
         capabilities=_WITH_SCHEMAS,
@@ -98,7 +103,7 @@ _BUILT_IN = (
         capabilities=_SQL_SERVER,
     ),
     # These have no scheme. `list_files` tells their formats apart.
-    Engine(name="parquet", module="recon_assets.engines.files.parquet"),
+    Engine(name="parquet", module="recon_assets.engines.files.parquet.table"),
     Engine(name="delta", module="recon_assets.engines.lakes.delta", extra="delta"),
     Engine(
         name="csv",
@@ -107,12 +112,12 @@ _BUILT_IN = (
     ),
     Engine(
         name="json",
-        module="recon_assets.engines.files.json.table",
+        module="recon_assets.engines.files.json",
         file_options=("encoding", "date_order", "extended_json"),
     ),
     Engine(
         name="xlsx",
-        module="recon_assets.engines.files.xlsx.table",
+        module="recon_assets.engines.files.xlsx",
         extra="xlsx",
         file_options=("decimal_mark", "date_order", "sheet", "header"),
     ),
@@ -188,7 +193,7 @@ def open_table(engine: Engine, endpoint: Endpoint, database: Database | None = N
 def _queried(engine: Engine, endpoint: Endpoint) -> Table:
     """Run a query over files. Its columns can depend on their values, so every row is read."""
     try:
-        from recon_assets.engines.files.queries import QueriedTable
+        from recon_assets.engines.files.queries.table import QueriedTable
     except ModuleNotFoundError:
         raise missing_extra("A query over files", "duckdb") from None
     with closing(open_table(engine, replace(endpoint, query=None, where=None))) as files:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from recon_assets.engines.connections.urls import scrub
-from recon_assets.engines.files.buckets.s3 import Address
+from recon_assets.engines.files.buckets import Address
 from recon_assets.evidence.bundle import BREAKS, MANIFEST, PUBLIC_KEY, SIGNATURE
 from recon_assets.evidence.verification import Fault
 from recon_assets.spec.settings import Archive

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 from recon_assets.compare.plan.model import SideName
 from recon_assets.compare.ranges.planner import Source
+from recon_assets.engines.catalog import Database
 from recon_assets.engines.connections.pacing import PacedTable
 from recon_assets.engines.connections.urls import scheme_of
-from recon_assets.engines.database import Database
 from recon_assets.engines.engine import Capability, Engine
 from recon_assets.engines.protocol import Column, Table
 from recon_assets.engines.registry import engine_of, folder_of, open_table

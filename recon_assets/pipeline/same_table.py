@@ -11,7 +11,7 @@ from recon_assets.engines.catalog import database_file
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.engine import Capability
-from recon_assets.engines.files.versions import split_version
+from recon_assets.engines.files.listing import split_version
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic

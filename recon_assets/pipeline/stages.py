@@ -21,7 +21,7 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
-from recon_assets.engines.files.versions import split_version
+from recon_assets.engines.files.listing import split_version
 from recon_assets.pipeline.attempts import OpenPair
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.lag_hint import LagProbe

@@ -25,8 +25,7 @@ from recon_assets.compare.plan.transforms.derived import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex, ranges_between
 from recon_assets.compare.ranges.planner import RangedSide, SideOpener
 from recon_assets.compare.runtime.threads import both
-from recon_assets.engines.history import NoHistoryError
-from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Table
+from recon_assets.engines.protocol import Count, KeyRange, NoHistoryError, RangeChecksum, Table
 from recon_assets.spec.request import Tuning
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic

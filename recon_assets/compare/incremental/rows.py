@@ -12,8 +12,7 @@ from recon_assets.compare.incremental.baseline import DoubtError
 from recon_assets.compare.incremental.tracker import CountedReader
 from recon_assets.compare.plan.transforms.derived import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex
-from recon_assets.engines.history import NoHistoryError
-from recon_assets.engines.protocol import Count, KeyRange, Reader, Table
+from recon_assets.engines.protocol import Count, KeyRange, NoHistoryError, Reader, Table
 from recon_assets.spec.request import Tuning
 from recon_assets.support import pulse
 

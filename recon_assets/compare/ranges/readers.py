@@ -12,7 +12,7 @@ from recon_assets.compare.runtime.external_sort import RangeRows, SortedRows
 from recon_assets.compare.runtime.spill import free_bytes
 from recon_assets.compare.runtime.threads import until
 from recon_assets.engines.protocol import Grouper, KeyRange, Reader, Seeker, Selection
-from recon_assets.engines.scanning.prefetching import read_ahead
+from recon_assets.engines.scanning.reader import read_ahead
 from recon_assets.spec import limits
 from recon_assets.spec.request import Pushdown, Tuning
 

@@ -13,7 +13,7 @@ from recon_assets.compare.structure.model import StructureResult, unread_structu
 from recon_assets.compare.verdict import problem_of
 from recon_assets.control.state import State
 from recon_assets.engines.files.file import withheld
-from recon_assets.engines.files.folder import Folder
+from recon_assets.engines.files.listing import Folder
 from recon_assets.engines.registry import open_database
 from recon_assets.pipeline.explain import precheck_without_rows
 from recon_assets.pipeline.open_table import open_for_inspection

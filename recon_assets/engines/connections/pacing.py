@@ -11,7 +11,6 @@ from typing import Any
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.engines.account import Account
 from recon_assets.engines.connections import cancelling
-from recon_assets.engines.history import RowHistory
 from recon_assets.engines.protocol import (
     Count,
     Documents,
@@ -20,6 +19,7 @@ from recon_assets.engines.protocol import (
     KeyRange,
     RangeChecksum,
     Reader,
+    RowHistory,
     Seeker,
     Selection,
     Table,

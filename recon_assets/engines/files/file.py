@@ -13,18 +13,18 @@ from urllib.parse import unquote
 import pyarrow as pa
 from blake3 import blake3
 
-from recon_assets.engines.files import compression
 from recon_assets.spec import names
 from recon_assets.support.errors import InconclusiveError, InputError, ReadError
 
 NO_SNAPSHOT = "none; each file is checked to be unchanged"
+_COMPRESSED = r"\.(?:gz|gzip|bz2|xz|zst|zstd)"
 _PARTITION = re.compile(r"(?<![^/])([^/]*?)(=|%3[Dd])[^/]*")
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|temporary|started_|committed_|tmp[._]|dlt_)[^=]*"
     r"|_((common_|spark_)?metadata|delta_log|checkpoints?|logs|symlink_format_manifest)"
     r"|(~\$|\._).*"  # an office program's lock, and macOS's attributes
     # hidden, and not data
-    rf"|\.(?!.*\.(csv|tsv|psv|json|jsonl|ndjson|parquet|xlsx)({compression.SUFFIX})?$).*"
+    rf"|\.(?!.*\.(csv|tsv|psv|json|jsonl|ndjson|parquet|xlsx)({_COMPRESSED})?$).*"
 )
 
 
@@ -173,6 +173,11 @@ def withheld(path: str, columns: Collection[str] | None = None) -> str:
         return f"{folder[1]}{folder[2]}(withheld)" if is_hidden else folder[0]
 
     return _PARTITION.sub(shown, path)
+
+
+def without_suffix(name: str) -> str:
+    """Return a file's name without the suffix of its compression: `a.csv` for `a.csv.gz`."""
+    return re.sub(f"(?i){_COMPRESSED}$", "", name)
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -1,34 +1,35 @@
 """Lists the files that a path, folder or glob matches, and detects their format."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from recon_assets.engines.account import Account
+from recon_assets.engines.catalog import Catalog, Database, find_table
 from recon_assets.engines.connections.urls import scheme_of
 from recon_assets.engines.files.commit_logs import Commits, consult_logs
-from recon_assets.engines.files.compression import without_suffix
-from recon_assets.engines.files.file import Disk, File, FileSystem, withheld
+from recon_assets.engines.files.file import (
+    Disk,
+    File,
+    FileSystem,
+    is_bookkeeping,
+    withheld,
+    without_suffix,
+)
 from recon_assets.engines.files.partitions import partition_conflict
-from recon_assets.engines.files.versions import split_version
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InputError
 
-if TYPE_CHECKING:
-    from recon_assets.engines.files.buckets.bucket import Bucket
-
-# By scheme, the module and the class. Each is loaded on first use.
-BUCKETS = {
-    "s3": ("s3", "S3Bucket"),
-    **dict.fromkeys(("az", "abfs", "abfss"), ("azure", "AzureContainer")),
-    **dict.fromkeys(("gs", "gcs"), ("gcs", "GoogleBucket")),
+BUCKETS = {  # by scheme, the class in `buckets`
+    "s3": "S3Bucket",
+    **dict.fromkeys(("az", "abfs", "abfss"), "AzureContainer"),
+    **dict.fromkeys(("gs", "gcs"), "GoogleBucket"),
 }
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _ENGINE_OF_MAGIC = {
@@ -58,6 +59,13 @@ _DESCRIPTION = re.compile(
     r"(\.(txt|json|xml|html|sql|xlsx))?|thumbs\.db",
     flags=re.IGNORECASE,
 )
+
+_VERSION = re.compile(r"([?&])version=(-?[0-9]{1,19})(&|$)")
+
+# The names that writers give to the parts of one table, and to its partitions and logs.
+_PART = re.compile(r"(?i)(part|data)[-_.]?[0-9].*|[0-9].*|[0-9a-f]{8}.*|.*=.*")
+_ONE_TABLE = {"_delta_log"}, {"_spark_metadata"}, {"data", "metadata"}
+_EXPANSION = 8  # about how much larger rows are in memory than in a compressed file
 
 
 @dataclass(frozen=True)
@@ -94,8 +102,9 @@ def file_system(endpoint: Endpoint) -> tuple[FileSystem, str, str]:
     if not (kind := BUCKETS.get(scheme_of(endpoint.location) or "")):
         label = withheld(endpoint.location, endpoint.sensitive)
         return Disk(is_sensitive=bool(endpoint.sensitive)), str(endpoint.path), label
-    module, name = kind
-    bucket: Bucket = getattr(import_module(f"{__package__}.buckets.{module}"), name)(endpoint)
+    from recon_assets.engines.files import buckets  # loads Arrow's file systems
+
+    bucket: buckets.Bucket = getattr(buckets, kind)(endpoint)
     return bucket, bucket.path, f"{bucket.scheme}://{withheld(bucket.path, endpoint.sensitive)}"
 
 
@@ -254,3 +263,62 @@ def _partition(tree: FileSystem, file: str, root: str) -> dict[str, str | None]:
         if is_pair and partition.setdefault(unquote(name), value) != value:
             raise partition_conflict(tree.shown(file), unquote(name))
     return partition
+
+
+def split_version(location: str) -> tuple[str, int | None]:
+    """Return a path or URL without the option, and the version if it has one."""
+    if not (found := _VERSION.search(location)):
+        return location, None
+    before, after = location[: found.start()], location[found.end() :]
+    return before + (found[1] if after else "") + after, int(found[2])
+
+
+def open_folder(endpoint: Endpoint) -> "Folder | None":
+    """List a folder. Return None for a file, a glob, or a table that keeps a log."""
+    with read_errors():
+        tree, path, label = file_system(endpoint)
+        entries = tree.sizes_in(path) if tree.is_folder(path) else {}
+    is_one_table = any(marks <= entries.keys() for marks in _ONE_TABLE)
+    return Folder(label, entries) if entries and not is_one_table else None
+
+
+class Folder(Database):
+    """A folder's entries as tables. A file's table is named without its suffix."""
+
+    def __init__(self, label: str, entries: Mapping[str, int | None]) -> None:
+        self._entries = entries
+        others = {
+            name: "folder" if size is None else "file"
+            for name, size in sorted(entries.items())
+            if is_bookkeeping(name) or (size is not None and is_description(name))
+        }
+        stems = {
+            name: name if size is None else PurePath(without_suffix(name)).stem
+            for name, size in entries.items()
+            if name not in others
+        }
+        times = Counter(stems.values())
+        self._tables = {stem if times[stem] == 1 else name: name for name, stem in stems.items()}
+        super().__init__(label, Catalog(sorted(self._tables), others))
+
+    @property
+    def holds_parts(self) -> bool:
+        """Whether the entries are named as the parts of one table are."""
+        return all(map(_PART.fullmatch, self._tables))
+
+    def endpoint_of(self, endpoint: Endpoint, table: str) -> Endpoint:
+        tables = self._tables
+        if endpoint.sensitive and not names.matches(table, tables):  # the error lists the others
+            tables = {withheld(shown): name for shown, name in tables.items()}
+        name = find_table(table, tables, self.label)
+        if is_in_a_bucket(endpoint):
+            from recon_assets.engines.files.buckets import url_inside
+
+            location = url_inside(endpoint.location, name)
+        else:
+            location = f"{endpoint.location.rstrip('/')}/{name}"
+        return replace(endpoint, location=location, table=None, schema=None)
+
+    def sizes(self, tables: Collection[str]) -> dict[str, int]:
+        sizes = ((table, self._entries.get(self._tables.get(table, ""))) for table in tables)
+        return {table: _EXPANSION * size for table, size in sizes if size is not None}

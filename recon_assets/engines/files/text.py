@@ -1,14 +1,18 @@
 """Opens a text file, plain or compressed, in the encoding that it was saved with."""
 
 import codecs
+import gzip
 import io
+import lzma
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TextIO
+from typing import IO, Any, TextIO, cast
 
 import numpy as np
+import pyarrow as pa
 
-from recon_assets.engines.files.compression import decompressed
 from recon_assets.engines.files.file import File
 from recon_assets.spec import limits
 from recon_assets.support.errors import InputError
@@ -21,6 +25,15 @@ _MARKS = (  # UTF-32 first: its little-endian mark starts with UTF-16's
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)"
+    rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"  # the first block, or the end of no blocks
+    rb"|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd starts with a skippable frame
+)
+_PACKED_BLOCK = 1 << 16
+_WINDOW_BYTES = 1 << 27  # zstd's own limit, and twice what `xz -9` needs
 
 
 def detect_encoding(file: File, *, in_rows: bool = False) -> str:
@@ -103,7 +116,72 @@ def count_lines(lines: str) -> int:
 @contextmanager
 def _open_bytes(file: File) -> Iterator[IO[bytes]]:
     try:
-        with file.open() as stream, decompressed(stream, str(file)) as content:
+        with file.open() as stream, _decompressed(stream, str(file)) as content:
             yield content
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def _decompressed(stream: io.BufferedReader, label: str) -> Iterator[IO[bytes]]:
+    """Yield the content of a file, which may be several compressed streams, or not compressed."""
+    magic = _MAGIC.match(stream.peek(10))
+    if not (compression := magic and magic.lastgroup):
+        yield stream
+        return
+    try:
+        with io.BufferedReader(_decompressor(compression, stream), _PACKED_BLOCK) as content:
+            yield cast(IO[bytes], content)
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        if "memory" in str(error).lower():
+            raise InputError(
+                f"{label} needs more than {_WINDOW_BYTES >> 20} MiB to decompress, which is the "
+                f"limit. Decompress it with {compression} first."
+            ) from None
+        raise InputError(
+            f"{label} is a truncated or damaged {compression} file ({error}). Copy it again."
+        ) from None
+
+
+def _decompressor(compression: str, stream: IO[bytes]) -> Any:
+    if compression == "gzip":
+        return gzip.GzipFile(fileobj=stream)
+    if compression == "xz":
+        return _XzStreams(stream)
+    return pa.CompressedInputStream(stream, "bz2" if compression == "bzip2" else compression)
+
+
+class _XzStreams(io.RawIOBase):
+    """Reads every stream of an xz file.
+
+    `lzma.open` ends without an error at the padding between two streams, and at a later stream
+    that is damaged near its start. The rows after that would be lost.
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._current = lzma.LZMADecompressor(lzma.FORMAT_XZ, _WINDOW_BYTES)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = b""
+        while not content:
+            if self._current.eof:
+                if not (packed := self._past_padding()):
+                    return 0
+                self._current = lzma.LZMADecompressor(lzma.FORMAT_XZ, _WINDOW_BYTES)
+            elif not self._current.needs_input:
+                packed = b""
+            elif not (packed := self._stream.read(_PACKED_BLOCK)):
+                raise EOFError("it ends inside a stream")
+            content = self._current.decompress(packed, len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def _past_padding(self) -> bytes:
+        packed = self._current.unused_data.lstrip(b"\0")
+        while not packed and (more := self._stream.read(_PACKED_BLOCK)):
+            packed = more.lstrip(b"\0")
+        return packed

@@ -13,8 +13,8 @@ from recon_assets.canonical.types import ANY_KIND, Kind, Type
 from recon_assets.engines.account import Account
 from recon_assets.engines.catalog import refuse_query
 from recon_assets.engines.protocol import Column, Field, Selection
-from recon_assets.engines.scanning.arrow import ArrowTable
 from recon_assets.engines.scanning.conversion import Raw
+from recon_assets.engines.scanning.reader import ArrowTable
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError

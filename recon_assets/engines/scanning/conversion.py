@@ -1,26 +1,41 @@
 """Converts the values that an engine returns to canonical cells, under the field's rules."""
 
+import json
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from recon_assets.canonical import values
-from recon_assets.canonical.arrow_types import capacity_of, logical_type, plain
+from recon_assets.canonical.arrow_types import capacity_of, is_binary, logical_type, plain
 from recon_assets.canonical.cells import Cells, Convert
 from recon_assets.canonical.notations import each_distinct, wkb
 from recon_assets.canonical.rules import normalising, reading, transforming
-from recon_assets.canonical.types import ANY_KIND, GEOMETRY, PRINTABLE, Kind, Notation, Type
+from recon_assets.canonical.types import (
+    ANY_KIND,
+    GEOMETRY,
+    NO_SRID,
+    PRINTABLE,
+    Kind,
+    Notation,
+    Type,
+)
 from recon_assets.canonical.values import TEXT_AS, Converter
 from recon_assets.engines.protocol import Column, Field
-from recon_assets.engines.scanning.geoarrow import geometry_type
 from recon_assets.spec.type_names import Cast
 
 Raw: TypeAlias = pa.Array | Sequence[Any]
 """One column of one batch as the engine returns it: Arrow values or Python objects."""
 
 Read: TypeAlias = Callable[[Raw, Field], Cells]
+
+_NAME, _DETAILS = b"ARROW:extension:name", b"ARROW:extension:metadata"
+_WKB = b"geoarrow.wkb"
+_LONGITUDE_LATITUDE = "OGC:CRS84"  # GeoParquet's default
+_WGS_84 = "4326"  # the same system, as WKB has longitude first whatever its system says
 
 
 def read_cells(raw: Raw, field: Field, text_as: frozenset[Kind] = TEXT_AS) -> Cells:
@@ -59,3 +74,47 @@ def arrow_column(field: pa.Field) -> Column:
     if geometry := geometry_type(field):
         return Column(field.name, geometry, native)
     return Column(field.name, logical_type(field.type), native, capacity_of(field.type))
+
+
+def geometry_type(field: pa.Field) -> Type | None:
+    """Return the type of a field that holds WKB, or None for any other."""
+    arrow, metadata = field.type, field.metadata or {}
+    if isinstance(arrow, pa.ExtensionType):  # a library has registered it
+        serialized = arrow.__arrow_ext_serialize__()
+        metadata = {_NAME: arrow.extension_name.encode(), _DETAILS: serialized}
+        arrow = arrow.storage_type
+    if metadata.get(_NAME) != _WKB or not is_binary(arrow):
+        return None
+    return replace(GEOMETRY, detail=_srid(_object(metadata.get(_DETAILS)).get("crs")))
+
+
+def with_geoparquet_columns(schema: pa.Schema) -> pa.Schema:
+    """Mark as GeoArrow's the WKB columns that a GeoParquet file lists in its own metadata."""
+    listed = _object((schema.metadata or {}).get(b"geo")).get("columns")
+
+    def mark(field: pa.Field) -> pa.Field:
+        column = listed.get(field.name) if isinstance(listed, dict) else None
+        if not isinstance(column, dict) or column.get("encoding") != "WKB":
+            return field
+        details = json.dumps({"crs": column.get("crs", _LONGITUDE_LATITUDE)})
+        return field.with_metadata({_NAME: _WKB, _DETAILS: details})
+
+    return pa.schema(map(mark, schema), schema.metadata)
+
+
+def _object(serialized: bytes | None) -> dict[str, Any]:
+    try:
+        parsed = json.loads(serialized or b"{}")
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _srid(crs: Any) -> str:
+    """Return a coordinate system's EPSG code, or else a text that tells it from others."""
+    if isinstance(crs, dict) and isinstance(known := crs.get("id"), dict):
+        crs = f"{known.get('authority')}:{known.get('code')}"
+    if crs == _LONGITUDE_LATITUDE:
+        return _WGS_84
+    code = re.fullmatch(r"(?:EPSG:|srid:)?([0-9]{1,9})", str(crs or NO_SRID))
+    return str(int(code[1])) if code else json.dumps(crs, sort_keys=True)

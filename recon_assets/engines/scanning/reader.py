@@ -1,11 +1,14 @@
 """The reader for engines that can only scan. It converts, filters and counts on the client."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical import times
@@ -13,9 +16,13 @@ from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Cells, Mask, as_mask
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.canonical.values import TEXT_AS
-from recon_assets.engines.protocol import Column, Count, Field, Reader, Selection, Span
-from recon_assets.engines.scanning.conversion import Raw, Read, read_cells
-from recon_assets.support import pulse
+from recon_assets.engines.catalog import check_distinct
+from recon_assets.engines.protocol import Column, Count, Field, Reader, Selection, Span, Table
+from recon_assets.engines.scanning.conversion import Raw, Read, arrow_column, read_cells
+from recon_assets.spec.option import FACE
+from recon_assets.support import inline, pulse
+
+T = TypeVar("T")
 
 
 class Scannable(Protocol):
@@ -116,3 +123,60 @@ def place(cells: Cells, window: Span) -> tuple[Mask, Mask]:
     if common.kind == Kind.TIMESTAMP:
         unplaced = unplaced & ~as_mask(pc.starts_with(cells.all_escapes(), "instant:"))
     return as_mask(inside), unplaced
+
+
+class ArrowTable(Table):
+    """A table that is scanned as Arrow batches. A subclass supplies `read` and `total_rows`."""
+
+    columnar = False
+
+    def __init__(self, label: str, schema: pa.Schema, where: str | None) -> None:
+        check_distinct(schema.names, label)
+        self.label, self._where = label, where
+        self.columns = list(map(arrow_column, schema))
+
+    @abstractmethod
+    def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def total_rows(self) -> int: ...
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        where = sql_filter(self._where, self.label, self.columns, selection)
+        return ScanningReader(self, selection, where, columnar=self.columnar)
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
+        names = list(dict.fromkeys(field.column.name for field in fields))
+        for batch in self.read(names, batch_bytes):
+            for part in cut(batch, batch_bytes):
+                yield [part[field.column.name] for field in fields]
+
+
+def cut(batch: pa.RecordBatch, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    """Split a batch into slices of about `batch_bytes`."""
+    rows = max(1, len(batch) * batch_bytes // max(1, sum(map(_size, batch.columns))))
+    return (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _size(array: pa.Array) -> int:
+    """Return the bytes that an array's values take.
+
+    The buffers of a view array can be shared, or hold other rows. So its size is summed from the
+    length that starts each view.
+    """
+    if not len(array) or array.type not in (pa.string_view(), pa.binary_view()):
+        return int(array.get_total_buffer_size())
+    lengths = np.frombuffer(array.buffers()[1], np.uint32)[4 * array.offset :: 4][: len(array)]
+    return int(lengths.sum()) + 16 * len(array)
+
+
+def read_ahead(items: Iterator[T]) -> Generator[T]:
+    """Produce the next item on another thread while this one is used."""
+    if inline.is_on():
+        yield from items
+        return
+    with ThreadPoolExecutor(1, "recon", FACE.set, (FACE.get(),)) as pool:
+        pending = pool.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, items, None)
+            yield item

@@ -15,8 +15,7 @@ import pyarrow as pa
 
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Convert
-from recon_assets.engines.history import RowHistory
-from recon_assets.engines.protocol import Column, Field, KeyRange, RangeChecksum
+from recon_assets.engines.protocol import Column, Field, KeyRange, RangeChecksum, RowHistory
 from recon_assets.engines.sql.clauses import Bounds, Ordering, quoted
 from recon_assets.engines.sql.specimen import Specimen
 from recon_assets.engines.structure import Structure

@@ -5,8 +5,7 @@ from contextlib import closing
 from typing import Any, Self
 
 from recon_assets.canonical.batch import Batch, Key, every_nth_key
-from recon_assets.engines.history import RowHistory
-from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Reader
+from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Reader, RowHistory
 from recon_assets.engines.sql.clauses import accepts, can_find, named_bounds, one_of
 from recon_assets.engines.sql.dialect import Purpose, Queries
 from recon_assets.engines.sql.grouper import SqlGrouper

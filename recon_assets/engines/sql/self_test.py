@@ -2,29 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from recon_assets.canonical.types import Kind, own_type
+from recon_assets.engines.engine import TypeProof
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.sql.table import Connect, SqlTable
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
-
-
-@dataclass(frozen=True)
-class TypeProof:
-    """What one type's known-answer queries showed."""
-
-    type: str
-    problem: str | None = None  # why its values cannot be trusted when fetched
-    checksums: dict[str, bool] = field(default_factory=dict)  # by route, for those that it has
-
-    @property
-    def summary(self) -> str:
-        if self.problem:
-            return f"FAILED, so it gives no verdict: {self.problem}."
-        routes = (f"{r} {'passed' if ok else 'FAILED'}" for r, ok in self.checksums.items())
-        return f"Fetching passed. Checksums: {', '.join(routes) or 'none, so it is fetched'}."
 
 
 def prove_types(

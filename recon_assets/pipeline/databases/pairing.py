@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from recon_assets.compare.plan.model import SIDES, SideName
-from recon_assets.engines.files.folder import Folder
+from recon_assets.engines.files.listing import Folder
 from recon_assets.engines.registry import engine_of, open_database
 from recon_assets.pipeline.databases.other_schemas import other_schemas
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable, open_for_inspection

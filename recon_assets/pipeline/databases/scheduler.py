@@ -8,7 +8,7 @@ from itertools import groupby
 from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
 from recon_assets.compare.runtime.threads import in_order
 from recon_assets.compare.verdict import Outcome
-from recon_assets.engines.database import SMALL_BYTES
+from recon_assets.engines.catalog import SMALL_BYTES
 from recon_assets.engines.registry import ENGINES
 from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.pipeline.databases.options import TableOptions

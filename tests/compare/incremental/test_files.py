@@ -12,7 +12,7 @@ from deltalake import DeltaTable, write_deltalake
 from pyarrow import csv
 
 from recon_assets import diff as diff_in_python
-from recon_assets.engines.files.parquet import ParquetTable
+from recon_assets.engines.files.parquet.table import ParquetTable
 from recon_assets.support.errors import ReadError
 from tests.command import diff
 

@@ -6,7 +6,7 @@ import pytest
 
 from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.urls import Url
-from recon_assets.engines.lakes.iceberg.options import catalog_properties
+from recon_assets.engines.lakes.iceberg import catalog_properties
 from recon_assets.engines.sql.clickhouse import options as clickhouse
 from recon_assets.engines.sql.mysql import options as mysql
 from recon_assets.engines.sql.trino import options as trino

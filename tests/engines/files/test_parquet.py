@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from recon_assets.engines.files.parquet import batching
+from recon_assets.engines.files.parquet import table as parquet_table
 from recon_assets.spec.request import Tuning
 from tests.command import diff
 from tests.faults import tap
@@ -112,7 +112,7 @@ def test_a_column_with_the_name_of_the_pandas_index_must_agree_with_it(stores):
 
 @pytest.mark.parametrize("batch_bytes", [100, 3000, 10**6])
 def test_a_wide_file_is_whole_however_its_columns_are_read(tmp_path, monkeypatch, batch_bytes):
-    monkeypatch.setattr(batching, "_COLUMNS_AT_ONCE", 2)
+    monkeypatch.setattr(parquet_table, "_COLUMNS_AT_ONCE", 2)
     monkeypatch.setattr(Tuning, "batch_bytes", batch_bytes)
     files = tmp_path / "source.parquet", tmp_path / "target.parquet"
     for last, file in enumerate(files):

@@ -11,24 +11,29 @@ import pymongo
 from bson import json_util
 from bson.errors import BSONError
 from pymongo.client_session import ClientSession
-from pymongo.database import Database
+from pymongo.database import Database as DriverDatabase
 from pymongo.errors import ConnectionFailure, ExecutionTimeout, PyMongoError
 from pymongo.read_concern import ReadConcern
 from pymongo.uri_parser import parse_uri
 
-from recon_assets.engines import database as shared
-from recon_assets.engines.catalog import Catalog, find_table, refuse_query
+from recon_assets.engines.catalog import Catalog, Database, find_table, refuse_query
 from recon_assets.engines.connections.options import TEXT, TLS_SWITCH, Option, Syntax, is_about_tls
 from recon_assets.engines.connections.urls import Url, public, scrub
-from recon_assets.engines.documents.fields import Document, FieldMap
 from recon_assets.engines.documents.mongodb.elements import Elements
 from recon_assets.engines.documents.mongodb.values import plain_values
-from recon_assets.engines.documents.parsing import is_json
-from recon_assets.engines.documents.table import BSON, BSON_TEXT_AS, PARSED_SIZE, DocumentTable
+from recon_assets.engines.documents.table import (
+    BSON,
+    BSON_TEXT_AS,
+    PARSED_SIZE,
+    Document,
+    DocumentTable,
+    FieldMap,
+    is_json,
+)
 from recon_assets.engines.grants import made_up_name
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.scanning.conversion import Raw
-from recon_assets.engines.scanning.prefetching import read_ahead
+from recon_assets.engines.scanning.reader import read_ahead
 from recon_assets.engines.structure import Aspect, Index, IndexPart, Structure
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
@@ -55,7 +60,7 @@ def open_database(endpoint: Endpoint) -> "MongoDatabase":
     return MongoDatabase(endpoint)
 
 
-class MongoDatabase(shared.Database):
+class MongoDatabase(Database):
     """The collections of one database, on one client.
 
     Each has its own snapshot, since by default the server keeps one for only five minutes.
@@ -105,7 +110,7 @@ class MongoTable(DocumentTable):
     text_as = BSON_TEXT_AS
 
     def __init__(
-        self, database: Database[Any], catalog: Catalog, endpoint: Endpoint, opened: ExitStack
+        self, database: DriverDatabase[Any], catalog: Catalog, endpoint: Endpoint, opened: ExitStack
     ) -> None:
         self._url, server = endpoint.location, _label(endpoint)
         refuse_query(endpoint, server)
@@ -193,7 +198,7 @@ class MongoTable(DocumentTable):
         with self._errors():
             return bson.decode_all(raw, self._collection.codec_options)
 
-    def _take_snapshot(self, database: Database[Any], opened: ExitStack) -> None:
+    def _take_snapshot(self, database: DriverDatabase[Any], opened: ExitStack) -> None:
         hello = database.command("isMaster", read_preference=database.read_preference)
         replicated = "setName" in hello or hello.get("msg") == "isdbgrid"
         level = database.read_concern.level
@@ -209,7 +214,7 @@ class MongoTable(DocumentTable):
             role = "secondary" if hello.get("secondary") else "primary"
             self.snapshot = f"majority-committed snapshot, read from a {role}"
 
-    def _wait_for_the_majority(self, database: Database[Any]) -> None:
+    def _wait_for_the_majority(self, database: DriverDatabase[Any]) -> None:
         """Wait until a majority of the replica set has every write that is visible here.
 
         A snapshot holds only majority-committed writes, which can be fewer than were acknowledged.
@@ -242,7 +247,7 @@ class MongoTable(DocumentTable):
 
 
 @contextmanager
-def _database(endpoint: Endpoint) -> Iterator[Database[Any]]:
+def _database(endpoint: Endpoint) -> Iterator[DriverDatabase[Any]]:
     url, deadline = endpoint.location, endpoint.load_limits.deadline()
     server, tls = public(url), _tls(Url.parse(url))
     seconds = {
@@ -284,7 +289,7 @@ def _label(endpoint: Endpoint) -> str:
     return f"{public(endpoint.location)} {endpoint.schema or ''}".rstrip()
 
 
-def _catalog(database: Database[Any], url: str) -> Catalog:
+def _catalog(database: DriverDatabase[Any], url: str) -> Catalog:
     """List the collections, with the one form of the command that needs no right but `find`."""
     try:
         command = {"listCollections": 1, "nameOnly": True, "authorizedCollections": True}

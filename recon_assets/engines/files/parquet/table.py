@@ -1,27 +1,30 @@
 """Reads one or more Parquet files as one table."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recon_assets.engines.account import Account
-from recon_assets.engines.files.evolution import with_fields_of
 from recon_assets.engines.files.file import EmptyFileError, File
-from recon_assets.engines.files.parquet.batching import sized_batches
-from recon_assets.engines.files.parquet.pandas_index import index_column, range_indexes
 from recon_assets.engines.files.parquet.part import ParquetPart
-from recon_assets.engines.files.table import FileTable
+from recon_assets.engines.files.table import FileTable, with_fields_of
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.scanning.conversion import arrow_column
 from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
-from recon_assets.support.errors import InputError
+from recon_assets.support.errors import InconclusiveError, InputError
+
+_FIRST_ROWS = 8
+_MOST_ROWS = 65_536
+_COLUMNS_AT_ONCE = 1000  # Arrow takes 13 kB for each column that it is reading
 
 
 def open_table(endpoint: Endpoint) -> "ParquetTable":
@@ -122,3 +125,105 @@ def _opened(file: File) -> Iterator[ParquetPart]:
             f"{file} is not a whole Parquet file, perhaps truncated, still being written or "
             f"compressed as a whole. Copy or export it again. The reader says: {error}"
         ) from None
+
+
+def sized_batches(
+    parquet: pq.ParquetFile, names: Sequence[str], batch_bytes: int
+) -> Iterator[pa.RecordBatch]:
+    """Read some columns in batches of about `batch_bytes`."""
+    for group in range(parquet.num_row_groups):
+        is_wide = len(names) > _COLUMNS_AT_ONCE
+        if is_wide and (whole := _by_columns(parquet, group, names, 2 * batch_bytes)):
+            yield whole
+        else:
+            yield from _joined(_growing(parquet, group, names, batch_bytes), batch_bytes // 8)
+
+
+def _growing(
+    parquet: pq.ParquetFile, group: int, names: Sequence[str], batch_bytes: int
+) -> Iterator[pa.RecordBatch]:
+    """Read one row group. It starts with a few rows, and each batch sizes the next.
+
+    The footer's sizes are those after dictionary encoding, which can be any number of times too
+    small.
+    """
+    footer = parquet.metadata.row_group(group)
+    share = len(names) / footer.num_columns
+    ceiling = batch_bytes * footer.num_rows / max(1, footer.total_byte_size * share)
+    rows = _FIRST_ROWS
+    for batch in parquet.iter_batches(rows, [group], names, use_threads=False):
+        yield batch
+        fitting = batch_bytes * len(batch) / max(1, batch.get_total_buffer_size())
+        rows = max(1, int(min(fitting, ceiling, rows * 64, _MOST_ROWS)))
+        parquet.reader.set_batch_size(rows)
+
+
+def _joined(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.RecordBatch]:
+    """Join small batches that follow one another, since each costs nearly as much as a full one."""
+    small: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        size += (own := batch.get_total_buffer_size())
+        if small and size > least_bytes:
+            yield pa.concat_batches(small)
+            small, size = [], own
+        if size > least_bytes:
+            yield batch
+            size = 0
+        else:
+            small.append(batch)
+    if small:
+        yield pa.concat_batches(small)
+
+
+def _by_columns(
+    parquet: pq.ParquetFile, group: int, names: Sequence[str], most_bytes: int
+) -> pa.RecordBatch | None:
+    """Read a whole row group, some columns at a time. Return None if it is too large."""
+    if parquet.metadata.row_group(group).total_byte_size > most_bytes:
+        return None
+    columns: dict[str, pa.Array] = {}
+    for start in range(0, len(names), _COLUMNS_AT_ONCE):
+        some, batches = names[start : start + _COLUMNS_AT_ONCE], []
+        for batch in _growing(parquet, group, some, most_bytes):
+            batches.append(batch)
+            if (most_bytes := most_bytes - batch.get_total_buffer_size()) < 0:
+                return None
+        if not batches:
+            return None
+        whole = pa.concat_batches(batches)
+        columns |= {name: whole[name] for name in some}
+    return pa.record_batch(columns)
+
+
+def range_indexes(part: ParquetPart) -> dict[str, range]:
+    """Return each RangeIndex that has a name.
+
+    An index whose length is not the number of rows is stale, and is ignored, as pandas does.
+    """
+    try:
+        listed = json.loads((part.schema.metadata or {})[b"pandas"])["index_columns"]
+        indexes = {
+            str(one["name"]): range(one["start"], one["stop"], one["step"])
+            for one in listed
+            if isinstance(one, dict) and one["kind"] == "range" and one["name"] is not None
+        }
+        return {n: index for n, index in indexes.items() if len(index) == part.metadata.num_rows}
+    except (LookupError, ValueError, TypeError, OverflowError):  # not written by pandas
+        return {}
+
+
+def index_column(file: File, name: str, index: range, stored: pa.Array | None) -> pa.Array:
+    """Return the values of a RangeIndex as a column.
+
+    `set_index(drop=False)` also stores a column of the same name, which must agree with the index.
+    """
+    if stored is None:
+        return pa.array(index.start + index.step * np.arange(len(index), dtype=np.int64))
+    if stored.to_pylist() != list(index):
+        raise InconclusiveError(
+            "index_conflict",
+            f"{file} has a column and a pandas index that are both named {name!r}, and they "
+            "differ. Rename one, or write it with index=False.",
+        )
+    return stored

@@ -4,9 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from recon_assets.engines.catalog import catalog_of, find_table, in_schema, tables_by_schema
+from recon_assets.engines.catalog import (
+    ROW_BYTES,
+    Database,
+    catalog_of,
+    find_table,
+    in_schema,
+    tables_by_schema,
+)
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
-from recon_assets.engines.database import ROW_BYTES, Database
 from recon_assets.engines.sql.duckdb.session import Session, TableEntry
 from recon_assets.engines.sql.duckdb.table import DuckTable
 from recon_assets.spec.request import Endpoint

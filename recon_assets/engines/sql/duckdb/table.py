@@ -25,9 +25,8 @@ from recon_assets.canonical.types import (
 from recon_assets.engines.account import Account
 from recon_assets.engines.catalog import subquery
 from recon_assets.engines.protocol import Column, Field, Selection, Table
-from recon_assets.engines.scanning.arrow import cut
 from recon_assets.engines.scanning.conversion import arrow_column
-from recon_assets.engines.scanning.reader import ScanningReader
+from recon_assets.engines.scanning.reader import ScanningReader, cut
 from recon_assets.engines.sql.clauses import Scope
 from recon_assets.engines.sql.duckdb.session import Session, TableEntry, identifier, literal, reason
 from recon_assets.engines.sql.duckdb.stretches import VECTOR_ROWS, Stretch, stretches

@@ -7,8 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from recon_assets.engines import grants
-from recon_assets.engines.catalog import IS_AN_EXTENSION_VIEW, Catalog, find_schema
-from recon_assets.engines.database import Database
+from recon_assets.engines.catalog import IS_AN_EXTENSION_VIEW, Catalog, Database, find_schema
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.generic.routes import Route, raw_sql
 from recon_assets.engines.sql.generic.session import open_session

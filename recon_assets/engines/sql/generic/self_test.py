@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import closing
 
+from recon_assets.engines.engine import TypeProof
 from recon_assets.engines.sql.generic.proof import proven
 from recon_assets.engines.sql.generic.routes import Route
 from recon_assets.engines.sql.generic.session import Session
-from recon_assets.engines.sql.self_test import TypeProof
 from recon_assets.spec.request import Endpoint
 
 

@@ -5,8 +5,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from threading import Lock
 
-from recon_assets.engines.catalog import Catalog, tables_by_schema
-from recon_assets.engines.database import Database
+from recon_assets.engines.catalog import Catalog, Database, tables_by_schema
 from recon_assets.engines.grants import hidden_in_mysql
 from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.sql.mysql import catalog

@@ -11,8 +11,7 @@ from functools import partial
 from queue import Empty, LifoQueue
 from threading import Lock
 
-from recon_assets.engines.catalog import catalog_of, in_schema, tables_by_schema
-from recon_assets.engines.database import Database
+from recon_assets.engines.catalog import Database, catalog_of, in_schema, tables_by_schema
 from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.sql.postgresql import catalog
 from recon_assets.engines.sql.postgresql.catalog import Attribute, Definition, TableEntry

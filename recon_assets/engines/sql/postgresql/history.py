@@ -11,8 +11,8 @@ from typing import Any
 
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.types import Kind, Notation
-from recon_assets.engines.history import Mark, NoHistoryError, check_filter
-from recon_assets.engines.protocol import KeyRange
+from recon_assets.engines.history import check_filter
+from recon_assets.engines.protocol import KeyRange, Mark, NoHistoryError
 from recon_assets.engines.sql.dialect import Purpose
 from recon_assets.engines.sql.postgresql import large_objects
 from recon_assets.engines.sql.postgresql.catalog import PARTITION, Attribute, Heap, TableEntry

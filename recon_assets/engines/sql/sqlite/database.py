@@ -4,8 +4,7 @@ import sqlite3
 from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 
-from recon_assets.engines.catalog import Catalog, find_table
-from recon_assets.engines.database import ROW_BYTES, SMALL_BYTES, Database
+from recon_assets.engines.catalog import ROW_BYTES, SMALL_BYTES, Catalog, Database, find_table
 from recon_assets.engines.sql.sqlite.session import Session, identifier, tokens
 from recon_assets.engines.sql.sqlite.table import SqliteTable
 from recon_assets.spec.request import Endpoint

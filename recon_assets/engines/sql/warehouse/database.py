@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from recon_assets.engines.catalog import Catalog
+from recon_assets.engines.catalog import Catalog, Database
 from recon_assets.engines.connections.credentials import with_password
-from recon_assets.engines.database import Database
 from recon_assets.engines.grants import CANNOT_TELL, HiddenIn
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.table import SqlTable

@@ -12,7 +12,7 @@ from recon_assets.engines.catalog import check_distinct, find_schema, find_table
 from recon_assets.engines.connections.deadline import Deadline
 from recon_assets.engines.connections.urls import public, scrub
 from recon_assets.engines.protocol import Column, Field
-from recon_assets.engines.scanning.arrow import cut
+from recon_assets.engines.scanning.reader import cut
 from recon_assets.engines.sql.clauses import quoted, spelled_out
 from recon_assets.engines.sql.dialect import ColumnSql, Dialect, Purpose, Relation
 from recon_assets.engines.sql.edge_values import edge_values

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from recon_assets.engines.files.csv import records
+from recon_assets.engines.files.csv import table as csv_table
 from recon_assets.spec.request import Tuning
 from tests.command import diff
 
@@ -122,7 +122,7 @@ def test_cells_of_many_lines_are_whole_wherever_a_block_ends(stores, monkeypatch
     text = "".join(f'{n},"{cell.replace(chr(34), chr(34) * 2)}"{ending}' for n, cell in rows)
     table = stores.parquet.write({"id": "integer", "v": "text"}, rows)
     monkeypatch.setattr(Tuning, "batch_bytes", 37)
-    monkeypatch.setattr(records, "_AHEAD_CHARACTERS", 11)
+    monkeypatch.setattr(csv_table, "_AHEAD_CHARACTERS", 11)
     assert diff(table, stores.csv.create(f"id,v{ending}{text}"), *ID).breaks == {}
 
 

@@ -1,24 +1,43 @@
-"""Reads an index or alias, paged with `search_after`. Partial results give no verdict."""
+"""The engine for OpenSearch and Elasticsearch. It reads each `_source` under a point in time."""
 
 import json
 import re
-from collections.abc import Generator
+import ssl
+import warnings
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from decimal import Decimal
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote
 
+import urllib3
+
 from recon_assets.canonical.documents import Element
 from recon_assets.engines.account import Account
-from recon_assets.engines.catalog import Catalog, find_table, refuse_query
-from recon_assets.engines.database import Database
-from recon_assets.engines.documents.fields import Document
-from recon_assets.engines.documents.opensearch.cluster import Cluster
-from recon_assets.engines.documents.opensearch.mapping import kept_out_of_source
-from recon_assets.engines.documents.parsing import is_json, not_a_document
-from recon_assets.engines.documents.table import DocumentTable
+from recon_assets.engines.catalog import Catalog, Database, find_table, refuse_query
+from recon_assets.engines.connections.options import (
+    BOOLEAN,
+    NUMBER,
+    TEXT,
+    TLS_SWITCHES,
+    TLS_TEXT,
+    Syntax,
+)
+from recon_assets.engines.connections.urls import Url, public, scrub
+from recon_assets.engines.documents.table import (
+    UNREADABLE,
+    Document,
+    DocumentTable,
+    is_json,
+    not_a_document,
+    paths_to,
+)
 from recon_assets.engines.grants import made_up_name
 from recon_assets.engines.protocol import Selection
-from recon_assets.engines.scanning.prefetching import read_ahead
+from recon_assets.engines.scanning.reader import read_ahead
+from recon_assets.spec import limits, names
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import (
@@ -27,7 +46,23 @@ from recon_assets.support.errors import (
     InputError,
     ReadError,
     RetryableReadError,
+    SnapshotLostError,
+    TransientReadError,
 )
+
+_SYNTAX = Syntax(
+    {
+        **TLS_SWITCHES,
+        **dict.fromkeys(("ca_certs", "client_cert", "client_key"), TLS_TEXT),
+        "verify_certs": replace(BOOLEAN, needs_tls=True),
+        "api_key": TEXT,
+        "timeout": NUMBER,
+    },
+    has_https=True,
+)
+_HTTPS_PORT = 443
+# The server refuses a document that repeats a name, so no member is lost in a dictionary.
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
 
 _KEEP_ALIVE = "30m"  # from one request to the next
 _FIRST_PAGE, _LARGEST_PAGE = 4, 5000
@@ -35,6 +70,85 @@ _FIRST_PAGE, _LARGEST_PAGE = 4, 5000
 _SEARCH = "/_search?allow_partial_search_results=false"
 # Finds `max_result_window` in the server's error, as reading the setting needs another privilege.
 _RESULT_WINDOW = re.compile(r"Result window is too large.*?\[([0-9]+)\]")
+
+
+class Cluster:
+    """A connection pool for one cluster, with the URL's credentials and TLS options."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        url = Url.parse(location := endpoint.location)
+        server = url.server()
+        self.name = public(location).removesuffix(f"/{url.database}")
+        parsed = _SYNTAX.read(url, self.name)
+        options = parsed.values
+        self.index, self._location = url.database or None, location
+        self.elastic = url.engine == "elasticsearch"
+        headers = {"Content-Type": "application/json"}
+        if server.user:
+            credentials = f"{server.user}:{server.password or ''}".encode().decode("latin-1")
+            headers |= urllib3.make_headers(basic_auth=credentials)
+        if key := options.get("api_key"):
+            headers["Authorization"] = f"ApiKey {key}"
+        secure = server.port == _HTTPS_PORT if parsed.tls is None else parsed.tls
+        try:
+            deadline = options.get("timeout", endpoint.load_limits.deadline(300))
+            timeout = urllib3.Timeout(connect=15, read=deadline)
+            settings = _tls(options) if secure else {}
+        except (OSError, ValueError) as error:
+            raise InputError(f"An option of {self.name} cannot be used: {error}.") from None
+        pool = urllib3.HTTPSConnectionPool if secure else urllib3.HTTPConnectionPool
+        self._pool = pool(
+            server.host or "localhost",
+            server.port or 9200,
+            timeout,
+            headers=headers,
+            retries=False,
+            **settings,
+        )
+
+    def ask(self, method: str, path: str, body: object = None) -> tuple[Any, int]:
+        """Send a request, and return the parsed response and its size in bytes.
+
+        Redirects are not followed, so credentials go nowhere else.
+        """
+        try:
+            data = body if isinstance(body, str | None) else json.dumps(body)
+            response = self._pool.urlopen(method, path, data and data.encode(), redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            said = str(error).rpartition("): ")[2]
+            raise SnapshotLostError(self.name, scrub(said, self._location).rstrip(".")) from None
+        try:
+            answer = _DECODER.decode(response.data.decode())
+        except RecursionError:
+            raise limits.NestedTooDeeplyError(f"A document in {self.name}") from None
+        except UNREADABLE:
+            answer = None
+        if response.status != 200 or not isinstance(answer, dict):
+            reason = f"HTTP {response.status}, {_cause(answer)}"
+            kind = TransientReadError if response.status in (429, 502, 503, 504) else ReadError
+            raise kind(self.name, scrub(reason, self._location), str(response.status))
+        return answer, len(response.data)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _tls(options: dict[str, Any]) -> dict[str, Any]:
+    context = ssl.create_default_context(cafile=options.get("ca_certs"))
+    if "client_cert" in options:
+        context.load_cert_chain(options["client_cert"], options.get("client_key"))
+    if not options.get("verify_certs", True):
+        warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return {"ssl_context": context}
+
+
+def _cause(answer: Any) -> str:
+    error = answer.get("error") if isinstance(answer, dict) else None
+    if not isinstance(error, dict):
+        return str(error or "and no JSON answer")
+    deepest = (error.get("root_cause") or [error.get("caused_by") or error])[0]
+    return str(deepest.get("reason") or deepest.get("type")).rstrip(".")
 
 
 def open_table(endpoint: Endpoint) -> "IndexTable":
@@ -232,3 +346,40 @@ def _checked_json(where: str) -> str:
     except ValueError as error:
         raise InputError(f"The filter {where!r} is not valid JSON: {error}.") from None
     return where
+
+
+def kept_out_of_source(indexes: Mapping[str, Any], selection: Selection) -> list[str]:
+    """Return the hidden fields that affect the selection, given `_mapping/field/*`'s response."""
+    wanted = [paths_to(field.column.name) for field in selection.all_fields]
+    excluded = set(map(names.loose, selection.excluded))
+
+    def matters(field: str) -> bool:
+        own = paths_to(field)
+        overlaps = any(own[-1] in path or path[-1] in own for path in wanted)
+        return excluded.isdisjoint(own) and (overlaps or not selection.only_these)
+
+    hidden = {field for index in indexes.values() for field in _hidden(index["mappings"])}
+    return sorted(filter(matters, hidden))
+
+
+def _hidden(fields: Mapping[str, Any]) -> Iterator[str]:
+    source = fields.get("_source", {}).get("mapping", {}).get("_source", {})
+    includes, excludes = source.get("includes") or ["*"], source.get("excludes") or []
+    declared: dict[str, Any] = {
+        name: next(iter(one["mapping"].values()), {}) for name, one in fields.items()
+    }
+    # Skip the fields that hold no values of their own: metadata, aliases and multi-fields.
+    own = [
+        name
+        for name, mapping in declared.items()
+        if mapping.get("type") not in (None, "alias") and name.rpartition(".")[0] not in declared
+    ]
+    yield from (name for name in own if _covers(excludes, name) or not _covers(includes, name))
+    named = (pattern for pattern in excludes if "*" not in pattern)
+    yield from (name for name in named if not any(_covers([name], field) for field in own))
+
+
+def _covers(patterns: list[str], field: str) -> bool:
+    """Whether a pattern matches the field or an object that holds it."""
+    paths = [field[:n] for n, c in enumerate(f"{field}.") if c == "."]
+    return any(fnmatchcase(path, pattern) for path in paths for pattern in patterns)

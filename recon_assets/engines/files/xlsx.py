@@ -1,26 +1,37 @@
 """The Excel engine. It reads each cell's stored value, and never its display format."""
 
+import re
 import warnings
+import zipfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, time, timedelta
 from itertools import islice, zip_longest
 from typing import Any
+from xml.parsers import expat
 
 import openpyxl
 import pyarrow as pa
 
 from recon_assets.canonical import numbers, times
+from recon_assets.engines.files.csv.grid import (
+    SAMPLE_ROWS,
+    Block,
+    GridTable,
+    cell_column,
+    divide,
+    heading_of,
+)
 from recon_assets.engines.files.file import EmptyFileError, File
-from recon_assets.engines.files.grid import Block, GridTable, cell_column
-from recon_assets.engines.files.header import SAMPLE_ROWS, divide, heading_of
-from recon_assets.engines.files.xlsx.workbook import check_workbook
 from recon_assets.engines.protocol import Column
-from recon_assets.spec import names
+from recon_assets.spec import limits, names
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReconError
 
 _CELL_OVERHEAD = 120  # bytes that Python spends on holding a cell
+
+_HOLDS_CELLS = re.compile(r".*(worksheets/[^/]*|sharedStrings)\.xml", flags=re.IGNORECASE)
+_DIGITS = "$0123456789"
 
 
 def open_table(endpoint: Endpoint) -> "XlsxTable":
@@ -176,3 +187,56 @@ def _errors(file: File) -> Iterator[None]:
         raise InputError(
             f"{file} is not a whole xlsx workbook, or has a password ({error}). Save it again."
         ) from None
+
+
+def check_workbook(file: File) -> None:
+    """Refuse a workbook with an oversized cell, too high a row number, or cells out of order."""
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        for name in filter(_HOLDS_CELLS.fullmatch, archive.namelist()):
+            with archive.open(name) as part:
+                _Checker(file).parser.ParseFile(part)
+
+
+class _Checker:
+    """Checks the XML of one sheet, or of the table of shared strings."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._row = self._cell_size = 0
+        self._column = 0, ""  # the length of its letters first, so that AA comes after Z
+        self.parser = expat.ParserCreate()
+        self.parser.StartElementHandler = self._element
+        self.parser.CharacterDataHandler = self._text
+
+    def _element(self, tag: str, attributes: dict[str, str]) -> None:
+        name, place = tag.rpartition(":")[2], attributes.get("r")
+        if name in ("c", "si"):
+            self._cell_size = 0
+        if name == "row":
+            self._start_row(int(float(place)) if place else self._row + 1)
+        elif name == "c" and place:
+            letters = place.rstrip(_DIGITS).upper()
+            if (len(letters), letters) <= self._column:
+                raise self._out_of_order()
+            self._column = len(letters), letters
+
+    def _start_row(self, number: int) -> None:
+        if number <= self._row:
+            raise self._out_of_order()
+        if number > max(limits.SHEET_ROWS, self._row + 1):
+            raise InputError(
+                f"{self._file} has a row numbered {number:,}. The limit for a sheet is "
+                f"{limits.SHEET_ROWS:,} rows. Save it again."
+            )
+        self._row, self._column = number, (0, "")
+
+    def _text(self, text: str) -> None:
+        self._cell_size += len(text.encode())
+        if self._cell_size > limits.VALUE_BYTES:
+            raise limits.row_too_large(f"{self._file}: a cell")
+
+    def _out_of_order(self) -> InputError:
+        return InputError(
+            f"{self._file}: rows or cells near row {self._row:,} are repeated or out of order, so "
+            "some would be lost. Open the workbook in a spreadsheet and save it again."
+        )
