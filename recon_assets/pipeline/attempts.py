@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from recon_assets.compare.execution.checkpoints import Identity
+from recon_assets.compare.execution.identity import identity_of, lasting_identity_of, plan_facts
 from recon_assets.compare.execution.task import Task
 from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.plan.precheck import precheck
 from recon_assets.compare.ranges.planner import Source
 from recon_assets.engines.engine import Capability
 from recon_assets.engines.protocol import Table
-from recon_assets.pipeline.checkpoint_identity import identity_of, lasting_identity_of, plan_facts
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.support.errors import InconclusiveError, InputError

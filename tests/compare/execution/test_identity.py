@@ -52,7 +52,7 @@ def test_the_baseline_of_another_release_is_dropped_with_the_reason(monkeypatch)
     for name in ("a.csv", "b.csv"):
         Path(name).write_text("id\n1\n")
     with monkeypatch.context() as patch:
-        patch.setattr("recon_assets.pipeline.checkpoint_identity._FORMAT", 2)
+        patch.setattr("recon_assets.compare.execution.identity._FORMAT", 2)
         run()
     upgraded, again = run(), run()
     assert [bool(answer.json["ranges"].get("carried")) for answer in (upgraded, again)] == [
