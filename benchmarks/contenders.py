@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.measure import RECON, Contender
-from recon_assets.spec.request import DEFAULT_RANGE_ROWS
+from recon_assets.spec.options import DEFAULT_RANGE_ROWS
 from tests.servers.postgresql import programs
 
 _PEERS = Path(__file__).parents[1] / ".bench" / "peers"

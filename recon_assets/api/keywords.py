@@ -13,7 +13,8 @@ import numpy as np
 from recon_assets.api import sides
 from recon_assets.api.options import Options
 from recon_assets.api.wording import KEYWORDS
-from recon_assets.spec.request import Endpoint, FileOptions
+from recon_assets.spec.options import FileOptions
+from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
 
 

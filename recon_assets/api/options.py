@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
-from recon_assets.spec import request
+from recon_assets.spec import options
 
 if TYPE_CHECKING:
     import duckdb
@@ -79,8 +79,8 @@ class Options:
     repair_out: File | None = None
     digests_out: File | None = None
     # How the work is done
-    jobs: int = request.DEFAULT_JOBS
-    range_rows: int = request.DEFAULT_RANGE_ROWS
+    jobs: int = options.DEFAULT_JOBS
+    range_rows: int = options.DEFAULT_RANGE_ROWS
     pushdown: Literal["auto", "always", "never"] = "auto"
     memory: str | None = None
     resume: File | None = None

@@ -65,16 +65,16 @@ class Request:
 
 def _endpoints(given: Options, table: str, target_table: str) -> tuple[Endpoint, Endpoint]:
     saved = {
-        "delimiter": parsed(request.delimiter_from, given.delimiter, "--delimiter"),
+        "delimiter": parsed(options.delimiter_from, given.delimiter, "--delimiter"),
         "encoding": given.encoding,
-        "decimal_mark": chosen(request.DecimalMark, given.decimal_mark, "--decimal-mark"),
-        "date_order": chosen(request.DateOrder, given.date_order, "--date-order"),
+        "decimal_mark": chosen(options.DecimalMark, given.decimal_mark, "--decimal-mark"),
+        "date_order": chosen(options.DateOrder, given.date_order, "--date-order"),
         "sheet": given.sheet,
-        "header": parsed(request.header_from, given.header, "--header"),
-        "escape": chosen(request.FileEscape, given.escape, "--escape"),
+        "header": parsed(options.header_from, given.header, "--header"),
+        "escape": chosen(options.FileEscape, given.escape, "--escape"),
         "extended_json": given.extended_json or None,
     }
-    schema, target_schema = options.schemas(given.schema, given.target_schema)
+    schema, target_schema = request.schemas(given.schema, given.target_schema)
     source, target = sides.endpoints(given.source, given.target, saved)
     source = sides.narrowed(
         source,
@@ -110,7 +110,7 @@ def _rules(given: Options, versions: Sequence[str], markers: Sequence[Deleted]) 
         "digest": chosen(Algorithm, given.digest, "--digest"),
         "rollup": chosen(RollupFamily, given.rollup, "--rollup"),
     }
-    share = parsed(request.share_from, given.sample, "--sample")
+    share = parsed(options.share_from, given.sample, "--sample")
     return Rules(
         key=_names(given.key),
         columns=_names(given.columns),
@@ -120,7 +120,7 @@ def _rules(given: Options, versions: Sequence[str], markers: Sequence[Deleted]) 
         must_exist=tuple(by_column),
         structure=given.structure,
         shared_only=given.shared_only,
-        settle=parsed(request.settle_from, _spelled(given.settle), "--settle"),
+        settle=parsed(options.settle_from, _spelled(given.settle), "--settle"),
         window=_window(given, versions),
         sample=None if share == 1 else share,
         fail_fast=given.fail_fast,
@@ -128,14 +128,14 @@ def _rules(given: Options, versions: Sequence[str], markers: Sequence[Deleted]) 
 
 
 def _window(given: Options, versions: Sequence[str]) -> Window | None:
-    since = partial(request.start_from, now=clock.now())
+    since = partial(options.start_from, now=clock.now())
     if not (start := parsed(since, _spelled(given.since), "--since")):
         return None
     if not versions:
         raise InputError(
             "--since needs the column of each row's time. Name it with --version-column."
         )
-    return Window(versions[0], start, request.OPEN_END)
+    return Window(versions[0], start, options.OPEN_END)
 
 
 def _spelled(given: object) -> object:
@@ -149,16 +149,16 @@ def _spelled(given: object) -> object:
 
 def _tuning(given: Options) -> Tuning:
     for flag, number, most in (
-        ("--jobs", given.jobs, request.MOST_JOBS),
-        ("--range-rows", given.range_rows, request.MOST_RANGE_ROWS),
+        ("--jobs", given.jobs, options.MOST_JOBS),
+        ("--range-rows", given.range_rows, options.MOST_RANGE_ROWS),
     ):
         if not 1 <= number <= most:
             raise InputError(f"{flag} must be a whole number from 1 to {most:,}.")
     return Tuning(
         jobs=given.jobs,
         range_rows=given.range_rows,
-        pushdown=chosen(request.Pushdown, given.pushdown, "--pushdown") or request.Pushdown.AUTO,
-        memory=parsed(request.memory_from, given.memory, "--memory") or request.DEFAULT_MEMORY,
+        pushdown=chosen(options.Pushdown, given.pushdown, "--pushdown") or options.Pushdown.AUTO,
+        memory=parsed(options.memory_from, given.memory, "--memory") or options.DEFAULT_MEMORY,
     )
 
 

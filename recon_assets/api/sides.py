@@ -9,8 +9,9 @@ from typing import Any
 from recon_assets.api.options import Side
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.frames.table import Frame
-from recon_assets.spec import options
-from recon_assets.spec.request import Endpoint, FileOptions
+from recon_assets.spec import request
+from recon_assets.spec.options import FileOptions
+from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
 
 THROUGH_SQLALCHEMY = "sqlalchemy://"
@@ -40,7 +41,7 @@ def _endpoint(side: Any, saved: Mapping[str, Any]) -> Endpoint:
     if sa and isinstance(side, sa.URL):
         side = side.render_as_string(hide_password=False)
     if isinstance(side, str):
-        return options.endpoint(side, saved)
+        return request.endpoint(side, saved)
     if side is None:
         raise InputError("A side is None. Give a URL, a path, a frame or a connection.")
     file_options = FileOptions(**saved)

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import matching
 from recon_assets.canonical.types import INSTANTS, Kind
-from recon_assets.spec.request import DateOrder, DecimalMark
+from recon_assets.spec.options import DateOrder, DecimalMark
 
 Convention = DecimalMark | DateOrder
 Readings = dict[Convention, str]

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import pyarrow as pa
 
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 
 
 class Kind(StrEnum):

@@ -67,9 +67,9 @@ def _prove(location: str, *, as_json: bool) -> int:
     from recon_assets.engines.engine import Capability
     from recon_assets.engines.registry import engine_of
     from recon_assets.report.terminal import labelled
-    from recon_assets.spec import options
+    from recon_assets.spec import request
 
-    engine = engine_of(endpoint := options.endpoint(location, {}))
+    engine = engine_of(endpoint := request.endpoint(location, {}))
     if not engine.can(Capability.PROVES):
         raise InputError(f"Known-answer queries are for SQL servers, and this is {engine.name}.")
     proofs = list(engine.prove(with_password(endpoint)))

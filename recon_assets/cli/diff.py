@@ -7,9 +7,9 @@ import typer
 
 from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
-from recon_assets.spec import request
+from recon_assets.spec import options
+from recon_assets.spec.options import DateOrder, DecimalMark, FileEscape, Pushdown
 from recon_assets.spec.profile import Algorithm, Mode, RollupFamily
-from recon_assets.spec.request import DateOrder, DecimalMark, FileEscape, Pushdown
 
 Text = str | None
 
@@ -71,11 +71,11 @@ def diff(
     repair_out: Annotated[Path | None, _flag("FILE", "A .sql script that would mend it.")] = None,
     digests_out: Annotated[Path | None, _flag("FILE", "Every digest, down to rows.")] = None,
     jobs: Annotated[
-        int, _flag("N", "Workers.", "-j", "--jobs", min=1, max=request.MOST_JOBS)
-    ] = request.DEFAULT_JOBS,
+        int, _flag("N", "Workers.", "-j", "--jobs", min=1, max=options.MOST_JOBS)
+    ] = options.DEFAULT_JOBS,
     range_rows: Annotated[
-        int, _flag("N", "Source rows in each key range.", min=1, max=request.MOST_RANGE_ROWS)
-    ] = request.DEFAULT_RANGE_ROWS,
+        int, _flag("N", "Source rows in each key range.", min=1, max=options.MOST_RANGE_ROWS)
+    ] = options.DEFAULT_RANGE_ROWS,
     pushdown: Annotated[Pushdown, _flag(None, "Checksums in the database.")] = Pushdown.AUTO,
     memory: flags.Memory = None,
     resume: Annotated[Path | None, _flag("DIR", "Keep checkpoints here to resume from.")] = None,
@@ -107,7 +107,7 @@ def diff(
     from recon_assets.api.options import Options
     from recon_assets.cli.diff_run import run_and_print
 
-    options = Options(
+    given = Options(
         source,
         target,
         table=table,
@@ -165,4 +165,4 @@ def diff(
         escape=escape.value if escape else None,
         extended_json=extended_json,
     )
-    raise typer.Exit(run_and_print(options, as_json=as_json))
+    raise typer.Exit(run_and_print(given, as_json=as_json))

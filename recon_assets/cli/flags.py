@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from recon_assets.spec import options
+from recon_assets.spec import options, request
 from recon_assets.spec.options import Executor as Executor
+from recon_assets.spec.options import memory_from
 from recon_assets.spec.options import once as once
-from recon_assets.spec.request import memory_from
 from recon_assets.support.errors import InputError
 
 Listed = list[str] | None
@@ -61,7 +61,7 @@ def deleted(given: Listed) -> dict[str, tuple[str, ...]]:
 
 
 def schemas(source: Listed, target: Listed) -> tuple[str | None, str | None]:
-    return options.schemas(once(source, "--schema"), once(target, "--target-schema"))
+    return request.schemas(once(source, "--schema"), once(target, "--target-schema"))
 
 
 def tables(source: Listed, target: Listed, patterns: Listed) -> list[tuple[str, str]]:

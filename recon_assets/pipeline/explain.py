@@ -17,8 +17,9 @@ from recon_assets.pipeline.estimates import Work, added_up, estimate
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.pipeline.result import FORMAT
+from recon_assets.spec.options import Pushdown
 from recon_assets.spec.profile import RollupFamily
-from recon_assets.spec.request import Pushdown, Rules, Tuning
+from recon_assets.spec.request import Rules, Tuning
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
 

@@ -7,7 +7,8 @@ from urllib.parse import parse_qs
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.engine import Capability, Engine
 from recon_assets.spec import names
-from recon_assets.spec.request import OWN_FOLDER, Endpoint, FileOptions
+from recon_assets.spec.options import FileOptions
+from recon_assets.spec.request import OWN_FOLDER, Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 
 Side = tuple[Endpoint, Engine]

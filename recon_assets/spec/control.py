@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from recon_assets.spec import request
+from recon_assets.spec import options, request
 from recon_assets.spec.fields import (
     WEEKDAYS,
     Clock,
@@ -131,4 +131,4 @@ class TelemetrySettings(Model):
     amplification: float = Field(default=_DEFAULTS.amplification, ge=1, allow_inf_nan=False)
     mismatch_warning: float = Field(default=_DEFAULTS.mismatch_warning, ge=0, le=1)
     halt: float = Field(default=0.5, gt=0, le=1)
-    halt_after: int = Field(default=_DEFAULTS.halt_after, ge=1, le=request.MOST_RANGE_ROWS)
+    halt_after: int = Field(default=_DEFAULTS.halt_after, ge=1, le=options.MOST_RANGE_ROWS)

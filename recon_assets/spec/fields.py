@@ -14,7 +14,7 @@ from pydantic import (
     StringConstraints,
 )
 
-from recon_assets.spec.request import duration_from
+from recon_assets.spec.options import duration_from
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)(?:day|sday|nesday|rsday|urday)?"

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from recon_assets.spec import names, request
+from recon_assets.spec import names, options, request
 from recon_assets.spec.control import (
     DEFAULT_LAG,
     Calendar,
@@ -22,23 +22,21 @@ from recon_assets.spec.control import (
 )
 from recon_assets.spec.environment import expand
 from recon_assets.spec.fields import IN_SECONDS, Columns, Duration, Model, Name, Text, listed
-from recon_assets.spec.profile import Algorithm, Deleted, Mode, Profile, RollupFamily
-from recon_assets.spec.profile_files import find_profile
-from recon_assets.spec.request import DateOrder, DecimalMark, FileEscape, Pushdown
-from recon_assets.spec.type_names import Cast
-from recon_assets.spec.value_rule import ValueRule
+from recon_assets.spec.options import DateOrder, DecimalMark, FileEscape, Pushdown
+from recon_assets.spec.profile import Algorithm, Deleted, Mode, Profile, RollupFamily, find_profile
+from recon_assets.spec.value_rule import Cast, ValueRule
 
 
 class Resource(Model):
     """A file in `resources/`. `url` is a database URL, or the path of a file, folder or glob."""
 
     url: Text = Field(repr=False)
-    delimiter: Annotated[str, AfterValidator(request.delimiter_from)] | None = None
+    delimiter: Annotated[str, AfterValidator(options.delimiter_from)] | None = None
     encoding: Text | None = None
     decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
     sheet: Text | None = None
-    header: Annotated[int, BeforeValidator(request.header_from)] | None = None
+    header: Annotated[int, BeforeValidator(options.header_from)] | None = None
     escape: FileEscape | None = None
     extended_json: bool | None = None
     replica: Text | None = Field(default=None, repr=False)
@@ -50,8 +48,8 @@ class Resource(Model):
 
     def endpoint(self, name: str, project: Path, *, primary: bool = False) -> request.Endpoint:
         """Build the endpoint. It is the replica's if there is one, unless `primary` is set."""
-        saved = request.FileOptions(
-            **{f.name: getattr(self, f.name) for f in fields(request.FileOptions)}
+        saved = options.FileOptions(
+            **{f.name: getattr(self, f.name) for f in fields(options.FileOptions)}
         )
         load_limits = request.LoadLimits(
             name, **{f.name: getattr(self, f.name) for f in fields(request.LoadLimits)[1:]}
@@ -117,17 +115,17 @@ class Spec(Model):
     digest: Algorithm | None = None
     rollup: RollupFamily | None = None
     window: WindowSettings | None = None
-    settle: Annotated[timedelta, BeforeValidator(request.settle_from), IN_SECONDS] | None = None
+    settle: Annotated[timedelta, BeforeValidator(options.settle_from), IN_SECONDS] | None = None
     incremental: bool = False
     schedule: Schedule = Schedule()
     calendar: Calendar = Calendar()
     sla: Duration = timedelta(hours=4)
     alerts: Annotated[tuple[Name, ...], BeforeValidator(listed)] | None = None
     migrations: tuple[Migrations, ...] = ()
-    jobs: int = Field(default=request.DEFAULT_JOBS, ge=1, le=request.MOST_JOBS)
-    range_rows: int = Field(default=request.DEFAULT_RANGE_ROWS, ge=1, le=request.MOST_RANGE_ROWS)
+    jobs: int = Field(default=options.DEFAULT_JOBS, ge=1, le=options.MOST_JOBS)
+    range_rows: int = Field(default=options.DEFAULT_RANGE_ROWS, ge=1, le=options.MOST_RANGE_ROWS)
     pushdown: Pushdown = Pushdown.AUTO
-    memory: Annotated[int, BeforeValidator(request.memory_from)] = request.DEFAULT_MEMORY
+    memory: Annotated[int, BeforeValidator(options.memory_from)] = options.DEFAULT_MEMORY
     attempts: int = Field(default=5, ge=3, le=5)
     resume_within: Duration = timedelta(hours=24)
     stall_after: Annotated[Duration, Field(gt=timedelta())] = timedelta(minutes=30)

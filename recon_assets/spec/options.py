@@ -1,20 +1,24 @@
 """Builds the parts of a request from an ad-hoc comparison's flags or Python arguments."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from itertools import cycle
 from typing import Any, TypeVar
 
-from recon_assets.spec.folder import project_folder, resource_files, yaml_files
+from recon_assets.spec.folder import project_folder, yaml_files
 from recon_assets.spec.option import Option
-from recon_assets.spec.profile import Profile
-from recon_assets.spec.profile_files import SHIPPED, find_profile
-from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
-from recon_assets.spec.type_names import Cast
-from recon_assets.spec.value_rule import NO_RULE, ValueRule
+from recon_assets.spec.profile import (
+    SHIPPED,
+    Profile,
+    find_profile,
+)
+from recon_assets.spec.value_rule import NO_RULE, Cast, ValueRule
 from recon_assets.support.errors import InputError
 
 T = TypeVar("T")
@@ -83,27 +87,6 @@ class Options:
 class Executor(StrEnum):
     THREADS = "threads"
     SPARK = "spark"
-
-
-def endpoint(location: str, saved: Mapping[str, Any], **relation: Any) -> Endpoint:
-    """Build the endpoint for a URL, a path or a resource's name. `saved` holds file options."""
-    if not location.strip():
-        raise InputError("A location is empty. Is an environment variable not set?")
-    found, project = Endpoint(location), project_folder()
-    if path := resource_files(project).get(location):
-        from recon_assets.spec.project import load_resource  # loads pydantic
-
-        found = load_resource(path).endpoint(location, project)
-    given = {name: value for name, value in saved.items() if value is not None}
-    return replace(found, file_options=replace(found.file_options, **given), **relation)
-
-
-def schemas(source: str | None, target: str | None) -> tuple[str | None, str | None]:
-    """Return each side's schema. Once one is named, the other side is a single schema too."""
-    if source is None and target is None:
-        return None, None
-    source = source or DEFAULT_SCHEMA
-    return source, source if target is None else target
 
 
 def tables(
@@ -179,3 +162,114 @@ def _tolerance(flag: str, name: str, limit: str) -> ValueRule:
         raise InputError(f"{flag} {name}={limit} needs a number, such as 0.01.") from None
     except ValueError as error:
         raise InputError(f"{flag} {name}={limit} {error}.") from None
+
+
+class Pushdown(StrEnum):
+    AUTO = "auto"
+    ALWAYS = "always"
+    NEVER = "never"
+
+
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+class FileEscape(StrEnum):
+    BACKSLASH = "backslash"
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How a file was saved. What is left unset is detected."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal_mark: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    sheet: str | None = None
+    # The header's row, counted from 1, or NO_HEADER.
+    header: int | None = field(default=None, repr=False)
+    escape: FileEscape | None = field(default=None, repr=False)
+    extended_json: bool | None = field(default=None, repr=False)
+
+
+NO_HEADER = 0
+
+
+def header_from(given: object) -> int:
+    spelled = {"first": "1", "none": "0"}.get(str(given).lower(), str(given).lstrip("0"))
+    if not re.fullmatch(r"[0-9]{1,4}", spelled):
+        raise ValueError("must be first, none, or the number of a row from 1 to 9999")
+    return int(spelled)
+
+
+def delimiter_from(given: str) -> str:
+    """Parse a delimiter: one ASCII character, or the word `tab`."""
+    character = "\t" if given in ("tab", "\\t") else given
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise ValueError("must be one ASCII character, or the word tab")
+    return character
+
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def duration_from(given: object) -> timedelta:
+    match = re.fullmatch(r"([0-9]{1,6}) ?([smhd])", str(given))
+    if not match:
+        raise ValueError("must be a length of time such as 90s, 15m, 4h or 2d")
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+def settle_from(given: object) -> timedelta:
+    if not timedelta() < (length := duration_from(given)) <= timedelta(hours=1):
+        raise ValueError("must be from 1s to 1h")
+    return length
+
+
+def share_from(given: object) -> Decimal:
+    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,9})?) ?%", str(given))
+    if not match or not 0 < Decimal(match[1]) <= 100:
+        raise ValueError("must be a percentage above 0 and up to 100, such as 1%")
+    return Decimal(match[1]) / 100
+
+
+# Every engine can compare with these, and a count of nanoseconds can hold them.
+_FIRST_START, OPEN_END = datetime(1900, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+
+
+def start_from(given: str, now: datetime) -> datetime:
+    """Parse the start of an ad-hoc window: a date, a time, or a length of time before now."""
+    with suppress(ValueError, OverflowError):
+        is_a_length = given[-1:] in _UNITS
+        start = now - duration_from(given) if is_a_length else datetime.fromisoformat(given)
+        if _FIRST_START <= (start := start.replace(tzinfo=start.tzinfo or UTC)) < OPEN_END:
+            return start
+    raise ValueError("must be a time such as 2030-01-31 or 2030-01-31T18:00+01:00, or such as 4h")
+
+
+DEFAULT_RANGE_ROWS = 8192
+DEFAULT_JOBS = max(2, min(os.cpu_count() or 1, 4))
+MOST_JOBS = 64
+MOST_RANGE_ROWS = 10**12
+
+
+DEFAULT_MEMORY, LEAST_MEMORY = 500_000_000, 300_000_000
+_MOST_MEMORY = 9 * 10**15  # a manifest holds no integer past 2**53
+_SIZES = {"mb": 10**6, "gb": 10**9, "mib": 2**20, "gib": 2**30}
+
+
+def memory_from(given: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([mg]i?)b?", str(given).lower())
+    size = int(float(match[1]) * _SIZES[f"{match[2]}b"]) if match else 0
+    if size < LEAST_MEMORY:
+        raise ValueError(f"must be a size of {LEAST_MEMORY // 10**6}MB or more, such as 2GB")
+    if size > _MOST_MEMORY:
+        raise ValueError(f"must be {_MOST_MEMORY // 10**9:,}GB or less")
+    return size

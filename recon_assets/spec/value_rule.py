@@ -5,11 +5,36 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta, timezone, tzinfo
 from decimal import Decimal
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from recon_assets.spec.type_names import Cast
+
+class Cast(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIME = "time"
+    TEXT = "text"
+    BINARY = "binary"
+    UUID = "uuid"
+    JSON = "json"
+    LIST = "list"
+    INTERVAL = "interval"
+    DURATION = "duration"
+    INET = "inet"
+    GEOMETRY = "geometry"
+    WKB = "wkb"
+
+
+TypeName = Literal[
+    "all", "number", "integer", "decimal", "float", "boolean", "date", "timestamp", "time", "text",
+    "binary", "uuid", "json", "list",
+]  # fmt: skip
+
 
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9} | {
     unit: seconds * 10**9 for unit, seconds in (("m", 60), ("h", 3600), ("d", 86_400))

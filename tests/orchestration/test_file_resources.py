@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from recon_assets import CsvResource, JsonResource
-from recon_assets.spec.request import FileEscape, FileOptions
+from recon_assets.spec.options import FileEscape, FileOptions
 
 
 def test_a_resource_says_how_its_export_was_written():

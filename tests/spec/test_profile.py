@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from recon_assets.spec import yaml_file
-from recon_assets.spec.profile import EXACT, Profile
-from recon_assets.spec.profile_files import SHIPPED
+from recon_assets.spec.profile import EXACT, SHIPPED, Profile
 from tests.command import diff
 from tests.projects import write_profile
 

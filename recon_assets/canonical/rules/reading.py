@@ -25,8 +25,7 @@ from recon_assets.canonical.cells import (
 )
 from recon_assets.canonical.rules import epochs, zones
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type, common_type, own_type
-from recon_assets.spec.type_names import Cast
-from recon_assets.spec.value_rule import ValueRule
+from recon_assets.spec.value_rule import Cast, ValueRule
 
 HAS_A_ZONE = r".*[0-9]:[0-9]{2}([.,][0-9]+)? ?(Z|z|UTC|[+-][0-9:]+)( BC)?"
 

@@ -9,7 +9,8 @@ from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.ranges.planner import RangedSide
 from recon_assets.compare.ranges.readers import GroupedSide
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
-from recon_assets.spec.request import Pushdown, Tuning
+from recon_assets.spec.options import Pushdown
+from recon_assets.spec.request import Tuning
 from recon_assets.support.errors import ReadError
 
 # With fewer ranges, timing both ways costs more than a wrong choice. That is dearer, and more

@@ -17,7 +17,8 @@ from recon_assets.compare.hints.examples import Examples
 from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum
-from recon_assets.spec.request import Pushdown, Tuning
+from recon_assets.spec.options import Pushdown
+from recon_assets.spec.request import Tuning
 from recon_assets.support.diagnostics import Diagnostic, counted
 
 # For each diagnostic code: the name of the side's counter, and the label in the note.

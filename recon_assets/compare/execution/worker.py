@@ -29,8 +29,8 @@ from recon_assets.compare.runtime import retries
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import each_side
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
+from recon_assets.spec.options import Pushdown
 from recon_assets.spec.profile import RollupFamily
-from recon_assets.spec.request import Pushdown
 from recon_assets.support.errors import ReadError, SnapshotLostError
 
 MOST_RANGES = 8  # in a shard

@@ -35,8 +35,7 @@ from recon_assets.compare.plan.model import SIDES, Pair, SideName
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.scanning.conversion import read_cells
 from recon_assets.spec.limits import NestedTooDeeplyError
-from recon_assets.spec.type_names import Cast
-from recon_assets.spec.value_rule import TRANSFORMING, ValueRule
+from recon_assets.spec.value_rule import TRANSFORMING, Cast, ValueRule
 
 
 class _CastToTry(NamedTuple):

@@ -19,7 +19,7 @@ from recon_assets.compare.hints import casts, suspects
 from recon_assets.compare.hints.casts import Recast
 from recon_assets.compare.hints.suspects import Suspect
 from recon_assets.compare.plan.model import SIDES, Pair, SideName
-from recon_assets.spec.request import DecimalMark
+from recon_assets.spec.options import DecimalMark
 from recon_assets.spec.value_rule import PAIRWISE, TRANSFORMING, ValueRule
 
 

@@ -20,8 +20,7 @@ from recon_assets.compare.plan.model import Pair
 from recon_assets.compare.plan.transformed_types import check_codes, transformed_types
 from recon_assets.compare.plan.type_refusals import type_refusal
 from recon_assets.spec.profile import Profile
-from recon_assets.spec.type_names import Cast
-from recon_assets.spec.value_rule import NO_RULE, NORMALISING, TRANSFORMING, ValueRule
+from recon_assets.spec.value_rule import NO_RULE, NORMALISING, TRANSFORMING, Cast, ValueRule
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 

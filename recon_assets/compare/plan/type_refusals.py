@@ -13,7 +13,7 @@ from recon_assets.canonical.types import (
 )
 from recon_assets.engines.protocol import Column
 from recon_assets.spec import names
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 from recon_assets.support.diagnostics import Diagnostic
 
 # The kinds that may be printed as another type is. A cast of any others to text breaks every row.

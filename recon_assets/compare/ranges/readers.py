@@ -14,7 +14,8 @@ from recon_assets.compare.runtime.threads import until
 from recon_assets.engines.protocol import Grouper, KeyRange, Reader, Seeker, Selection
 from recon_assets.engines.scanning.reader import read_ahead
 from recon_assets.spec import limits
-from recon_assets.spec.request import Pushdown, Tuning
+from recon_assets.spec.options import Pushdown
+from recon_assets.spec.request import Tuning
 
 _WIDE = 500  # columns
 _ROOM_TO_SORT = 8  # free disk, in table sizes: two sides, each merged once, and doubled

@@ -17,7 +17,7 @@ from recon_assets.canonical.spelling import (
 )
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Field
-from recon_assets.spec.request import DateOrder, DecimalMark, FileOptions
+from recon_assets.spec.options import DateOrder, DecimalMark, FileOptions
 from recon_assets.support import pulse
 from recon_assets.support.errors import InputError
 

@@ -25,7 +25,7 @@ from recon_assets.canonical.types import (
 )
 from recon_assets.canonical.values import TEXT_AS, Converter
 from recon_assets.engines.protocol import Column, Field
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 
 Raw: TypeAlias = pa.Array | Sequence[Any]
 """One column of one batch as the engine returns it: Arrow values or Python objects."""

@@ -14,7 +14,7 @@ from recon_assets.canonical.encoding import LONGEST_INLINE
 from recon_assets.canonical.types import Kind, Type, own_type
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.sql.edge_values import known_cells
-from recon_assets.spec.request import DEFAULT_RANGE_ROWS
+from recon_assets.spec.options import DEFAULT_RANGE_ROWS
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
 
 Native = TypeVar("Native", bound=Hashable)

@@ -19,9 +19,8 @@ from recon_assets.engines.engine import Capability
 from recon_assets.engines.registry import engine_if_known_offline
 from recon_assets.spec.environment import expand, variables
 from recon_assets.spec.folder import resource_files
-from recon_assets.spec.options import endpoint
 from recon_assets.spec.project import Project
-from recon_assets.spec.request import Endpoint
+from recon_assets.spec.request import Endpoint, endpoint
 from recon_assets.support import clock
 
 SCHEMA_FILE = "spec.schema.json"

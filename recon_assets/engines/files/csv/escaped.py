@@ -35,7 +35,8 @@ from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.files.text import detect_encoding, open_text
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.spec import limits
-from recon_assets.spec.request import NO_HEADER, Endpoint, FileOptions
+from recon_assets.spec.options import NO_HEADER, FileOptions
+from recon_assets.spec.request import Endpoint
 from recon_assets.support import pulse
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError

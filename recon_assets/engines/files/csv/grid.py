@@ -18,7 +18,8 @@ from recon_assets.engines.files.conventions import LocaleFormats
 from recon_assets.engines.files.file import File
 from recon_assets.engines.files.table import FileTable
 from recon_assets.engines.protocol import Column, Field, Selection
-from recon_assets.spec.request import NO_HEADER, Endpoint
+from recon_assets.spec.options import NO_HEADER
+from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic, counted
 
 SAMPLE_ROWS = 200

@@ -39,7 +39,8 @@ from recon_assets.engines.files.text import (
 from recon_assets.engines.protocol import Column, Selection
 from recon_assets.engines.scanning.reader import read_ahead
 from recon_assets.spec import limits
-from recon_assets.spec.request import NO_HEADER, Endpoint, FileOptions
+from recon_assets.spec.options import NO_HEADER, FileOptions
+from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 

@@ -34,7 +34,7 @@ from recon_assets.engines.sql.duckdb.structure import read_structure
 from recon_assets.engines.structure import Structure
 from recon_assets.engines.table_ids import file_id
 from recon_assets.spec.request import Endpoint
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError, ReadError
 

@@ -11,7 +11,7 @@ from recon_assets.engines.sql.edge_values import edge_values
 from recon_assets.engines.sql.postgresql.catalog import Attribute
 from recon_assets.engines.sql.postgresql.quoting import literal
 from recon_assets.engines.sql.specimen import ROW_NUMBER, Specimen
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 
 _TEXT = Column("", Type(Kind.TEXT), "text")
 _GEOMETRIC = ("point", "line", "lseg", "box", "path", "polygon", "circle")

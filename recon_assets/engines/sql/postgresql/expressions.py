@@ -33,7 +33,7 @@ from recon_assets.engines.sql.postgresql.catalog import Attribute
 from recon_assets.engines.sql.postgresql.lanes import Lanes, joined, of_bytes, word
 from recon_assets.engines.sql.postgresql.quoting import bytea, identifier, literal
 from recon_assets.engines.sql.postgresql.types import PRINTED
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 
 _DIGITS = {"bool": 1, "int2": 5, "int4": 10, "oid": 10}
 _WORD_DIGITS = 18

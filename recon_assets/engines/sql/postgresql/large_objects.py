@@ -11,7 +11,7 @@ from typing import Any
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.sql.postgresql.quoting import identifier
 from recon_assets.spec import names
-from recon_assets.spec.type_names import Cast
+from recon_assets.spec.value_rule import Cast
 from recon_assets.support.errors import InconclusiveError
 
 # The way from a value to the oids in it. A step is a field's name, or None for an array's elements.
