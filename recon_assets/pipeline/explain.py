@@ -7,7 +7,7 @@ from recon_assets.compare.checksums.pushdown import most_rows
 from recon_assets.compare.execution.sinks import Output
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import Precheck, precheck
-from recon_assets.compare.plan.transforms.derived import SidePlan
+from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.readers import grouper_for, seeker_for
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Table

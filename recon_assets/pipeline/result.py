@@ -18,8 +18,8 @@ from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.hints.findings import Hint, hints
 from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.accounts import Accounts
-from recon_assets.compare.plan.column_changes import ColumnChange
 from recon_assets.compare.plan.model import SIDES, Plan
+from recon_assets.compare.plan.precheck import ColumnChange
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.settled import Settled

@@ -16,7 +16,7 @@ from recon_assets.compare.breaks.drilldown import drill_down
 from recon_assets.compare.breaks.model import Breaks
 from recon_assets.compare.checksums.range import RangeReading
 from recon_assets.compare.plan.model import SIDES, Pair, Plan, SideName
-from recon_assets.compare.plan.transforms.derived import SidePlan
+from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.bounds import ranges_between
 from recon_assets.compare.ranges.readers import scan_side
 from recon_assets.compare.runtime.external_sort import SortedRows

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from recon_assets.canonical.batch import Key
 from recon_assets.compare.incremental.tracker import CountedReader
-from recon_assets.compare.plan.transforms.derived import SidePlan
+from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex, key_from_json, key_to_json
 from recon_assets.engines.protocol import Count, KeyRange, NoHistoryError, Reader, Table
 from recon_assets.spec.request import Tuning

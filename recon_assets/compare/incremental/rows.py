@@ -10,7 +10,7 @@ from typing import Any
 from recon_assets.canonical.batch import Batch
 from recon_assets.compare.incremental.baseline import DoubtError
 from recon_assets.compare.incremental.tracker import CountedReader
-from recon_assets.compare.plan.transforms.derived import SidePlan
+from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex
 from recon_assets.engines.protocol import Count, KeyRange, NoHistoryError, Reader, Table
 from recon_assets.spec.request import Tuning

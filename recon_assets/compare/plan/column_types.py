@@ -1,24 +1,31 @@
 """Turns a column match into a `Pair`: its rules from the profile, and its common type."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import pyarrow as pa
+
+from recon_assets.canonical import values
 from recon_assets.canonical.rules.normalising import TEXT_SETTINGS
 from recon_assets.canonical.rules.units import UNIT_SETTINGS
 from recon_assets.canonical.types import (
     ARITHMETIC,
     INSTANTS,
     NESTED,
+    UNDECLARED_TEXT,
+    WORDS,
     Kind,
+    Notation,
     Type,
     after_cast,
     cast_type,
     common_type,
 )
 from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
-from recon_assets.compare.plan.model import Pair
-from recon_assets.compare.plan.transformed_types import check_codes, transformed_types
-from recon_assets.compare.plan.type_refusals import type_refusal
+from recon_assets.compare.plan.model import SIDES, Pair
+from recon_assets.engines.protocol import Column
+from recon_assets.spec import names
 from recon_assets.spec.profile import Profile
 from recon_assets.spec.value_rule import NO_RULE, NORMALISING, TRANSFORMING, Cast, ValueRule
 from recon_assets.support.diagnostics import Diagnostic
@@ -184,3 +191,133 @@ def _recast(declared: Type, rule: ValueRule, kinds: set[Kind], own: ValueRule) -
     if (rule.true_values or rule.false_values) and (Kind.BOOLEAN in kinds or own.true_values):
         return Type(Kind.BOOLEAN)
     return Type(Kind.BINARY) if rule.binary and (Kind.BINARY in kinds or own.binary) else declared
+
+
+def transformed_types(source: Type, target: Type, rule: ValueRule) -> tuple[Type, Type]:
+    """Return the types to find a common type for.
+
+    If the declared types cannot hold what the codes mean, a coded side takes the other's type.
+    """
+    source, target = (
+        _number(source, rule.of_side("source")),
+        _number(target, rule.of_side("target")),
+    )
+    meanings = [*(rule.source_codes or {}).values(), *(rule.target_codes or {}).values()]
+    if not meanings or _holds(common_type(source, target), meanings):
+        return source, target
+    return (
+        UNDECLARED_TEXT if rule.source_codes and _can_be_coded(source) else source,
+        UNDECLARED_TEXT if rule.target_codes and _can_be_coded(target) else target,
+    )
+
+
+def check_codes(pair: Pair) -> None:
+    """Refuse a map that has two spellings of one value, which would merge values unannounced."""
+    for side in SIDES:
+        field = pair.field(side)
+        codes = field.rule.codes or {}
+        is_read_as_common = field.rule.cast or common_type(field.column.type, pair.common)
+        for spellings in (codes.values(), codes if is_read_as_common else ()):
+            if same := _same_value(spellings, pair.common):
+                raise InputError(
+                    f"{side}_codes of {pair.name!r} has {same[0]!r} and {same[1]!r}, which are one "
+                    f"value as {pair.common}. Keep one spelling, or cast the column to text."
+                )
+
+
+def _number(declared: Type, rule: ValueRule) -> Type:
+    """Return a decimal type that holds a column's numbers before and after its factor and sign."""
+    if declared.kind in (Kind.INTEGER, Kind.DECIMAL) and rule.factor:
+        added = max(0, -int(rule.factor.as_tuple().exponent))
+        is_unbounded = declared.kind == Kind.DECIMAL and declared.scale is None
+        return declared if is_unbounded else Type(Kind.DECIMAL, (declared.scale or 0) + added)
+    is_loose = declared.kind == Kind.FLOAT or Kind.DECIMAL in declared.readable_as
+    return Type(Kind.DECIMAL) if is_loose and (rule.factor or rule.sign) else declared
+
+
+def _can_be_coded(declared: Type) -> bool:
+    return declared.kind in WORDS | {Kind.TEXT, Kind.UUID, Kind.VARIANT} and not declared.notation
+
+
+def _holds(common: Type | None, texts: list[str]) -> bool:
+    if common is None or common.kind in NESTED:
+        return False
+    return not values.convert(pa.array(texts, pa.large_string()), common).is_escape().any()
+
+
+def _same_value(spellings: Iterable[str], common: Type) -> tuple[str, str] | None:
+    texts, first = list(dict.fromkeys(spellings)), dict[bytes, str]()
+    cells = values.convert(pa.array(texts, pa.large_string()), common)
+    for text, literal in zip(texts, values.literals(cells, common).to_pylist(), strict=True):
+        if first.setdefault(literal, text) != text:
+            return first[literal], text
+    return None
+
+
+# The kinds that may be printed as another type is. A cast of any others to text breaks every row.
+_LIKE_TEXT = {Kind.TEXT, Kind.VARIANT, Kind.JSON, Kind.UNSUPPORTED}
+
+
+def type_refusal(
+    name: str, columns: tuple[Column, Column], read_as: tuple[Type, Type]
+) -> Diagnostic:
+    """Return the refusal for the source's and the target's column, given the types after casts."""
+    source, target = columns
+    advice = _advice(name, source.type, target.type)
+    for column, type_ in zip(columns, read_as, strict=True):
+        if type_.kind == Kind.UNSUPPORTED:
+            other = target if column is source else source
+            reach = f" against {other.native} on the other side" if type_.notation else ""
+            return Diagnostic(
+                "unsupported_type",
+                f"Column {name!r} is of type {column.native}, which has no equality rule{reach}. "
+                f"{advice}",
+            )
+    systems = all(type_.notation == Notation.GEOMETRY for type_ in read_as)
+    return Diagnostic(
+        "incompatible_types",
+        f"Column {name!r} is {source.native} in the source and {target.native} in the target"
+        f"{', and their coordinate systems differ' if systems else ''}. {advice}",
+    )
+
+
+def working_cast(a: Type, b: Type) -> Cast | None:
+    """Return the cast that best gives two types a common one, or None if no cast does."""
+    wanted = []
+    if a.notation == b.notation == Notation.GEOMETRY:
+        wanted.append(Cast.WKB)
+    for text, typed in ((a, b), (b, a)):
+        if text.kind == Kind.TEXT and not text.notation:
+            kind = Kind.DECIMAL if typed.kind == Kind.FLOAT else typed.kind
+            wanted += (cast for cast in Cast if cast.value == kind.value)
+    facing_a_notation = [other for one, other in ((a, b), (b, a)) if one.notation]
+    if {a.kind, b.kind} & _LIKE_TEXT and all(one.kind in _LIKE_TEXT for one in facing_a_notation):
+        wanted.append(Cast.TEXT)
+    working = (c for c in wanted if common_type(after_cast(a, c), after_cast(b, c)))
+    return next(working, None)
+
+
+def _advice(name: str, a: Type, b: Type) -> str:
+    exclude = f"--exclude {names.as_argument(name)}"
+    if common_type(a, b):
+        return (
+            f"Remove its cast or reading rule, or leave it out with {exclude} unless it is a key."
+        )
+    kinds, cast = {a.kind, b.kind}, working_cast(a, b)
+    if kinds & INSTANTS and kinds & (ARITHMETIC) and not (a.notation or b.notation):
+        column, unit = json.dumps(name, ensure_ascii=False), "d" if Kind.DATE in kinds else "s"
+        remedy = (
+            "If the numbers count from 1970, give their unit (d, s, ms, us or ns) in a profile, "
+            f"as in `columns: {{{column}: {{epoch: {unit}}}}}`"
+        )
+    elif Kind.BINARY in kinds and (a.may_name_objects or b.may_name_objects):
+        remedy = "To compare the bytes of its large objects, select lo_get of it in a query"
+    elif cast:
+        what = {Cast.TEXT: "the text that each prints", Cast.WKB: "coordinates alone"}
+        flag = f"--cast {names.as_argument(f'{name}={cast}')}"
+        remedy = f"Compare {what.get(cast, f'it as {cast}')} with {flag}"
+        if Kind.TEXT in kinds and kinds & {Kind.INTEGER, Kind.BOOLEAN}:
+            remedy += ", or map codes with `source_codes` or `target_codes` in a profile"
+    else:
+        remedy = "Convert it to another type in a query or a view"
+    return f"{remedy}, or leave it out with {exclude} unless it is a key."

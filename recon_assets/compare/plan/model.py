@@ -8,7 +8,7 @@ from typing import Literal
 from recon_assets.canonical import capacity
 from recon_assets.canonical.rules.units import UNIT_SETTINGS
 from recon_assets.canonical.types import Kind, Type
-from recon_assets.compare.plan.transforms.derived import SidePlan
+from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.spec.profile import Mode
 from recon_assets.spec.request import Rules

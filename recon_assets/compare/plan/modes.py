@@ -9,15 +9,23 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from recon_assets.canonical.types import INSTANTS, WORDS, Kind, Type, common_type, own_type
+from recon_assets.compare.plan.aggregate import Measures, aggregate_of
 from recon_assets.compare.plan.column_names import ColumnMatch
 from recon_assets.compare.plan.column_types import Pairing
-from recon_assets.compare.plan.measures import Measures, aggregate_of
 from recon_assets.compare.plan.model import SIDES, Pair, Plan, SideName
-from recon_assets.compare.plan.transforms.derived import SidePlan, Transform
-from recon_assets.compare.plan.transforms.distinct import Distinct, Latest
-from recon_assets.compare.plan.transforms.filters import InWindow, Live, MarkDeleted, Skip
-from recon_assets.compare.plan.transforms.numbered import Numbered, SortColumn
-from recon_assets.compare.plan.transforms.signed import Signed
+from recon_assets.compare.plan.transforms import (
+    Distinct,
+    InWindow,
+    Latest,
+    Live,
+    MarkDeleted,
+    Numbered,
+    SidePlan,
+    Signed,
+    Skip,
+    SortColumn,
+    Transform,
+)
 from recon_assets.engines.protocol import Field, Selection, Span
 from recon_assets.engines.scanning.reader import in_nanoseconds
 from recon_assets.spec.profile import Mode, Order

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from recon_assets.canonical.types import INSTANTS
-from recon_assets.compare.plan import headers
-from recon_assets.compare.plan.accounts import Accounts, obstacles
-from recon_assets.compare.plan.column_changes import ColumnChange, only_shared
-from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
+from recon_assets.compare.plan.accounts import (
+    Accounts,
+    Tables,
+    check_first_rows,
+    lost_headers,
+    obstacles,
+    paired_by_position,
+)
+from recon_assets.compare.plan.aggregate import Measures
+from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches, loader_note
 from recon_assets.compare.plan.column_types import Pairing
-from recon_assets.compare.plan.loaders import loader_note
-from recon_assets.compare.plan.measures import Measures
 from recon_assets.compare.plan.model import Pair, Plan, SideName
 from recon_assets.compare.plan.modes import Roles, make_plan
 from recon_assets.compare.plan.money_columns import money_columns
@@ -20,6 +25,51 @@ from recon_assets.spec.profile import Mode, Order
 from recon_assets.spec.request import Rules
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
+
+_DRIFT = {"unpaired_column", "incompatible_types"}
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    """A column that the target added, removed or retyped. Each side has its native type."""
+
+    column: str
+    change: Literal["added", "removed", "retyped"]
+    source: str | None
+    target: str | None
+    compared: bool
+
+    def __str__(self) -> str:
+        types = " to ".join(filter(None, (self.source, self.target)))
+        return f"{self.column} {self.change} ({types}{'' if self.compared else ', not compared'})"
+
+
+def only_shared(roles: Roles, pairing: Pairing) -> tuple[Roles, tuple[ColumnChange, ...]]:
+    """Leave out the columns that have drifted, unless they are the key or nothing would be left."""
+    drifted = {m for m in roles.compared if any(p.code in _DRIFT for p in pairing.problems(m))}
+    dropped = drifted.difference(roles.key) if len(drifted) < len(roles.compared) else set()
+    changes = tuple(c for match in roles.compared for c in _change(match, match not in drifted))
+    names = [match.name for match in roles.compared if match in dropped]
+    return replace(
+        roles,
+        compared=[match for match in roles.compared if match not in dropped],
+        version=None if roles.version in dropped else roles.version,
+        left_out=(*roles.left_out, *names),
+        excluded=(*roles.excluded, *names),
+    ), changes
+
+
+def _change(match: ColumnMatch, compared: bool) -> Iterator[ColumnChange]:
+    source, target = match.source, match.target
+    natives = source.native if source else None, target.native if target else None
+    if not (source and target):
+        yield ColumnChange(match.name, "removed" if source else "added", *natives, compared)
+    elif not compared or (
+        source.native != target.native
+        and not (source.type.readable_as or target.type.readable_as)  # so both declare a type
+        and (source.type, source.capacity) != (target.type, target.capacity)
+    ):
+        yield ColumnChange(match.name, "retyped", *natives, compared)
 
 
 @dataclass(frozen=True)
@@ -44,11 +94,11 @@ def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, s
     side has is schema drift, and is returned as a problem.
     """
     _check_mode(rules)
-    tables: headers.Tables = {"source": source, "target": target}
+    tables: Tables = {"source": source, "target": target}
     accounts: Accounts = {side: table.account() for side, table in tables.items()}
-    if lost := headers.lost_headers(tables, accounts, rules, mapping):
+    if lost := lost_headers(tables, accounts, rules, mapping):
         return Precheck(None, tuple(lost.values()), names_withheld=frozenset(lost))
-    by_position = headers.by_position(tables, accounts, mapping)
+    by_position = paired_by_position(tables, accounts, mapping)
     matches = ColumnMatches(source, target, {**mapping, **by_position}, rules.key)
     has_documents = bool(source.as_documents() or target.as_documents())
     unmatched = _unmatched(matches, rules, has_documents)
@@ -72,7 +122,7 @@ def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, s
     plan = make_plan(rules, roles, pairing)
     money_columns(plan)  # refuses columns that cannot value a row
     accounts = {side: table.account(getattr(plan, side).stored) for side, table in tables.items()}
-    doubts, assumed = headers.check_first_rows(tables, accounts, plan, mapping)
+    doubts, assumed = check_first_rows(tables, accounts, plan, mapping)
     if problems := (*obstacles(accounts), *doubts):
         return Precheck(None, problems, accounts=accounts, unmatched=unmatched)
     stored = tuple(map(pairing.pair, roles.compared))

@@ -7,7 +7,7 @@ from functools import cache
 from threading import Event
 
 from recon_assets.compare.plan.model import Plan
-from recon_assets.compare.plan.transforms.derived import SidePlan
+from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.bounds import ranges_between
 from recon_assets.compare.ranges.readers import GroupedSide, SideReader, open_side, scan_side
 from recon_assets.compare.runtime.threads import both

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from recon_assets.compare.plan.loaders import is_a_loaders
+from recon_assets.compare.plan.column_names import is_a_loaders
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.job import Job

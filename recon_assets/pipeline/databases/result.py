@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from recon_assets.compare.plan.loaders import loader_note
+from recon_assets.compare.plan.column_names import loader_note
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.pairing import Databases

@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 
 from recon_assets.canonical.types import INSTANTS, Kind, common_type
 from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
-from recon_assets.compare.plan.type_refusals import working_cast
+from recon_assets.compare.plan.column_types import working_cast
 from recon_assets.engines.protocol import Column, Table
 from recon_assets.pipeline.explain import pairing_reads_rows, precheck_without_rows
 from recon_assets.spec import names

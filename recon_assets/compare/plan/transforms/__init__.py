@@ -1,1 +1,0 @@
-"""Transforms, which derive the rows that a mode compares from the rows that are stored."""
