@@ -70,7 +70,6 @@ _BUILT_IN = (
         name="opensearch",
         module="recon_assets.engines.documents.opensearch",
         schemes=("opensearch", "elasticsearch"),
-        extra="opensearch",
         capabilities=(*_DATABASE, Capability.TABLE_IN_URL),
     ),
     *(
@@ -125,11 +124,6 @@ _BUILT_IN = (
 )
 ENGINES = {engine.name: engine for engine in _BUILT_IN}
 _BY_SCHEME = {scheme: engine for engine in _BUILT_IN for scheme in engine.schemes}
-# A plugin can have any other scheme, so that a new built-in engine never displaces one.
-_RESERVED = {
-    *("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb", "mongodb"),
-    *("opensearch", "elasticsearch", "sqlalchemy", "s3"),
-}
 _FILES = "parquet", "delta", "iceberg", "csv", "json", "xlsx"
 _LIKE_A_LOGIN = re.compile(r":[^/\\]*@|(password|pwd)\s*=", flags=re.IGNORECASE)
 
@@ -149,18 +143,14 @@ def _detected(endpoint: Endpoint) -> Engine:
     if endpoint.frame is not None:
         return ENGINES["frame"]
     scheme = _checked_scheme(endpoint)
-    if plugin := _plugin(scheme):
-        return plugin
     if scheme is None or scheme in BUCKETS:
         return ENGINES[_listing(endpoint).engine]
     if scheme == "clickhouse" and _needs_a_clickhouse_dialect(endpoint):
         return ENGINES["generic"]
-    return _BY_SCHEME.get(scheme, ENGINES["generic"])
+    return _BY_SCHEME.get(scheme) or _plugin(scheme) or ENGINES["generic"]
 
 
-def _plugin(scheme: str | None) -> Engine | None:
-    if scheme is None or scheme in _RESERVED:
-        return None
+def _plugin(scheme: str) -> Engine | None:
     from recon_assets.engines.plugin import plugin_for  # slow: reads every package's metadata
 
     return plugin_for(scheme)
@@ -216,7 +206,7 @@ def folder_of(endpoint: Endpoint) -> Folder | None:
 
 
 def _is_a_bucket(endpoint: Endpoint) -> bool:
-    return (scheme := _checked_scheme(endpoint)) in BUCKETS and not _plugin(scheme)
+    return _checked_scheme(endpoint) in BUCKETS
 
 
 def check_apart(path: Path, option: str, *sides: Endpoint) -> None:

@@ -51,11 +51,15 @@ def test_a_third_party_adds_an_engine_through_an_entry_point(stores, monkeypatch
     assert (busy.exit, busy.said) == (3, "Reading sq://u@here 10 failed: sq://u:***@here is busy.")
 
 
-@pytest.mark.parametrize("scheme", ["gs", "iceberg", "clickhouse"])
-def test_a_plugin_keeps_a_scheme_that_recon_has_too(stores, monkeypatch, scheme):
+@pytest.mark.parametrize("scheme", ["postgresql", "iceberg", "clickhouse"])
+def test_a_built_in_engine_keeps_its_scheme_from_a_plugin(monkeypatch, scheme):
     install(monkeypatch, "squares:Squares", scheme, squares=PLUGIN)
-    copy = stores.csv.create("id,v\n0,0\n1,1\n2,5\n")
-    assert diff(Place(f"{scheme}://here", "3"), copy).breaks == {"field_divergence": 1}
+    assert engine_of(Endpoint(f"{scheme}://here")).name == scheme
+
+
+def test_a_bucket_keeps_its_scheme_from_a_plugin(monkeypatch):
+    install(monkeypatch, "squares:Squares", "gs", squares=PLUGIN)
+    assert "Google Cloud Storage URL" in diff(Place("gs://user@here", "3"), "a.csv").refusal
 
 
 def test_clickhouse_goes_to_its_sqlalchemy_dialect_if_only_that_is_installed(monkeypatch):

@@ -1,16 +1,17 @@
 """Sends HTTP requests. A webhook's URL is a secret, so an error names only the host."""
 
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from recon_assets.support.errors import DeliveryError
 
 _TIMEOUT = 10  # seconds
-_LONGEST_WAIT = timedelta(hours=1)
+_LONGEST_WAIT = 3600  # seconds
 
 
 def request(method: str, url: str, body: Any = None) -> requests.Response:
@@ -35,10 +36,7 @@ def request(method: str, url: str, body: Any = None) -> requests.Response:
 
 
 def _retry_after(header: str) -> timedelta | None:
-    """Parse a Retry-After header, which holds seconds or a date (RFC 9110, section 10.2.3)."""
     try:
-        if header.isdecimal():
-            return min(timedelta(seconds=int(header[:9])), _LONGEST_WAIT)
-        return min(parsedate_to_datetime(header) - datetime.now(UTC), _LONGEST_WAIT)
-    except (ValueError, TypeError):
+        return timedelta(seconds=Retry(retry_after_max=_LONGEST_WAIT).parse_retry_after(header))
+    except (InvalidHeader, ValueError):  # Python refuses an integer of thousands of digits
         return None

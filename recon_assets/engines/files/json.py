@@ -29,7 +29,7 @@ from recon_assets.engines.files import partitions
 from recon_assets.engines.files.conventions import decide
 from recon_assets.engines.files.file import NO_SNAPSHOT, File
 from recon_assets.engines.files.listing import ignored_files, list_files
-from recon_assets.engines.files.text import detect_encoding, open_text
+from recon_assets.engines.files.text import encoding_of, open_text
 from recon_assets.engines.history import check_filter
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.spec import limits
@@ -70,7 +70,7 @@ class JsonTable(DocumentTable):
         self.label, self.sql_where = self._listing.label, endpoint.where
         self.stamp = self._listing.stamp
         given = endpoint.file_options.encoding
-        self._encodings = {file: given or detect_encoding(file) for file in self._listing.files}
+        self._encodings = {file: given or encoding_of(file) for file in self._listing.files}
         self._rows, self._saved = 0, endpoint.file_options
         unusual = sorted(set(self._encodings.values()) - {"utf-8"})
         self._detected = [f"encoding {name}" for name in unusual]

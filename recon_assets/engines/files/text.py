@@ -15,17 +15,17 @@ import pyarrow as pa
 
 from recon_assets.engines.files.file import File
 from recon_assets.spec import limits
+from recon_assets.spec.options import Options
 from recon_assets.support.errors import InputError
 
 _BLOCK = 1 << 20
-_MARKS = (  # UTF-32 first: its little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-
+_SAMPLE_BLOCK = 1 << 16
+# The encodings that need no option, by chardet's name, with the name that Recon reports.
+_ENCODINGS = {
+    **{name: name for name in ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    "utf-8-sig": "utf-8",
+    "cp1252": "windows-1252",
+}
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)"
     rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"  # the first block, or the end of no blocks
@@ -36,35 +36,35 @@ _PACKED_BLOCK = 1 << 16
 _WINDOW_BYTES = 1 << 27  # zstd's own limit, and twice what `xz -9` needs
 
 
-def detect_encoding(file: File, *, in_rows: bool = False) -> str:
-    """Detect a file's encoding.
+def encoding_of(file: File, *, in_rows: bool = False) -> str:
+    """Return the encoding that chardet finds in a sample of the file. The default is UTF-8.
 
-    A byte-order mark decides first, then the zero bytes of UTF-16. Otherwise it is UTF-8 if the
-    whole file is valid as that, and else Windows-1252. With `in_rows`, a line past the size limit
-    is refused without reading the file to its end.
+    `open_text` decodes strictly, so it refuses a file whose other bytes contradict the sample.
+    With `in_rows`, a line past the size limit is refused without reading the file to its end.
     """
+    sample = _sample(file, in_rows)
+    if sample.isascii() and b"\0" not in sample:  # UTF-16 has zero bytes
+        return "utf-8"
+    import chardet  # slow to load
+
+    # A longer sample than `max_bytes` tells chardet that the cut may fall inside a character.
+    found = chardet.detect(
+        sample, max_bytes=3 * _SAMPLE_BLOCK, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return _ENCODINGS.get(found["encoding"] or "", "utf-8")
+
+
+def _sample(file: File, in_rows: bool) -> bytes:
+    """Return the file's first block, and the blocks from its first byte that is not ASCII."""
     with _open_bytes(file) as stream:
-        block = stream.read(_BLOCK)
-        if marked := next((name for mark, name in _MARKS if block.startswith(mark)), None):
-            return marked
-        for start, name in ((1, "utf-16-le"), (0, "utf-16-be")):
-            halves = block[start:64:2]
-            if halves and halves.count(0) > len(halves) / 2 > block[1 - start : 64 : 2].count(0):
-                return name
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        unbroken = 0
-        try:
-            while block:
-                if not block.isascii() or decoder.getstate()[0]:
-                    decoder.decode(block)
-                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-                if in_rows and unbroken > limits.row_bytes():
-                    raise limits.row_too_large(f"{file}: a line")
-                block = stream.read(_BLOCK)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return "windows-1252"
-    return "utf-8"
+        first = block = stream.read(_SAMPLE_BLOCK)
+        line_bytes = 0
+        while block and block.isascii():
+            line_bytes = 0 if b"\n" in block or b"\r" in block else line_bytes + len(block)
+            if in_rows and line_bytes > limits.row_bytes():
+                raise limits.row_too_large(f"{file}: a line")
+            block = stream.read(_SAMPLE_BLOCK)
+        return (b"" if block is first else first) + block + stream.read(3 * _SAMPLE_BLOCK)
 
 
 @contextmanager
@@ -80,8 +80,8 @@ def open_text(file: File, encoding: str) -> Iterator[TextIO]:
             yield text
         except UnicodeError:
             raise InputError(
-                f"{file} is not text in {encoding}. Name its encoding with --encoding, or save "
-                "it as UTF-8."
+                f"{file} is not text in {encoding}. Name its encoding with {Options.encoding}, or "
+                "save it as UTF-8."
             ) from None
 
 

@@ -32,7 +32,7 @@ from recon_assets.engines.files.csv.grid import (
     heading_of,
 )
 from recon_assets.engines.files.file import EmptyFileError, File
-from recon_assets.engines.files.text import detect_encoding, open_text
+from recon_assets.engines.files.text import encoding_of, open_text, read_lines
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.spec import limits
 from recon_assets.spec.options import NO_HEADER, FileOptions
@@ -301,8 +301,8 @@ class EscapedTable(GridTable):
         super().__init__(endpoint)
 
     def describe(self, file: File) -> Sequence[Column]:
-        encoding = self.options.encoding or detect_encoding(file, in_rows=True)
-        is_mixed = encoding == "windows-1252" and not self.options.encoding
+        encoding = self.options.encoding or encoding_of(file, in_rows=True)
+        is_mixed = not self.options.encoding and _has_bytes_by_column(file, encoding)
         layout = detect_escaped_layout(file, _BYTES if is_mixed else encoding, self.options)
         top, dialect = layout.top, layout.dialect
         if is_mixed and top.header:
@@ -381,6 +381,19 @@ class EscapedTable(GridTable):
                     if not all(map(_is_utf8, high)):
                         not_utf8.add(name)
         return _Contents(not_utf8, {name for name, lead in votes.items() if lead >= 0})
+
+
+def _has_bytes_by_column(file: File, encoding: str) -> bool:
+    """Return True if the columns must be decoded one by one, as the file is not all UTF-8.
+
+    MySQL writes each column in its own character set, and binary values as they are. No sample
+    shows that, since the first such value can be in any row.
+    """
+    if encoding != "utf-8":
+        return encoding == "windows-1252"
+    with open_text(file, _BYTES) as text:
+        blocks = iter(partial(read_lines, file, text, _SURVEY_BYTES), "")
+        return not all(block.isascii() or _is_utf8(block) for block in blocks)
 
 
 def _is_utf8(stored: str) -> bool:

@@ -30,7 +30,7 @@ from recon_assets.engines.files.csv.grid import (
 from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.files.text import (
     count_lines,
-    detect_encoding,
+    encoding_of,
     open_text,
     read_line,
     read_lines,
@@ -39,7 +39,7 @@ from recon_assets.engines.files.text import (
 from recon_assets.engines.protocol import Column, Selection
 from recon_assets.engines.scanning.reader import read_ahead
 from recon_assets.spec import limits
-from recon_assets.spec.options import NO_HEADER, FileOptions
+from recon_assets.spec.options import NO_HEADER, FileOptions, Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
@@ -88,7 +88,7 @@ class _Reading:
 
 def detect_layout(file: File, options: FileOptions) -> Layout:
     """Detect whatever the options leave unset. The delimiter is chosen from the first rows."""
-    encoding = options.encoding or detect_encoding(file, in_rows=True)
+    encoding = options.encoding or encoding_of(file, in_rows=True)
     lines = _first_lines(file, encoding, options.header)
     readings = (_read(lines, one, options.header) for one in options.delimiter or _DELIMITERS)
     best = max(filter(None, readings), key=_Reading.plausibility, default=None)
@@ -103,7 +103,8 @@ def detect_layout(file: File, options: FileOptions) -> Layout:
     top, width = best.top, best.top.width
     if any("\0" in name for name in top.header or ()):
         raise InputError(
-            f"{file} is not in a format that Recon reads. Export it as CSV or Parquet."
+            f"{file} is not in a format that Recon reads. Export it as CSV or Parquet. If it is "
+            f"text, name its encoding with {Options.encoding}."
         )
     while top.body and all(len(row) > width and not row[width] for row in top.body):
         width += 1  # a delimiter ends every row but the header

@@ -105,6 +105,14 @@ def test_quotes_that_a_bad_load_left_in_a_column_are_data(stores):
     assert "quotes as part of the cells" in answer.said
 
 
+def test_a_latin1_value_long_after_utf8_text_is_decoded_by_its_own_column(stores):
+    rows = 3000
+    columns = {"id": [*range(rows + 1)], "a": ["é" * 60] * (rows + 1), "b": ["e"] * rows + ["€"]}
+    saved = "".join(f"{n}\t{'é' * 60}\te\n" for n in range(rows + 1)).encode()
+    file = write(saved.removesuffix(b"e\n") + b"\x80\n")
+    assert diff(stores.parquet.save(columns), file, *ESCAPED).breaks == {}
+
+
 def test_each_column_keeps_its_own_encoding(stores):
     table = stores.parquet.save({"id": [1], "a": ["€é"], "b": ["€é"]})
     file = write(b"1\t" + "€é\t".encode() + "€é\n".encode("cp1252"))
