@@ -1,1 +1,1 @@
-"""Readers for databases and file formats: a module or package each, behind `protocol`."""
+"""Readers for databases and file formats, each behind the interface in `protocol`."""

@@ -1,6 +1,6 @@
 """A reader's account of what it left unread, guessed or could not prove.
 
-`compare/plan/accounts.py` turns it into the problems and notes that bear on the verdict.
+`compare/plan/` turns the account into the problems and notes that affect the verdict.
 """
 
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from recon_assets.support.diagnostics import Diagnostic
 
-Row = tuple[str, ...]
+TextRow = tuple[str, ...]
 
 _NUMBER_OR_DATE = re.compile(r"(?i)[\W_]*[0-9]([0-9\W]|[et](?=[-+0-9]))*(z|utc|[ap]m)?\W*")
 
@@ -26,24 +26,24 @@ class Heading:
     Nothing in these formats marks a row as a header, so the choice may be a guess.
     """
 
-    columns: tuple[str, ...]  # stored in the files, in order; partition columns are not listed
+    columns: tuple[str, ...]  # the stored columns in order, without partition columns
     is_positional: bool = False  # there is no header, so columns are paired by position
-    # Whether the user said where the header is, or it is plainly unlike the rows under it.
+    # True if the user named the header's row, or if the header is plainly unlike the data.
     is_evident: bool = True
-    headers: tuple[Row, ...] = ()  # the row that was guessed to be the header, for each file
-    titles: tuple[Row, ...] = ()  # the rows above the headers
-    titles_like_data: tuple[Row, ...] = ()  # the titles that look like data rows
+    headers: tuple[TextRow, ...] = ()  # the row that was guessed to be the header, for each file
+    titles: tuple[TextRow, ...] = ()  # the rows above the headers
+    titles_like_data: tuple[TextRow, ...] = ()  # the titles that look like data rows
 
 
 @dataclass(frozen=True)
 class Account:
     """What a reader left unread or guessed, and which columns may not be fetched exactly."""
 
-    # Data of the table that is not read. Any entry means no verdict.
+    # Parts of the table's data that were not read. Any entry means no verdict.
     unread: tuple[Diagnostic, ...] = ()
-    # By column, why its values may not be fetched exactly. Any entry means no verdict.
+    # For each column that may not be fetched exactly, the reason. Any entry means no verdict.
     unproven: Mapping[str, str] = field(default_factory=dict)
-    # What was detected or assumed, such as an encoding or a sheet. The result repeats each.
+    # What was detected or assumed, such as an encoding or a sheet. The result reports each.
     guessed: tuple[Diagnostic, ...] = ()
     notes: tuple[Diagnostic, ...] = ()
     # Rows that were taken for a header or a title. If they may be data, both sides must agree.

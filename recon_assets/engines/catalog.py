@@ -1,4 +1,4 @@
-"""Resolves what a user named: a database's file, one of its tables, or a query."""
+"""An open database and its catalog, and the lookup of the table that a user named."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import TypeVar
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 from recon_assets.support.errors import InputError
 
@@ -19,12 +20,13 @@ _NOT_COMPARED = {
     *("schema", "sequence", "file", "folder", "queue", "view storage", "shadow table"),
     *("system table", "system collection", "system index", "extension view"),
 }
-# PostgreSQL's test of `pg_class c`. Such a view, like pg_stat_statements, describes its server.
+# A condition on PostgreSQL's `pg_class c`. An extension's view, such as pg_stat_statements,
+# describes the server and holds no user data.
 IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
     SELECT 1 FROM pg_catalog.pg_depend
     WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
 
-SMALL_BYTES = 4_000_000  # tables up to this size are compared side by side
+SMALL_BYTES = 4_000_000  # tables up to this size are compared concurrently
 ROW_BYTES = 200  # a guess, for engines that know only the number of rows
 
 
@@ -56,7 +58,7 @@ class CatalogEntry:
     schema: str
     name: str
     kind: str  # "table", "view" and so on
-    is_default: bool  # whether its name alone finds it
+    is_default: bool  # whether an unqualified name finds it
 
 
 E = TypeVar("E", bound=CatalogEntry)
@@ -91,7 +93,7 @@ def find_schema(wanted: str, schemas: Collection[str], database: str) -> str:
     if len(found := names.matches(wanted, schemas)) != 1:
         raise InputError(
             f"{database} has no table in a schema {wanted!r}. Name each side's schema with "
-            f"--schema and --target-schema. {names.suggestion(wanted, schemas)}"
+            f"{Options.schema} and {Options.target_schema}. {names.suggestion(wanted, schemas)}"
         )
     return found[0]
 
@@ -99,7 +101,9 @@ def find_schema(wanted: str, schemas: Collection[str], database: str) -> str:
 def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
     if wanted is None:
         choice = f"It has: {names.listed(tables)}." if tables else "It has no tables."
-        raise InputError(f"Name a table of {database} with --table or --target-table. {choice}")
+        raise InputError(
+            f"Name a table of {database} with {Options.table} or {Options.target_table}. {choice}"
+        )
     found = names.matches(wanted, tables)
     if len(found) != 1:
         problem = "more than one table like" if found else "no table"
@@ -112,7 +116,7 @@ def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
 
 def _in_another_schema(wanted: str, tables: Iterable[str]) -> str:
     found = [name for name in tables if names.matches(wanted, [name.partition(".")[2]])]
-    advice = "Name the schema with --schema or --target-schema."
+    advice = f"Name the schema with {Options.schema} or {Options.target_schema}."
     return f"It has {names.listed(found)}. {advice}" if found else ""
 
 
@@ -135,6 +139,7 @@ def subquery(query: str) -> str:
 
 
 def check_distinct(columns: Iterable[str], table: str, advice: str = "") -> None:
+    """Refuse a table in which two columns have the same name."""
     for name, times in Counter(columns).most_common(1):
         if times > 1:
             raise InputError(
@@ -152,14 +157,14 @@ def database_stamp(path: Path) -> Hashable:
     """Return the stamp of a database file and of its write-ahead log, if that is not empty."""
     logs = (path.with_name(path.name + suffix) for suffix in ("-wal", ".wal"))
     found = (file.stat() for file in logs if file.is_file())
-    # SQLite sets a log's owner on opening it, so the time of its last change says nothing.
+    # A log's ctime is left out, because SQLite changes it just by opening the log.
     written = ((log.st_ino, log.st_size, log.st_mtime_ns) for log in found if log.st_size)
     own = path.stat()
     return (own.st_ino, own.st_size, own.st_mtime_ns, own.st_ctime_ns), *written
 
 
 class Database:
-    """A database whose tables share nothing. An engine overrides what it can do better."""
+    """An open database. By default its tables share no connection; an engine overrides that."""
 
     snapshot: str | None = None  # describes the snapshot that all tables share, if there is one
     export: object = None  # see `Table.export`
@@ -173,18 +178,18 @@ class Database:
         return replace(endpoint, table=table)
 
     def open_table(self, endpoint: Endpoint) -> Table | None:
-        """Open a table on the shared connections. None means that it must be opened on its own.
+        """Open a table on the shared connections, or return None if it needs its own.
 
-        Several threads may call this for the tables that `sizes` knows.
+        Several threads may call this at once, for the tables that `sizes` can estimate.
         """
         return None
 
     def sizes(self, tables: Collection[str]) -> Mapping[str, int]:
-        """Estimate the bytes of those tables for which that is cheap."""
+        """Estimate the size in bytes of each table for which an estimate is cheap."""
         return {}
 
     def hidden_tables(self) -> str | None:
-        """Say why the catalog may lack tables, or return None if it is known to list them all."""
+        """Return the reason why the catalog may lack tables, or None if it is complete."""
         return None
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:

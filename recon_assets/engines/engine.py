@@ -17,22 +17,22 @@ class Capability(StrEnum):
     """An optional feature of an engine."""
 
     NAMED_TABLES = "named_tables"  # a location holds several tables, and `--table` picks one
-    LISTS_TABLES = "lists_tables"  # its module has `open_database`, so it is compared whole
+    LISTS_TABLES = "lists_tables"  # its module has `open_database`, to compare whole databases
     SCHEMAS = "schemas"  # `--schema` picks the tables
     TABLE_IN_URL = "table_in_url"  # a URL can name the table instead
     DATABASE_FILE = "database_file"  # the URL is a path, and takes no options
-    READS_OTHER_FILES = "reads_other_files"  # through a view or filter; the stamp misses them
+    READS_OTHER_FILES = "reads_other_files"  # a view may read files that the stamp misses
     PROVES = "proves"  # its module has `prove`, which runs the known-answer queries alone
     REPLICATION = "replication"  # it reports a replica's lag and its replication slots
 
 
 @dataclass(frozen=True)
 class TypeProof:
-    """What one type's known-answer queries showed."""
+    """The results of the known-answer queries for one SQL type."""
 
     type: str
     problem: str | None = None  # why its values cannot be trusted when fetched
-    checksums: dict[str, bool] = field(default_factory=dict)  # by route, for those that it has
+    checksums: dict[str, bool] = field(default_factory=dict)  # whether each route passed
 
     @property
     def summary(self) -> str:

@@ -55,7 +55,7 @@ def plugin_for(scheme: str) -> Engine | None:
 
 @cache
 def _installed(*path: str) -> EntryPoints:
-    """Read the entry points once for each import path, and not for each table."""
+    """Read the entry points, caching them for each value of `sys.path`."""
     return entry_points(group=_GROUP)
 
 

@@ -110,7 +110,7 @@ class Count:
     rows: int
     unplaced: int = 0  # rows left out because their window column holds no time
     unpaired: tuple[str, ...] = ()  # fields that documents had and the selection did not
-    derived: Mapping[str, int] = field(default_factory=dict)  # what a mode did to the stored rows
+    derived: Mapping[str, int] = field(default_factory=dict)  # counts of a mode's changes to rows
 
 
 class Seeker(Protocol):
@@ -130,7 +130,7 @@ class Seeker(Protocol):
         """Yield the range's rows in any order."""
 
     def scattered_bytes(self) -> int:
-        """Return the table's size if each range is scattered over it, and so slow. Else 0."""
+        """Return the table's size if each range's rows are scattered over it, and otherwise 0."""
 
     def statements(self, range_rows: int, most_rows: int) -> dict[str, str]:
         """Return the SQL of `boundaries`, `checksums` and `fetch`, with placeholder bounds."""
@@ -151,10 +151,10 @@ class Grouper(Protocol):
     Its `boundaries`, `accepts`, `computes`, `checksums` and `statements` are as a `Seeker`'s.
     """
 
-    is_preferred: bool  # whether it needs no trial, as in a warehouse
+    is_preferred: bool  # True if `pays` need not be asked, as in a warehouse
 
     def pays(self, batch_bytes: int) -> bool:
-        """Try some rows, to find whether checksums in the engine are quicker than a fetch."""
+        """Time a sample of rows, and return True if pushdown is faster than fetching."""
 
     def boundaries(self, range_rows: int) -> Iterator[Key]: ...
 
@@ -178,38 +178,42 @@ class Finder(Protocol):
     """Looks up the rows of given keys without scanning the others."""
 
     def finds(self, keys: Sequence[Key], *, often: bool) -> bool:
-        """Whether `find` can look up these keys. With `often`, an index must serve it too."""
+        """Return True if `find` can look up these keys. With `often`, it must use an index."""
 
     def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
         """Yield every row of these keys, and of any keys that the collation treats as equal."""
 
 
 class NoHistoryError(Exception):
-    """A side cannot prove that it is unchanged. The message completes "it is hashed again, as"."""
+    """A side cannot prove that it is unchanged.
+
+    The message is a clause that completes the sentence "it is hashed again, as ...".
+    """
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A point in a table's history, before which every write is in the snapshot."""
+    """A point in a table's history. The snapshot holds every write made before it."""
 
     position: int
-    # What the history does not record, and so must stay as it is. Each key is the reason to give.
+    # Facts that the history does not record, and that must therefore stay the same. Each key is
+    # the reason to report if its value changes.
     pins: Mapping[str, str]
 
 
 class RowHistory(Protocol):
-    """A table whose rows each record when they were written."""
+    """A table in which each row records when it was written."""
 
     def mark(self) -> Mark: ...
 
     def can_tell_since(self, position: int) -> bool:
-        """Whether an earlier mark's position can still be compared with the rows'."""
+        """Return True if the rows written since an earlier mark can still be identified."""
 
     def changes_since(self, position: int, batch_bytes: int) -> tuple[int, Generator[Batch]]:
-        """Count the rows in scope, and give the key of each that may have been written since."""
+        """Return the count of rows in scope, and the keys that may have been written since."""
 
     def count_in(self, ranges: Sequence[KeyRange]) -> list[int]:
-        """Count each range's rows through the index. Only a side that has a seeker is asked."""
+        """Count each range's rows through the index. Called only if the side has a seeker."""
 
 
 class Reader(ABC):
@@ -223,7 +227,10 @@ class Reader(ABC):
 
     @abstractmethod
     def count(self) -> Count:
-        """Count the rows in scope, independently of the ranges. With no seeker, scan first."""
+        """Count the rows in scope, independently of the ranges.
+
+        A reader with no seeker must be scanned first.
+        """
 
     def seeker(self) -> Seeker | None:
         return None
@@ -235,7 +242,7 @@ class Reader(ABC):
         return None
 
     def history(self) -> RowHistory:
-        """Return what tells this table's new rows from its old ones, or raise `NoHistoryError`."""
+        """Return the table's row history, or raise `NoHistoryError` if it has none."""
         raise NoHistoryError("its engine cannot tell which rows have changed")
 
     def statements(self) -> dict[str, str]:
@@ -263,8 +270,8 @@ class Table(ABC):
     def account(self, selection: Selection | None = None) -> Account:
         """Report what the engine has left unread or guessed so far.
 
-        Given a selection, it also finds which of those columns may not be fetched exactly. Only
-        that may query the server.
+        With a selection, also report which selected columns may not be fetched exactly. The server
+        may be queried only in that case.
         """
         return Account()
 
@@ -281,14 +288,15 @@ class Table(ABC):
         raise NotImplementedError
 
     def parts(self) -> Mapping[str, str] | None:
-        """Return a fingerprint of each part by its name, if the table is made of such parts.
+        """Return each part's fingerprint by the part's name, or None if the table has no parts.
 
-        A part with the same fingerprint has the same rows in scope. It may raise `NoHistoryError`.
+        While a fingerprint stays the same, so do the part's rows in scope. This may raise
+        `NoHistoryError`.
         """
         return None
 
     def only(self, parts: Collection[str]) -> "Table":
-        """Return a table of some of the parts, which needs no closing."""
+        """Return a view of the table that holds only these parts. It needs no closing."""
         return self
 
     def estimated_rows(self, selection: Selection) -> int | None:
@@ -300,7 +308,10 @@ class Table(ABC):
         return None
 
     def table_id(self) -> Hashable:
-        """Return an id that every route to this table gives and no copy shares, or else None."""
+        """Return an id that is the same by every route to this table and differs for a copy.
+
+        Return None if the engine has no such id.
+        """
         return None
 
     def replica_lag(self) -> timedelta:
@@ -314,7 +325,7 @@ class Survey:
 
     named: Sequence[Column]  # one for each name that was asked about
     others: Sequence[Column]
-    never_set: Collection[str]  # those of the others that are null wherever they are present
+    never_set: Collection[str]  # the other fields that are null wherever they are present
     empty: bool
 
 
@@ -323,7 +334,7 @@ class Documents(Protocol):
 
     @property
     def identity(self) -> str | None:
-        """The store's own id field, which is left out if the other side has no counterpart."""
+        """The store's own id field. It is not compared if the other side lacks it."""
 
     def assume(self, name: str) -> Column:
         """Return a column of this name, without reading any document."""

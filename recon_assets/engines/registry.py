@@ -94,7 +94,7 @@ _BUILT_IN = (
         extra="iceberg",
         capabilities=_WITH_SCHEMAS,
     ),
-    # This also takes every scheme that no other engine has.
+    # This also takes every scheme that no other engine or plugin has.
     Engine(
         name="generic",
         module="recon_assets.engines.sql.generic",
@@ -151,6 +151,7 @@ def _detected(endpoint: Endpoint) -> Engine:
 
 
 def _plugin(scheme: str) -> Engine | None:
+    """Return the plugin for a scheme that no built-in engine has, if one is installed."""
     from recon_assets.engines.plugin import plugin_for  # slow: reads every package's metadata
 
     return plugin_for(scheme)
@@ -164,12 +165,12 @@ def _needs_a_clickhouse_dialect(endpoint: Endpoint) -> bool:
 
 
 def engine_if_known_offline(endpoint: Endpoint) -> Engine | None:
-    """Like `engine_of`, but return None for a bucket, whose format takes a connection to find."""
+    """Like `engine_of`, but return None for a bucket, whose format is unknown until listed."""
     return None if _is_a_bucket(endpoint) else engine_of(endpoint)
 
 
 def open_table(engine: Engine, endpoint: Endpoint, database: Database | None = None) -> Table:
-    """Open a table and read its schema, in `database` if that can be. No row is read."""
+    """Open a table and read its schema, on the connections of `database` where possible."""
     shared = database.open_table(endpoint) if database else None
     if endpoint.query and engine.name in _FILES:
         return _queried(engine, endpoint)
@@ -181,7 +182,7 @@ def open_table(engine: Engine, endpoint: Endpoint, database: Database | None = N
 
 
 def _queried(engine: Engine, endpoint: Endpoint) -> Table:
-    """Run a query over files. Its columns can depend on their values, so every row is read."""
+    """Run a query over files. This reads every row, as the column types depend on the values."""
     try:
         from recon_assets.engines.files.queries.table import QueriedTable
     except ModuleNotFoundError:
@@ -191,7 +192,7 @@ def _queried(engine: Engine, endpoint: Endpoint) -> Table:
 
 
 def open_database(endpoint: Endpoint) -> Database | None:
-    """Open a database, or a folder that may be one. Return None where the endpoint is one table."""
+    """Open a database or a folder of tables. Return None if the endpoint is a single table."""
     if folder := folder_of(endpoint):
         return folder
     engine = engine_of(endpoint)

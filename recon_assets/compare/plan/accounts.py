@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from recon_assets.compare.plan.model import SIDES, Plan, SideName
-from recon_assets.engines.account import Account, Heading, Row, is_number_or_date
+from recon_assets.engines.account import Account, Heading, TextRow, is_number_or_date
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
 from recon_assets.spec.profile import Order
@@ -153,7 +153,7 @@ def _declares_names(tables: Tables, plan: Plan, side: SideName) -> bool:
     return any(getattr(pair, side).type.observed for pair in plan.pairs)
 
 
-def _maybe_data(heading: Heading | None, confirmed: bool) -> Counter[Row]:
+def _maybe_data(heading: Heading | None, confirmed: bool) -> Counter[TextRow]:
     """Return the rows that were taken for a header or a title, and may be data.
 
     A header's cells are sorted, since columns are matched by name in any order.

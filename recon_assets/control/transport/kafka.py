@@ -9,9 +9,9 @@ from recon_assets.spec.control import Kafka
 from recon_assets.spec.environment import expand
 from recon_assets.support.errors import InputError, missing_extra
 
-Settings = Mapping[str, object]
+KafkaSettings = Mapping[str, object]
 
-# What librdkafka says of these options in place of their names.
+# Options of the Java client, with the words by which librdkafka's errors refer to them.
 _JAVA_ONLY = {"sasl.jaas.config": "Java JAAS", "ssl.truststore.location": "Java TrustStores"}
 _WITHOUT_TLS = "plaintext", "sasl_plaintext"
 
@@ -25,9 +25,12 @@ def library() -> ModuleType:
 
 
 def client(
-    kind: Callable[[Settings], Any], cluster: Kafka, defaults: Settings, fixed: Settings
+    kind: Callable[[KafkaSettings], Any],
+    cluster: Kafka,
+    defaults: KafkaSettings,
+    fixed: KafkaSettings,
 ) -> Any:
-    """Make a consumer or a producer. The user's options replace `defaults`, and never `fixed`."""
+    """Create a consumer or a producer. The user's options override `defaults` but not `fixed`."""
     given = {"bootstrap.servers": cluster.brokers, **cluster.options}
     options = {name: expand(text, f"Kafka's {name}") for name, text in given.items()}
     quiet = {"client.id": "recon", "enable.metrics.push": False, "log_level": 2}

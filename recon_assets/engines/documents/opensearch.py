@@ -1,4 +1,10 @@
-"""The engine for OpenSearch and Elasticsearch. It reads each `_source` under a point in time."""
+"""The engine for OpenSearch and Elasticsearch.
+
+    opensearch[+https]://[user:password@]host[:port][/index][?option=value]
+
+It reads each `_source` under a point in time, paging with `search_after`. Partial results give no
+verdict.
+"""
 
 import json
 import re
@@ -73,7 +79,7 @@ _RESULT_WINDOW = re.compile(r"Result window is too large.*?\[([0-9]+)\]")
 
 
 class Cluster:
-    """A connection pool for one cluster, with the URL's credentials and TLS options."""
+    """An HTTP client for one cluster. The official clients would parse numbers into floats."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         url = Url.parse(location := endpoint.location)
@@ -268,7 +274,7 @@ class IndexTable(DocumentTable):
             )
             return Account(unread=(Diagnostic("unread_mapping", message),))
         reason = "the mapping keeps it out of `_source`"
-        return Account(unproven=dict.fromkeys(kept_out_of_source(mappings, selection), reason))
+        return Account(unproven=dict.fromkeys(_kept_out_of_source(mappings, selection), reason))
 
     def close(self) -> None:
         self._opened.close()
@@ -348,8 +354,12 @@ def _checked_json(where: str) -> str:
     return where
 
 
-def kept_out_of_source(indexes: Mapping[str, Any], selection: Selection) -> list[str]:
-    """Return the hidden fields that affect the selection, given `_mapping/field/*`'s response."""
+def _kept_out_of_source(indexes: Mapping[str, Any], selection: Selection) -> list[str]:
+    """Return the selected fields that the index holds but keeps out of `_source`.
+
+    `indexes` is the response of `_mapping/field/*`. Recon reads only `_source`, so it cannot
+    compare these fields.
+    """
     wanted = [paths_to(field.column.name) for field in selection.all_fields]
     excluded = set(map(names.loose, selection.excluded))
 

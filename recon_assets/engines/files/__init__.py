@@ -1,1 +1,1 @@
-"""Code shared by the file engines, including the detection of how a file was saved."""
+"""The engines for files, on disk or in a bucket, and the code that they share."""

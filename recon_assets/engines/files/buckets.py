@@ -1,4 +1,4 @@
-"""The file systems of object stores: S3, Google Cloud Storage and Azure."""
+"""Arrow's file systems for object stores: S3, Azure and Google Cloud Storage."""
 
 import glob
 import os
@@ -25,7 +25,7 @@ from recon_assets.support.errors import InputError
 
 
 def _endpoint(text: str) -> str:
-    """Parse the address of a store. One that has no scheme is reached over TLS."""
+    """Parse a store's address. An address with no scheme uses TLS."""
     scheme, _, rest = text.partition("://") if "://" in text else ("https", "", text)
     if scheme.lower() not in ("http", "https") or not rest or {"@", "?"} & set(rest):
         raise ValueError
@@ -72,12 +72,12 @@ def url_inside(location: str, name: str) -> str:
 
 
 class Bucket(ABC):
-    """A bucket or container as a `FileSystem`. A name starts with the bucket's own."""
+    """A bucket or container as a `FileSystem`. Each file's name starts with the bucket's name."""
 
     read_ahead = 1 << 20
     scheme: str
-    version_tags: tuple[str, ...]  # in an object's metadata, which change with its content
-    path: str  # that the URL names
+    version_tags: tuple[str, ...]  # the keys of an object's metadata that change with its content
+    path: str  # the bucket and the path, from the URL
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._url, self._is_sensitive = endpoint.location, bool(endpoint.sensitive)
@@ -95,7 +95,7 @@ class Bucket(ABC):
 
     @abstractmethod
     def delta_options(self) -> dict[str, str | None]:
-        """Return the same place and keys as delta-rs takes them."""
+        """Return the endpoint and credentials as storage options for delta-rs."""
 
     @abstractmethod
     def iceberg_properties(self) -> dict[str, str | None]: ...
@@ -216,7 +216,12 @@ class Address:
 
 
 class S3Bucket(Bucket):
-    """A bucket on S3."""
+    """A bucket on Amazon S3 or a compatible store.
+
+        s3://[key:secret@]bucket/path[?endpoint=URL&region=NAME&ca_file=PATH]
+
+    If the URL has no keys, they are found where AWS's own tools look for them.
+    """
 
     scheme, version_tags = "s3", ("ETag", "VersionId")
 
@@ -255,7 +260,13 @@ class S3Bucket(Bucket):
 
 
 class AzureContainer(Bucket):
-    """A container on Azure."""
+    """A container on Azure Blob Storage or Data Lake Storage.
+
+        az://account[:key]@container/path[?endpoint=URL&sas_token=TOKEN]
+        abfss://container@account.dfs.core.windows.net/path[?account_key=KEY]
+
+    With no key or token, Azure's default chain of credentials is used.
+    """
 
     scheme, version_tags = "az", ("ETag", "Version-Id")
 
@@ -316,7 +327,10 @@ class AzureContainer(Bucket):
 
 
 class GoogleBucket(Bucket):
-    """A bucket on Google Cloud Storage."""
+    """A bucket on Google Cloud Storage, read with the application default credentials.
+
+    gs://bucket/path[?endpoint=URL&anonymous=true]
+    """
 
     scheme, version_tags = "gs", ("etag", "generation")
 

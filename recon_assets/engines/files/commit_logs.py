@@ -1,9 +1,9 @@
 """Checks data files against the commit logs that their writers keep.
 
-A folder with such a log also holds files that were deleted, replaced or never committed. Spark's
-streaming log is applied. Files that Databricks' markers show to be stale are refused, as are the
-files of a table format such as Delta or Iceberg, even if the location names only a subfolder or one
-file.
+A folder with such a log also holds files that were deleted, replaced or never committed. Recon
+applies Spark's streaming log, and refuses a file that Databricks' markers show to be stale. It also
+refuses the files of a table format such as Delta or Iceberg, even if the location names only one
+subfolder or file.
 """
 
 import json
@@ -110,7 +110,7 @@ def _committed_by_spark(tree: FileSystem, sink: str) -> set[str]:
 
 
 def _spark_batches(tree: FileSystem, log: str) -> Iterator[str]:
-    """Yield the log's last compacted batch, which repeats all before it, and the later ones."""
+    """Yield the log's last compacted batch, which includes all earlier ones, and those after it."""
     found = list(filter(None, map(_SPARK_BATCH.fullmatch, tree.names_in(log))))
     names = {int(match[1]): match[0] for match in sorted(found, key=lambda match: match[0])}
     first = max((int(match[1]) for match in found if match[2]), default=0)

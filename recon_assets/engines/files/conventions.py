@@ -30,9 +30,9 @@ _DESCRIPTIONS: dict[Convention, str] = {
 
 
 class LocaleFormats:
-    """Rewrites some fields' cells from a locale's formats.
+    """Rewrites numbers and dates from a locale's formats to the plain ones.
 
-    `plain` may be given rows before `decide` has seen them all only while `are_plain` holds.
+    Call `decide` before `plain`, unless `are_plain` is true for all the rows surveyed so far.
     """
 
     def __init__(self, fields: Sequence[Field], *, empty_is_null: bool) -> None:
@@ -58,7 +58,7 @@ class LocaleFormats:
     def decide(
         self, file: str, blocks: Iterable[pa.Table], options: FileOptions, *, commas_likely: bool
     ) -> dict[str, None]:
-        """Survey the remaining blocks if any field has a format. Return what should be reported."""
+        """Survey the remaining blocks, choose each column's convention, and return the guesses."""
         for rows in blocks if self._surveys else ():
             self.survey(rows)
         self._decided = decide(file, self._surveys, options, commas_likely=commas_likely)

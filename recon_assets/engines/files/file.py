@@ -29,7 +29,7 @@ _BOOKKEEPING = re.compile(
 
 
 class EmptyFileError(InputError):
-    """A file has neither rows nor columns. It is an error only if no other file has any."""
+    """A file has neither rows nor columns. This is ignored if another file has some."""
 
 
 class FileSystem(Protocol):
@@ -57,7 +57,7 @@ class FileSystem(Protocol):
         """Return a value that changes when the file does."""
 
     def fingerprint(self, name: str) -> str:
-        """Return a value that no other content of the file can have."""
+        """Return a value that differs for any other content of the file."""
 
     def shown(self, name: str) -> str:
         """Return a file's name as messages show it, with no value that may be sensitive."""
@@ -152,12 +152,12 @@ class Disk:
         return pa.OSFile(name)
 
     def stamp(self, name: str) -> Hashable:
-        """Include the time of the last change, which a restore cannot set as it can the other."""
+        """Return the inode, size and times. A restore can set the mtime back, but not the ctime."""
         status = Path(name).stat()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def fingerprint(self, name: str) -> str:
-        """Hash the bytes, since a writer can keep the size and the time."""
+        """Hash the file's bytes, since a writer can preserve its size and mtime."""
         with Path(name).open("rb") as file:
             return hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[type-var]
 

@@ -33,6 +33,7 @@ from recon_assets.engines.files.text import encoding_of, open_text
 from recon_assets.engines.history import check_filter
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.spec import limits
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
@@ -42,10 +43,10 @@ _SURVEY_BYTES = 1 << 20
 _CHUNK = 1 << 20
 _LONGEST_TOKEN = 64  # an error this near the end of the buffer may just be a token cut in two
 _CONTENT = re.compile(r"[^ \t\r\n]")
-# Common causes, by what the text has where the parser stopped.
+# Advice for common mistakes, by the text at which the parser stopped.
 _NOT_JSON = {
     r"(ObjectId|ISODate|Number(Int|Long|Decimal)|BinData|UUID|Timestamp)\(|_id:": (
-        "That is the syntax of MongoDB's shell. Use mongoexport, and pass --extended-json."
+        "That is the syntax of MongoDB's shell. Use mongoexport, and pass {extended_json}."
     ),
     r"//|/\*|#": "JSON has no comments: remove it.",
     r"```": "Remove the Markdown fence around it.",
@@ -141,13 +142,14 @@ class JsonTable(DocumentTable):
         account = self._listing.account
         message = (
             f"{self._seems_extended} seems to be MongoDB's extended JSON, whose values such as "
-            '{"$date": ...} were read as objects. Pass --extended-json to read them by their types.'
+            f'{{"$date": ...}} were read as objects. Pass {Options.extended_json} to read them '
+            "by their types."
         )
         notes = (Diagnostic("looks_extended", message),) if self._seems_extended else ()
         return replace(account, guessed=(*account.guessed, *detected), notes=notes)
 
     def parts(self) -> dict[str, str]:
-        """Return one part, since all the files together decide how a date is read."""
+        """Return a single part, since all the files together decide the date order."""
         check_filter(self.sql_where, None)
         return {"": " ".join(file.fingerprint() for file in self._encodings)}
 
@@ -156,7 +158,7 @@ class JsonTable(DocumentTable):
 
 
 class ExtendedJsonTable(JsonTable):
-    """An export of a MongoDB collection. Its values have the types that they had there."""
+    """An export of a MongoDB collection. Its values keep their BSON types."""
 
     identity = "_id"
     variant = BSON
@@ -170,7 +172,7 @@ class ExtendedJsonTable(JsonTable):
     def rewrite_locale_formats(
         self, values: list[Any], field: Field, fields: FieldMap
     ) -> list[Any]:
-        """Rewrite dates only under a cast, since text is otherwise no date here."""
+        """Rewrite dates only under a cast. Otherwise text stays text, as it does in MongoDB."""
         return super().rewrite_locale_formats(values, field, fields) if field.rule.cast else values
 
 
@@ -180,7 +182,7 @@ def _texts(values: list[Any]) -> pa.Array:
 
 
 class JsonParser:
-    """An incremental parser that holds only a chunk of the file at a time."""
+    """Streams a file's objects, whether they are on lines, back to back or in one array."""
 
     def __init__(self, file: File, text: TextIO, *, extended: bool) -> None:
         self._file, self._text, self._extended = file, text, extended
@@ -233,7 +235,7 @@ class JsonParser:
             except extended_json.MalformedError as error:
                 raise InputError(
                     f"{self._location()}: {error} holds a value that extended JSON does not allow. "
-                    "Correct it, or leave out --extended-json."
+                    f"Correct it, or leave out {Options.extended_json}."
                 ) from None
             except json.JSONDecodeError as error:
                 cut = error.pos > len(self._buffer) - _LONGEST_TOKEN or "Unterminated" in error.msg
@@ -266,5 +268,5 @@ class JsonParser:
         if here.startswith(("]", "}")) and self._buffer[: self._at].rstrip().endswith(","):
             here = f",{here}"
         causes = (said for form, said in _NOT_JSON.items() if re.match(form, here))
-        advice = next(causes, "Is the file whole?")
+        advice = next(causes, "Is the file whole?").format(extended_json=Options.extended_json)
         return InputError(f"{self._location()}: this is not valid JSON ({reason}). {advice}")

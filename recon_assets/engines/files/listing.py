@@ -1,4 +1,4 @@
-"""Lists the files that a path, folder or glob matches, and detects their format."""
+"""Lists the files at a location: as the parts of one table, or as a folder of tables."""
 
 import re
 from collections import Counter
@@ -144,7 +144,7 @@ def _list(tree: FileSystem, pattern: str, label: str) -> Listing:
 
 
 def _is_iceberg(tree: FileSystem, name: str) -> bool:
-    """Whether a file is a table's metadata, and not JSON rows that have the same suffix."""
+    """Return True if a file holds Iceberg metadata, and not JSON rows under the same suffix."""
     with tree.open(name) as stream:
         head = stream.read(1 << 20)
     return name.endswith(".gz.metadata.json") or b'"last-column-id"' in head
@@ -218,7 +218,7 @@ def _account(tree: FileSystem, others: list[str], commits: Commits) -> Account:
 
 
 def is_description(name: str) -> bool:
-    """Whether a file describes the data, and is in no format that holds a table."""
+    """Return True if a file's name marks it as documentation, and not as a table."""
     return bool(_DESCRIPTION.fullmatch(name)) and _suffix(name) not in _ENGINE_OF_SUFFIX
 
 
@@ -266,7 +266,7 @@ def _partition(tree: FileSystem, file: str, root: str) -> dict[str, str | None]:
 
 
 def split_version(location: str) -> tuple[str, int | None]:
-    """Return a path or URL without the option, and the version if it has one."""
+    """Split the option `version=N` of a Delta or Iceberg table from its path or URL."""
     if not (found := _VERSION.search(location)):
         return location, None
     before, after = location[: found.start()], location[found.end() :]
@@ -283,7 +283,7 @@ def open_folder(endpoint: Endpoint) -> "Folder | None":
 
 
 class Folder(Database):
-    """A folder's entries as tables. A file's table is named without its suffix."""
+    """A folder read as a database. Each subfolder is a table, as is each file, less its suffix."""
 
     def __init__(self, label: str, entries: Mapping[str, int | None]) -> None:
         self._entries = entries
@@ -303,7 +303,7 @@ class Folder(Database):
 
     @property
     def holds_parts(self) -> bool:
-        """Whether the entries are named as the parts of one table are."""
+        """Whether the entries' names show them to be the parts of a single table."""
         return all(map(_PART.fullmatch, self._tables))
 
     def endpoint_of(self, endpoint: Endpoint, table: str) -> Endpoint:

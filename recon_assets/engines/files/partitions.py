@@ -21,7 +21,7 @@ def repeated(value: str | None, rows: int) -> pa.Array:
 
 
 def check_column(file: File, name: str, stored: pa.Array, common: Type) -> None:
-    """Refuse a file that stores a partition column with other values than its folder gives.
+    """Refuse a file whose stored partition column disagrees with its folder's value.
 
     Some readers would take the folder's value, and some the file's.
     """
@@ -45,8 +45,8 @@ def check_document(file: File, document: dict[str, Any]) -> None:
 def partition_conflict(file: str, name: str) -> InconclusiveError:
     return InconclusiveError(
         "partition_conflict",
-        f"{file} and its folders disagree on the value of {name!r}, so readers of it would too. "
-        "Write the partition again.",
+        f"{file} and its folders disagree on the value of {name!r}, so different readers would "
+        "see different data. Write the partition again.",
     )
 
 

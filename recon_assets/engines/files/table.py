@@ -1,4 +1,4 @@
-"""Reads several files of one format as one table."""
+"""Reads several files of one format as one table, and merges their schemas."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -73,7 +73,7 @@ class FileTable(Table):
         return True
 
     def advice_on_header(self, file: File) -> str:
-        """Return what to do if the names of a file's columns seem to be data."""
+        """Return advice for the user if a file's column names look like data."""
         return ""
 
     def reader(self, selection: Selection) -> ScanningReader:
@@ -121,9 +121,10 @@ class FileTable(Table):
         """Do nothing, as files are open only while they are read."""
 
     def _described(self) -> tuple[dict[File, dict[str, Column]], list[File]]:
-        """Return the columns of each file that is to be read, and the files that are empty.
+        """Return the columns of each file that will be read, and the list of empty files.
 
-        Writers leave a part for each task, and an empty one often has no columns or the wrong ones.
+        Writers leave one file for each task, and an empty one often has no columns or the wrong
+        ones.
         """
         described, errors = {}, []
         for file in self._listing.files:
@@ -159,9 +160,10 @@ def _check_partitions(file: File, fields: Sequence[Field], arrays: Sequence[pa.A
 def merge_columns(
     stored: Mapping[File, Mapping[str, Column]], *, evolves: bool
 ) -> tuple[list[Column], list[Diagnostic]]:
-    """Return the table's columns, and a note on those that some files lack.
+    """Merge the files' columns. Return them, with a note on any that some files lack.
 
-    Only with `evolves` may a file lack a column. Files that conflict raise `InconclusiveError`.
+    A file may lack a column only if `evolves` is set. A conflict raises `InconclusiveError`. No
+    value is cast: each is read from its own file's type as the common type, so none loses a digit.
     """
     shared: dict[str, Column] = {}
     sparse: dict[str, None] = {}  # an ordered set
@@ -190,7 +192,7 @@ def merge_columns(
 
 
 def with_fields_of(own: pa.DataType, other: pa.DataType) -> pa.DataType:
-    """Return a type whose structs, at any depth, also have the fields of the other type's."""
+    """Return `own` with the struct fields that only `other` has added, at any depth."""
     if pa.types.is_struct(own) and pa.types.is_struct(other):
         theirs = {field.name: field.type for field in other}
         fields = [(f.name, with_fields_of(f.type, theirs.pop(f.name, f.type))) for f in own]
@@ -203,14 +205,14 @@ def with_fields_of(own: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 
 def _not_renamed(some: Collection[str], every: Collection[str]) -> set[str]:
-    """Return those of some names that are no other spelling of a column, as `ID` is of `id`."""
+    """Return the names in `some` that do not respell another column, as `ID` does `id`."""
     spellings = Counter(map(names.loose, every) if some else ())
     return {name for name in some if spellings[names.loose(name)] == 1}
 
 
 def _merged(a: Column, b: Column) -> Column | None:
     """Merge two files' declarations of a column. Return None if they conflict."""
-    if UNDECLARED in (a.type, b.type):  # written as nothing but NULL
+    if UNDECLARED in (a.type, b.type):  # one file has only NULLs in it
         return b if a.type == UNDECLARED else a
     if not (widest := _widest(a.type, b.type)):
         return None

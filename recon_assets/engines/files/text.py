@@ -107,7 +107,7 @@ def split_lines(lines: str) -> list[str]:
 
 
 def count_lines(lines: str) -> int:
-    """Return the length of `split_lines`, without the time that splitting takes."""
+    """Count the lines that `split_lines` would return, faster than splitting them."""
     lone_returns = lines.count("\r") - lines.count("\r\n") if "\r" in lines else 0
     feeds = np.count_nonzero(np.frombuffer(lines.encode(), np.uint8) == ord("\n"))  # 4x str.count
     return int(feeds) + lone_returns + (lines[-1:] not in "\r\n")
@@ -124,7 +124,7 @@ def _open_bytes(file: File) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _decompressed(stream: io.BufferedReader, label: str) -> Iterator[IO[bytes]]:
-    """Yield the content of a file, which may be several compressed streams, or not compressed."""
+    """Yield a file's content, decompressed if its first bytes show gzip, bzip2, xz or zstd."""
     magic = _MAGIC.match(stream.peek(10))
     if not (compression := magic and magic.lastgroup):
         yield stream
@@ -154,8 +154,8 @@ def _decompressor(compression: str, stream: IO[bytes]) -> Any:
 class _XzStreams(io.RawIOBase):
     """Reads every stream of an xz file.
 
-    `lzma.open` ends without an error at the padding between two streams, and at a later stream
-    that is damaged near its start. The rows after that would be lost.
+    `lzma.open` stops without an error at the padding between two streams, and at a later stream
+    that is damaged near its start. The rows after that point would be lost.
     """
 
     def __init__(self, stream: IO[bytes]) -> None:

@@ -25,6 +25,7 @@ from recon_assets.engines.files.csv.grid import (
 from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.protocol import Column
 from recon_assets.spec import limits, names
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReconError
 
@@ -54,7 +55,7 @@ class XlsxTable(GridTable):
             with file.open() as stream:
                 if not stream.read(1):
                     raise EmptyFileError(f"{file} is empty. Save it again.")
-            check_workbook(file)
+            _check_workbook(file)
         with _workbook(file, data_only=True) as workbook:
             rows = SAMPLE_ROWS + (self.options.header or 0)
             samples = {sheet.title: _sample(sheet, rows) for sheet in workbook.worksheets}
@@ -92,10 +93,10 @@ class XlsxTable(GridTable):
                 name: max((sum(map(bool, row)) for row in rows), default=0)
                 for name, rows in samples.items()
             }
-            # A sheet of notes has one cell to a line.
+            # Prefer sheets with several columns, since a sheet of notes has only one.
             found = [name for name, width in widths.items() if width > 1]
             found = found or [name for name, width in widths.items() if width] or list(samples)[:1]
-            problem = f"has several sheets. Name one with --sheet: {names.listed(found)}."
+            problem = f"has several sheets. Name one with {Options.sheet}: {names.listed(found)}."
         if len(found) != 1:
             raise InputError(f"{file} {problem}")
         return found[0]
@@ -189,8 +190,12 @@ def _errors(file: File) -> Iterator[None]:
         ) from None
 
 
-def check_workbook(file: File) -> None:
-    """Refuse a workbook with an oversized cell, too high a row number, or cells out of order."""
+def _check_workbook(file: File) -> None:
+    """Refuse a workbook with an oversized cell, too high a row number, or cells out of order.
+
+    This streams the XML before openpyxl reads it. openpyxl holds a cell of any size, creates every
+    empty row before a high row number, and silently drops a row or a cell that is out of order.
+    """
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         for name in filter(_HOLDS_CELLS.fullmatch, archive.namelist()):
             with archive.open(name) as part:

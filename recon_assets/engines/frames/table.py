@@ -24,11 +24,11 @@ _MIXED = Type(Kind.VARIANT, readable_as=ANY_KIND, holds_floats=True)
 
 @dataclass(frozen=True)
 class FrameRows:
-    """A frame's rows. For a column that Arrow cannot hold, `table` has the numbers of the rows."""
+    """A frame's rows. Where Arrow cannot hold a column, `table` has row numbers in its place."""
 
     table: pa.Table
-    objects: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the values of those
-    unsupported: Mapping[str, str] = field(default_factory=dict)  # by column, what it holds
+    objects: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # those columns' values
+    unsupported: Mapping[str, str] = field(default_factory=dict)  # the classes with no rule
     guessed: tuple[Diagnostic, ...] = ()
 
 

@@ -1,4 +1,8 @@
-"""The Delta Lake engine, for tables on disk or on S3."""
+"""The Delta Lake engine, for tables on disk or in a bucket.
+
+It reads through delta-rs. For an incremental run, and where delta-rs would misread the table, it
+reads the data files itself.
+"""
 
 import hashlib
 import re
@@ -51,15 +55,15 @@ class DataFile:
     partition: Mapping[str, object]
 
 
-def path_of(uri: str) -> str:
+def _path_of(uri: str) -> str:
     """Return a data file's name in its file system."""
     return uri.rpartition("://")[2]
 
 
-def log_digest(tree: FileSystem, table: str, version: int) -> str:
-    """Hash the log that makes up a version: its last checkpoint, and the commits from there on.
+def _log_digest(tree: FileSystem, table: str, version: int) -> str:
+    """Hash the log of a version: its last checkpoint, and the commits since that checkpoint.
 
-    The number does not identify a version, as a table that is restored from a backup repeats it.
+    The version number is not enough, because a table restored from a backup uses numbers again.
     """
     names = map(_COMMIT_OR_CHECKPOINT.fullmatch, sorted(tree.names_in(f"{table}/_delta_log")))
     found = [match for match in names if match and int(match[1]) <= version]
@@ -72,8 +76,8 @@ def log_digest(tree: FileSystem, table: str, version: int) -> str:
     return digest.hexdigest()
 
 
-def needs_its_calendar(tree: FileSystem, path: str, column: pa.Field) -> bool:
-    """Whether Spark's legacy calendar moves any of a file's values of the table's column."""
+def _needs_its_calendar(tree: FileSystem, path: str, column: pa.Field) -> bool:
+    """Return True if Spark's legacy calendar changes any value of this column in the file."""
     with _opened(tree, path) as part:
         for name in (one.name for one in part.reader.schema_arrow if _stores(one, column)):
             for batch in part.reader.iter_batches(columns=[name], use_threads=False):
@@ -82,14 +86,14 @@ def needs_its_calendar(tree: FileSystem, path: str, column: pa.Field) -> bool:
 
 
 def _stores(stored: pa.Field, column: pa.Field) -> bool:
-    """Whether a file's field is a table's column, by name or by either kind of column mapping."""
+    """Return True if a file's field stores the table's column, by name or by column mapping."""
     mapping, own = column.metadata or {}, stored.metadata or {}
     name = mapping.get(b"delta.columnMapping.physicalName", b"").decode() or column.name
     number = mapping.get(b"delta.columnMapping.id", b"")
     return bool(stored.name.lower() == name.lower() or own.get(b"PARQUET:field_id") == number)
 
 
-def data_files(
+def _data_files(
     actions: pa.Table, uris: Sequence[str], partitioned_by: Sequence[str]
 ) -> dict[str, DataFile] | None:
     """Match the log's add actions with the files' locations, or return None if that fails."""
@@ -97,7 +101,7 @@ def data_files(
     @cache
     def by_ending(depth: int) -> dict[tuple[str, ...], str]:
         """Index by the last parts of the path, since partitions can have files of one name."""
-        return {PurePosixPath(path).parts[-depth:]: path for path in map(path_of, uris)}
+        return {PurePosixPath(path).parts[-depth:]: path for path in map(_path_of, uris)}
 
     files = {}
     # The other columns are statistics, which can hold dates that Python cannot.
@@ -108,7 +112,7 @@ def data_files(
         *(f"partition.{n}" for n in partitioned_by),
     ]
     for action in actions.select(wanted).to_pylist() if uris else ():
-        ending = PurePosixPath(unquote(path_of(action["path"]))).parts
+        ending = PurePosixPath(unquote(_path_of(action["path"]))).parts
         if not (path := by_ending(len(ending)).get(ending)):
             return None
         values = {name: action[f"partition.{name}"] for name in partitioned_by}
@@ -119,7 +123,7 @@ def data_files(
 
 
 class DeltaFiles(ArrowTable):
-    """Some data files, in the schema of their table."""
+    """Some of a table's data files, read directly in the table's schema."""
 
     columnar = True
 
@@ -137,7 +141,7 @@ class DeltaFiles(ArrowTable):
         self._guesses = guesses  # the whole table's, as an ordered set
 
     def parts(self) -> None:
-        """Return None, as a data file never changes and so needs no second look."""
+        """Return None. A data file never changes, so it needs no fingerprint here."""
 
     def read(self, names: Sequence[str], batch_bytes: int) -> Iterator[pa.RecordBatch]:
         for file in self._files:
@@ -189,7 +193,7 @@ def _opened(tree: FileSystem, path: str) -> Iterator[ParquetPart]:
 class _Footers:
     """What the footers of a table's data files say."""
 
-    largest_row: int  # the highest mean bytes of any row group, as delta-rs sizes batches in rows
+    largest_row: int  # the highest mean row size of any row group, in bytes
     legacy: Sequence[str]  # the files in Spark's legacy calendar, and those that do not open
 
 
@@ -213,7 +217,7 @@ class Delta(ArrowTable):
             with self._errors():
                 self._table = DeltaTable(uri, version, storage_options=storage)
                 self._schema = schema = pa.schema(self._table.schema().to_arrow())
-                self.stamp = log_digest(self._tree, path, self._table.version())
+                self.stamp = _log_digest(self._tree, path, self._table.version())
         except ReadError as error:
             raise InputError(
                 f"{self.label} is not a readable Delta table: {error.reason}.",
@@ -254,7 +258,7 @@ class Delta(ArrowTable):
             return int(pa.table(counted).column(0)[0].as_py())
 
     def parts(self) -> dict[str, str]:
-        """Return the data files, or the whole version where a file cannot be read on its own."""
+        """Return the data files as parts, or the whole version if they cannot be read directly."""
         check_filter(self._where, [column.name for column in self.columns])
         if self._files is None:
             return {"": ascii(self.stamp)}
@@ -278,7 +282,7 @@ class Delta(ArrowTable):
         for field in map(self._schema.field, set(names) - self._same_in_both_calendars):
             has_times = any(map(pa.types.is_temporal, leaves_of(field.type)))
             for path in self._footers.legacy if has_times else ():
-                if needs_its_calendar(self._tree, path, field):
+                if _needs_its_calendar(self._tree, path, field):
                     raise InconclusiveError(
                         "legacy_calendar",
                         f"Column {field.name!r} of {self.label} has dates before 1582-10-15 or "
@@ -307,13 +311,13 @@ class Delta(ArrowTable):
 
     @cached_property
     def _files(self) -> dict[str, DataFile] | None:
-        """The data files by path, or None if reading them takes more than Parquet's own rules."""
+        """The data files by path, or None if the table has a feature that only delta-rs applies."""
         if self._is_mapped or not self._features <= _PLAIN_FEATURES | _WIDENING:
             return None
         with self._errors():
             actions = pa.table(self._table.get_add_actions(flatten=True))
             uris = self._table.file_uris()
-        return data_files(actions, uris, self._table.metadata().partition_columns)
+        return _data_files(actions, uris, self._table.metadata().partition_columns)
 
     @cached_property
     def _is_misread(self) -> bool:
@@ -323,11 +327,11 @@ class Delta(ArrowTable):
     @cached_property
     def _footers(self) -> _Footers:
         largest, legacy = 0, []
-        for path in map(path_of, self._table.file_uris()):
+        for path in map(_path_of, self._table.file_uris()):
             try:
                 with self._tree.open(path) as stream:
                     footer = pq.read_metadata(stream)
-            except (InputError, OSError, pa.ArrowException):  # which reading it will report
+            except (InputError, OSError, pa.ArrowException):  # the read will report it
                 legacy.append(path)
                 continue
             groups = map(footer.row_group, range(footer.num_row_groups))
@@ -341,6 +345,6 @@ class Delta(ArrowTable):
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # what fails inside its engine comes out as a bare Exception
+        except Exception as error:  # delta-rs raises a bare Exception for its engine's errors
             message = " ".join(scrub(str(error), self._url).split()).partition(" 0: <unknown>")[0]
             raise ReadError(self.label, message.rstrip(".")) from None

@@ -37,6 +37,7 @@ from recon_assets.engines.history import check_filter
 from recon_assets.engines.protocol import Selection
 from recon_assets.engines.scanning.reader import ArrowTable
 from recon_assets.engines.sql.generic.tls import secured_url
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReadError, ReconError
 
@@ -84,7 +85,7 @@ class Iceberg(ArrowTable):
                 self._tasks[task.file.file_path].append(task)
         number = snapshot and snapshot.snapshot_id
         self.snapshot = f"snapshot {number}" if snapshot else "none yet, as nothing was written"
-        # A restored table numbers its next schema as it did the one that was undone.
+        # The schema's id is not enough, because a restored table uses ids again.
         self._reading = (
             str(table.metadata.table_uuid),
             self._schema.model_dump_json(),
@@ -109,7 +110,7 @@ class Iceberg(ArrowTable):
                 yield from scan._record_batches_from_scan_tasks_and_deletes([task], deletes)
 
     def total_rows(self) -> int:
-        """Count by the manifests and the delete files, and not by the data files."""
+        """Count the rows from the manifests and delete files, without the data files."""
         rows = 0
         for task in chain.from_iterable(self._tasks.values()):
             with self._errors():
@@ -125,9 +126,10 @@ class Iceberg(ArrowTable):
         return Account(unproven=dict.fromkeys(damaged, _LOSES_NULLS))
 
     def parts(self) -> dict[str, str]:
-        """Return the data files. Each is read under its delete files, a schema and a mapping.
+        """Return the data files, each fingerprinted with its delete files, schema and mapping.
 
-        A path can be used again for other rows, so each file goes by the commits that added it.
+        A path can be used again for other rows, so a file is identified by the commits that added
+        it.
         """
         check_filter(self._where, [column.name for column in self.columns])
         added_by = self._added_by()
@@ -201,7 +203,7 @@ def open_database(endpoint: Endpoint) -> "IcebergDatabase | None":
 
 
 def _from_file(path: str, properties: Mapping[str, str], label: str) -> StaticTable:
-    """Load a metadata file. Its own properties never choose a server, or code to run."""
+    """Load a metadata file, ignoring any of its properties that name a server or code to run."""
     io = PyArrowFileIO(dict(properties))
     metadata = FromInputFile.table_metadata(io.new_input(path))
     home = metadata.properties.get("write.metadata.path") or metadata.location
@@ -214,7 +216,7 @@ def _from_file(path: str, properties: Mapping[str, str], label: str) -> StaticTa
 
 
 def _place(uri: str) -> PurePath:
-    """Return a location without its scheme, or the account that Azure's have."""
+    """Return a location without its scheme, and for Azure without its account."""
     parts = urlsplit(uri)
     if parts.scheme in ("", "file"):
         return Path(parts.path if parts.scheme else uri).resolve()
@@ -246,7 +248,7 @@ class IcebergDatabase(Database):
         if wanted in self.catalog.views:
             raise InputError(
                 f"{self.label}.{wanted} is a view, which takes a query engine to read. Compare it "
-                "through Trino or Spark, or leave it out with --exclude-table."
+                f"through Trino or Spark, or leave it out with {Options.exclude_table}."
             )
         name = find_table(wanted, {name: name for name in self.catalog.tables}, self.label)
         label, version = f"{self.label}.{name}", split_version(endpoint.location)[1]
@@ -270,20 +272,22 @@ class IcebergDatabase(Database):
 
     def _namespace_of(self, endpoint: Endpoint, label: str) -> str:
         wanted = endpoint.schema or (endpoint.table or "").rpartition(".")[0]
-        if "." in wanted:  # one inside another, which is not listed
+        if "." in wanted:  # a nested namespace, which is not listed
             return wanted
         if not wanted and len(self._namespaces) != 1:
             listed = ", ".join(self._namespaces) or "none"
-            raise InputError(f"Name a namespace of {label} with --schema. It has: {listed}.")
+            raise InputError(
+                f"Name a namespace of {label} with {Options.schema}. It has: {listed}."
+            )
         return find_schema(wanted, self._namespaces, label) if wanted else self._namespaces[0]
 
 
 def _load(endpoint: Endpoint) -> IcebergCatalog:
     """Open the catalog of a URL. Its options are PyIceberg's properties."""
     url = Url.parse(split_version(endpoint.location)[0])
-    given = _ARROW_FILES | catalog_properties(url)
+    given = _ARROW_FILES | _catalog_properties(url)
     name = given.pop("catalog", None)
-    if not url.driver:  # one that PyIceberg's own configuration names
+    if not url.driver:  # a catalog in PyIceberg's own configuration
         return load_catalog(url.place or None, **given)
     if given["type"] != "sql":
         return load_catalog("recon", **given)
@@ -329,7 +333,7 @@ def _syntax(options: dict[str, Option], **more: Any) -> Syntax:
     return Syntax(options, others=_PROPERTY, advice=_ADVICE, **more)
 
 
-def catalog_properties(url: Url) -> dict[str, Any]:
+def _catalog_properties(url: Url) -> dict[str, Any]:
     """Return the properties, with the `type` and `uri` of the catalog if the URL has a suffix."""
     if not url.driver:  # a catalog in PyIceberg's own configuration
         options = _syntax({"type": TEXT, "uri": TEXT, **_TLS_FILES}).read(url)
@@ -347,7 +351,7 @@ def catalog_properties(url: Url) -> dict[str, Any]:
 
 
 def _of_a_sql_catalog(url: Url) -> dict[str, Any]:
-    """An option that is no property of PyIceberg's, such as `sslmode`, is the database's."""
+    """Return a SQL catalog's properties. Other options, such as `sslmode`, go to its database."""
     own = [option for option in url.options if _PROPERTY(option[0])]
     rest = [option for option in url.options if option not in own]
     given = _syntax({}, drivers=[url.driver]).read(replace(url, query=urlencode(own))).values

@@ -30,12 +30,12 @@ from recon_assets.spec.value_rule import Cast
 Raw: TypeAlias = pa.Array | Sequence[Any]
 """One column of one batch as the engine returns it: Arrow values or Python objects."""
 
-Read: TypeAlias = Callable[[Raw, Field], Cells]
+ReadCells: TypeAlias = Callable[[Raw, Field], Cells]
 
 _NAME, _DETAILS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _WKB = b"geoarrow.wkb"
 _LONGITUDE_LATITUDE = "OGC:CRS84"  # GeoParquet's default
-_WGS_84 = "4326"  # the same system, as WKB has longitude first whatever its system says
+_WGS_84 = "4326"  # the same system, since WKB always puts longitude first
 
 
 def read_cells(raw: Raw, field: Field, text_as: frozenset[Kind] = TEXT_AS) -> Cells:
@@ -62,7 +62,7 @@ def read_cells(raw: Raw, field: Field, text_as: frozenset[Kind] = TEXT_AS) -> Ce
 
 
 def _with_srid(array: pa.Array, declared: Type, common: Type) -> pa.Array:
-    """Give each geometry the SRID of its column, if the other side has one for each value."""
+    """Give each geometry its column's SRID, if the other side stores an SRID in each value."""
     if declared.notation != Notation.GEOMETRY or common.spelling != GEOMETRY.spelling:
         return array
     srid = int(declared.detail) if declared.detail.isdigit() else 0
@@ -77,7 +77,7 @@ def arrow_column(field: pa.Field) -> Column:
 
 
 def geometry_type(field: pa.Field) -> Type | None:
-    """Return the type of a field that holds WKB, or None for any other."""
+    """Return the type of a field that GeoArrow declares as WKB, or None for any other field."""
     arrow, metadata = field.type, field.metadata or {}
     if isinstance(arrow, pa.ExtensionType):  # a library has registered it
         serialized = arrow.__arrow_ext_serialize__()
@@ -89,7 +89,7 @@ def geometry_type(field: pa.Field) -> Type | None:
 
 
 def with_geoparquet_columns(schema: pa.Schema) -> pa.Schema:
-    """Mark as GeoArrow's the WKB columns that a GeoParquet file lists in its own metadata."""
+    """Add GeoArrow's metadata to the WKB columns that a GeoParquet file lists in its own."""
     listed = _object((schema.metadata or {}).get(b"geo")).get("columns")
 
     def mark(field: pa.Field) -> pa.Field:
@@ -111,7 +111,7 @@ def _object(serialized: bytes | None) -> dict[str, Any]:
 
 
 def _srid(crs: Any) -> str:
-    """Return a coordinate system's EPSG code, or else a text that tells it from others."""
+    """Return a coordinate system's EPSG code, or its definition as text if it has no code."""
     if isinstance(crs, dict) and isinstance(known := crs.get("id"), dict):
         crs = f"{known.get('authority')}:{known.get('code')}"
     if crs == _LONGITUDE_LATITUDE:

@@ -18,7 +18,7 @@ from recon_assets.canonical.types import Kind, Type
 from recon_assets.canonical.values import TEXT_AS
 from recon_assets.engines.catalog import check_distinct
 from recon_assets.engines.protocol import Column, Count, Field, Reader, Selection, Span, Table
-from recon_assets.engines.scanning.conversion import Raw, Read, arrow_column, read_cells
+from recon_assets.engines.scanning.conversion import Raw, ReadCells, arrow_column, read_cells
 from recon_assets.spec.option import FACE
 from recon_assets.support import inline, pulse
 
@@ -39,7 +39,7 @@ class RowFilter(Protocol):
     @property
     def fields(self) -> Sequence[Field]: ...
 
-    def keep(self, columns: Sequence[Raw], read: Read) -> Mask: ...
+    def keep(self, columns: Sequence[Raw], read: ReadCells) -> Mask: ...
 
 
 def sql_filter(
@@ -109,13 +109,13 @@ class ScanningReader(Reader):
 
 
 def in_nanoseconds(field: Field) -> Field:
-    """Return a window's field in nanoseconds, so that only instants centuries away are escaped."""
+    """Return a window's field as nanoseconds, so that only times centuries away are escaped."""
     timestamp = field.common.kind == Kind.TIMESTAMP
     return replace(field, common=Type(Kind.TIMESTAMP, 9)) if timestamp else field
 
 
 def place(cells: Cells, window: Span) -> tuple[Mask, Mask]:
-    """Return two masks: the rows in the window, and the rows with no time to place them in any."""
+    """Return two masks: the rows inside the window, and the rows that have no valid time."""
     common = in_nanoseconds(window.field).common
     start, end = times.word_of(window.start, common), times.word_of(window.end, common)
     inside = pc.and_(pc.greater_equal(cells.values, start), pc.less(cells.values, end))
@@ -126,7 +126,10 @@ def place(cells: Cells, window: Span) -> tuple[Mask, Mask]:
 
 
 class ArrowTable(Table):
-    """A table that is scanned as Arrow batches. A subclass supplies `read` and `total_rows`."""
+    """A table whose library returns Arrow batches of a size that the library chooses.
+
+    A subclass supplies `read` and `total_rows`.
+    """
 
     columnar = False
 
@@ -159,10 +162,10 @@ def cut(batch: pa.RecordBatch, batch_bytes: int) -> Iterator[pa.RecordBatch]:
 
 
 def _size(array: pa.Array) -> int:
-    """Return the bytes that an array's values take.
+    """Return the size in bytes of an array's values.
 
-    The buffers of a view array can be shared, or hold other rows. So its size is summed from the
-    length that starts each view.
+    A view array's buffers can be shared or hold other rows, so its size is the sum of the lengths
+    that its views record.
     """
     if not len(array) or array.type not in (pa.string_view(), pa.binary_view()):
         return int(array.get_total_buffer_size())
@@ -171,7 +174,7 @@ def _size(array: pa.Array) -> int:
 
 
 def read_ahead(items: Iterator[T]) -> Generator[T]:
-    """Produce the next item on another thread while this one is used."""
+    """Prefetch the next item on another thread while the caller uses the current one."""
     if inline.is_on():
         yield from items
         return

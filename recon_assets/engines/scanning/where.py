@@ -1,4 +1,9 @@
-"""Evaluates `--where` with Polars' SQL, for engines that have no SQL of their own."""
+"""Evaluates a row filter with Polars' SQL, for engines that have no SQL of their own.
+
+The filter is first rewritten so that columns and literals compare exactly. Otherwise Polars reads
+1e18 as a float, drops a timestamp's offset and last digits, treats a date after 2262 as NULL
+against nanoseconds, and compares text with 9.5 as text.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -20,8 +25,9 @@ from recon_assets.canonical.arrow_types import plain
 from recon_assets.canonical.cells import Cells, Mask, as_mask
 from recon_assets.canonical.types import INSTANTS, Kind, Type
 from recon_assets.engines.protocol import Column, Field
-from recon_assets.engines.scanning.conversion import Raw, Read
+from recon_assets.engines.scanning.conversion import Raw, ReadCells
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.value_rule import NANOSECONDS, TRANSFORMING
 from recon_assets.support.errors import InputError
 
@@ -40,7 +46,7 @@ class _PolarsSql(Postgres):
 
 @dataclass(frozen=True)
 class Operand:
-    """A column as the filter needs it: the field to read, and whether as nanoseconds."""
+    """A column that the filter reads, and whether its values are given as nanoseconds."""
 
     field: Field
     as_nanoseconds: bool = False
@@ -92,8 +98,8 @@ def _fits(number: Decimal) -> bool:
 def _as_instants(field: Field, literals: list[exp.Expr]) -> Operand | None:
     """Rewrite time literals as counts of nanoseconds, and return the column's operand.
 
-    Return None if this is no comparison of times. A text column is read as times only against typed
-    literals, such as DATE '...'.
+    Return None unless the comparison is between times. A text column is read as times only if the
+    literals are typed, such as DATE '...'.
     """
     typed = all(isinstance(literal, exp.Cast) for literal in literals)
     if field.common.kind not in INSTANTS:
@@ -140,7 +146,7 @@ def _move_to_utc(literals: Iterator[exp.Literal]) -> None:
 
 
 class SqlFilter:
-    """A row filter that sees each column in the type it is compared as, and timestamps in UTC."""
+    """A row filter. It sees each column in its common type, and timestamps in UTC."""
 
     def __init__(
         self, where: str, label: str, columns: Sequence[Column], compared: Sequence[Field]
@@ -161,7 +167,7 @@ class SqlFilter:
         self._operands = {name: added.get(name) or Operand(field_of(name)) for name in named}
         self.fields = [operand.field for operand in self._operands.values()]
 
-    def keep(self, columns: Sequence[Raw], read: Read) -> Mask:
+    def keep(self, columns: Sequence[Raw], read: ReadCells) -> Mask:
         """Return the mask of rows to keep. A row whose value does not fit its type is kept."""
         frame, misfits = {}, []
         with self._errors():
@@ -194,7 +200,7 @@ class SqlFilter:
             reason = str(error).splitlines()[0]
             raise InputError(
                 f"The filter {self._where!r} cannot be applied to {self._label}: {reason}. "
-                "Correct it, or give this side its own with --target-where.",
+                f"Correct it, or give the target its own filter with {Options.target_where}.",
                 quoting=[reason],  # which lists the values that a cast fails on
             ) from None
 
@@ -214,7 +220,7 @@ def _evaluate(frame: pl.DataFrame, where: str) -> Mask:
     return keep
 
 
-def _typed(raw: Raw, field: Field, read: Read) -> tuple[pa.Array, Mask]:
+def _typed(raw: Raw, field: Field, read: ReadCells) -> tuple[pa.Array, Mask]:
     """Return a column's values for Polars, and a mask of those that do not fit its type."""
     common = field.common
     if not isinstance(raw, Sequence) and not field.rule:

@@ -50,10 +50,10 @@ class Elements:
         return None
 
     def column(self, name: str | None, kind: Kind) -> pa.Array | None:
-        """Return a field as an Arrow array, or None to use the driver.
+        """Return a field as an Arrow array, or None if the driver must decode it.
 
-        All values must be of one simple type, and read as `kind` just as the driver's objects
-        would.
+        The values must all have one simple type, and must convert to `kind` exactly as the driver's
+        objects would.
         """
         if name is None or name not in self.fields:
             return pa.nulls(self._rows)
@@ -85,7 +85,7 @@ class Elements:
         return None
 
     def _step(self, documents: Words, at: Words) -> bool:
-        """Advance one element in each document whose next field is named as the first's is."""
+        """Advance by one element in each document whose next field has the first one's name."""
         start = int(at[documents[0]]) + 1
         name = self._raw[start : self._raw.index(0, start) + 1]
         if len(name) > _PADDING // 2 or not name.isascii():
@@ -106,7 +106,7 @@ class Elements:
         return np.ndarray(count, form, self._raw, strides=1)[places]
 
     def _texts(self, at: Words, nulls: npt.NDArray[np.bool_]) -> pa.Array | None:
-        """Extract strings. The gaps between them are made values too, and then dropped."""
+        """Extract strings with one Arrow array over the buffer, dropping the gaps between them."""
         if (sizes := self._read("<i4", at)).min() < 1:
             return None
         offsets = np.column_stack([at + 4, at + 3 + sizes]).ravel()

@@ -63,7 +63,8 @@ def open_database(endpoint: Endpoint) -> "MongoDatabase":
 class MongoDatabase(Database):
     """The collections of one database, on one client.
 
-    Each has its own snapshot, since by default the server keeps one for only five minutes.
+    Each collection has its own snapshot, since by default the server keeps a snapshot for only five
+    minutes.
     """
 
     schemas_are_databases = True
@@ -79,7 +80,7 @@ class MongoDatabase(Database):
             return MongoTable(self._database, self.catalog, endpoint, opened)
 
     def hidden_tables(self) -> str | None:
-        """Return None if the user may list the collections, or may read one of any name."""
+        """Return the reason why collections may be hidden, unless the user may list or read all."""
         database = self._database
         for command in ({"listCollections": 1, "filter": {"name": ""}}, {"find": made_up_name()}):
             with suppress(PyMongoError):
@@ -279,7 +280,7 @@ def _database(endpoint: Endpoint) -> Iterator[DriverDatabase[Any]]:
 
 
 def _tls(url: Url) -> dict[str, Any]:
-    """Turn TLS on for any option about it. PyMongo does so only for one that names a file."""
+    """Turn TLS on if any option concerns it. PyMongo does so only for options that name a file."""
     options = _SYNTAX.read(replace(url, query=(url.query or "").replace(";", "&")))
     is_implied = options.tls is None and any(map(is_about_tls, options.values))
     return {"tls": True} if is_implied else {}
@@ -290,7 +291,7 @@ def _label(endpoint: Endpoint) -> str:
 
 
 def _catalog(database: DriverDatabase[Any], url: str) -> Catalog:
-    """List the collections, with the one form of the command that needs no right but `find`."""
+    """List the collections, with the form of the command that needs only the `find` privilege."""
     try:
         command = {"listCollections": 1, "nameOnly": True, "authorizedCollections": True}
         listed = database.cursor_command(command, read_preference=database.read_preference)

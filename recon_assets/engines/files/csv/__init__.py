@@ -1,1 +1,1 @@
-"""CSV, and the text with backslash escapes that databases export."""
+"""CSV, text with backslash escapes, and the grid of cells that they share with spreadsheets."""

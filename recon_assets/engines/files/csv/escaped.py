@@ -35,14 +35,14 @@ from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.files.text import encoding_of, open_text, read_lines
 from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.spec import limits
-from recon_assets.spec.options import NO_HEADER, FileOptions
+from recon_assets.spec.options import NO_HEADER, FileOptions, Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import pulse
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 
-# The ends of a cell and of a row, a quote around a cell, NULL, and filling that keeps the length.
-CELL, ROW, EDGE, NULL, _PAD = b"\xff", b"\xfe", b"\xfd", b"\xfc", b"\xfb"
+# The ends of a cell and of a row, a quote around a cell, NULL, and padding that keeps the length.
+_CELL, _ROW, _EDGE, _NULL, _PAD = b"\xff", b"\xfe", b"\xfd", b"\xfc", b"\xfb"
 _HIDDEN = b"\xfa\xf9\xf8\xf7\xf6"  # stand for `EscapeStyle.special`, where those are data
 _END = b"\xf5"  # the line `\.`, with which pg_dump ends a table
 _ESCAPES = {
@@ -55,7 +55,7 @@ _ESCAPES = {
     b"\\0": b"\0",
     b"\\Z": b"\x1a",
     b"\\'": b"'",
-    b"\\N": NULL,
+    b"\\N": _NULL,
     b"\\.": _END,
 }
 # Both servers would drop the backslash of any other escape, but neither writes one.
@@ -76,6 +76,8 @@ _FROM_WINDOWS = {ord(character): n for n, character in _WINDOWS.items()}
 
 @dataclass(frozen=True)
 class EscapeStyle:
+    """How a file ends its cells and rows, and whether it quotes its cells."""
+
     delimiter: str
     line_end: str
     enclosed: bool  # whether quotes enclose cells; otherwise they are data
@@ -85,89 +87,89 @@ class EscapeStyle:
         return b'\\"\r\n' + self.delimiter.encode()
 
     def marked(self, text: bytes) -> bytes:
-        """Mark the ends of cells and rows, and hide the same characters where they are data.
+        """Replace the ends of cells and rows by marks, and hide escaped or quoted delimiters.
 
-        Every byte keeps its place.
+        The result has the same length, so every byte keeps its offset.
         """
         for character, hidden in zip(self.special, _HIDDEN, strict=True):
             text = text.replace(b"\\%c" % character, b"%c" % hidden + _PAD)
         if self.enclosed and len(pieces := text.split(b'"')) > 1:
             hide = bytes.maketrans(self.special[2:], _HIDDEN[2:])
-            pieces[1::2] = EDGE.join(pieces[1::2]).translate(hide).split(EDGE)
-            text = EDGE.join(pieces)
-        text = text.replace(self.line_end.encode(), ROW.rjust(len(self.line_end), _PAD))
-        return text.replace(self.delimiter.encode(), CELL)
+            pieces[1::2] = _EDGE.join(pieces[1::2]).translate(hide).split(_EDGE)
+            text = _EDGE.join(pieces)
+        text = text.replace(self.line_end.encode(), _ROW.rjust(len(self.line_end), _PAD))
+        return text.replace(self.delimiter.encode(), _CELL)
 
     def unescaped(self, marked: bytes) -> bytes:
-        """Replace each escape by what it stands for. Only CELL, ROW and NULL stay marked."""
+        """Replace each escape by what it stands for. Only cell, row and NULL marks remain."""
         if b"\\" in marked:
             for escape, meaning in _ESCAPES.items():
                 marked = marked.replace(escape, meaning)
-        return marked.translate(bytes.maketrans(_HIDDEN, self.special), EDGE + _PAD)
+        return marked.translate(bytes.maketrans(_HIDDEN, self.special), _EDGE + _PAD)
 
 
-def has_stray_quote(marked: bytes) -> bool:
+def _has_stray_quote(marked: bytes) -> bool:
     return bool(_STRAY_QUOTE.search(marked.replace(_PAD, b"")))
 
 
-def read_rows(
-    file: File, text: TextIO, dialect: EscapeStyle, *, width: int, skip: int, block_bytes: int
+def _read_rows(
+    file: File, text: TextIO, style: EscapeStyle, *, width: int, skip: int, block_bytes: int
 ) -> Iterator[tuple[list[pa.Array], int]]:
     """Yield the columns of each block of rows after the first `skip`, and its count of rows.
 
     The count includes blank lines, which are left out unless the file has only one column.
     """
     done = 0
-    for marked in _whole_rows(file, text, dialect, block_bytes):
+    for marked in _whole_rows(file, text, style, block_bytes):
         _check(file, marked, done)
-        content = pa.array([dialect.unescaped(marked)], pa.large_binary())
-        rows = pc.split_pattern(content, ROW).flatten()[max(0, skip - done) :]
-        done += marked.count(ROW) + 1
+        content = pa.array([style.unescaped(marked)], pa.large_binary())
+        rows = pc.split_pattern(content, _ROW).flatten()[max(0, skip - done) :]
+        done += marked.count(_ROW) + 1
         no_rows = pa.array([_END, b""] if width > 1 else [_END], rows.type)
         is_row = ~as_mask(pc.is_in(rows, no_rows))
-        lists = pc.split_pattern(rows, CELL)
+        lists = pc.split_pattern(rows, _CELL)
         widths = pc.list_value_length(lists).to_numpy()
         for ragged in np.flatnonzero(is_row & (widths != width))[:1]:
             raise InputError(
                 f"{file}, row {done - len(rows) + ragged + 1}: the first row has {width} cells and "
-                f"this one has {widths[ragged]}, with {dialect.delimiter!r} between cells. Check "
-                "that the file is whole, or name the right character with --delimiter."
+                f"this one has {widths[ragged]}, with {style.delimiter!r} between cells. Check "
+                f"that the file is whole, or name the right character with {Options.delimiter}."
             )
         cells = lists.filter(is_row).flatten()
-        cells = pc.if_else(pc.equal(cells, NULL), None, cells).cast(pa.large_string())
+        cells = pc.if_else(pc.equal(cells, _NULL), None, cells).cast(pa.large_string())
         yield [cells.take(np.arange(n, len(cells), width)) for n in range(width)], len(rows)
 
 
-def _whole_rows(file: File, text: TextIO, dialect: EscapeStyle, size: int) -> Iterator[bytes]:
+def _whole_rows(file: File, text: TextIO, style: EscapeStyle, size: int) -> Iterator[bytes]:
     """Yield blocks of marked rows, each without the mark that ends its last row."""
     rest = b""
     while more := text.read(max(size, min(len(rest), limits.row_bytes() - len(rest) + 1))):
         rest += more.encode()
-        rows, found, _ = dialect.marked(rest).rpartition(ROW)
+        rows, found, _ = style.marked(rest).rpartition(_ROW)
         if found:
             rest = rest[len(rows) + 1 :]
             yield rows.replace(_PAD, b"")
         elif len(rest) > limits.row_bytes():
             raise limits.row_too_large(f"{file}: a row")
     if rest:
-        yield dialect.marked(rest).replace(_PAD, b"")
+        yield style.marked(rest).replace(_PAD, b"")
 
 
 def _check(file: File, marked: bytes, rows_before: int) -> None:
     def place(offset: int) -> str:
-        return f"{file}, row {rows_before + marked.count(ROW, 0, offset) + 1}"
+        return f"{file}, row {rows_before + marked.count(_ROW, 0, offset) + 1}"
 
     if unknown := _UNKNOWN_ESCAPE.search(marked):
         raise InputError(
             f"{place(unknown.start())}: a backslash starts no escape that COPY or INTO OUTFILE "
-            "writes. If it is data, leave out --escape, or set `escape` for the other side alone, "
-            "in a resource."
+            f"writes. If it is data, leave out {Options.escape}, or set `escape` for the other "
+            "side alone, in a resource."
         )
-    if (stray := _STRAY_QUOTE.search(marked)) or marked.count(EDGE) % 2:
+    if (stray := _STRAY_QUOTE.search(marked)) or marked.count(_EDGE) % 2:
         raise InputError(
             f"{place(stray.start() if stray else len(marked))}: quotes enclose the cells of this "
             "file, and here one is never closed, or is inside a cell with no backslash. Check that "
-            'the file is whole. If it writes a quote as "", leave out --escape.'
+            f'the file is whole. If it writes a quote as "", leave out {Options.escape}.'
         )
 
 
@@ -175,8 +177,8 @@ _PLAIN = EscapeStyle("\t", "\n", enclosed=False)
 
 
 @dataclass(frozen=True)
-class EscapedLayout:
-    dialect: EscapeStyle
+class _EscapedLayout:
+    style: EscapeStyle
     top: FirstRows
     keeps_quotes: bool  # whether a column's every cell is in quotes, which are read as data
 
@@ -187,36 +189,40 @@ class EscapedLayout:
 
 
 @dataclass(frozen=True)
-class _FirstRows:
+class _FileStart:
+    """The start of a file, from which its style is detected."""
+
     text: bytes
     is_whole: bool
     most_rows: int
 
-    def rows(self, dialect: EscapeStyle) -> list[bytes]:
-        """Return the first rows, marked, and never one that is cut short."""
-        *rows, last = dialect.marked(self.text).split(ROW)
+    def rows(self, style: EscapeStyle) -> list[bytes]:
+        """Return the first complete rows, marked."""
+        *rows, last = style.marked(self.text).split(_ROW)
         return [*rows, last][: min(self.most_rows, len(rows) + bool(last and self.is_whole))]
 
 
-def detect_escaped_layout(file: File, encoding: str, options: FileOptions) -> EscapedLayout:
-    """Choose the dialect under which the first rows are most alike in their number of cells."""
+def _detect_layout(file: File, encoding: str, options: FileOptions) -> _EscapedLayout:
+    """Choose the style under which the first rows agree best on their number of cells."""
     sample = _sample(file, encoding, options.header or 0)
     layouts = (
-        _layout(sample, dialect, options.header)
+        _layout(sample, style, options.header)
         for delimiter in options.delimiter or _DELIMITERS
-        for dialect in _dialects(sample, delimiter)
+        for style in _styles(sample, delimiter)
     )
-    if best := max(filter(None, layouts), key=EscapedLayout.plausibility, default=None):
+    if best := max(filter(None, layouts), key=_EscapedLayout.plausibility, default=None):
         return best
     if not sample.is_whole or sample.text.strip(b"\\.\r\n"):
-        raise InputError(f"{file} has no header in row {options.header or 1}. Check --header.")
+        raise InputError(
+            f"{file} has no header in row {options.header or 1}. Check {Options.header}."
+        )
     raise EmptyFileError(f"{file} is empty. With no rows, it needs a header to have any columns.")
 
 
-def _sample(file: File, encoding: str, header_row: int) -> _FirstRows:
-    """Read until the header's row and the one after it are whole, within the limit for a row."""
+def _sample(file: File, encoding: str, header_row: int) -> _FileStart:
+    """Read up to the end of the row after the header. Refuse a row past the size limit."""
     with open_text(file, encoding) as text:
-        sample = _FirstRows(b"", is_whole=False, most_rows=SAMPLE_ROWS + header_row)
+        sample = _FileStart(b"", is_whole=False, most_rows=SAMPLE_ROWS + header_row)
         while not sample.is_whole and len(sample.rows(_PLAIN)) <= max(1, header_row):
             if len(sample.text) > limits.row_bytes():
                 raise limits.row_too_large(f"{file}: a row")
@@ -225,8 +231,8 @@ def _sample(file: File, encoding: str, header_row: int) -> _FirstRows:
     return sample
 
 
-def _dialects(sample: _FirstRows, delimiter: str) -> Iterator[EscapeStyle]:
-    """Yield the dialects that the sample allows, the likeliest first."""
+def _styles(sample: _FileStart, delimiter: str) -> Iterator[EscapeStyle]:
+    """Yield the styles that the sample allows, the likeliest first."""
     plain = replace(_PLAIN, delimiter=delimiter)
     # MySQL escapes only the first character of a line end, so a value may hold the other.
     with_cr = [row.endswith(b"\r") for row in replace(sample, is_whole=False).rows(plain)]
@@ -235,11 +241,11 @@ def _dialects(sample: _FirstRows, delimiter: str) -> Iterator[EscapeStyle]:
         bare = replace(plain, line_end=line_end)
         enclosed = replace(bare, enclosed=True)
         rows = sample.rows(enclosed)
-        if not any(EDGE in row for row in rows) or any(map(has_stray_quote, rows)):
+        if not any(_EDGE in row for row in rows) or any(map(_has_stray_quote, rows)):
             yield bare
             continue
-        # Only a writer that encloses cells escapes a quote. MySQL encloses all of a column or none
-        # of it. Between tabs, the default of both servers, it takes every column to tell.
+        # Only a writer that quotes its cells escapes a quote. MySQL quotes either every cell of a
+        # column or none. With tabs, the default of both servers, every column must be quoted.
         quoted = _quoted_columns(rows)
         by_column = all(quoted) and len(quoted) > 1 if delimiter == "\t" else None not in quoted
         is_evident = by_column or b'\\"' in sample.text.replace(b"\\\\", b"")
@@ -248,20 +254,20 @@ def _dialects(sample: _FirstRows, delimiter: str) -> Iterator[EscapeStyle]:
 
 def _quoted_columns(rows: list[bytes]) -> list[bool | None]:
     """Return whether each column is in quotes, or None where only some of its cells are."""
-    columns = zip(*(row.split(CELL) for row in rows[len(rows) > 1 :]), strict=False)  # no header
-    forms = ({c.startswith(EDGE) for c in cells if not c.startswith(b"\\N")} for cells in columns)
+    columns = zip(*(row.split(_CELL) for row in rows[len(rows) > 1 :]), strict=False)  # no header
+    forms = ({c.startswith(_EDGE) for c in cells if not c.startswith(b"\\N")} for cells in columns)
     return [form.pop() if len(form) == 1 else None for form in forms if form]
 
 
 def _layout(
-    sample: _FirstRows, dialect: EscapeStyle, header_row: int | None
-) -> EscapedLayout | None:
+    sample: _FileStart, style: EscapeStyle, header_row: int | None
+) -> _EscapedLayout | None:
     rows = [
         [
             cell.decode(errors="replace")
-            for cell in dialect.unescaped(row).replace(NULL, b"\\N").split(CELL)
+            for cell in style.unescaped(row).replace(_NULL, b"\\N").split(_CELL)
         ]
-        for row in sample.rows(dialect)
+        for row in sample.rows(style)
         if not row.startswith(b"\\.")
     ]
     top = divide(rows, header_row)
@@ -269,14 +275,14 @@ def _layout(
         top = FirstRows((), None, rows, is_guess=False)
     if not top:
         return None
-    quoted = _quoted_columns(sample.rows(replace(dialect, enclosed=True)))
-    return EscapedLayout(dialect, top, keeps_quotes=not dialect.enclosed and any(quoted))
+    quoted = _quoted_columns(sample.rows(replace(style, enclosed=True)))
+    return _EscapedLayout(style, top, keeps_quotes=not style.enclosed and any(quoted))
 
 
 @dataclass(frozen=True)
 class _EscapedFormat:
-    dialect: EscapeStyle
-    encoding: str | None  # None if each column has its own
+    style: EscapeStyle
+    encoding: str | None  # None if each column has its own encoding
     names: Sequence[str]
     rows_before_data: int
 
@@ -286,7 +292,7 @@ class _Contents:
     """What a full read found in the columns of a file."""
 
     not_utf8: set[str]
-    hex: set[str]  # most of whose cells are hex digits, as PostgreSQL writes binary values
+    hex: set[str]  # columns that are mostly hex, which is how PostgreSQL writes binary values
 
 
 class EscapedTable(GridTable):
@@ -303,20 +309,20 @@ class EscapedTable(GridTable):
     def describe(self, file: File) -> Sequence[Column]:
         encoding = self.options.encoding or encoding_of(file, in_rows=True)
         is_mixed = not self.options.encoding and _has_bytes_by_column(file, encoding)
-        layout = detect_escaped_layout(file, _BYTES if is_mixed else encoding, self.options)
-        top, dialect = layout.top, layout.dialect
+        layout = _detect_layout(file, _BYTES if is_mixed else encoding, self.options)
+        top, style = layout.top, layout.style
         if is_mixed and top.header:
             top = replace(top, header=[_decoded(name, _is_utf8(name)) for name in top.header])
         names = [name or f"column_{n + 1}" for n, name in enumerate(top.column_names(top.width))]
         self._formats[file] = _EscapedFormat(
-            dialect, None if is_mixed else encoding, names, top.rows_before_data
+            style, None if is_mixed else encoding, names, top.rows_before_data
         )
         self.title_rows[file], self.headings[file] = len(top.titles), heading_of(top, names)
         detected = {
             f"encoding {encoding}": encoding != "utf-8" and not is_mixed,
-            f"{dialect.delimiter!r} between cells": dialect.delimiter != "\t",
-            "CRLF at the end of each row": dialect.line_end != "\n",
-            "quotes around cells": dialect.enclosed,
+            f"{style.delimiter!r} between cells": style.delimiter != "\t",
+            "CRLF at the end of each row": style.line_end != "\n",
+            "quotes around cells": style.enclosed,
             "quotes as part of the cells that they surround": layout.keeps_quotes,
         }
         self.detected |= {how: None for how, applies in detected.items() if applies}
@@ -337,18 +343,18 @@ class EscapedTable(GridTable):
             yield Block(rows, records, records - len(rows))
 
     def account(self, selection: Selection | None = None) -> Account:
-        """Point out a file that may be ordinary CSV, as the flag applies to both sides."""
+        """Add a note if the file may be ordinary CSV, since the option applies to both sides."""
         account = super().account(selection)
         if self._has_nulls or not self._has_empty_cells:
             return account
         message = (
-            "no cell is `\\N`, and empty cells were read as empty text, under --escape. If this "
-            "side is ordinary CSV, set `escape` for the other side alone, in a resource."
+            f"no cell is `\\N`, and empty cells were read as empty text, under {Options.escape}. "
+            "If this side is ordinary CSV, set `escape` for the other side alone, in a resource."
         )
         return replace(account, notes=(*account.notes, Diagnostic("file_format", message)))
 
     def cells(self, file: File, block: Block, field: Field, plain: pa.Array) -> pa.Array:
-        """Return a column's own bytes if the other side is binary, and they are not in hex."""
+        """Return a column's stored bytes if the other side is binary, unless they are hex."""
         name, kind, encoding = field.column.name, field.common.kind, self._formats[file].encoding
         if kind == Kind.TEXT and not encoding and name in self._contents(file).not_utf8:
             self.detected[f"encoding windows-1252 in {name}"] = None
@@ -365,7 +371,7 @@ class EscapedTable(GridTable):
         saved = self._formats[file]
         with open_text(file, saved.encoding or _BYTES) as text:
             width, skip = len(saved.names), saved.rows_before_data
-            blocks = read_rows(file, text, saved.dialect, width=width, skip=skip, block_bytes=size)
+            blocks = _read_rows(file, text, saved.style, width=width, skip=skip, block_bytes=size)
             for columns, records in blocks:
                 yield dict(zip(saved.names, columns, strict=True)), records
 

@@ -1,4 +1,4 @@
-"""The base class for files that are rows of untyped cells under a header: CSV and spreadsheets."""
+"""Tables of untyped cells under a header, as in CSV and spreadsheets, and finding that header."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.arrow_types import whole
 from recon_assets.canonical.types import ANY_KIND, UNDECLARED_TEXT
-from recon_assets.engines.account import Account, Heading, Row, is_number_or_date
+from recon_assets.engines.account import Account, Heading, TextRow, is_number_or_date
 from recon_assets.engines.files.conventions import LocaleFormats
 from recon_assets.engines.files.file import File
 from recon_assets.engines.files.table import FileTable
 from recon_assets.engines.protocol import Column, Field, Selection
-from recon_assets.spec.options import NO_HEADER
+from recon_assets.spec.options import NO_HEADER, Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic, counted
 
@@ -26,16 +26,16 @@ SAMPLE_ROWS = 200
 _TYPE_SAMPLE_ROWS = 10
 _NULL_MARKERS = {"", "-", "?", "\\n", "n/a", "na", "nan", "nil", "none", "null", "unknown"}
 
-Rows = Sequence[Sequence[str]]
+TextRows = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
 class FirstRows:
     """The first rows of one file, divided into titles, a header and data."""
 
-    titles: Rows
+    titles: TextRows
     header: Sequence[str] | None
-    body: Rows  # without blank rows
+    body: TextRows  # without blank rows
     is_guess: bool
 
     @property
@@ -47,7 +47,7 @@ class FirstRows:
         return len(self.body[0] if self.header is None else self.header)
 
     def column_names(self, width: int) -> tuple[str | None, ...]:
-        """Return the names. An unnamed column is `column_N`, or None if it is empty here too."""
+        """Return the names. An unnamed column is `column_N`, or None if it has no values."""
         given = [*(self.header or ()), *[""] * width][:width]
         return tuple(
             name
@@ -59,10 +59,10 @@ class FirstRows:
         )
 
 
-def divide(rows: Rows, header_row: int | None) -> FirstRows | None:
+def divide(rows: TextRows, header_row: int | None) -> FirstRows | None:
     """Split the rows at the header that the user gave, or else at the likeliest one.
 
-    Return None if the rows are blank, or blank from the given header on.
+    Return None if there are only blank rows from that header on.
     """
     filled = [number for number, row in enumerate(rows) if _filled(row)]
     if header_row is None:
@@ -101,8 +101,8 @@ def heading_of(top: FirstRows, columns: Iterable[str]) -> Heading:
 def combined(headings: Sequence[Heading]) -> Heading:
     """Merge the headings of several files.
 
-    A header counts as evident if it is in any one file, or if every file starts with the same row
-    and that row holds no number or date.
+    The header is evident if it is evident in any one file, or if every file starts with the same
+    row and that row holds no number or date.
     """
     headers = tuple(row for one in headings for row in one.headers)
     repeats = len(headers) > 1 == len(set(headers)) and not any(map(is_number_or_date, headers[0]))
@@ -116,7 +116,7 @@ def combined(headings: Sequence[Heading]) -> Heading:
     )
 
 
-def _likely_header(rows: Rows) -> int:
+def _likely_header(rows: TextRows) -> int:
     filled = [row for row in rows if _filled(row)]
     widths = Counter(map(len, filled))
     width = max(widths, key=lambda width: (widths[width], width))
@@ -126,7 +126,7 @@ def _likely_header(rows: Rows) -> int:
     return next(candidates, rows.index(filled[0]))
 
 
-def _is_title(row: Sequence[str], following: Rows, used: Sequence[int]) -> bool:
+def _is_title(row: Sequence[str], following: TextRows, used: Sequence[int]) -> bool:
     """Whether a row looks like a title above the header.
 
     A title fills at most half of the used columns, or fills only some and has an empty row under
@@ -140,7 +140,7 @@ def _is_title(row: Sequence[str], following: Rows, used: Sequence[int]) -> bool:
     return 2 * filled <= len(used) or (bool(following) and not _filled(following[0]))
 
 
-def _holds_numbers_or_dates(rows: Rows, place: int) -> bool:
+def _holds_numbers_or_dates(rows: TextRows, place: int) -> bool:
     cells = (row[place] for row in rows[:_TYPE_SAMPLE_ROWS] if place < len(row))
     values = [cell for cell in cells if not _is_null(cell)]
     return bool(values) and all(map(is_number_or_date, values))
@@ -150,7 +150,7 @@ def _is_null(cell: str) -> bool:
     return cell.strip().lower() in _NULL_MARKERS
 
 
-def _trimmed(row: Sequence[str]) -> Row:
+def _trimmed(row: Sequence[str]) -> TextRow:
     last = max(place for place, cell in enumerate(row) if cell)
     return tuple(row[: last + 1])
 
@@ -159,7 +159,7 @@ def _filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _has_values(rows: Rows, place: int) -> bool:
+def _has_values(rows: TextRows, place: int) -> bool:
     return any(place < len(row) and row[place].strip() for row in rows)
 
 
@@ -181,7 +181,7 @@ def cell_column(name: str, native: str) -> Column:
 class GridTable(FileTable):
     """A table of untyped cells. Each column is read as the kind that the other side has."""
 
-    empty_is_null = True  # against any kind but text
+    empty_is_null = True  # whether an empty cell is NULL in a column that is not text
     has_typed_cells = False
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -214,7 +214,7 @@ class GridTable(FileTable):
         cells = (cell for row in heading.headers for cell in row)
         if heading.is_evident or not any(c == "\\N" or is_number_or_date(c) for c in cells):
             return ""
-        return "If its first row is data, pass --header none."
+        return f"If its first row is data, pass {Options.header('none')}."
 
     def count(self, file: File) -> int:
         return self._rows[file]
@@ -237,10 +237,10 @@ class GridTable(FileTable):
     def _with_formats_settled(
         self, file: File, blocks: Callable[[], Generator[Block]], formats: LocaleFormats
     ) -> Iterator[Block]:
-        """Yield every block, as soon as it is known how its numbers and dates are to be read.
+        """Yield each block as soon as the format of its numbers and dates is known.
 
-        Most files have only plain ones, and are read once. From the first block that has others,
-        the rest of the file is surveyed before it is read.
+        Most files use only plain formats, and are read once. If a block has another format, the
+        rest of the file is surveyed first and then read again.
         """
         plain_blocks = 0
         with closing(blocks()) as unread:

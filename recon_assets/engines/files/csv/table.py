@@ -1,4 +1,9 @@
-"""The CSV engine. It detects each file's encoding, delimiter and header."""
+"""The CSV engine. It detects each file's encoding, delimiter and header, and parses its rows.
+
+Arrow's parser is fast and tells a quoted empty cell from an unquoted one, but it accepts broken
+quoting. Python's parser is strict. So Python's finds where each block ends and counts its records,
+and Arrow's builds the columns.
+"""
 
 import re
 from codecs import BOM_UTF8
@@ -44,6 +49,8 @@ from recon_assets.spec.request import Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 
+# A private instance of Python's CSV parser. Its limit of 128 KiB on a cell is a global setting, so
+# raising that limit on the shared instance would affect the user's own code.
 _spec = find_spec("_csv")
 assert _spec, "`_csv` is part of Python"
 assert _spec.loader
@@ -54,22 +61,21 @@ _csv.field_size_limit(2**31 - 1)
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 1 << 22
-
-
 _AHEAD_CHARACTERS = 1 << 16
-_ESCAPE_ADVICE = "If PostgreSQL's COPY or MySQL's INTO OUTFILE wrote it, pass --escape backslash."
 _KNOWN_ESCAPE = re.compile(r"""\\[\\bfnrtv0ZN'"\t\r\n,;|.]""")
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How one CSV file was saved."""
+
     encoding: str
     delimiter: str
     names: tuple[str | None, ...]  # None for a column with no name and, in the sample, no values
     title_rows: int
     lines_before_data: int
     heading: Heading
-    looks_escaped: bool  # in its first lines
+    looks_escaped: bool  # judged from the first lines
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ def detect_layout(file: File, options: FileOptions) -> Layout:
             f"{file} is empty. Even with no rows, a CSV file needs its header row."
         )
     if best is None and (options.header or 0) > 1:
-        raise InputError(f"{file} has no header in row {options.header}. Check --header.")
+        raise InputError(f"{file} has no header in row {options.header}. Check {Options.header}.")
     if best is None:
         raise InputError(f"{file} starts with nothing but empty cells. It needs a header row.")
     top, width = best.top, best.top.width
@@ -190,7 +196,7 @@ class CsvTable(GridTable):
         if not (file := next(iter(self._seem_escaped), None)):
             return account
         message = (
-            f"{file} seems to have backslash escapes, which were read as text. {_ESCAPE_ADVICE}"
+            f"{file} seems to have backslash escapes, which were read as text. {_escape_advice()}"
         )
         return replace(account, notes=(*account.notes, Diagnostic("looks_escaped", message)))
 
@@ -203,10 +209,10 @@ def read_blocks(
 ) -> Generator[tuple[Block, bool]]:
     """Yield a file's data rows in blocks of about `block_bytes`, skipping empty rows.
 
-    Each comes with whether it seems to have backslash escapes.
-    With `all_text`, `""` is a value in every column, so a row of them does not count as empty.
+    Each block comes with a flag that is true if it seems to have backslash escapes. With
+    `all_text`, a quoted empty cell is a value, so a row of them is not empty.
     """
-    # Once a larger block has been freed, glibc reuses memory where it would ask the kernel anew.
+    # Freeing one large buffer makes glibc reuse memory for the blocks, in place of calling mmap.
     bytes(4 * block_bytes)
     with open_text(file, layout.encoding) as text:
         for _ in range(layout.lines_before_data):
@@ -231,7 +237,7 @@ def read_blocks(
 
 
 def _rest_of_a_cell(file: File, text: TextIO, ahead: deque[str]) -> Iterator[str]:
-    """Yield further lines: in bulk while none can close a quoted cell, and else one by one.
+    """Yield the next lines: in bulk while none can close a quoted cell, and then one by one.
 
     Lines that were read and not consumed stay in `ahead`.
     """
@@ -251,11 +257,11 @@ def _may_end_a_cell(text: str) -> bool:
 def _finish_last_record(
     file: File, layout: Layout, lines: list[str], rest: Iterator[str], line: int
 ) -> tuple[int, int, str]:
-    """Return the counts of records and of lines, and the rest of a record cut in mid-cell."""
+    """Count a block's records and lines, and read the rest of a record that the block cuts."""
     tail, length = bytearray(), len(lines)
 
     def more() -> Iterator[str]:
-        """Yield only lines that can close the cell, as the parser holds 4 bytes a character."""
+        """Yield only the lines that can close the cell, to save the parser's memory."""
         nonlocal length
         for extra in rest:
             tail.extend(extra.encode())
@@ -281,7 +287,7 @@ def _finish_last_record(
 
 
 def _parse(layout: Layout, block: str) -> tuple[pa.Table, int]:
-    """Return the rows, and the number of blank lines of another width that were skipped."""
+    """Return the rows, and the number of blank lines that were skipped for their width."""
     blank = 0
 
     def on_ragged(row: arrow_csv.InvalidRow) -> str:
@@ -324,14 +330,19 @@ def _ragged(file: File, layout: Layout, lines: list[str], line: int) -> InputErr
     return InputError(
         f"{where}: the header has {width} cells and this row has {len(found)}, "
         f"with {layout.delimiter!r} between cells. Check that the file is whole and that "
-        "cells holding that character are quoted, or name the right one with --delimiter."
-        + _advice(layout, lines)
+        "cells holding that character are quoted, or name the right one with "
+        f"{Options.delimiter}." + _advice(layout, lines)
     )
 
 
 def _advice(layout: Layout, lines: list[str]) -> str:
     may_be_escaped = layout.delimiter == "\t" or any("\\" in line for line in lines)
-    return f" {_ESCAPE_ADVICE}" if may_be_escaped else ""
+    return f" {_escape_advice()}" if may_be_escaped else ""
+
+
+def _escape_advice() -> str:
+    option = Options.escape("backslash")
+    return f"If PostgreSQL's COPY or MySQL's INTO OUTFILE wrote it, pass {option}."
 
 
 def _without_empty_rows(rows: pa.Table, all_text: bool) -> pa.Table:
@@ -357,7 +368,11 @@ def _named(file: File, layout: Layout, rows: pa.Table) -> pa.Table:
 
 
 def _looks_escaped(text: str, delimiter: str) -> bool:
-    r"""Whether CSV text has a cell `\N`, or tabs or a `\"` and no backslash but in escapes."""
+    r"""Return True if CSV text seems to use backslash escapes.
+
+    It does if it has a cell `\N`. It also does if every backslash starts a known escape, and the
+    text is tab-delimited or contains `\"`.
+    """
     if "\\" not in text:
         return False
     edge = f"[^{re.escape(delimiter)}\r\n]"

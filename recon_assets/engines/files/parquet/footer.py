@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 MAP_ENTRIES = "recon map entries"  # the name of the items of a list that is really a map
 
-Element = dict[int, tuple[int, bytes]]
-"""A `SchemaElement`: the wire type and the encoded value of each field, by the field's id."""
+SchemaElement = dict[int, tuple[int, bytes]]
+"""The wire type and the encoded value of each field, by the field's id."""
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
 _SCHEMA = 2  # of `FileMetaData`
@@ -24,7 +24,7 @@ _LOGICAL_MAP = _STRUCT, b"\x2c\0\0"
 
 
 def rewritten(
-    stream: pa.NativeFile, *edits: Callable[[Sequence[Element]], None]
+    stream: pa.NativeFile, *edits: Callable[[Sequence[SchemaElement]], None]
 ) -> pq.FileMetaData:
     """Return a file's footer, with the edits made to its schema."""
     end = stream.size() - 8
@@ -44,8 +44,8 @@ def rewritten(
     return pq.read_metadata(pa.BufferReader(whole))
 
 
-def optional_keys_as_lists(elements: Sequence[Element]) -> None:
-    """Declare each map whose key is optional as a list of its entries, which is stored alike.
+def optional_keys_as_lists(elements: Sequence[SchemaElement]) -> None:
+    """Redeclare each map with an optional key as a list of entries, which has the same layout.
 
     Presto, Athena and early Trino wrote such maps. The format forbids them, and Arrow refuses them.
     """
@@ -63,8 +63,8 @@ def optional_keys_as_lists(elements: Sequence[Element]) -> None:
             entries[_NAME] = _BINARY, _varint(len(MAP_ENTRIES)) + MAP_ENTRIES.encode()
 
 
-def int96_as_bytes(elements: Sequence[Element]) -> None:
-    """Declare each INT96 as 12 bytes, which are stored alike. Arrow's own reading wraps around."""
+def int96_as_bytes(elements: Sequence[SchemaElement]) -> None:
+    """Redeclare each INT96 as 12 raw bytes, because Arrow's own conversion overflows."""
     for element in elements:
         if element.get(_TYPE) == _i32(_INT96):
             element |= {_TYPE: _i32(_FIXED_BYTES), _LENGTH: _i32(12)}
@@ -81,7 +81,7 @@ class _Thrift(io.BytesIO):
             field = field + step if step else self._varint() >> 1
             yield field, wire_type
 
-    def struct(self) -> Element:
+    def struct(self) -> SchemaElement:
         found = {}
         for field, wire_type in self.fields():
             start = self.tell()
@@ -119,7 +119,7 @@ class _Thrift(io.BytesIO):
         return number | byte << shift
 
 
-def _encoded(element: Element) -> bytes:
+def _encoded(element: SchemaElement) -> bytes:
     fields = (
         bytes([wire_type]) + _varint(field << 1) + value
         for field, (wire_type, value) in sorted(element.items())

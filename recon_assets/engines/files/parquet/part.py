@@ -1,4 +1,4 @@
-"""Opens one Parquet file, and finds the columns whose stored values need decoding."""
+"""Opens one Parquet file, and decodes the values that Arrow returns in their stored form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -72,8 +72,8 @@ class ParquetPart:
         if name not in self._decoders:
             return array
         try:
-            return decoded(array, self._decoders[name])
-        except UnrepresentableError as error:
+            return _decoded(array, self._decoders[name])
+        except _UnrepresentableError as error:
             raise InconclusiveError(
                 "read_failed",
                 f"Column {name!r} of {self._label} holds {error}, which Recon cannot compare. "
@@ -94,23 +94,23 @@ class ParquetPart:
         calendar = self.calendar
         if column.physical_type == "INT96":
             legacy = calendar if calendar.in_int96 else None
-            return partial(int96, zone=getattr(arrow, "tz", None), calendar=legacy)
+            return partial(_int96, zone=getattr(arrow, "tz", None), calendar=legacy)
         if column.converted_type == "INTERVAL":
-            return intervals
+            return _intervals
         if calendar.in_dates and pa.types.is_date(arrow):
-            return partial(legacy_dates, calendar=calendar)
+            return partial(_legacy_dates, calendar=calendar)
         if calendar.in_dates and pa.types.is_timestamp(arrow) and arrow.tz and arrow.unit != "ns":
-            return partial(legacy_timestamps, calendar=calendar)
+            return partial(_legacy_timestamps, calendar=calendar)
         return None
 
     def _decoded_type(self, field: pa.Field) -> pa.DataType:
         if field.name not in self._decoders:
             return field.type
-        retyping = [one if one is intervals else None for one in self._decoders[field.name]]
-        return decoded(pa.nulls(0, field.type), retyping).type
+        retyping = [one if one is _intervals else None for one in self._decoders[field.name]]
+        return _decoded(pa.nulls(0, field.type), retyping).type
 
 
-class UnrepresentableError(ValueError):
+class _UnrepresentableError(ValueError):
     """A nested value that no Arrow type holds exactly. The message says what the value is."""
 
 
@@ -121,7 +121,7 @@ def leaves_of(arrow: pa.DataType) -> list[pa.DataType]:
     return [leaf for field in fields for leaf in leaves_of(field.type)] or [arrow]
 
 
-def decoded(array: pa.Array, leaves: Sequence[Decoder | None]) -> pa.Array:
+def _decoded(array: pa.Array, leaves: Sequence[Decoder | None]) -> pa.Array:
     """Apply each leaf's decoder, and restore the maps that were read as lists."""
     if not leaves[0] or getattr(array.type, "storage_type", array.type).num_fields:
         return _nested(array, iter(leaves))
@@ -142,7 +142,7 @@ def _nested(array: pa.Array, leaves: Iterator[Decoder | None]) -> pa.Array:
     if not (decode := next(leaves)):
         return array
     if pa.types.is_large_string((array := decode(array)).type):
-        raise UnrepresentableError("nested times that are both centuries away and in nanoseconds")
+        raise _UnrepresentableError("nested times that are both centuries away and in nanoseconds")
     return array
 
 
@@ -154,11 +154,11 @@ def _lists(array: pa.Array, leaves: Iterator[Decoder | None], *, is_map: bool) -
         return pa.ListArray.from_arrays(offsets, items, mask=array.is_null())
     keys, values = items.flatten()
     if keys.null_count:
-        raise UnrepresentableError("a map with a NULL key")
+        raise _UnrepresentableError("a map with a NULL key")
     return pa.MapArray.from_arrays(offsets, keys, values, mask=array.is_null())
 
 
-def intervals(array: pa.Array) -> pa.Array:
+def _intervals(array: pa.Array) -> pa.Array:
     stored = _records(array, _INTERVAL)
     wide = stored.astype(_MONTH_DAY_NANO)
     wide["nanoseconds"] *= 10**6
@@ -166,22 +166,22 @@ def intervals(array: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.month_day_nano_interval(), len(array), buffers)
 
 
-def legacy_dates(array: pa.Array, calendar: LegacyCalendar) -> pa.Array:
+def _legacy_dates(array: pa.Array, calendar: LegacyCalendar) -> pa.Array:
     days = _counts(array.cast(pa.date32()).view(pa.int32()))
     shifted = pa.array(days + calendar.day_shifts(days), pa.int32(), mask=as_mask(array.is_null()))
     return shifted.view(pa.date32())
 
 
-def legacy_timestamps(array: pa.Array, calendar: LegacyCalendar) -> pa.Array:
+def _legacy_timestamps(array: pa.Array, calendar: LegacyCalendar) -> pa.Array:
     counts, per_second = _counts(array.view(pa.int64())), _PER_SECOND[array.type.unit]
     shifts = calendar.second_shifts(counts // per_second) * per_second
     return pc.add_checked(array.view(pa.int64()), shifts).view(array.type)
 
 
-def int96(array: pa.Array, zone: str | None, calendar: LegacyCalendar | None) -> pa.Array:
-    """Decode a Julian day and the nanoseconds in it, as timestamps if one unit holds them all.
+def _int96(array: pa.Array, zone: str | None, calendar: LegacyCalendar | None) -> pa.Array:
+    """Decode INT96 values, each a Julian day and the nanoseconds within it.
 
-    Otherwise they are returned as text, which keeps every digit.
+    Return timestamps if one unit holds every value exactly, and otherwise text.
     """
     stored, nulls = _records(array, _INT96), as_mask(array.is_null())
     seconds, fractions = np.divmod(np.where(nulls, 0, stored["nanoseconds"]), times.SECOND)

@@ -1,8 +1,7 @@
 """Reads the dates and times that Spark wrote in its legacy calendar, as Spark reads them.
 
-That calendar is Julian before 1582-10-15, and gives a time zone its present standard offset
-before 1900. So the count that a file stores for such a date is not the count that other engines
-have for the same year, month and day.
+That calendar is Julian before 1582-10-15, and before 1900 it gives a time zone its present standard
+offset. For such a date, the file stores a different number than other engines would.
 """
 
 import re
@@ -32,7 +31,7 @@ class LegacyCalendar:
     """One file's use of the legacy calendar, and whether any value has needed it."""
 
     file: str
-    in_dates: bool  # and in timestamps other than INT96
+    in_dates: bool  # also applies to timestamps other than INT96
     in_int96: bool
     zone_name: str
     has_moved_a_value: bool = False
@@ -41,7 +40,7 @@ class LegacyCalendar:
 
     @classmethod
     def of(cls, file: str, footer: Mapping[bytes, bytes]) -> "LegacyCalendar":
-        """Read Spark's marks in a footer. Its oldest releases left a schema and no version."""
+        """Read Spark's metadata in a footer. The oldest releases wrote a schema but no version."""
         unnamed = b"2.0" if _KEY + b"sql.parquet.row.metadata" in footer else b""
         version = tuple(
             map(int, re.findall(rb"[0-9]{1,9}", footer.get(_KEY + b"version", unnamed)))
@@ -107,7 +106,7 @@ class LegacyCalendar:
 
     @cached_property
     def _zone(self) -> tzinfo | None:
-        """The writer's zone, from the `tzdata` package, whose history before 1970 is Java's."""
+        """The writer's zone. It comes from `tzdata`, whose history before 1970 matches Java's."""
         try:
             found = zone(re.sub(r"^(GMT|UTC)(?=[+-])", "", self.zone_name))
             if not isinstance(found, ZoneInfo):

@@ -49,7 +49,7 @@ class ParquetTable(FileTable):
             groups = map(footer.row_group, range(footer.num_row_groups))
             if footer.num_rows or any(group.num_rows for group in groups):
                 self._filled.add(file)
-            indexes = [name for name in range_indexes(part) if name not in schema.names]
+            indexes = [name for name in _range_indexes(part) if name not in schema.names]
         if not (schema.names or indexes or self.has_rows(file)):
             raise EmptyFileError(f"{file} has no columns. Export it again.")
         for field in schema if self.has_rows(file) else ():
@@ -72,18 +72,18 @@ class ParquetTable(FileTable):
     ) -> Iterator[Sequence[pa.Array]]:
         wanted = [field.column.name for field in fields]
         with _opened(file) as part:
-            indexes = {n: index for n, index in range_indexes(part).items() if n in wanted}
+            indexes = {n: index for n, index in _range_indexes(part).items() if n in wanted}
             stored = part.schema.names
             absent = indexes.keys() - stored
             # If only the index is wanted, read one stored column to count the rows.
             names = [name for name in dict.fromkeys(wanted) if name not in absent] or stored[:1]
             _check_sizes(file, part.metadata, names)
             done = 0
-            for batch in sized_batches(part.reader, names, batch_bytes):
+            for batch in _sized_batches(part.reader, names, batch_bytes):
                 arrays = {n: self._with_every_field(n, part.decoded(n, batch[n])) for n in names}
                 rows = slice(done, done := done + len(batch))
                 for name, index in indexes.items():
-                    arrays[name] = index_column(file, name, index[rows], arrays.get(name))
+                    arrays[name] = _index_column(file, name, index[rows], arrays.get(name))
                 self._guesses |= dict.fromkeys(part.calendar.guesses())
                 yield [arrays[name] for name in wanted]
 
@@ -92,12 +92,12 @@ class ParquetTable(FileTable):
         return replace(account, guessed=(*account.guessed, *self._guesses))
 
     def parts(self) -> dict[str, str]:
-        """Add to each fingerprint the structs whose fields in one file depend on the others."""
+        """Add to each fingerprint the struct types, whose fields depend on the other files."""
         shapes = "".join(f" {list(types)}" for types in self._nested.values() if len(types) > 1)
         return {name: fingerprint + shapes for name, fingerprint in super().parts().items()}
 
     def _with_every_field(self, name: str, array: pa.Array) -> pa.Array:
-        """Give a struct the fields that it has in other files, as NULL."""
+        """Add to a struct, as NULL, the fields that it has only in other files."""
         shapes = self._nested.get(name, {})
         if len(shapes) < 2:
             return array
@@ -127,7 +127,7 @@ def _opened(file: File) -> Iterator[ParquetPart]:
         ) from None
 
 
-def sized_batches(
+def _sized_batches(
     parquet: pq.ParquetFile, names: Sequence[str], batch_bytes: int
 ) -> Iterator[pa.RecordBatch]:
     """Read some columns in batches of about `batch_bytes`."""
@@ -142,10 +142,10 @@ def sized_batches(
 def _growing(
     parquet: pq.ParquetFile, group: int, names: Sequence[str], batch_bytes: int
 ) -> Iterator[pa.RecordBatch]:
-    """Read one row group. It starts with a few rows, and each batch sizes the next.
+    """Read one row group, starting with a few rows and sizing each batch from the last.
 
-    The footer's sizes are those after dictionary encoding, which can be any number of times too
-    small.
+    The footer cannot size the batches: its sizes are those after dictionary encoding, which can be
+    far too small.
     """
     footer = parquet.metadata.row_group(group)
     share = len(names) / footer.num_columns
@@ -159,7 +159,7 @@ def _growing(
 
 
 def _joined(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.RecordBatch]:
-    """Join small batches that follow one another, since each costs nearly as much as a full one."""
+    """Join consecutive small batches, since each costs nearly as much as a full one."""
     small: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
@@ -196,10 +196,10 @@ def _by_columns(
     return pa.record_batch(columns)
 
 
-def range_indexes(part: ParquetPart) -> dict[str, range]:
-    """Return each RangeIndex that has a name.
+def _range_indexes(part: ParquetPart) -> dict[str, range]:
+    """Return each named pandas RangeIndex, which is stored in the footer and not as a column.
 
-    An index whose length is not the number of rows is stale, and is ignored, as pandas does.
+    An index whose length is not the number of rows is stale. It is ignored, as pandas ignores it.
     """
     try:
         listed = json.loads((part.schema.metadata or {})[b"pandas"])["index_columns"]
@@ -213,7 +213,7 @@ def range_indexes(part: ParquetPart) -> dict[str, range]:
         return {}
 
 
-def index_column(file: File, name: str, index: range, stored: pa.Array | None) -> pa.Array:
+def _index_column(file: File, name: str, index: range, stored: pa.Array | None) -> pa.Array:
     """Return the values of a RangeIndex as a column.
 
     `set_index(drop=False)` also stores a column of the same name, which must agree with the index.

@@ -1,1 +1,1 @@
-"""Runs a side's `--query` over files, which have no SQL of their own, in DuckDB."""
+"""Runs a side's SQL query over files, in DuckDB."""
