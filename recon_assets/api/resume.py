@@ -12,7 +12,7 @@ from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, worth_resuming
 from recon_assets.pipeline.spark import compare_on_spark
-from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.stages import reconcile
 from recon_assets.support.errors import InputError
 
 _AD_HOC = "diff"
@@ -30,7 +30,7 @@ def reconcile_resumably(
         job = replace(job, checkpoints=kept)
         if on_spark:
             compare_on_spark(job, progress)
-        found = results(reconcile(job, progress))
+        found = reconcile(job, progress)
         if not worth_resuming(found):
             with ledger.writing() as db:
                 checkpoints.discard(db, slot=_AD_HOC)

@@ -23,7 +23,7 @@ from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.databases.scheduler import reconcile_tables
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
-from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.stages import reconcile
 from recon_assets.spec.options import once
 from recon_assets.support import inline
 from recon_assets.support.errors import InputError
@@ -82,7 +82,7 @@ class AdHocRun:
 
             folder, on_spark = self.files.checkpoints, self._request.on_spark
             return reconcile_resumably(job, folder, within_table, on_spark=on_spark)[TARGET]
-        return results(reconcile(job, within_table))[TARGET]
+        return reconcile(job, within_table)[TARGET]
 
     def sign(self, found: Result | DatabaseResult) -> dict[str, Any]:
         """Write the evidence, if that was asked for, and return the result's JSON."""

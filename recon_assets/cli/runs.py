@@ -65,7 +65,7 @@ def run(
             else:
                 with output.progress() as progress:
                     on_spark = executor == flags.Executor.SPARK
-                    list(recorded.steps(progress, fresh=fresh, on_spark=on_spark))
+                    recorded.execute(progress, fresh=fresh, on_spark=on_spark)
             if not every:
                 output.print_json(recorded.to_json()) if as_json else output.print_run(recorded)
             elif not as_json and recorded.outcome not in ("passed", "skipped"):
@@ -128,7 +128,7 @@ def dead_letters(
         specs = project.specs(state, names)
         for run in follow_ups(state, specs, operator()) if retry else ():
             with output.progress() as progress:
-                list(run.steps(progress))
+                run.execute(progress)
             codes.append(exit_code(worst_outcome(run.results)))
             if not as_json:
                 output.print_run(run)

@@ -117,7 +117,7 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
                 start = datetime.fromisoformat(context.partition_key) if partitions else None
                 period = timetable.intraday(start) if start else timetable.sweep(clock.now())
                 with recorded_run(context, wiring, spec, period) as run:
-                    list(run.steps())
+                    run.execute()
             except Exception as error:
                 yield dg.AssetCheckResult(passed=False, description=checks.describe_error(error))
                 raise

@@ -1,13 +1,15 @@
 """What the step of a spec's daily assets does for the assets and checks that were selected."""
 
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from contextvars import copy_context
 from datetime import date
+from typing import TypeVar
 
 import dagster as dg
+from greenlet import getcurrent, greenlet
 
 from recon_assets.compare.plan.precheck import Precheck
-from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome
 from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.project.check import check_target
@@ -27,15 +29,35 @@ from recon_assets.orchestration.wiring import (
 )
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.same_table import SAME_TABLE
+from recon_assets.pipeline.stages import StageListener
 from recon_assets.report.text import cause
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
 from recon_assets.support.errors import ReconError
 
 Event = dg.MaterializeResult[None] | dg.AssetCheckResult
+Emit = Callable[[Iterable[Event]], None]
+T = TypeVar("T")
 
 # These need no comparison. Any other asset or check takes a whole recorded run.
 _STANDALONE = {Stage.SCHEMA_PRECHECK, Stage.CLASSIFICATION, "report"}
+
+
+def as_emitted(work: Callable[[Emit], None]) -> Iterator[Event]:
+    """Run `work`, and yield the events that it emits, each while the work is paused.
+
+    Dagster takes a step's results only from a generator, and a listener cannot yield. A greenlet
+    keeps the work on this thread, which is the one that Dagster interrupts to cancel a run.
+    """
+    worker = greenlet(work)
+    worker.gr_context = copy_context()
+    try:
+        events = worker.switch(getcurrent().switch)
+        while not worker.dead:
+            yield from events
+            events = worker.switch()
+    finally:
+        worker.throw()  # if the step ends first, the work unwinds as it does after Ctrl-C
 
 
 class DailyStep:
@@ -92,22 +114,33 @@ class DailyStep:
         yield from self._of_outcomes(run)
 
     def _of_stages(self, run: RecordedRun) -> Iterator[Event]:
-        with closing(run.steps()) as steps:
-            for target, output in steps:
-                if isinstance(output, Precheck):
-                    yield from self._of_precheck(target, output)
-                elif isinstance(output, StructureResult):
-                    yield from self._pending.of_structure(target, output)
-                elif isinstance(output, Investigation):
-                    yield from self._of_cases(run.state, target, output)
-                # With no range read there is no count of breaks, and a zero would look like one.
-                elif not isinstance(output, Result) or output.totals:
-                    yield self._materialized(target, *metadata.describe(output))
-                if isinstance(output, Result):
-                    yield from self._pending.of_result(target, output)
+        def compare(emit: Emit) -> None:
+            def materializing(
+                stage: Stage, describe: Callable[[T], metadata.Metadata]
+            ) -> Callable[[str, T], None]:
+                return lambda target, one: emit([self._materialized(target, stage, describe(one))])
+
+            listener = StageListener(
+                on_precheck=lambda target, one: emit(self._of_precheck(target, one)),
+                on_structure=lambda target, one: emit(self._pending.of_structure(target, one)),
+                on_ranges=materializing(Stage.KEY_RANGES, metadata.ranges),
+                on_totals=materializing(Stage.COLUMN_CHECKSUMS, metadata.checksums),
+                on_roots=materializing(Stage.DIGEST_ROLLUP, metadata.roots),
+                on_result=lambda target, one: emit(self._of_result(target, one)),
+            )
+            run.execute(listener=listener)
+
+        yield from as_emitted(compare)
+        for target, found in run.investigated.items():
+            yield from self._of_cases(run.state, target, found)
+
+    def _of_result(self, target: str, result: Result) -> Iterator[Event]:
+        if result.totals:  # with no range read, a count of zero breaks would look like a pass
+            yield self._materialized(target, Stage.BREAKS, metadata.breaks(result))
+        yield from self._pending.of_result(target, result)
 
     def _of_precheck(self, target: str, checked: Precheck) -> Iterator[Event]:
-        yield self._materialized(target, *metadata.describe(checked))
+        yield self._materialized(target, Stage.SCHEMA_PRECHECK, metadata.precheck(checked))
         yield self._pending.of_precheck(target, checked)
 
     def _of_cases(self, state: State, target: str, found: Investigation) -> Iterator[Event]:

@@ -187,7 +187,7 @@ def guest_check(
     def reconciled(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
         step = context.op_execution_context
         with as_failure(), recorded_run(step, wiring, declared, _period(declared, step)) as run:
-            list(run.steps())
+            run.execute()
         return dg.AssetCheckResult(
             passed=worst_outcome(run.results) == Outcome.PASSED,
             description=describe_run(run.results),

@@ -9,7 +9,7 @@ import dagster as dg
 
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.comparison import Roots
-from recon_assets.compare.execution.scheduler import RangePlan
+from recon_assets.compare.execution.task import RangePlan
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
@@ -19,7 +19,6 @@ from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import Classification
-from recon_assets.orchestration.naming import Stage
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report.period.facts import Facts, cause_in_words
@@ -35,22 +34,8 @@ Metadata = dict[str, Any]
 _MOST_CASES = 300
 
 
-def describe(output: Precheck | RangePlan | Totals | Roots | Result) -> tuple[Stage, Metadata]:
-    """Return the stage that gave this output, and its metadata."""
-    match output:
-        case Precheck():
-            return Stage.SCHEMA_PRECHECK, _precheck(output)
-        case RangePlan():
-            return Stage.KEY_RANGES, _ranges(output)
-        case Totals():
-            return Stage.COLUMN_CHECKSUMS, _checksums(output)
-        case Roots():
-            return Stage.DIGEST_ROLLUP, {
-                "source_root": output.source,
-                "target_root": output.target,
-            }
-        case Result():
-            return Stage.BREAKS, _breaks(output)
+def roots(found: Roots) -> Metadata:
+    return {"source_root": found.source, "target_root": found.target}
 
 
 def structure(found: StructureResult) -> Metadata:
@@ -130,7 +115,7 @@ def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValu
     return table(("code", "message"), ((found.code, found.message) for found in diagnostics))
 
 
-def _precheck(checked: Precheck) -> Metadata:
+def precheck(checked: Precheck) -> Metadata:
     metadata: Metadata = {"problems": len(checked.problems)}
     if plan := checked.plan:
         metadata["columns_compared"] = len(plan.compared)
@@ -152,7 +137,7 @@ def _precheck(checked: Precheck) -> Metadata:
     return metadata
 
 
-def _ranges(plan: RangePlan) -> Metadata:
+def ranges(plan: RangePlan) -> Metadata:
     how = {True: "a range at a time, through its index", False: "in one scan"}
     return {
         "ranges": plan.ranges,
@@ -162,7 +147,7 @@ def _ranges(plan: RangePlan) -> Metadata:
     }
 
 
-def _checksums(totals: Totals) -> Metadata:
+def checksums(totals: Totals) -> Metadata:
     return {
         "source_rows": totals.source.stored_rows,
         "target_rows": totals.target.stored_rows,
@@ -198,7 +183,7 @@ def found_breaks(result: Result) -> Metadata:
     return metadata
 
 
-def _breaks(result: Result) -> Metadata:
+def breaks(result: Result) -> Metadata:
     """Describe a result: first what a person reads, then the figures to plot or cite."""
     found = *result.problems, *result.remarks
     return {

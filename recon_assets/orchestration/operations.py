@@ -113,7 +113,7 @@ def follow_up_job(wiring: Wiring) -> dg.JobDefinition:
     def follow_up(context: dg.OpExecutionContext) -> None:
         with as_failure(), step_state(context, wiring) as state:
             for run in follow_ups(state, list(state.project.specs.values()), launcher(context)):
-                list(run.steps())
+                run.execute()
                 context.log.info(f"{run.spec.name}, {run.period}: {worst_outcome(run.results)}.")
             if left := all_dead_letters(state.ledger, list(state.project.specs)):
                 raise dg.Failure(f"{counted(len(left), 'range')} still cannot be read.")

@@ -68,4 +68,5 @@ class Job:
             evidence=self.evidence,
             incremental=self.incremental(self, target) if self.incremental else None,
             ranges=self.ranges.get(target, ()),
+            spec_hash=self.spec_hash,
         )

@@ -10,10 +10,9 @@ from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.hints.examples import Examples, time_columns
 from recon_assets.compare.hints.findings import Hint
 from recon_assets.compare.plan.model import Plan
-from recon_assets.engines.protocol import Column, Table
-from recon_assets.pipeline.open_table import open_again_as
+from recon_assets.engines.protocol import Table
+from recon_assets.pipeline.open_table import TablePair
 from recon_assets.pipeline.result import Result
-from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InconclusiveError, InputError
@@ -31,27 +30,27 @@ class LagProbe:
         self._plan, self._tuning = result.plan.unwindowed or result.plan, result.tuning
         self._examples = result.totals.examples
         self._keys = list(dict.fromkeys(self._examples.keys))
-        self._columns: list[Sequence[Column]] = []  # set if the keys are worth reading again
+        self._is_worth_reading = False  # True if an index finds the keys, and they can change
         if self._keys and all(table.stamp is None for table in tables):
             with suppress(InconclusiveError):
-                if Lookup(self._plan, tables, self._keys, self._tuning).is_indexed():
-                    self._columns = [table.columns for table in tables]
+                lookup = Lookup(self._plan, tables, self._keys, self._tuning)
+                self._is_worth_reading = lookup.is_indexed()
 
-    def hints(self, sides: Sequence[Endpoint] | None) -> tuple[Hint, ...]:
-        """Return the hint, if there is a sign. With `sides`, it may open both tables again."""
+    def hints(self, closed: TablePair | None) -> tuple[Hint, ...]:
+        """Return the hint, if there is a sign. Given the `closed` tables, it may reopen them."""
         if column := _recent_column(self._plan, self._examples):
             return (
                 Hint("lag", f"Some broken rows have a {column} of just now. {_ADVICE}", column),
             )
-        if sides and self._columns and (equal := self._equal_by_now(sides)):
+        if closed and self._is_worth_reading and (equal := self._equal_by_now(closed)):
             tried = counted(len(self._keys), "broken key")
             return (Hint("lag", f"Of {tried} read again, {equal:,} differ no more. {_ADVICE}"),)
         return ()
 
-    def _equal_by_now(self, sides: Sequence[Endpoint]) -> int:
+    def _equal_by_now(self, pair: TablePair) -> int:
         with (
             suppress(InconclusiveError, InputError),
-            open_again_as(sides, self._columns) as tables,
+            pair.reopened() as tables,
             closing(Lookup(self._plan, tables, self._keys, self._tuning).breaks()) as found,
         ):
             return len(set(self._keys).difference(*(breaks.identities() for breaks in found)))

@@ -1,17 +1,21 @@
-"""Opens an endpoint's table under its load limits, and reopens it after its snapshot is lost."""
+"""Opens an endpoint's table under its load limits, and reopens a pair of them in new snapshots."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
+from recon_assets.compare.comparison import schema_drift
+from recon_assets.compare.execution.task import OpenTables
 from recon_assets.compare.plan.model import SideName
 from recon_assets.compare.ranges.planner import Source
 from recon_assets.engines.catalog import Database
 from recon_assets.engines.connections.pacing import PacedTable
-from recon_assets.engines.connections.urls import scheme_of
+from recon_assets.engines.connections.urls import public_options, scheme_of
 from recon_assets.engines.engine import Capability, Engine
-from recon_assets.engines.protocol import Column, Table
+from recon_assets.engines.protocol import Table
 from recon_assets.engines.registry import engine_of, folder_of, open_table
 from recon_assets.spec import names
 from recon_assets.spec.request import OWN_FOLDER, Endpoint
@@ -64,7 +68,7 @@ class OpenTable:
                 raise
             self._open_first(entry, None)
 
-    def open_again(self) -> None:
+    def open_if_closed(self) -> None:
         """Open the table if it is closed.
 
         A failure to connect is retryable, since the server may be restarting.
@@ -116,6 +120,74 @@ class OpenTable:
             raise InputError(f"max_lag needs postgresql, which {table.label} is not.")
 
 
+class TablePair:
+    """A source and a target that are open together. Every pair of tables is reopened here."""
+
+    def __init__(self, source: OpenTable, target: OpenTable) -> None:
+        self.source, self.target = source, target
+        self._checked = self.tables
+        self._columns = [list(table.columns) for table in self.tables]
+        self._stamps = [table.stamp for table in self.tables]
+
+    @property
+    def tables(self) -> tuple[Table, Table]:
+        return self.source.table, self.target.table
+
+    def current(self) -> OpenTables:
+        """Return the tables in their current snapshots, in the form that a comparison takes."""
+        source, target = sides = self.source, self.target
+        taken = {"source": source.table.snapshot, "target": target.table.snapshot}
+        return OpenTables(
+            source.as_source,
+            target.table,
+            snapshots=json.dumps(taken | {"opened_at": target.opened_at}),
+            is_immutable=all(
+                side.table.stamp is not None and not side.engine.can(Capability.READS_OTHER_FILES)
+                for side in sides
+            ),
+            settings=[_row_settings(side.endpoint) for side in sides],
+        )
+
+    def reopen(self, *, same_files: bool = False) -> None:
+        """Open each closed table in a new snapshot, and check that its columns are unchanged.
+
+        With `same_files`, a file must be unchanged too.
+        """
+        self.source.open_if_closed()
+        self.target.open_if_closed()
+        if self.tables == self._checked:
+            return
+        if same_files and [table.stamp for table in self.tables] != self._stamps:
+            raise InconclusiveError(
+                "file_changed", "A file changed during the run. Run again once it is written."
+            )
+        if [list(table.columns) for table in self.tables] != self._columns:
+            raise schema_drift()
+        self._checked = self.tables
+
+    @contextmanager
+    def reopened(self) -> Iterator[tuple[Table, Table]]:
+        """Reopen the closed tables for one read, and close them after it."""
+        with closing(self):
+            self.reopen()
+            yield self.tables
+
+    def close(self) -> None:
+        self.source.close()
+        self.target.close()
+
+
+def _row_settings(endpoint: Endpoint) -> dict[str, Any]:
+    """Return the settings that decide which rows an endpoint gives."""
+    file_options = vars(endpoint.file_options).items()
+    return {
+        "url_options": public_options(endpoint.location),
+        "where": endpoint.where,
+        "query": endpoint.query,
+        "file_options": {name: value for name, value in file_options if value is not None},
+    }
+
+
 def _entry_of_its_folder(endpoint: Endpoint, *, must_exist: bool) -> Endpoint | None:
     """Return the endpoint of the named table, where the location is a folder that holds it."""
     if not endpoint.table or endpoint.query or not (folder := folder_of(endpoint)):
@@ -140,20 +212,3 @@ def open_for_inspection(
         closing(without_waiting("target", target)) as second,
     ):
         yield first.table, second.table
-
-
-@contextmanager
-def open_again_as(
-    sides: Sequence[Endpoint], columns: Sequence[Sequence[Column]]
-) -> Iterator[Sequence[Table]]:
-    """Open a source and a target in new snapshots, and check that they still have these columns."""
-    with (
-        closing(OpenTable(sides[0])) as source,
-        closing(OpenTable(sides[1], beside=source)) as target,
-    ):
-        tables = source.table, target.table
-        if [list(table.columns) for table in tables] != list(map(list, columns)):
-            raise InconclusiveError(
-                "schema_drift", "A table's columns changed during the run. Run again."
-            )
-        yield tables

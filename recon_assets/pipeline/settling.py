@@ -21,9 +21,8 @@ from recon_assets.compare.execution.sinks import (
 from recon_assets.compare.hints.examples import Examples
 from recon_assets.compare.runtime.spill import Spill, SpilledTables
 from recon_assets.compare.verdict import problem_of
-from recon_assets.engines.protocol import Table
 from recon_assets.pipeline.job import BREAK_OUTPUTS, Job
-from recon_assets.pipeline.open_table import open_again_as
+from recon_assets.pipeline.open_table import TablePair
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.settled import Settled
 from recon_assets.support import pulse
@@ -54,10 +53,10 @@ class Settling:
         """The number of keys that have not converged."""
         return self.witness.waiting if self.witness else 0
 
-    def begin(self, first: Result, tables: Sequence[Table]) -> None:
+    def begin(self, first: Result, pair: TablePair | None) -> None:
         """Take the first pass's result, and read the versions that its snapshots have."""
         self._first, self._ended = first, time.monotonic()
-        if not (first.plan and first.roots and first.tally.by_type):
+        if not (pair and first.plan and first.roots and first.tally.by_type):
             return
         if (breaks := first.tally.by_type.total()) > (most := most_keys(first.tuning)):
             message = (
@@ -70,16 +69,16 @@ class Settling:
         keys = dict.fromkeys(key for rows in records for key in rows["identity"].to_pylist())
         assert self._job.rules.settle, "only then are breaks held back"
         witness = Witness(first.plan, keys, first.tuning, self._job.rules.settle.total_seconds())
-        self._columns = [table.columns for table in tables]
+        self._pair = pair
         with self._noting_a_problem():
-            witness.read_first(tables, self._started, self._found)
+            witness.read_first(pair.tables, self._started, self._found)
             self.witness = witness
 
     def read_again(self) -> None:
         """Read the waiting keys in new snapshots. A read that fails can be tried again."""
         assert self.witness, "only keys that are waiting are read"
-        opened_at, sides = time.monotonic(), (self._job.source, self._job.targets[self._name])
-        with self._noting_a_problem(), open_again_as(sides, self._columns) as tables:
+        opened_at = time.monotonic()
+        with self._noting_a_problem(), self._pair.reopened() as tables:
             self.witness.read(tables, opened_at)
             self._reads += 1
 

@@ -1,79 +1,111 @@
 """Runs a job: opens the tables, compares the source with each target, and builds the results.
 
-The stages share open snapshots, so they run as one generator. Each yields counts and digests, and
-never rows. A stage that cannot run is left out, and every target still gets its result.
+A stage that cannot run is left out, and every target still gets its result.
 """
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
-from recon_assets.compare import comparison
-from recon_assets.compare.comparison import Roots
+from recon_assets.compare.comparison import Comparison, Findings, Roots
 from recon_assets.compare.execution.sinks import NoProgress, Progress, open_sinks
-from recon_assets.compare.execution.task import Share, Task
+from recon_assets.compare.execution.task import OpenTables, RangePlan, Share
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.accounts import obstacles, remarks
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.plan.precheck import Precheck
+from recon_assets.compare.runtime import retries
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
 from recon_assets.engines.files.listing import split_version
-from recon_assets.pipeline.attempts import OpenPair
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.lag_hint import LagProbe
-from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.pipeline.open_table import OpenTable, TablePair
 from recon_assets.pipeline.result import Result, SideRead
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.pipeline.settling import Settling, settle
 from recon_assets.pipeline.shown_sql import shown_sql
 from recon_assets.pipeline.unused_options import unused_options
 from recon_assets.support.diagnostics import Diagnostic
-from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
+from recon_assets.support.errors import (
+    InconclusiveError,
+    InputError,
+    LedgerError,
+    RetryableReadError,
+)
 
-StageOutput = comparison.Output | Result
-_Work = Callable[[OpenPair, Task], Generator[StageOutput]]
 _LAKES = "delta", "iceberg"
 
 
-def reconcile(job: Job, progress: Progress | None = None) -> Generator[tuple[str, StageOutput]]:
-    """Yield each target's name with the output of each of its stages."""
-    progress, unsettled = progress or NoProgress(), dict[str, Settling]()
-    with closing(first_pass(job, progress)) as outputs:
-        for name, output in outputs:
-            if isinstance(output, Settling):
-                unsettled[name] = output
-            else:
-                yield name, output
-    yield from settled(unsettled, job, progress).items()
+def _ignore(target: str, output: Any) -> None:
+    pass
 
 
-def first_pass(job: Job, progress: Progress) -> Generator[tuple[str, StageOutput | Settling]]:
-    """As `reconcile`, but if breaks are to settle, a `Settling` takes the place of each result."""
+@dataclass(frozen=True)
+class StageListener:
+    """Callbacks that receive a target's name and each stage's output, as the stage ends.
+
+    They are called on the caller's thread, in this order. The outputs hold counts and digests.
+    """
+
+    on_precheck: Callable[[str, Precheck], None] = _ignore
+    on_structure: Callable[[str, StructureResult], None] = _ignore
+    on_ranges: Callable[[str, RangePlan], None] = _ignore
+    on_totals: Callable[[str, Totals], None] = _ignore
+    on_roots: Callable[[str, Roots], None] = _ignore
+    on_result: Callable[[str, Result], None] = _ignore
+
+
+NO_LISTENER = StageListener()
+
+
+class FirstPass(NamedTuple):
+    """One target's result before settling. It is final if there is no `settling`."""
+
+    result: Result
+    settling: Settling | None = None
+
+
+def reconcile(
+    job: Job, progress: Progress | None = None, listener: StageListener = NO_LISTENER
+) -> dict[str, Result]:
+    """Compare the source with each target, and return the results by target."""
+    progress = progress or NoProgress()
+    return final_results(first_pass(job, progress, listener), job, progress, listener)
+
+
+def first_pass(
+    job: Job, progress: Progress, listener: StageListener = NO_LISTENER
+) -> dict[str, FirstPass]:
+    """Compare the source with each target, and close the tables. No break is read again yet."""
     progress.stage("Checking schemas")
-    with ExitStack() as cleanup:
-        targets = _targets(job, progress, cleanup)
-        # All are opened before any is read, so that their snapshots are as close as they can be.
+    with ExitStack() as tables:
+        targets, passes = _open_targets(job, progress, listener, tables), {}
         for target in targets:
-            yield target.name, target.start(comparison.compare, cleanup)
-        for target in targets:
-            yield from ((target.name, output) for output in target.finish())
-            yield target.name, target.conclude(cleanup.close if target is targets[-1] else None)
+            target.run(Comparison.compare)
+            passes[target.name] = target.conclude(tables.close if target is targets[-1] else None)
+        return passes
 
 
-def settled(unsettled: Mapping[str, Settling], job: Job, progress: Progress) -> dict[str, Result]:
-    """Wait for the breaks of some first passes, whose tables are closed, and return the results."""
+def final_results(
+    passes: Mapping[str, FirstPass],
+    job: Job,
+    progress: Progress,
+    listener: StageListener = NO_LISTENER,
+) -> dict[str, Result]:
+    """Return the results of some first passes, after their breaks have had time to settle."""
+    results = {name: one.result for name, one in passes.items()}
     if job.rules.settle:
-        settle(list(unsettled.values()), job.rules.settle, progress)
-    return {name: one.conclude() for name, one in unsettled.items()}
-
-
-def results(outputs: Iterable[tuple[str, StageOutput]]) -> dict[str, Result]:
-    """Run the stages to the end, and keep each target's result."""
-    return {name: output for name, output in outputs if isinstance(output, Result)}
+        waiting = {name: one.settling for name, one in passes.items() if one.settling}
+        settle(list(waiting.values()), job.rules.settle, progress)
+        for name, settling in waiting.items():
+            results[name] = settling.conclude()
+            listener.on_result(name, results[name])
+    return results
 
 
 def prepare(job: Job, share: Share | None = None) -> list[Diagnostic]:
@@ -81,23 +113,28 @@ def prepare(job: Job, share: Share | None = None) -> list[Diagnostic]:
 
     With no `share`, plan the ranges. With one, compare that share of the ranges.
     """
-    with ExitStack() as cleanup:
-        targets = _targets(job, NoProgress(), cleanup)
+    with ExitStack() as tables:
+        targets = _open_targets(job, NoProgress(), NO_LISTENER, tables)
         for target in targets:
-            target.start(partial(comparison.prepare, share=share), cleanup)
-            list(target.finish())
+            target.run(partial(Comparison.prepare, share=share))
     return [problem for target in targets for problem in target.problems]
 
 
-def _targets(job: Job, progress: Progress, cleanup: ExitStack) -> list["_TargetComparison"]:
-    source, problems = None, list[Diagnostic]()
-    with _noting_problems(job, problems, alone=True):
+def _open_targets(
+    job: Job, progress: Progress, listener: StageListener, cleanup: ExitStack
+) -> list["_TargetRun"]:
+    """Open and pre-check every table before any is read, so that their snapshots are close."""
+    source, errors = None, list[Diagnostic]()
+    with _noting_errors(job, errors, of_source=True):
         opened = OpenTable(job.source, job.databases.get("source"), shared=len(job.targets) > 1)
         source = cleanup.enter_context(closing(opened))
-    return [_TargetComparison(job, name, source, list(problems), progress) for name in job.targets]
+    targets = [_TargetRun(job, name, source, errors, progress, listener) for name in job.targets]
+    for target in targets:
+        target.open(cleanup)
+    return targets
 
 
-class _TargetComparison:
+class _TargetRun:
     """Runs the comparison with one target, and turns its errors into problems of its result."""
 
     def __init__(
@@ -105,68 +142,84 @@ class _TargetComparison:
         job: Job,
         name: str,
         source: OpenTable | None,
-        problems: list[Diagnostic],
+        errors: Iterable[Diagnostic],
         progress: Progress,
+        listener: StageListener,
     ) -> None:
-        self.name, self.problems = name, problems
-        self._job, self._task, self._started = job, job.task(name, progress), time.monotonic()
-        self._source, self._settling = source, Settling(job, name) if job.rules.settle else None
-        if self._settling:
-            self._task = replace(self._task, sinks=self._settling.first_pass_sinks)
+        self.name, self._job, self._listener = name, job, listener
+        self._errors, self._started = list(errors), time.monotonic()
+        self._settling = Settling(job, name) if job.rules.settle else None
+        task = job.task(name, progress)
+        self._comparison = Comparison(
+            replace(
+                task,
+                sinks=self._settling.first_pass_sinks if self._settling else task.sinks,
+                on_structure=partial(listener.on_structure, name),
+                on_ranges=partial(listener.on_ranges, name),
+            )
+        )
+        self._source = source
         self._target: OpenTable | None = None
-        self._outputs: Iterator[StageOutput] = iter(())
-        self._checked: Precheck | None = None
-        self._structure: StructureResult | None = None
-        self._totals: Totals | None = None
-        self._roots: Roots | None = None
+        self._pair: TablePair | None = None  # once both are open
         self._is_trivial = False
 
-    def start(self, work: _Work, cleanup: ExitStack) -> Precheck:
-        """Open the target, and run the work as far as its pre-check."""
-        with _noting_problems(self._job, self.problems):
-            endpoint, within = self._job.targets[self.name], self._job.databases.get("target")
-            opened = OpenTable(endpoint, within, beside=self._source)
-            self._target = cleanup.enter_context(closing(opened))
-            if self._source:
-                tables = OpenPair(self._source, self._target, self._job, self._task)
-                self._outputs = cleanup.enter_context(closing(work(tables, self._task)))
-                self._keep(next(self._outputs))
-                if self._checked and (plan := self._checked.plan):
-                    self._is_trivial = compares_with_itself(self._source, self._target, plan)
-        return replace(self._checked or Precheck(None), problems=tuple(self.problems))
+    @property
+    def problems(self) -> list[Diagnostic]:
+        return [*self._comparison.found.problems, *self._errors]
 
-    def finish(self) -> Iterator[StageOutput]:
-        """Run the rest of the work."""
-        with _noting_problems(self._job, self.problems):
-            yield from map(self._keep, self._outputs)
-            if not (self._checked and self._checked.plan):
-                with open_sinks(self._task.sinks, None):  # so that no earlier run's file is left
-                    pass
+    def open(self, cleanup: ExitStack) -> None:
+        """Open the target, and pre-check it against the source."""
+        job, source = self._job, self._source
+        with _noting_errors(job, self._errors):
+            target = OpenTable(job.targets[self.name], job.databases.get("target"), beside=source)
+            self._target = cleanup.enter_context(closing(target))
+            if source:
+                self._pair = TablePair(source, target)
+                if plan := self._comparison.freeze_plan(self._pair.current()):
+                    self._is_trivial = compares_with_itself(source, target, plan)
+        checked = self._comparison.found.checked or Precheck(None)
+        self._listener.on_precheck(self.name, replace(checked, problems=tuple(self.problems)))
 
-    def conclude(self, close_tables: Callable[[], None] | None) -> Result | Settling:
-        """Return the result, or what will give it. `close_tables` is given if no one needs them."""
-        result, job = self._result(), self._job
-        tables = [opened.table for opened in (self._source, self._target) if opened]
+    def run(self, work: Callable[[Comparison, OpenTables], Findings]) -> None:
+        """Do the work to its end, reopening the tables whenever their snapshots are lost."""
+        with _noting_errors(self._job, self._errors), self._comparison as comparison:
+            if not (self._pair and comparison.found.plan):
+                with open_sinks(comparison.task.sinks, None):  # so that no older file is left
+                    return
+            try:
+                found = _with_reopening(work, comparison, self._pair)
+            except InconclusiveError as error:
+                found = comparison.give_up(error)
+            if found.totals:
+                self._listener.on_totals(self.name, found.totals)
+            if found.roots:
+                self._listener.on_roots(self.name, found.roots)
+
+    def conclude(self, close_tables: Callable[[], None] | None) -> FirstPass:
+        """Return the first pass's result. `close_tables` is given if no other target needs them."""
+        result, pair = self._result(), self._pair
         if self._settling:
-            self._settling.begin(result, tables)
-            return self._settling
-        if result.outcome != Outcome.FAILED or not result.tally.by_type:
-            return result
-        probe, sides = LagProbe(result, tables), None
-        if close_tables and not job.databases:  # a limit on connections has no room for both
-            close_tables()
-            sides = job.source, job.targets[self.name]
-        return replace(result, later_hints=probe.hints(sides))
+            self._settling.begin(result, pair)
+            return FirstPass(result, self._settling)
+        if pair and result.outcome == Outcome.FAILED and result.tally.by_type:
+            probe, closed = LagProbe(result, pair.tables), None
+            if close_tables and not self._job.databases:  # a connection limit has no room for more
+                close_tables()
+                closed = pair
+            result = replace(result, later_hints=probe.hints(closed))
+        self._listener.on_result(self.name, result)
+        return FirstPass(result)
 
     def _result(self) -> Result:
-        checked, totals = self._checked or Precheck(None), self._totals
+        found = self._comparison.found
+        checked, totals = found.checked or Precheck(None), found.totals
         sides = zip(SIDES, (self._source, self._target), strict=True)
         tables = {side: opened.table for side, opened in sides if opened}
         accounts = {side: table.account() for side, table in tables.items()}
         for side, account in checked.accounts.items():
             accounts[side] = replace(accounts[side], unproven=account.unproven)
         notes = [*checked.notes, *(totals.notes if totals else ()), *remarks(accounts)]
-        notes += self._structure.notes if self._structure else ()
+        notes += found.structure.notes if found.structure else ()
         notes += [SAME_TABLE] if self._is_trivial else ()
         if self._source and self._target and not self._job.rules.many_tables:
             notes += unused_options([(s.endpoint, s.engine) for s in (self._source, self._target)])
@@ -180,7 +233,7 @@ class _TargetComparison:
             notes=tuple(notes),
             plan=checked.plan,
             totals=totals,
-            roots=self._roots,
+            roots=found.roots,
             schemas={
                 side: [(c.name, c.native) for c in table.columns]
                 for side, table in tables.items()
@@ -189,44 +242,52 @@ class _TargetComparison:
             accounts=accounts,
             unmatched=checked.unmatched,
             unpaired=checked.unpaired,
-            structure=self._structure,
+            structure=found.structure,
             changes=checked.changes,
             is_trivial=self._is_trivial,
         )
 
-    def _keep(self, output: StageOutput) -> StageOutput:
-        match output:
-            case Precheck():
-                self._checked = output
-                self.problems += output.problems
-            case StructureResult():
-                self._structure = output
-                self.problems += output.problems
-            case Totals():
-                self._totals = output
-                self.problems += output.failures
-            case Roots():
-                self._roots = output
-        return output
-
     def _may_show_names(self, side: SideName, account: Account) -> bool:
-        """Whether this side's column names may be shown.
+        """Return True if this side's column names may be shown.
 
         Names from a file's first row may be sensitive values, until the pre-check has cleared them.
         """
         if not (self._job.rules.sensitive and account.heading):
             return True
-        return self._checked is not None and side not in self._checked.names_withheld
+        checked = self._comparison.found.checked
+        return checked is not None and side not in checked.names_withheld
+
+
+def _with_reopening(
+    work: Callable[[Comparison, OpenTables], Findings], comparison: Comparison, pair: TablePair
+) -> Findings:
+    """Call `work`, and call it again in new snapshots after each retryable failure.
+
+    The count of failures starts again whenever the comparison has moved past another range.
+    """
+    failures, position = 0, comparison.next_range
+    while True:
+        try:
+            pair.reopen(same_files=True)
+            return work(comparison, pair.current())
+        except RetryableReadError as error:
+            failures = failures + 1 if position == comparison.next_range else 0
+            position = comparison.next_range
+            if failures >= comparison.task.tuning.attempts:
+                raise
+            comparison.note_retry(error)
+        pair.close()  # both, since snapshots taken far apart would differ for that reason alone
+        time.sleep(retries.backoff(failures))
 
 
 @contextmanager
-def _noting_problems(
-    job: Job, problems: list[Diagnostic], *, alone: bool = False
+def _noting_errors(
+    job: Job, errors: list[Diagnostic], *, of_source: bool = False
 ) -> Iterator[None]:
-    """Turn an error into a problem, so that the other tables are still compared.
+    """Turn an error into a diagnostic, so that the other tables are still compared.
 
-    A ledger error is always raised. So is a wrong call that leaves nothing else to compare: one
-    about the source (`alone`) or the only target, unless the run covers several tables.
+    A `LedgerError` is always raised. So is an `InputError` about the source or the only target,
+    which leaves nothing to compare, unless the run covers several tables.
     """
     try:
         yield
@@ -234,10 +295,10 @@ def _noting_problems(
         raise
     except (InconclusiveError, InputError) as error:
         problem = problem_of(error, job.rules)
-        wrong_call = isinstance(error, InputError)
-        if wrong_call and not job.rules.many_tables and (alone or len(job.targets) == 1):
+        is_all = not job.rules.many_tables and (of_source or len(job.targets) == 1)
+        if isinstance(error, InputError) and is_all:
             raise InputError(problem.message) from None
-        problems.append(problem)
+        errors.append(problem)
 
 
 def _origin(opened: OpenTable | None) -> SideRead:

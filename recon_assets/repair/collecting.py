@@ -21,7 +21,7 @@ from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.engines.side_effects import Event, SideEffects, TableName
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable
-from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.stages import reconcile
 from recon_assets.repair import inheritance
 from recon_assets.repair.changes import RowChange, changes
 from recon_assets.repair.counts import answer
@@ -249,7 +249,7 @@ def _obstacle_to_deletes(job: Job, repairer: Repairer, events: Mapping[Event, in
 
 def _missing(job: Job) -> int:
     """Compare the whole table, and count the rows that the target lacks."""
-    [result] = results(reconcile(_unfiltered(job) or job)).values()
+    [result] = reconcile(_unfiltered(job) or job).values()
     if result.problems:
         raise _no_verdict(result.problems[0])
     return result.tally.by_type[BreakType.MISSING]

@@ -6,7 +6,7 @@ import pytest
 
 from recon_assets.pipeline import break_files
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.stages import StageListener, reconcile
 from recon_assets.spec.request import Endpoint, Rules, Tuning
 from recon_assets.support.errors import InconclusiveError
 from tests.command import diff
@@ -63,12 +63,14 @@ class TestOnePlan:
         calls = []
         tap(monkeypatch, source, checksums=record(calls))
         targets = {"first": endpoint(first), "second": endpoint(second)}
-        stages = reconcile(Job(endpoint(source), targets, tuning=Tuning(range_rows=10)))
-        next(stages)
-        stores.postgresql.execute(f"DELETE FROM {source.table}")
+        job = Job(endpoint(source), targets, tuning=Tuning(range_rows=10))
+        emptying = StageListener(
+            on_precheck=lambda *_: stores.postgresql.execute(f"DELETE FROM {source.table}")
+        )
 
-        found = results(stages)
+        found = reconcile(job, listener=emptying)
 
+        assert stores.postgresql.execute(f"SELECT 1 FROM {source.table}") == []
         assert [result.outcome for result in found.values()] == ["passed", "passed"]
         assert sum(len(ranges) for ranges, *_ in calls) == 10
 
@@ -242,5 +244,5 @@ class TestMemory:
         tap(monkeypatch, table, scan=measuring)
         tuning = Tuning(jobs=2, memory=40_000_000)
         job = Job(endpoint(table), {"same": endpoint(table)}, Rules(key=("id",)), tuning)
-        assert results(reconcile(job))["same"].outcome == "passed"
+        assert reconcile(job)["same"].outcome == "passed"
         assert max(sizes) < 2 * tuning.batch_bytes < 20_000 * len(rows) / 10

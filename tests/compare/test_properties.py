@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.stages import reconcile
 from recon_assets.spec.profile import EXACT, Algorithm, Deleted, Mode
 from recon_assets.spec.request import Endpoint, Pushdown, Rules, Tuning
 from recon_assets.spec.value_rule import ValueRule
@@ -25,7 +25,7 @@ def run(source, target, rules, tuning):
     source_endpoint, target_endpoint = (
         Endpoint(place.location, place.table) for place in (source, target)
     )
-    return results(reconcile(Job(source_endpoint, {"copy": target_endpoint}, rules, tuning)))[
+    return reconcile(Job(source_endpoint, {"copy": target_endpoint}, rules, tuning))[
         "copy"
     ].to_json()
 

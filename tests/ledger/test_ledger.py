@@ -171,11 +171,8 @@ def test_runs_at_once_share_their_cases_and_one_chain(each_bank):
     def run():
         with open_state(load_project(Path.cwd())) as state:
             spec = state.project.spec("orders")
-            list(
-                RecordedRun(
-                    state, spec, Timetable(spec).daily(date.fromisoformat(DAY)), "a test"
-                ).steps()
-            )
+            period = Timetable(spec).daily(date.fromisoformat(DAY))
+            RecordedRun(state, spec, period, "a test").execute()
 
     with ThreadPoolExecutor(3) as pool:
         for running in [pool.submit(run) for _ in range(3)]:

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from recon_assets import diff as diff_in_python
-from recon_assets.pipeline.open_table import OpenTable, open_for_inspection
+from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.settling import Settling
 from recon_assets.spec.request import Endpoint
 from tests.command import diff, recon
@@ -170,10 +170,11 @@ def test_a_key_that_is_equal_at_once_is_watched_unless_it_was_the_target_that_ch
         path.write_text(f"id,v\n1,{first}\n")
     begin = Settling.begin
 
-    def after_the_change(self, first, _):
+    def after_the_change(self, first, pair):
+        pair.close()
         paths[side].write_text(f"id,v\n1,{value}\n")
-        with open_for_inspection(*(Endpoint(str(path)) for path in paths)) as tables:
-            begin(self, first, tables)
+        with pair.reopened():
+            begin(self, first, pair)
 
     monkeypatch.setattr(Settling, "begin", after_the_change)
     answer = diff(*paths, "--key", "id", "--settle", "1s")

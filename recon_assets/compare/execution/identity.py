@@ -1,4 +1,4 @@
-"""Computes a checkpoint's identity: a hash of all that its checksums depend on but the rows."""
+"""Identities of checkpoints and baselines: hashes of all that checksums depend on but the rows."""
 
 import hashlib
 import json
@@ -7,37 +7,33 @@ from typing import Any
 
 from recon_assets.compare.checksums.rollup import plan_leaf
 from recon_assets.compare.execution.checkpoints import Identity
-from recon_assets.compare.execution.task import Task
+from recon_assets.compare.execution.task import OpenTables, Task
 from recon_assets.compare.plan.model import Plan
-from recon_assets.engines.connections.urls import public_options
 from recon_assets.engines.protocol import Table
-from recon_assets.pipeline.open_table import OpenTable
 
 _FORMAT = 3  # raise it when a checkpoint's layout, or the way a value is read, changes
 
 
-def identity_of(
-    plan: Plan, sides: Sequence[OpenTable], task: Task, spec_hash: str | None
-) -> Identity:
+def checkpoint_identity(plan: Plan, tables: OpenTables, task: Task) -> Identity:
     """Hash the plan, the two sides and the settings that a checkpoint is valid for."""
     facts = {
-        "plan": plan_facts(plan, [side.table for side in sides]),
-        "sides": [_side_facts(side) for side in sides],
+        "plan": plan_facts(plan, tables.both),
+        "sides": _side_facts(tables),
         "range_rows": task.tuning.range_rows,
         "outputs": sorted(task.outputs),
-        "spec_hash": spec_hash,
+        "spec_hash": task.spec_hash,
     }
     return Identity(_release(), _hash(json.dumps(facts, sort_keys=True, default=bytes.hex)))
 
 
-def lasting_identity_of(plan: Plan, sides: Sequence[OpenTable], task: Task) -> str:
-    """Hash the same for the baseline of incremental runs, whose trackers see changes to files."""
+def baseline_identity(plan: Plan, tables: OpenTables, task: Task) -> str:
+    """Hash what a baseline is valid for. It has no file stamps, since trackers follow the files."""
     rules = plan.rules
     facts = {
         "release": _release(),
-        "plan": plan_facts(plan, [side.table for side in sides]),
-        "sides": [_side_facts(side) | {"stamp": None} for side in sides],
-        "chosen": (rules.columns, rules.exclude),  # which decide what fields documents may have
+        "plan": plan_facts(plan, tables.both),
+        "sides": [side | {"stamp": None} for side in _side_facts(tables)],
+        "chosen": (rules.columns, rules.exclude),  # these decide which fields documents may have
         "ranges": (task.tuning.range_rows, rules.rollup),
     }
     return _hash(json.dumps(facts, sort_keys=True))
@@ -59,22 +55,15 @@ def plan_facts(plan: Plan, tables: Sequence[Table]) -> dict[str, Any]:
     }
 
 
-def _side_facts(side: OpenTable) -> dict[str, Any]:
-    """Return what identifies one side's rows, beyond its label.
+def _side_facts(tables: OpenTables) -> list[dict[str, Any]]:
+    """Return what identifies each side's rows, beyond its label.
 
     A label leaves out the URL's options, and one address can lead to several servers.
     """
-    endpoint = side.endpoint
-    return {
-        "url_options": public_options(endpoint.location),
-        "server": side.table.server_id(),
-        "stamp": side.table.stamp,
-        "where": endpoint.where,
-        "query": endpoint.query,
-        "file_options": {
-            name: value for name, value in vars(endpoint.file_options).items() if value is not None
-        },
-    }
+    return [
+        {**settings, "server": table.server_id(), "stamp": table.stamp}
+        for table, settings in zip(tables.both, tables.settings, strict=True)
+    ]
 
 
 def _hash(text: str) -> str:

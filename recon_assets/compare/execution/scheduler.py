@@ -1,25 +1,23 @@
 """The range loop. It hands ranges to workers and takes their results in order.
 
-A failed read is retried at two levels. A worker retries in the same snapshot. Where that cannot
-help, the loop reopens both tables and resumes from the last range that it finished.
+A worker retries a failed read in the same snapshot. Where that cannot help, the error goes up to
+the caller, which reopens both tables. The loop keeps its place, and goes on from there.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from threading import Event
-from typing import TypeVar
-
-import tenacity
 
 from recon_assets.compare.execution.checkpoints import Identity, ResumeState, load_in_order
 from recon_assets.compare.execution.dead_letters import DeadLetters
+from recon_assets.compare.execution.identity import baseline_identity, checkpoint_identity
 from recon_assets.compare.execution.outside_window import OutsideWindow
 from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.compare.execution.sinks import Output, Sinks
-from recon_assets.compare.execution.task import Share, TablePair, Task
+from recon_assets.compare.execution.task import OpenTables, RangePlan, Share, Task
 from recon_assets.compare.execution.telemetry import Telemetry
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.execution.worker import MOST_RANGES, RangeWorker
@@ -29,120 +27,97 @@ from recon_assets.compare.ranges.planner import RangedSide, plan_ranges
 from recon_assets.compare.ranges.sampling import sampled_ranges
 from recon_assets.compare.runtime import retries
 from recon_assets.compare.runtime.threads import both, in_order
-from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Count
+from recon_assets.spec.options import Options
 from recon_assets.support import pulse
 from recon_assets.support.diagnostics import Diagnostic
-from recon_assets.support.errors import InconclusiveError, RetryableReadError, SnapshotLostError
+from recon_assets.support.errors import SnapshotLostError
 
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class RangePlan:
-    """A summary of the planned ranges."""
-
-    ranges: int
-    source_seeks: bool
-    target_seeks: bool
-    resumed: int
+RangedSides = tuple[RangedSide, RangedSide]
 
 
 class RangeLoop:
-    """Compares the ranges in order, saves their checkpoints, and reopens tables after failures.
+    """Compares the ranges in order, saves their checkpoints, and keeps the totals.
 
-    With a `share` it only saves checkpoints. The process that resumes from them adds up the totals.
+    Each step can be repeated in new snapshots, and then does only what is left. With a `share` the
+    loop only saves checkpoints. The process that resumes from them adds up the totals.
     """
 
-    def __init__(
-        self, plan: Plan, tables: TablePair, task: Task, sinks: Sinks, share: Share | None = None
-    ) -> None:
+    def __init__(self, plan: Plan, task: Task, sinks: Sinks, share: Share | None = None) -> None:
         task = replace(task, tuning=replace(task.tuning, columns=len(plan.pairs)))
-        self._plan, self._tables, self._task, self._share = plan, tables, task, share
+        self._plan, self._task, self._share = plan, task, share
         self._outside_window = OutsideWindow(plan, task.tuning, sinks)
         self._sinks = {**sinks, Output.OUTSIDE_WINDOW: self._outside_window}
-        self._telemetry = Telemetry(task.tuning.thresholds, task.listener)
+        self.telemetry = Telemetry(task.tuning.thresholds, task.listener)
         self.totals = Totals.starting(plan, evidence=task.evidence)
-        self._dead_letters = DeadLetters(plan, task.checkpoints, self._telemetry)
-        self._sides: tuple[RangedSide, RangedSide] | None = None
-        self._cleanup = ExitStack()
-        self._position = self._end = 0  # the next range to finish, and the end of the share
-        self._snapshots_lost = 0  # while reading the range at `_position`
-        self._chosen: Container[int] = ()  # the ranges to compare: all, or a sample
-        self._resumed = ResumeState()
-        if task.checkpoints:
-            self._identity = self._retry_in_new_snapshots(self._identify)
-            self._resumed = task.checkpoints.resume(self._identity)
-        self._ranges = self._resumed.ranges or task.ranges
+        self._dead_letters = DeadLetters(plan, task.checkpoints, self.telemetry)
         self._carry = task.incremental and Carry(plan, task.tuning, task.incremental)
+        self._identity: Identity | None = None  # of the checkpoints, once they were looked for
+        self._resumed = ResumeState()
+        self._ranges = task.ranges
+        self._chosen: Container[int] = ()  # the ranges to compare: all, or a sample
+        self.position = self._end = 0  # the next range to finish, and the end of the share
+        self._snapshots_lost = 0  # while reading the range at `position`
 
-    @property
-    def is_planned(self) -> bool:
-        return bool(self._ranges)
+    def saved_work(self, tables: OpenTables) -> ResumeState:
+        """Return what earlier attempts saved for these tables. Only the first call looks it up."""
+        if self._task.checkpoints and not self._identity:
+            self._identity = checkpoint_identity(self._plan, tables, self._task)
+            self._resumed = self._task.checkpoints.resume(self._identity)
+            self._ranges = self._resumed.ranges or self._ranges
+        return self._resumed
 
-    def plan_ranges(self) -> RangePlan:
-        """Take the ranges of an earlier attempt, or else cut new ones and save them."""
-        self._task.progress.stage("Planning key ranges")
-        source, target = self._retry_in_new_snapshots(self._open_sides)
-        if self._task.checkpoints and not self._resumed.ranges:
-            self._task.checkpoints.begin(self._identity, source.ranges)
-        self._ranges = source.ranges
-        self.totals.planned = count = len(self._ranges)
-        own = (self._share or Share(0, of=1)).places(count)
-        self._position, self._end = own.start, own.stop
-        self._chosen = own
-        if sample := self._plan.rules.sample:
-            self._chosen = chosen = sampled_ranges(count, sample)
-            self.totals.sampled = len(chosen)
-        seeks = bool(source.side.seeker), bool(target.side.seeker)
-        return RangePlan(count, *seeks, resumed=len(self._resumed.finished))
+    def plan_ranges(self, tables: OpenTables, cleanup: ExitStack) -> RangedSides:
+        """Open both sides to be read by range. The ranges are cut only if none are known yet."""
+        plan, task, resumed = self._plan, self._task, self.saved_work(tables)
+        if is_first := not self.totals.planned:
+            task.progress.stage("Planning key ranges")
+        sides = self._open_changes(tables, cleanup) or plan_ranges(
+            plan,
+            tables.source,
+            tables.target,
+            task.tuning,
+            cleanup,
+            given=self._ranges,
+            seek=bool(self._share or resumed.finished or plan.rules.sample),
+        )
+        self.totals.snapshots[tables.snapshots] += 0  # listed even if no range is read in them
+        self._is_immutable = tables.is_immutable
+        if is_first:
+            self._begin(*sides)
+        return sides
 
-    def compare_ranges(self) -> None:
+    def compare_ranges(self, sides: RangedSides, snapshots: str) -> None:
         """Finish every range, from its checkpoint or from the tables, or make it a dead letter."""
-        self._task.progress.stage("Comparing", self.totals.sampled or len(self._ranges))
-        self._retry_in_new_snapshots(self._compare_unfinished)
-        self._restore_until(self._end)
+        if self.position < self._end:
+            self._compare_unfinished(*sides, snapshots)
+            self._restore_until(self._end)
 
-    def look_up_outside_window(self) -> None:
-        def look_up() -> None:
-            self._open_sides()
-            tables = self._tables.source.table, self._tables.target
-            self._outside_window.look_up(tables, self.totals)
+    def look_up_outside_window(self, tables: OpenTables) -> None:
+        self._outside_window.look_up(tables.both, self.totals)
 
-        self._retry_in_new_snapshots(look_up)
+    def count_rows(self, sides: RangedSides) -> tuple[Count, Count]:
+        """Return each side's own count of its rows."""
+        attempts, stop = self._task.tuning.attempts, Event()
+        source, target = (
+            partial(retries.retry_in_snapshot(attempts, stop), side.count) for side in sides
+        )
+        return both(source, target, stop)
 
-    def count_rows(self) -> tuple[Count, Count]:
-        """Return each side's own row count, from the last snapshot if that is still open."""
+    def write_roots(self) -> None:
+        self.totals.write_roots(self._sinks)
 
-        def count() -> tuple[Count, Count]:
-            attempts, stop = self._task.tuning.attempts, Event()
-            source, target = (
-                partial(retries.retry_in_snapshot(attempts, stop), side.count)
-                for side in self._open_sides()
-            )
-            return both(source, target, stop)
-
-        return self._retry_in_new_snapshots(count)
-
-    def leave_baseline(self) -> None:
-        """Save what the next incremental run can carry over."""
+    def conclude(self) -> Totals:
+        """Save the baseline, and return the totals with their telemetry, dead letters and notes."""
         totals = self.totals
         if self._carry:
             counts = totals.source.count, totals.target.count
             self._carry.conclude(self._ranges, counts if totals.complete else None)
-
-    def give_up(self, error: InconclusiveError) -> None:
-        """Record the error that ended the comparison early."""
-        self.totals.failures.append(problem_of(error, self._plan.rules))
-
-    def conclude(self) -> Totals:
-        """Add the telemetry, the dead letters and the notes to the totals, and return them."""
-        totals = self.totals
-        self._telemetry.report("end")
-        totals.telemetry = self._telemetry.figures()
+        self.telemetry.report("end")
+        totals.telemetry = self.telemetry.figures()
         totals.dead_letters = self._dead_letters.letters
         totals.failures[:0] = self._dead_letters.problems()
-        totals.add_notes(self._plan, self._task.tuning, immutable=self._tables.is_immutable)
+        totals.add_notes(self._plan, self._task.tuning, immutable=self._is_immutable)
         totals.notes += self._outside_window.notes(totals.tally.strays)
         if self._carry:
             totals.carried = self._carry.carried
@@ -153,13 +128,27 @@ class RangeLoop:
         return totals
 
     def close(self) -> None:
-        self._cleanup.close()
         self._outside_window.close()
 
-    def _compare_unfinished(self) -> None:
-        source, target = self._open_sides()
-        tuning, snapshots = self._task.tuning, self._tables.snapshots
-        waiting = (n for n in range(self._position, self._end) if n in self._chosen)
+    def _begin(self, source: RangedSide, target: RangedSide) -> None:
+        """Save and report the planned ranges, and choose those that this loop compares."""
+        task = self._task
+        if task.checkpoints and self._identity and not self._resumed.ranges:
+            task.checkpoints.begin(self._identity, source.ranges)
+        self._ranges = source.ranges
+        self.totals.planned = count = len(self._ranges)
+        self._chosen = own = (self._share or Share(0, of=1)).places(count)
+        self.position, self._end = own.start, own.stop
+        if sample := self._plan.rules.sample:
+            self._chosen = chosen = sampled_ranges(count, sample)
+            self.totals.sampled = len(chosen)
+        seeks = bool(source.side.seeker), bool(target.side.seeker)
+        task.on_ranges(RangePlan(count, *seeks, resumed=len(self._resumed.finished)))
+        task.progress.stage("Comparing", self.totals.sampled or count)
+
+    def _compare_unfinished(self, source: RangedSide, target: RangedSide, snapshots: str) -> None:
+        tuning = self._task.tuning
+        waiting = (n for n in range(self.position, self._end) if n in self._chosen)
         wanted = [n for n in waiting if n not in self._resumed.finished]
         worker = RangeWorker(self._plan, source, target, self._task, self.totals.tally)
         hashed = [n for n in wanted if not self._is_carried(n)]
@@ -175,7 +164,7 @@ class RangeLoop:
                         if self.totals.stopped:
                             return
                         if results[-1].number < wanted[-1] - 1:  # no use halting at the end
-                            self._telemetry.halt_if_most_differ(self.totals.tally)
+                            self.telemetry.halt_if_most_differ(self.totals.tally)
 
     def _handle_results(
         self, results: Sequence[RangeResult], source: RangedSide, snapshots: str
@@ -201,7 +190,7 @@ class RangeLoop:
         """Finish the remaining ranges before `end` from their checkpoints."""
         if self._share or self.totals.sampled or self.totals.stopped:
             return
-        for saved in load_in_order(self._task.checkpoints, range(self._position, end)):
+        for saved in load_in_order(self._task.checkpoints, range(self.position, end)):
             result = RangeResult.restored(saved, self._ranges[saved.number], self._plan)
             if result.read_by != self._task.attempt:
                 self.totals.resumed[saved.snapshots] += 1
@@ -220,7 +209,7 @@ class RangeLoop:
         pulse.beat()
         self._move_past(result, fresh=fresh)
         # With only the range of irregular keys left, a whole result costs next to nothing.
-        if fresh and self._plan.rules.fail_fast and self._position < self._end - 1:
+        if fresh and self._plan.rules.fail_fast and self.position < self._end - 1:
             self.totals.stopped = bool(self.totals.tally.by_type)
 
     def _fail(self, result: RangeResult) -> None:
@@ -235,71 +224,22 @@ class RangeLoop:
             raise lost
 
     def _move_past(self, result: RangeResult, *, fresh: bool) -> None:
-        self._position, self._snapshots_lost = result.number + 1, 0
-        self._telemetry.note(result, fresh=fresh, carried=self._is_carried(result.number))
+        self.position, self._snapshots_lost = result.number + 1, 0
+        self.telemetry.note(result, fresh=fresh, carried=self._is_carried(result.number))
         self._task.progress.advance(1)
 
     def _is_carried(self, number: int) -> bool:
         return bool(self._carry and self._carry.carries(self._ranges[number]))
 
-    def _identify(self) -> Identity:
-        self._tables.ensure_open(self._plan)
-        return self._tables.identity(self._plan)
-
-    def _open_sides(self) -> tuple[RangedSide, RangedSide]:
-        if not self._sides:
-            self._tables.ensure_open(self._plan)
-            self._sides = self._open_changes() or plan_ranges(
-                self._plan,
-                self._tables.source,
-                self._tables.target,
-                self._task.tuning,
-                self._cleanup,
-                given=self._ranges,
-                seek=bool(self._share or self._resumed.finished or self._plan.rules.sample),
-            )
-            self.totals.snapshots[self._tables.snapshots] += 0  # listed even if it reads no range
-        return self._sides
-
-    def _open_changes(self) -> tuple[RangedSide, RangedSide] | None:
+    def _open_changes(self, tables: OpenTables, cleanup: ExitStack) -> RangedSides | None:
         """Open the sides of an incremental run, if it can carry any range over."""
         if not self._carry:
             return None
-        if self.is_planned:
-            self._carry.give_up("this one was resumed, or had to open its tables again")
+        if self._ranges:
+            self._carry.give_up("this run was resumed, or had to open its tables again")
         elif Output.DIGESTS in self._task.outputs:
-            self._carry.give_up("--digests-out reads every row")
+            self._carry.give_up(f"{Options.digests_out} reads every row")
         else:
-            tables, identity = self._tables, self._tables.lasting_identity(self._plan)
-            return self._carry.open_sides(
-                identity, (tables.source.table, tables.target), self._cleanup
-            )
+            identity = baseline_identity(self._plan, tables, self._task)
+            return self._carry.open_sides(identity, tables.both, cleanup)
         return None
-
-    def _retry_in_new_snapshots(self, work: Callable[[], T]) -> T:
-        """Run `work`, and retry it in new snapshots after each retryable failure.
-
-        The count of failures is reset whenever the loop has moved past another range.
-        """
-        failures, position = 0, self._position
-
-        def count_failure(_: tenacity.RetryCallState) -> None:
-            nonlocal failures, position
-            failures, position = failures + 1 if position == self._position else 0, self._position
-
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(RetryableReadError),
-            after=count_failure,
-            stop=lambda _: failures >= self._task.tuning.attempts,
-            wait=lambda _: retries.backoff(failures),
-            before_sleep=self._close_tables,
-            reraise=True,
-        )(work)
-
-    def _close_tables(self, state: tenacity.RetryCallState) -> None:
-        """Close both tables, since snapshots taken far apart would differ for that alone."""
-        if state.outcome and isinstance(error := state.outcome.exception(), RetryableReadError):
-            self._telemetry.retried(problem_of(error, self._plan.rules).message)
-        self._sides = None
-        self._cleanup.close()
-        self._tables.close()

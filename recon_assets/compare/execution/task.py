@@ -1,15 +1,15 @@
 """What a caller gives a comparison: its two tables, its settings and where its findings go."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from recon_assets.compare.execution.checkpoints import Checkpoints, Identity
+from recon_assets.compare.execution.checkpoints import Checkpoints
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress
 from recon_assets.compare.execution.telemetry import Listener
 from recon_assets.compare.incremental.carry import Incremental
-from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.ranges.planner import Source
+from recon_assets.compare.structure.model import StructureResult
 from recon_assets.engines.protocol import KeyRange, Table
 from recon_assets.spec.request import Rules, Tuning
 
@@ -22,6 +22,16 @@ class Share(NamedTuple):
 
     def places(self, ranges: int) -> range:
         return range(ranges * self.number // self.of, ranges * (self.number + 1) // self.of)
+
+
+@dataclass(frozen=True)
+class RangePlan:
+    """A summary of the planned ranges."""
+
+    ranges: int
+    source_seeks: bool
+    target_seeks: bool
+    resumed: int
 
 
 @dataclass(frozen=True)
@@ -42,32 +52,23 @@ class Task:
     evidence: bool = False  # whether each range's checksums are kept, for a manifest
     incremental: Incremental | None = None
     ranges: Sequence[KeyRange] = ()  # to use, in place of cutting new ones
+    spec_hash: str | None = None
+    # The steps that end before `compare` returns are reported here, once each.
+    on_structure: Callable[[StructureResult], None] = lambda _: None
+    on_ranges: Callable[[RangePlan], None] = lambda _: None
 
 
-class TablePair(Protocol):
-    """The source and the target. They can be opened again after a snapshot is lost."""
+@dataclass(frozen=True)
+class OpenTables:
+    """The source and the target, open in one pair of snapshots."""
+
+    source: Source
+    target: Table
+    snapshots: str  # as JSON
+    is_immutable: bool  # True for two files that are known not to change between openings
+    # For each side, the settings that decide which rows it has, as JSON. They go into identities.
+    settings: Sequence[Mapping[str, Any]]
 
     @property
-    def source(self) -> Source: ...
-
-    @property
-    def target(self) -> Table: ...
-
-    @property
-    def snapshots(self) -> str:
-        """The snapshots that the tables are open in, as JSON."""
-
-    @property
-    def is_immutable(self) -> bool:
-        """Whether both are files that are known not to change from one opening to the next."""
-
-    def identity(self, plan: Plan) -> Identity:
-        """Return the identity under which checkpoints of these tables are saved."""
-
-    def lasting_identity(self, plan: Plan) -> str:
-        """Return the same for a baseline, which outlasts changes to the rows."""
-
-    def ensure_open(self, plan: Plan) -> None:
-        """Open the tables again if they are closed, and check that the plan still fits them."""
-
-    def close(self) -> None: ...
+    def both(self) -> tuple[Table, Table]:
+        return self.source.table, self.target

@@ -17,9 +17,9 @@ from recon_assets.control.cases.classification import RecheckOutcome, RecheckRes
 from recon_assets.control.cases.identity import Casebook, as_found, key_names, key_of
 from recon_assets.control.connection_limits import reserve_connections
 from recon_assets.control.state import State
-from recon_assets.engines.protocol import Column, Table
+from recon_assets.engines.protocol import Table
 from recon_assets.ledger.cases import Case, ObservedBreak
-from recon_assets.pipeline.open_table import OpenTable
+from recon_assets.pipeline.open_table import OpenTable, TablePair
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import Profile
@@ -73,12 +73,8 @@ class Rechecker:
         self._state, self._spec, self._target = state, spec, target
         self._profile = profile  # in place of the spec's
         self._cleanup = ExitStack()
-        self._opened: Sequence[OpenTable] = ()
+        self.tables: Sequence[Table] = ()  # while they are open
         self._plans: dict[Bounds, tuple[Plan, Casebook]] = {}
-
-    @property
-    def tables(self) -> list[Table]:
-        return [side.table for side in self._opened]
 
     def planned(self, window: Bounds = (None, None)) -> tuple[Plan, Casebook]:
         """Return the plan and casebook for a window, opening the tables if they are not open."""
@@ -96,23 +92,19 @@ class Rechecker:
         return self._plans[window]
 
     @contextmanager
-    def snapshots(self, columns: Sequence[Sequence[Column]]) -> Iterator[list[Table]]:
-        """Open the tables anew for one read, and check that they still have these columns."""
-        self.close()
-        job = self._state.job(self._spec, None, None, self._target)
-        with closing(self):
-            self._open(job.source, job.targets[self._target])
-            if [list(table.columns) for table in self.tables] != list(map(list, columns)):
-                raise InconclusiveError("schema_drift", "A table's columns have changed.")
-            yield self.tables
+    def reopened(self) -> Iterator[Sequence[Table]]:
+        """Reopen the tables for one read, after they were planned and closed."""
+        ledger = self._state.ledger
+        with reserve_connections(ledger, self._endpoints), self._pair.reopened() as tables:
+            yield tables
 
     def _open(self, *endpoints: Endpoint) -> None:
         with ExitStack() as opening:
             sides = opening.enter_context(reserve_connections(self._state.ledger, endpoints))
             source = opening.enter_context(closing(OpenTable(sides[0])))
             copy = opening.enter_context(closing(OpenTable(sides[1], beside=source)))
-            self._opened = source, copy
-            self._cleanup = opening.pop_all()
+            self._endpoints, self._pair = endpoints, TablePair(source, copy)
+            self.tables, self._cleanup = self._pair.tables, opening.pop_all()
 
     def lookup(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> Lookup:
         plan, _ = self.planned(window)
@@ -120,7 +112,7 @@ class Rechecker:
 
     def read(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> RecheckedKeys:
         lookup = self.lookup(keys, window)
-        if compares_with_itself(self._opened[0], self._opened[1], self.planned(window)[0]):
+        if compares_with_itself(self._pair.source, self._pair.target, self.planned(window)[0]):
             raise InconclusiveError(SAME_TABLE.code, SAME_TABLE.message)
         with closing(lookup.breaks()) as found:
             return RecheckedKeys(
@@ -189,7 +181,7 @@ class Rechecker:
 
     def close(self) -> None:
         """Close the tables and release their connections. The next read opens them again."""
-        self._opened, self._plans = (), {}
+        self.tables, self._plans = (), {}
         self._cleanup.close()
 
 

@@ -53,11 +53,10 @@ def _converging(
         witness = Witness(rechecker.planned(window)[0], found, tuning, limit)
         witness.busy_from = _now()  # if the next update is lost, the next case finds it
         witness.read_first(rechecker.tables, _now(), lambda keys: {k: found[k] for k in keys})
-        columns = [table.columns for table in rechecker.tables]
         rechecker.close()  # open snapshots could hold up the writers
         for _ in rounds([witness], limit, _now, lambda s: clock.sleep(timedelta(seconds=s))):
             opened_at = _now()
-            with rechecker.snapshots(columns) as tables:
+            with rechecker.reopened() as tables:
                 witness.read(tables, opened_at)
             pulse.beat()
     except LedgerError:

@@ -1,7 +1,7 @@
 """Run a spec for one period: compare, investigate the breaks, sign and record the result."""
 
 import uuid
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractContextManager,
     ExitStack,
@@ -51,7 +51,7 @@ from recon_assets.ledger.schema import cases
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
 from recon_assets.pipeline.spark import compare_on_spark
-from recon_assets.pipeline.stages import StageOutput, prepare, reconcile
+from recon_assets.pipeline.stages import NO_LISTENER, StageListener, prepare, reconcile
 from recon_assets.pipeline.statement import stated
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
@@ -62,7 +62,6 @@ from recon_assets.support.errors import InputError, LeaseLostError, LedgerError,
 from recon_assets.support.visible import printable
 
 T = TypeVar("T")
-TargetOutput = tuple[str, StageOutput | Investigation]
 _MAX_INTERVAL = 60  # seconds
 _LONGEST_WAIT = timedelta(minutes=5)
 
@@ -85,10 +84,15 @@ class RecordedRun:
     notes: list[Diagnostic] = field(default_factory=list)  # about the run, not its result
     _history: SpecHistory = field(init=False, repr=False)  # of its spec, when the run started
 
-    def steps(
-        self, progress: Progress | None = None, *, fresh: bool = False, on_spark: bool = False
-    ) -> Generator[TargetOutput]:
-        """Do the run, yielding each stage's output with the name of its target.
+    def execute(
+        self,
+        progress: Progress | None = None,
+        listener: StageListener = NO_LISTENER,
+        *,
+        fresh: bool = False,
+        on_spark: bool = False,
+    ) -> None:
+        """Do the run, and report each stage of its comparisons to the listener.
 
         It resumes from the checkpoints of an earlier attempt, unless `fresh` is set.
         """
@@ -110,11 +114,18 @@ class RecordedRun:
                 self.spec.incremental and self.period.kind == RunKind.SWEEP
             ):
                 job = replace(job, incremental=partial(self._incremental, fresh=fresh))
-            with closing(self._compare(job, progress, on_spark, cleanup)) as stages:
-                for name, found in stages:
-                    if isinstance(found, Result):
-                        self.results[name] = self._timed(with_money(found, breaks[name]), row)
-                    yield name, self.results[name] if isinstance(found, Result) else found
+
+            def keep(target: str, result: Result) -> None:
+                self.results[target] = self._timed(with_money(result, breaks[target]), row)
+                listener.on_result(target, self.results[target])
+
+            with with_reserved_connections(self.state.ledger, job) as job:
+                if on_spark:
+                    compare_on_spark(job, progress, self.spec.steps)
+                cleanup.enter_context(
+                    heartbeat(self.state.ledger, self.run_id, self.spec.stall_after)
+                )
+                reconcile(job, progress, replace(listener, on_result=keep))
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
             self._patiently(self._investigate, breaks)
@@ -125,10 +136,9 @@ class RecordedRun:
             for name, result in self.results.items():
                 if result.totals and result.roots:
                     monitor.resolve(name, result.totals.telemetry["warnings"])
-        yield from self.investigated.items()
 
     def prepare(self, share: Share | None = None) -> list[Diagnostic]:
-        """Checkpoint work for `steps` in another process: the range plan, or a share of ranges."""
+        """Checkpoint work for another process to `execute`: the range plan, or some ranges."""
         Timetable(self.spec).check_closed(self.period, clock.now())
         monitor = Monitor(self.state, self.spec, self.period, share.number if share else None)
         turn = nullcontext() if share else self._period_lease()
@@ -228,17 +238,6 @@ class RecordedRun:
     def _period_lease(self) -> AbstractContextManager[bool]:
         """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
         return self.state.ledger.lease(f"slot {self.spec.name} {self.period.key}")
-
-    def _compare(
-        self, job: Job, progress: Progress, on_spark: bool, run_cleanup: ExitStack
-    ) -> Generator[TargetOutput]:
-        with with_reserved_connections(self.state.ledger, job) as allowed:
-            if on_spark:
-                compare_on_spark(allowed, progress, self.spec.steps)
-            run_cleanup.enter_context(
-                heartbeat(self.state.ledger, self.run_id, self.spec.stall_after)
-            )
-            yield from reconcile(allowed, progress)
 
     def _job(self, monitor: Monitor) -> Job:
         state, spec = self.state, self.spec

@@ -12,7 +12,7 @@ from recon_assets.engines.protocol import KeyRange
 from recon_assets.evidence import ranges
 from recon_assets.evidence.bundle import MANIFEST
 from recon_assets.evidence.verification import CheckedBundle, Fault
-from recon_assets.pipeline.stages import reconcile, results
+from recon_assets.pipeline.stages import reconcile
 from recon_assets.spec import names
 from recon_assets.spec.request import Thresholds
 from recon_assets.support.errors import InputError
@@ -43,7 +43,7 @@ def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
     same_spec = state.described(spec)["hash"] == manifest["spec"]["hash"]
     changed = "" if same_spec else " The spec has changed too."
     with with_reserved_connections(state.ledger, job) as allowed:
-        found = results(reconcile(allowed))
+        found = reconcile(allowed)
     for name, result in found.items():
         if not result.roots:
             raise InputError(

@@ -16,8 +16,7 @@ from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
-from recon_assets.pipeline.settling import Settling
-from recon_assets.pipeline.stages import first_pass, settled
+from recon_assets.pipeline.stages import FirstPass, final_results, first_pass
 from recon_assets.pipeline.unused_options import unused_options
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
@@ -39,14 +38,14 @@ def reconcile_tables(
         sinks = {Output.RECORDS: already_open(breaks.of(table))} if breaks else {}
         return replace(options.job_for(table), sinks={table: sinks})
 
-    def compare_small(table: str) -> Mapping[str, object]:
+    def compare_small(table: str) -> dict[str, FirstPass]:
         with inline.on_this_thread():
-            return dict(first_pass(_in_one_lane(job_for(table), lanes), NoProgress()))
+            return first_pass(_in_one_lane(job_for(table), lanes), NoProgress())
 
-    def compare_large(table: str) -> Mapping[str, object]:
-        return dict(first_pass(job_for(table), _Titled(within_table or NoProgress(), table)))
+    def compare_large(table: str) -> dict[str, FirstPass]:
+        return first_pass(job_for(table), _Titled(within_table or NoProgress(), table))
 
-    def compare_all() -> Generator[Mapping[str, object]]:
+    def compare_all() -> Generator[dict[str, FirstPass]]:
         for are_small, group in groupby(databases.pairs, small.__contains__):
             tables = list(group)
             yield from (
@@ -56,18 +55,17 @@ def reconcile_tables(
     for table in databases.pairs:  # so that a wrong option is refused before any row is read
         options.job_for(table)
     over_tables.stage("Tables", len(databases.pairs))
-    last_outputs: dict[str, object] = {}
+    passes: dict[str, FirstPass] = {}
     with closing(compare_all()) as done:
-        for result in done:
-            last_outputs |= result
+        for one_table in done:
+            passes |= one_table
             over_tables.advance(1)
-            if options.job.rules.fail_fast and any(map(_has_failed, result.values())):
+            if options.job.rules.fail_fast and any(map(_has_failed, one_table.values())):
                 break
-    found = {table: one for table, one in last_outputs.items() if isinstance(one, Result)}
-    if unsettled := {t: one for t, one in last_outputs.items() if isinstance(one, Settling)}:
-        for side in databases.sides.values():  # whose locks could hold up the writers
+    if options.job.rules.settle:
+        for side in databases.sides.values():  # their locks could hold up the writers
             side.database.close()
-        found = settled(unsettled, options.job, over_tables)
+    found = final_results(passes, options.job, over_tables)
     compared_all = len(found) == len(databases.pairs)
     unused = _unused(options, found) if compared_all else ()
     return DatabaseResult(databases, found, [*_rows_only(options), *unused])
@@ -79,8 +77,8 @@ def _rows_only(options: TableOptions) -> Iterator[Diagnostic]:
         yield Diagnostic("structure_of_views", message)
 
 
-def _has_failed(output: object) -> bool:
-    return isinstance(output, Result) and output.outcome == Outcome.FAILED
+def _has_failed(first: FirstPass) -> bool:
+    return not first.settling and first.result.outcome == Outcome.FAILED
 
 
 def _small_tables(databases: Databases) -> set[str]:
