@@ -1,1 +1,1 @@
-"""Step 4, the drill-down: find the rows that differ, count them and explain them."""
+"""Step 4, the drill-down: find the rows that differ, count them, and read them again."""

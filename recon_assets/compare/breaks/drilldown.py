@@ -82,7 +82,7 @@ def _lined_up(
 
 
 class _Match(NamedTuple):
-    """Two batches, and row numbers that line them up. A null says that a row has no partner."""
+    """Two batches, and row numbers that line them up. A null marks a row with no partner."""
 
     left: Batch
     right: Batch

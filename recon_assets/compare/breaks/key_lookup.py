@@ -37,7 +37,7 @@ class _Keys(NamedTuple):
 
     types: Sequence[Type]
     identities: Sequence[bytes]
-    regular: list[Key] | None  # for an index, unless some key has no such form
+    regular: list[Key] | None  # the form that an index takes; None if some key has no such form
 
     @classmethod
     def of(cls, keys: Sequence[bytes], types: Sequence[Type]) -> Self:
@@ -102,7 +102,7 @@ class Lookup:
                         yield breaks
 
     def is_indexed(self) -> bool:
-        """Whether both sides can find the keys without a scan."""
+        """Return True if both sides can find the keys without a scan."""
         plan = self._plan
         keys = self._keys.regular if plan.key_is_stored else None
         finders = (
@@ -125,7 +125,7 @@ class Lookup:
 def keys_by(
     plan: Plan, tables: Sequence[Table], columns: Sequence[Pair], wanted: Sequence[bytes], size: int
 ) -> dict[bytes, set[bytes]]:
-    """Find rows on either side by other columns than the plan's key, and return their keys.
+    """Find rows on either side by columns other than the plan's key, and return their keys.
 
     `wanted` holds identities of those columns, and `size` is the bytes in a batch.
     """

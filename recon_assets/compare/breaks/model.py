@@ -80,7 +80,7 @@ class Breaks:
     differs: Mapping[int, Mask]
     source_rows: npt.NDArray[np.int64]  # each break's row index in the source's batch
     accepted: Counter[Level]  # rows that differed and that a rule accepted
-    unchecked: Sequence[bytes] = ()  # the identities of the keys at that level
+    unchecked: Sequence[bytes] = ()  # the identities of the keys whose level is `UNCHECKED`
 
     @classmethod
     def among(

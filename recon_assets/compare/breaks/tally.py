@@ -41,7 +41,7 @@ class Tally:
     accepted: Counter[Level] = field(default_factory=Counter)
     samples: list[ShownBreak] = field(default_factory=list)
     strays: int = 0  # rows that were set aside, to be looked up outside the window
-    unequal: int = 0  # source rows in the ranges that were not found equal there
+    unequal: int = 0  # source rows that the drill-down found missing or different
 
     @property
     def differences(self) -> int:
@@ -72,7 +72,7 @@ class Tally:
         self.by_column += Counter({pairs[n].name: int(m.sum()) for n, m in breaks.differs.items()})
 
     def add_rows(self, rows: pa.Table, plan: Plan) -> None:
-        """As `add`, for breaks that are in the form of a break file."""
+        """Count and sample breaks that are given as the rows of a break file."""
         for type_ in TYPES:
             some = rows.filter(pc.equal(rows["type"], type_.value))
             wanted = some.slice(0, max(0, SAMPLES_OF_EACH_TYPE - self.by_type[type_]))

@@ -18,7 +18,7 @@ Levels = npt.NDArray[np.int8]
 
 
 class Level(IntEnum):
-    """The strictest level at which two values are equal. `BROKEN` means at none.
+    """The strictest level at which two values are equal, or `BROKEN` if there is none.
 
     `UNCHECKED` is neither equal nor a break: the target holds a placeholder in place of a value.
     """
@@ -61,7 +61,7 @@ def levels(source: Cells, target: Cells, pair: Pair) -> Levels:
 
 
 def _is_unavailable(cells: Cells, pair: Pair) -> Mask:
-    """Mark the placeholders: as text, as its bytes, as a JSON string or as a list's one element."""
+    """Mark the placeholders, whether stored as text, bytes, a JSON string or a one-item list."""
     texts = pair.rule.unavailable_values or ()
     found = is_listed(cells, pair.common, texts)
     if pair.common.kind in NESTED:

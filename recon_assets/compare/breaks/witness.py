@@ -1,4 +1,4 @@
-"""Tells a copy that lags from one that is wrong, by reading broken keys again and again.
+"""Tells a lagging copy from a wrong one, by reading the broken keys repeatedly.
 
 A version is a digest of all the rows of one key, and absence is a version too. Equal versions alone
 prove little, since a source can pass through the state of a dead target. So a key converges only on
@@ -33,14 +33,17 @@ _MOST_BYTES = 256  # of the lists and documents that one version keeps
 
 
 class Measured(NamedTuple):
-    """A row's cells that have a tolerance, and a digest of its other cells."""
+    """A row's cells that have a tolerance, and a digest of its other cells.
+
+    A copy that rounds its values never has the source's digest, so those cells are kept whole.
+    """
 
     cells: tuple[Cell, ...]
     others: bytes
 
 
 def measured(plan: Plan, rows: Batch) -> list[Measured | None]:
-    """Measure each row. There is None for one that is too large, or has no tolerance."""
+    """Return each row's `Measured`, or None if the row is too large or has no tolerance."""
     if not (tolerant := _tolerant(plan)):
         return [None] * len(rows)
     exact = {n: pair for n, pair in enumerate(plan.compared) if n not in tolerant}
@@ -56,7 +59,7 @@ def measured(plan: Plan, rows: Batch) -> list[Measured | None]:
 
 
 def first_near(plan: Plan, target: Measured, sources: Sequence[Measured]) -> int | None:
-    """Return the place of the first of the source's rows that the target's row passes for."""
+    """Return the index of the first source row that is within tolerance of the target's row."""
     if not (places := [n for n, source in enumerate(sources) if source.others == target.others]):
         return None
     is_near = np.ones(len(places), np.bool_)
@@ -79,10 +82,10 @@ def _listed(cells: Cells) -> list[Cell]:
 
 
 _ABSENT = 0
-_VERSIONS_A_KEY = 4  # on average, for the most keys that can be followed
+_VERSIONS_A_KEY = 4  # on average, when the most keys are followed
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
-_FEWEST_READS = 50  # or a source that goes back and forth could be seen in one state only
-_MOST_STEPS_BY_CHANCE = 10  # in a row, for a wrong copy whose values the source also takes
+_FEWEST_READS = 50  # with fewer, a source that alternates could be seen in one state only
+_MOST_STEPS_BY_CHANCE = 10  # in a row, by a wrong copy that takes the source's values
 _NEVER = -math.inf
 CUT = "…"  # ends a value of which only the start was kept
 
@@ -112,17 +115,17 @@ class _Trail:
     first: tuple[int, int]  # the two versions at the first read
     witnessed: list[int] = field(default_factory=list)  # the source's versions, in order
     witnessed_at: list[float] = field(default_factory=list)
-    measures: dict[int, Measured] | None = None  # of those versions, if the plan has a tolerance
-    passed: int = 0  # how many of those the target has reached or gone past
-    steps: int = 0  # how many of them it was seen to move to, since it last went back
+    measures: dict[int, Measured] | None = None  # by version, if the plan has a tolerance
+    passed: int = 0  # how many witnessed versions the target has reached or gone past
+    steps: int = 0  # the target's moves to witnessed versions, since it last went back
     stepped_at: float = _NEVER
     repeats: int = 0  # how often the source came back to a version
     has_strayed: bool = False  # whether the target made any other move after a step
-    lag: float = 0  # the longest that one of those steps took
+    lag: float = 0  # the longest time that a step took
     source_moved_at: float = _NEVER
     target_has_moved: bool = False
     agreed_since: float | None = None  # if the sides agreed at the last read
-    has_parted: bool = False  # whether the source left a state that the target has kept
+    has_parted: bool = False  # True if the sides agreed, and then only the source moved
 
     def note_source(self, version: int, at: float, room: int, measure: Measured | None) -> None:
         if version != self.source:
@@ -175,7 +178,7 @@ class _Trail:
             self.agreed_since = at
 
     def follows_since(self, time: float) -> bool:
-        """Return True if the target has moved through several versions in order, and still does.
+        """Return True if the target made several steps in order, the last at `time` or later.
 
         A wrong copy meets a witnessed version by chance about as often as the source repeats one.
         """
@@ -193,10 +196,10 @@ class Witness:
         self._plan, self._tuning, self._patience = plan.unwindowed or plan, tuning, limit / 2
         self._waiting: dict[bytes, _Trail | None] = dict.fromkeys(keys)
         self._read_at = _NEVER
-        # From this time on, a source that changes counts as one that keeps changing. Until then its
-        # next change may be its last, which the target must reach.
+        # A source that changes after this time counts as busy. An earlier change may be the
+        # source's last, and the target must then reach that version.
         self.busy_from = math.inf
-        self.lag = 0.0  # the longest that a version was seen before the target was seen to have it
+        self.lag = 0.0  # the longest delay between a version's arrival on the two sides
         self.is_hot = False  # whether a busy key needs more evidence
 
     @property
@@ -216,7 +219,9 @@ class Witness:
         if equal and self._plan.keyed:
             for key in changed_in_target(self._plan, tables, found(equal), self._tuning):
                 trail = self._waiting[key]
-                if trail and trail.target != _ABSENT:  # or the lookup may just be unable to find it
+                if (
+                    trail and trail.target != _ABSENT
+                ):  # an absent row may only be a lookup that failed
                     del self._waiting[key]
 
     def read(self, tables: Sequence[Table], at: float) -> None:
@@ -245,7 +250,7 @@ class Witness:
         self._read_at = at
 
     def fate(self, key: bytes) -> Fate:
-        """Return what has become of a key, once the time is up."""
+        """Return a key's fate once the time is up."""
         if key not in self._waiting:
             return Fate.CONVERGED
         if not (trail := self._waiting[key]):
@@ -262,18 +267,18 @@ class Witness:
         return Fate.CONVERGED if is_on_its_way else Fate.UNSETTLED
 
     def has_changed(self, key: bytes) -> bool:
-        """Return True if a key that is still waiting is not as the first read found it."""
+        """Return True if a waiting key has changed on either side since the first read."""
         trail = self._waiting.get(key)
         return bool(trail and (trail.source, trail.target) != trail.first)
 
     def _may_agree(self, trail: _Trail) -> bool:
-        """Return True if it counts that the source has come to the target's version."""
+        """Return True if the two sides' agreement counts as convergence."""
         if trail.target_has_moved:
             return True
         if not self._plan.keyed:
-            # A changed row has another key here, so a row that left the source may be a lost one.
+            # With no key, a changed row is a new row. So a row that left the source may be lost.
             return trail.first[0] == _ABSENT != trail.source
-        # A lookup that has never found the key on either side may be unable to.
+        # If the key was absent on both sides from the start, the lookup may be at fault.
         return trail.first != (_ABSENT, _ABSENT)
 
 
@@ -288,14 +293,14 @@ def rounds(
     now: Callable[[], float],
     sleep: Callable[[float], None],
 ) -> Iterator[None]:
-    """Yield each time that the waiting keys are to be read. The last time is after the limit."""
+    """Yield whenever the waiting keys should be read again. The last read is after the limit."""
     started, is_last = now(), False
     while any(one.waiting for one in witnesses):
         yield
         if is_last or not (waiting := [one for one in witnesses if one.waiting]):
             return
         waited = now() - started
-        # The target matches a hot row only in versions that were seen, so that is read often.
+        # Read a hot row often, since the target can only match versions that were witnessed.
         pause = 0 if any(one.is_hot for one in waiting) else min(waited / 10, limit / _FEWEST_READS)
         # Reads at a steady pace could stay out of step with a steady lag.
         pause = random.uniform(0, 2) * min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
@@ -306,7 +311,7 @@ def rounds(
 def changed_in_target(
     plan: Plan, tables: Sequence[Table], found: Mapping[bytes, Found], tuning: Tuning
 ) -> set[bytes]:
-    """Return those of some keys whose target has changed since their breaks were found."""
+    """Return the keys whose target row has changed since their breaks were found."""
     columns = {name for one in found.values() for name in one.values or ()}
     changed = set()
     for page in _pages(list(found), tuning):
@@ -347,7 +352,7 @@ def _shown_in_target(
 def _versions(
     plan: Plan, tables: Sequence[Table], keys: Sequence[bytes], tuning: Tuning
 ) -> tuple[_BySide[int], _BySide[Measured | None], set[bytes]]:
-    """Return each side's versions and measures of the keys that it has, and the keys that differ.
+    """Read the keys, and return each side's versions and measures, and the keys that differ.
 
     Rows that are equal once normalised have one digest. The digests of a key's rows are added up,
     so that an engine which returns them in another order is not taken to have changed.

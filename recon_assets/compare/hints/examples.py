@@ -45,8 +45,10 @@ class Examples:
     first_missing: MissingRow | None = None
     last_missing: MissingRow | None = None
     places_known: bool = True
-    missing_times: dict[int, Extent | None] = field(default_factory=dict)  # None if any lacks one
-    seen_times: dict[int, Extent] = field(default_factory=dict)  # of the source rows drilled into
+    missing_times: dict[int, Extent | None] = field(default_factory=dict)  # None if a row has none
+    seen_times: dict[int, Extent] = field(
+        default_factory=dict
+    )  # of source rows in ranges that differ
     keys: list[bytes] = field(default_factory=list)  # the identities of the first breaks
 
     def note_rows(self, rows: Batch, times: list[int]) -> None:
@@ -145,7 +147,7 @@ def _keep(batches: dict[_Name, Batch], name: _Name, new: Batch, most: int = MOST
 
 
 def time_columns(plan: Plan) -> list[int]:
-    """Return up to four columns that could say when rows went missing, the version column first."""
+    """Return up to four time columns that could date the missing rows, the version column first."""
     found = [
         n for n, p in enumerate(plan.compared) if p.common.kind in INSTANTS and not p.sensitive
     ]

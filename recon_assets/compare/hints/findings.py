@@ -1,4 +1,4 @@
-"""Hints: likely causes of breaks, and the profile lines that would accept them.
+"""Builds the hints: likely causes of breaks, and the profile lines that would accept them.
 
 A hint never changes the verdict. A rule is suggested only after it has been tried on the breaks
 that were kept as examples.
@@ -29,6 +29,7 @@ from recon_assets.compare.hints.suspects import is_quotable, plain_texts
 from recon_assets.compare.hints.trial import Trial
 from recon_assets.compare.plan.model import Plan
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Algorithm, Mode
 from recon_assets.spec.value_rule import ValueRule
 from recon_assets.support.diagnostics import counted
@@ -46,7 +47,7 @@ class Hint:
     cause: str
     message: str
     column: str | None = None
-    profile: str | None = None  # the lines that would accept it
+    profile: str | None = None  # the lines of a profile that would accept the breaks
 
 
 def hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Iterator[Hint]:
@@ -82,7 +83,7 @@ def _column_hints(trial: Trial, total: int) -> Iterator[Hint]:
     for suspect, rows in findings:
         message = f"{suspect.label} explains {some(rows)}. {suspect.remark}".rstrip()
         yield Hint(suspect.cause, message, name, _column_lines({name: suspect.rule}))
-    # A number with the digest of its large object is no number either, but nothing is amiss in it.
+    # An oid is read with its large object's digest, so it looks unreadable although it is not.
     has_objects = trial.pair.source.type.may_name_objects or trial.pair.target.type.may_name_objects
     if not findings and not has_objects and (found := trial.unreadable()):
         kind = "number" if found.kind in ARITHMETIC else found.kind
@@ -115,7 +116,7 @@ def _key_hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -
     is_key_computed = plan.rules.mode in (Mode.ORDERED, Mode.AGGREGATE)
     if is_key_computed or not (missing and phantom and total and phantoms):
         return
-    # The first rows of each side overlap little if the two kinds of key sort differently.
+    # The two samples overlap little if the sides' keys sort differently.
     is_sample, fewer = (
         len(missing) < total or len(phantom) < phantoms,
         min(map(len, (missing, phantom))),
@@ -164,11 +165,10 @@ def _rekeyed_hint(
             rules[pair.name] = rules.get(pair.name, suspect.rule) | suspect.rule
     if len(rules) == len(columns):
         return Hint("key_differs", " ".join(said), profile=_column_lines(rules))
-    excluded = names.as_argument(*columns)
     return Hint(
         "key_differs",
-        f"{said[0]} If the copy has keys of its own, add --exclude {excluded}, and match rows by "
-        "another --key, or with --mode bag in place of a key.",
+        f"{said[0]} If the copy has keys of its own, add {Options.exclude(columns)}, and match "
+        f"rows by another {Options.key}, or with {Options.mode('bag')} in place of a key.",
     )
 
 
@@ -219,14 +219,14 @@ _UNIT = re.compile(r"[(\[]?([$€£¥%]|[A-Z]{3}|k?g|[kcm]?m|m?l|m?s|pcs|units?|
 
 
 class OddRow(NamedTuple):
-    """A row that is no data, and the values that tell it from the others."""
+    """A row of totals or of units, with the values that identify it."""
 
     kind: Literal["totals", "units"]
     values: dict[str, str | None]
 
 
 def odd_rows(plan: Plan, rows: Batch) -> Iterator[OddRow]:
-    """Yield each of these missing or phantom rows that looks like one of totals or of units."""
+    """Yield each missing or phantom row that looks like a row of totals or of units."""
     columns = {
         n: plain_texts(rows.cells(plan.shadows.get(n, n)), pair)
         for n, pair in enumerate(plan.compared)
@@ -260,7 +260,7 @@ def _odd_row(plan: Plan, row: dict[int, str | None], *, has_a_sound_key: bool) -
 
 
 def rekeyed(plan: Plan, missing: Batch, phantom: Batch) -> tuple[Batch, Batch]:
-    """Line up the missing and the phantom rows that are equal in all but their key.
+    """Pair the missing rows with the phantom rows that differ from them only in the key.
 
     Rows whose values repeat are paired in order, and only if both sides have as many of them.
     """

@@ -44,7 +44,7 @@ class Suspect:
     cause: str
     label: str
     rule: ValueRule
-    one_sided: bool = False  # for lost precision: one side must be normalised already
+    one_sided: bool = False  # for lost precision: the rule may change only one side's value
     remark: str = ""
 
 
@@ -61,7 +61,7 @@ def is_quotable(text: str) -> bool:
 
 
 def placeholders(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
-    """Yield the suspects that one value is enough to show: well-known stand-ins for a value."""
+    """Yield the suspects for well-known placeholders. One such value is enough evidence."""
     yield Suspect(
         "unavailable_value",
         "Debezium's placeholder for a large value that an update left unchanged",
@@ -109,7 +109,7 @@ def recodings(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect]:
     of_source, of_target = dict(likeliest_last), {b: a for a, b in likeliest_last}
     one_to_one = {b: a for b, a in of_target.items() if of_source[a] == b}
     for side, codes in (("target", one_to_one), ("source", of_source), ("target", of_target)):
-        # Any two columns map to each other if no value repeats, and any column maps to a constant.
+        # Values must repeat, or any two columns would map. Any column also maps to a constant.
         repeats = 0 < len(codes) <= min(_MOST_CODES, (seen.total() + 1) // 2) and seen.total() > 2
         if repeats and (codes is one_to_one or len(set(codes.values())) > 1):
             rule = {f"{side}_codes": dict(sorted(codes.items()))}
@@ -141,7 +141,7 @@ def _unit_suspects(pair: Pair, source: Cells, target: Cells) -> Iterator[Suspect
 
 
 def _misfits_with_digits(cells: Cells, pair: Pair) -> list[str]:
-    """Return the texts that have a digit and are no number."""
+    """Return the texts that contain a digit but are not numbers."""
     texts = filter(None, plain_texts(cells.filter(cells.is_escape()), pair))
     return [text for text in texts if re.search(r"\d", text) and decimals.parse(text) is None]
 
@@ -250,7 +250,7 @@ def _offset_suspect(pair: Pair, offset: int, rows: int) -> Suspect | None:
 
 
 def _sides_with_no_zone(pair: Pair) -> list[SideName]:
-    """Return the sides that have no known zone. Text goes last, as each value may name its own."""
+    """Return the sides with no known zone. A text side comes last: its values may name a zone."""
     open_sides = (
         side
         for side in reversed(SIDES)

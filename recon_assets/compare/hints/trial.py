@@ -1,4 +1,4 @@
-"""Tries each suspect's rule on a column's example breaks, and picks those that explain them."""
+"""Tries each suspect's rule on a column's example breaks, to find the likely cause."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -66,7 +66,7 @@ def _merit(found: TriedSuspect) -> tuple[int, bool]:
 
 @dataclass(frozen=True)
 class Trial:
-    """Some of a column's breaks, and what is known of the rows in which it agrees."""
+    """One column's example breaks, and examples of its values that agree."""
 
     pair: Pair
     source: Cells
@@ -91,14 +91,14 @@ class Trial:
             yield found
 
     def likeliest_spelling(self) -> TriedSuspect | None:
-        """For keys that are not lined up: find the rule under which the most of them meet."""
+        """Find the rule under which the most missing keys equal a phantom key."""
         tried = (
             TriedSuspect(
                 one, trial._as_key(one.rule, "source").is_in(trial._as_key(one.rule, "target"))
             )
             for trial, candidates in self._candidates()
             for one in candidates
-            # Any few keys would meet under some factor or precision.
+            # A few keys would always match under some factor or precision.
             if not (one.one_sided or one.rule.only(TRANSFORMING | PAIRWISE))
         )
         return max(tried, key=_merit, default=None)
@@ -106,7 +106,7 @@ class Trial:
     def unreadable(self) -> Unreadable | None:
         """Find the side that has, in most of the breaks, text in place of a number or a time."""
         has_no_type = self.pair.source.type.readable_as or self.pair.target.type.readable_as
-        # Dates go before numbers, as a number that stands against a date may count its days.
+        # Try dates before numbers: a number that is compared with a date may be a count of days.
         recast = sorted(self._recasts, key=lambda trial: trial.pair.common.kind not in INSTANTS)
         for trial in (self, *recast):
             is_typed, kind = trial is self, trial.pair.common.kind
@@ -156,7 +156,7 @@ class Trial:
                 yield trial, [replace(one, rule=cast | one.rule) for one in found]
 
     def _main_cause(self) -> TriedSuspect | None:
-        # A map of codes goes last, as it would explain the breaks of any other cause too.
+        # Try maps of codes last, since a map could explain the breaks of any other cause too.
         return self._convincing(self._candidates()) or self._convincing(self._recodings())
 
     def _convincing(self, groups: Iterable[_Group]) -> TriedSuspect | None:
@@ -180,13 +180,13 @@ class Trial:
         return replace(self, source=self.source.filter(~rows), target=self.target.filter(~rows))
 
     def _best(self, candidates: Iterable[Suspect]) -> TriedSuspect | None:
-        """Return the first of the suspects that explain the most breaks."""
+        """Return the suspect that explains the most breaks. The first one wins a tie."""
         usable = (one for one in candidates if not (self.is_key and one.rule.only(PAIRWISE)))
         tried = (TriedSuspect(one, self._accepts(one, self.source, self.target)) for one in usable)
         return max(filter(self._does_more_good, tried), key=_merit, default=None)
 
     def _does_more_good(self, found: TriedSuspect) -> bool:
-        """Whether a transform mends at least twice as many rows as it would turn into breaks."""
+        """Return False for a transform that mends fewer than two rows for each that it breaks."""
         if not found.suspect.rule.only(TRANSFORMING):
             return True
         harmed = 1.0
@@ -218,7 +218,7 @@ class Trial:
         return transform(cells, common, rule.of_side(side))
 
     def _as_a_file_reads_them(self, cells: Cells, rule: ValueRule) -> Cells:
-        """Strip the units, and read the digits under the decimal mark that they show."""
+        """Strip the units, infer the decimal mark, and parse the numbers as a file is parsed."""
         texts = units.stripped(units.misfit_texts(cells), rule)
         votes = spelling.ConventionVotes(spelling.NUMBERS)
         votes.add(texts)
@@ -234,7 +234,7 @@ class _CastToTry(NamedTuple):
     cast: Cast
     cause: str
     noun: str
-    pattern: str  # which some value must match for the cast to be worth a try
+    pattern: str  # the cast is tried only if some value matches this
 
 
 _FORMATS = (
@@ -349,7 +349,7 @@ def _under_cast(trial: Trial, form: _CastToTry, examples: _ExampleValues) -> Ite
 def _conventions(
     pair: Pair, kind: Kind, examples: _ExampleValues
 ) -> Iterator[tuple[Mapping[SideName, Convention | None], str]]:
-    """Yield the convention that each side's reader would use, with a remark if it needs a flag."""
+    """Yield the convention that each side's reader would use, and a remark if it is ambiguous."""
     notation = spelling.NOTATIONS.get(kind)
     inferred: dict[SideName, Convention | None] = {}
     for side in SIDES:

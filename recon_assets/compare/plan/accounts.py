@@ -1,4 +1,9 @@
-"""Turns each reader's account of what it left unread or guessed into diagnostics."""
+"""Checks each reader's account of what it left unread, guessed or took for a header.
+
+Column names are matched loosely. So two files that lost their headers could start with `1,apple`
+and `1,APPLE`, have those rows matched as names, and pass. To prevent that, rows that are only
+guessed to be a header or a title must be the same on both sides.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,6 +12,7 @@ from recon_assets.compare.plan.model import SIDES, Plan, SideName
 from recon_assets.engines.account import Account, Heading, TextRow, is_number_or_date
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Order
 from recon_assets.spec.request import Rules
 from recon_assets.support.diagnostics import Diagnostic
@@ -96,7 +102,7 @@ def lost_headers(
         side: Diagnostic(
             "no_header",
             f"The first row of the {side} does not name the expected columns. It is not shown, as "
-            "it may hold sensitive values. Restore the header, or set `header: none`.",
+            f"it may hold sensitive values. Restore the header, or set {Options.header('none')}.",
         )
         for side in doubted
         if not is_recognised(headed[side])
@@ -122,18 +128,19 @@ def check_first_rows(
     if source != target:
         message = (
             "Rows that were taken for a header or a title may be data, and differ between the "
-            "sides. Say where the header is with --header first, --header N or --header none."
+            f"sides. Say where the header is, as in {Options.header('first')}, "
+            f"{Options.header(2)} or {Options.header('none')}."
         )
         return [Diagnostic("header_in_doubt", message)], []
     message = (
         "The first rows were taken for a header, and may be data. They are the same on both "
-        "sides, and are not counted. --header says which they are."
+        f"sides, and are not counted. If they are data, add {Options.header('none')}."
     )
     return [], [Diagnostic("header_assumed", message)] if source else []
 
 
 def _is_confirmed(heading: Heading, named: Iterable[str]) -> bool:
-    """Whether the header is evidently one, or holds a column name that the user gave.
+    """Return True if the header is evident, or contains a column name that the user gave.
 
     A name that is a number or a date does not count: `--key 1` proves nothing.
     """
@@ -144,7 +151,7 @@ def _is_confirmed(heading: Heading, named: Iterable[str]) -> bool:
 
 
 def _declares_names(tables: Tables, plan: Plan, side: SideName) -> bool:
-    """Whether this side has real column names, which confirm the other side's header.
+    """Return True if this side declares its column names, which confirms the other's header.
 
     Documents accept any name as a field, so only a field that was seen in them counts.
     """

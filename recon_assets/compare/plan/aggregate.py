@@ -1,4 +1,4 @@
-"""Control totals: a row for each group, with its count and exact totals of each column."""
+"""Mode `aggregate`: chooses the control totals, and computes them exactly for each group."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
 from recon_assets.compare.plan.model import Pair
 from recon_assets.compare.plan.transforms import ScanContext, with_previous
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Measure
 from recon_assets.spec.request import Rules
 from recon_assets.spec.value_rule import NO_RULE
@@ -66,8 +67,8 @@ class Aggregate:
     """The transform that replaces each group of rows by one row of totals."""
 
     group_count: int
-    types: tuple[Type, ...]  # of the grouping columns, and then of the rest
-    totals: tuple[tuple[str, ...], ...]  # the names of those that each of the rest has
+    types: tuple[Type, ...]  # of the grouping columns, and then of the other columns
+    totals: tuple[tuple[str, ...], ...]  # for each column that is not grouped by, its totals
     counts_rows: bool
 
     def apply(self, batches: Iterable[Batch], context: ScanContext) -> Iterator[Batch]:
@@ -177,7 +178,7 @@ class Measures:
 def aggregate_of(
     groups: Sequence[Pair], columns: Mapping[ColumnMatch, Pair], measures: Measures | None
 ) -> tuple[Aggregate, list[Pair]]:
-    """Return the transform, and the pairs that it gives: the groups, the count and the totals."""
+    """Return the transform and its output columns: the groups, the row count and the totals."""
     chosen = [
         (pair, _chosen(pair, measures.totals.get(match, set()) if measures else None))
         for match, pair in columns.items()
@@ -186,7 +187,8 @@ def aggregate_of(
     if untyped := [pair.name for pair in valued if _may_hide_numbers(pair)]:
         raise InputError(
             f"Neither side declares one type for {names.listed(untyped)}, so numbers there would "
-            f"not be summed. Cast each, as in --cast {untyped[0]}=decimal or =text"
+            "not be summed. Cast each to decimal or to text, as in "
+            + Options.casts({untyped[0]: "decimal"})
             + ("." if measures else ", or exclude it.")
         )
     counts_rows = not measures or measures.counts_rows
@@ -200,7 +202,7 @@ def aggregate_of(
 
 
 def _chosen(pair: Pair, wanted: set[str] | None) -> tuple[str, ...]:
-    """Return a column's totals. A sum or an extreme comes with the count of what it leaves out."""
+    """Return a column's totals. A sum, min or max brings `unfit`, the values that it omits."""
     if wanted is None:
         return tuple(total for total in totals_of(pair.common) if total != "count")
     wanted = wanted | {"unfit"} if wanted & _OF_VALUES else wanted

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from recon_assets.engines.protocol import Column, Documents, Survey, Table
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 
@@ -60,7 +61,7 @@ class ColumnMatches:
         return [found[0] for name in wanted if name and len(found := self._candidates(name)) == 1]
 
     def like(self, wanted: str) -> list[ColumnMatch]:
-        """Look up a name as `present` does, or else return all that it matches as a pattern."""
+        """Look up a name as `present` does. If that fails, treat the name as a pattern."""
         if (found := self.present([wanted])) or not names.is_pattern(wanted):
             return found
         return [
@@ -180,7 +181,7 @@ def _complete_match(
     target: Documents,
     target_survey: Survey,
 ) -> ColumnMatch | None:
-    """Pair a field that only one side has with an assumed field on the other, where that is safe.
+    """Pair a field that only one side has with an assumed field on the other side, if safe.
 
     It is safe if the field is always null, or the other side is empty. Return None to leave out a
     store's own identity field, where the other side has nothing like it.
@@ -200,17 +201,18 @@ def _complete_match(
     return ColumnMatch(match.name, match.source or absent, match.target or absent)
 
 
+# The names of the columns and tables that loading tools add to a copy.
 _PATTERNS = "_dlt_*", "_airbyte_*", "_fivetran_*", "_sdc_*", "_sling_*", "_peerdb_*"
 
 
 def is_a_loaders(name: str) -> bool:
-    """Whether a table or a column is named as those that a loader adds are."""
+    """Return True if the name is one that a loading tool gives to its own tables or columns."""
     return any(names.like(pattern, [name]) for pattern in _PATTERNS)
 
 
 def loader_note(unpaired: Collection[str]) -> list[Diagnostic]:
-    """Return a note with the flag that leaves out whichever of these names a loader added."""
+    """Return a note on how to exclude the unpaired names that a loading tool added."""
     found = {pattern: some for pattern in _PATTERNS if (some := names.like(pattern, unpaired))}
     listed = names.listed([name for some in found.values() for name in some])
-    message = f"Add --exclude '{','.join(found)}' to leave out what a loader added: {listed}."
+    message = f"Add {Options.exclude(list(found))} to leave out what a loader added: {listed}."
     return [Diagnostic("loader_columns", message)] if found else []

@@ -1,4 +1,4 @@
-"""Turns a column match into a `Pair`: its rules from the profile, and its common type."""
+"""Gives each column match its rules and its common type, or says why it has no common type."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ from recon_assets.canonical.types import (
 from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
 from recon_assets.compare.plan.model import SIDES, Pair
 from recon_assets.engines.protocol import Column
-from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Profile
 from recon_assets.spec.value_rule import NO_RULE, NORMALISING, TRANSFORMING, Cast, ValueRule
 from recon_assets.support.diagnostics import Diagnostic
@@ -60,7 +60,7 @@ _IMPLIED = {
 
 
 def settings_for(kind: Kind, rule: ValueRule) -> set[str]:
-    """Return those of a rule's settings that apply to a column of this common kind."""
+    """Return the names of the rule's settings that apply to a column of this common kind."""
     return {name for name in rule.settings if kind in _KINDS_OF_SETTING.get(name, Kind)}
 
 
@@ -194,9 +194,9 @@ def _recast(declared: Type, rule: ValueRule, kinds: set[Kind], own: ValueRule) -
 
 
 def transformed_types(source: Type, target: Type, rule: ValueRule) -> tuple[Type, Type]:
-    """Return the types to find a common type for.
+    """Return the types that the two sides have once their declared transforms are applied.
 
-    If the declared types cannot hold what the codes mean, a coded side takes the other's type.
+    A side with codes is read as text if the common type cannot hold the codes' meanings.
     """
     source, target = (
         _number(source, rule.of_side("source")),
@@ -212,7 +212,7 @@ def transformed_types(source: Type, target: Type, rule: ValueRule) -> tuple[Type
 
 
 def check_codes(pair: Pair) -> None:
-    """Refuse a map that has two spellings of one value, which would merge values unannounced."""
+    """Refuse a map of codes that spells one value in two ways, which would hide a merge."""
     for side in SIDES:
         field = pair.field(side)
         codes = field.rule.codes or {}
@@ -254,14 +254,14 @@ def _same_value(spellings: Iterable[str], common: Type) -> tuple[str, str] | Non
     return None
 
 
-# The kinds that may be printed as another type is. A cast of any others to text breaks every row.
+# The kinds whose text may equal another type's. Casting any others to text breaks every row.
 _LIKE_TEXT = {Kind.TEXT, Kind.VARIANT, Kind.JSON, Kind.UNSUPPORTED}
 
 
 def type_refusal(
     name: str, columns: tuple[Column, Column], read_as: tuple[Type, Type]
 ) -> Diagnostic:
-    """Return the refusal for the source's and the target's column, given the types after casts."""
+    """Explain why two columns have no common type. `read_as` has their types after casts."""
     source, target = columns
     advice = _advice(name, source.type, target.type)
     for column, type_ in zip(columns, read_as, strict=True):
@@ -282,7 +282,7 @@ def type_refusal(
 
 
 def working_cast(a: Type, b: Type) -> Cast | None:
-    """Return the cast that best gives two types a common one, or None if no cast does."""
+    """Return the best cast under which two types have a common type, or None if there is none."""
     wanted = []
     if a.notation == b.notation == Notation.GEOMETRY:
         wanted.append(Cast.WKB)
@@ -298,7 +298,7 @@ def working_cast(a: Type, b: Type) -> Cast | None:
 
 
 def _advice(name: str, a: Type, b: Type) -> str:
-    exclude = f"--exclude {names.as_argument(name)}"
+    exclude = Options.exclude(name)
     if common_type(a, b):
         return (
             f"Remove its cast or reading rule, or leave it out with {exclude} unless it is a key."
@@ -314,8 +314,7 @@ def _advice(name: str, a: Type, b: Type) -> str:
         remedy = "To compare the bytes of its large objects, select lo_get of it in a query"
     elif cast:
         what = {Cast.TEXT: "the text that each prints", Cast.WKB: "coordinates alone"}
-        flag = f"--cast {names.as_argument(f'{name}={cast}')}"
-        remedy = f"Compare {what.get(cast, f'it as {cast}')} with {flag}"
+        remedy = f"Compare {what.get(cast, f'it as {cast}')} with {Options.casts({name: cast})}"
         if Kind.TEXT in kinds and kinds & {Kind.INTEGER, Kind.BOOLEAN}:
             remedy += ", or map codes with `source_codes` or `target_codes` in a profile"
     else:

@@ -66,8 +66,8 @@ class Pair:
 
     @property
     def loss(self) -> str | None:
-        """What the target's declared type can lose of the source's values."""
-        if self.rule.only(TRANSFORMING):  # so that the two types hold different values
+        """What the target's declared type may lose of the source's values, such as precision."""
+        if self.rule.only(TRANSFORMING):  # the two sides then store different values anyway
             return None
         source, target = self.source, self.target
         return capacity.loss(source.type, source.capacity, target.type, target.capacity)
@@ -123,18 +123,18 @@ class Plan:
 
     @property
     def keyed(self) -> bool:
-        """Whether the key identifies a row, so that two rows with the same key can differ."""
+        """True if the key identifies a row, so that two rows with the same key can differ."""
         return self.rules.mode not in (Mode.BAG, Mode.SET)
 
     @property
     def key_is_stored(self) -> bool:
-        """Whether a row's key can be read from its key columns alone, before any transform."""
+        """True if a row's key can be read from its key columns alone, before any transform."""
         signed = any(self.pairs[n].rule.sign for n in self.key)
         return self.rules.mode.keyed and not signed
 
     @property
     def is_exact(self) -> bool:
-        """Whether no rule that could call different values equal applies to any column."""
+        """True if no column has a rule that could call different values equal."""
         read = (field.rule for side in (self.source, self.target) for field in side.stored.fields)
         rules = (*read, *(pair.rule for pair in self.pairs))
         return self.rules.mode != Mode.AGGREGATE and not any(rule.lossy for rule in rules)
@@ -153,7 +153,7 @@ class Plan:
 
     @cached_property
     def shadows(self) -> dict[int, int]:
-        """The index of each shadow, by the index of the column that it shadows. They come last."""
+        """Maps each shadowed column's index to its shadow's index. Shadows come last in `pairs`."""
         return {p.shadow_of: n for n, p in enumerate(self.pairs) if p.shadow_of is not None}
 
     @cached_property

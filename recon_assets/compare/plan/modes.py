@@ -41,14 +41,14 @@ class Roles:
     """The columns that play each role in a comparison."""
 
     compared: Sequence[ColumnMatch]  # the key first
-    key: Sequence[ColumnMatch]  # or what an aggregate groups by
+    key: Sequence[ColumnMatch]  # in mode `aggregate`, the grouping columns
     version: ColumnMatch | None
     marker: ColumnMatch | None  # says that a row is deleted
     window: ColumnMatch | None
     order: Sequence[ColumnMatch]
     left_out: tuple[str, ...]
     excluded: tuple[str, ...]  # the fields of documents that need no pair
-    consulted: Mapping[str, ColumnMatch]  # the columns that rules read, by the name that they give
+    consulted: Mapping[str, ColumnMatch]  # the columns that rules refer to, by their name there
     measures: Measures | None
 
 
@@ -162,7 +162,7 @@ class _SidePlanner:
         self._width, self._key_count = len(stored), key_count
 
     def build(self, pairs: Sequence[Pair], last: Sequence[Transform]) -> SidePlan:
-        """Plan the way to `pairs`. `last` holds the transforms that both sides end with."""
+        """Plan how this side produces `pairs`. `last` has the final transforms of both sides."""
         window, transforms = self._window(), list[Transform]()
         if window and window.field.rule:  # an engine cannot filter on a field that has a rule
             transforms.append(InWindow(self._add_field(in_nanoseconds(window.field)), window))
@@ -206,7 +206,7 @@ class _SidePlanner:
         return transforms
 
     def _skips(self) -> Iterator[Skip]:
-        """Yield a transform for each row that the profile skips, if this table can have it."""
+        """Yield a transform for each of the profile's rows to skip whose columns the table has."""
         for row in getattr(self._rules.profile, f"{self._side}_skip_rows") or ():
             if row.keys() <= self._roles.consulted.keys():
                 fields = zip(map(self._consulted_field, row), row.values(), strict=True)
@@ -244,7 +244,7 @@ class _SidePlanner:
         return len(self._fields) - 1
 
     def _own_field(self, match: ColumnMatch | None) -> Field | None:
-        """Return this side's field for a version or marker column, whatever the other side has."""
+        """Return this side's field for a version or marker column, which the other may lack."""
         if not match or not getattr(match, self._side):
             return None
         if any(self._pairing.problems(match)):

@@ -21,6 +21,7 @@ from recon_assets.compare.plan.modes import Roles, make_plan
 from recon_assets.compare.plan.money_columns import money_columns
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode, Order
 from recon_assets.spec.request import Rules
 from recon_assets.support.diagnostics import Diagnostic
@@ -45,7 +46,10 @@ class ColumnChange:
 
 
 def only_shared(roles: Roles, pairing: Pairing) -> tuple[Roles, tuple[ColumnChange, ...]]:
-    """Leave out the columns that have drifted, unless they are the key or nothing would be left."""
+    """Leave out the columns that have drifted, and list how the target's columns changed.
+
+    Key columns are always kept. If every column has drifted, none is left out.
+    """
     drifted = {m for m in roles.compared if any(p.code in _DRIFT for p in pairing.problems(m))}
     dropped = drifted.difference(roles.key) if len(drifted) < len(roles.compared) else set()
     changes = tuple(c for match in roles.compared for c in _change(match, match not in drifted))
@@ -151,29 +155,33 @@ def _unmatched(matches: ColumnMatches, rules: Rules, has_documents: bool) -> fro
 def _check_mode(rules: Rules) -> None:
     mode, profile = rules.mode, rules.profile
     if not mode.keyed and (rules.key or rules.version_column):
-        instead = {Mode.ORDERED: " Use --order-by.", Mode.AGGREGATE: " Use --group-by."}
-        raise InputError(f"Mode {mode} has no key and no version column.{instead.get(mode, '')}")
+        instead = {Mode.ORDERED: Options.order_by, Mode.AGGREGATE: Options.group_by}.get(mode)
+        advice = f" Use {instead}." if instead else ""
+        raise InputError(f"Mode {mode} has no key and no version column.{advice}")
     if mode == Mode.KEYED_LATEST and not rules.version_column:
         raise InputError(
-            "Mode keyed_latest picks rows by a version. Name it with --version-column."
+            f"Mode keyed_latest picks rows by a version. Name it with {Options.version_column}."
         )
     owners = {"order_by": Mode.ORDERED, "group_by": Mode.AGGREGATE, "measures": Mode.AGGREGATE}
     for setting, owner in owners.items():
         if getattr(profile, setting) and mode != owner:
-            raise InputError(f"{setting} is only for mode {owner}. Drop it, or use --mode {owner}.")
+            raise InputError(
+                f"{setting} is only for mode {owner}. Drop it, or use {Options.mode(owner)}."
+            )
     orders = [Order.parse(term) for term in profile.order_by or ()]
     if mode == Mode.ORDERED and (not orders or any(o.nulls_first is None for o in orders)):
         raise InputError(
             "Mode ordered needs ordering columns, each with its place for NULL, since tables have "
-            "no order and engines disagree on NULL. For example: --order-by 'booked_at nulls last'."
+            "no order and engines disagree on NULL. For example: "
+            f"{Options.order_by('booked_at nulls last')}."
         )
 
 
 def _without_a_key(rules: Rules) -> Rules:
     if not rules.many_tables:
         raise InputError(
-            "Neither side has a primary key. Name the columns that identify a row with --key, or "
-            "compare whole rows with --mode bag."
+            "Neither side has a primary key. Name the columns that identify a row with "
+            f"{Options.key}, or compare whole rows with {Options.mode('bag')}."
         )
     return replace(rules, profile=rules.profile.amended(mode=Mode.BAG), version_column=None)
 
@@ -197,7 +205,7 @@ def _roles(
     marker = one(
         profile.deleted.column if profile.deleted else None, "delete marker", either_side=True
     )
-    # Fields that only documents have are not known yet, so any name may be one of them.
+    # The fields of documents are not all known yet, so an unknown name may be one of them.
     lenient = rules.many_tables or has_documents
     plain = [
         name for name in rules.exclude if not names.is_pattern(name) or matches.present([name])
@@ -210,8 +218,8 @@ def _roles(
     patterns = (name for name in rules.exclude if name not in plain)
     excluded += (match for name in patterns for match in matches.like(name) if match != version)
 
-    if rules.columns and not any(rules.columns):  # which would compare the keys alone
-        raise InputError("--columns is empty. Give it names, or leave it out.")
+    if rules.columns and not any(rules.columns):  # otherwise only the keys would be compared
+        raise InputError(f"{Options.columns} is empty. Give it names, or leave it out.")
     named = filter(None, (*matches.find(rules.columns, "column"), version))
     chosen = set(named if rules.columns else matches.all)
     one_sided = version if latest and version and not (version.source and version.target) else None
@@ -271,7 +279,7 @@ def _sign_columns(matches: ColumnMatches, rules: Rules) -> dict[str, ColumnMatch
 
 
 def _left_out_fields(matches: ColumnMatches, rules: Rules, has_documents: bool) -> list[str]:
-    """Name the fields of documents that are left out and match no column of the other side."""
+    """Return the excluded fields of documents that match no column of the other side."""
     if not has_documents:
         return []
     fields = [name for name in rules.exclude if not matches.like(name)]

@@ -20,6 +20,7 @@ from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.engines.protocol import Count, Reader, Selection, Span, Table
 from recon_assets.engines.scanning.reader import place
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Order
 from recon_assets.spec.value_rule import Sign, ValueRule
 from recon_assets.support.errors import InconclusiveError, InputError
@@ -80,7 +81,7 @@ class _DerivedReader(Reader):
     def count(self) -> Count:
         """Count the derived rows.
 
-        Stored rows that the scan missed are added, so that the coverage check finds them lacking.
+        Stored rows that the scan missed are added, so that the coverage check notices the gap.
         """
         stored, counts = self._stored.count(), self._counts.copy()
         scanned, derived = counts.pop("scanned", 0), counts.pop("derived", 0)
@@ -99,7 +100,7 @@ class _DerivedReader(Reader):
 
 
 def with_previous(batches: Iterable[Batch]) -> Iterator[tuple[Batch, int]]:
-    """Yield each batch with the last row of the batch before it in front.
+    """Yield each batch with the previous batch's last row in front of it.
 
     Each comes with the number of rows that were put in front: 0 for the first batch, and then 1.
     """
@@ -146,7 +147,7 @@ class MarkDeleted:
         if text.lower() not in _TRUTHS:
             raise InputError(
                 f"The delete marker {self.name!r} holds values that are neither true, false nor "
-                f"a time. Say which mean deleted, as in --deleted {self.name}=d."
+                f"a time. Say which mean deleted, as in {Options.deleted({self.name: 'd'})}."
             )
         return _TRUTHS[text.lower()]
 
@@ -166,7 +167,7 @@ class Live:
 
 @dataclass(frozen=True)
 class Skip:
-    """The transform that drops the rows that hold all of some values, as a row of totals does."""
+    """The transform that drops each row that has the given values, such as a row of totals."""
 
     wanted: tuple[tuple[int, Type, str | None], ...]  # a column, its type, and a value or a blank
 
@@ -198,7 +199,7 @@ class InWindow:
 class Signed:
     """The transform that negates an amount where its sign column says so.
 
-    An amount whose sign is in neither list equals nothing on the other side, unless it is zero.
+    A non-zero amount whose sign is in neither list is marked, so that it is always a break.
     """
 
     side: str

@@ -1,4 +1,8 @@
-"""Finds each guarantee of the source in the target, and checks the target's sequences."""
+"""Looks for each guarantee of the source in the target, and checks the target's sequences.
+
+A guarantee is a constraint, default, index or sequence, in column names that both sides share. Each
+kind defines `is_kept_by`, so guarantees are compared by their meaning and not by their SQL.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,13 +23,13 @@ from recon_assets.spec import names
 from recon_assets.support.diagnostics import Diagnostic
 
 _WHEN = {"insert": "DEFAULT", "update": "ON UPDATE", "always": "GENERATED AS"}
-_REFUSING = "NO ACTION", "RESTRICT"  # they differ only in when they are checked, and in MySQL not
+_REFUSING = "NO ACTION", "RESTRICT"  # these differ at most in when they are checked
 _Part = tuple[Expression, int | None]  # of an index, with its prefix
 
 
 @dataclass(frozen=True)
 class Guarantee:
-    """Something that a table promises. By default it is kept by any other on the same columns."""
+    """Something that a table promises. By default, any guarantee on the same columns keeps it."""
 
     kind: Aspect
     columns: tuple[str, ...]
@@ -35,12 +39,12 @@ class Guarantee:
         return self.resembles(other)
 
     def resembles(self, other: Self) -> bool:
-        """Whether the other is about the same thing, and so may be what this has become."""
+        """Return True if `other` has the same subject, and so may be a changed form of this."""
         return set(self.columns) == set(other.columns)
 
     @property
     def is_portable(self) -> bool:
-        """Whether it can be told from what resembles it in another engine."""
+        """True if this guarantee can be compared with one from another engine."""
         return True
 
 
@@ -65,7 +69,10 @@ class UniqueGuarantee(_Indexed):
     has_nulls: bool
 
     def is_kept_by(self, other: Self) -> bool:
-        """Fewer parts or shorter prefixes are stronger, and a narrower predicate is weaker."""
+        """Return True if `other` is at least as strict.
+
+        Fewer parts or shorter prefixes are stricter, and a narrower predicate is weaker.
+        """
         lengths = dict(self.parts)
         within = all(
             part in lengths and (not lengths[part] or 0 < (prefix or 0) <= (lengths[part] or 0))
@@ -133,14 +140,14 @@ class DefaultGuarantee(Guarantee):
 
 @dataclass(frozen=True)
 class Names:
-    """Gives the shared name of one side's column, or of a table or column that it refers to."""
+    """Translates one side's names, and those that its foreign keys refer to, to shared names."""
 
     column: Callable[[str], str]
     referred: Callable[[str, str], tuple[str, str]]
 
 
 class Guarantees:
-    """One table's guarantees. `own` are what it declares, and `implied` follow from those."""
+    """One table's guarantees: `own` are declared, and `implied` follow from the declared ones."""
 
     def __init__(self, table: Structure, names: Names, pairs: Mapping[str, Pair]) -> None:
         self._table, self._names, self._pairs = table, names, pairs
@@ -200,9 +207,7 @@ class Guarantees:
         columns = tuple(dict.fromkeys(name for part, _ in parts for name in part.columns))
         predicate = set(self._parse(index.predicate).conditions() if index.predicate else ())
         predicate -= set(map(is_not_null, self._not_null))
-        if (
-            unique and not index.nulls_collide
-        ):  # NULLs never collide, so leaving them out is no loss
+        if unique and not index.nulls_collide:  # then an index loses nothing by omitting NULLs
             predicate -= {
                 is_not_null(part.form[1]) for part, _ in parts if part.form[0] == "column"
             }
@@ -227,7 +232,7 @@ class Guarantees:
     def _default(self, default: structure.Default) -> DefaultGuarantee:
         column, value = self._names.column(default.column), self._parse(default.sql)
         if value.literal is not None and (pair := self._pairs.get(column)):
-            # A literal counts as the column's values do, so one that a rule reads as NULL is none.
+            # Normalise a literal like the column's values. If it becomes NULL, it is no default.
             cells = values.convert(pa.array([value.literal], pa.large_string()), pair.common)
             cells = normalise(cells, pair.common, pair.normalising)
             literal = values.literals(cells, pair.common)[0].as_py()
@@ -266,7 +271,7 @@ def compare_structure(
     if not of_source or not of_target:
         message = (
             f"{(target if of_source else source).label} has no structure that can be compared. "
-            "That takes a table of PostgreSQL, MySQL, SQLite, DuckDB or MongoDB on each side."
+            "Both sides must be tables of PostgreSQL, MySQL, SQLite, DuckDB or MongoDB."
         )
         return StructureResult(problems=[Diagnostic("unsupported_structure", message)])
     own = {f"{of_source.name}.{pair.name}": pair.target.name for pair in pairs}
@@ -309,7 +314,7 @@ class _Comparison:
         self.result = StructureResult()
 
     def match(self, source: Guarantees, target: Guarantees) -> None:
-        """Sort each guarantee that the other side does not keep into one of the result's lists."""
+        """Record each unmatched guarantee as lost, not compared, or only in the target."""
         keepers = [self._key_keeper(one, target) or _keeper(one, target) for one in source.own]
         spare, lost_key = [one for one in target.own if one not in keepers], set[str]()
         explained: list[Guarantee] = []
@@ -347,14 +352,14 @@ class _Comparison:
             self._add(self.result.lost, wanted, wanted.text, said)
 
     def _key_keeper(self, one: Guarantee, target: Guarantees) -> Guarantee | None:
-        """A document store's primary key is always `_id`, so a unique index may stand for one."""
+        """Find a unique index that keeps a primary key in a document store, whose key is `_id`."""
         if one.kind != Aspect.PRIMARY_KEY or Aspect.NOT_NULL in self._target.aspects:
             return None
         whole = (x for x in target.own if isinstance(x, UniqueGuarantee) and not x.predicate)
         return next((other for other in whole if set(other.columns) == set(one.columns)), None)
 
     def _is_lost(self, one: Guarantee, alike: Sequence[Guarantee]) -> bool:
-        """Whether the target surely lacks a guarantee, and holds it in no form unknown here."""
+        """Return True if the target certainly lacks the guarantee, in any form."""
         if one.kind not in self._target.aspects or any(
             c.startswith(_UNPAIRED) for c in one.columns
         ):
@@ -364,7 +369,7 @@ class _Comparison:
         if isinstance(one, DefaultGuarantee) and one.when == "update":  # elsewhere it is a trigger
             return False
         if isinstance(one, UniqueGuarantee) and not one.predicate and one.is_portable:
-            return True  # whatever the predicate of a partial index says, it is weaker
+            return True  # a partial index is weaker, whatever its predicate
         return not alike or all(x.is_portable for x in (one, *alike))
 
     def _add(

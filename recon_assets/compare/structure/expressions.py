@@ -1,6 +1,6 @@
 """Reduces the SQL of a check, a default or an index to a form that is the same in every dialect.
 
-Equal forms mean the same. Forms that differ are known to mean something else only if both are
+Equal forms have the same meaning. Different forms are known to differ in meaning only if both are
 plain: made of columns, literals, arithmetic and comparisons.
 """
 
@@ -43,7 +43,7 @@ class Expression:
 
     @classmethod
     def parse(cls, sql: str, dialect: str, column: Callable[[str], str]) -> "Expression":
-        """`column` gives the name that both sides use for one of this side's columns."""
+        """Parse and reduce some SQL. `column` translates this side's names to shared names."""
         with suppress(sqlglot.errors.SqlglotError, RecursionError):
             if dialect:
                 tree = sqlglot.parse_one(sql, dialect, into=exp.Condition)
@@ -71,7 +71,7 @@ class Expression:
         return list(map(Expression, self.form[1:])) if self.form[0] == "and" else [self]
 
     def implies(self, other: "Expression") -> bool:
-        """Whether this condition is the other, or a narrower bound or list on the same operand."""
+        """Return True if this condition equals `other`, or narrows its bound or its list."""
         if self == other:
             return True
         (own, *operands), (wanted, *bounds) = self.form, other.form
@@ -156,7 +156,7 @@ class _Reducer:
         return "cast", inner, to.sql()
 
     def _comparison(self, name: str, node: exp.Binary) -> SyntaxTree:
-        """Put a column first, and read PostgreSQL's `= ANY (ARRAY[...])` as the IN that it was."""
+        """Put the column first, and turn PostgreSQL's `= ANY (ARRAY[...])` back into an IN."""
         left, right = self.form(node.this), self.form(node.expression)
         if right[0] in ("any", "all") and right[1][0] == "array":
             if (name, right[0]) == ("eq", "any"):

@@ -11,7 +11,7 @@ from recon_assets.support.diagnostics import Diagnostic
 
 @dataclass(frozen=True)
 class Finding:
-    """One constraint, default, index or sequence, as each side has it. None means not at all."""
+    """One constraint, default, index or sequence, as each side has it. None means it is absent."""
 
     table: str
     kind: Aspect
@@ -22,13 +22,13 @@ class Finding:
 
 @dataclass
 class StructureResult:
-    """What the target lost or weakened, what could not be compared, and what only it has."""
+    """The structure that the target lost, that was not compared, and that only the target has."""
 
     lost: list[Finding] = field(default_factory=list)
     not_compared: list[Finding] = field(default_factory=list)
     only_in_target: list[Finding] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)  # any of them rules out a verdict
-    sequences: list[str] = field(default_factory=list)  # the target's that were checked, in SQL
+    sequences: list[str] = field(default_factory=list)  # the SQL names of the target's checked ones
 
     @property
     def notes(self) -> list[Diagnostic]:
@@ -59,6 +59,6 @@ class StructureResult:
 
 
 def unread_structure(problems: Sequence[Diagnostic]) -> StructureResult:
-    """Return the result for tables whose structure was never reached, which is no pass."""
+    """Return the result for tables whose structure could not be read. It rules out a verdict."""
     unread = Diagnostic("unreadable", "The structure was not compared.")
     return StructureResult(problems=[unread, *problems[:1]])
