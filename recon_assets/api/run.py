@@ -103,7 +103,7 @@ class AdHocRun:
         """Write the repair script, if that was asked for, and return a line about it."""
         if not (path := self.files.repair):
             return None
-        from recon_assets.repair.ad_hoc import write_script
+        from recon_assets.repair.script import write_script
 
         tables = (
             (self._tables.job_for(name) if self._tables else self.job, one, self._records.of(name))
