@@ -4,8 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from recon_assets.compare.breaks import stakes
-from recon_assets.compare.breaks.money import MoneyTotals
+from recon_assets.compare.plan.money import MoneyTotals, from_text
 from recon_assets.ledger import cases
 from recon_assets.ledger.cases import UNRESOLVED, Condition
 from recon_assets.ledger.database import Ledger
@@ -28,7 +27,7 @@ def stakes_in(detail: str) -> str | None:
 
 def of_case(detail: str) -> dict[str, Any] | None:
     text = stakes_in(detail)
-    return MoneyTotals(stakes.from_text(text)).to_json() if text else None
+    return MoneyTotals(from_text(text)).to_json() if text else None
 
 
 def of_unresolved(ledger: Ledger, *which: Condition) -> dict[tuple[str, str], dict[str, Any]]:
@@ -45,6 +44,6 @@ def of_unresolved(ledger: Ledger, *which: Condition) -> dict[tuple[str, str], di
         for page in cases.pages(ledger, *own, columns=[table.c.break_id, table.c.detail]):
             texts = [stakes_in(case.detail) for case in page]
             lacking += texts.count(None)
-            money.add(stake for text in texts if text for stake in stakes.from_text(text))
+            money.add(stake for text in texts if text for stake in from_text(text))
         found[pipeline, target] = money.to_json(covers_all=not lacking)
     return found

@@ -16,11 +16,11 @@ from recon_assets.compare.verdict import Outcome
 from recon_assets.pipeline.limits import Limit
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
+from recon_assets.report.money import Json, currency_lines
 from recon_assets.report.text import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
 from recon_assets.support.diagnostics import counted
-from recon_assets.support.money import Json, currency_lines
 from recon_assets.support.visible import printable, visible
 
 COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}

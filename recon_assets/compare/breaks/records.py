@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import Cells, Mask, as_mask, joined, replaced
 from recon_assets.compare.breaks.model import Breaks, BreakType
-from recon_assets.compare.breaks.stakes import stakes_of, to_text
-from recon_assets.compare.plan.money_columns import money_columns
+from recon_assets.compare.plan.money import money_columns, stakes_of, to_text
 
 _TEXT, _BYTES = pa.large_string(), pa.large_binary()
 PARTS = ("key", "source", "target", "path")

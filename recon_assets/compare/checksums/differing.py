@@ -1,7 +1,7 @@
 """Decides from a range's checksums which of its columns must be fetched."""
 
 from recon_assets.compare.plan.model import Plan
-from recon_assets.compare.plan.money_columns import money_columns
+from recon_assets.compare.plan.money import money_columns
 from recon_assets.engines.protocol import RangeChecksum
 
 

@@ -18,7 +18,7 @@ from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches, l
 from recon_assets.compare.plan.column_types import Pairing
 from recon_assets.compare.plan.model import Pair, Plan, SideName
 from recon_assets.compare.plan.modes import Roles, make_plan
-from recon_assets.compare.plan.money_columns import money_columns
+from recon_assets.compare.plan.money import money_columns
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
 from recon_assets.spec.options import Options

@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import as_mask, joined, matching
-from recon_assets.compare.breaks import stakes
-from recon_assets.compare.breaks.money import MoneyTotals
 from recon_assets.compare.breaks.records import MONEY, rewritten
 from recon_assets.compare.breaks.witness import CUT, Found
 from recon_assets.compare.plan.model import SIDES, Plan
+from recon_assets.compare.plan.money import MoneyTotals, from_text, to_text
 from recon_assets.control.state import State
 from recon_assets.ledger import cases
 from recon_assets.ledger.case_money import with_stakes
@@ -130,9 +129,9 @@ def _merged(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
             _, later_fingerprint, later_money, *_ = row
             fingerprint = sha256(fingerprint + later_fingerprint).digest()
             if money:
-                total = total or MoneyTotals(stakes.from_text(money))
-                total.add(stakes.from_text(later_money))
-        yield key, fingerprint, stakes.to_text(total) if total else money, entity_id, type_, detail
+                total = total or MoneyTotals(from_text(money))
+                total.add(from_text(later_money))
+        yield key, fingerprint, to_text(total) if total else money, entity_id, type_, detail
 
 
 def _entity_ids(keys: pa.Array) -> pa.Array:

@@ -36,7 +36,6 @@ from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.runs.failures import end, end_dead_runs, fail, reason_for
 from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.runs.metrics import Monitor
-from recon_assets.control.runs.money import with_money
 from recon_assets.control.state import State
 from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest
@@ -53,6 +52,7 @@ from recon_assets.pipeline.result import Result, combined_json, worst_outcome, w
 from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import NO_LISTENER, StageListener, prepare, reconcile
 from recon_assets.pipeline.statement import stated
+from recon_assets.report.money import with_money
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable

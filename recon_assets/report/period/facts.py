@@ -14,6 +14,7 @@ from recon_assets.ledger import case_money, cases, runs, schema
 from recon_assets.ledger.cases import UNRESOLVED, Condition, Resolution
 from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.limits import Limit
+from recon_assets.report.money import in_words
 from recon_assets.report.period.break_counts import TargetResult, count_breaks, differing_columns
 from recon_assets.report.period.days import VERDICTS, Day, DayState, days_of
 from recon_assets.report.period.money_lines import MoneyLine, money_lines
@@ -21,7 +22,6 @@ from recon_assets.report.period.run_lines import RunLine, run_lines
 from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory
 from recon_assets.support.diagnostics import counted
-from recon_assets.support.money import in_words
 from recon_assets.support.visible import printable, visible
 
 MOST_CASES = 1000

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from recon_assets.ledger import case_money
 from recon_assets.ledger.cases import Condition
 from recon_assets.ledger.database import Ledger
-from recon_assets.report.period.break_counts import TargetResult
-from recon_assets.support.money import (
+from recon_assets.report.money import (
     CurrencyLine,
     Json,
     currency_lines,
     lacking_in_cases,
     unvalued,
 )
+from recon_assets.report.period.break_counts import TargetResult
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,16 @@
-"""Puts the JSON of money at stake into words, for the terminal, the report and Dagster."""
+"""Puts the money at stake into a result, and into words for the terminal, reports and Dagster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from recon_assets.support.diagnostics import counted
+import pyarrow as pa
+
+from recon_assets.compare.breaks.records import MONEY
+from recon_assets.compare.plan.money import MoneyTotals, from_text, money_columns
+from recon_assets.pipeline.result import Result
+from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.visible import visible
 
 Json = Mapping[str, Any]
@@ -64,3 +70,26 @@ def in_words(money: Json) -> str:
     lacking = ((count, name) for name, count in money["unvalued"].items() if count)
     parts += (f"{counted(count, 'amount')} {_UNVALUED[name]}" for count, name in lacking)
     return "; ".join(parts)
+
+
+_WITHHELD = "No money is shown, since the amount or the currency is a sensitive column."
+_PARTIAL = "The money is only that of the breaks found so far. More may be at stake."
+
+
+def with_money(result: Result, records: Iterable[pa.Table]) -> Result:
+    """Return the result with its money, if its rules name an amount and a currency."""
+    if not result.rules.money:
+        return result
+    if result.plan and not money_columns(result.plan):
+        return replace(result, notes=(*result.notes, Diagnostic("money_withheld", _WITHHELD)))
+    texts = (text for table in records for text in table[MONEY].to_pylist())
+    money = MoneyTotals(stake for text in texts for stake in from_text(text))
+    figures = money.to_json(covers_all=result.is_whole)
+    said = {
+        "money_partial": "" if result.is_whole else _PARTIAL,
+        "money_unvalued": unvalued(figures),
+    }
+    notes = (Diagnostic(code, message) for code, message in said.items() if message)
+    return replace(
+        result, money=result.rules.money._asdict() | figures, notes=(*result.notes, *notes)
+    )
