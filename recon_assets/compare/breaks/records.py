@@ -29,9 +29,11 @@ def records(breaks: Breaks) -> pa.Table:
         unmasked = _shown(breaks, masked=False)
     hashed = {"identity": breaks.identities(), "fingerprint": _fingerprints(unmasked)}
     table = pa.table(shown | hashed, schema=RECORD_SCHEMA)
-    if money := money_columns(breaks.plan):
-        return table.append_column(MONEY, pa.array(map(to_text, stakes_of(breaks, money)), _TEXT))
-    return table
+    if not (money := money_columns(breaks.plan)):
+        return table
+    unpaired = breaks.of_type(BreakType.MISSING), breaks.of_type(BreakType.PHANTOM)
+    stakes = stakes_of(breaks.plan, money, (breaks.source, breaks.target), breaks.differs, unpaired)
+    return table.append_column(MONEY, pa.array(map(to_text, stakes), _TEXT))
 
 
 def json_strings(texts: pa.Array) -> pa.Array:

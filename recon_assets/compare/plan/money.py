@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import StrEnum
 from functools import reduce
@@ -13,11 +13,10 @@ import numpy as np
 
 from recon_assets.canonical import values
 from recon_assets.canonical.batch import Batch
-from recon_assets.canonical.cells import as_words
+from recon_assets.canonical.cells import Mask, as_words
 from recon_assets.canonical.decimals import UNROUNDED
+from recon_assets.canonical.rules.normalising import normalise
 from recon_assets.canonical.types import ARITHMETIC
-from recon_assets.compare.breaks.model import Breaks, BreakType
-from recon_assets.compare.breaks.tolerance import normalised
 from recon_assets.compare.plan.model import Plan
 from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
@@ -125,17 +124,25 @@ class _Value(NamedTuple):
     currency: str | None
 
 
-def stakes_of(breaks: Breaks, columns: MoneyColumns) -> Iterator[list[Stake]]:
-    """Yield what each break puts at stake."""
-    never = np.zeros(len(breaks), np.bool_)
-    others = (mask for n, mask in breaks.differs.items() if n not in columns.every)
+def stakes_of(
+    plan: Plan,
+    columns: MoneyColumns,
+    rows: tuple[Batch, Batch],
+    differs: Mapping[int, Mask],
+    unpaired: tuple[Mask, Mask],
+) -> Iterator[list[Stake]]:
+    """Yield what each break puts at stake.
+
+    `rows` are the source's and the target's, lined up. `differs` marks the rows that differ in each
+    column, and `unpaired` marks the missing rows and the phantom rows.
+    """
+    never = np.zeros(len(rows[0]), np.bool_)
+    others = (mask for n, mask in differs.items() if n not in columns.every)
     for source, target, missing, phantom, amounts_differ, currencies_differ, others_differ in zip(
-        _values(breaks.source, breaks.plan, columns),
-        _values(breaks.target, breaks.plan, columns),
-        breaks.of_type(BreakType.MISSING),
-        breaks.of_type(BreakType.PHANTOM),
-        np.any([breaks.differs.get(n, never) for n in (columns.amount, *columns.gaps)], axis=0),
-        breaks.differs.get(columns.currency, never),
+        *(_values(side, plan, columns) for side in rows),
+        *unpaired,
+        np.any([differs.get(n, never) for n in (columns.amount, *columns.gaps)], axis=0),
+        differs.get(columns.currency, never),
         np.any([never, *others], axis=0),
         strict=True,
     ):
@@ -191,7 +198,8 @@ def _values(rows: Batch, plan: Plan, columns: MoneyColumns) -> Iterator[_Value]:
     amount, currency = plan.pairs[columns.amount], plan.pairs[columns.currency]
     unrounded = rows.cells(plan.shadows.get(columns.amount, columns.amount))
     amounts = values.show(unrounded, amount.common).to_pylist()
-    codes = values.show(normalised(rows.cells(columns.currency), currency), currency.common)
+    normal = normalise(rows.cells(columns.currency), currency.common, currency.normalising)
+    codes = values.show(normal, currency.common)
     gaps = sum((as_words(rows.cells(n).values) for n in columns.gaps), np.zeros(len(rows), int))
     for text, code, gap in zip(amounts, codes.to_pylist(), gaps, strict=True):
         is_code = code and not code.isspace() and len(code) <= _LONGEST_CURRENCY
