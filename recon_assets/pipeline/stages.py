@@ -5,7 +5,7 @@ A stage that cannot run is left out, and every target still gets its result.
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from recon_assets.compare.comparison import Comparison, Findings, Roots
 from recon_assets.compare.execution.sinks import NoProgress, Progress, open_sinks
 from recon_assets.compare.execution.task import OpenTables, RangePlan, Share
 from recon_assets.compare.execution.totals import Totals
+from recon_assets.compare.hints.findings import LagProbe
 from recon_assets.compare.plan.accounts import obstacles, remarks
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.plan.precheck import Precheck
@@ -23,7 +24,6 @@ from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
 from recon_assets.engines.files.listing import split_version
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.lag_hint import LagProbe
 from recon_assets.pipeline.open_table import OpenTable, TablePair
 from recon_assets.pipeline.result import Result, SideRead
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
@@ -201,12 +201,16 @@ class _TargetRun:
         if self._settling:
             self._settling.begin(result, pair)
             return FirstPass(result, self._settling)
-        if pair and result.outcome == Outcome.FAILED and result.tally.by_type:
-            probe, closed = LagProbe(result, pair.tables), None
+        plan, totals = result.plan, result.totals
+        if pair and plan and totals and result.outcome == Outcome.FAILED and totals.tally.by_type:
+            probe = LagProbe(plan, totals.examples, result.tuning, pair.tables)
+            lag = probe.by_time()
             if close_tables and not self._job.databases:  # a connection limit has no room for more
                 close_tables()
-                closed = pair
-            result = replace(result, later_hints=probe.hints(closed))
+                if probe.can_read_again and not lag:
+                    with suppress(InconclusiveError, InputError), pair.reopened() as tables:
+                        lag = probe.by_reading(tables)
+            result = replace(result, later_hints=lag)
         self._listener.on_result(self.name, result)
         return FirstPass(result)
 

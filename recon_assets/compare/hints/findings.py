@@ -7,8 +7,10 @@ that were kept as examples.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -16,28 +18,34 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recon_assets.canonical import decimals, values
+from recon_assets.canonical import decimals, times, values
 from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Cells, Mask
 from recon_assets.canonical.rows import row_digests
-from recon_assets.canonical.types import ARITHMETIC
+from recon_assets.canonical.types import ARITHMETIC, Kind
+from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.breaks.tally import Tally
 from recon_assets.compare.breaks.tolerance import normalised
-from recon_assets.compare.hints.examples import MOST_COLUMNS, Examples
+from recon_assets.compare.hints.examples import MOST_COLUMNS, Examples, time_columns
 from recon_assets.compare.hints.suspects import is_quotable, plain_texts
 from recon_assets.compare.hints.trial import Trial
 from recon_assets.compare.plan.model import Plan
+from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Algorithm, Mode
+from recon_assets.spec.request import Tuning
 from recon_assets.spec.value_rule import ValueRule
+from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
+from recon_assets.support.errors import InconclusiveError
 
 _MIN_MISSING = 3
 # The missing rows' time span is reported if the rows around them span this many times as long.
 _SPAN_RATIO = 5
 _MOST_ODD_ROWS = 5
+_RECENT = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,43 @@ def hints(plan: Plan, examples: Examples, tally: Tally, source_rows: int) -> Ite
         yield from key_hints
     elif _MIN_MISSING <= missing < source_rows:
         yield from _missing_row_hints(plan, examples, missing)
+
+
+class LagProbe:
+    """Looks for signs that the copy lags: broken rows that just changed, or are equal by now."""
+
+    def __init__(
+        self, plan: Plan, examples: Examples, tuning: Tuning, tables: Sequence[Table]
+    ) -> None:
+        self._plan, self._examples, self._tuning = plan.unwindowed or plan, examples, tuning
+        self._keys = list(dict.fromkeys(examples.keys))
+        self.can_read_again = False  # True if both sides are live, and find the keys by an index
+        if self._keys and all(table.stamp is None for table in tables):
+            with suppress(InconclusiveError):
+                self.can_read_again = Lookup(self._plan, tables, self._keys, tuning).is_indexed()
+
+    def by_time(self) -> tuple[Hint, ...]:
+        """Return the hint if a broken row of the source holds a time that is close to now."""
+        examples = self._examples
+        for n in time_columns(self._plan):
+            pair, words = self._plan.pairs[n], list(examples.missing_times.get(n) or ())
+            words += examples.values[n].cells(0).values.to_pylist() if n in examples.values else ()
+            start, end = (times.word_of(clock.now() + x, pair.common) for x in (-_RECENT, _RECENT))
+            is_a_time = pair.common.kind == Kind.TIMESTAMP
+            if is_a_time and any(word is not None and start <= word <= end for word in words):
+                return (_lag_hint(f"Some broken rows have a {pair.name} of just now.", pair.name),)
+        return ()
+
+    def by_reading(self, tables: Sequence[Table]) -> tuple[Hint, ...]:
+        """Return the hint if some broken keys are equal in these later snapshots of the tables."""
+        with closing(Lookup(self._plan, tables, self._keys, self._tuning).breaks()) as found:
+            equal = len(set(self._keys).difference(*(breaks.identities() for breaks in found)))
+        tried = counted(len(self._keys), "broken key")
+        return (_lag_hint(f"Of {tried} read again, {equal:,} differ no more."),) if equal else ()
+
+
+def _lag_hint(sign: str, column: str | None = None) -> Hint:
+    return Hint("lag", f"{sign} If the copy lags, add {Options.settle('30s')}.", column)
 
 
 def _column_hints(trial: Trial, total: int) -> Iterator[Hint]:
