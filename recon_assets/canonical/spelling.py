@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import matching
 from recon_assets.canonical.types import INSTANTS, Kind
-from recon_assets.spec.options import DateOrder, DecimalMark
+from recon_assets.spec.option import Option
+from recon_assets.spec.options import DateOrder, DecimalMark, Options
 
 Convention = DecimalMark | DateOrder
 Readings = dict[Convention, str]
@@ -98,19 +99,19 @@ def _clock(match: re.Match[str]) -> str:
 
 @dataclass(frozen=True)
 class FormatFamily:
-    """A family of formats, numbers or dates, with its parser and the flag that settles it."""
+    """A family of formats, numbers or dates, with its parser and the option that settles it."""
 
     readings: Callable[[str], Readings]
     plain: str  # a pattern for text that needs no rewriting
-    flag: str
-    conventions: tuple[Convention, ...]  # the values that the flag takes
+    option: Option
+    conventions: tuple[Convention, ...]  # the values that the option takes
 
 
-NUMBERS = FormatFamily(number_readings, r"-?[0-9]+", "--decimal-mark", tuple(DecimalMark))
+NUMBERS = FormatFamily(number_readings, r"-?[0-9]+", Options.decimal_mark, tuple(DecimalMark))
 DATES = FormatFamily(
     date_readings,
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?",
-    "--date-order",
+    Options.date_order,
     tuple(DateOrder),
 )
 NOTATIONS = {Kind.INTEGER: NUMBERS, Kind.DECIMAL: NUMBERS} | dict.fromkeys(INSTANTS, DATES)

@@ -362,8 +362,8 @@ def _conventions(
         yield inferred, ""
         return
     for choice in notation.conventions:
-        flag = f"{notation.flag} {choice}"
-        remark = f"These values are ambiguous, so the setting may also need {flag}."
+        option = notation.option(choice)
+        remark = f"These values are ambiguous, so the setting may also need {option}."
         yield dict.fromkeys(inferred, choice), remark
 
 

@@ -116,7 +116,7 @@ def decide(
         if convention is None:
             example = next(iter(survey.ambiguous.values()))
             readings = " or ".join(survey.notation.readings(example).values())
-            flags = (f"{survey.notation.flag} {one}" for one in survey.notation.conventions)
+            flags = (survey.notation.option(one) for one in survey.notation.conventions)
             raise InputError(
                 f"{file}, column {name!r}: {example!r} could be {readings}, and the rest of the "
                 f"file does not settle which. Pass {' or '.join(flags)}.",
