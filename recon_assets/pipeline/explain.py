@@ -1,8 +1,11 @@
 """Explains how a comparison would be done: its plan, and the SQL that each side would be sent."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from recon_assets.canonical.types import WORDS
 from recon_assets.compare.checksums.pushdown import most_rows
 from recon_assets.compare.execution.sinks import Output
 from recon_assets.compare.plan.model import SIDES, Plan
@@ -10,10 +13,9 @@ from recon_assets.compare.plan.precheck import Precheck, precheck
 from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.readers import grouper_for, seeker_for
 from recon_assets.compare.verdict import problem_of
-from recon_assets.engines.protocol import Table
+from recon_assets.engines.protocol import Selection, Table
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.result import DatabaseResult
-from recon_assets.pipeline.estimates import Work, added_up, estimate
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.pipeline.result import FORMAT
@@ -22,6 +24,10 @@ from recon_assets.spec.profile import RollupFamily
 from recon_assets.spec.request import Rules, Tuning
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
+
+_WORD_BYTES, _ASSUMED_VALUE_BYTES, _DIGEST_BYTES = 8, 32, 32
+# Values a second on one side, rounded from the runs in docs/performance.md.
+_HASHED_IN_ENGINE, _HASHED_HERE = 6_000_000, 9_000_000
 
 
 class _ReadMethod(NamedTuple):
@@ -50,6 +56,16 @@ _GROUPED = _ReadMethod(
 _NOT_PAIRED = Diagnostic(
     "not_paired", "Neither side declares its types, so only a run can pair the columns."
 )
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one side has to read."""
+
+    selection: Selection
+    rows: int | None  # as its engine estimates them
+    in_engine: bool  # whether only checksums leave it
+    share: float  # of the rows that are read
 
 
 def explain(job: Job) -> dict[str, Any]:
@@ -172,3 +188,40 @@ def _route(
     if grouper:
         return _GROUPED, sql
     return _PUSHED_ON_TRIAL if tuning.pushdown == Pushdown.AUTO else _PUSHED, sql
+
+
+def estimate(sides: Sequence[Work], range_rows: int) -> dict[str, Any] | None:
+    """Return the rows, bytes and seconds. A side with no estimate is taken to be like the other."""
+    if not (known := [side.rows for side in sides if side.rows is not None]):
+        return None
+    moved, seconds = 0, []
+    for side in sides:
+        rows, fields = (
+            side.share * (known[0] if side.rows is None else side.rows),
+            side.selection.fields,
+        )
+        if side.in_engine:
+            moved += math.ceil(rows / range_rows) * len(fields) * _DIGEST_BYTES
+        else:
+            widths = (
+                _WORD_BYTES if f.common.kind in WORDS else _ASSUMED_VALUE_BYTES for f in fields
+            )
+            moved += round(rows * sum(widths))
+        seconds.append(rows * len(fields) / (_HASHED_IN_ENGINE if side.in_engine else _HASHED_HERE))
+    rows_by_side = {name: side.rows for name, side in zip(SIDES, sides, strict=True)}
+    return {"rows": rows_by_side, "bytes_moved": moved, "seconds": round(max(seconds), 1)}
+
+
+def added_up(each: Sequence[Mapping[str, Any] | None]) -> dict[str, Any] | None:
+    """Add up the estimates of several tables. If any is unknown, so is the sum."""
+
+    def total(figures: list[Any]) -> Any:
+        return None if None in figures else sum(figures)
+
+    if len(known := [one for one in each if one]) < len(each) or not known:
+        return None
+    return {
+        "rows": {side: total([one["rows"][side] for one in known]) for side in SIDES},
+        "bytes_moved": sum(one["bytes_moved"] for one in known),
+        "seconds": round(sum(one["seconds"] for one in known), 1),
+    }

@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from recon_assets.compare import verdict
 from recon_assets.compare.breaks.model import BreakType
@@ -20,17 +21,122 @@ from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.accounts import Accounts
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import ColumnChange
+from recon_assets.compare.ranges.planner import SEED
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
-from recon_assets.pipeline.settled import Settled
-from recon_assets.pipeline.shortcuts import SampledShare, stopped_note
 from recon_assets.pipeline.statement import Statement
+from recon_assets.spec import names
 from recon_assets.spec.request import Rules, Tuning
-from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.diagnostics import Diagnostic, counted, share_of_rows
+from recon_assets.support.visible import visible
 
 FORMAT = 1
 _KEPT_RANGES = "half-open, as an earlier run cut them, and split where they had doubled"
 _RESUMABLE = {"dead_letter", "read_failed", "replica_lag", "spill_failed", "unreadable"}
+
+
+@dataclass(frozen=True)
+class SampledShare:
+    """How much of each side a sampled run compared."""
+
+    asked: Decimal
+    rows_read: tuple[int, int]
+    rows: tuple[int, int]  # by each side's own count, of the rows as they are compared
+    # Whether the counts show that the sides differ, wherever the sample fell. In a window they
+    # cannot, as a row's partner may lie outside it.
+    counts_differ: bool
+
+    @classmethod
+    def of(cls, rules: Rules, totals: Totals) -> Self:
+        assert rules.sample, "the run was sampled"
+        source, target = totals.source, totals.target
+        rows = source.count.rows, target.count.rows
+        differ = rows[0] != rows[1] and not rules.window
+        return cls(rules.sample, (source.rows, target.rows), rows, differ)
+
+    def __str__(self) -> str:
+        return share_of_rows(self.rows_read[0], self.rows[0])
+
+    def notes(self) -> Iterator[Diagnostic]:
+        yield Diagnostic(
+            "sampled",
+            f"A sample of the source was compared: {self}. Rows outside it may differ.",
+        )
+        if self.counts_differ:
+            yield Diagnostic(
+                "row_counts_differ",
+                f"The source has {counted(self.rows[0], 'row')} and the target {self.rows[1]:,}. "
+                "A run of every range would name them.",
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "asked": float(self.asked),
+            "seed": SEED,
+            "share_read": self.rows_read[0] / self.rows[0] if self.rows[0] else 1,
+            "rows_read": dict(zip(SIDES, self.rows_read, strict=True)),
+            "rows": dict(zip(SIDES, self.rows, strict=True)),
+        }
+
+
+def stopped_note(totals: Totals) -> Diagnostic:
+    done = f"{totals.finished:,} of {counted(totals.planned, 'range')}"
+    return Diagnostic(
+        "stopped_early", f"Stopped at the first break, after {done}. More may differ."
+    )
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The first pass's breaks, counted by type and by fate."""
+
+    first_pass: Counter[BreakType]
+    fates: Counter[Fate]
+    unsettled_keys: Sequence[Mapping[str, str | None]]  # the first of them
+    changed: int  # the breaks that are left, and whose rows have changed since the first pass
+    reads: int
+    seconds: float
+    lag: float
+
+    @property
+    def problems(self) -> list[Diagnostic]:
+        if not (count := self.fates[Fate.UNSETTLED]):
+            return []
+        keys = [", ".join(map(visible, key.values()))[:60] for key in self.unsettled_keys]
+        message = (
+            f"{counted(count, 'row')} changed in the source, and the target was not seen to "
+            f"follow. Keys: {names.listed(keys)}. The copy may be wrong, or may need "
+            "longer to settle."
+        )
+        return [Diagnostic("unsettled", message)]
+
+    @property
+    def notes(self) -> list[Diagnostic]:
+        notes = []
+        if converged := self.fates[Fate.CONVERGED]:
+            message = (
+                f"Of the first pass's {counted(self.fates.total(), 'break')}, {converged:,} "
+                f"converged. The longest lag seen was {self.lag:.1f} s. The rows and digests are "
+                "those of the first pass."
+            )
+            notes.append(Diagnostic("converged", message))
+        if self.changed:
+            message = (
+                f"The rows of {counted(self.changed, 'break')} changed after the first pass, and "
+                "still differ. Their types and values are shown as the first pass found them."
+            )
+            notes.append(Diagnostic("changed_since", message))
+        return notes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "first_pass": {type_: self.first_pass[type_] for type_ in BreakType},
+            **{fate: self.fates[fate] for fate in Fate},
+            "unsettled_keys": self.unsettled_keys,
+            "reads": self.reads,
+            "seconds": round(self.seconds, 3),
+            "lag_seconds": round(self.lag, 3) if self.fates[Fate.CONVERGED] else None,
+        }
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,7 @@ from recon_assets.compare.runtime.spill import Spill, SpilledTables
 from recon_assets.compare.verdict import problem_of
 from recon_assets.pipeline.job import BREAK_OUTPUTS, Job
 from recon_assets.pipeline.open_table import TablePair
-from recon_assets.pipeline.result import Result
-from recon_assets.pipeline.settled import Settled
+from recon_assets.pipeline.result import Result, Settled
 from recon_assets.support import pulse
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InconclusiveError, InputError

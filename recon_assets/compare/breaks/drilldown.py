@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from recon_assets.canonical.batch import Batch, Position
 from recon_assets.compare.breaks import tolerance
 from recon_assets.compare.breaks.model import Breaks
-from recon_assets.compare.checksums.differing import columns_to_fetch
-from recon_assets.compare.checksums.range import RangeReading
+from recon_assets.compare.checksums.range import RangeReading, columns_to_fetch
 from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.runtime.external_sort import SortedRows
 from recon_assets.compare.runtime.threads import each_side

@@ -8,6 +8,7 @@ import numpy as np
 from recon_assets.canonical.batch import Batch, Position
 from recon_assets.canonical.encoding import ColumnChecksum
 from recon_assets.compare.plan.model import Plan
+from recon_assets.compare.plan.money import money_columns
 from recon_assets.compare.ranges.bounds import holds, keys_out_of_order
 from recon_assets.compare.ranges.readers import Part
 from recon_assets.compare.runtime.external_sort import SortedRows
@@ -121,3 +122,18 @@ def checksums_of(source: RangeReading, target: RangeReading) -> tuple[RangeCheck
     source_checksum = source.checksum()
     target.share(source)
     return source_checksum, target.checksum()
+
+
+def columns_to_fetch(plan: Plan, source: RangeChecksum, target: RangeChecksum) -> list[int]:
+    """Return the key and the columns that may differ, where that is sound. Otherwise return all.
+
+    Equal checksums prove a column equal only if both sides have the same keys, and those are
+    unique. If every checksum is known and none differs, there is nothing to fetch.
+    """
+    differing = [n for n in plan.columns if source.columns.get(n, b"") != target.columns.get(n)]
+    if not differing:
+        return []
+    if differing[0] in plan.key or source.duplicate_keys or target.duplicate_keys:
+        return list(plan.columns)
+    money = money_columns(plan)
+    return sorted({*plan.key, *differing, *plan.shadows.values(), *(money.every if money else ())})

@@ -11,8 +11,7 @@ from itertools import islice
 from threading import Event
 
 from recon_assets.compare.checksums import pushdown
-from recon_assets.compare.checksums.differing import columns_to_fetch
-from recon_assets.compare.checksums.range import RangeReading
+from recon_assets.compare.checksums.range import RangeReading, columns_to_fetch
 from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.ranges.planner import RangedSide
 from recon_assets.compare.ranges.readers import GroupedSide, Part

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recon_assets.compare.breaks.model import Breaks, break_schema
 from recon_assets.compare.breaks.records import RECORD_SCHEMA, records
-from recon_assets.compare.checksums.row_digests import DIGEST_SCHEMA
+from recon_assets.compare.checksums.rollup import DIGEST_SCHEMA
 from recon_assets.compare.plan.model import Plan
 
 

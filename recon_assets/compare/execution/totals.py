@@ -8,8 +8,7 @@ from typing import Any, Self
 
 from recon_assets.canonical.trees import RangeLeaves
 from recon_assets.compare.breaks.tally import Tally
-from recon_assets.compare.checksums import row_digests
-from recon_assets.compare.checksums.rollup import Rollup
+from recon_assets.compare.checksums.rollup import Rollup, digest_lines
 from recon_assets.compare.execution.checkpoints import DeadLetter
 from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.compare.execution.sinks import Output, Sinks
@@ -125,7 +124,7 @@ class Totals:
                 totals.rollup.sum.absorb(result.sums[n])
             digest = totals.add(result.keys, checksums[n], result.in_engine[n])
             if sink := sinks.get(Output.DIGESTS):
-                sink.write(row_digests.lines("range", side, [[str(result.number)]], [digest]))
+                sink.write(digest_lines("range", side, [[str(result.number)]], [digest]))
         self.differing += result.source != result.target
         self.finished += 1
         self.snapshots[snapshots] += 1
@@ -136,10 +135,8 @@ class Totals:
             return
         for side, totals in self.sides.items():
             columns = totals.rollup.columns()
-            sink.write(
-                row_digests.lines("column", side, [[c] for c in columns], [*columns.values()])
-            )
-            sink.write(row_digests.lines("relation", side, [[]], [totals.rollup.root()]))
+            sink.write(digest_lines("column", side, [[c] for c in columns], [*columns.values()]))
+            sink.write(digest_lines("relation", side, [[]], [totals.rollup.root()]))
 
     def add_notes(self, plan: Plan, tuning: Tuning, *, immutable: bool) -> None:
         """Add the notes on rows and snapshots.

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from recon_assets.canonical.rows import Accumulator
 from recon_assets.compare.breaks.drilldown import drill_down
 from recon_assets.compare.breaks.tally import Tally
-from recon_assets.compare.checksums import pushdown, row_digests
-from recon_assets.compare.checksums.differing import columns_to_fetch
-from recon_assets.compare.checksums.range import RangeReading, checksums_of
+from recon_assets.compare.checksums import pushdown
+from recon_assets.compare.checksums.range import RangeReading, checksums_of, columns_to_fetch
+from recon_assets.compare.checksums.rollup import row_digests, row_lines
 from recon_assets.compare.checksums.survey import ChecksumsAhead, is_grouped
 from recon_assets.compare.execution.outside_window import set_unpaired_aside
 from recon_assets.compare.execution.range_result import RangeResult
@@ -186,11 +186,11 @@ class RangeWorker:
                 result.sums[place] = Accumulator.restored(carried)
                 continue
             for batch in reading.rows(self._plan.columns):
-                digests = row_digests.of_rows(self._plan, batch)
+                digests = row_digests(self._plan, batch)
                 if self._accumulates:
                     result.sums[place].add(digests)
                 if Output.DIGESTS in self._outputs:
-                    lines = row_digests.row_lines(self._plan, side, batch, digests)
+                    lines = row_lines(self._plan, side, batch, digests)
                     result.set_aside(Output.DIGESTS, lines)
 
     def _mostly_fetched(self, ranges: Sequence[RangeResult]) -> bool:

@@ -17,9 +17,7 @@ from recon_assets.compare.incremental.baseline import (
     Hashed,
     HashingRun,
 )
-from recon_assets.compare.incremental.parts import PartTracker
-from recon_assets.compare.incremental.rows import RowTracker
-from recon_assets.compare.incremental.tracker import Tracker
+from recon_assets.compare.incremental.trackers import PartTracker, RowTracker, Tracker
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.transforms import SidePlan
 from recon_assets.compare.ranges.bounds import RangeIndex, ranges_between

@@ -1,9 +1,13 @@
 """Cuts the source's keys into ranges, and opens both sides to be read by those ranges."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cache
+from itertools import pairwise
+from random import Random
 from threading import Event
 
 from recon_assets.compare.plan.model import Plan
@@ -13,6 +17,8 @@ from recon_assets.compare.ranges.readers import GroupedSide, SideReader, open_si
 from recon_assets.compare.runtime.threads import both
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Reader, Table
 from recon_assets.spec.request import Tuning
+
+SEED = 1
 
 
 @dataclass(frozen=True)
@@ -114,3 +120,15 @@ class SideOpener:
         if engine and not all(engine.accepts(r.upper) for r in ranges if r.upper):
             side = self._cleanup.enter_context(closing(scan_side(*self._arguments)))
         return RangedSide(side, ranges, self._count, checksums)
+
+
+def sampled_ranges(planned: int, share: Decimal) -> frozenset[int]:
+    """Return the numbers of at least this share of the ranges, the same ones each time.
+
+    One is drawn from each of equal stretches of the keys, so that no large part goes unseen. The
+    last range, which has the NULL and ill-typed keys, is always taken.
+    """
+    regular, draw = planned - 1, Random(SEED).random
+    count = math.ceil(regular * share)
+    stretches = pairwise(regular * n // count for n in range(count + 1))
+    return frozenset([*(start + int(draw() * (end - start)) for start, end in stretches), regular])

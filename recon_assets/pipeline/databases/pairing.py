@@ -1,21 +1,24 @@
 """Opens two databases, and pairs the tables that the user chose."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 from recon_assets.compare.plan.model import SIDES, SideName
+from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.files.listing import Folder
 from recon_assets.engines.registry import engine_of, open_database
-from recon_assets.pipeline.databases.other_schemas import other_schemas
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable, open_for_inspection
 from recon_assets.spec import names
 from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules
-from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InconclusiveError, InputError
 
 Sides = Mapping[SideName, OpenDatabase]
+_Tables = dict[str | None, frozenset[str]]  # loose names by schema; None has those now chosen
 
 
 @dataclass(frozen=True)
@@ -214,3 +217,46 @@ def _pair_named(sides: Sides, named: Sequence[tuple[str, str]]) -> Databases:
         chosen = {table for name in given for table in names.matches(name, tables)}
         excluded |= dict.fromkeys(table for table in tables if table not in chosen)
     return Databases(sides, dict(named), excluded=list(excluded))
+
+
+def other_schemas(sides: Mapping[SideName, OpenDatabase]) -> Iterator[Diagnostic]:
+    """Yield a hint with the flags under which the most tables pair, if there are any."""
+    sources, targets = _tables(sides["source"]), _tables(sides["target"])
+    if same_server := _server(sides["source"]) == _server(
+        sides["target"]
+    ):  # never a schema against itself
+        sources, targets = _without(sources, targets[None]), _without(targets, sources[None])
+    one_changes = [*product([None], targets), *product(sources, [None])]
+    both_change = ((a, b) for a, b in product(sources, targets) if a != b or not same_server)
+    for choices in (one_changes, both_change):
+        shared = {(a, b): len(sources[a] & targets[b]) for a, b in choices if a or b}
+        if any(shared.values()):
+            source, target = best = max(shared, key=shared.__getitem__)
+            flags = _flags(source or sides["source"].endpoint.schema, target, sides["target"])
+            message = f"No table pairs, and {counted(shared[best], 'table')} would with {flags}."
+            yield Diagnostic("other_schema", message)
+            return
+
+
+def _tables(side: OpenDatabase) -> _Tables:
+    catalog = side.database.catalog
+    chosen = None, [*catalog.tables, *catalog.views]
+    by_schema = [chosen, *side.database.tables_by_schema().items()]
+    return {schema: frozenset(map(names.loose, tables)) for schema, tables in by_schema}
+
+
+def _without(by_schema: _Tables, tables: frozenset[str]) -> _Tables:
+    return {schema: own for schema, own in by_schema.items() if not schema or own != tables}
+
+
+def _server(side: OpenDatabase) -> str:
+    """Return where a side's schemas are: in one database, or on a whole server."""
+    location = side.endpoint.location
+    if side.database.schemas_are_databases and scheme_of(location):
+        return Url.parse(location).place.partition("/")[0]
+    return location
+
+
+def _flags(source: str | None, target: str | None, target_side: OpenDatabase) -> str:
+    flags = ["--schema", source] if source else []
+    return shlex.join([*flags, "--target-schema", target or target_side.endpoint.schema or ""])

@@ -245,7 +245,7 @@ def test_a_connection_that_is_always_cut_gives_no_verdict(pg, table, monkeypatch
         return real(*args, **options)
 
     tap(monkeypatch, reader, checksums=after_the_cut)
-    monkeypatch.setattr("recon_assets.compare.execution.dead_letters._MOST_IN_A_ROW", 2)
+    monkeypatch.setattr("recon_assets.compare.execution.scheduler._MOST_IN_A_ROW", 2)
     answer = diff(reader, table, *ALWAYS)
     assert (answer.exit, answer.codes[:3]) == (3, ["dead_letter", "dead_letter", "read_failed"])
 
