@@ -1,27 +1,69 @@
 """Checks the options of an ad-hoc comparison, and builds its job."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from recon_assets.api import sides
-from recon_assets.api.conflicts import check_together
-from recon_assets.api.files import Files
-from recon_assets.api.options import File, Options
+from recon_assets.api.options import File, Options, Side
+from recon_assets.engines.connections.borrowed import BorrowedEndpoint
+from recon_assets.engines.frames.table import Frame
+from recon_assets.engines.registry import check_apart
 from recon_assets.pipeline.baseline_files import in_folder
+from recon_assets.pipeline.break_files import check_table_file, check_writable
 from recon_assets.pipeline.databases.pairing import TableChoice
 from recon_assets.pipeline.job import Job
 from recon_assets.spec import options, request
-from recon_assets.spec.options import chosen, parsed
+from recon_assets.spec.options import Executor, FileOptions, chosen, parsed
 from recon_assets.spec.profile import Algorithm, Deleted, Mode, RollupFamily
 from recon_assets.spec.request import Endpoint, Rules, Tuning, Window
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files and folders that a run is to write."""
+
+    breaks: Path | None
+    digests: Path | None
+    reports: Sequence[Path]
+    evidence: Path | None
+    repair: Path | None
+    checkpoints: Path | None
+    baselines: Path | None
+
+    def check(self, *sides: Endpoint) -> None:
+        """Refuse a file that could not be written, before any row is read."""
+        for path in filter(None, (self.breaks, self.digests)):
+            check_table_file(path)
+        for path in self.reports:
+            check_writable(path, (".pdf", ".md", ".html", ".xml", ".jsonld"))
+        if self.repair:
+            check_writable(self.repair, (".sql",))
+        by_flag = {
+            "--breaks-out": [self.breaks],
+            "--digests-out": [self.digests],
+            "--resume": [self.checkpoints and self.checkpoints / "checkpoints.db"],
+            "--incremental": [self.baselines and self.baselines / "state"],
+            "--report": self.reports,
+            "--repair-out": [self.repair],
+            "--evidence": [self.evidence],
+        }
+        for flag, paths in by_flag.items():
+            for path in filter(None, paths):
+                check_apart(path, flag, *sides)
+        for path in filter(None, (self.breaks, self.repair, *self.reports)):
+            if self.evidence and self.evidence.resolve() in path.resolve().parents:
+                raise InputError(
+                    f"{path} would be added to the evidence. Put it beside that folder."
+                )
+
 
 TARGET = "target"  # the name of the job's one target
 
@@ -75,8 +117,8 @@ def _endpoints(given: Options, table: str, target_table: str) -> tuple[Endpoint,
         "extended_json": given.extended_json or None,
     }
     schema, target_schema = request.schemas(given.schema, given.target_schema)
-    source, target = sides.endpoints(given.source, given.target, saved)
-    source = sides.narrowed(
+    source, target = endpoints(given.source, given.target, saved)
+    source = narrowed(
         source,
         schema=schema,
         table=table or None,
@@ -84,7 +126,7 @@ def _endpoints(given: Options, table: str, target_table: str) -> tuple[Endpoint,
         where=given.where,
     )
     target_where = given.where if given.target_where is None else given.target_where
-    target = sides.narrowed(
+    target = narrowed(
         target,
         schema=target_schema,
         table=target_table or None,
@@ -195,3 +237,85 @@ def _names(given: object) -> tuple[str, ...]:
 
 def _by_column(given: Mapping[str, object] | None) -> dict[str, str]:
     return {str(name): str(value) for name, value in (given or {}).items()}
+
+
+THROUGH_SQLALCHEMY = "sqlalchemy://"
+
+
+def endpoints(source: Side, target: Side, saved: Mapping[str, Any]) -> tuple[Endpoint, Endpoint]:
+    """Build both endpoints, with the file options in `saved`. One object is opened only once."""
+    first = _endpoint(source, saved)
+    return first, first if target is source else _endpoint(target, saved)
+
+
+def narrowed(side: Endpoint, **relation: Any) -> Endpoint:
+    """Add the table or query, the filter and the mapping. A DuckDB relation is its own table."""
+    if isinstance(side, BorrowedEndpoint) and side.table:
+        relation |= {"table": side.table, "schema": None}
+    return replace(side, **relation)
+
+
+def is_held(side: Endpoint) -> bool:
+    """Whether the side is an object of this process."""
+    return side.frame is not None or isinstance(side, BorrowedEndpoint)
+
+
+def _endpoint(side: Any, saved: Mapping[str, Any]) -> Endpoint:
+    # A library that is not loaded cannot have made the object, and takes time to load.
+    sa, duckdb = sys.modules.get("sqlalchemy"), sys.modules.get("duckdb")
+    if sa and isinstance(side, sa.URL):
+        side = side.render_as_string(hide_password=False)
+    if isinstance(side, str):
+        return request.endpoint(side, saved)
+    if side is None:
+        raise InputError("A side is None. Give a URL, a path, a frame or a connection.")
+    file_options = FileOptions(**saved)
+    if isinstance(side, os.PathLike):
+        return Endpoint(os.fspath(side), file_options=file_options)
+    if sa and isinstance(side, sa.Engine | sa.Connection):
+        from recon_assets.engines.sql.generic.borrowed import BorrowedSession
+
+        session = BorrowedSession(side)
+        return BorrowedEndpoint(THROUGH_SQLALCHEMY, file_options=file_options, session=session)
+    if duckdb and isinstance(side, duckdb.DuckDBPyConnection | duckdb.DuckDBPyRelation):
+        from recon_assets.engines.sql.duckdb.borrowed import session_of
+
+        own, table = session_of(side)
+        return BorrowedEndpoint("duckdb://", table, file_options=file_options, session=own)
+    return Endpoint("", file_options=file_options, frame=Frame(side))
+
+
+def check_together(given: Options, rules: Rules, source: Endpoint, target: Endpoint) -> None:
+    on_spark = given.executor == Executor.SPARK.value
+    if given.incremental and on_spark:
+        raise InputError("--incremental runs in one process. Drop --executor.")
+    if given.fresh and not given.incremental:
+        raise InputError("--fresh is for a run with --incremental.")
+    if given.repair_out and target.location == THROUGH_SQLALCHEMY:
+        raise InputError("--repair-out needs the target as a URL, such as the engine's `url`.")
+    elsewhere = {"--resume": given.resume, "--executor": on_spark}
+    if (flag := first_given(elsewhere)) and any(map(is_held, (source, target))):
+        raise InputError(
+            f"{flag} needs sides that another process can open, and a frame or a connection is "
+            "not one. Give a URL or a path."
+        )
+    # Evidence is of root digests, a repair is of every break, and a break that settles is none.
+    whole = {
+        "--evidence": given.evidence,
+        "--repair-out": given.repair_out,
+        "--settle": given.settle,
+    }
+    with_state = elsewhere | {"--incremental": given.incremental}
+    if rules.sample and (flag := first_given(whole | with_state)):
+        raise InputError(
+            f"{flag} needs every range, and --sample takes only some. Drop one of them."
+        )
+    if rules.fail_fast and (flag := first_given(whole)):
+        raise InputError(
+            f"{flag} needs every range, and --fail-fast can stop early. Drop one of them."
+        )
+
+
+def first_given(values: Mapping[str, object]) -> str | None:
+    """Return the first of these flags that has a value."""
+    return next((flag for flag, value in values.items() if value), None)

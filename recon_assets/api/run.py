@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from recon_assets.api.conflicts import first_given
 from recon_assets.api.options import Options
-from recon_assets.api.request import TARGET, Request
+from recon_assets.api.request import TARGET, Request, first_given
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress, Sink, already_open
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.pipeline.break_files import open_table_file
 from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
-from recon_assets.pipeline.databases.exclusions import exclude_tables
-from recon_assets.pipeline.databases.options import TableOptions
+from recon_assets.pipeline.databases.options import TableOptions, exclude_tables
 from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.databases.scheduler import reconcile_tables

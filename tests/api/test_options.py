@@ -15,7 +15,8 @@ import typer
 import recon_assets
 from recon_assets import ReconError, assert_equal, diff
 from recon_assets.api.wording import KEYWORDS, with_keywords
-from recon_assets.cli import app, diff_run
+from recon_assets.cli import app
+from recon_assets.cli import diff as diff_command
 from tests import command
 
 ONE = pl.DataFrame({"id": [1, 2], "name": ["a", "b"]})
@@ -39,7 +40,7 @@ def test_every_flag_has_a_keyword_and_every_keyword_a_flag():
 
 def test_each_flag_sets_its_own_keyword_and_no_other(monkeypatch):
     taken = []
-    monkeypatch.setattr(diff_run, "run_and_print", lambda given, **_: taken.append(vars(given)))
+    monkeypatch.setattr(diff_command, "run_and_print", lambda given, **_: taken.append(vars(given)))
     command.recon("diff", "a", "b")
     defaults = inspect.signature(diff).parameters.values()
     assert {k: v for k, v in taken[0].items() if v} == {"source": "a", "target": "b"} | {
