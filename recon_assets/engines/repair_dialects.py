@@ -15,8 +15,8 @@ class RepairDialect:
 
     preamble: str
     side_effects: Callable[[Records], SideEffects]
-    # A script checks some conditions before it commits. `check` tests one, and `gate` undoes the
-    # transaction unless all `count` were met, also for a client that goes on after an error.
+    # A script checks some conditions before it commits. `check` tests one. `gate` rolls back unless
+    # all `count` of them were met, even in a client that continues after an error.
     check: str
     gate: str
     quote: str  # the character that quotes an identifier
@@ -29,14 +29,14 @@ class RepairDialect:
     same_decimal: str = "{column} = {value}"
     quotes_numbers: bool = False  # so that they take the column's type
     no_table: str = ""  # the FROM clause of a SELECT that reads no table
-    count: str = "(SELECT count(*) FROM {rows})"  # as a part of a statement on the same table
-    row_id: str | None = None  # which `delete_one` needs, and a column of that name would hide
+    count: str = "(SELECT count(*) FROM {rows})"  # usable inside a write to the same table
+    row_id: str | None = None  # `delete_one` needs it; a column of that name hides it
     begin: str = "BEGIN;"
     before_checks: str = ""
-    # Where the catalog hides things: the condition that this account sees all those of `schema`.
+    # The check that the account sees every trigger of `schema`, if the catalog can hide some.
     sees_all_of: str | None = None
     commit: str = "COMMIT;"
-    overriding: str = ""  # lets an INSERT give a value to a column that is always numbered
+    overriding: str = ""  # lets an INSERT set a GENERATED ALWAYS identity column
     advance: str | None = None  # the template that moves a sequence past the keys, if it is behind
     # Whether a parent's row can be deleted in the transaction that deleted its children's.
     sees_own_deletes: bool = True
@@ -45,7 +45,7 @@ class RepairDialect:
     time_seconds: tuple[int, int] = (0, 86_400)  # the range of its TIME
     geometry: Literal["postgis", "mysql"] | None = None  # the form of a geometry's literal
     stores_nul: bool = True  # in text
-    reads_what_it_prints: bool = False  # whether that holds for every type
+    reads_what_it_prints: bool = False  # True if every type parses its own printed form
 
     def literal(self, text: str) -> str:
         is_plain = text.isprintable() and "\\" not in text
@@ -53,7 +53,7 @@ class RepairDialect:
 
 
 def _escaped(text: bytes) -> str:
-    """Spell text for PostgreSQL. Unlike a function's result, this takes any column's type."""
+    """Write an escape string for PostgreSQL. Unlike a function call, it takes any column's type."""
     plain = (
         chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in text
     )
@@ -61,15 +61,15 @@ def _escaped(text: bytes) -> str:
 
 
 def _through_json(text: bytes) -> str:
-    """Spell text for SQLite, which would read a blob in the database's encoding, such as UTF-16."""
-    parts = text.decode().split("\0")  # at which older versions end a JSON string
+    """Write text for SQLite as JSON. A hex literal would be decoded wrongly in a UTF-16 file."""
+    parts = text.decode().split("\0")  # older versions end a JSON string at a NUL
     spelled = (json.dumps(part).replace("'", "''") for part in parts)
     return "(" + " || char(0) || ".join(f"json_extract('{x}', '$')" for x in spelled) + ")"
 
 
 _UNDONE = "Recon: the target has changed or refused a row. Rolled back"
-_PASSED = "current_setting('recon.passed')::int"  # how many checks, in PostgreSQL
-# MySQL lists no privilege that comes from a role, so a person can vouch for such an account.
+_PASSED = "current_setting('recon.passed')::int"  # the checks passed so far, in PostgreSQL
+# MySQL does not list privileges that come from a role. Such an account sets @recon_sees_all.
 _HAS_TRIGGER = """@recon_sees_all <=> 1 OR EXISTS (SELECT 1 FROM (
     SELECT grantee, privilege_type FROM information_schema.user_privileges UNION ALL
     SELECT grantee, privilege_type FROM information_schema.schema_privileges
@@ -120,7 +120,7 @@ MYSQL = RepairDialect(
     commit="COMMIT;\nSET autocommit = @recon_autocommit;",
     before_checks="SET @recon_passed = 0;",
     check="SET @recon_passed = @recon_passed + ({condition});",
-    # Outside a stored program, a setting that is not valid is the way to raise an error.
+    # Outside a stored program, MySQL can raise an error only by way of an invalid setting.
     gate="SET @recon_gate = IF(@recon_passed = {count}, 'DO 0', 'ROLLBACK');\n"
     "PREPARE recon_gate FROM @recon_gate;\nEXECUTE recon_gate;\n"
     f"SET sql_mode = IF(@recon_passed = {{count}}, @@sql_mode, '{_UNDONE}. "
@@ -151,7 +151,7 @@ SQLITE = RepairDialect(
     text=_through_json,
     delete_one=_BY_ROW_ID,
     same_text="{column} COLLATE BINARY = {value}",
-    # Both can be kept as text, in many spellings. `julianday` stops at the millisecond.
+    # SQLite may keep times and decimals as text. `julianday` stops at the millisecond.
     same_instant="julianday({column}) = julianday({value})"
     f" AND {_FRACTION.format('{column}')} = {_FRACTION.format('{value}')}",
     same_decimal="CAST({column} AS NUMERIC) = CAST({value} AS NUMERIC)",

@@ -1,4 +1,4 @@
-"""Reads from a database's catalog what else a write to one of its tables can change."""
+"""Reads the side effects of writes from a database's catalog: foreign keys, triggers and heirs."""
 
 import re
 from collections import Counter, defaultdict
@@ -28,12 +28,12 @@ class Reference(NamedTuple):
     parent: TableName
     referred: tuple[str, ...]
     deferrable: bool = False  # whether a child may be written before its parent
-    # The events on a parent that set off no action, and are checked only at the commit.
+    # The events on a parent that run no action, and that are checked only at the commit.
     deferred: tuple[Event, ...] = ()
 
 
 class Lineage:
-    """Which tables are directly under which, as partitions or by inheritance."""
+    """The hierarchy of tables, by partitioning or by inheritance."""
 
     def __init__(self, pairs: Iterable[tuple[TableName, TableName]] = ()) -> None:
         self._up = defaultdict[TableName, list[TableName]](list)
@@ -54,12 +54,12 @@ class SideEffects:
     """The foreign keys, triggers and table hierarchies of a whole database."""
 
     references: Sequence[Reference]
-    # By table and event, the name of something that runs in the place of a write or beside it.
+    # By table and event, a trigger or rule that runs with the write or instead of it.
     triggers: Mapping[tuple[TableName, Event], str]
-    # A query with a row for each foreign key, trigger or heir that could widen a write. Its one
-    # column, `name`, is the table written to. A script runs it again, with its own user's rights.
+    # A query that lists each foreign key, trigger or heir that could widen a write, by the `name`
+    # of the table written to. A script runs the query again, with its own user's rights.
     census: str | None
-    counted: Counter[str]  # what the census gave
+    counted: Counter[str]  # the census's rows for each table, when Recon ran it
     partitions: Lineage = field(default_factory=Lineage)
     inheritance: Lineage = field(default_factory=Lineage)
     inherited_columns: Mapping[TableName, Collection[str]] = field(default_factory=dict)
@@ -173,7 +173,7 @@ def of_postgresql(records: Records) -> SideEffects:
     )
 
 
-# A user who may only read sees the keys here, though not their actions, and sees no trigger.
+# A read-only user sees these keys, but neither their actions nor any trigger.
 _MYSQL_REFERENCES = """
     SELECT constraint_name, table_schema, table_name, referenced_table_schema,
            referenced_table_name, column_name, referenced_column_name, 0, 0, 0

@@ -1,4 +1,4 @@
-"""The money of cases. It is the last member of the `detail` of a case that has any."""
+"""Stores a case's money as the last member of its `detail`, and sums the money of cases."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from recon_assets.ledger.cases import UNRESOLVED, Condition
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.schema import cases as table
 
-# No key or value can hold this, since those are JSON strings or null.
+# This text cannot occur in a key or a value, since those are JSON strings or null.
 _MARK = ', "money": ['
 
 
@@ -31,7 +31,7 @@ def of_case(detail: str) -> dict[str, Any] | None:
 
 
 def of_unresolved(ledger: Ledger, *which: Condition) -> dict[tuple[str, str], dict[str, Any]]:
-    """Return the money of the unresolved cases among these, by pipeline and target.
+    """Return the money of the unresolved cases that `which` selects, by pipeline and target.
 
     Targets are never added together, since one wrong row can be a case in each. A case that was
     opened before its spec named an amount has no money until it is read again.

@@ -14,7 +14,7 @@ from recon_assets.support.diagnostics import counted
 Json = Mapping[str, Any]
 
 VERDICTS = "passed", "failed"
-# Diagnostics on how the work was done or what it found, which take nothing from the verdict.
+# Diagnostics that describe the method or the findings, and do not narrow the verdict.
 _NARROW_NOTHING = {
     *("checkpoints_refused", "checksums_unproven", "duplicate_key", "file_format"),
     *("generic_reader", "hashed_again", "loader_columns", "looked_up", "looks_escaped"),
@@ -53,7 +53,7 @@ def limits_of_table(result: Json) -> Iterator[Limit]:
 
 
 def limits_of_databases(whole: Json, tables: Mapping[str, Json]) -> Iterator[Limit]:
-    """Yield the limits of a comparison of two databases that belong to none of its tables."""
+    """Yield the limits of a comparison of two databases that belong to no single table."""
     left_out = whole["left_out"]
     if excluded := left_out["excluded"]:
         yield Limit("tables_left_out", f"Tables not compared: {', '.join(excluded)}.")
@@ -136,7 +136,7 @@ def _rules(result: Json) -> Iterator[Limit]:
 
 
 def _mode(scope: Json, rules: dict[str, Any]) -> Iterator[Limit]:
-    """Yield the limit of a mode that compares less than every row, and take its settings out."""
+    """Yield the mode's limit, if it has one, and remove the mode's settings from `rules`."""
     match rules.pop("mode", "keyed_bag"):
         case "keyed_bag" | "bag" | "ordered":
             rules.pop("order_by", None)

@@ -1,7 +1,10 @@
-"""The statement of a result: its verdict, when the data was read, and all that narrows it.
+"""The statement of a result: its verdict, when the data was read, and the verdict's limits.
 
 Every output renders this one value, and none words a claim of its own. It is built from a result's
 JSON, so that evidence which was signed without a statement gets one too.
+
+A limit is a filter, exclusion, rule or gap that narrows the verdict. Every diagnostic and every
+rule of a profile is a limit, unless it is listed here as narrowing nothing.
 """
 
 from collections import defaultdict
@@ -129,7 +132,7 @@ class Statement:
 
     @property
     def is_narrowed(self) -> bool:
-        """Whether there is a verdict, and it leaves out some rows, columns or tables."""
+        """True if there is a verdict, and it leaves out some rows, columns or tables."""
         return self.outcome in VERDICTS and self.covered != "whole_table"
 
     @property
@@ -169,7 +172,7 @@ class Statement:
 
     @classmethod
     def _of_several(cls, whole: Json, results: Mapping[str, Json], noun: str) -> Self:
-        """Join the statements of several tables, targets or specs. What all share is said once."""
+        """Join the statements of several tables, targets or specs. Shared limits appear once."""
         parts = {name: cls.of(result) for name, result in results.items()}
         holders = defaultdict(list)
         for name, part in parts.items():
@@ -196,7 +199,7 @@ def stated(whole: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_structure(parts: Collection[Statement], limits: list[Limit]) -> bool:
-    """Return True if structure was compared wherever no limit says otherwise."""
+    """Return True if the structure of every table was compared, apart from that of views."""
     compared = [part.with_structure for part in parts]
     has_views = any(limit.kind == "structure_of_views" for limit in limits)
     return any(compared) and (has_views or all(compared))

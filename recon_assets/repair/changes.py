@@ -1,4 +1,4 @@
-"""Looks up broken keys on both sides, and gives the change of a row that would mend each break."""
+"""Looks up broken keys on both sides, and works out the change that would mend each row."""
 
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing

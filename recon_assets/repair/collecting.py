@@ -46,7 +46,7 @@ _OUTSIDE_THE_FILTER: dict[Event, str] = {
 
 
 class _Opened(NamedTuple):
-    """Both sides of a table, with what writes the target's statements."""
+    """An open source table, and the `Repairer` of the open target table."""
 
     source: OpenTable
     repairer: Repairer
@@ -61,7 +61,7 @@ class _Added(NamedTuple):
 
 
 class Collector:
-    """Adds the repairs of one target's tables to an `RepairOrder`."""
+    """Adds the repairs of one target's tables to a `RepairOrder`."""
 
     def __init__(self, dialect: RepairDialect, order: RepairOrder) -> None:
         self._sql, self._order = RepairSql(dialect), order
@@ -69,7 +69,7 @@ class Collector:
         self._source_effects: dict[str, SideEffects] = {}  # by the source's location
 
     def add(self, job: Job, pages: Iterable[Page]) -> tuple[Repairer, bool]:
-        """Add the repairs of a job's one target, or none if it fails.
+        """Add the repairs of a job's one target. If that fails, none of them is kept.
 
         Return the table's repairer, and whether any row is missing.
         """
@@ -113,11 +113,11 @@ class Collector:
     def _confirm(
         self, job: Job, unfiltered: _Opened, added: dict[bytes, list[_Added]], titles: Titles
     ) -> None:
-        """Keep only the repairs whose rows are broken with no filter too.
+        """Keep only the repairs whose rows are also broken when no filter applies.
 
-        An INSERT is written again, as its guard must see every row. If the one filter takes a row
-        on one side only, the row differs, and is updated instead. But a row outside the target's
-        filter is updated only if the key is known to identify it.
+        An INSERT is rewritten, since its guard must see every row. If both sides have the same
+        filter and a row passes it on one side only, the two rows differ and get an UPDATE. A row
+        outside the target's filter is updated only if its key is known to be unique.
         """
         is_one_filter, is_unique = _has_one_filter(job), unfiltered.repairer.links.key_is_unique
 
@@ -165,7 +165,7 @@ class Collector:
         ]
 
     def _relatives_of(self, source: OpenTable) -> Relatives | None:
-        """Return the source's place in its own inheritance tree, if it is of the same engine."""
+        """Return the source's inheritance tree, or None if the source is on another engine."""
         dialect, table, location = self._sql.dialect, source.table, source.endpoint.location
         if source.engine.repair is not dialect or not (structure := table.structure()):
             return None
@@ -209,7 +209,7 @@ def _changes(job: Job, opened: _Opened, keys: Sequence[bytes]) -> Generator[list
 
 def _bare(job: Job) -> Job:
     """Return a job that compares the rows once, with no window, and writes nothing."""
-    databases = {} if job.rules.settle else job.databases  # which settling has closed
+    databases = {} if job.rules.settle else job.databases  # settling has closed them
     rules = replace(job.rules, settle=None, structure=False, sample=None, fail_fast=False)
     if rules.window:
         rules = replace(rules, window=None, time_column=rules.window.column)
@@ -217,7 +217,7 @@ def _bare(job: Job) -> Job:
 
 
 def _unfiltered(job: Job) -> Job | None:
-    """Return the job with no filter and no rows to skip, if it has any."""
+    """Return the job without its filters and rows to skip, or None if it has neither."""
     [(name, target)], profile = job.targets.items(), job.rules.profile
     if not (job.source.where or target.where or _skips_rows(job)):
         return None

@@ -11,14 +11,14 @@ _CONDITIONS_A_QUERY = 50
 
 
 class CountQuery(NamedTuple):
-    """A question: how many of `rows`, which is a FROM clause, meet the condition `where`."""
+    """A query that counts the rows of the FROM clause `rows` that meet the condition `where`."""
 
     rows: str
     where: str
 
 
 def answer(table: Table, questions: Iterable[CountQuery]) -> dict[CountQuery, int]:
-    """Count in the table's snapshot. A question that the database refuses is left out."""
+    """Run the counts in the table's snapshot, in few queries. Leave out any that is refused."""
     by_rows = defaultdict(list)
     for question in dict.fromkeys(questions):
         by_rows[question.rows].append(question)

@@ -1,8 +1,8 @@
-"""Finds the breaks of a PostgreSQL table that belong to a table above or below it by inheritance.
+"""Finds the breaks of a PostgreSQL table that belong to its parent, heirs or other partitions.
 
 An heir is a table that inherits from another. A parent shows its heirs' rows too, so one fault is a
-break in both. And a row that seems to be missing or surplus in an heir may only be stored in
-another table of the tree. So may a row of a partition that is compared by itself.
+break in both. A row that seems missing or surplus in an heir may just be stored in another table
+of the tree. The same is true of a partition that is compared by itself.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from recon_assets.repair.counts import CountQuery, answer
 from recon_assets.repair.table import NoStatementError, TargetTable
 
 _IN_AN_HEIR = "a table that inherits from this one has such a row, so it is mended there"
-_ELSEWHERE = "the two sides keep such a row in different tables that inherit from one"
+_ELSEWHERE = "the two sides keep such a row in different tables of the inheritance tree"
 _IN_ANOTHER_PARTITION = "one side may keep such a row in another partition"
 _UNKNOWN = "it is not known which table of its inheritance tree should hold the row"
 
@@ -44,7 +44,7 @@ class Relatives(NamedTuple):
 def obstacles(
     target: TargetTable, source: Relatives | None, changes: Sequence[RowChange]
 ) -> list[str | None]:
-    """Say for each change why it must not be made in this table, if there is a reason."""
+    """Return, for each change, the reason not to make it in this table, or None."""
     own = Relatives(target.table, target.name, target.effects)
     found = _counted(target, own, own, changes)
     is_alike = source and source.exist() and len(source.roots()) == len(own.roots())
@@ -66,7 +66,7 @@ def obstacles(
 def partition_obstacles(
     target: TargetTable, source: Relatives | None, changes: Sequence[RowChange]
 ) -> list[str | None]:
-    """Refuse to add or delete a row unless both sides' other partitions have as many of its key."""
+    """Refuse an INSERT or DELETE unless the key has as many rows in both sides' other parts."""
     if not (source and source.partitioned_table()):
         return [None] * len(changes)
     own = Relatives(target.table, target.name, target.effects)
@@ -94,7 +94,7 @@ def _in_other_partitions(
 def _counted(
     target: TargetTable, own: Relatives, side: Relatives, changes: Sequence[RowChange]
 ) -> list[list[int] | None]:
-    """Count the rows like each change's on one side: in its heirs, and then under each root."""
+    """Count each change's key on one side: in the table's heirs, and then under each root."""
     sql, key = target.sql, list(target.plan.key)
     elsewhere = f"tableoid <> {sql.dialect.literal(sql.quoted(*side.name))}::regclass"
     regions = [(side.name, key)]
@@ -115,7 +115,7 @@ def _counted(
 def _answered(
     side: Relatives, asked: Sequence[list[CountQuery]], each: int
 ) -> list[list[int] | None]:
-    """Answer each list of questions, or give None for one that has fewer answers than `each`."""
+    """Run each list of counts. Return None for a list that gets fewer than `each` answers."""
     answers = answer(side.table, (question for some in asked for question in some))
     counts = ([answers[question] for question in some if question in answers] for some in asked)
     return [some if len(some) == each else None for some in counts]

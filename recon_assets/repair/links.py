@@ -1,7 +1,7 @@
-"""Works out which unique values and references a change of a row takes and gives up.
+"""Works out which unique values and references a changed row takes, and which it gives up.
 
-A foreign key's action never runs. A row that others refer to is changed only after they have all
-moved away, and its statement does nothing if one is still there.
+A script never lets a foreign key's action run. A parent row is changed only after all its children
+have moved away, and its statement does nothing if a child still refers to it.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ class _UniqueKey(NamedTuple):
     """A unique key of this table."""
 
     columns: tuple[int, ...]
-    is_loose: bool = False  # it is partial or on an expression, so its columns do not decide alone
+    is_loose: bool = False  # True for a partial or an expression index
     deferrable: bool = False
     nulls_collide: bool = False
     predicate: str | None = None
@@ -39,15 +39,15 @@ class _Outgoing(NamedTuple):
 
     reference: Reference
     columns: tuple[int, ...]
-    binds_every_row: bool  # and not only those of one partition
+    binds_every_row: bool  # False if only one partition has the key
 
 
 class _Incoming(NamedTuple):
     """A foreign key that refers to this table."""
 
     reference: Reference
-    columns: tuple[int, ...]  # none, unless all are compared
-    watched: set[int]  # the columns whose change can reach the rows that refer to a row
+    columns: tuple[int, ...]  # empty unless all are compared
+    watched: set[int]  # the columns whose change can affect the child rows
 
 
 def token(*parts: object) -> bytes:
@@ -79,7 +79,7 @@ class Links:
         )
 
     def of(self, old: Row | None, new: Row | None, where: str | None = None) -> list[Link]:
-        """List a change's links. Given the condition that finds `old`, each has its question."""
+        """List a change's links. `where` finds `old`, and is needed for the links' counts."""
         return [
             *self._of_unique_keys(old, new, where),
             *self._to_parents(old, new),
@@ -90,20 +90,20 @@ class Links:
         return [value for key in self._unique if (value := self._unique_value(key, row))]
 
     def guards(self, old: Row, new: Row | None, where: str) -> Iterator[str]:
-        """Yield the conditions that no row refers to what this change takes away."""
+        """Yield the guards that no child row refers to a value that this change removes."""
         for key in self._disturbed(old, new):
             if not _is_deferred(key.reference, new):
                 yield f"{self._target.sql.count(self._children(key, old, new), where)} = 0"
 
     def holds_itself(self, row: Row) -> bool:
-        """Whether the engine would refuse to delete the row, because it refers to itself."""
+        """Return True if the engine would refuse to delete the row because it refers to itself."""
         if self._target.sql.dialect.deletes_self_references:
             return False
         parents = {_value(x.reference, row, x.columns) for x in self._outgoing} - {None}
         return any(_value(x.reference, row, x.columns) in parents for x in self._incoming)
 
     def between(self, old: Row | None, new: Row | None) -> Row | None:
-        """Return a state to pass through, with NULL in each optional key that changes.
+        """Return an intermediate row, with NULL in each nullable key that changes.
 
         Rows that refer to each other, or that swap a unique value, can be mended only that way.
         """
@@ -217,14 +217,14 @@ class Links:
     def _holders(
         self, rows: str, columns: Sequence[str], row: Row, places: Sequence[int]
     ) -> CountQuery | None:
-        """Ask how many rows have this row's values in some columns, under their own collation."""
+        """Return the count of rows with this row's values in `columns`, under their collation."""
         sql, pairs = self._target.sql, self._target.plan.pairs
         values = [sql.value(pairs[n], row.exact[n]) if n in row.exact else None for n in places]
         equal = (f"{sql.quoted(a)} = {b}" for a, b in zip(columns, values, strict=True))
         return CountQuery(rows, " AND ".join(equal)) if all(values) else None
 
     def _is_known_free(self, key: _UniqueKey, old: Row | None) -> bool:
-        """Whether the lookup has shown that no row holds a missing row's value of this key."""
+        """Return True if the lookup has shown that no target row has this value of the key."""
         plan = self._target.plan
         is_exact = all(plan.pairs[n].common.kind == Kind.INTEGER for n in key.columns)
         return not old and is_exact and set(key.columns) == set(plan.key)
@@ -262,7 +262,7 @@ def _mentions(sql: str, column: str) -> bool:
 
 
 def _values(row: Row | None, columns: Sequence[int]) -> list[str]:
-    """Return a row's values of a key, or nothing if one is NULL, which no other value equals."""
+    """Return a row's values of a key, or nothing if one is NULL, since NULL equals no value."""
     values = [text for n in columns if row and (text := row.shown[n]) is not None]
     return values if len(values) == len(columns) else []
 

@@ -18,7 +18,7 @@ from recon_assets.repair.counts import CountQuery
 
 
 class Role(IntEnum):
-    """What a statement does with a unique value. Each role must wait for the one before it."""
+    """What a statement does with a unique value. Each role must wait for the previous role."""
 
     DROPS = 0  # a reference to it
     VACATES = 1
@@ -29,15 +29,15 @@ class Role(IntEnum):
 class Link(NamedTuple):
     """A statement's role for one value.
 
-    `question` counts the target's rows that stand in its way, which the script must move first. For
-    REFERS it counts the rows that have the value, and the script must add one if none stays.
+    `question` counts the target's rows that block the statement, which the script must move first.
+    For REFERS it counts the rows that have the value, and the script must add one if none stays.
     """
 
     role: Role
     value: bytes
-    is_deferred: bool = False  # it needs the role before it only by the commit
+    is_deferred: bool = False  # True if the previous role need only be done by the commit
     question: CountQuery | None = None
-    obstacle: str | None = None  # if the script does not do that
+    obstacle: str | None = None  # the reason to give if the script leaves it blocked
     only_if: CountQuery | None = None  # the link is void if this counts no row
 
 
@@ -51,14 +51,14 @@ class Detour(NamedTuple):
 
     first: Step
     second: Step
-    check: str  # the condition that the row was not left between them
+    check: str  # the condition that the row was not left halfway
 
 
 @dataclass(frozen=True)
 class Repair:
-    """The statement for one break, or the obstacle to there being one.
+    """The statement for one break, or the reason why there is none.
 
-    A deleted row may be the damaged form of a missing one. Both then name one pool: the DELETE
+    A surplus row may be the damaged form of a missing row. The two then share a pool: the DELETE
     `relies_on` it, and is made only if every repair that `supplies` it is made too.
     """
 
@@ -67,14 +67,14 @@ class Repair:
     step: Step
     obstacle: str | None = None
     detour: Detour | None = None
-    # Each pool can have an obstacle, which applies if anything supplies it.
+    # Each pool maps to an obstacle or None. The obstacle applies if any repair supplies the pool.
     relies_on: Mapping[bytes, str | None] = field(default_factory=dict)
     supplies: Sequence[bytes] = ()
-    check: str | None = None  # the condition that it took effect, tested if anything relies on it
+    check: str | None = None  # that the statement took effect; tested if a DELETE relies on it
 
 
-_WAITS = "it depends on a row that has none, or on rows that depend on it through NOT NULL columns"
-_UNPAIRED = "it may be the damaged form of a row that has none"
+_WAITS = "it depends on a row that cannot be mended, or on a cycle through NOT NULL columns"
+_UNPAIRED = "it may be the damaged form of a row that cannot be mended"
 _SPLIT = "it would take several transactions, and one might fail"
 _SCHEMA = """
     CREATE TABLE repairs (
@@ -120,7 +120,7 @@ _BLOCKED_BY_PAIRING = """
     SELECT repair, obstacle FROM pools a WHERE obstacle NOT NULL
     AND EXISTS (SELECT 1 FROM pools b WHERE b.pool = a.pool AND b.supplies = 1)
 """
-# A new child must not arrive early under a deferrable key, if its parent's guard would then fail.
+# A new child waits even under a deferrable key, if it would make its parent's guard fail.
 _CONNECT = f"""
     UPDATE links SET deferred = false WHERE role = {Role.REFERS} AND deferred AND value IN (
         SELECT value FROM links WHERE role = {Role.VACATES} AND NOT deferred);
@@ -156,8 +156,8 @@ _IN_SEVERAL_PHASES = """
         WHERE supplies GROUP BY pool) USING (pool)
     WHERE NOT supplies AND phase < last
 """
-# Spreads each obstacle to all that need its repair. A node is a repair or a pool. A step that
-# leaves children behind under a deferred key needs the one that takes its value.
+# Refuses every repair that depends on a refused one. A node is a repair or a pool. A step that
+# leaves children behind under a deferred key depends on the step that takes its value.
 _SPREAD = f"""
     CREATE TABLE needs (needed, needer, PRIMARY KEY (needed, needer)) WITHOUT ROWID;
     INSERT OR IGNORE INTO needs
@@ -190,7 +190,7 @@ _CHECKS = """
 
 
 class RepairOrder:
-    """Takes repairs in any order. After `arrange`, it gives them in one that the target accepts.
+    """Collects repairs in any order. `arrange` sorts them into one that the target accepts.
 
     The statements are in phases, each of which is a transaction.
     """
@@ -240,7 +240,7 @@ class RepairOrder:
     def arrange(self, depth_of: Callable[[str], int], *, commits: bool) -> None:
         """Decide on the repairs and their order.
 
-        A table's depth is above that of each table that it refers to. With `commits`, a parent is
+        A table is deeper than every table that it refers to. With `commits`, a parent row is
         changed only in a later phase than its children.
         """
         db = self._db
@@ -253,7 +253,7 @@ class RepairOrder:
             FROM repairs WHERE id = repair)"""
         db.execute(f"{rank} WHERE part = 0")
         self._place_ready(commits=commits)
-        # What is left is in a cycle, or waits for one. It goes by its detour, if it has one.
+        # The steps that are left are in a cycle, or wait for one. Try their detours instead.
         if db.execute(f"{rank} WHERE part > 0 AND repair IN ({_STUCK})").rowcount:
             in_use = "SELECT repair FROM steps WHERE part = 1 AND rank NOT NULL"
             db.execute(f"DELETE FROM steps WHERE part = 0 AND repair IN ({in_use})")
@@ -275,7 +275,7 @@ class RepairOrder:
         )
 
     def checks(self, phase: int) -> Iterator[str]:
-        """Yield the conditions without which the phase must not commit."""
+        """Yield the conditions that must hold before the phase commits."""
         return (check for (check,) in self._db.execute(_CHECKS, {"phase": phase}))
 
     def refusals(self) -> Iterator[tuple[str, str]]:
@@ -306,7 +306,7 @@ class RepairOrder:
             )
 
     def _refuse_each(self, query: str) -> None:
-        """Give each repair that the query finds its obstacle, unless it has one."""
+        """Refuse each repair that the query finds, with the query's reason unless it has one."""
         self._db.executescript(f"""
             CREATE TABLE refused (id INTEGER PRIMARY KEY, why);
             INSERT OR IGNORE INTO refused {query};

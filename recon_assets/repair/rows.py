@@ -12,7 +12,7 @@ from recon_assets.compare.plan.model import Pair, Plan, SideName
 from recon_assets.spec.value_rule import NORMALISING, READING
 
 Values = dict[int, str | None]  # by the column's index in the plan
-# Reading rules under which a value of the column's own type is read as it is stored.
+# The reading rules that leave a stored value unchanged, if it has the column's own type.
 _HARMLESS = {"cast", "nan_equal", "signed_zero", "absent_is_null"}
 
 
@@ -21,7 +21,7 @@ class Row:
     """One side's row."""
 
     shown: Values  # every value, to tell which rows refer to which
-    exact: Values  # only those that may stand in SQL for the target
+    exact: Values  # only the values that are safe to write in the target's SQL
 
 
 def rows_of(plan: Plan, batch: Batch, side: SideName, not_null: Collection[str]) -> list[Row]:
@@ -41,7 +41,7 @@ def rows_of(plan: Plan, batch: Batch, side: SideName, not_null: Collection[str])
 
 
 def _exact(cells: Cells, pair: Pair, side: SideName) -> list[bool]:
-    """Return for each cell whether its text is what the target would store for it."""
+    """Return, for each cell, True if writing its text to the target would store it exactly."""
     rule, declared = pair.field("target").rule.only(READING), getattr(pair, side).type
     if rule and (rule.settings.keys() - _HARMLESS or pair.target.type.kind != pair.common.kind):
         return [False] * len(cells.values)

@@ -59,7 +59,7 @@ class Script:
         self._left_out.append((f"Table {visible(table)}", visible(reason.rstrip("."))))
 
     def parts(self, subject: str) -> Iterator[str]:
-        """Yield the script's text. `subject` completes "Makes"."""
+        """Yield the script's text, whose first line is "Makes" followed by `subject`."""
         dialect, order = self._dialect, self._order
         order.arrange(_depths(self._parents).__getitem__, commits=not dialect.sees_own_deletes)
         yield (
@@ -75,7 +75,7 @@ class Script:
                 written.add(self._tables[table])
                 yield self._statement(title, sql)
             yield from self._checks(chain(self._census(written), order.checks(phase)))
-            if phase == phases[-1]:  # after the checks, as no rollback moves a sequence back
+            if phase == phases[-1]:  # sequences go last, since no rollback moves them back
                 yield from (self._statement(*advance) for advance in self._advances)
                 for title, reason in chain(order.refusals(), self._left_out):
                     self._refusals += 1
@@ -83,7 +83,7 @@ class Script:
             yield f"\n{dialect.commit}\n"
 
     def summary(self, noun: str) -> str:
-        """Say how many statements `parts` gave, and how many of these things got none."""
+        """Say how many statements `parts` wrote, and how many cases or faults got none."""
         left = f" {counted(self._refusals, noun)} must be mended another way; the script says why."
         return f"{counted(self._statements, 'statement')}.{left if self._refusals else ''}"
 
@@ -95,7 +95,7 @@ class Script:
         return f"\n-- {title}\n{sql}\n"
 
     def _census(self, written: Collection[TableName]) -> Iterator[str]:
-        """Yield the condition that these tables have no unseen foreign key or trigger."""
+        """Yield the checks that these tables have no foreign key or trigger that Recon missed."""
         effects = self._collector.effects
         if written and effects and effects.census:
             reached = {near for table in written for near in effects.reach_of(table)}
@@ -128,7 +128,7 @@ def _line(sql: str) -> str:
 
 
 def _depths(parents: dict[str, set[str]]) -> dict[str, int]:
-    """Number the tables, parents first. A cycle is cut anywhere, as its rows are ordered too."""
+    """Number the tables, parents first. A cycle can be cut anywhere, since rows are ordered too."""
     graph = {table: sorted(own - {table}) for table, own in parents.items()}
     while True:
         try:

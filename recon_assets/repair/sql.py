@@ -1,4 +1,4 @@
-"""Write column names, values and guards in a target's SQL dialect."""
+"""Writes column names, values and guards in the target's SQL dialect."""
 
 import re
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class RepairSql:
         return None
 
     def fits(self, pair: Pair, shown: str | None) -> bool:
-        """Whether the target would store a value that has a literal, and not round or refuse it."""
+        """Return True if the target would store the value without rounding or refusing it."""
         if shown is None or notations.applies(pair):
             return True
         if "\0" in shown and not self.dialect.stores_nul:

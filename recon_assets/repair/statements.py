@@ -1,4 +1,4 @@
-"""Writes the statement that mends a break. It does nothing if the target's row has changed."""
+"""Writes the statement that mends a break, guarded to do nothing if the row has changed since."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ class Repairer:
         self._plan, self._sql, self._structure = target.plan, target.sql, target.structure
         columns = {column.name for column in target.table.columns}
         own = columns - {column.name for column in source.columns}
-        self._omits_data = not own.issuperset(self._plan.left_out)  # that the source has
+        self._omits_data = not own.issuperset(self._plan.left_out)  # a source column is left out
         self._stored = [n for name, n in target.places.items() if name not in target.computed]
         self._primary_key = target.places_of(self._structure.primary_key)
         numbered = {one.column for one in self._structure.counters if one.refuses_values}
@@ -90,9 +90,9 @@ class Repairer:
             yield sql, None
 
     def _paired(self, change: RowChange, repair: Repair) -> Repair:
-        """Tie a DELETE to the repairs of every row that the deleted one may stand for.
+        """Tie a DELETE to the repair of every missing row that it may be a damaged form of.
 
-        With no key, that is each missing row of the table. With one, it is each row that has the
+        With no key, that is any missing row of the table. With a key, it is any row that has the
         same key, one of the same unique values, or the same values in all other columns.
         """
         table, plan = self.target.name, self._plan
@@ -135,14 +135,14 @@ class Repairer:
         return Step(sql, links)
 
     def _unlike(self, old: Row) -> Link:
-        """Return the link that stops a change if the row's key has rows that differ from it."""
+        """Return a link that blocks the change if other rows of the key have different values."""
         target = self.target
         where = f"{target.where_key(old)} AND ({target.where(old, self._plan.key)}) IS NOT TRUE"
         others = CountQuery(target.own_rows, where)
         return Link(Role.VACATES, token(others), question=others, obstacle=_OTHER_DAYS)
 
     def _insert(self, new: Row, wanted: int) -> str:
-        """Add a row, unless the target has as many of its key as the source has."""
+        """Write an INSERT, guarded so that the key gets no more rows than it has in the source."""
         written, dialect = self._values(new, self._stored), self._sql.dialect
         rows = f"FROM {self.target.sql_name} WHERE {self.target.where_key(new)}"
         if wanted > 1 and self.links.key_is_unique:
@@ -161,7 +161,7 @@ class Repairer:
         )
 
     def _delete(self, old: Row, copies: Copies) -> str:
-        """Delete a row. Of several, delete one while the target has more than the source."""
+        """Write a DELETE. Of several copies, it removes one if the target has too many."""
         target = self.target
         if not copies.source or copies.target == 1:
             where = self._guarded(target.where(old, self._plan.key), old, None, copies)
@@ -180,7 +180,7 @@ class Repairer:
         if not differing:
             raise NoStatementError("only computed columns differ, or values that look alike")
         if set(differing) & self._numbered:
-            raise NoStatementError("the target lets no UPDATE set a column that it numbers")
+            raise NoStatementError("the target does not let an UPDATE set an identity column")
         if self._repeats_keys and set(differing) & set(self._primary_key):
             raise NoStatementError(_OTHER_DAYS)
         # MySQL would otherwise set a column that is declared ON UPDATE.
@@ -194,13 +194,13 @@ class Repairer:
         )
 
     def _finding(self, old: Row, copies: Copies) -> str:
-        """Return the shortest condition that tells a row from those that are to stay."""
+        """Return the shortest condition that separates a row from the rows that must stay."""
         if copies.source and copies.target > 1:
             return self.target.where(old, list(self.target.places.values()))
         return self.target.where_key(old)
 
     def _guarded(self, where: str, old: Row, new: Row | None, copies: Copies) -> str:
-        """Add the conditions that the statement reaches no other row, here or in another table."""
+        """Add guards that keep the statement from changing any other row, in any table."""
         guards = [where, *self.links.guards(old, new, self._finding(old, copies))]
         staying = copies.source if copies.target > 1 else 0
         if staying or any(type_.kind in _LOOSELY_GUARDED for type_ in self._plan.key_types):
@@ -222,7 +222,7 @@ class Repairer:
         return {self._sql.name(pairs[n]): str(value) for n, value in found.items()}
 
     def _check_other_columns(self) -> None:
-        """Allow an INSERT only if the columns that it omits are the target's own, and optional."""
+        """Refuse an INSERT that would omit a required column, or one that the source has."""
         filled = {
             *(x.column for x in self._structure.defaults),
             *(x.column for x in self._structure.counters),

@@ -1,4 +1,4 @@
-"""A target table as a repair sees it: its columns, its guards and what its writes set off."""
+"""The target table of a repair: its columns, its guards, and the side effects of its writes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class TargetTable:
         return tuple(self.places[one[0]] for one in found) if compared else ()
 
     def guards(self, row: Row, needed: Sequence[int], *, only_these: bool = False) -> list[str]:
-        """Return the conditions that a row is as it was seen, in the needed columns at least."""
+        """Return the guards that a row is unchanged. Every `needed` column must have one."""
         plan = self.plan
         guards = {
             n: self.sql.guard(plan.pairs[n], shown, key=n in plan.key)
@@ -86,7 +86,7 @@ class TargetTable:
         return self.where(row, self.plan.key, only_these=True)
 
     def require(self, lacking: Sequence[int]) -> None:
-        """Raise `NoStatementError` if there are columns whose values SQL cannot be given."""
+        """Raise `NoStatementError` if `lacking` has any column, whose value has no SQL literal."""
         if lacking:
             listed = names.listed(
                 [visible(self.plan.pairs[n].name) for n in dict.fromkeys(lacking)]

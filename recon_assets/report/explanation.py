@@ -18,7 +18,7 @@ _UNITS = (3600, "h"), (60, "min"), (1, "s")
 
 
 def explanation(found: Mapping[str, Any]) -> Iterator[Group | Table | str]:
-    """Yield the parts in turn. SQL comes as a string, since wrapping could change its meaning."""
+    """Lay out the plan of `explain`. SQL is yielded as a string, since wrapping could change it."""
     if "tables" not in found:
         yield from _plan(found)
         return

@@ -1,4 +1,4 @@
-"""Export results for other tools: JUnit XML, and W3C DQV with DCAT as JSON-LD."""
+"""Exports results for other tools: JUnit XML, and W3C DQV with DCAT as JSON-LD."""
 
 import json
 import uuid
@@ -129,7 +129,7 @@ def dqv(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> by
 
 
 def _measurements(entry: TargetOutcome, dataset: str) -> Iterator[dict[str, Any]]:
-    """Yield an entry's measurements. Counts need a verdict, or a zero would claim too much."""
+    """Yield an entry's measurements. With no verdict there are no counts: 0 would overclaim."""
     values = {"outcome": entry.outcome}
     if entry.statement:
         values["statement"] = printable(" ".join(entry.statement.sentences()))

@@ -1,4 +1,4 @@
-"""Render the report as one HTML file, as a two-page PDF, as the text of a mail, or as JSON."""
+"""Renders reports from the templates: as HTML, as PDF, and as the plain text of a mail."""
 
 import json
 from collections.abc import Mapping
@@ -80,7 +80,7 @@ def sign_off_pdf(facts: SignOff) -> bytes:
 
 
 def _typeset(template: str, data: Mapping[str, Any]) -> bytes:
-    """The facts are passed to Typst as data and never as markup, so no value can inject any."""
+    """Compile a Typst template. Values go in as JSON data, so that none can inject markup."""
     import typst
 
     facts_json = json.dumps(data, ensure_ascii=False).encode(errors="replace").decode()

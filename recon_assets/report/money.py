@@ -32,7 +32,7 @@ class CurrencyLine(NamedTuple):
 
 
 def currency_lines(money: Json) -> Iterator[CurrencyLine]:
-    """Yield a line for each currency. A figure that may lack something never stands alone."""
+    """Yield a line for each currency. An incomplete figure is always marked as such."""
     for code, figures in money["currencies"].items():
         at_stake, net, other = (Decimal(figures[name]) for name in CurrencyLine._fields[1:])
         shown = [f"{at_stake:,f}", f"{net:+,f}" if net else f"{net:f}", f"{other:,f}"]
@@ -44,7 +44,7 @@ def currency_lines(money: Json) -> Iterator[CurrencyLine]:
 
 
 def unvalued(money: Json) -> str:
-    """Return the sentence on the amounts that are in no sum, if there are any."""
+    """Return a sentence that counts the amounts left out of the sums, or "" if there are none."""
     counts = money["unvalued"]
     each = ", ".join(
         f"{counts[name]:,} {words}" for name, words in _UNVALUED.items() if counts[name]
@@ -53,7 +53,7 @@ def unvalued(money: Json) -> str:
 
 
 def lacking_in_cases(money: Json) -> str:
-    """Return why the sums of some cases are not complete, if they are not."""
+    """Return the reason why the sums of some cases are incomplete, or "" if they are complete."""
     unread = "The sums leave out cases that have not been read since the spec named its money."
     return "" if money["complete"] else unvalued(money) or unread
 
@@ -73,7 +73,7 @@ def in_words(money: Json) -> str:
 
 
 _WITHHELD = "No money is shown, since the amount or the currency is a sensitive column."
-_PARTIAL = "The money is only that of the breaks found so far. More may be at stake."
+_PARTIAL = "The sums cover only the breaks found so far. More may be at stake."
 
 
 def with_money(result: Result, records: Iterable[pa.Table]) -> Result:

@@ -1,4 +1,4 @@
-"""Gathers what the sign-off of an ad-hoc run says, from its JSON, for the PDF and for Markdown."""
+"""The sign-off of an ad-hoc run: its content, and its Markdown form for a pull request."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import printable, visible
 
 Json = Mapping[str, Any]
-Line = tuple[str, str]  # a subject, and what is said of it
+Line = tuple[str, str]  # a subject and its text
 
 _SIDES = "source", "target"
 
@@ -45,7 +45,7 @@ class SignOff:
 
 
 def results_of(whole: Json) -> Mapping[str, Json]:
-    """Return each table's result. That of a lone table goes under its target's label."""
+    """Return each table's result by name. A single table is named by its target's label."""
     found: Mapping[str, Json] = whole.get(
         "tables", {whole.get("target", {}).get("table") or "target": whole}
     )
@@ -126,7 +126,7 @@ def _table(name: str, result: Json) -> TableLine:
 
 
 def _by_table(results: Mapping[str, Json], say: Callable[[Json], Iterable[str]]) -> list[Line]:
-    """Return what is said of the tables. What is said of all of several is said once."""
+    """Return each table's lines. A line that every table has is given once."""
     tables = defaultdict(list)
     for name, result in results.items():
         for said in dict.fromkeys(say(result)):
@@ -148,7 +148,7 @@ def _method(result: Json) -> Iterator[str]:
     yield f"Profile {profile}, with digests by {result['digest_profile']['algorithm']}."
     if order := result["profile"]["rules"].get("order_by"):
         yield f"Rows were put in the order of {', '.join(order)}."
-    version = scope["version_column"]  # which a table of a whole database may lack
+    version = scope["version_column"]  # in a whole database, some tables may lack it
     if version and names.matches(version, [*scope["columns"], *scope["mapped"].values()]):
         yield f"Version column: {version}."
 
@@ -158,7 +158,7 @@ def _only_in_target(result: Json) -> Iterator[str]:
 
 
 def _notes_on_all(whole: Json, stated: Container[str]) -> Iterator[Line]:
-    """Yield the notes on the databases. Those of their tables come after them in the JSON."""
+    """Yield the databases' own notes, which precede those of their tables in the JSON."""
     of_tables = sum(len(one["diagnostics"]) for one in results_of(whole).values())
     for note in whole["diagnostics"][: len(whole["diagnostics"]) - of_tables]:
         if note["code"] not in stated:

@@ -13,6 +13,7 @@ from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report.terminal import badge, labelled, plain_table, report, statement_lines
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode
 from recon_assets.support.visible import printable, visible
 
@@ -59,7 +60,7 @@ def _summary(found: DatabaseResult) -> Group:
 
 def _structure_lines(found: DatabaseResult) -> Iterator[tuple[str, str]]:
     if not any(result.rules.structure for result in found.results.values()):
-        yield "structure", "--structure adds constraints, indexes and sequences."
+        yield "structure", f"{Options.structure} adds constraints, indexes and sequences."
     compared = (result.structure for result in found.results.values() if result.structure)
     if extra := [f"{x.target} in {x.table}" for one in compared for x in one.only_in_target]:
         yield "structure_only_in_target", f"Only the target has: {names.listed(extra)}."

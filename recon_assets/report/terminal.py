@@ -1,4 +1,4 @@
-"""Lay out a result for a terminal: the verdict first, then counts, samples and notes."""
+"""Lays out results for a terminal: one table's, a database's, several specs', and a plan."""
 
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
@@ -12,6 +12,7 @@ from rich.text import Text
 
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.hints.findings import Hint
+from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.verdict import Outcome
 from recon_assets.pipeline.limits import Limit
 from recon_assets.pipeline.result import Result
@@ -19,6 +20,7 @@ from recon_assets.pipeline.statement import Statement
 from recon_assets.report.money import Json, currency_lines
 from recon_assets.report.text import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import printable, visible
@@ -78,13 +80,9 @@ def _sections(result: Result, every_break: str | None) -> Iterator[RenderableTyp
     notes = [(note.code, note.message) for note in result.remarks if note.code not in stated]
     if total and every_break:
         notes.append(("every break", every_break))
-    elif total > len(result.tally.samples):
-        notes.append(
-            (
-                "every break",
-                f"{len(result.tally.samples)} are shown. Add --breaks-out breaks.csv for all.",
-            )
-        )
+    elif total > (shown := len(result.tally.samples)):
+        advice = f"Add {Options.breaks_out('breaks.csv')} for all."
+        notes.append(("every break", f"{shown} are shown. {advice}"))
     if notes:
         yield labelled(notes)
 
@@ -117,9 +115,7 @@ def _limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
 
 
 def _scope(result: Result) -> Iterator[tuple[str, str]]:
-    for side, origin, rows in zip(
-        ("source", "target"), (result.source, result.target), result.rows, strict=True
-    ):
+    for side, origin, rows in zip(SIDES, (result.source, result.target), result.rows, strict=True):
         yield (
             side,
             (origin.table or "not opened") + (f" ({counted(rows, 'row')})" if result.roots else ""),
@@ -171,7 +167,7 @@ def money_table(money: Json) -> Table:
 
 
 def _structure(result: Result) -> Table:
-    sides = (Column(name, overflow="fold") for name in ("source", "target"))
+    sides = (Column(name, overflow="fold") for name in SIDES)
     table = plain_table(Column("structure", no_wrap=True), *sides)
     for one in result.lost:
         said = (

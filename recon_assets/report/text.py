@@ -1,4 +1,4 @@
-"""Describe a result in words, for both the terminal and Dagster."""
+"""Describes a result's breaks and lost structure in words, for the terminal and for Dagster."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple

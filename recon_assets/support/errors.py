@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
-# The value of a name=value folder in a path, which may be URL-escaped. It can hold any character
-# but a slash, so one that ends a path is taken to run to the end of the message.
+# These match the value of a name=value folder in a path, which may be URL-escaped. A value can
+# hold anything but a slash, so the last one in a path is taken to run to the end of the message.
 _EQUALS = r"(?:=|%(?:25)*3D)(?!\(withheld\))"
 _IN_A_PATH = rf"((?<=\S){_EQUALS})[^/]*(?=/\S)"
 _AT_ITS_END = rf"((?:/|%2F)(?:(?![.:] )[^/?=])*?(?<=\S){_EQUALS})[^/]*"
@@ -56,7 +56,7 @@ class InconclusiveError(ReconError):
 
 
 class ReadError(InconclusiveError):
-    """A server refused a read. Unless it is a `RetryableReadError`, a retry would fail too."""
+    """A server refused a read. Only a `RetryableReadError` is worth another attempt."""
 
     def __init__(self, origin: str, reason: str, state: str = "") -> None:
         message = f"Reading {origin} failed: {reason}."
@@ -104,7 +104,7 @@ class ConnectError(InputError):
 
 
 def quoted_in(reason: str) -> list[str]:
-    """Return the end of a database's error, from where it may hold users' values.
+    """Return the tail of a database's error message that may quote users' values.
 
     Servers quote a value that they cannot handle, or put it after a colon. So this starts at the
     first quote, bracket, colon or word with a digit in it.
@@ -114,7 +114,7 @@ def quoted_in(reason: str) -> list[str]:
 
 @contextmanager
 def redacting(sensitive: Collection[str]) -> Iterator[None]:
-    """If there are sensitive columns, redact the message of an error that leaves the block."""
+    """Redact the message of any error raised in the block, if there are sensitive columns."""
     try:
         yield
     except ReconError as error:

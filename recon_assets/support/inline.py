@@ -1,4 +1,4 @@
-"""Marks work that is too small to be worth more threads, so that its parts run one by one."""
+"""Turns worker threads off for a job that is too small to gain from them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -35,11 +35,11 @@ class KeyStore:
     """Loads, creates and rotates a project's signing keys and token keys."""
 
     def __init__(self, folder: Path, has_used: Callable[[str], bool]) -> None:
-        """`has_used(kind)` says whether such a key was used before, so a missing one is lost."""
+        """`has_used(kind)` tells a key that was lost from one that was never created."""
         self._folder, self._has_used = folder, has_used
 
     def check(self, kind: str) -> None:
-        """Refuse a store that has lost its keys of this kind."""
+        """Raise `InputError` if the store has lost its keys of this kind."""
         variable, advice = _REMEDIES[kind]
         if os.environ.get(variable) or self._found(kind):
             return
@@ -60,7 +60,7 @@ class KeyStore:
         return [_signing_key(str(path), str(path)) for path in files]
 
     def own_key_ids(self) -> list[str]:
-        """Return the id of each signing key that the store or the environment has. None is made."""
+        """Return the ids of the signing keys in the store and the environment, and create none."""
         given = os.environ.get(SIGNING_VARIABLE)
         found = [_signing_key(given, SIGNING_VARIABLE)] if given else []
         found += (_signing_key(str(path), str(path)) for path in self._found("signing"))
@@ -89,7 +89,7 @@ class KeyStore:
         if kind == "token":
             self.check(kind)  # a new key cannot decrypt what a lost one sealed
         numbers = [int(path.stem.rpartition("-")[2]) for path in self._found(kind)]
-        # After a loss, the first name is left for the key that a backup would bring back.
+        # After a loss, skip number 1, so that a key from a backup can be restored beside this one.
         self._add(kind, max(numbers, default=int(self._has_used(kind))) + 1, make)
         return (
             self.token_keys()[0].id if kind == "token" else key_id(self.signing_key().public_key())
@@ -112,7 +112,7 @@ class KeyStore:
         try:
             for folder in (self._folder.parent, self._folder):
                 folder.mkdir(mode=0o700, exist_ok=True)
-            (self._folder / ".gitignore").write_text("*\n")  # it may be inside any repository
+            (self._folder / ".gitignore").write_text("*\n")  # the folder may be in a repository
             with tempfile.NamedTemporaryFile(dir=self._folder, prefix=".") as draft:
                 draft.write(make())
                 draft.flush()

@@ -1,4 +1,4 @@
-"""A progress counter that rises whenever this process does some work, or waits on purpose.
+"""A progress counter, which rises whenever this process does some work or waits on purpose.
 
 A recorded run's heartbeat notes in the ledger when the counter moves, so a stalled run can be told
 from a slow one.

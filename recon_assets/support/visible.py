@@ -20,7 +20,7 @@ def printable(message: str) -> str:
 def visible(value: str | None, other: str | None = None) -> str:
     """Format a value for display, with invisible characters and odd spaces marked.
 
-    If it looks like `other` and is not equal to it, the non-ASCII characters that differ are
+    If the value only looks like `other`, the non-ASCII characters that tell the two apart are
     escaped too.
     """
     if value is None:

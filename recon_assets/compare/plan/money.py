@@ -1,4 +1,7 @@
-"""The money that breaks put at stake: its columns, each break's value, and exact totals."""
+"""The money that breaks put at stake: its columns, each break's value, and exact totals.
+
+docs/money.md defines the figures.
+"""
 
 import json
 import re
@@ -38,7 +41,7 @@ class MoneyColumns(NamedTuple):
 def money_columns(plan: Plan) -> MoneyColumns | None:
     """Return the columns, or None if the rules name none or one of them is sensitive.
 
-    Raise `InputError` if they cannot give a row's value.
+    Raise `InputError` if the named columns cannot give a row's value.
     """
     if not (named := plan.rules.money):
         return None
@@ -108,13 +111,13 @@ class Reason(StrEnum):
 
 
 class Stake(NamedTuple):
-    """Some amounts of one currency that are at stake for one reason."""
+    """The sum of some amounts that share a currency and a reason."""
 
     currency: str | None
     reason: Reason
     amounts: int = 1
-    gross: Decimal = _ZERO  # the sum of their sizes
-    net: Decimal = _ZERO  # what they add to the target's total, less the source's
+    gross: Decimal = _ZERO  # the sum of their absolute values
+    net: Decimal = _ZERO  # their effect on the target's total minus the source's
 
 
 class _Value(NamedTuple):
@@ -219,7 +222,7 @@ UNVALUED = Reason.NO_AMOUNT, Reason.NO_CURRENCY, Reason.TOO_MANY_CURRENCIES
 
 
 class MoneyTotals:
-    """The sums of some stakes, which do not depend on the order that they are added in."""
+    """Exact sums of stakes, by currency and reason. The order of adding makes no difference."""
 
     def __init__(self, stakes: Iterable[Stake] = ()) -> None:
         self._sums: dict[str | None, dict[Reason, Stake]] = {None: {}}
@@ -270,7 +273,7 @@ class MoneyTotals:
 
 
 def _figures(sums: dict[Reason, Stake]) -> dict[str, Any]:
-    """Return one currency's figures, all with as many decimal places as the finest has."""
+    """Return one currency's figures, padded to the same number of decimal places."""
     zero = UNROUNDED.multiply(_total(stake.gross for stake in sums.values()), 0)
     gross = {r: sums[r].gross if r in sums else zero for r in (*AT_STAKE, Reason.OTHER_COLUMNS)}
     figures = {

@@ -366,8 +366,8 @@ class _Comparison:
             return False
         if self._source.dialect == self._target.dialect:
             return True
-        if isinstance(one, DefaultGuarantee) and one.when == "update":  # elsewhere it is a trigger
-            return False
+        if isinstance(one, DefaultGuarantee) and one.when == "update":
+            return False  # other engines do this with a trigger
         if isinstance(one, UniqueGuarantee) and not one.predicate and one.is_portable:
             return True  # a partial index is weaker, whatever its predicate
         return not alike or all(x.is_portable for x in (one, *alike))

@@ -1,4 +1,4 @@
-"""Count the breaks of several runs, each break once however many runs saw it."""
+"""Counts a period's breaks and their money. A break that several runs saw counts once."""
 
 import json
 from collections import Counter

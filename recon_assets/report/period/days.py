@@ -1,4 +1,4 @@
-"""Give every day of a period a state, from a spec's history, its runs and the time.
+"""Gives every day of a period a state, from a spec's history, its runs and the time.
 
 Nothing here reads the ledger or the clock.
 """
@@ -22,7 +22,7 @@ _DAY = timedelta(days=1)
 
 
 class DayState(StrEnum):
-    """What became of a day, from the worst to the best."""
+    """The state of a day. The members go from the worst to the best."""
 
     FAILED = "failed"
     MISSED = "missed"
@@ -45,13 +45,13 @@ class JudgedRun:
     row: RunRow
     version: SpecVersion
     late: Lateness | None
-    unread: tuple[datetime, datetime] | None  # the hours that a change of zone left out of it
-    with_cases: Collection[str]  # the targets in which it found cases, if its result was lost
+    unread: tuple[datetime, datetime] | None  # hours missed through a change of time zone
+    with_cases: Collection[str]  # the targets with cases, if the run's result was lost
     superseded: frozenset[str] = frozenset()  # the targets for which a later run replaces it
 
     @property
     def counts(self) -> bool:
-        """Whether the run counts for its period."""
+        """True if the run was early enough to count for its period."""
         return not self.late or self.late.counts
 
     @property
@@ -76,7 +76,7 @@ class JudgedRun:
         return unread.get(self.row.status, DayState.NO_VERDICT)
 
     def state_of(self, target: str) -> DayState:
-        """Return what became of one target. A table compared with itself has no verdict."""
+        """Return the state of one target. A table compared with itself has no verdict."""
         if not (result := self.results.get(target)):
             return self.state
         is_decided = result["outcome"] in VERDICTS and result["assurance"] != Assurance.TRIVIAL
@@ -87,7 +87,7 @@ class JudgedRun:
         return list(self.results.get(target, {}).get("sides", ()))
 
     def found_faults(self, target: str) -> bool:
-        """Whether the run failed the target, or had found breaks when it ended with no verdict."""
+        """Return True if the target failed, or had breaks when the run ended with no verdict."""
         if result := self.results.get(target):
             return result["outcome"] == DayState.FAILED or any(result["breaks"].values())
         return bool(self.row.break_count) or target in self.with_cases
@@ -101,7 +101,7 @@ class Day:
     start: datetime
     end: datetime
     spec: Spec  # the version that asked for its run
-    period: Period  # its own, or for a day off the next business day's
+    period: Period  # for a day off, the next business day's period
     states: Mapping[str, DayState]  # by target, from the daily runs alone
     runs: Sequence[JudgedRun]  # its daily runs, and the sweeps and intraday runs within it
     missed_sweeps: Sequence[Period]
@@ -162,7 +162,7 @@ def _midnight(day: date, spec: Spec) -> datetime:
 def _unread(history: SpecHistory, row: RunRow, spec: Spec) -> tuple[datetime, datetime] | None:
     """Return the hours between a daily run's window and the day before or after it.
 
-    There are some only where those days were scheduled in another time zone.
+    Such a gap exists only if the neighbouring day was scheduled in another time zone.
     """
     if row.kind != RunKind.DAILY or not spec.window:
         return None
@@ -212,10 +212,10 @@ def _daily_runs_after(
 
 
 def _supersedes(later: JudgedRun, run: JudgedRun, target: str) -> bool:
-    """Whether a later run replaces a run's result for one target.
+    """Return True if a later run replaces a run's result for one target.
 
-    No sweep is replaced. A verdict needs a later verdict, and a fault needs one that could have
-    found it again.
+    A sweep is never replaced. A verdict is replaced only by a later verdict, and a fault only by a
+    run that could have found the fault again.
     """
     if run.row.kind == RunKind.SWEEP or target not in later.targets:
         return False
@@ -232,7 +232,7 @@ def _supersedes(later: JudgedRun, run: JudgedRun, target: str) -> bool:
 
 
 def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
-    """Whether the later run read every row and column that the run did."""
+    """Return True if the later run read every row and column that the earlier run read."""
     new, old = later.version.spec, run.version.spec
     if target not in new.targets or target not in old.targets:
         return False
@@ -248,7 +248,7 @@ def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
 
 
 def _is_as_strict(later: JudgedRun, run: JudgedRun, target: str) -> bool:
-    """Whether the later run had no rule that the run lacked, and checked what it found lost."""
+    """Return True if the later run added no rule, and compared structure if any was lost."""
     new, old = (_rules(one.version, target) for one in (later, run))
     found_a_loss = run.results.get(target, {}).get("structure")
     return all(old.get(name) == rule for name, rule in new.items() if rule) and (
@@ -307,7 +307,7 @@ def _state(
 
 
 def _outcome(runs: Sequence[JudgedRun], target: str) -> DayState | None:
-    """Return the worst verdict of the daily runs that stand, or else what became of the last."""
+    """Return the worst verdict of the standing daily runs, or else the last run's state."""
     states = [
         run.state_of(target)
         for run in runs
@@ -335,7 +335,7 @@ def _missed_sweeps(
 ) -> Iterator[Period]:
     """Yield the day's scheduled sweeps that no sweep followed within a day.
 
-    A sweep after midnight is listed under the next day, so it stands in only if it passed.
+    A sweep after midnight is listed under the next day, so it counts here only if it passed.
     """
     started = [
         row.started_at

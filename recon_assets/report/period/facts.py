@@ -1,4 +1,4 @@
-"""Gather a report's content from the ledger, as plain values that every format is drawn from."""
+"""Gathers a period's report from the ledger, as plain values that every format renders."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -85,13 +85,13 @@ class PipelineFacts:
 @dataclass(frozen=True)
 class CaseLine:
     id: str
-    day: str  # of the run that opened it, or on which a stream did
+    day: str  # the day of the run that opened the case, or of its detection by a stream
     where: str
     key: str
     type: str
     cause: str
     state: str
-    note: str  # of its resolution
+    note: str  # the note of its resolution
     late: bool
     deadline: str
     values: list[tuple[str, str, str]]  # a column, the source's value and the target's
@@ -235,7 +235,7 @@ def days_in(
 
 
 def _findings(days: Iterable[Day], *, superseded: bool = False) -> list[TargetResult]:
-    """Return the results of the days' runs that stand, or those that are superseded."""
+    """Return the results of the days' standing runs, or of their superseded runs."""
     return [
         TargetResult(row.pipeline_name, target, row.run_id, f"{row.kind} {row.period}", result)
         for day in days
@@ -295,7 +295,7 @@ def _pipeline(
         days[0].start, schema.UtcDateTime
     )
     lines = run_lines(days)
-    if period.is_open:  # it asks for what has happened, and not for the runs to come
+    if period.is_open:  # an open period omits the runs that are still to come
         lines = [line for line in lines if line.state != DayState.NOT_DUE]
     holders = defaultdict(list)
     for line in lines:
@@ -391,7 +391,7 @@ def _caveats(pipelines: Sequence[PipelineFacts], standing: Sequence[TargetResult
 
 
 def _standing_limits(lines: Iterable[RunLine]) -> list[Limit]:
-    """Return the limits of the verdicts that stand, but for each run's own window and lateness."""
+    """Return the limits of the standing verdicts, except each run's window and lateness."""
     decided = (line for line in lines if set(line.outcomes.values()) & set(VERDICTS))
     return [limit for line in decided for limit in line.limits if limit.kind not in _OF_ONE_RUN]
 

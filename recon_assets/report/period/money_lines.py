@@ -33,7 +33,10 @@ class MoneyLine:
 def money_lines(
     ledger: Ledger, findings: Sequence[TargetResult], which: Condition
 ) -> Iterator[MoneyLine]:
-    """Yield the lines of the open cases that `which` selects, and then those of the findings."""
+    """Yield the money of the open cases that `which` selects, and then that of each run.
+
+    No line is the sum of others, since several runs or targets can have the same break.
+    """
     for (pipeline, target), money in case_money.of_unresolved(ledger, which).items():
         yield from _lines(f"{pipeline} / {target}", "open cases", money, lacking_in_cases(money))
     for one in findings:

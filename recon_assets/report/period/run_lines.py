@@ -1,4 +1,4 @@
-"""Lay out a period's days as the lines of the report's table of runs."""
+"""Lays out a period's days as the lines of the report's table of runs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import printable
 
 TOO_LATE = "too late"  # a run that passed, but that does not count for its period
-_Naming = Callable[[JudgedRun, str], str]  # of the two tables that a run compared for a target
+_Naming = Callable[[JudgedRun, str], str]  # names the two tables that a run compared for a target
 _IN_SPANS = DayState.NO_CONTROL, DayState.NOT_DUE
 _UNRECORDED = Limit(
     "unrecorded", "The ledger has only the spec of this older run. Its bundle has any other limit."
@@ -65,7 +65,7 @@ class RunLine:
 
 
 def run_lines(days: Sequence[Day]) -> list[RunLine]:
-    """Return the lines of the days. Days in a row with no control, or not yet due, share one."""
+    """Return the days' lines. Consecutive days with no control, or not yet due, share a line."""
     lines, spans = list[RunLine](), dict[tuple[str, ...], int]()
     moved = _moved_targets([run for day in days for run in day.runs])
     for day in days:
@@ -88,7 +88,7 @@ def run_lines(days: Sequence[Day]) -> list[RunLine]:
 
 
 def _moved_targets(made: Sequence[JudgedRun]) -> dict[str, _Naming]:
-    """Return the targets whose two tables were not always the same, with names that show it."""
+    """Return the targets whose tables changed between runs, each with a way to name them."""
     moved = dict[str, _Naming]()
     for naming in (_locations, _tables):
         pairs = {(target, naming(run, target)) for run in made for target in run.results}
@@ -98,7 +98,7 @@ def _moved_targets(made: Sequence[JudgedRun]) -> dict[str, _Naming]:
 
 
 def _locations(run: JudgedRun, target: str) -> str:
-    """Return where a verdict's tables were. A run with no verdict may not have opened them."""
+    """Name the tables of a verdict. A run with no verdict may not have opened them."""
     sides = run.sides(target) if run.state_of(target) in VERDICTS else ()
     return " with ".join(side["table"] for side in sides)
 
@@ -165,7 +165,7 @@ def _line(run: JudgedRun, moved: Mapping[str, _Naming]) -> RunLine:
 
 
 def _outcome(run: JudgedRun, target: str) -> str:
-    """Return a target's state, or its own word for why it has no verdict."""
+    """Return a target's state, or its outcome if that is not a verdict."""
     own: str | None = run.results.get(target, {}).get("outcome")
     return own if own and own not in VERDICTS else run.state_of(target)
 
@@ -191,7 +191,7 @@ def _counts(name: str, source: int, target: int) -> tuple[str, str, str, str]:
 
 
 def _intraday(day: Day, moved: Mapping[str, _Naming]) -> Iterator[RunLine]:
-    """Yield one line for all of a day's intraday runs that ended alike, and one for the missed."""
+    """Yield one line for each group of intraday runs that ended alike, and one for missed runs."""
     alike = defaultdict(list)
     for line in (_line(run, moved) for run in day.of_kind(RunKind.INTRADAY)):
         alike[line.state, line.superseded, bool(line.late), *line.outcomes.items()].append(line)
@@ -229,7 +229,7 @@ def _joint_statement(outcome: str, results: Mapping[str, Any]) -> Statement | No
 
 
 def _stated(run: JudgedRun, target: str, moved: _Naming | None) -> Mapping[str, Any]:
-    """Return a target's result, with a statement that has the limits of the period too."""
+    """Return a target's result, with the period's limits added to its statement."""
     result = run.results[target]
     statement = Statement.of(result) if "statement" in result else _from_the_spec(run, target)
     limits = list(statement.limits)
