@@ -60,8 +60,7 @@ database and the role have it.
 PostgreSQL's `oid` is an integer, which is compared together with the [large object](engines.md#large-objects) that it names.
 
 MySQL's `YEAR` is an integer. Against a text column it needs a cast, under which `0000` is `0`. In a
-query's result, MySQL's `SET` is text and its `VECTOR` is binary. MariaDB's `VECTOR` is read as MySQL's is, but has
-not been tested.
+query's result, MySQL's `SET` is text and its `VECTOR` is binary. MariaDB's `VECTOR` is read as MySQL's is.
 
 These [casts](profiles.md#reading) widen what is equal:
 
