@@ -1,13 +1,18 @@
+import gc
 import os
+import shutil
 import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer
 from hypothesis import HealthCheck, Phase, settings
 
 from tests.bank import Bank, Clock, Hook
+from tests.servers.process import SCRATCH
 from tests.stores import Stores
 
 settings.register_profile(
@@ -32,8 +37,20 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 )
 os.environ["TZ"] = "UTC"
 time.tzset()
+os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", SCRATCH)
+
+# Typer would build every command again for each of the suite's thousands of calls.
+typer.main.get_command = cache(typer.main.get_command)
+gc.set_threshold(20_000)
 
 A_QUIET_HOUR = datetime(2026, 3, 18, 12, tzinfo=UTC)  # a Wednesday, far from any schedule
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_folders_only_after_a_failure(request, tmp_path_factory):
+    yield
+    if not request.session.testsfailed:
+        shutil.rmtree(tmp_path_factory.getbasetemp(), ignore_errors=True)
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +58,12 @@ def stores(tmp_path_factory):
     """Every engine. A server starts when a test first asks for it."""
     with ExitStack() as servers:
         yield Stores(tmp_path_factory.mktemp("stores"), servers)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _tidy_after_each_module(stores):
+    yield
+    stores.tidy()
 
 
 def _offset_the_clock(monkeypatch, offset):
@@ -94,6 +117,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("recon_assets.compare.runtime.retries.FIRST_WAIT", 0.01)
     monkeypatch.setattr("recon_assets.ledger.locks.GRACE", 0.5)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that has been imported
 
 
 @pytest.hookimpl(wrapper=True)

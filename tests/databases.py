@@ -34,7 +34,10 @@ def execute(location, script):
         url = urlparse(location)
         place = {"host": url.hostname, "port": url.port, "database": url.path[1:], "user": "root"}
         options = {"autocommit": True, "client_flag": CLIENT.MULTI_STATEMENTS, "sql_mode": ""}
-        with pymysql.connect(**place, **options) as connection, connection.cursor() as cursor:
+        with (
+            pymysql.connect(**place, **options, ssl_disabled=True) as connection,
+            connection.cursor() as cursor,
+        ):
             cursor.execute(script)
             while cursor.nextset():
                 pass

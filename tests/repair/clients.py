@@ -19,6 +19,7 @@ def cursor_of(location):
     elif location.startswith("mysql"):
         url = urlparse(location)
         place = {"host": url.hostname, "port": url.port, "database": url.path[1:]}
+        place["ssl_disabled"] = True  # or it would load the machine's certificates each time
         connection = pymysql.connect(**place, user=url.username, autocommit=True, sql_mode="")
     elif location.endswith("duckdb"):
         connection = duckdb.connect(location)

@@ -73,6 +73,7 @@ def _serving(box, command, awkward):
         *(_AWKWARD if awkward else []),
     ]
     with box.serving(
-        command, lambda: pymysql.connect(host=HOST, port=box.port, user="root").close()
+        command,
+        lambda: pymysql.connect(host=HOST, port=box.port, user="root", ssl_disabled=True).close(),
     ):
         yield f"mysql://root@{HOST}:{box.port}"

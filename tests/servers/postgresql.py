@@ -55,7 +55,7 @@ def restartable(*, tls=False, standby_of=None, newest=False, build=None, environ
             )
         (data / "pg_hba.conf").write_text(_ACCESS)
         settings = [f"port={box.port}", f"listen_addresses={HOST}", "unix_socket_directories="]
-        settings += ["fsync=off", "wal_level=logical"]
+        settings += ["fsync=off", "wal_level=logical", "max_wal_size=256MB"]
         if tls:
             _, pem = certificates.issue(box.folder)
             settings += ["ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}"]

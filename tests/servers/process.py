@@ -8,11 +8,26 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 HOST = "127.0.0.1"
 _PATIENCE = 240  # seconds; OpenSearch takes about 50 on two idle cores
+
+
+def _scratch():
+    """Return the memory file system if it is roomy and can hold programs, or else the usual folder.
+
+    The suite syncs and deletes some 100,000 small files, which takes minutes on a disk.
+    """
+    with suppress(FileNotFoundError):
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 6e9 and not memory.f_flag & os.ST_NOEXEC:
+            return "/dev/shm"
+    return tempfile.gettempdir()
+
+
+SCRATCH = _scratch()
 
 
 def free_port():
@@ -25,7 +40,7 @@ class Sandbox:
     """Several of the servers refuse to run as root, so under root they all run as `nobody`."""
 
     def __init__(self, name, environment=None, *, as_nobody=True):
-        self.folder = Path(tempfile.mkdtemp(prefix=f"recon-{name}-"))
+        self.folder = Path(tempfile.mkdtemp(prefix=f"recon-{name}-", dir=SCRATCH))
         self.port = free_port()
         self._log = self.folder / "server.log"
         basics = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LC_ALL": "C.UTF-8"}
@@ -73,4 +88,4 @@ class Sandbox:
                 if process.poll() is not None or time.monotonic() > deadline:
                     said = self._log.read_text(errors="replace")[-3000:]
                     raise RuntimeError(f"{process.args[0]} did not start:\n{said}") from error
-                time.sleep(0.2)
+                time.sleep(0.05)

@@ -28,6 +28,11 @@ class Stores:
                 pytest.skip(str(error))
         return self._open[name]
 
+    def tidy(self):
+        """Free what the tests of one module have made."""
+        if "postgresql" in self._open:
+            self.postgresql.tidy()
+
     def __getattr__(self, name):
         if "_" in name:  # pytest and Hypothesis probe for attributes of their own
             raise AttributeError(name)

@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 
@@ -36,6 +36,7 @@ def open_store(folder, build=None, extensions=("hstore",)):
 class Postgres:
     def __init__(self, server, connection):
         self.server, self.url, self.connection = server, f"{server}/postgres", connection
+        self._databases = []
 
     def execute(self, *statements):
         for statement in statements:
@@ -57,10 +58,17 @@ class Postgres:
         return place
 
     def database(self, options=""):
-        """The URL of a new, empty database."""
+        """The URL of a new, empty database, which lasts until the end of the test module."""
         name = sql.new_name()
         self.execute(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+        self._databases.append(name)
         return f"{self.server}/{name}"
+
+    def tidy(self):
+        """Drop the databases, each of which takes 7 MB and a share of the autovacuum's time."""
+        while self._databases:
+            with suppress(psycopg.errors.ObjectInUse):  # by logical replication
+                self.execute(f"DROP DATABASE IF EXISTS {self._databases.pop()} WITH (FORCE)")
 
     def as_user(self, place, *grants, password="correct-horse"):
         """The place as a new role sees it. `$U` in the grants is the role."""
