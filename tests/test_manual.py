@@ -1,5 +1,6 @@
 """The commands and examples of the manual are run, and must print what it shows."""
 
+import json
 import os
 import re
 import subprocess
@@ -86,6 +87,13 @@ def test_the_python_examples_run():
         exec(example, names)
     names["test_the_copy_is_within_a_cent"]()
     dg.Definitions.validate_loadable(names["defs"])
+
+
+def test_the_schema_that_the_manual_points_to_describes_each_field_of_a_result():
+    schema = json.loads((REPOSITORY / "recon_assets/schemas/result.schema.json").read_text())
+    assert [
+        name for name, about in schema["properties"].items() if "description" not in about
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
