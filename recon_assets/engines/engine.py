@@ -24,6 +24,8 @@ class Capability(StrEnum):
     READS_OTHER_FILES = "reads_other_files"  # a view may read files that the stamp misses
     PROVES = "proves"  # its module has `prove`, which runs the known-answer queries alone
     REPLICATION = "replication"  # it reports a replica's lag and its replication slots
+    VERSIONS = "versions"  # a location can name a version of the table
+    CONTENT_STAMP = "content_stamp"  # the stamp is a hash of content, so a copy has the same one
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ _BUILT_IN = (
         module="recon_assets.engines.lakes.iceberg",
         schemes=("iceberg",),
         extra="iceberg",
-        capabilities=_WITH_SCHEMAS,
+        capabilities=(*_WITH_SCHEMAS, Capability.VERSIONS),
     ),
     # This also takes every scheme that no other engine or plugin has.
     Engine(
@@ -103,7 +103,12 @@ _BUILT_IN = (
     ),
     # These have no scheme. `list_files` tells their formats apart.
     Engine(name="parquet", module="recon_assets.engines.files.parquet.table"),
-    Engine(name="delta", module="recon_assets.engines.lakes.delta", extra="delta"),
+    Engine(
+        name="delta",
+        module="recon_assets.engines.lakes.delta",
+        extra="delta",
+        capabilities=(Capability.VERSIONS, Capability.CONTENT_STAMP),
+    ),
     Engine(
         name="csv",
         module="recon_assets.engines.files.csv.table",

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.catalog import database_file
@@ -27,7 +28,7 @@ SAME_TABLE = Diagnostic(
 def compares_with_itself(source: OpenTable, target: OpenTable, plan: Plan) -> bool:
     """Return True if each column is compared with itself, in the same rows of the same table.
 
-    A copy is never taken for its original, even a standby or a restored backup that has its ids.
+    A copy never counts as its original, not even a standby or a restored backup with the same ids.
     """
     if any(pair.source.name != pair.target.name for pair in plan.compared):
         return False
@@ -52,13 +53,13 @@ def _is_in_the_same_place(source: OpenTable, target: OpenTable) -> bool:
         if path.exists() and other.exists() and path.samefile(other):
             versions = {split_version(one.location)[1] for one in (first, second)}
             return len(versions) == 1 or source.table.stamp == target.table.stamp
-        if source.engine.name == "delta":  # whose stamp is a hash of its log, which a copy shares
+        if source.engine.can(Capability.CONTENT_STAMP):  # equal stamps could be a copy's
             return False
         return source.table.stamp == target.table.stamp and _is_nested(path, other)
     return not path and not _path_of(target) and _address_of(source) == _address_of(target)
 
 
-def _choice_of_rows(endpoint: Endpoint) -> object:
+def _choice_of_rows(endpoint: Endpoint) -> tuple[str | None, ...]:
     return (endpoint.where or "").strip(), endpoint.query, endpoint.file_options.sheet
 
 
@@ -88,10 +89,10 @@ def _is_nested(*paths: Path) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
 
 
-def _address_of(side: OpenTable) -> object:
-    """Return a URL without its password, with the table.
+def _address_of(side: OpenTable) -> tuple[Any, ...]:
+    """Return the parts of a side's URL, without the password, and its table.
 
-    The user can decide what a name means. So can any option, such as a token or `odbc_connect`.
+    The user name and every option count, since any of them can change which table a name means.
     """
     endpoint, url = side.endpoint, Url.parse(side.endpoint.location)
     server, _, path = url.place.partition("/")

@@ -22,6 +22,7 @@ from recon_assets.compare.runtime import retries
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
+from recon_assets.engines.engine import Capability
 from recon_assets.engines.files.listing import split_version
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable, TablePair
@@ -37,8 +38,6 @@ from recon_assets.support.errors import (
     LedgerError,
     RetryableReadError,
 )
-
-_LAKES = "delta", "iceberg"
 
 
 def _ignore(target: str, output: Any) -> None:
@@ -205,7 +204,8 @@ class _TargetRun:
         if pair and plan and totals and result.outcome == Outcome.FAILED and totals.tally.by_type:
             probe = LagProbe(plan, totals.examples, result.tuning, pair.tables)
             lag = probe.by_time()
-            if close_tables and not self._job.databases:  # a connection limit has no room for more
+            # An open database may already hold every connection that its limit allows.
+            if close_tables and not self._job.databases:
                 close_tables()
                 if probe.can_read_again and not lag:
                     with suppress(InconclusiveError, InputError), pair.reopened() as tables:
@@ -230,8 +230,8 @@ class _TargetRun:
         return Result(
             rules=checked.plan.rules if checked.plan else self._job.rules,
             tuning=self._job.tuning,
-            source=_origin(self._source),
-            target=_origin(self._target),
+            source=_side_read(self._source),
+            target=_side_read(self._target),
             seconds=time.monotonic() - self._started,
             problems=tuple(dict.fromkeys([*self.problems, *obstacles(accounts)])),
             notes=tuple(notes),
@@ -305,11 +305,12 @@ def _noting_errors(
         errors.append(problem)
 
 
-def _origin(opened: OpenTable | None) -> SideRead:
+def _side_read(opened: OpenTable | None) -> SideRead:
     if not opened:
         return SideRead()
     table, endpoint = opened.table, opened.endpoint
-    version = split_version(endpoint.location)[1] if opened.engine.name in _LAKES else None
+    has_versions = opened.engine.can(Capability.VERSIONS)
+    version = split_version(endpoint.location)[1] if has_versions else None
     saved = vars(endpoint.file_options).items()
     return SideRead(
         table=table.label,
