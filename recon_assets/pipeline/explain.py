@@ -1,4 +1,4 @@
-"""Explains how a comparison would be done: its plan, and the SQL that each side would be sent."""
+"""Explains a comparison without running it: the plan, each side's SQL, and the estimated cost."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -59,12 +59,12 @@ _NOT_PAIRED = Diagnostic(
 
 
 @dataclass(frozen=True)
-class Work:
+class _SideWork:
     """What one side has to read."""
 
     selection: Selection
     rows: int | None  # as its engine estimates them
-    in_engine: bool  # whether only checksums leave it
+    in_engine: bool  # True if the engine sends only checksums
     share: float  # of the rows that are read
 
 
@@ -89,7 +89,7 @@ def explain(job: Job) -> dict[str, Any]:
             route, sql = _route(plan, getattr(plan, side), table, job)
             found[side] |= {"read": route.description, "sql": sql}
             work.append(_work(plan, getattr(plan, side), table, route))
-    return found | _plan(plan, job.tuning) | {"estimate": estimate(work, job.tuning.range_rows)}
+    return found | _plan(plan, job.tuning) | {"estimate": _estimate(work, job.tuning.range_rows)}
 
 
 def explain_tables(options: TableOptions) -> dict[str, Any]:
@@ -100,12 +100,12 @@ def explain_tables(options: TableOptions) -> dict[str, Any]:
         "ready": not databases.problems and all(one["ready"] for one in tables.values()),
         "diagnostics": [vars(one) for one in (*databases.problems, *databases.notes)],
         "tables": tables,
-        "estimate": added_up([one.get("estimate") for one in tables.values()]),
+        "estimate": _added_up([one.get("estimate") for one in tables.values()]),
     }
 
 
 def _explain_one_of_many(options: TableOptions, table: str) -> dict[str, Any]:
-    """Explain a table. As in a run, one that cannot be read stands in no other's way."""
+    """Explain one table. An error becomes its diagnostic, so the others are still explained."""
     job = options.job_for(table)
     try:
         return explain(job)
@@ -120,7 +120,7 @@ def _explain_one_of_many(options: TableOptions, table: str) -> dict[str, Any]:
 
 
 def pairing_reads_rows(source: Table, target: Table) -> bool:
-    """Whether the pre-check has to read documents, because neither side declares its types."""
+    """Return True if the pre-check must read documents, since neither side declares its types."""
 
     def undeclared(table: Table) -> bool:
         return bool(table.as_documents()) or any(c.type.readable_as for c in table.columns)
@@ -156,8 +156,8 @@ def _plan(plan: Plan, tuning: Tuning) -> dict[str, Any]:
     return how | {"range_rows": tuning.range_rows, "columns": columns}
 
 
-def _work(plan: Plan, side_plan: SidePlan, table: Table, route: _ReadMethod) -> Work:
-    return Work(
+def _work(plan: Plan, side_plan: SidePlan, table: Table, route: _ReadMethod) -> _SideWork:
+    return _SideWork(
         side_plan.stored,
         table.estimated_rows(side_plan.stored),
         in_engine=route.in_engine,
@@ -179,7 +179,7 @@ def _route(
     sql = stored.statements() | seeker.statements(tuning.range_rows, most_rows(tuning))
     del sql["scan"]
     if side_plan is not plan.source:
-        del sql["boundaries"]  # only the source is asked for them
+        del sql["boundaries"]  # ranges are cut from the source alone
     digests = any(Output.DIGESTS in sinks for sinks in job.sinks.values())
     every_row = digests or plan.rules.rollup == RollupFamily.ACCUMULATOR
     if every_row or tuning.pushdown == Pushdown.NEVER or not seeker.computes(plan.rules.algorithm):
@@ -190,8 +190,11 @@ def _route(
     return _PUSHED_ON_TRIAL if tuning.pushdown == Pushdown.AUTO else _PUSHED, sql
 
 
-def estimate(sides: Sequence[Work], range_rows: int) -> dict[str, Any] | None:
-    """Return the rows, bytes and seconds. A side with no estimate is taken to be like the other."""
+def _estimate(sides: Sequence[_SideWork], range_rows: int) -> dict[str, Any] | None:
+    """Estimate the rows, bytes and seconds of a run that finds no break.
+
+    A side that cannot estimate its rows is assumed to have as many as the other.
+    """
     if not (known := [side.rows for side in sides if side.rows is not None]):
         return None
     moved, seconds = 0, []
@@ -212,7 +215,7 @@ def estimate(sides: Sequence[Work], range_rows: int) -> dict[str, Any] | None:
     return {"rows": rows_by_side, "bytes_moved": moved, "seconds": round(max(seconds), 1)}
 
 
-def added_up(each: Sequence[Mapping[str, Any] | None]) -> dict[str, Any] | None:
+def _added_up(each: Sequence[Mapping[str, Any] | None]) -> dict[str, Any] | None:
     """Add up the estimates of several tables. If any is unknown, so is the sum."""
 
     def total(figures: list[Any]) -> Any:

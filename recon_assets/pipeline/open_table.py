@@ -44,8 +44,8 @@ class OpenDatabase:
 class OpenTable:
     """An open table with its engine. It can be closed and opened again in a new snapshot.
 
-    Only its first opening is in the snapshot of the database that it is `within`. It shares the
-    snapshot of the table that it is `beside`, where the engine can.
+    The first opening uses the snapshot of the database `within`, if one is given. Every opening
+    shares the snapshot of the table `beside`, if the engine can do that.
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class OpenTable:
             if limits.rows_per_second or limits.max_lag is not None:
                 table = PacedTable(table, limits)
                 if table.pace.wait_for_the_replica():
-                    opening.close()  # that snapshot is from before the replica caught up
+                    opening.close()  # the first snapshot is older than the replica's new rows
                     table = PacedTable(self._connect(opening), limits)
             self._cleanup = opening.pop_all()
         self.table: Table = table
@@ -189,7 +189,7 @@ def _row_settings(endpoint: Endpoint) -> dict[str, Any]:
 
 
 def _entry_of_its_folder(endpoint: Endpoint, *, must_exist: bool) -> Endpoint | None:
-    """Return the endpoint of the named table, where the location is a folder that holds it."""
+    """Return the endpoint of the named table, if the location is a folder that holds it."""
     if not endpoint.table or endpoint.query or not (folder := folder_of(endpoint)):
         return None
     is_there = must_exist or len(names.matches(endpoint.table, folder.catalog.tables)) == 1

@@ -41,9 +41,9 @@ class SampledShare:
 
     asked: Decimal
     rows_read: tuple[int, int]
-    rows: tuple[int, int]  # by each side's own count, of the rows as they are compared
-    # Whether the counts show that the sides differ, wherever the sample fell. In a window they
-    # cannot, as a row's partner may lie outside it.
+    rows: tuple[int, int]  # each side's own count of its rows, after any transforms
+    # True if the row counts alone prove that the sides differ. In a window they prove nothing,
+    # since a row's partner may lie outside the window.
     counts_differ: bool
 
     @classmethod
@@ -66,7 +66,7 @@ class SampledShare:
             yield Diagnostic(
                 "row_counts_differ",
                 f"The source has {counted(self.rows[0], 'row')} and the target {self.rows[1]:,}. "
-                "A run of every range would name them.",
+                "A run of every range would name the rows that differ.",
             )
 
     def to_json(self) -> dict[str, Any]:
@@ -92,8 +92,8 @@ class Settled:
 
     first_pass: Counter[BreakType]
     fates: Counter[Fate]
-    unsettled_keys: Sequence[Mapping[str, str | None]]  # the first of them
-    changed: int  # the breaks that are left, and whose rows have changed since the first pass
+    unsettled_keys: Sequence[Mapping[str, str | None]]  # a sample of those keys
+    changed: int  # the number of remaining breaks whose rows changed after the first pass
     reads: int
     seconds: float
     lag: float
@@ -161,7 +161,7 @@ class Result:
     source: SideRead
     target: SideRead
     seconds: float
-    problems: tuple[Diagnostic, ...]  # any of them rules out a verdict
+    problems: tuple[Diagnostic, ...]  # any problem rules out a verdict
     notes: tuple[Diagnostic, ...]
     plan: Plan | None = None
     totals: Totals | None = None
@@ -173,7 +173,7 @@ class Result:
     structure: StructureResult | None = None  # if it was compared
     changes: tuple[ColumnChange, ...] = ()
     settled: Settled | None = None  # if its breaks were to be read again
-    later_hints: tuple[Hint, ...] = ()  # that the examples alone do not give
+    later_hints: tuple[Hint, ...] = ()  # hints that needed the clock or another read
     money: Mapping[str, Any] | None = None  # at stake, as JSON
     is_trivial: bool = False  # whether the table was compared with itself
 
@@ -217,14 +217,14 @@ class Result:
         # Roots that differ need an explanation: a break, or a row that a rule accepted.
         differences = tally.differences or (self.settled and self.settled.first_pass)
         explained = roots is not None and (roots.source == roots.target or bool(differences))
-        if self.totals and self.totals.cut_short:  # which has no roots, so its ranges say it
+        if self.totals and self.totals.cut_short:  # there are no roots, so judge by the ranges
             explained = bool(differences) or not self.totals.differing
         equal = not (tally.by_type or self.lost or (self.sample and self.sample.counts_differ))
         return verdict.outcome(self.problems, complete=explained, equal=equal)
 
     @property
     def is_whole(self) -> bool:
-        """Whether every row in scope was compared, so that the breaks are all that there are."""
+        """True if every row in scope was compared, so that no break is unknown."""
         return self.roots is not None and self.outcome in (Outcome.PASSED, Outcome.FAILED)
 
     @property
@@ -248,7 +248,7 @@ class Result:
 
     @property
     def remarks(self) -> list[Diagnostic]:
-        """The notes, with those on what was not compared and on the other assurances."""
+        """The notes, plus those on a sample, an early stop and any further assurances."""
         weakest, *others = self.assurances
         message = f"Besides {weakest}, the assurance is also {' and '.join(others)}."
         return [
@@ -365,8 +365,8 @@ def worst_outcome(results: Mapping[str, Result], problems: Sequence[Diagnostic] 
 def worth_resuming(results: Mapping[str, Result]) -> set[str]:
     """Return the targets whose checkpoints should be kept for another attempt.
 
-    Only a failed read can go better the next time. If one failed after its comparison had started,
-    every target's checkpoints are kept.
+    Another attempt helps only after a failed read. If a read failed after its comparison had
+    started, every target's checkpoints are kept.
     """
     failed = {
         name for name, result in results.items() if _RESUMABLE & {p.code for p in result.problems}

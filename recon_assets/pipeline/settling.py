@@ -24,6 +24,7 @@ from recon_assets.compare.verdict import problem_of
 from recon_assets.pipeline.job import BREAK_OUTPUTS, Job
 from recon_assets.pipeline.open_table import TablePair
 from recon_assets.pipeline.result import Result, Settled
+from recon_assets.spec.options import Options
 from recon_assets.support import pulse
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InconclusiveError, InputError
@@ -39,7 +40,7 @@ class Settling:
         self._spill = Spill()
         self._held = {output: SpilledTables(self._spill) for output in BREAK_OUTPUTS}
         self.witness: Witness | None = None
-        self._problem: Diagnostic | None = None  # that kept the last read from being made
+        self._problem: Diagnostic | None = None  # why the last read failed, if it did
         self._reads = 0
 
     @property
@@ -53,20 +54,21 @@ class Settling:
         return self.witness.waiting if self.witness else 0
 
     def begin(self, first: Result, pair: TablePair | None) -> None:
-        """Take the first pass's result, and read the versions that its snapshots have."""
+        """Keep the first pass's result, and read its broken keys in the same snapshots."""
         self._first, self._ended = first, time.monotonic()
         if not (pair and first.plan and first.roots and first.tally.by_type):
             return
         if (breaks := first.tally.by_type.total()) > (most := most_keys(first.tuning)):
             message = (
                 f"The first pass found {breaks:,} breaks, and only {most:,} can be followed within "
-                "the memory budget. None was read again. Raise --memory, or run without --settle."
+                "the memory budget. None was read again. "
+                f"Raise {Options.memory}, or run without {Options.settle}."
             )
             self._problem = Diagnostic("too_many_to_settle", message)
             return
         records = self._held[Output.RECORDS]
         keys = dict.fromkeys(key for rows in records for key in rows["identity"].to_pylist())
-        assert self._job.rules.settle, "only then are breaks held back"
+        assert self._job.rules.settle, "breaks are held back only to settle"
         witness = Witness(first.plan, keys, first.tuning, self._job.rules.settle.total_seconds())
         self._pair = pair
         with self._noting_a_problem():
@@ -82,14 +84,14 @@ class Settling:
             self._reads += 1
 
     def conclude(self) -> Result:
-        """Write the breaks that are left to the job's sinks, and return the result with those."""
+        """Write the remaining breaks to the job's sinks, and return the final result."""
         first, fates, unsettled = self._first, Counter[Fate](), dict[str, None]()
         tally = replace(first.tally, by_type=Counter(), by_column=Counter(), samples=[])
         changed = 0
         own = self._job.sinks.get(self._name, {})
         wanted = {output: own[output] for output in BREAK_OUTPUTS if output in own}
         with closing(self._spill), open_sinks(wanted, first.plan) as sinks:
-            # Each table of records has the same breaks as its table of the other form.
+            # The two outputs hold the same breaks, table for table and row for row.
             for breaks, records in zip(*self._held.values(), strict=True):
                 fate = np.array(list(map(self._fate, records["identity"].to_pylist())))
                 fates.update(map(Fate, fate))
@@ -113,7 +115,7 @@ class Settling:
             lag=self.witness.lag if self.witness else 0,
         )
         totals = first.totals
-        if totals and fates[Fate.BROKEN] < fates.total():  # its examples may be of the lag
+        if totals and fates[Fate.BROKEN] < fates.total():  # the examples may show only lag
             totals = replace(totals, tally=tally, examples=Examples())
         return replace(
             first,

@@ -1,4 +1,4 @@
-"""Prepares a filter or a query for a result, which is printed, signed and mailed.
+"""Redacts a filter or a query for a result, which is printed, signed and mailed.
 
 It works on words and quotes alone, since a filter can be in any dialect of SQL, or in JSON.
 """
@@ -10,7 +10,7 @@ from recon_assets.spec import names
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"\\]|\\.)*"|`[^`]*`|\w+|.""", flags=re.DOTALL)
 _BETWEEN_CONDITIONS = {"and", "or", "select", "from", "where", "on", "having", "limit"}
-# In a URL or a connection string, as a query gives one to dblink or to a table function.
+# A secret in a URL or a connection string, which a query may pass to dblink or a table function.
 _SECRET = re.compile(
     r"""(://[^/:@\s]*:)[^/\s]*(?=@)
       | ((?:password|passwd|pwd|secret|token|account_?key|\bsig)\w*\s*=\s*)
@@ -20,7 +20,7 @@ _SECRET = re.compile(
 
 
 def shown_sql(sql: str | None, sensitive: Collection[str]) -> str | None:
-    """Withhold the passwords in its strings, and the values that it sets beside these columns."""
+    """Return the SQL without passwords, and without literals in conditions on sensitive columns."""
     return sql and "".join(
         token for condition in _conditions(sql) for token in _shown(condition, sensitive)
     )

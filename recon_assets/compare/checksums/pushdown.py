@@ -13,10 +13,10 @@ from recon_assets.spec.options import Pushdown
 from recon_assets.spec.request import Tuning
 from recon_assets.support.errors import ReadError
 
-# With fewer ranges, timing both ways costs more than a wrong choice. That is dearer, and more
-# likely, on a single connection.
+# With fewer ranges, timing both methods costs more than choosing the slower one. On a single
+# connection, pushdown is more often the slower one, and by more.
 _MIN_RANGES_TO_TIME, _MIN_SERIAL_RANGES_TO_TIME = 128, 32
-_BRIEF_SECONDS = 0.25  # a first fetch has costs that can be most of such a time
+_BRIEF_SECONDS = 0.25  # a shorter fetch is timed again, as its set-up may dominate
 _MARGIN = 1.5  # how much faster fetching must be to be worth moving every row
 
 

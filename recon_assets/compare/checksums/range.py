@@ -1,4 +1,4 @@
-"""Checksums one side of one range, and checks that rows fetched later match those checksums."""
+"""Checksums a range, chooses the columns to fetch, and checks fetched rows against checksums."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -51,7 +51,7 @@ class RangeReading:
 
     @property
     def remote(self) -> bool:
-        """Whether the rows must be fetched from the engine."""
+        """True if the rows must be fetched from the engine."""
         return not isinstance(self._part, SortedRows)
 
     def checksum(self) -> RangeChecksum:
@@ -125,7 +125,7 @@ def checksums_of(source: RangeReading, target: RangeReading) -> tuple[RangeCheck
 
 
 def columns_to_fetch(plan: Plan, source: RangeChecksum, target: RangeChecksum) -> list[int]:
-    """Return the key and the columns that may differ, where that is sound. Otherwise return all.
+    """Return the columns to fetch for a range: the key and those that differ, or else all.
 
     Equal checksums prove a column equal only if both sides have the same keys, and those are
     unique. If every checksum is known and none differs, there is nothing to fetch.

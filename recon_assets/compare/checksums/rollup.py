@@ -1,6 +1,7 @@
 """Rolls column checksums up to a digest for each range, and those up to one root.
 
-docs/encoding.md specifies the leaves.
+It also makes the digests of single rows, and the lines of the digest file. docs/encoding.md
+specifies the leaves.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Takes every range's checksums ahead of the range loop, where a side is read by grouped scans.
+"""Takes every range's checksums before the range loop, if a side is read by grouped scans.
 
 Such a side has no index, so it cannot be asked for one range at a time. It must know beforehand
 which ranges differ, and then fetches all of those at once.
@@ -42,7 +42,7 @@ class ChecksumsAhead:
     def prepared(
         self, sides: Sequence[RangedSide], in_engine: Sequence[bool], *, every_row: bool
     ) -> tuple[RangedSide, RangedSide]:
-        """Return the sides with their checksums known, and with the rows fetched that they need."""
+        """Return the sides with their checksums known, and the rows for the drill-down fetched."""
         if any(pushed for s, pushed in zip(sides, in_engine, strict=True) if is_grouped(s)):
             known = both(
                 lambda: self._checksums(sides[0], in_engine[0]),
@@ -73,7 +73,7 @@ class ChecksumsAhead:
         return known | {keys: one for keys, one in zip(unknown, found, strict=True) if one}
 
     def _by_range(self, ranged: RangedSide, wanted: set[KeyRange], in_engine: bool) -> Checksums:
-        """Checksum a side that is not grouped. The loop retries a range whose read fails here."""
+        """Checksum a side that is not grouped. A range that fails here is left to the loop."""
         seeker, found = ranged.side.seeker, Checksums()
 
         def checksum(shard: list[tuple[KeyRange, Part]]) -> Checksums:

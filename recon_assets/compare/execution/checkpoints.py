@@ -51,7 +51,7 @@ class ResumeState:
 
     ranges: Sequence[KeyRange] | None = None
     finished: Collection[int] = ()
-    refusal: str | None = None  # why their checkpoints cannot be used
+    refusal: str | None = None  # why the saved checkpoints cannot be used
 
 
 class Checkpoints(Protocol):
@@ -66,7 +66,7 @@ class Checkpoints(Protocol):
     def load(self, numbers: Sequence[int]) -> Sequence[Checkpoint]: ...
 
     def save(self, finished: Sequence[Checkpoint]) -> None:
-        """Saving a range again replaces it."""
+        """Save finished ranges. A range that was saved before is replaced."""
 
     def dead_letter(self, letter: DeadLetter) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Looks up keys that only one side has in the window, as the other may have them outside it."""
+"""Looks up the keys that only one side has in the window. The other may have them outside it."""
 
 from collections import Counter
 from collections.abc import Sequence

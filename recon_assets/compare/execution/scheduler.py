@@ -175,7 +175,7 @@ class RangeLoop:
                         self._handle_results(results, source, snapshots)
                         if self.totals.stopped:
                             return
-                        if results[-1].number < wanted[-1] - 1:  # no use halting at the end
+                        if results[-1].number < wanted[-1] - 1:  # else halting saves no work
                             self.telemetry.halt_if_most_differ(self.totals.tally)
 
     def _handle_results(
@@ -183,7 +183,7 @@ class RangeLoop:
     ) -> None:
         """Checkpoint a shard's results, and then finish or fail each of its ranges in order."""
         if checkpoints := self._task.checkpoints:
-            # A run that resumes would take a carried range for one that was read.
+            # Carried ranges are not saved, since a resumed run would report them as read.
             read = (one for one in results if not (one.error or self._is_carried(one.number)))
             checkpoints.save([one.checkpoint(snapshots, self._task.attempt) for one in read])
         for result in results:
@@ -220,7 +220,7 @@ class RangeLoop:
         self._dead_letters.end_streak()
         pulse.beat()
         self._move_past(result, fresh=fresh)
-        # With only the range of irregular keys left, a whole result costs next to nothing.
+        # Do not stop if only the range of irregular keys is left, since it costs almost nothing.
         if fresh and self._plan.rules.fail_fast and self.position < self._end - 1:
             self.totals.stopped = bool(self.totals.tally.by_type)
 

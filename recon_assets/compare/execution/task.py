@@ -1,4 +1,4 @@
-"""What a caller gives a comparison: its two tables, its settings and where its findings go."""
+"""The inputs of a comparison: its two tables, its settings, and where its findings go."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,10 +48,10 @@ class Task:
     listener: Listener
     attempt: str  # see `Job.attempt`
     checkpoints: Checkpoints | None = None
-    renamed: Mapping[str, str] = field(default_factory=dict)  # as `compare_structure` takes it
+    renamed: Mapping[str, str] = field(default_factory=dict)  # the target's names for other tables
     evidence: bool = False  # whether each range's checksums are kept, for a manifest
     incremental: Incremental | None = None
-    ranges: Sequence[KeyRange] = ()  # to use, in place of cutting new ones
+    ranges: Sequence[KeyRange] = ()  # if given, no new ranges are cut
     spec_hash: str | None = None
     # The steps that end before `compare` returns are reported here, once each.
     on_structure: Callable[[StructureResult], None] = lambda _: None

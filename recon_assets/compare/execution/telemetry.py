@@ -30,15 +30,16 @@ class Telemetry:
         self._limits, self.emit, self._now = thresholds, listener, now
         self._started = self._reported = self._minute_began = self._last = now()
         self._seconds = array("f")
-        self._minutes: deque[tuple[float, float]] = deque()  # each one's end, and its rows a second
+        self._minutes: deque[tuple[float, float]] = deque()  # each minute's end and rows a second
         self._rows_this_minute = self._rows_read = self._bytes_read = self._attempts = 0
         self.rows = self.differing = self._bytes = self._resumed = self._dead = 0
         self.warnings: dict[str, str] = {}
 
     def note(self, result: RangeResult, *, fresh: bool, carried: bool = False) -> None:
-        """Count a range. One that is not `fresh` came from a checkpoint, so is not timed.
+        """Count a finished or failed range.
 
-        One that was carried over was not hashed, and counts only towards the share that differs.
+        A range that is not `fresh` came from a checkpoint, and does not count towards the speed.
+        A `carried` range was not hashed, and counts only towards the share of rows that differ.
         """
         tally = result.tally
         differing = tally.by_type.total() + tally.strays

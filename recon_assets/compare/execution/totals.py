@@ -87,12 +87,12 @@ class Totals:
     failures: list[Diagnostic] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
-    snapshots: Counter[str] = field(default_factory=Counter)  # as JSON, and the ranges read in each
-    resumed: Counter[str] = field(default_factory=Counter)  # the same, of earlier attempts only
+    snapshots: Counter[str] = field(default_factory=Counter)  # ranges read, by snapshots as JSON
+    resumed: Counter[str] = field(default_factory=Counter)  # the same, for earlier attempts only
     telemetry: Mapping[str, Any] = field(default_factory=dict)
     carried: Carried | None = None  # in an incremental run
     sampled: int | None = None  # how many ranges were chosen, in a sampled run
-    stopped: bool = False  # whether it stopped at a break, as it was asked to
+    stopped: bool = False  # True if `fail_fast` stopped the run at a break
 
     @classmethod
     def starting(cls, plan: Plan, *, evidence: bool) -> Self:
@@ -101,13 +101,13 @@ class Totals:
 
     @property
     def complete(self) -> bool:
-        """Whether the run was to cover every row, and has."""
+        """True if the run compared every row, and its counts prove that."""
         whole = self.counted and self.finished == self.planned
         return whole and not self.failures and self.sampled is None
 
     @property
     def cut_short(self) -> bool:
-        """Whether the run left ranges out because it was asked to, and compared all the others."""
+        """True if a sample or `fail_fast` left ranges out, and nothing else went wrong."""
         return (self.stopped or (self.counted and self.sampled is not None)) and not self.failures
 
     @property
@@ -171,6 +171,6 @@ class Totals:
         if tuning.pushdown == Pushdown.ALWAYS and not pushed:
             yield Diagnostic(
                 "no_pushdown",
-                "No checksum was computed in an engine. That takes one that has checksums, "
-                "SHA-256, and unique keys that it can put in byte order.",
+                "No checksum was computed in an engine. Pushdown needs an engine that computes "
+                "SHA-256, and a unique key that it can sort by bytes.",
             )

@@ -1,6 +1,6 @@
 """The work on each range: checksum both sides, and drill down if they differ.
 
-A shard is a few consecutive ranges. It is one thread's task, and one query to an engine.
+A shard is a few consecutive ranges. One thread compares it, with one checksum query a side.
 """
 
 from collections.abc import Container, Generator, Sequence
@@ -34,7 +34,7 @@ from recon_assets.spec.profile import RollupFamily
 from recon_assets.support.errors import ReadError, SnapshotLostError
 
 MOST_RANGES = 8  # in a shard
-_CARRIED_WORK = 1 / 16  # of a range that is carried over, against one that is hashed
+_CARRIED_WORK = 1 / 16  # the cost of a carried range, where a hashed range costs 1
 
 Known = dict[KeyRange, RangeChecksum | None]  # one side's checksums that need no fetch
 
@@ -74,7 +74,7 @@ class RangeWorker:
             ]
 
     def survey(self, wanted: Sequence[int]) -> None:
-        """If a side is grouped, checksum the wanted ranges now, and have it fetch what differs."""
+        """If a side is grouped, checksum the wanted ranges now, and fetch those that differ."""
         if any(map(is_grouped, self._sides)):
             ranges = [self._sides[0].ranges[number] for number in wanted]
             survey = ChecksumsAhead(self._plan, self._tuning, ranges, self.stop)
@@ -107,7 +107,7 @@ class RangeWorker:
             yield shard
 
     def compare(self, shard: Sequence[RangeParts]) -> list[RangeResult]:
-        """Compare the shard's ranges. Those after one that loses the snapshot are left out."""
+        """Compare the shard's ranges, and stop after any range that loses the snapshot."""
         started, ranges = perf_counter(), [parts.keys for parts in shard]
         known: tuple[Known, Known] = {}, {}
         with suppress(ReadError):  # each range is then queried alone, to find the one at fault
@@ -194,6 +194,6 @@ class RangeWorker:
                     result.set_aside(Output.DIGESTS, lines)
 
     def _mostly_fetched(self, ranges: Sequence[RangeResult]) -> bool:
-        """Whether the drill-down fetched most columns, so that pushdown only reads them twice."""
+        """Return True if the drill-down fetched most columns. Pushdown then only adds a read."""
         fetched = sum(len(columns_to_fetch(self._plan, r.source, r.target)) for r in ranges)
         return 2 * fetched > len(ranges) * len(self._plan.pairs)

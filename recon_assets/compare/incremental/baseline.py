@@ -14,7 +14,7 @@ _FORMAT = b"recon baseline 1\n"
 
 
 class DoubtError(Exception):
-    """A baseline cannot be trusted. The message completes "everything was hashed again, as"."""
+    """A baseline cannot be trusted. The message is the reason, as a clause for a note."""
 
 
 class BaselineStore(Protocol):
@@ -23,7 +23,7 @@ class BaselineStore(Protocol):
     def load(self) -> bytes | None: ...
 
     def save(self, data: bytes, *, is_fresh: bool) -> None:
-        """Replace the baseline. One that `is_fresh` has nothing from the one that was loaded."""
+        """Replace the baseline. `is_fresh` says that the new one carries nothing from the old."""
 
     def drop(self) -> None: ...
 
@@ -39,13 +39,13 @@ class Hashed(NamedTuple):
     """One side of one range."""
 
     checksum: RangeChecksum
-    row_sum: bytes  # the state of its accumulator, if that is the rollup
+    row_sum: bytes  # the accumulator's state, or empty with another rollup
     origin: HashingRun
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """Each list of two has the source first."""
+    """The ranges of a run, with each side's checksums and proof. The source comes first."""
 
     identity: str
     ranges: Sequence[KeyRange]
@@ -69,7 +69,7 @@ class Baseline:
     def from_bytes(cls, data: bytes) -> Self:
         body = data[len(_header(b"")) :]
         if not data.startswith(_header(body)):
-            raise DoubtError("the saved state is damaged, or is from a later release")
+            raise DoubtError("the saved state is damaged, or is from another release")
         content = json.loads(zlib.decompress(body))
         origins = [HashingRun(*one) for one in content["origins"]]
         return cls(

@@ -34,7 +34,7 @@ _SPARE_RANGES = 16
 
 @dataclass(frozen=True)
 class Incremental:
-    """What a caller gives an incremental comparison."""
+    """The settings of an incremental comparison."""
 
     store: BaselineStore
     run_id: str
@@ -58,7 +58,7 @@ class Carried:
 
 
 class Carry:
-    """The incremental part of one comparison."""
+    """Carries unchanged ranges over from the baseline, and collects the next baseline."""
 
     def __init__(self, plan: Plan, tuning: Tuning, incremental: Incremental) -> None:
         self._plan, self._tuning, self._store = plan, tuning, incremental.store
@@ -76,10 +76,10 @@ class Carry:
     def open_sides(
         self, identity: str, tables: Sequence[Table], cleanup: ExitStack
     ) -> tuple[RangedSide, RangedSide] | None:
-        """Open both sides to read only what has changed, or return None to have all of it read."""
+        """Open both sides to read only the changes. Return None if every range must be read."""
         self._identity, self._trackers, self._known = identity, [None, None], [{}, {}]
         self._stop = Event()
-        self.notes.clear()  # of an attempt whose snapshot was lost
+        self.notes.clear()  # an attempt that lost its snapshot may have left some
         both(lambda: self._track(0, tables[0]), lambda: self._track(1, tables[1]), self._stop)
         if self._is_fresh or not any(self._trackers):
             return None
@@ -105,7 +105,7 @@ class Carry:
         return self._opened(baseline, carried, tables, cleanup)
 
     def give_up(self, reason: str) -> None:
-        """Carry no more, and leave the baseline as it is. It stays true of its own snapshots."""
+        """Stop carrying ranges over. The old baseline stays, as it holds for its own snapshots."""
         if self._may_save:
             self._note("nothing_carried", f"No state was saved for the next run, as {reason}.")
         self._known, self._may_save = [{}, {}], False
@@ -130,7 +130,11 @@ class Carry:
                 self.carried.numbers[side, known.origin].append(number)
 
     def conclude(self, ranges: Sequence[KeyRange], counts: Sequence[Count] | None) -> None:
-        """Save the new baseline. With no `counts` the run is incomplete, which may be due to it."""
+        """Save the new baseline.
+
+        No `counts` means that the run is incomplete. A baseline that was used is then dropped,
+        since it may be the cause.
+        """
         if counts is None and any(self._known):
             self._store.drop()
         elif counts and self._may_save and any(self._trackers):
@@ -154,7 +158,7 @@ class Carry:
         return baseline
 
     def _unchanged(self, side: int, baseline: Baseline) -> set[int] | None:
-        """Return a side's unchanged ranges, or None if all of it is to be hashed again."""
+        """Return a side's unchanged ranges, or None if the whole side must be hashed again."""
         tracker, rows = self._trackers[side], [one.checksum.rows for one in baseline.hashed[side]]
         if not tracker:
             return None
@@ -214,7 +218,7 @@ class Carry:
                 yield from inside if number not in carried and len(inside) > 1 else ()
 
     def _tracking(self, side: int) -> Tracker | None:
-        """Return a side's tracker if any of that side is carried."""
+        """Return a side's tracker, if any range of that side is carried over."""
         return self._trackers[side] if self._known[side] else None
 
     def _proof(self, side: int, count: Count) -> Any:
@@ -225,7 +229,7 @@ class Carry:
 
     @contextmanager
     def _or_hashed_again(self, side: int) -> Iterator[None]:
-        """Ask a side about its changes. If it cannot tell, or fails, note that it is hashed again.
+        """Guard a query for a side's changes. If it fails, note that the side is hashed again.
 
         An engine keeps its snapshot after a failed read, or else raises `SnapshotLostError`.
         """

@@ -1,4 +1,4 @@
-"""What finds the ranges of one side that have not changed since the baseline."""
+"""Trackers, which find the ranges of one side that have not changed since the baseline."""
 
 import hashlib
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
@@ -22,20 +22,20 @@ class Tracker(Protocol):
     def unchanged(self, proof: Any, ranges: Sequence[KeyRange], rows: Sequence[int]) -> set[int]:
         """Return the ranges that are proven unchanged, given the `rows` that each had.
 
-        It raises `DoubtError` if the proof no longer holds for reasons that no row shows.
+        Raise `DoubtError` if the proof itself is void, as after the server was restored.
         """
 
     def may_have_doubled(self, number: int, range_rows: int) -> bool: ...
 
     def reader(self, needed: Collection[int]) -> Reader:
-        """Return a reader that has at least the rows of these ranges, and the count of all."""
+        """Return a reader of at least these ranges' rows. Its count is of the whole side."""
 
     def proof(self, count: Count) -> Any:
         """Return, as JSON, what the next run's `unchanged` needs. Call it once all is read."""
 
 
 class CountedReader(Reader):
-    """A reader of some of a side's rows, or of none, for which the count of all is known."""
+    """Reads some or none of a side's rows, and reports the known count of the whole side."""
 
     def __init__(self, reader: Reader | None, count: Count) -> None:
         self._reader, self._count = reader, count
@@ -53,7 +53,10 @@ class CountedReader(Reader):
 
 
 class RowTracker:
-    """The `Tracker` of a side that has a `RowHistory`."""
+    """Tracks a table by its `RowHistory`.
+
+    A range with no new row can only have lost rows, so it is unchanged if its count is the same.
+    """
 
     def __init__(self, table: Table, side_plan: SidePlan, tuning: Tuning) -> None:
         self._reader, self._key = table.reader(side_plan.stored), side_plan.stored.key
@@ -109,9 +112,7 @@ class _Extent(NamedTuple):
     """A part's rows in scope, and where their keys lie."""
 
     rows: int
-    ends: (
-        Sequence[Key] | None
-    )  # its least and greatest regular keys, or None if it was not surveyed
+    ends: Sequence[Key] | None  # the least and greatest regular keys, or None if not surveyed
     has_irregular: bool = True
 
     def ranges(self, index: RangeIndex) -> Iterable[int]:
@@ -122,13 +123,16 @@ class _Extent(NamedTuple):
 
 
 class PartTracker:
-    """The `Tracker` of a side that has `parts`."""
+    """Tracks a table that is made of parts, such as files, by their fingerprints.
+
+    A range is unchanged if no new part has a key in it, and no removed part could have had one.
+    """
 
     def __init__(
         self, table: Table, parts: Mapping[str, str], side_plan: SidePlan, tuning: Tuning
     ) -> None:
         self._table, self._side_plan, self._tuning, self._parts = table, side_plan, tuning, parts
-        # A transform can combine the rows of several parts, so those then count as one.
+        # A transform can combine rows from several parts, so all the parts then count as one.
         groups = [sorted(parts)] if side_plan.transforms else [[name] for name in parts]
         self._names = {_digest(parts[name] for name in group): group for group in groups}
         self._extents: dict[str, _Extent] = {}  # by the same digest

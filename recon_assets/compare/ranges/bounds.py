@@ -19,7 +19,7 @@ def ranges_between(boundaries: Iterable[Key]) -> list[KeyRange]:
 
 
 def holds(keys: KeyRange, rows: Batch, key: Sequence[int]) -> bool:
-    """Whether all of these sorted rows belong to the range."""
+    """Return True if all of these sorted rows belong to the range."""
     regular = rows.regular(key)
     if keys.irregular:
         return not regular.any()

@@ -29,12 +29,12 @@ class RangedSide:
     ranges: Sequence[KeyRange]
     count: Callable[[], Count]
     checksums: dict[KeyRange, RangeChecksum] | None = None  # for a later target, or carried over
-    row_sums: Mapping[KeyRange, bytes] = field(default_factory=dict)  # that were carried over
+    row_sums: Mapping[KeyRange, bytes] = field(default_factory=dict)  # carried over from a baseline
 
 
 @dataclass
 class Source:
-    """The source table, and the work on it that targets with the same plan share."""
+    """The source table, with the ranges and checksums that targets with one plan share."""
 
     table: Table
     cleanup: ExitStack
@@ -123,9 +123,9 @@ class SideOpener:
 
 
 def sampled_ranges(planned: int, share: Decimal) -> frozenset[int]:
-    """Return the numbers of at least this share of the ranges, the same ones each time.
+    """Return the numbers of a stratified sample of at least this share of the ranges.
 
-    One is drawn from each of equal stretches of the keys, so that no large part goes unseen. The
+    The keys are split into equal stretches, and one range is drawn from each with a fixed seed. The
     last range, which has the NULL and ill-typed keys, is always taken.
     """
     regular, draw = planned - 1, Random(SEED).random

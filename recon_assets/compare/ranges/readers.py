@@ -18,7 +18,7 @@ from recon_assets.spec.options import Pushdown
 from recon_assets.spec.request import Tuning
 
 _WIDE = 500  # columns
-_ROOM_TO_SORT = 8  # free disk, in table sizes: two sides, each merged once, and doubled
+_ROOM_TO_SORT = 8  # the free disk needed, in table sizes: 2 sides, 2 copies, and a margin of 2
 
 Part = SortedRows | Callable[[Sequence[int]], SortedRows]
 """One side's rows in one range, or a function that fetches the given columns of them."""
@@ -53,7 +53,7 @@ def open_side(
 def grouper_for(
     reader: Reader, seeker: Seeker | None, tuning: Tuning, *, seek: bool, may_read: bool = True
 ) -> Grouper | None:
-    """Return the grouper to read this side with, where no index serves it well and that pays."""
+    """Return the grouper to read this side with, if it has no good index and grouping pays."""
     if tuning.pushdown == Pushdown.NEVER or not (grouper := reader.grouper()):
         return None
     if tuning.pushdown == Pushdown.ALWAYS:
@@ -85,7 +85,7 @@ def seeker_for(
 def scan_side(reader: Reader, selection: Selection, tuning: Tuning, stop: Event) -> SideReader:
     """Open a side by scanning it. Stream a columnar side in key order, and sort any other."""
     key = selection.key
-    if reader.columnar and not tuning.side_by_side:  # a small table is sooner sorted than checked
+    if reader.columnar and not tuning.side_by_side:  # a small table is quicker to sort than check
         with suppress(_OutOfOrderError), closing(reader.scan(key, tuning.batch_bytes)) as scan:
             boundaries = every_nth_key(_ascending(until(stop, scan), key), key, tuning.range_rows)
             return _OrderedSide(reader, selection, tuning, list(boundaries))
@@ -199,8 +199,8 @@ class _SpilledSide:
         batches: Iterable[Batch],
         selection: Selection,
         tuning: Tuning,
-        columns: Sequence[int] = (),  # that the batches have, if not all
-        shares: int = 1,  # of the memory for sorting
+        columns: Sequence[int] = (),  # the batches' columns, if not all
+        shares: int = 1,  # how many sorts share the memory
     ) -> None:
         self._selection, self._tuning = selection, tuning
         self._columns = columns or selection.columns

@@ -67,7 +67,7 @@ def both(first: Callable[[], T], second: Callable[[], R], stop: Event) -> tuple[
 def each_side(work: Callable[[T], R], source: T, target: T, *, at_once: bool) -> tuple[R, R]:
     """Run `work` on both sides, in parallel if `at_once`.
 
-    That pays off only where both would wait for a server.
+    A second thread pays off only if both sides wait for a server.
     """
     if not at_once or inline.is_on():
         return work(source), work(target)
@@ -103,7 +103,7 @@ def _pool(jobs: int, stop: Event) -> Iterator[ThreadPoolExecutor]:
 
 
 def _is_interruption(error: BaseException | None) -> bool:
-    """Whether the error is an interruption such as Ctrl-C, and not an ordinary exception.
+    """Return True if the error is an interruption such as Ctrl-C, and no ordinary exception.
 
     A generator sees only `GeneratorExit`, so look at the error that made its consumer close it.
     """

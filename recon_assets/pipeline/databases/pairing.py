@@ -1,6 +1,5 @@
 """Opens two databases, and pairs the tables that the user chose."""
 
-import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,12 +12,14 @@ from recon_assets.engines.files.listing import Folder
 from recon_assets.engines.registry import engine_of, open_database
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable, open_for_inspection
 from recon_assets.spec import names
+from recon_assets.spec.option import together
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InconclusiveError, InputError
 
 Sides = Mapping[SideName, OpenDatabase]
-_Tables = dict[str | None, frozenset[str]]  # loose names by schema; None has those now chosen
+_Tables = dict[str | None, frozenset[str]]  # loose names by schema; None is the current schema
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class TableChoice:
 
 @dataclass(frozen=True)
 class Databases:
-    """Two open databases, with their tables that pair and all that does not."""
+    """Two open databases: the tables that pair, and every object that does not."""
 
     sides: Sides
     pairs: Mapping[str, str]
@@ -45,7 +46,7 @@ class Databases:
     excluded: Sequence[str] = ()
     hints: Sequence[Diagnostic] = ()
     unmatched: Sequence[str] = ()  # the names to exclude that match no table
-    hidden: Sequence[Diagnostic] = ()  # for each side that may have tables that it does not list
+    hidden: Sequence[Diagnostic] = ()  # one for each side that may not list all its tables
 
     @property
     def has_a_folder(self) -> bool:
@@ -60,7 +61,7 @@ class Databases:
 
     @cached_property
     def source_views(self) -> Collection[str]:
-        """The pairs whose source is a view, which has no structure for its copy to keep."""
+        """The paired sources that are views. A view has no structure for a copy to keep."""
         views = self.sides["source"].database.catalog.views
         return dict.fromkeys(name for name in views if name in self.pairs)
 
@@ -102,18 +103,20 @@ class Databases:
 def open_databases(
     source: Endpoint, target: Endpoint, rules: Rules, choice: TableChoice
 ) -> Iterator[Databases | None]:
-    """Open both sides and pair their tables. Give None where one table is to be compared."""
+    """Open both sides and pair their tables. Yield None if the call compares one table."""
     with ExitStack() as cleanup:
         is_one_table = any(side.query or (side.table and not choice) for side in (source, target))
         if choice.excluded and (source.table or target.table):
-            raise InputError("--exclude-table is for whole databases. Drop it, or drop --table.")
+            raise InputError(
+                f"{Options.exclude_table} is for whole databases. Drop it, or drop {Options.table}."
+            )
         sides = None if is_one_table else _open_both(source, target, cleanup)
         if choice and not sides:
             raise InputError(
                 "Several tables are named, which needs a database on each side and no query."
             )
         if choice.excluded and not sides:
-            raise InputError("--exclude-table needs a database on each side and no query.")
+            raise InputError(f"{Options.exclude_table} needs a database on each side and no query.")
         if not sides or not (choice or choice.excluded or _holds_tables(sides, rules)):
             cleanup.close()
             yield None
@@ -136,7 +139,7 @@ def _open_both(source: Endpoint, target: Endpoint, cleanup: ExitStack) -> Sides 
 
 
 def _holds_tables(sides: Sides, rules: Rules) -> bool:
-    """Whether to take any folder for a database. It is one table wherever that could be meant."""
+    """Return True if both sides are databases. A folder that could be one table is one table."""
     folders = [s for s in sides.values() if s.engine is None and s.endpoint.schema != OWN_FOLDER]
     if not folders:
         return True
@@ -159,8 +162,8 @@ def _is_one_table(folder: OpenDatabase) -> bool:
 def _pair_by_name(sides: Sides, choice: TableChoice, *, shared_only: bool) -> Databases:
     """Pair the tables and views that the patterns choose, or all of them.
 
-    A view that only one side has is a problem only if a pattern asks for it. With `shared_only`,
-    it is reported as such a table is.
+    A view on one side only is a problem only if a pattern matches it. With `shared_only`, it is
+    reported in the same way as a table on one side only.
     """
     patterns, every = choice.patterns, Databases(sides, _pairs(sides))
     for pattern in (pattern for pattern in patterns if not every.like([pattern])):
@@ -185,7 +188,7 @@ def _pair_by_name(sides: Sides, choice: TableChoice, *, shared_only: bool) -> Da
 
 
 def _pairs(sides: Sides) -> dict[str, str]:
-    """Pair the tables first, so that a view of a like name takes no table's counterpart."""
+    """Pair tables and views by name. Tables go first, so no view takes a table's counterpart."""
     source, target = (side.database.catalog for side in sides.values())
     tables = names.pair(source.tables, target.tables)
     taken = set(tables.values())
@@ -220,11 +223,10 @@ def _pair_named(sides: Sides, named: Sequence[tuple[str, str]]) -> Databases:
 
 
 def other_schemas(sides: Mapping[SideName, OpenDatabase]) -> Iterator[Diagnostic]:
-    """Yield a hint with the flags under which the most tables pair, if there are any."""
+    """Yield a hint that names the schemas in which the most tables would pair, if any would."""
     sources, targets = _tables(sides["source"]), _tables(sides["target"])
-    if same_server := _server(sides["source"]) == _server(
-        sides["target"]
-    ):  # never a schema against itself
+    same_server = _server(sides["source"]) == _server(sides["target"])
+    if same_server:  # never suggest comparing a schema with itself
         sources, targets = _without(sources, targets[None]), _without(targets, sources[None])
     one_changes = [*product([None], targets), *product(sources, [None])]
     both_change = ((a, b) for a, b in product(sources, targets) if a != b or not same_server)
@@ -232,8 +234,10 @@ def other_schemas(sides: Mapping[SideName, OpenDatabase]) -> Iterator[Diagnostic
         shared = {(a, b): len(sources[a] & targets[b]) for a, b in choices if a or b}
         if any(shared.values()):
             source, target = best = max(shared, key=shared.__getitem__)
-            flags = _flags(source or sides["source"].endpoint.schema, target, sides["target"])
-            message = f"No table pairs, and {counted(shared[best], 'table')} would with {flags}."
+            given = _schema_options(
+                source or sides["source"].endpoint.schema, target, sides["target"]
+            )
+            message = f"No table pairs, and {counted(shared[best], 'table')} would with {given}."
             yield Diagnostic("other_schema", message)
             return
 
@@ -257,6 +261,6 @@ def _server(side: OpenDatabase) -> str:
     return location
 
 
-def _flags(source: str | None, target: str | None, target_side: OpenDatabase) -> str:
-    flags = ["--schema", source] if source else []
-    return shlex.join([*flags, "--target-schema", target or target_side.endpoint.schema or ""])
+def _schema_options(source: str | None, target: str | None, target_side: OpenDatabase) -> str:
+    of_target = Options.target_schema(target or target_side.endpoint.schema or "")
+    return together(Options.schema(source), of_target) if source else of_target

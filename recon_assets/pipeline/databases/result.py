@@ -26,7 +26,7 @@ class DatabaseResult:
 
     @cached_property
     def unshared(self) -> list[str]:
-        """The tables that only one side has, where the user asked to compare the others."""
+        """The tables on one side only, if the user asked to compare just the shared ones."""
         asked = any(result.rules.shared_only for result in self.results.values())
         only_in = self.databases.only_in.items() if asked else ()
         return [f"{name} (only in the {side})" for side, tables in only_in for name in tables]
@@ -104,7 +104,7 @@ class DatabaseResult:
         return stated(whole)
 
     def _others(self, side: SideName) -> dict[str, str]:
-        """Return a side's objects that were not compared, and so no sequence that was checked."""
+        """Return a side's objects that were not compared. A checked sequence counts as compared."""
         compared = (one.structure for one in self.results.values() if side == "target")
         spelled = (re.sub('["`]', "", name) for one in compared if one for name in one.sequences)
         checked = {form for name in spelled for form in (name, name.rpartition(".")[2])}
@@ -120,7 +120,7 @@ class DatabaseResult:
         }
 
     def _outside_the_snapshot(self, side: SideName) -> list[str]:
-        """Return the tables that were opened on their own, or opened again, in spite of one."""
+        """Return the tables that were not read in the database's shared snapshot, if it has one."""
         shared = self.databases.sides[side].database.snapshot
         read_in = ((name, getattr(result, side).snapshot) for name, result in self.results.items())
         return [name for name, own in read_in if shared and own and own != shared]

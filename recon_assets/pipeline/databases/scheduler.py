@@ -19,6 +19,7 @@ from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.stages import FirstPass, final_results, first_pass
 from recon_assets.pipeline.unused_options import unused_options
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import inline
 from recon_assets.support.diagnostics import Diagnostic
@@ -94,7 +95,7 @@ def _small_tables(databases: Databases) -> set[str]:
 def _lanes(job: Job) -> int:
     """Return how many small tables can be compared at once."""
     limits = [side.load_limits for side in (job.source, *job.targets.values())]
-    if any(one.rows_per_second for one in limits):  # which each open table would get in full
+    if any(one.rows_per_second for one in limits):  # each open table would get the whole rate
         return 1
     return min(job.tuning.jobs, *(one.connections or job.tuning.jobs for one in limits))
 
@@ -123,7 +124,9 @@ def _unused(options: TableOptions, found: Mapping[str, Result]) -> Iterator[Diag
         sides += [(replace(opened.endpoint, table=None), engine) for engine in engines]
     yield from unused_options(sides)
     for name in databases.unmatched:
-        yield Diagnostic("unused_option", f"{name!r}, given for --exclude-table, matched nothing.")
+        yield Diagnostic(
+            "unused_option", f"{name!r}, given for {Options.exclude_table}, matched nothing."
+        )
     not_compared = [
         *databases.excluded,
         *(n for side in databases.sides for n in databases.others(side)),
