@@ -1,5 +1,6 @@
 """Runs one comparison of a source with a target, in its five steps."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,7 +8,7 @@ from typing import Any, Self
 from recon_assets.compare.execution import coverage
 from recon_assets.compare.execution.identity import plan_facts
 from recon_assets.compare.execution.scheduler import RangeLoop
-from recon_assets.compare.execution.sinks import open_sinks
+from recon_assets.compare.execution.sinks import OpenSink, Output, open_sinks
 from recon_assets.compare.execution.task import OpenTables, Share, Task
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.model import Plan
@@ -75,7 +76,7 @@ class Comparison:
         if not (plan := self.freeze_plan(tables)):
             return self.found
         self._compare_structure(tables)
-        loop = self._range_loop(plan)
+        loop = self._range_loop(plan, self.task.sinks)
         with ExitStack() as readers:
             # 2. Cut the source's keys into ranges.
             sides = loop.plan_ranges(tables, readers)
@@ -96,7 +97,7 @@ class Comparison:
         """
         if not (plan := self.freeze_plan(tables)):
             return self.found
-        loop = self._range_loop(plan, share)
+        loop = self._range_loop(plan, {}, share)
         with ExitStack() as readers:
             if not share:
                 loop.plan_ranges(tables, readers)
@@ -147,10 +148,12 @@ class Comparison:
             found.structure = compare_structure(*tables.both, found.checked.stored, task.renamed)
             task.on_structure(found.structure)
 
-    def _range_loop(self, plan: Plan, share: Share | None = None) -> RangeLoop:
-        """Return the range loop. The first call opens the sinks and creates it."""
+    def _range_loop(
+        self, plan: Plan, wanted: Mapping[Output, OpenSink], share: Share | None = None
+    ) -> RangeLoop:
+        """Return the range loop. The first call opens the wanted sinks and creates it."""
         if not self._loop:
-            sinks = self._cleanup.enter_context(open_sinks(self.task.sinks, plan))
+            sinks = self._cleanup.enter_context(open_sinks(wanted, plan))
             loop = RangeLoop(plan, self.task, sinks, share)
             self._loop = self._cleanup.enter_context(closing(loop))
         return self._loop

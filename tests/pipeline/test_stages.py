@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from recon_assets.compare.execution.sinks import Output
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.stages import StageListener, reconcile
+from recon_assets.pipeline.stages import StageListener, prepare, reconcile
 from recon_assets.spec.request import Endpoint, Rules, Tuning
 from recon_assets.support.errors import SnapshotLostError
 from tests.command import Place
@@ -98,3 +99,10 @@ def test_reopened_tables_with_the_same_columns_and_another_key_give_no_verdict(s
     tap(monkeypatch, source, count=at_call(1, lose_the_snapshot))
     [result] = reconcile(job_of(source, target, listener=change_the_keys)).values()
     assert (result.outcome, result.problems[0].code) == ("inconclusive", "schema_drift")
+
+
+def test_preparing_a_job_opens_none_of_its_files(stores):
+    source, target = (stores.sqlite.create("id int PRIMARY KEY", "(1)") for _ in "ab")
+    opened = []
+    problems = prepare(job_of(source, target, sinks={"copy 0": {Output.BREAKS: opened.append}}))
+    assert (problems, opened) == ([], [])
