@@ -29,7 +29,7 @@ class Roots:
 
 
 @dataclass
-class Findings:
+class StepResults:
     """What a comparison found. A step that it did not reach leaves its field empty."""
 
     checked: Precheck | None = None
@@ -59,7 +59,7 @@ class Comparison:
     """
 
     def __init__(self, task: Task) -> None:
-        self.task, self.found = task, Findings()
+        self.task, self.found = task, StepResults()
         self._loop: RangeLoop | None = None
         self._planned_on: tuple[Table, ...] = ()
         self._cleanup = ExitStack()
@@ -70,7 +70,7 @@ class Comparison:
     def __exit__(self, *error: Any) -> None:
         self._cleanup.__exit__(*error)  # a sink that sees an error discards its file
 
-    def compare(self, tables: OpenTables) -> Findings:
+    def compare(self, tables: OpenTables) -> StepResults:
         """Compare the two tables, and return what was found."""
         # 1. Pair the columns and freeze the plan. If asked, compare the structure too.
         if not (plan := self.freeze_plan(tables)):
@@ -89,7 +89,7 @@ class Comparison:
                 loop.write_roots()
         return self._conclude(loop)
 
-    def prepare(self, tables: OpenTables, share: Share | None) -> Findings:
+    def prepare(self, tables: OpenTables, share: Share | None) -> StepResults:
         """Do part of a later `compare`, and save it in the task's checkpoints.
 
         With no `share`, plan the ranges. With one, compare that share of the ranges, provided that
@@ -130,7 +130,7 @@ class Comparison:
         if self._loop:
             self._loop.telemetry.retried(problem_of(error, self.task.rules).message)
 
-    def give_up(self, error: InconclusiveError) -> Findings:
+    def give_up(self, error: InconclusiveError) -> StepResults:
         """End the comparison at an error, and return the breaks that were found before it.
 
         If no range was planned yet, there is nothing to return, and the error is raised again.
@@ -158,7 +158,7 @@ class Comparison:
             self._loop = self._cleanup.enter_context(closing(loop))
         return self._loop
 
-    def _conclude(self, loop: RangeLoop) -> Findings:
+    def _conclude(self, loop: RangeLoop) -> StepResults:
         self.found.totals = totals = loop.conclude()
         if totals.complete:
             self.found.roots = Roots(totals.source.rollup.root(), totals.target.rollup.root())

@@ -10,7 +10,7 @@ from typing import Any
 from recon_assets.compare.comparison import schema_drift
 from recon_assets.compare.execution.task import OpenTables
 from recon_assets.compare.plan.model import SideName
-from recon_assets.compare.ranges.planner import Source
+from recon_assets.compare.ranges.planner import SharedSource
 from recon_assets.engines.catalog import Database
 from recon_assets.engines.connections.pacing import PacedTable
 from recon_assets.engines.connections.urls import public_options, scheme_of
@@ -101,7 +101,7 @@ class OpenTable:
                     table = PacedTable(self._connect(opening), limits)
             self._cleanup = opening.pop_all()
         self.table: Table = table
-        self.as_source = Source(table, self._cleanup, self._shared)
+        self.as_source = SharedSource(table, self._cleanup, self._shared)
         self.opened_at, self._is_open = clock.instant(clock.now()), True
 
     def _connect(self, cleanup: ExitStack, database: Database | None = None) -> Table:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from recon_assets.compare.comparison import Comparison, Findings, Roots
+from recon_assets.compare.comparison import Comparison, Roots, StepResults
 from recon_assets.compare.execution.sinks import NoProgress, Progress, open_sinks
 from recon_assets.compare.execution.task import OpenTables, RangePlan, Share
 from recon_assets.compare.execution.totals import Totals
@@ -179,7 +179,7 @@ class _TargetRun:
         checked = self._comparison.found.checked or Precheck(None)
         self._listener.on_precheck(self.name, replace(checked, problems=tuple(self.problems)))
 
-    def run(self, work: Callable[[Comparison, OpenTables], Findings]) -> None:
+    def run(self, work: Callable[[Comparison, OpenTables], StepResults]) -> None:
         """Do the work to its end, reopening the tables whenever their snapshots are lost."""
         with _noting_errors(self._job, self._errors), self._comparison as comparison:
             if not (self._pair and comparison.found.plan):
@@ -263,8 +263,8 @@ class _TargetRun:
 
 
 def _with_reopening(
-    work: Callable[[Comparison, OpenTables], Findings], comparison: Comparison, pair: TablePair
-) -> Findings:
+    work: Callable[[Comparison, OpenTables], StepResults], comparison: Comparison, pair: TablePair
+) -> StepResults:
     """Call `work`, and call it again in new snapshots after each retryable failure.
 
     The count of failures starts again whenever the comparison has moved past another range.

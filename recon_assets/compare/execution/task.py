@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from recon_assets.compare.execution.checkpoints import Checkpoints
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress
-from recon_assets.compare.execution.telemetry import Listener
+from recon_assets.compare.execution.telemetry import EventListener
 from recon_assets.compare.incremental.carry import Incremental
-from recon_assets.compare.ranges.planner import Source
+from recon_assets.compare.ranges.planner import SharedSource
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.engines.protocol import KeyRange, Table
 from recon_assets.spec.request import Rules, Tuning
@@ -45,7 +45,7 @@ class Task:
     # The outputs to produce. Those with no sink go only into checkpoints, for a later process.
     outputs: Collection[Output]
     progress: Progress
-    listener: Listener
+    listener: EventListener
     attempt: str  # see `Job.attempt`
     checkpoints: Checkpoints | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)  # the target's names for other tables
@@ -62,7 +62,7 @@ class Task:
 class OpenTables:
     """The source and the target, open in one pair of snapshots."""
 
-    source: Source
+    source: SharedSource
     target: Table
     snapshots: str  # as JSON
     is_immutable: bool  # True for two files that are known not to change between openings

@@ -12,7 +12,7 @@ from recon_assets.compare.execution.range_result import RangeResult
 from recon_assets.spec.request import Thresholds
 from recon_assets.support.errors import InconclusiveError
 
-Listener = Callable[[str, Mapping[str, Any]], None]
+EventListener = Callable[[str, Mapping[str, Any]], None]
 
 _REPORT_SECONDS, _MINUTE = 15, 60
 _MIN_MINUTES = 5  # of history, before a drop in speed is reported
@@ -25,7 +25,10 @@ class Telemetry:
     """Collects the figures of one comparison, and sends its events to the listener."""
 
     def __init__(
-        self, thresholds: Thresholds, listener: Listener, now: Callable[[], float] = time.monotonic
+        self,
+        thresholds: Thresholds,
+        listener: EventListener,
+        now: Callable[[], float] = time.monotonic,
     ) -> None:
         self._limits, self.emit, self._now = thresholds, listener, now
         self._started = self._reported = self._minute_began = self._last = now()

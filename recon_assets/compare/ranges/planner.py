@@ -33,7 +33,7 @@ class RangedSide:
 
 
 @dataclass
-class Source:
+class SharedSource:
     """The source table, with the ranges and checksums that targets with one plan share."""
 
     table: Table
@@ -44,7 +44,7 @@ class Source:
 
 def plan_ranges(
     plan: Plan,
-    source: Source,
+    source: SharedSource,
     target: Table,
     tuning: Tuning,
     cleanup: ExitStack,

@@ -285,7 +285,7 @@ def compare_structure(
         partial(_referred, {}),
     )
     by_name = {pair.name: pair for pair in pairs}
-    comparison = _Comparison(of_source, of_target)
+    comparison = _StructureComparison(of_source, of_target)
     comparison.match(
         Guarantees(of_source, source_names, by_name), Guarantees(of_target, target_names, by_name)
     )
@@ -308,7 +308,7 @@ def _referred(renamed: Mapping[str, str], table: str, column: str) -> tuple[str,
     return names.loose(in_target[0]), names.loose(in_target[1])
 
 
-class _Comparison:
+class _StructureComparison:
     def __init__(self, source: Structure, target: Structure) -> None:
         self._source, self._target = source, target
         self.result = StructureResult()
