@@ -173,7 +173,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def ignored_files(shown: Iterable[str]) -> list[Diagnostic]:
-    return _entry("ignored_files", shown, "{files} not read, as holding no rows: {names}.")
+    return _entry("ignored_files", shown, "{files} with no rows skipped: {names}.")
 
 
 def _entry(code: str, shown: Iterable[str], message: str) -> list[Diagnostic]:
@@ -191,7 +191,7 @@ def _account(tree: FileSystem, others: list[str], commits: Commits) -> Account:
             *_entry(
                 "unread_files",
                 map(tree.shown, unread),
-                "{files} that may hold rows would not be read, being hidden or of another format: "
+                "{files} that may hold rows would not be read (hidden, or in another format): "
                 "{names}. Convert, rename or move them, or name only the others with a glob.",
             ),
             *_entry(
@@ -210,8 +210,8 @@ def _account(tree: FileSystem, others: list[str], commits: Commits) -> Account:
             *_entry(
                 "unsearched_folders",
                 map(tree.shown, commits.unsearched),
-                "folders above the files may not be listed, so a table's log there would go "
-                "unseen: {names}.",
+                "this user cannot list some folders above the files, so Recon could not check "
+                "them for a table's log: {names}.",
             ),
         ),
     )

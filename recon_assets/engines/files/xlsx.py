@@ -181,8 +181,8 @@ def _errors(file: File) -> Iterator[None]:
         raise
     except UserWarning as warning:  # the library would read every such number as "#VALUE!"
         raise InputError(
-            f"{file}: cell {str(warning).split()[1]} is formatted as a date, and its "
-            "number is no date. Format it as a number."
+            f"{file}: cell {str(warning).split()[1]} is formatted as a date, but its "
+            "number is not a valid date. Format it as a number."
         ) from None
     except Exception as error:  # the library has no error of its own for a damaged file
         raise InputError(

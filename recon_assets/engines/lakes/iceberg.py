@@ -209,8 +209,8 @@ def _from_file(path: str, properties: Mapping[str, str], label: str) -> StaticTa
     home = metadata.properties.get("write.metadata.path") or metadata.location
     if _place(home) not in _place(path).parents:
         raise InputError(
-            f"{label} names the files under {home}, so those would be read, and not any copy "
-            "beside it. Rewrite the table's paths, or name the original."
+            f"{label} points to data files under {home}, so Recon would read those and not any "
+            "copy beside it. Rewrite the table's paths, or name the original."
         )
     return StaticTable(("file", path), metadata, path, io, NoopCatalog("file"))
 
@@ -366,6 +366,6 @@ def _nested(given: dict[str, Any], url: Url) -> dict[str, Any]:
         inner = properties
         for part in path:
             if not isinstance(inner := inner.setdefault(part, {}), dict):
-                raise InputError(f"{public(url.text())} gives {part!r} a value and also parts.")
+                raise InputError(f"{public(url.text())} gives {part!r} a value and sub-options.")
         inner[last] = value
     return properties

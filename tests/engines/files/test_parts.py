@@ -35,7 +35,7 @@ def test_an_empty_part_is_named_and_the_others_are_compared(stores, name, conten
     Path("lake", name).write_bytes(content)
     answer = diff(stores.parquet.save({"id": [1]}), "lake", *ID)
     assert answer.breaks == {}
-    assert f"holding no rows: {name}" in answer.said
+    assert f"with no rows skipped: {name}" in answer.said
     assert diff(stores.parquet.save({"id": [1, 2]}), "lake", *ID).breaks == {"missing": 1}
 
 

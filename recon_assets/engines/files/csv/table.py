@@ -22,7 +22,6 @@ import pyarrow.csv as arrow_csv
 
 from recon_assets.canonical.cells import as_mask
 from recon_assets.engines.account import Account, Heading
-from recon_assets.engines.files.csv.escaped import EscapedTable
 from recon_assets.engines.files.csv.grid import (
     SAMPLE_ROWS,
     Block,
@@ -161,7 +160,11 @@ def _read(lines: list[str], delimiter: str, header_row: int | None) -> _Reading 
 
 
 def open_table(endpoint: Endpoint) -> GridTable:
-    return EscapedTable(endpoint) if endpoint.file_options.escape else CsvTable(endpoint)
+    if not endpoint.file_options.escape:
+        return CsvTable(endpoint)
+    from recon_assets.engines.files.csv.escaped import EscapedTable  # most runs never need it
+
+    return EscapedTable(endpoint)
 
 
 class CsvTable(GridTable):
@@ -326,7 +329,9 @@ def _ragged(file: File, layout: Layout, lines: list[str], line: int) -> InputErr
     found: list[str] = next(ragged, [])
     where = f"{file}, line {line + reader.line_num}"
     if found == ["```"]:
-        return InputError(f"{where}: this is no row. Remove the Markdown fence around the table.")
+        return InputError(
+            f"{where}: this is not a row. Remove the Markdown fence around the table."
+        )
     return InputError(
         f"{where}: the header has {width} cells and this row has {len(found)}, "
         f"with {layout.delimiter!r} between cells. Check that the file is whole and that "

@@ -104,7 +104,7 @@ def test_the_last_row_of_a_long_file_can_settle_its_dates_and_encoding(stores):
         ("", "is empty"),
         ('id,v\n1,a\n2,"b\n3,c\n', "line 3: a quote is never closed"),
         ("id,v\n1,a\n2,b\n3,c,d\n", "line 4: the header has 2 cells and this row has 3"),
-        ("```csv\nid,v\n1,a\n```\n", "line 4: this is no row. Remove the Markdown fence"),
+        ("```csv\nid,v\n1,a\n```\n", "line 4: this is not a row. Remove the Markdown fence"),
         ("id,v,v\n1,a,b\n", "2 columns named 'v'"),
         (gzip.compress(b"id,v\n1,a\n" * 99, mtime=0)[:-9], "truncated"),
     ],
