@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recon_assets.canonical.cells import Cells, Mask, as_mask, joined, replaced
+from recon_assets.canonical import values
+from recon_assets.canonical.cells import Cells, Mask, joined, replaced
+from recon_assets.canonical.types import Kind, Type
 from recon_assets.compare.breaks.model import Breaks, BreakType
 from recon_assets.compare.plan.money import money_columns, stakes_of, to_text
 
@@ -38,9 +40,7 @@ def records(breaks: Breaks) -> pa.Table:
 
 def json_strings(texts: pa.Array) -> pa.Array:
     """Write each text as a JSON string, as `json.dumps` does without `ensure_ascii`."""
-    special = as_mask(pc.match_substring_regex(texts, r'["\\\x00-\x1f]'))
-    escaped = map(encode_basestring, texts.filter(special).to_pylist())
-    return rewritten(joined('"', texts, '"'), special, escaped)
+    return values.literals(Cells(texts.cast(_BYTES)), Type(Kind.TEXT)).cast(_TEXT)
 
 
 def rewritten(texts: pa.Array, chosen: Mask, new: Iterable[str]) -> pa.Array:
