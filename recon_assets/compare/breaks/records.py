@@ -1,7 +1,7 @@
 """Break records, whose schema is the same for every table: each part of a row is a JSON object."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from json.encoder import encode_basestring
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical import values
-from recon_assets.canonical.cells import Cells, Mask, joined, replaced
+from recon_assets.canonical.cells import Cells, Mask, joined
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.compare.breaks.model import Breaks, BreakType
 from recon_assets.compare.plan.money import money_columns, stakes_of, to_text
@@ -41,11 +41,6 @@ def records(breaks: Breaks) -> pa.Table:
 def json_strings(texts: pa.Array) -> pa.Array:
     """Write each text as a JSON string, as `json.dumps` does without `ensure_ascii`."""
     return values.literals(Cells(texts.cast(_BYTES)), Type(Kind.TEXT)).cast(_TEXT)
-
-
-def rewritten(texts: pa.Array, chosen: Mask, new: Iterable[str]) -> pa.Array:
-    """Return the texts with the chosen ones replaced by `new`, in order."""
-    return replaced(Cells(texts), chosen, Cells(pa.array(new, _TEXT))).values
 
 
 def _shown(breaks: Breaks, *, masked: bool) -> dict[str, pa.Array]:

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recon_assets.canonical.cells import as_mask, joined, matching
-from recon_assets.compare.breaks.records import MONEY, rewritten
+from recon_assets.canonical.cells import Cells, Mask, as_mask, joined, matching, replaced
+from recon_assets.compare.breaks.records import MONEY
 from recon_assets.compare.breaks.witness import CUT, Found
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.money import MoneyTotals, from_text, to_text
@@ -140,7 +140,7 @@ def _entity_ids(keys: pa.Array) -> pa.Array:
     plain = pc.binary_join(quoted, pa.scalar(", ", keys.type))
     is_long = pc.greater(pc.utf8_length(keys), _LONGEST_VALUE)
     odd = as_mask(pc.or_(is_long, pc.match_substring_regex(keys, r'\\|": null')))
-    return rewritten(plain, odd, map(_entity_id, keys.filter(odd).to_pylist()))
+    return _rewritten(plain, odd, map(_entity_id, keys.filter(odd).to_pylist()))
 
 
 def _entity_id(key: str) -> str:
@@ -158,7 +158,7 @@ def _cut(objects: pa.Array) -> pa.Array:
         for one in objects.filter(long).to_pylist()
     )
     texts = (json.dumps(one, ensure_ascii=False) for one in cut)
-    return rewritten(objects, long, texts).fill_null("null")
+    return _rewritten(objects, long, texts).fill_null("null")
 
 
 def _truncated(text: str) -> str:
@@ -169,3 +169,8 @@ def _relation(side: Side) -> dict[str, Any]:
     """Return what selects a side's rows. With no schema, it is as the first release hashed it."""
     schema = {"schema": side.schema_name} if side.schema_name else {}
     return side.model_dump(include={"resource", "table", "query", "where"}) | schema
+
+
+def _rewritten(texts: pa.Array, chosen: Mask, new: Iterable[str]) -> pa.Array:
+    """Return the texts with the chosen ones replaced by `new`, in order."""
+    return replaced(Cells(texts), chosen, Cells(pa.array(new, pa.large_string()))).values
