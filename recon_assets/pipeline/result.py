@@ -280,11 +280,13 @@ class Result:
     def statement(self) -> Statement:
         return Statement.of(self._findings())
 
-    def to_json(self) -> dict[str, Any]:
-        whole = self._findings()
+    def to_json(self, *, details: bool = True) -> dict[str, Any]:
+        """Return the JSON. Without `details`, it has no hints, samples or digests of columns."""
+        whole = self._findings() | {"statement": self.statement.to_json()}
         whole["scope"]["covered"] = self.statement.covered
+        if not details:
+            return whole
         return whole | {
-            "statement": self.statement.to_json(),
             "hints": [asdict(hint) for hint in self.hints],
             "samples": [asdict(sample) for sample in self.tally.samples],
             "column_digests": {
@@ -383,12 +385,14 @@ def combined_json(
     under: str,
     problems: Sequence[Diagnostic] = (),
     notes: Sequence[Diagnostic] = (),
+    *,
+    details: bool = True,
 ) -> dict[str, Any]:
     """Combine the results of several targets or tables into one JSON object.
 
     It has the sums, the worst outcome, and each result's own object under the key `under`.
     """
-    each = {name: result.to_json() for name, result in results.items()}
+    each = {name: result.to_json(details=details) for name, result in results.items()}
     return {
         "format": FORMAT,
         "outcome": worst_outcome(results, problems),

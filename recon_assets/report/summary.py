@@ -27,7 +27,7 @@ def reports(found: DatabaseResult, every_break: str | None) -> Iterator[Group]:
 
 
 def _summary(found: DatabaseResult) -> Group:
-    results, databases, statement = found.results, found.databases, Statement.of(found.to_json())
+    results, databases, statement = found.results, found.databases, found.statement
     numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
     table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
     for name, result in results.items():

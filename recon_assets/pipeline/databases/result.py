@@ -11,7 +11,7 @@ from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
-from recon_assets.pipeline.statement import stated
+from recon_assets.pipeline.statement import Statement, stated
 from recon_assets.spec import names
 from recon_assets.support.diagnostics import Diagnostic, counted
 
@@ -91,9 +91,16 @@ class DatabaseResult:
         of_tables = (result.assurance for result in self.results.values())
         return max([*of_tables, *applying], default=Assurance.UNKNOWN, key=list(Assurance).index)
 
+    @property
+    def statement(self) -> Statement:
+        return Statement.of(self._findings(details=False))
+
     def to_json(self) -> dict[str, Any]:
+        return stated(self._findings(details=True))
+
+    def _findings(self, *, details: bool) -> dict[str, Any]:
         databases = self.databases
-        whole = combined_json(self.results, "tables", self.problems, self.notes) | {
+        return combined_json(self.results, "tables", self.problems, self.notes, details=details) | {
             "assurance": self.assurance,
             "databases": {side: self._origin(side) for side in SIDES},
             "unpaired_tables": databases.only_in,
@@ -101,7 +108,6 @@ class DatabaseResult:
             | ({"not_reached": self.not_reached} if self.not_reached else {})
             | {s: self._others(s) for s in SIDES},
         }
-        return stated(whole)
 
     def _others(self, side: SideName) -> dict[str, str]:
         """Return a side's objects that were not compared. A checked sequence counts as compared."""
