@@ -18,7 +18,7 @@ MOST_COLUMNS = 40
 _MOST_KEYS = 200
 _MOST_ROWS = 200
 
-Extent = tuple[int, int]
+_TimeExtent = tuple[int, int]
 _Name = TypeVar("_Name")
 
 
@@ -45,8 +45,10 @@ class Examples:
     first_missing: MissingRow | None = None
     last_missing: MissingRow | None = None
     places_known: bool = True
-    missing_times: dict[int, Extent | None] = field(default_factory=dict)  # None if a row has none
-    seen_times: dict[int, Extent] = field(
+    missing_times: dict[int, _TimeExtent | None] = field(
+        default_factory=dict
+    )  # None if a row has none
+    seen_times: dict[int, _TimeExtent] = field(
         default_factory=dict
     )  # of source rows in ranges that differ
     keys: list[bytes] = field(default_factory=list)  # the identities of the first breaks
@@ -129,7 +131,7 @@ class Examples:
         if len(rows := np.flatnonzero(agrees)[:MOST_EXAMPLES]):
             _keep(self.agreed, column, among.select([column]).take(rows))
 
-    def _note_missing_times(self, extents: Mapping[int, Extent | None]) -> None:
+    def _note_missing_times(self, extents: Mapping[int, _TimeExtent | None]) -> None:
         for column, extent in extents.items():
             earlier = self.missing_times.get(column, extent)
             self.missing_times[column] = _widest(earlier, extent) if earlier and extent else None
@@ -154,10 +156,10 @@ def time_columns(plan: Plan) -> list[int]:
     return sorted(found, key=lambda n: n != plan.version)[:4]
 
 
-def _extent(rows: Batch, column: int) -> Extent | None:
+def _extent(rows: Batch, column: int) -> _TimeExtent | None:
     found = pc.min_max(rows.cells(column).values).as_py()
     return None if found["min"] is None else (found["min"], found["max"])
 
 
-def _widest(a: Extent, b: Extent) -> Extent:
+def _widest(a: _TimeExtent, b: _TimeExtent) -> _TimeExtent:
     return min(a[0], b[0]), max(a[1], b[1])

@@ -56,7 +56,7 @@ class Unreadable(NamedTuple):
     rows: Mask
 
 
-_Group = tuple["Trial", Iterable[Suspect]]  # some suspects, and the trial to try them in
+_SuspectGroup = tuple["Trial", Iterable[Suspect]]  # some suspects, and the trial to try them in
 
 
 def _merit(found: TriedSuspect) -> tuple[int, bool]:
@@ -124,7 +124,7 @@ class Trial:
     def _recasts(self) -> list["Trial"]:
         return list(_under_each_cast(self))
 
-    def _candidates(self) -> Iterator[_Group]:
+    def _candidates(self) -> Iterator[_SuspectGroup]:
         """Yield the suspects in groups, the simplest first."""
         yield self, self._suspects()
         yield from ((trial, [trial.cast]) for trial in self._recasts if trial.cast)
@@ -147,7 +147,7 @@ class Trial:
         cells = self._reread(getattr(self, side), rule, side)
         return normalise(cells, self.pair.common, rule)
 
-    def _recodings(self) -> Iterator[_Group]:
+    def _recodings(self) -> Iterator[_SuspectGroup]:
         """Yield the maps of codes. A field of mixed types is also tried with a cast to text."""
         yield self, suspects.recodings(self.pair, self.source, self.target)
         for trial in self._recasts:
@@ -159,7 +159,7 @@ class Trial:
         # Try maps of codes last, since a map could explain the breaks of any other cause too.
         return self._convincing(self._candidates()) or self._convincing(self._recodings())
 
-    def _convincing(self, groups: Iterable[_Group]) -> TriedSuspect | None:
+    def _convincing(self, groups: Iterable[_SuspectGroup]) -> TriedSuspect | None:
         """Return the best of the suspects, if it explains most of the breaks."""
         tried = []
         for trial, candidates in groups:

@@ -42,13 +42,13 @@ def _of_side(side: SideName, entry: Diagnostic) -> Diagnostic:
     return Diagnostic(entry.code, f"{side.title()}: {entry.message}")
 
 
-Tables = Mapping[SideName, Table]
+TablesBySide = Mapping[SideName, Table]
 
 _OTHER: dict[SideName, SideName] = {"source": "target", "target": "source"}
 
 
 def paired_by_position(
-    tables: Tables, accounts: Accounts, mapping: Mapping[str, str]
+    tables: TablesBySide, accounts: Accounts, mapping: Mapping[str, str]
 ) -> dict[str, str]:
     """Map source columns to target columns by position, if a side has no header.
 
@@ -73,7 +73,7 @@ def paired_by_position(
 
 
 def lost_headers(
-    tables: Tables, accounts: Accounts, rules: Rules, mapping: Mapping[str, str]
+    tables: TablesBySide, accounts: Accounts, rules: Rules, mapping: Mapping[str, str]
 ) -> dict[SideName, Diagnostic]:
     """Return a problem for each side whose first row may be sensitive data, and not a header.
 
@@ -110,7 +110,7 @@ def lost_headers(
 
 
 def check_first_rows(
-    tables: Tables, accounts: Accounts, plan: Plan, mapping: Mapping[str, str]
+    tables: TablesBySide, accounts: Accounts, plan: Plan, mapping: Mapping[str, str]
 ) -> tuple[list[Diagnostic], list[Diagnostic]]:
     """Compare the first rows that may be data, and return the problems and the notes.
 
@@ -150,7 +150,7 @@ def _is_confirmed(heading: Heading, named: Iterable[str]) -> bool:
     return heading.is_evident or not own.isdisjoint(map(names.loose, named))
 
 
-def _declares_names(tables: Tables, plan: Plan, side: SideName) -> bool:
+def _declares_names(tables: TablesBySide, plan: Plan, side: SideName) -> bool:
     """Return True if this side declares its column names, which confirms the other's header.
 
     Documents accept any name as a field, so only a field that was seen in them counts.

@@ -7,7 +7,7 @@ from typing import Literal
 from recon_assets.canonical.types import INSTANTS
 from recon_assets.compare.plan.accounts import (
     Accounts,
-    Tables,
+    TablesBySide,
     check_first_rows,
     lost_headers,
     obstacles,
@@ -98,7 +98,7 @@ def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, s
     side has is schema drift, and is returned as a problem.
     """
     _check_mode(rules)
-    tables: Tables = {"source": source, "target": target}
+    tables: TablesBySide = {"source": source, "target": target}
     accounts: Accounts = {side: table.account() for side, table in tables.items()}
     if lost := lost_headers(tables, accounts, rules, mapping):
         return Precheck(None, tuple(lost.values()), names_withheld=frozenset(lost))

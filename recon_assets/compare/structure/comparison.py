@@ -24,7 +24,7 @@ from recon_assets.support.diagnostics import Diagnostic
 
 _WHEN = {"insert": "DEFAULT", "update": "ON UPDATE", "always": "GENERATED AS"}
 _REFUSING = "NO ACTION", "RESTRICT"  # these differ at most in when they are checked
-_Part = tuple[Expression, int | None]  # of an index, with its prefix
+_IndexTerm = tuple[Expression, int | None]  # of an index, with its prefix
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Guarantee:
 
 @dataclass(frozen=True)
 class _Indexed(Guarantee):
-    parts: tuple[_Part, ...]
+    parts: tuple[_IndexTerm, ...]
     predicate: frozenset[Expression]
     index: structure.Index
 
@@ -139,7 +139,7 @@ class DefaultGuarantee(Guarantee):
 
 
 @dataclass(frozen=True)
-class Names:
+class SharedNames:
     """Translates one side's names, and those that its foreign keys refer to, to shared names."""
 
     column: Callable[[str], str]
@@ -149,7 +149,7 @@ class Names:
 class Guarantees:
     """One table's guarantees: `own` are declared, and `implied` follow from the declared ones."""
 
-    def __init__(self, table: Structure, names: Names, pairs: Mapping[str, Pair]) -> None:
+    def __init__(self, table: Structure, names: SharedNames, pairs: Mapping[str, Pair]) -> None:
         self._table, self._names, self._pairs = table, names, pairs
         self._not_null = list(map(names.column, table.not_null))
         self.own = list(self._declared())
@@ -276,11 +276,11 @@ def compare_structure(
         return StructureResult(problems=[Diagnostic("unsupported_structure", message)])
     own = {f"{of_source.name}.{pair.name}": pair.target.name for pair in pairs}
     renamed = {**renamed, **own, of_source.name: of_target.name}
-    source_names = Names(
+    source_names = SharedNames(
         partial(_shared_name, source, of_source, {pair.name: pair.name for pair in pairs}),
         partial(_referred, renamed),
     )
-    target_names = Names(
+    target_names = SharedNames(
         partial(_shared_name, target, of_target, {pair.target.name: pair.name for pair in pairs}),
         partial(_referred, {}),
     )
