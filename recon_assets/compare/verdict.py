@@ -55,8 +55,8 @@ def assurances(
 ) -> list[Assurance]:
     """Return each assurance that applies to an outcome, the weakest first.
 
-    `reasons` are those that follow from how the run went. Rules that several tables share
-    (`many_tables`) make a table approximate only if such a rule applies to one of its columns.
+    `reasons` are the assurances that follow from how the run went. A profile that several tables
+    share (`many_tables`) makes a table approximate only if a lossy rule applies to its columns.
     """
     if reached not in (Outcome.PASSED, Outcome.FAILED):
         return [Assurance.UNKNOWN]

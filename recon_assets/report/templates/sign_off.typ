@@ -47,7 +47,7 @@
 #block(breakable: false)[
   = Evidence
   #if facts.evidence == () [
-    This run was not signed. With #raw("--evidence") it would be.
+    This run was not signed, since no evidence was asked for.
   ] else [
     #grid(columns: (auto, 1fr), gutter: 6pt, ..facts.evidence.map(((name, value)) => (text(grey, name), hash(value))).flatten())
     To check it offline: #hash("recon verify FOLDER --public-key KEY --head MANIFEST_HASH")
