@@ -109,3 +109,15 @@ def _parse_braces(text: str) -> list[Any] | None:
         after_value = not comma and brace != "{"
     complete = end == len(text) and after_value and len(open_lists) == len(open_lists[0]) == 1
     return open_lists[0][0] if complete else None
+
+
+class Instant(int):
+    """A time that `datetime` cannot hold, as nanoseconds since 2000-01-01 UTC."""
+
+
+class ObjectId(bytes):
+    """A MongoDB ObjectId. It compares with text as hex digits, and with binary as bytes."""
+
+
+class Foreign(bytes):
+    """The literal of a value that only its own store can hold, such as a regular expression."""

@@ -33,9 +33,9 @@ from recon_assets.canonical.cells import (
     one_by_one,
     text_literal,
 )
-from recon_assets.canonical.documents import Element, Members, Number
-from recon_assets.canonical.notations import sets, wkt
-from recon_assets.canonical.objects import Foreign, Instant, ObjectId
+from recon_assets.canonical.documents import Element, Foreign, Instant, Members, Number, ObjectId
+from recon_assets.canonical.notations import wkt
+from recon_assets.canonical.notations.simple import set_text
 from recon_assets.canonical.types import ANY_KIND, INSTANTS, NUMBERS, Kind, Notation, Type, own_type
 from recon_assets.spec import limits
 
@@ -294,7 +294,7 @@ def literal(value: Any, depth: int = 0) -> bytes:
 
 
 def _as_set(members: list[Any]) -> str | Foreign:
-    text = sets.joined(members)
+    text = set_text(members)
     return Foreign(literal(members)) if text is None else text
 
 

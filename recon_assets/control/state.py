@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from recon_assets.control.alerts import outbox
-from recon_assets.control.alerts.raising import Alerter
+from recon_assets.control.alerts.alerter import Alerter
 from recon_assets.evidence.archive import Chain
 from recon_assets.ledger import audit, roster, schema
 from recon_assets.ledger.database import Fence, Ledger

@@ -182,3 +182,44 @@ def all_dead_letters(ledger: Ledger, pipelines: Sequence[str]) -> list[Row]:
     return ledger.rows(
         letters.where(jobs.c.pipeline_name.in_(pipelines)).order_by(*job_key, "range_number")
     )
+
+
+@dataclass
+class LedgerBaseline:
+    """A `BaselineStore` in the ledger."""
+
+    ledger: Ledger
+    pipeline: str
+    target: str
+    seal: Seal | None = None
+    _job_id: str | None = None  # of the baseline that was loaded
+
+    def load(self) -> bytes | None:
+        for job in self.ledger.rows(jobs.select().filter_by(**self._key)):
+            self._job_id, data = job.job_id, bytes(job.plan)
+            if (job.identity == "sealed") == bool(self.seal):
+                return self.seal.open(data, job.job_id.encode()) if self.seal else data
+        return None
+
+    def save(self, data: bytes, *, is_fresh: bool) -> None:
+        job_id = str(uuid.uuid4())
+        stored = self.seal.close(data, job_id.encode()) if self.seal else data
+        own = {"job_id": job_id, "identity": "sealed" if self.seal else "", "plan": stored}
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                current = db.scalar(
+                    jobs.select().with_only_columns(jobs.c.job_id).filter_by(**self._key)
+                )
+                # A sweep may have found damage meanwhile, which carried checksums would hide.
+                if is_fresh or current == self._job_id:
+                    discard(db, **self._key)
+                    db.execute(jobs.insert().values(**self._key, **own, created_at=clock.now()))
+
+    def drop(self) -> None:
+        for attempt in self.ledger.attempts():
+            with attempt, self.ledger.writing() as db:
+                discard(db, **self._key)
+
+    @property
+    def _key(self) -> dict[str, str]:
+        return {"pipeline_name": self.pipeline, "slot": BASELINE_SLOT, "target": self.target}

@@ -6,7 +6,8 @@ from ipaddress import ip_interface
 from typing import NamedTuple
 
 from recon_assets.canonical import notations
-from recon_assets.canonical.notations import hstore, intervals, wkb, wkt
+from recon_assets.canonical.notations import intervals, wkb, wkt
+from recon_assets.canonical.notations.simple import hstore_from_json
 from recon_assets.canonical.times import SECOND
 from recon_assets.canonical.types import CIDR_STYLE, GEOMETRY, INET, Kind, Notation
 from recon_assets.compare.plan.model import Pair
@@ -48,7 +49,7 @@ def written(pair: Pair, shown: str, dialect: RepairDialect) -> Written:
             return _geometry(shown, pair.target, dialect)
         case Notation.MONEY if re.fullmatch(r"-?[0-9.]+", shown):  # not by the locale's separators
             return Written(f"'{shown}'::numeric::money", _EQUAL)
-        case Notation.HSTORE if (text := hstore.from_json(shown)) is not None:
+        case Notation.HSTORE if (text := hstore_from_json(shown)) is not None:
             return Written(dialect.literal(text), dialect.same_json, dialect.literal(shown))
         case Notation.PRINTED if dialect.reads_what_it_prints:
             return Written(dialect.literal(shown), dialect.same_text)

@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon_assets.canonical.ordering import sort_order
+from recon_assets.canonical.batch import sort_order
 
 TAILS = st.lists(st.sampled_from([b"\0", b"a", b"\xff", b"aaaaaaa"]), max_size=4).map(b"".join)
 

@@ -9,29 +9,20 @@ from functools import partial
 
 import pyarrow as pa
 
-from recon_assets.canonical.notations import (
-    addresses,
-    hstore,
-    intervals,
-    money,
-    ranges,
-    wkb,
-    wkt,
-    zoned_times,
-)
+from recon_assets.canonical.notations import intervals, ranges, simple, wkb, wkt
 from recon_assets.canonical.types import Notation, Type
 
 _OF_TEXT: dict[Notation | None, Callable[[str, Type], str | None]] = {
     Notation.INTERVAL: intervals.respell,
     Notation.DURATION: intervals.respell,
-    Notation.ZONED_TIME: zoned_times.respell,
-    Notation.INET: addresses.respell_ip,
-    Notation.MAC: addresses.respell_mac,
+    Notation.ZONED_TIME: simple.respell_zoned_time,
+    Notation.INET: simple.respell_ip,
+    Notation.MAC: simple.respell_mac,
     Notation.RANGE: ranges.respell,
     Notation.MULTIRANGE: ranges.respell_many,
     Notation.GEOMETRY: wkt.respell,
-    Notation.MONEY: money.respell,
-    Notation.HSTORE: hstore.respell,
+    Notation.MONEY: simple.respell_money,
+    Notation.HSTORE: simple.respell_hstore,
     Notation.YEAR: lambda text, _: "0" if text == "0000" else None,
 }
 # An engine that has one of these prints every value in the canonical spelling of its own type.

@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from recon_assets.canonical import identities, numbers, spelling, values
 from recon_assets.canonical.cells import Cells, Mask, as_mask, matching, replaced
-from recon_assets.canonical.documents import Number
-from recon_assets.canonical.objects import Foreign
+from recon_assets.canonical.documents import Foreign, Number
 from recon_assets.canonical.rules import units, zones
 from recon_assets.canonical.rules.normalising import normalise
 from recon_assets.canonical.rules.reading import HAS_A_ZONE

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.raising import STANDING, Alert, Alerter, AlertKind
+from recon_assets.control.alerts.alerter import STANDING, Alert, Alerter, AlertKind
 from recon_assets.ledger.cases import (
     GONE,
     UNRESOLVED,

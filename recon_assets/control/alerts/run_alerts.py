@@ -7,7 +7,7 @@ from itertools import islice
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.raising import Alerter, AlertKind
+from recon_assets.control.alerts.alerter import Alerter, AlertKind
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
 from recon_assets.ledger.schema import checkpoints, jobs, runs

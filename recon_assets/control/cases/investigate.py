@@ -22,10 +22,9 @@ from recon_assets.control.cases.classification import (
     classify,
     escalated,
 )
+from recon_assets.control.cases.earlier_specs import SpecHistory
 from recon_assets.control.cases.identity import key_names, key_of
-from recon_assets.control.cases.recheck import KEY_CHANGED, Rechecker
-from recon_assets.control.cases.spec_history import SpecHistory
-from recon_assets.control.cases.trial import followers, trial_length
+from recon_assets.control.cases.recheck import KEY_CHANGED, Rechecker, followers, trial_length
 from recon_assets.control.state import State
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.case_money import stakes_in

@@ -10,7 +10,7 @@ from typing import Any
 
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.records import records
-from recon_assets.compare.breaks.witness import CUT, changed_in_target
+from recon_assets.compare.breaks.witness import CUT, Fate, Found, Witness, changed_in_target, rounds
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import precheck
 from recon_assets.control.cases.classification import RecheckOutcome, RecheckResult
@@ -23,7 +23,8 @@ from recon_assets.pipeline.open_table import OpenTable, TablePair
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import Profile
-from recon_assets.spec.request import Endpoint
+from recon_assets.spec.request import Endpoint, Tuning
+from recon_assets.support import clock, pulse
 from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
 
 Bounds = tuple[datetime | None, datetime | None]
@@ -39,6 +40,8 @@ KEY_CHANGED = RecheckResult(
 _PLACEHOLDER = RecheckResult(
     RecheckOutcome.UNREAD, reason="The target holds a placeholder, so the row cannot be checked."
 )
+# It takes a number of reads to see a busy row's copy follow, and the cases are locked meanwhile.
+_SHORTEST, _LONGEST = timedelta(seconds=10), timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -226,3 +229,52 @@ def _both_sides_moved(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool
     """Whether neither side still has a value, or still lacks the row, that differed before."""
     sides = ((before[side], now[side]) for side in SIDES)
     return not any(old == new or (old and new and old.items() & new.items()) for old, new in sides)
+
+
+def trial_length(spec: Spec) -> timedelta:
+    """Return the longest that a trial takes. It ends as soon as every copy is seen to follow."""
+    return max(_SHORTEST, min(2 * spec.lag, spec.sla / 2, _LONGEST))
+
+
+def followers(
+    state: State,
+    spec: Spec,
+    rechecker: Rechecker,
+    breaks: Sequence[tuple[Case, ObservedBreak]],
+    length: timedelta,
+) -> set[int]:
+    """Return the numbers of the cases whose copy is seen to follow, by the rules of settling."""
+    by_window, numbers = defaultdict(list), set[int]()
+    for case, seen in breaks:
+        by_window[case.window_start, case.window_end].append((key_of(state, case), case, seen))
+    for window, some in by_window.items():
+        found = {key: as_found(seen) for key, _, seen in some}
+        good = _converging(rechecker, window, found, spec.tuning(), length.total_seconds())
+        numbers |= {case.break_id for key, case, _ in some if key in good}
+    return numbers
+
+
+def _converging(
+    rechecker: Rechecker, window: Bounds, found: Mapping[bytes, Found], tuning: Tuning, limit: float
+) -> set[bytes]:
+    """Return the keys that converge in time. If the tables cannot be read, there are none."""
+    try:
+        witness = Witness(rechecker.planned(window)[0], found, tuning, limit)
+        witness.busy_from = _now()  # if the next update is lost, the next case finds it
+        witness.read_first(rechecker.tables, _now(), lambda keys: {k: found[k] for k in keys})
+        rechecker.close()  # open snapshots could hold up the writers
+        for _ in rounds([witness], limit, _now, lambda s: clock.sleep(timedelta(seconds=s))):
+            opened_at = _now()
+            with rechecker.reopened() as tables:
+                witness.read(tables, opened_at)
+            pulse.beat()
+    except LedgerError:
+        raise
+    except (InconclusiveError, InputError):
+        rechecker.close()
+        return set()
+    return {key for key in found if witness.fate(key) == Fate.CONVERGED}
+
+
+def _now() -> float:
+    return clock.now().timestamp()

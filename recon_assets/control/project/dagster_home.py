@@ -5,7 +5,7 @@ from pathlib import Path
 
 from recon_assets.support.errors import InputError
 
-TEMPLATES = Path(__file__).with_name("demo") / "project"
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def dagster_home(project: Path) -> Path:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from recon_assets.control.alerts.raising import AlertKind
+from recon_assets.control.alerts.alerter import AlertKind
 from recon_assets.control.state import State
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec

@@ -33,16 +33,20 @@ from recon_assets.control.cases.classification import UNDATED
 from recon_assets.control.cases.identity import Casebook
 from recon_assets.control.cases.investigate import Investigation, investigate, lock_name
 from recon_assets.control.connection_limits import with_reserved_connections
-from recon_assets.control.runs.failures import end, end_dead_runs, fail, reason_for
+from recon_assets.control.runs.endings import end, end_dead_runs, fail, reason_for
 from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.runs.metrics import Monitor
 from recon_assets.control.state import State
 from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest
 from recon_assets.ledger import runs, schema
-from recon_assets.ledger.baselines import LedgerBaseline
 from recon_assets.ledger.cases import UNRESOLVED, Classification
-from recon_assets.ledger.checkpoints import LedgerCheckpoints, all_dead_letters, discard
+from recon_assets.ledger.checkpoints import (
+    LedgerBaseline,
+    LedgerCheckpoints,
+    all_dead_letters,
+    discard,
+)
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.roster import read_at
 from recon_assets.ledger.runs import RunRow

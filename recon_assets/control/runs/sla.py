@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from recon_assets.control.alerts.alerter import STANDING, Alert, AlertKind
 from recon_assets.control.alerts.case_alerts import (
     about_to_alert,
     alert_on_cases,
     alert_on_fleeting_breaks,
 )
-from recon_assets.control.alerts.raising import STANDING, Alert, AlertKind
 from recon_assets.control.alerts.run_alerts import (
     alert_on_failed_runs,
     alert_on_late_runs,
@@ -20,7 +20,7 @@ from recon_assets.control.alerts.run_alerts import (
 )
 from recon_assets.control.cases.causes import watch_connector
 from recon_assets.control.cases.investigate import Investigation, investigate, lock_name, of_target
-from recon_assets.control.runs.failures import end_dead_runs
+from recon_assets.control.runs.endings import end_dead_runs
 from recon_assets.control.runs.unwatched import alert_on_removed_targets
 from recon_assets.control.state import State, operator
 from recon_assets.ledger.cases import Condition

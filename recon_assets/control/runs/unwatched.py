@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
+from recon_assets.control.alerts.alerter import STANDING, Alerter, AlertKind
 from recon_assets.control.alerts.case_alerts import alert_on_resolved
-from recon_assets.control.alerts.raising import STANDING, Alerter, AlertKind
-from recon_assets.control.runs.failures import end_dead_runs
+from recon_assets.control.runs.endings import end_dead_runs
 from recon_assets.control.state import INLINE, OWN_LEDGER, State, operator
 from recon_assets.ledger import schema
 from recon_assets.ledger.cases import UNRESOLVED, Condition

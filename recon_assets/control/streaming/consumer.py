@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from recon_assets.control.alerts.alerter import AlertKind
 from recon_assets.control.alerts.case_alerts import alert_on_cases
-from recon_assets.control.alerts.raising import AlertKind
 from recon_assets.control.cases.classification import RecheckOutcome
 from recon_assets.control.cases.investigate import lock_name
 from recon_assets.control.state import State, operator

@@ -9,8 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from recon_assets.canonical import numbers, times
-from recon_assets.canonical.documents import Members
-from recon_assets.canonical.objects import Instant, ObjectId
+from recon_assets.canonical.documents import Instant, Members, ObjectId
 from recon_assets.support.errors import missing_extra
 
 WRAPPER = re.compile(

@@ -11,8 +11,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, Self
 from uuid import UUID
 
-from recon_assets.canonical.documents import Element, Members
-from recon_assets.canonical.objects import Foreign, Instant, ObjectId
+from recon_assets.canonical.documents import Element, Foreign, Instant, Members, ObjectId
 from recon_assets.canonical.types import UNDECLARED, UNDECLARED_TEXT, Kind, Type
 from recon_assets.engines.protocol import Column, Count, Field, Selection, Survey, Table
 from recon_assets.engines.scanning.conversion import Raw

@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recon_assets.canonical.documents import Members
-from recon_assets.canonical.objects import Instant
+from recon_assets.canonical.documents import Instant, Members
 from recon_assets.spec import limits, names
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError

@@ -56,7 +56,7 @@ def breaks(stores):
 
 
 def test_the_evidence_and_the_cases_hold_awkward_text_as_it_is(each_bank, breaks, monkeypatch):
-    monkeypatch.setattr("recon_assets.ledger.bulk._ROWS_A_STATEMENT", 50)
+    monkeypatch.setattr("recon_assets.ledger.cases._ROWS_A_STATEMENT", 50)
     evidence = each_bank.run().json["evidence"]
 
     expected = io.StringIO()

@@ -11,7 +11,7 @@ from bson import json_util
 from bson.errors import BSONError
 
 from recon_assets.canonical import times
-from recon_assets.canonical.objects import Foreign, Instant, ObjectId
+from recon_assets.canonical.documents import Foreign, Instant, ObjectId
 
 _JSON = json_util.JSONOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO)
 _PLAIN = {type(None), bool, int, bson.Int64, float, str, bytes, datetime, UUID, Foreign}

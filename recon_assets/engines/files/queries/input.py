@@ -17,8 +17,7 @@ from sqlglot import exp
 
 from recon_assets.canonical import values
 from recon_assets.canonical.arrow_types import is_binary, is_list, is_text, whole
-from recon_assets.canonical.documents import Element, Members
-from recon_assets.canonical.objects import ObjectId
+from recon_assets.canonical.documents import Element, Members, ObjectId
 from recon_assets.canonical.types import UNDECLARED_TEXT, Kind, Type
 from recon_assets.engines.documents.table import PARSED_SIZE, DocumentTable
 from recon_assets.engines.files.csv.grid import GridTable

@@ -16,8 +16,7 @@ import sqlalchemy as sa
 
 from recon_assets.canonical import capacity, times
 from recon_assets.canonical.capacity import Capacity
-from recon_assets.canonical.documents import Element
-from recon_assets.canonical.objects import Instant
+from recon_assets.canonical.documents import Element, Instant
 from recon_assets.canonical.types import UNDECLARED, Kind, Type
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.sql.edge_values import edge_values

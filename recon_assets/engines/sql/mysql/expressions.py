@@ -17,7 +17,7 @@ import pyarrow as pa
 from recon_assets.canonical import encoding, times
 from recon_assets.canonical.arrow_types import byte_offsets
 from recon_assets.canonical.cells import LARGEST_WORD, SMALLEST_WORD, Cells
-from recon_assets.canonical.notations import sets
+from recon_assets.canonical.notations.simple import set_members
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.scanning.conversion import read_cells
@@ -65,7 +65,7 @@ def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
 
     def decode(sent: pa.Array) -> Cells:
         array = sent.view(pa.large_string()) if bits else _typed(sent, attribute)
-        return read_cells(sets.members(array) if as_list else array, field)
+        return read_cells(set_members(array) if as_list else array, field)
 
     if field.rule:
         return ColumnSql(fetch, decode)

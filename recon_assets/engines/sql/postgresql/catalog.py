@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from recon_assets.canonical.notations import money
+from recon_assets.canonical.notations.simple import MONEY_SAMPLE
 from recon_assets.engines.catalog import (
     IS_AN_EXTENSION_VIEW,
     CatalogEntry,
@@ -197,7 +197,7 @@ def _columns_of(condition: str) -> str:
 def _attributes(records: Records, listed: str) -> dict[int, dict[str, Attribute]]:
     """Describe rows like those of `pg_attribute`, by their table's oid and then by name."""
     extensions = ", ".join(map(literal, ["citext", *OF_EXTENSIONS]))
-    amount = f"{money.SAMPLE}::money"
+    amount = f"{MONEY_SAMPLE}::money"
     fields = (  # of a composite type
         "FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped "
         "ORDER BY attnum"
