@@ -65,7 +65,7 @@ def logical_type(arrow: pa.DataType) -> Type:
 
 
 def _holds_records(arrow: pa.DataType) -> bool:
-    """Whether this is a struct, a map or a list of them, with no part of an unsupported type."""
+    """Return True for a struct, a map or a list of them, if every part's type is supported."""
     if is_list(arrow):
         return _holds_records(arrow.value_type)
     if pa.types.is_map(arrow):

@@ -114,7 +114,7 @@ class Batch:
             sizes += np.concatenate(
                 [[], *(np.diff(byte_offsets(c)) for c in column.chunks)]
             ).astype(int)
-        # A row joins the slice that it ends in, so one that is larger than a slice starts its own.
+        # A row goes in the slice in which its last byte falls, so an oversized row starts a slice.
         slices = np.maximum(np.cumsum(sizes) - 1, 0) // max(1, most_bytes)
         cuts = [0, *(np.flatnonzero(np.diff(slices)) + 1).tolist(), len(self)]
         return [self.slice(start, stop) for start, stop in pairwise(cuts)]
@@ -142,7 +142,7 @@ class Batch:
         return regular
 
     def differs(self, other: Self, column: int) -> Mask:
-        """Mark the rows in which this column differs from the other batch's."""
+        """Mark the rows whose value in this column differs from that in the other batch."""
         return self.cells(column).differs(other.cells(column))
 
     def equals(self, other: Self, column: int) -> bool:
@@ -152,7 +152,7 @@ class Batch:
         )
 
     def changes(self, columns: Iterable[int]) -> Mask:
-        """Mark the first row, and each that differs from the row before it in these columns."""
+        """Mark the first row, and each row that differs from the previous one in these columns."""
         changes: Mask = np.arange(len(self)) == 0
         if len(self) > 1:
             earlier, later = self.slice(0, len(self) - 1), self.slice(1)
@@ -167,7 +167,7 @@ class Batch:
         return 0 if self.ascends(columns) else int((~self.changes(columns)).sum())
 
     def ascends(self, columns: Sequence[int]) -> bool:
-        """Whether these columns are regular and each row is strictly after the one before."""
+        """Return True if these columns hold only regular values, in strictly ascending order."""
         if any(self.table[f"v{column}"].null_count for column in columns):
             return False
         tied = np.ones(max(len(self) - 1, 0), np.bool_)
@@ -233,7 +233,11 @@ def every_nth_key(batches: Iterable[Batch], key: Sequence[int], n: int) -> Itera
 
 
 def sort_order(columns: pa.Table) -> npt.NDArray[np.integer]:
-    """Return the row indexes in ascending order, with nulls last. The sort is not stable."""
+    """Return the row indexes in ascending order, with nulls last. The sort is not stable.
+
+    Rows are first sorted by a 64-bit prefix of the first column, which is much faster than sorting
+    by whole values.
+    """
     if len(columns) < _MIN_ROWS or columns.column(0).null_count:
         return _full_sort_order(columns)
     words = _leading_words(whole(columns.column(0)))

@@ -37,7 +37,7 @@ def decimals(precision: int, scale: int) -> Capacity:
 
 
 def loss(source: Type, needed: Capacity, target: Type, available: Capacity) -> str | None:
-    """Name what the target's type can lose of the source's values, or return None.
+    """Return what a copy can lose if it stores the source's type in the target's, or None.
 
     The answer is `precision`, `range` or `precision and range`.
     """
@@ -66,9 +66,10 @@ def loss(source: Type, needed: Capacity, target: Type, available: Capacity) -> s
 
 
 def holds(declared: Type, room: Capacity, kind: Kind, shown: str, *, rounded: bool) -> bool:
-    """Whether a type stores a value, which is given as the text of a finite value of `kind`.
+    """Return True if the declared type can store a value.
 
-    With `rounded`, it may drop digits after the point. A float always may.
+    `shown` is the text of a finite value of `kind`. With `rounded`, the type may drop digits after
+    the point. A float may always drop them.
     """
     if declared.readable_as or declared.notation:
         return True
@@ -98,7 +99,7 @@ def _implied(declared: Type, stated: Capacity) -> Capacity:
     if declared.kind not in INSTANTS:
         return replace(stated, fraction=0) if declared.kind == Kind.INTEGER else stated
     fraction = -1 if declared.kind == Kind.DATE else stated.fraction
-    # Years past these are rare enough that a warning about them would only be noise.
+    # Years outside 1 to 9999 are so rare that a warning about them would be noise.
     return Capacity(stated.lowest or 1, stated.highest or 9999, fraction)
 
 

@@ -22,8 +22,8 @@ Mask = npt.NDArray[np.bool_]
 Words = npt.NDArray[np.int64]
 
 SMALLEST_WORD = -(2**63)
-LARGEST_WORD = 2**63 - 4  # the three above it mark an escape, NULL and infinity
-_MANY_TEXTS = 1000  # from which matching each distinct shape is quicker than matching each text
+LARGEST_WORD = 2**63 - 4  # the three larger values mark an escape, NULL and infinity
+_MANY_TEXTS = 1000  # from this count on, matching each distinct shape is faster
 
 
 class Escape(bytes):
@@ -130,7 +130,7 @@ def one_by_one(convert: Callable[[Any], Cell], storage: pa.DataType) -> Convert:
 
 
 def choose(array: pa.Array, chosen: Mask, when_chosen: Convert, otherwise: Convert) -> Cells:
-    """Convert the chosen values one way and the rest another. Nulls go with the chosen."""
+    """Convert the chosen values and nulls with `when_chosen`, and the rest with `otherwise`."""
     if array.null_count:
         chosen = chosen | as_mask(array.is_null())
     if chosen.all():
@@ -175,7 +175,7 @@ def _matching(texts: pa.Array, pattern: str) -> Mask:
 
 
 def _treats_digits_alike(pattern: str) -> bool:
-    """Whether the pattern asks for digits, and only ever for any digit."""
+    """Return True if the pattern matches digits, and never tells one digit from another."""
     return "[0-9" in pattern and not re.search("[0-9]", re.sub(r"\[0-9|\{[0-9,]+\}", "", pattern))
 
 

@@ -1,4 +1,7 @@
-"""Parses JSON text and PostgreSQL array text, losing no digit and no object member."""
+"""Values inside documents: their Python classes, and parsers for JSON and PostgreSQL arrays.
+
+The parsers keep every digit of a number and every member of an object.
+"""
 
 import json
 import re

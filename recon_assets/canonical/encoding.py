@@ -76,7 +76,7 @@ def checksum_of_lanes(heads: str | None, bodies: str | None) -> bytes:
 
 
 def heads(cells: Cells, kind: Kind) -> npt.NDArray[np.signedinteger]:
-    """Return the fixed-width part of each cell: its word, or its length."""
+    """Return the fixed-width part of each cell: its 64-bit word, or its length in bytes."""
     if kind not in WORDS:
         offsets = byte_offsets(cells.values)
         lengths = offsets[1:] - offsets[:-1]

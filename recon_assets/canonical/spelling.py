@@ -125,7 +125,7 @@ class ConventionVotes:
 
     notation: FormatFamily
     votes: Counter[Convention] = field(default_factory=Counter)  # values that parse only one way
-    ambiguous: dict[str, str] = field(default_factory=dict)  # a two-way value for each separator
+    ambiguous: dict[str, str] = field(default_factory=dict)  # an example for each separator
     short_year: str | None = None  # the first date with a two-digit year
     has_others: bool = False  # whether any value is neither plain nor a decimal with a point
 
@@ -149,7 +149,10 @@ class ConventionVotes:
     def inferred(
         self, in_file: Set[Convention] = frozenset(), *, commas_likely: bool
     ) -> Convention | None:
-        """Return the column's convention, or None if it is open. `in_file` has others' votes."""
+        """Return the column's convention, or None if it is ambiguous.
+
+        `in_file` has the conventions that the file's other columns show.
+        """
         numbers = self.notation is NUMBERS
         usual = DecimalMark.POINT if numbers else DateOrder.DMY
         if not self.ambiguous:  # the choice affects which values parse, never what one means

@@ -81,9 +81,9 @@ def read(array: pa.Array, common: Type) -> Cells | None:
 
 
 def finite(array: pa.Array) -> pa.Array:
-    """Prepare the dates or times of an engine that has no infinities, for `read`.
+    """Prepare for `read` the dates or times of an engine that has no infinities.
 
-    `read` takes the extreme counts for the infinities, so an array that has one becomes text.
+    `read` treats the extreme counts as infinities, so an array that holds one is converted to text.
     """
     arrow = array.type
     counts, is_date = _counts(array), pa.types.is_date(arrow)

@@ -26,10 +26,10 @@ class Kind(StrEnum):
 
 
 class Notation(StrEnum):
-    """What the values of a kind stand for, where one value has several spellings.
+    """A kind of value that has several spellings, such as an interval or an IP address.
 
-    Each is brought to one spelling, and is then encoded as its kind is. The comments say what
-    `Type.detail` holds.
+    Each value is rewritten to one spelling, and is then encoded by its `Kind`. The comments say
+    what `Type.detail` holds.
     """
 
     INTERVAL = "interval"  # `DUCKDB_STYLE`, or nothing for PostgreSQL's
@@ -45,8 +45,8 @@ class Notation(StrEnum):
     VECTOR = "vector"
     SET = "set"
     YEAR = "year"
-    # Types that only their engine has. The detail names the engine and the type.
-    PRINTED = "printed"  # fetched as the text that an export holds too
+    # Engine-specific types. The detail names the engine and the type.
+    PRINTED = "printed"  # fetched as the same text that an export would hold
     PRIVATE = "private"  # fetched as text that no export holds
 
 
@@ -73,13 +73,13 @@ class Type:
     scale: int | None = None  # digits after the point, of a number or of a second
     zoned: bool = False
     element: "Type | None" = None  # of a list, at whatever depth
-    readable_as: frozenset[Kind] = frozenset()  # kinds that it may hold without declaring them
+    readable_as: frozenset[Kind] = frozenset()  # undeclared kinds that its values may be read as
     holds_floats: bool = False  # of a variant: whether its fractions are binary floats
     observed: "Type | None" = None  # of a variant: the one type that a full read found in it
     notation: Notation | None = None
     detail: str = ""
     engine_prints: bool = False  # whether a cast to text gives the engine's own text
-    may_name_objects: bool = False  # whether its values may be the numbers of large objects
+    may_name_objects: bool = False  # whether its values may be the OIDs of large objects
 
     @property
     def plain(self) -> "Type":
@@ -90,7 +90,7 @@ class Type:
 
     @property
     def holds_empty_text(self) -> bool:
-        """Whether the empty text spells one of its values."""
+        """Whether the empty string is a valid value of this type."""
         if self.notation:
             return self.notation in (Notation.SET, Notation.HSTORE, Notation.YEAR)
         return self.kind == Kind.TEXT
@@ -133,7 +133,7 @@ _CASTS = {
 
 
 def engine_type(name: str, notation: Notation = Notation.PRINTED) -> Type:
-    """Return the type for one that only its engine has. `name` must tell it from every other."""
+    """Return the logical type of an engine-specific type. `name` must identify it uniquely."""
     return replace(PRINTABLE, notation=notation, detail=name)
 
 
@@ -143,7 +143,7 @@ def cast_type(cast: Cast) -> Type:
 
 
 def after_cast(declared: Type, cast: Cast) -> Type:
-    """Return the type that a column is read as under a cast, which may not apply to it."""
+    """Return a column's type after a cast, or its declared type if the cast does not apply."""
     wanted = cast_type(cast)
     if cast == Cast.TEXT and declared.notation == Notation.YEAR:
         return replace(wanted, notation=Notation.YEAR)
@@ -203,7 +203,10 @@ def _common_notation(a: Type, b: Type, key: bool) -> Type | None:
         if {a.notation, b.notation} == _LENGTHS_OF_TIME:
             return INTERVAL
         for one, other in ((a, b), (b, a)):
-            if one.notation in (Notation.SET, Notation.YEAR):  # which add nothing here
+            if one.notation in (
+                Notation.SET,
+                Notation.YEAR,
+            ):  # these compare as their plain type here
                 return common_type(one.plain, other, key=key)
         return None
     match a.notation:
@@ -218,7 +221,7 @@ def _common_notation(a: Type, b: Type, key: bool) -> Type | None:
 
 
 def _common_srid(a: str, b: str) -> str | None:
-    """Return the common detail of two geometry columns, or None if their systems differ."""
+    """Return the common `detail` of two geometry columns, or None if their SRIDs conflict."""
     if a and b:
         known = {a, b} - {NO_SRID}
         return None if len(known) > 1 else max(known, default=NO_SRID)
@@ -226,7 +229,7 @@ def _common_srid(a: str, b: str) -> str | None:
 
 
 def _against_plain(typed: Type, other: Type, key: bool) -> Type | None:
-    """Return the common type of a type that has a notation and one that has none."""
+    """Return the common type when only `typed` has a notation."""
     is_text = other.kind in (Kind.TEXT, Kind.VARIANT)
     match typed.notation:
         case Notation.PRINTED | Notation.PRIVATE:
@@ -252,9 +255,10 @@ def _against_plain(typed: Type, other: Type, key: bool) -> Type | None:
 
 
 def _observed_common_type(a: Type, b: Type, key: bool) -> Type | None:
-    """Return the one type that was observed in a document field, if the other side can take it.
+    """Return the type that a full read observed in a document field, if the other side fits.
 
-    It can if the same type was observed there, or if it is text that can be read as that type.
+    The other side fits if the same type was observed there, or if its text can be read as that
+    type.
     """
     for side, other in ((a, b), (b, a)):
         if (observed := side.observed) and other.readable_as:

@@ -192,7 +192,7 @@ class Converter:
 
     common: Type
     text_as: frozenset[Kind] = TEXT_AS  # the kinds that this store's text may be read as
-    convert: Convert | None = None  # for values that are in Arrow's form
+    convert: Convert | None = None  # converts Arrow arrays, in place of the module's `convert`
 
     def __call__(self, objects: Sequence[Any]) -> Cells:
         classes = set(map(type, objects)) - {type(None)}
@@ -245,7 +245,7 @@ class Converter:
         return self.convert(array) if self.convert else convert(array, self.common)
 
     def _as_floats(self, objects: Sequence[Any], is_same: Callable[[Any, float], bool]) -> Cells:
-        """Convert numbers to float cells. One that fails `is_same` is escaped, never rounded."""
+        """Convert numbers to float cells. A number that fails `is_same` is escaped, not rounded."""
         nearest = _each(objects, lambda number: float(Decimal(number)))
         fits = [
             x is None or math.isnan(x) or is_same(number, x)

@@ -13,8 +13,7 @@ from recon_assets.canonical.types import WORDS, Kind, Type
 def is_older(candidate: Cells, reference: Cells, common: Type) -> Mask:
     """Mark the rows in which the candidate's version is older than the reference's.
 
-    Text is compared as the number or the time that it holds. NULL, and text that holds neither, is
-    neither older nor newer.
+    Text is compared as a number or a time. NULL and any other text are neither older nor newer.
     """
     if common.kind in WORDS or common.kind == Kind.BINARY:
         older = as_mask(pc.less(candidate.values, reference.values)).copy()

@@ -1,6 +1,6 @@
-"""Check an archive against records that are kept outside it: head hashes, and the ledger.
+"""Check an archive against records that are kept outside it: head hashes and the ledger.
 
-Only these can show that the newest bundle was removed.
+Only an outside record can show that the newest bundle was removed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,10 @@ def against_ledger(found: Verification, ledger: Ledger, first: int) -> Iterator[
 
 
 def _absent(listed: Row, chain: Path) -> Iterator[Fault]:
-    """Yield why a listed bundle was not found, unless a run has added it since."""
+    """Yield a fault for a bundle that the ledger lists and verification did not find.
+
+    A bundle that a run has moved into place since then is no fault.
+    """
     label, digest = f"{listed.pipeline_name}/{listed.name}", listed.manifest_hash
     drafts = bundle.bundles_in(chain / bundle.DRAFT)
     if any(bundle.has_manifest(draft, digest) for _, draft in drafts):
@@ -71,6 +74,7 @@ def _unfinished(run: Row, problem: str) -> Fault:
 
 
 def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
+    """Yield each disagreement between a bundle, its run's row and the audit log."""
     manifest, anchor = one.manifest, one.manifest["audit_log"]
     entry = ledger.rows(schema.audit.select().filter_by(sequence=anchor["sequence"]))
     if not entry or entry[0].hash != anchor["hash"]:
@@ -89,9 +93,10 @@ def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
 
 
 def _kept_no_result(run: Row, manifest: Manifest) -> bool:
-    """Whether the run failed with no result in its row, which is final.
+    """Return True if the run's row is rightly without the result that its bundle holds.
 
-    Its bundle was then signed late, or its upload failed before migration 0002.
+    A failed run's row is final. It lacks the result if the bundle was signed later, or if the
+    upload failed in a release before migration 0002.
     """
     is_explained = manifest["outcome"] == runs.ABORTED or (run.error or "").startswith(
         "The archive"

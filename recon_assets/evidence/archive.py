@@ -1,8 +1,8 @@
 """Add a run's bundle to its pipeline's chain, and upload it to the archive.
 
-The ledger decides which bundle has each place in the chain. A bundle is written as a draft, then
-listed in the ledger, and only then moved into place. So a writer that has lost its lock cannot fork
-the chain, and any process can finish the move after a crash.
+The ledger assigns each sequence number in the chain to one bundle. A bundle is written as a draft,
+then listed in the ledger, and only then moved into place. So a writer that has lost its lock cannot
+fork the chain, and any process can finish the move after a crash.
 """
 
 import json
@@ -52,7 +52,7 @@ class Chain:
     def add(
         self, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
     ) -> tuple[Evidence, Manifest]:
-        """Sign a run's bundle and append it to the chain. If the run has one, return that."""
+        """Sign a run's bundle and append it to the chain, or return the run's existing bundle."""
         with self._lock():
             seen = self._audit_head()
             sequence, previous = self._head()
@@ -64,11 +64,11 @@ class Chain:
                 with bundle.write_errors(self._folder):
                     name, digest = bundle.name_of(manifest), bundle.file_hash(draft / MANIFEST)
             except InputError:
-                self._audit_head()  # whoever took over a lost lock may have deleted the draft
+                self._audit_head()  # raises if the real cause is a lost lock
                 raise
             try:
                 self._list(name, manifest, digest)
-            except LeaseLostError:  # after any other error, the ledger may yet have listed it
+            except LeaseLostError:  # after any other error, the draft may have been listed
                 shutil.rmtree(draft, ignore_errors=True)
                 raise
             self._place_drafts()
@@ -108,7 +108,10 @@ class Chain:
         return bool(self._ledger.rows(self._own.limit(1)) or bundle.bundles_in(self._folder))
 
     def is_in_the_project(self) -> bool:
-        """Whether the project's own folder holds some of the chain, so that it made those runs."""
+        """Return True if the chain has bundles inside the project's folder.
+
+        That shows that this project made those runs.
+        """
         is_inside = self._folder.resolve().is_relative_to(self._project)
         return is_inside and bool(bundle.bundles_in(self._folder))
 
@@ -122,7 +125,7 @@ class Chain:
         return self._ledger.lock(f"chain {self._pipeline}")
 
     def _audit_head(self) -> dict[str, object]:
-        """Return the audit log's last entry. Like any write, raise if a lock or lease was lost."""
+        """Return the audit log's last entry. Raise if a lock or the run's lease was lost."""
         with self._ledger.writing() as db:
             return dict(zip(("sequence", "hash"), audit.head(db), strict=True))
 
@@ -142,8 +145,8 @@ class Chain:
     def _head(self) -> tuple[int, str | None]:
         """Return the sequence number and manifest hash of the last bundle.
 
-        The ledger's record comes first, so that removing the newest bundle leaves a gap. The folder
-        is used where it is ahead: when the ledger has lost its last commits, or is a new one.
+        The ledger is preferred, so that removing the newest bundle leaves a visible gap. The folder
+        is used only if it is ahead, as when the ledger is new or has lost its last commits.
         """
         self._place_drafts()
         last = self._ledger.rows(self._own.order_by(bundles.c.sequence.desc()).limit(1))
@@ -156,9 +159,9 @@ class Chain:
         return head
 
     def _place_drafts(self) -> None:
-        """Move each draft that the ledger lists into place, and delete those that lost theirs.
+        """Move each listed draft into place, and delete drafts whose number another bundle took.
 
-        A draft whose place is still free is kept, as its writer may be about to list it.
+        A draft whose sequence number is still free is kept, as its writer may be about to list it.
         """
         drafts = self._folder / DRAFT
         for sequence, draft in bundle.bundles_in(drafts):
@@ -166,7 +169,7 @@ class Chain:
                 place, digest = self._folder / row.name, row.manifest_hash
                 # A writer that has lost the lock may move or delete the same draft meanwhile.
                 with bundle.write_errors(self._folder), suppress(FileNotFoundError):
-                    # Two attempts at one bundle can leave two drafts that are alike.
+                    # Two attempts at one bundle can leave two identical drafts.
                     if bundle.has_manifest(draft, digest) and not bundle.has_manifest(
                         place, digest
                     ):
@@ -177,14 +180,14 @@ class Chain:
             drafts.rmdir()
 
     def _list_orphan(self, folder: Path, signed: bytes) -> None:
-        """List a bundle that the ledger lacks, if it is that of a run which has none."""
+        """List a bundle that the ledger lacks, if it belongs to a run that has no bundle."""
         for run in runs.find(self._ledger, self._pipeline, runs.LACKS_A_BUNDLE):
             if f'"id":"{run.run_id}"'.encode() in signed:
-                with suppress(ValueError, KeyError):  # it is damaged, which `verify` reports
+                with suppress(ValueError, KeyError):  # `verify` reports a damaged manifest
                     self._list(folder.name, json.loads(signed), hash_of(signed))
 
     def _list(self, name: str, manifest: Manifest, digest: str) -> None:
-        """Give a bundle its place in the ledger. The table's key lets only one have each place."""
+        """List a bundle in the ledger. The primary key refuses a sequence number that is taken."""
         run_id = manifest["run"]["id"]
         place = {"pipeline_name": self._pipeline, "sequence": manifest["sequence"], "name": name}
         with self._ledger.writing() as db:

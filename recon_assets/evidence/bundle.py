@@ -32,7 +32,7 @@ MANIFEST, SIGNATURE, PUBLIC_KEY, BREAKS = FILES = (
     "breaks.csv.gz",
 )
 DRAFT = ".draft"
-AD_HOC = "diff"  # the kind of run of a bundle that is in no chain
+AD_HOC = "diff"  # the run kind in a bundle from `recon diff`, which is in no chain
 NAME = re.compile(r"([0-9]{6,})-.+")
 _HEADER = "target", "type", "key", "columns", "source_values", "target_values", "paths"
 
@@ -40,7 +40,7 @@ _HEADER = "target", "type", "key", "columns", "source_values", "target_values", 
 def write_draft(
     chain: Path, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
 ) -> tuple[Path, Manifest]:
-    """Write a whole bundle among the drafts of a pipeline's folder, where it is in no chain yet."""
+    """Write a bundle to the chain's folder of drafts. Return its path and its manifest."""
     with write_errors(chain):
         for folder in (chain.parent, chain, chain / DRAFT):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -94,7 +94,7 @@ def _write(
     }
     manifest["result_hash"] = result_hash(manifest)
     signed = canonical(manifest)
-    # The manifest is last, so a draft that has one is whole.
+    # The manifest is written last, so a draft that has one is complete.
     for name, data in ((SIGNATURE, key.sign(signed)), (MANIFEST, signed)):
         with _durable(draft / name) as file:
             file.write(data)
@@ -115,7 +115,7 @@ def name_of(manifest: Manifest) -> str:
 
 
 def result_hash(manifest: Manifest) -> str:
-    """Hash the result and its window, but not the run, so a rerun on the same data matches it."""
+    """Hash the result and its window. A rerun on the same data gives the same hash."""
     targets = {
         name: {field: target["result"][field] for field in ("outcome", "rows", "breaks", "digests")}
         for name, target in manifest["targets"].items()
@@ -134,7 +134,7 @@ def has_manifest(folder: Path, digest: str) -> bool:
 
 
 def signed_facts(manifest: Manifest) -> dict[str, Any]:
-    """Return the columns of a run's row in the ledger that its manifest vouches for."""
+    """Return the values that a manifest signs for its run's row in the ledger."""
     return {**manifest["totals"], **{name: manifest[name] for name in ("result_hash", "outcome")}}
 
 
@@ -145,7 +145,7 @@ def bundles_in(chain: Path) -> list[tuple[int, Path]]:
 
 
 def _write_breaks(file: IO[bytes], breaks: Mapping[str, Iterable[pa.Table]]) -> None:
-    """Write breaks.csv.gz. Values are inside JSON, so none is lost or can start a formula."""
+    """Write breaks.csv.gz. Values are JSON, so they stay exact and cannot start a formula."""
     with (
         gzip.GzipFile("", "wb", 6, file, mtime=0) as packed,
         io.TextIOWrapper(packed, "utf-8", newline="") as text,
@@ -157,7 +157,7 @@ def _write_breaks(file: IO[bytes], breaks: Mapping[str, Iterable[pa.Table]]) -> 
 
 
 def _lines(target: str, records: pa.Table) -> pa.Array:
-    """Return the line of each record, as Python's `csv` writes it. Result hashes depend on that."""
+    """Return each record's line exactly as Python's `csv` writes it, since the file is hashed."""
     part = {name: records[name].combine_chunks() for name in SHOWN_SCHEMA.names}
     names = part["columns"]
     quoted = pa.ListArray.from_arrays(names.offsets, json_strings(names.values))
@@ -182,7 +182,7 @@ def _durable(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _sync(folder: Path) -> None:
-    """Write a folder's entries to the disk, so that they outlast a power cut."""
+    """Flush a folder's entries to disk, so that they survive a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems cannot sync a folder

@@ -1,4 +1,4 @@
-"""Write a manifest's ranges, and verify the digests that follow from them."""
+"""Write the key ranges of a manifest, and verify that they give the manifest's digests."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ _SIDES = "source", "target"
 def to_json(source: Sequence[RangeLeaves], target: Sequence[RangeLeaves]) -> RawJson:
     """Return the ranges as canonical JSON.
 
-    They hold only ASCII and small integers, so sorted keys and no spaces are enough for that.
+    Ranges hold only ASCII and small integers, so sorting the keys and dropping spaces is enough.
     """
     compact = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
     return RawJson(
@@ -24,14 +24,15 @@ def to_json(source: Sequence[RangeLeaves], target: Sequence[RangeLeaves]) -> Raw
 
 
 def from_json(ranges: Sequence[Mapping[str, Any]]) -> list[KeyRange]:
-    """Return a manifest's ranges. The bounds of a sensitive key cannot be had from it."""
+    """Return a manifest's key ranges. A manifest hides the real bounds of a sensitive key."""
     return ranges_between(tuple(_bound(one["upper"])) for one in ranges if one["upper"])
 
 
 def _range(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
-    """Describe a range.
+    """Return one range as JSON.
 
-    A 64-bit word is written as text, since canonical JSON holds only doubles. Bytes start with `x`.
+    A 64-bit integer is written as text, since canonical JSON holds only doubles. Bytes are written
+    as `x` and their hex digits.
     """
     lower, upper = (
         [f"x{part.hex()}" if isinstance(part, bytes) else str(part) for part in bound]
@@ -45,7 +46,7 @@ def _range(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
 
 
 def faults(target: Mapping[str, Any]) -> Iterator[str]:
-    """Yield each way in which one target's result does not follow from its ranges."""
+    """Yield each disagreement between one target's result and its ranges."""
     result, ranges = target["result"], target["ranges"]
     if not result["digests"]["source"]:
         if result["outcome"] in ("passed", "failed"):

@@ -1,4 +1,4 @@
-"""The archive on S3 or Ceph. An object is put once, encrypted and locked."""
+"""The archive on S3 or Ceph. Each object is written once, with encryption and Object Lock."""
 
 import base64
 import hashlib
@@ -37,12 +37,12 @@ class S3Archive:
             self._client = boto3.session.Session().client(
                 "s3",
                 endpoint_url=address.endpoint,
-                region_name=address.region,  # with none, boto3 goes on to the profile
+                region_name=address.region,  # if None, boto3 uses the AWS profile's
                 verify=address.ca_file,
                 config=Config(
                     retries={"mode": "standard"},
                     connect_timeout=15,
-                    request_checksum_calculation="when_required",  # Ceph may lack the default
+                    request_checksum_calculation="when_required",  # Ceph may lack CRC32
                 ),
                 **dict(zip(names, address.keys or (), strict=False)),
             )
@@ -64,7 +64,7 @@ class S3Archive:
     def download(self, folder: Path) -> list[Fault]:
         """Download the first version of each object. Return a fault for each sign of tampering.
 
-        Object Lock keeps a version, but lets a later version or a delete marker hide it.
+        Object Lock protects a version, but a later version or a delete marker can still hide it.
         """
         versions, faults = defaultdict(list), []
         with self._errors():

@@ -1,4 +1,4 @@
-"""Verify bundles, and the chains that they form, from their files alone."""
+"""Verify bundles and their chains, using only their files."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -22,7 +22,7 @@ _MALFORMED = KeyError, TypeError, ValueError, IndexError, AttributeError, Recurs
 
 @dataclass(frozen=True)
 class Fault:
-    """One thing that verification found wrong."""
+    """A problem that verification found."""
 
     subject: str
     problem: str
@@ -55,7 +55,7 @@ class Verification:
 
     @property
     def is_trusted(self) -> bool:
-        """Whether a trusted key signed each bundle. Anyone can sign one with a key of their own."""
+        """Whether a trusted key signed every bundle. A valid signature alone proves nothing."""
         return bool(self.bundles) and set(self.signers) <= set(self.trusted)
 
     def fault(self, path: Path, problem: str) -> None:
@@ -89,7 +89,10 @@ def verify(path: Path, trusted: Collection[str] = (), first: int = 1) -> Verific
 
 
 def _is_bundle(path: Path) -> bool:
-    """Whether a folder has a bundle's files. The public key is no sign: it is copied elsewhere."""
+    """Return True if a folder has any of a bundle's files, other than the public key.
+
+    Users copy the public key to other folders.
+    """
     return any((path / name).exists() for name in FILES if name != bundle.PUBLIC_KEY)
 
 

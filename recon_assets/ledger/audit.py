@@ -14,7 +14,10 @@ from recon_assets.support.signed_json import canonical, hash_of
 
 
 def record(db: sa.Connection, now: datetime, actor: str, action: str, **facts: Any) -> None:
-    """Append an entry. Use the transaction of the change, so that both commit or neither does."""
+    """Append an entry to the audit log.
+
+    Pass the transaction that makes the change, so that the entry and the change commit together.
+    """
     sequence, previous = head(db)
     fixed = {"sequence": sequence + 1, "previous": previous, "at": now}
     entry = canonical(facts | fixed | {"actor": actor, "action": action})
@@ -30,6 +33,7 @@ def head(db: sa.Connection) -> tuple[int, str | None]:
 
 
 def entries(ledger: Ledger) -> Iterator[Row]:
+    """Yield every entry in order, reading a page at a time."""
     after = 0
     while page := ledger.rows(
         audit.select().where(audit.c.sequence > after).order_by(audit.c.sequence).limit(1000)
@@ -54,7 +58,7 @@ def faults(ledger: Ledger) -> Iterator[str]:
 def note_spec(
     ledger: Ledger, name: str, digest: str, content: Any, project: str, now: datetime, by: str
 ) -> None:
-    """Log the spec if it is new or has changed, with the project that has it."""
+    """Log a spec and its project, if the spec is new or its hash has changed."""
     own = specs.select().where(specs.c.pipeline_name == name).order_by(specs.c.version_id)
     known = ledger.rows(own)
     if not known or known[-1].hash != digest:

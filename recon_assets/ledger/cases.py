@@ -1,6 +1,6 @@
-"""Store and query cases: one for each broken key, with every change of its state.
+"""Store and query cases. A case tracks one broken key, and logs each change of its state.
 
-Every write handles many cases at once.
+Every write handles a batch of cases.
 """
 
 from collections import defaultdict, namedtuple
@@ -20,11 +20,12 @@ Case: TypeAlias = Row
 Condition = sa.ColumnElement[bool]
 
 AUTOMATIC = "recon"
-# The reasons of a case whose sides agree though its target was not seen to change: while that is
-# being watched, and once an open break has closed that way.
+# Queries match these reasons by their text in stored cases, so they must not be reworded.
+# The first two say that the sides agree although the target did not change. WATCHED is for a case
+# that awaits a second read, and SOURCE_RETURNED for an open break that has closed that way.
 WATCHED = "The sides agree, but only the source was seen to change. It is read again first."
 SOURCE_RETURNED = "The sides agree, but only the source was seen to change."
-GONE = "The row is now gone from both sides."  # and the target was never seen to have it right
+GONE = "The row is now gone from both sides."  # before the target was seen to match
 UNRESOLVED = cases.c.resolved_at.is_(None)
 _CLOCK_COLUMNS = "detected_at", "warn_at", "sla_deadline", "replay_attempted"
 BATCH_SIZE = 30_000  # within SQLite's limit on parameters
@@ -90,9 +91,9 @@ def open_cases(
 ) -> None:
     """Open a case for each broken key that needs one.
 
-    A key with an unresolved case keeps that case, and so does an accepted difference whose values
-    have not changed. One that is found unchanged gets a new case with the old SLA clock, if it was
-    resolved as fixed or closed because only the source had changed.
+    A key needs none if it has an unresolved case, or an accepted one with the same values. If a key
+    was resolved as fixed, or closed because only the source changed, and it comes back with the
+    same values, its new case keeps the old SLA deadline.
     """
     fresh = now, now + sla / 2, now + sla, False
     with ledger.writing() as db:
@@ -126,14 +127,14 @@ def open_cases(
 
 
 def _latest(db: sa.Connection, identities: Sequence[bytes]) -> dict[bytes, Case]:
-    """Return the newest case of each of these identities that has one."""
+    """Return the newest case of each identity that has any."""
     state = "break_id", "identity", "fingerprint", "quiet", "resolved_at", "resolution_type"
     # With no type, the values go to the driver as they are.
     among = sa.type_coerce(cases.c.identity, sa.types.NullType()).in_(sa.bindparam("wanted"))
     returned = (cases.c.reason == SOURCE_RETURNED).label("returned")
     query = sa.select(*cases.c[*state, *_CLOCK_COLUMNS], returned).where(among)
     query = query.order_by(cases.c.break_id)
-    # In order, they visit each page of the index once. Statements of one size are prepared once.
+    # Sorted identities visit each index page once. Statements of one size are prepared once.
     ordered = sorted(identities)
     found = [
         case
@@ -168,7 +169,7 @@ def _insert(
 
 
 def found_by(run_ids: Collection[str], table: sa.FromClause = cases) -> Condition:
-    """Select the cases that these runs found, whether first or again."""
+    """Select the cases that these runs opened or found again."""
     again = sa.select(repeats.c.break_id).where(repeats.c.run_id.in_(run_ids))
     return sa.func.coalesce(table.c.run_id, "").in_(run_ids) | table.c.break_id.in_(again)
 
@@ -186,7 +187,7 @@ def pages(
     size: int = 10_000,
     columns: Sequence[sa.ColumnElement[Any]] = (),
 ) -> Iterator[list[Case]]:
-    """Yield the matching cases in pages, in order of number. `columns` must include it."""
+    """Yield the matching cases in pages, ordered by `break_id`, which `columns` must include."""
     chosen = sa.select(*columns) if columns else cases.select()
     query, after = chosen.where(*conditions).order_by(cases.c.break_id).limit(size), 0
     while page := _as_cases(ledger.rows(query.where(cases.c.break_id > after))):
@@ -217,7 +218,7 @@ def history(ledger: Ledger, break_id: int) -> list[Row]:
 
 
 def update(db: sa.Connection, ids: Sequence[int], **values: Any) -> None:
-    """Update the unresolved cases among `ids` without an event, for what is no change of state."""
+    """Update the unresolved cases among `ids`, and log no event. Use `change` for a new state."""
     for some in _unresolved_among(ids):
         db.execute(cases.update().where(some).values(**values))
 
@@ -231,7 +232,7 @@ def change(
     note: str,
     **values: Any,
 ) -> None:
-    """Log an event on the cases and update them. Any that was resolved meanwhile is skipped."""
+    """Log an event for each unresolved case among `ids`, and update those cases."""
     for some in _unresolved_among(ids):
         _log(db, some, now, event=event, by=by, note=note)
     if values:
@@ -239,7 +240,7 @@ def change(
 
 
 def note_changes(db: sa.Connection, seen: Mapping[int, ObservedBreak], now: datetime) -> None:
-    """Record the new type and values of cases whose keys are still broken, but in another way."""
+    """Store the new type and values of breaks that have changed, and log an event for each."""
     for type_ in sorted({one.break_type for one in seen.values()}):
         ids = [number for number, one in seen.items() if one.break_type == type_]
         change(
@@ -254,7 +255,7 @@ def note_changes(db: sa.Connection, seen: Mapping[int, ObservedBreak], now: date
 
 
 def update_values(db: sa.Connection, seen: Mapping[int, ObservedBreak]) -> None:
-    """Store the breaks in these cases, without an event."""
+    """Store each case's latest break, and log no event."""
     names = "break_type", "detail", "fingerprint"
     rows = [{"case": n} | {name: getattr(one, name) for name in names} for n, one in seen.items()]
     if rows:
@@ -298,7 +299,10 @@ def _log(
 
 
 def _bulk_insert(db: sa.Connection, table: sa.Table, shared: Shared, columns: Columns) -> None:
-    """Insert rows in order. They all have the `shared` values, and `columns` holds the others."""
+    """Insert rows in order, bypassing SQLAlchemy's per-row overhead.
+
+    `shared` has the values that every row has, and `columns` has the other values by column.
+    """
     on_postgresql = db.dialect.name == "postgresql"
     (_insert_arrays if on_postgresql else _insert_tuples)(db, table, shared, columns)
 
@@ -329,7 +333,7 @@ def _insert_tuples(db: sa.Connection, table: sa.Table, shared: Shared, columns: 
 
 
 def _as_stored(db: sa.Connection, column: sa.Column[Any], values: Sequence[Any]) -> Sequence[Any]:
-    """Convert values to what the driver takes. It takes bytes as they are."""
+    """Convert a column's values to the driver's types. Bytes need no conversion."""
     convert = column.type.dialect_impl(db.dialect).bind_processor(db.dialect)
     if not convert or isinstance(column.type, sa.LargeBinary):
         return values

@@ -1,4 +1,7 @@
-"""Store checkpoints and dead letters. They are kept only while their run can be resumed."""
+"""Store the ledger's caches: checkpoints, dead letters and the baselines of incremental runs.
+
+Checkpoints and dead letters are kept only while their run can be resumed.
+"""
 
 import json
 import uuid
@@ -19,7 +22,7 @@ from recon_assets.support import clock
 from recon_assets.support.visible import printable
 
 DEFAULT_AGE = timedelta(hours=24)
-BASELINE_SLOT = "baseline"  # the job that incremental runs keep, which belongs to no period
+BASELINE_SLOT = "baseline"  # stands in for the period in a baseline's row of `jobs`
 
 
 @dataclass
@@ -110,7 +113,7 @@ class LedgerCheckpoints:
         return {"pipeline_name": self.pipeline, "slot": self.period_key, "target": self.target}
 
     def _job_exists(self, db: sa.Connection) -> bool:
-        """Whether the job is still there: a worker presumed dead can return after its run ends."""
+        """Return True if the job still exists. A slow worker can report after its run ends."""
         return bool(db.execute(sa.select(jobs.c.job_id).filter_by(job_id=self._job_id)).first())
 
     def _clear(self, db: sa.Connection, numbers: Sequence[int]) -> None:
@@ -175,6 +178,7 @@ def discard_expired(db: sa.Connection, pipeline: str, before: datetime) -> None:
 
 
 def all_dead_letters(ledger: Ledger, pipelines: Sequence[str]) -> list[Row]:
+    """Return the pipelines' dead letters, each with its period and target."""
     job_key = jobs.c.pipeline_name, jobs.c.slot, jobs.c.target
     letters = sa.select(*job_key, *dead_letters.c[1:]).join(
         jobs, jobs.c.job_id == dead_letters.c.job_id
@@ -186,7 +190,7 @@ def all_dead_letters(ledger: Ledger, pipelines: Sequence[str]) -> list[Row]:
 
 @dataclass
 class LedgerBaseline:
-    """A `BaselineStore` in the ledger."""
+    """A `BaselineStore` that keeps one target's baseline in the `plan` column of `jobs`."""
 
     ledger: Ledger
     pipeline: str
@@ -210,7 +214,7 @@ class LedgerBaseline:
                 current = db.scalar(
                     jobs.select().with_only_columns(jobs.c.job_id).filter_by(**self._key)
                 )
-                # A sweep may have found damage meanwhile, which carried checksums would hide.
+                # Never overwrite a newer baseline: carried checksums would hide what it found.
                 if is_fresh or current == self._job_id:
                     discard(db, **self._key)
                     db.execute(jobs.insert().values(**self._key, **own, created_at=clock.now()))

@@ -25,8 +25,8 @@ Fence: TypeAlias = Callable[[sa.Connection], None]
 PATIENCE = 300.0  # seconds that a run waits for the ledger's server to come back
 
 _BUSY_TIMEOUT = 600  # seconds that a writer waits for another
-# Case identities are hashes, so each batch of cases touches their whole index.
-# The cache holds that of a million.
+# Case identities are hashes, so each batch of cases touches the whole index on them.
+# This cache size holds the index of a million cases.
 _SQLITE_SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA cache_size = -32000"
 _TIMEOUTS = {
     "connect_timeout": "15",
@@ -34,7 +34,7 @@ _TIMEOUTS = {
     "keepalives_interval": "10",
     "tcp_user_timeout": "120000",
 }
-# After a failover, a lease must leave the old server and reach the new one within `locks.GRACE`.
+# After a failover, a lease's connection must move to the new server within `locks.GRACE`.
 _LEASE_TIMEOUTS = {
     "connect_timeout": "3",
     "keepalives_idle": "1",
@@ -70,19 +70,19 @@ class Ledger:
         self._patience = 0.0
 
     def for_a_run(self, fence: Fence) -> Self:
-        """Return this ledger as a run uses it.
+        """Return a copy of the ledger for a run, which waits out outages and fences its writes.
 
-        Its `attempts` wait out an outage. Each write first calls `fence`, which raises to stop it.
+        Each write first calls `fence`, which raises if the run may no longer write.
         """
         own = copy.copy(self)
         own._fence, own._patience = fence, PATIENCE
         return own
 
     def attempts(self) -> tenacity.Retrying:
-        """Return attempts at some work, which a run repeats until an outage is over.
+        """Return a retry loop for ledger work. In a run, it retries until an outage is over.
 
-        The work must be safe to repeat, since a commit can take effect and still not be answered.
-        Work that has lost a lock is repeated only from outside that lock.
+        The work must be idempotent, since a commit can succeed and its reply be lost. After a lock
+        is lost, only a loop outside that lock retries.
         """
         deadline: float | None = None
 
@@ -90,7 +90,7 @@ class Ledger:
             nonlocal deadline
             deadline = deadline or time.monotonic() + self._patience
             if time.monotonic() >= deadline:
-                self._patience = 0  # or the work that encloses this would wait as long again
+                self._patience = 0  # so that an enclosing loop does not wait again
             return not self._patience or self._locks.has_lost_one
 
         return tenacity.Retrying(
@@ -113,7 +113,7 @@ class Ledger:
             yield connection
 
     def read(self, reader: Callable[[sa.Connection], T]) -> T:
-        """Return what `reader` finds through a connection. For a run, wait out an outage."""
+        """Call `reader` with a connection, and return its result. A run waits out an outage."""
 
         def attempt() -> T:
             with self.reading() as connection:
@@ -126,34 +126,34 @@ class Ledger:
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
-        """Take a named lock across processes, and yield whether it was acquired.
+        """Take a named lock across processes, and yield True if it was acquired.
 
-        If it is lost, this thread's writes raise `LedgerOutageError` until the block ends.
+        If the lock is lost, this thread's writes raise `LedgerOutageError` until the block ends.
         """
         with self._errors(), self._locks.lock(name, wait) as acquired:
             yield acquired
 
     @contextmanager
     def lease(self, name: str, *, wait: bool = True) -> Iterator[bool]:
-        """Take a lock that is taken back whenever it is lost, and yield whether it was acquired.
+        """Take a lease, a lock that is reacquired after a loss, and yield True if acquired.
 
-        Another process may get it in between, so no write may depend on it.
+        Another process may hold the lease in between, so no write may depend on it.
         """
         with ExitStack() as held:
             for attempt in self.attempts():
                 with attempt, self._errors():
                     if wait and attempt.retry_state.attempt_number > 1:
-                        self.abandoned([name])  # which lets its holder take it back first
+                        self.abandoned([name])  # waits, so the last holder can reacquire it
                     acquired = held.enter_context(self._locks.lease(name, wait))
             yield acquired
 
     def abandoned(self, names: Collection[str]) -> list[str]:
-        """Return those of these leases that nobody holds or takes back. That can take seconds."""
+        """Return the leases among `names` that nobody holds or reacquires. Can take seconds."""
         with self._errors():
             return self._locks.abandoned(names)
 
     def upgrade(self) -> None:
-        """Migrate the tables to the current revision. If they are at it, this only reads."""
+        """Migrate the tables to the current revision. An up-to-date ledger is only read."""
         if self._revision() == REVISION:
             return
         from alembic import command, config, util
@@ -189,7 +189,7 @@ class Ledger:
             raise kind(f"The ledger {self.label} cannot be used: {reason}.") from None
 
     def _is_outage(self, error: DBAPIError) -> bool:
-        """Whether a connection was lost or could not be made. The latter has no SQLSTATE."""
+        """Return True if a connection was lost or refused. A refusal has no SQLSTATE."""
         no_answer = isinstance(error, OperationalError) and not getattr(error.orig, "pgcode", None)
         on_a_server = self._engine.dialect.name == "postgresql"
         return on_a_server and (error.connection_invalidated or no_answer)
@@ -214,7 +214,7 @@ def _postgresql(url: sa.URL, timeouts: Mapping[str, str]) -> sa.Engine:
     options = {"application_name": "recon ledger", **timeouts, **url.query}
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg2", query=options),
-        isolation_level="READ COMMITTED",  # so that a writer sees what the one before it wrote
+        isolation_level="READ COMMITTED",  # so that each writer sees the last one's commit
         hide_parameters=True,
         pool_pre_ping=True,
         max_overflow=-1,

@@ -1,8 +1,8 @@
-"""Locks between the processes that share a ledger. Each ends with its holder, even in a crash.
+"""Locks between the processes that share a ledger. A crash releases its process's locks.
 
-On PostgreSQL a lock also ends with its connection, while its holder lives on. So there are two
-kinds. A *lock* guards a series of writes, which fail once it is lost. A *lease* lasts for a whole
-run, and its holder takes it back after a loss.
+On PostgreSQL, a live process also loses a lock when its connection drops. So there are two kinds. A
+*lock* guards a series of writes, which fail once the lock is lost. A *lease* lasts for a whole run,
+and its holder reacquires it after a loss.
 """
 
 import fcntl
@@ -21,12 +21,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from recon_assets.support.errors import LedgerError, LedgerOutageError
 from recon_assets.support.private_files import open_to_append
 
-GRACE = 5.0  # seconds that a holder has to take its lease back, once the server answers again
+GRACE = 5.0  # seconds for a holder to reacquire its lease, once the server answers again
 POLL_INTERVAL = 0.25  # seconds
 
 
 class FileLocks:
-    """The locks of a SQLite ledger: files beside it. A live holder cannot lose one."""
+    """The locks of a SQLite ledger, as files beside it. A live process cannot lose one."""
 
     def __init__(self, engine: sa.Engine, file: Path) -> None:
         self._engine, self._file = engine, file
@@ -35,14 +35,14 @@ class FileLocks:
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """Begin a transaction, once every other writer has ended its own."""
+        """Wait for other writers to finish, and begin a transaction."""
         with self._engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
     def lock(self, name: str, wait: bool) -> Iterator[bool]:
-        """Lock a file. Its holder unlinks it, so a waiter must check that it still exists."""
+        """Lock a file. The holder unlinks it on release, so a waiter checks that it exists."""
         path = Path(f"{self._file}.{_lock_id(name):x}.lock")
         while True:
             with private_file(path) as file:
@@ -72,7 +72,7 @@ class FileLocks:
 
 
 class AdvisoryLocks:
-    """The locks of a PostgreSQL ledger. Each lease has a connection of its own from `leases`."""
+    """The locks of a PostgreSQL ledger. Each lease takes its own connection from `leases`."""
 
     def __init__(self, engine: sa.Engine, leases: sa.Engine) -> None:
         self._engine, self._leases, self._thread = engine, leases, _ThreadLocks()
@@ -84,9 +84,10 @@ class AdvisoryLocks:
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """Begin a transaction, once every other writer has ended its own.
+        """Wait for other writers to finish, and begin a transaction.
 
-        It runs on the connection that holds this thread's locks, so it commits only under them.
+        The transaction uses the connection that holds this thread's locks, so it cannot commit once
+        they are lost.
         """
         with self._connection() as connection, connection.begin():
             connection.scalar(sa.select(sa.func.pg_advisory_xact_lock(_lock_id("writing"))))
@@ -120,9 +121,10 @@ class AdvisoryLocks:
                 keeper.join()
 
     def abandoned(self, names: Collection[str]) -> list[str]:
-        """Return the leases that stay free for `GRACE`.
+        """Return the leases that stay free for `GRACE` seconds.
 
-        One connection asks throughout, which shows that their holders could have connected too.
+        One connection polls throughout. That proves that the server was up, so a live holder could
+        have reconnected.
         """
         is_free = sa.func.pg_try_advisory_xact_lock_shared
         with self._engine.connect() as connection:
@@ -168,7 +170,7 @@ def _holding(connection: sa.Connection, name: str, wait: bool) -> Iterator[bool]
 
 
 def _keep(connection: sa.Connection, name: str, ended: threading.Event) -> None:
-    """Test a lease's connection until `ended` is set. After a loss, connect and take it again."""
+    """Check a lease's connection until `ended` is set, and reacquire the lease after a loss."""
     is_held, take = True, sa.func.pg_try_advisory_lock(_lock_id(name))
     while not ended.wait(POLL_INTERVAL):
         try:
@@ -180,7 +182,7 @@ def _keep(connection: sa.Connection, name: str, ended: threading.Event) -> None:
 
 
 def private_file(path: Path) -> IO[bytes]:
-    """Open one of the ledger's files, creating it for this user alone."""
+    """Open one of the ledger's files. A new file is readable only by this user."""
     try:
         return open_to_append(path)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Store the outages of a target's connector, as a person records them or a check finds them."""
+"""Store a connector's outages, which a person records or a health check finds."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,7 +21,7 @@ class Health:
     fault: str | None = None
     since: datetime | None = None  # where the server knows when the fault began
     progress: int | None = None  # a counter that goes down only when the connector is reset
-    # The fault counts only if the connector was once seen up, as a wrong address looks the same.
+    # If true, the fault counts only once the connector has been up: a wrong URL looks the same.
     only_if_known: bool = False
 
 
@@ -73,6 +73,6 @@ def end_recorded(
 
 
 def of_target(ledger: Ledger, name: str, target: str) -> list[Row]:
-    """Return a target's outages, with those that were recorded for every target."""
+    """Return a target's outages, including those that were recorded for all targets."""
     concerns = sa.or_(outages.c.target == target, outages.c.target.is_(None))
     return ledger.rows(outages.select().where(outages.c.pipeline_name == name, concerns))

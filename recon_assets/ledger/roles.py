@@ -1,4 +1,4 @@
-"""Set up the PostgreSQL role that Recon runs as: the rights it needs, and none to edit history."""
+"""Set up the PostgreSQL role that Recon runs as, which can add to history but not edit it."""
 
 import sqlalchemy as sa
 
@@ -16,7 +16,7 @@ _UPDATABLE = {
     schema.outages: "ended_at IS NULL",
     schema.connector_sightings: "true",
 }
-_SCRATCH = schema.jobs, schema.checkpoints, schema.dead_letters  # not history, so it may delete
+_SCRATCH = schema.jobs, schema.checkpoints, schema.dead_letters  # caches, which it may delete
 _IS_PRIVILEGED = sa.text("""
     SELECT rolsuper OR rolbypassrls OR rolcreaterole OR pg_has_role(
         pg_roles.oid, (SELECT relowner FROM pg_class WHERE oid = 'recon_runs'::regclass), 'MEMBER')
@@ -25,7 +25,7 @@ _IS_PRIVILEGED = sa.text("""
 
 
 def grant(ledger: Ledger, role: str) -> None:
-    """Grant the role its rights, creating it without login if need be. The owner runs this."""
+    """Grant the role its rights, and create it with no login if needed. Run as the owner."""
     with ledger.writing() as connection:
         if connection.dialect.name != "postgresql":
             raise InputError("Only a ledger on PostgreSQL has roles.")

@@ -1,7 +1,7 @@
-"""The roster: every spec that the audit log knows, its versions, and the projects that have it.
+"""The roster: every spec in the audit log, with its versions and the projects that hold it.
 
-Several projects can share a ledger. So a spec is removed only by a project that had it, and only
-if no other project has taken it up since.
+Several projects can share a ledger. So only a project that held a spec can remove it, and only if
+no other project has adopted the spec since.
 """
 
 import json
@@ -22,7 +22,7 @@ from recon_assets.spec.timetable import Lateness, Period
 
 Json = Mapping[str, Any]
 
-# The settings that say what a run reads, when it is due, and who hears of it.
+# The settings that say what a run reads, when it is due, and who is alerted.
 _SETTINGS = (
     *("version", "name", "description", "source", "columns", "exclude"),
     *("window", "calendar", "incremental", "alerts"),
@@ -32,24 +32,26 @@ _RELATION = "resource", "schema", "table", "query", "where"
 
 @dataclass
 class SpecRecord:
-    """What the audit log says of one spec."""
+    """One spec's state, as built from its entries in the audit log."""
 
     name: str
     described: Json = field(default_factory=dict)  # its latest hash, content and profile
     removed: bool = False
-    # The projects that have it, in the order in which they took it up, each with the machine.
+    # The projects that hold the spec, in order of adoption, each with its host name.
     projects: dict[str, str] = field(default_factory=dict)
-    left: dict[str, datetime] = field(default_factory=dict)  # when a project was found without it
+    left: dict[str, datetime] = field(
+        default_factory=dict
+    )  # when each former project lost the spec
     changes: list[tuple[datetime, Json, bool]] = field(default_factory=list)
 
     @property
     def is_unclaimed(self) -> bool:
-        """Whether its entries name no project, as those of an earlier release do not."""
+        """Whether no entry names a project. Entries from earlier releases name none."""
         return not self.projects and not self.left
 
     @cached_property
     def history(self) -> SpecHistory:
-        """Its versions. Their specs have only the settings of a report, and cannot be run."""
+        """The spec's versions, with only the settings that reports need. They cannot be run."""
         return SpecHistory(
             [
                 SpecVersion(at, _spec(logged["content"]), gone, logged)
@@ -58,7 +60,7 @@ class SpecRecord:
         )
 
     def apply(self, entry: Json) -> None:
-        """Bring the record up to date with the spec's next entry."""
+        """Update the record with the spec's next entry in the audit log."""
         action, project = entry["action"], entry.get("project")
         at, was_removed = datetime.fromisoformat(entry["at"]), self.removed
         self.described, self.removed = entry.get("spec", self.described), action == "spec_removed"
@@ -85,7 +87,7 @@ def read(db: sa.Connection) -> dict[str, SpecRecord]:
 
 
 def note_found(ledger: Ledger, name: str, project: str, now: datetime, by: str) -> None:
-    """Log that a project has a known spec, unless the log says so already."""
+    """Log that a project has adopted or restored a known spec, unless that is logged already."""
     with ledger.writing() as db:
         if project not in (record := read(db)[name]).projects:
             action = "spec_returned" if record.removed else "spec_adopted"
@@ -95,9 +97,9 @@ def note_found(ledger: Ledger, name: str, project: str, now: datetime, by: str) 
 def note_missing(
     ledger: Ledger, name: str, project: str, defunct: Set[str], now: datetime, by: str
 ) -> None:
-    """Log that a project no longer has a spec, unless the log says so already.
+    """Log that a project no longer holds a spec, unless that is logged already.
 
-    `defunct` has the projects that are on record for the spec, and that run it no more.
+    `defunct` names other projects that are recorded as holding the spec but no longer run it.
     """
     with ledger.writing() as db:
         record = read(db)[name]
@@ -108,7 +110,7 @@ def note_missing(
 
 
 def lateness_of(history: SpecHistory, run: RunRow) -> Lateness | None:
-    """Judge when a recorded run read its data. A skipped run reads none, so it is never late."""
+    """Return how late a run read its data, or None if it was on time or skipped."""
     if run.status == Status.SKIPPED:
         return None
     period = Period(run.kind, run.period, run.window_start, run.window_end, run.scheduled_at)
@@ -117,7 +119,7 @@ def lateness_of(history: SpecHistory, run: RunRow) -> Lateness | None:
 
 
 def read_at(started_at: datetime, statements: Iterable[Json]) -> datetime:
-    """Return when a run opened its last snapshot. It may have waited for its turn, or retried."""
+    """Return when a run opened its last snapshot, which waits and retries can delay."""
     spans = (statement.get("read") for statement in statements)
     return max([started_at, *(datetime.fromisoformat(span["last"]) for span in spans if span)])
 
@@ -128,15 +130,15 @@ def machine_of(actor: str) -> str:
 
 
 def _spec(content: Json) -> Spec:
+    """Rebuild a spec from its logged content, with only the settings that reports need."""
     schedule = content["schedule"] | {"daily": content["schedule"]["daily"][: len("HH:MM")]}
     targets = {
         name: {setting: target.get(setting) for setting in _RELATION}
         for name, target in content["targets"].items()
     }
     kept = {name: content[name] for name in _SETTINGS if content.get(name) is not None}
-    if window := kept.get(
-        "window"
-    ):  # a spec takes at most six digits, and a lag is logged in seconds
+    if window := kept.get("window"):
+        # The lag is logged in seconds, which can exceed the six digits that a spec accepts.
         minutes, seconds = divmod(int(window["lag"].removesuffix("s")), 60)
         kept["window"] = window if seconds else window | {"lag": f"{minutes}m"}
     return Spec.model_validate(kept | {"schedule": schedule, "targets": targets})

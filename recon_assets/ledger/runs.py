@@ -1,4 +1,4 @@
-"""The record of each run. It is written when the run starts, and is final once the run ends."""
+"""Store a row for each run. The row is inserted at the start, and is final once the run ends."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -49,12 +49,12 @@ def start(ledger: Ledger, run_id: str, name: str, period: Period, by: str, now: 
 
 
 def dagster_launcher(dagster_run_id: str) -> str:
-    """Return how `launched_by` starts for a run that Dagster made."""
+    """Return the prefix of `launched_by` for a run that Dagster launched."""
     return f"Dagster run {dagster_run_id}"
 
 
 def lease_name(run_id: str) -> str:
-    """Return the name of the lease that a run's process holds, which shows that it is alive."""
+    """Return the name of the lease that a run's process holds to show that it is alive."""
     return f"run {run_id}"
 
 
@@ -70,11 +70,11 @@ def require_lease(run_id: str, db: sa.Connection) -> None:
 
 
 def dead(ledger: Ledger, *conditions: sa.ColumnElement[bool]) -> list[RunRow]:
-    """Return the matching runs that are marked as running and whose lease nobody holds."""
+    """Return the matching runs that are marked as running, although their process has died."""
     running = runs.select().where(IS_RUNNING, *conditions).order_by(runs.c.started_at)
     if not (leases := [lease_name(run.run_id) for run in ledger.rows(running)]):
         return []
-    abandoned = ledger.abandoned(leases)  # among them, those of runs that have ended meanwhile
+    abandoned = ledger.abandoned(leases)  # includes runs that have just ended, so query again
     return [run for run in ledger.rows(running) if lease_name(run.run_id) in abandoned]
 
 
@@ -85,9 +85,9 @@ def note_progress(ledger: Ledger, run_id: str, at: datetime | None) -> None:
 
 
 def note_signed(db: sa.Connection, run_id: str, now: datetime, **signed: Any) -> None:
-    """Copy what a run signed to its row, in the transaction that lists its bundle.
+    """Copy a run's signed facts to its row, in the transaction that lists its bundle.
 
-    The row of a run that has ended is final, so the audit log takes it instead.
+    If the run has already ended, its row is final, so the facts go to the audit log instead.
     """
     own = runs.c.run_id == run_id
     if not db.execute(runs.update().where(own, IS_RUNNING).values(**signed)).rowcount:
@@ -96,9 +96,9 @@ def note_signed(db: sa.Connection, run_id: str, now: datetime, **signed: Any) ->
 
 
 def finish(ledger: Ledger, run: RunRow, status: Status, now: datetime, **facts: Any) -> None:
-    """End a run with its final status and an audit entry. A run that has ended is left as it is.
+    """End a run with its final status and an audit entry, unless it has already ended.
 
-    It keeps what it signed. If it signed nothing, and `facts` has no outcome, it was aborted.
+    The outcome is the one in `facts`, or else the one that the run signed, or else `aborted`.
     """
     values = {"outcome": sa.func.coalesce(runs.c.outcome, ABORTED)} | facts
     unfinished = runs.update().where(runs.c.run_id == run.run_id, IS_RUNNING)
@@ -123,7 +123,7 @@ def of_the_whole_table(spec: Spec) -> sa.ColumnElement[bool]:
 
 
 def lost_structure(run: RunRow) -> list[str]:
-    """Describe each guarantee that the run found a target to have lost."""
+    """Describe each constraint or other structure that the run found a target to have lost."""
     targets = (run.targets or {}).items()
     return [f"{x['source']} in {name}" for name, one in targets for x in one.get("structure", ())]
 

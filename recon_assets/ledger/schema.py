@@ -70,7 +70,7 @@ runs = sa.Table(
     _optional("skip_reason"),
     _optional("error"),
     _optional("targets", sa.JSON),
-    _optional("progress_at", UtcDateTime),  # only while it is being watched for a stall
+    _optional("progress_at", UtcDateTime),  # set only while the run is comparing
     sa.CheckConstraint(
         "status != 'SKIPPED' OR coalesce(trim(skip_reason), '') != ''", name="skip_needs_a_reason"
     ),
@@ -94,10 +94,10 @@ cases = sa.Table(
     _required("entity_key", sa.LargeBinary),
     _required("sealed", sa.Boolean),
     _required("fingerprint", sa.LargeBinary),
-    _required("basis"),  # a hash of the tables, filters, key rules and mode that it was found under
+    _required("basis"),  # a hash of the tables, filters, key rules and mode of the finding run
     _optional("window_start", UtcDateTime),  # only in unkeyed modes, whose keys are per window
     _optional("window_end", UtcDateTime),
-    _optional("changed_at", UtcDateTime),  # for a change that no row dates, such as a delete
+    _optional("changed_at", UtcDateTime),  # for a change with no row timestamp, such as a delete
     _required("quiet", sa.Boolean),  # raises no open-break alert
     _required("detected_at", UtcDateTime),
     _required("sla_deadline", UtcDateTime),

@@ -1,7 +1,7 @@
 """Encrypt the sensitive values that the ledger must keep, with AES-256-GCM.
 
-The ledger has one random data key, which it keeps only wrapped under each token key that has been
-current. So after the token key is rotated, sealed values stay readable and case identities hold.
+Each ledger has one random data key. It is stored only in encrypted form, once under each token key
+that has been current. So rotating the token key changes neither sealed values nor case identities.
 """
 
 import os
@@ -26,9 +26,9 @@ class Seal:
 
     @classmethod
     def of(cls, ledger: Ledger, keys: Sequence[TokenKey]) -> "Seal":
-        """Return the seal of the ledger's data key, making that key if there is none.
+        """Return the seal for the ledger's data key, and create that key if there is none.
 
-        `keys` has the current token key first. An earlier one is needed once after a rotation.
+        `keys` lists the current token key first. After a rotation, an earlier key is needed once.
         """
         for attempt in ledger.attempts():
             with attempt, ledger.writing() as db:
@@ -58,7 +58,7 @@ class Seal:
         return nonce + self._cipher.encrypt(nonce, plain, belongs_to)
 
     def open(self, sealed: bytes, belongs_to: bytes) -> bytes:
-        """Decrypt a value, or raise `LedgerError` if it or `belongs_to` is not what was sealed."""
+        """Decrypt a value. Raise `LedgerError` if the value or `belongs_to` has changed."""
         try:
             return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], belongs_to)
         except (InvalidTag, ValueError):

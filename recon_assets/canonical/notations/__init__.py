@@ -1,7 +1,7 @@
-"""Brings values that have several spellings to the one that docs/encoding.md gives them.
+"""Rewrites values that have several spellings to the canonical one in docs/encoding.md.
 
-Each notation has a module with `respell`. A value that it cannot parse stays as it is, and so
-equals only the same text: every canonical spelling parses.
+Each notation has a `respell` function. A value that does not parse is left as it is. Every
+canonical spelling parses, so such a value can equal only the same text.
 """
 
 from collections.abc import Callable
@@ -25,14 +25,14 @@ _OF_TEXT: dict[Notation | None, Callable[[str, Type], str | None]] = {
     Notation.HSTORE: simple.respell_hstore,
     Notation.YEAR: lambda text, _: "0" if text == "0000" else None,
 }
-# An engine that has one of these prints every value in the canonical spelling of its own type.
+# Engines always print these notations in the canonical spelling, so no respelling is needed.
 _PRINTED_CANONICALLY = frozenset(
     {Notation.INTERVAL, Notation.ZONED_TIME, Notation.INET, Notation.MAC, Notation.SET}
 )
 
 
 def needs_respelling(declared: Type, common: Type) -> bool:
-    """Whether a column's stored values may differ from their canonical spelling."""
+    """Return True if a column's stored values may differ from their canonical spelling."""
     is_canonical = declared.engine_prints and declared.notation in _PRINTED_CANONICALLY
     return bool(common.notation) and not (is_canonical and declared.spelling == common.spelling)
 
@@ -60,7 +60,7 @@ def respelled(array: pa.Array, common: Type) -> pa.Array:
 
 
 def each_distinct(array: pa.Array, change: Callable[[bytes], bytes | None]) -> pa.Array:
-    """Change each distinct binary value once. One for which `change` gives None is kept."""
+    """Apply `change` once to each distinct binary value. Keep the value if it returns None."""
     coded = array.dictionary_encode()
     changed = [change(value) or value for value in coded.dictionary.to_pylist()]
     return pa.array(changed, pa.large_binary()).take(coded.indices)

@@ -1,6 +1,6 @@
-"""Intervals: months, days and time, none of which is ever converted to another.
+"""Intervals of months, days and time. The three parts are never converted to one another.
 
-The exception is a duration, in which a day is 24 hours.
+A duration is the exception: its days count as 24 hours.
 """
 
 import re
@@ -70,8 +70,8 @@ def parse(text: str) -> Interval | None:
     if text and (standard := _SQL.fullmatch(text)):
         sign, years, months, days, clock = standard.groups("")[:5]
         if years and days and not {days[0], clock[0]} <= {"+", "-"}:
-            return None  # the first sign may or may not be meant for all
-        if days.startswith("-") and clock[0].isdigit():  # here it is
+            return None  # ambiguous: the first sign may or may not apply to every part
+        if days.startswith("-") and clock[0].isdigit():  # the days' sign applies to the time too
             clock = f"-{clock}"
         terms = [(sign + (years or "0"), _YEAR), (sign + (months or "0"), _MONTH)]
         return _sum([*terms, (days or "0", _DAY), *_clock_terms(clock)])

@@ -1,4 +1,4 @@
-"""Ranges: two bounds by value, each of them included, excluded or absent."""
+"""Range types. Bounds compare by value, and each is inclusive, exclusive or absent."""
 
 import re
 from decimal import Decimal
@@ -41,7 +41,7 @@ def respell(text: str, common: Type) -> str | None:
 
 
 def respell_many(text: str, common: Type) -> str | None:
-    """Respell the ranges of a multirange, in the order that they have."""
+    """Respell each range of a multirange, keeping their order."""
     if not re.fullmatch(r"\{(?:#(?:, ?#)*)?\}", _ONE_OF_MANY.sub("#", text.replace("#", "?"))):
         return None
     each = [respell(one, common) for one in _ONE_OF_MANY.findall(text)]

@@ -26,6 +26,7 @@ _ZONED = re.compile(r"([0-9:.,]+) ?(?:Z|([+-])([0-9]{2})(?::?([0-5][0-9])(?::([0
 
 
 def respell_ip(text: str, common: Type) -> str | None:
+    """Respell an IP address with its prefix length."""
     if not (match := _IP.fullmatch(text)):
         return None
     address, bits = match[1], 32
@@ -59,7 +60,7 @@ def respell_mac(text: str, common: Type) -> str | None:
 
 
 def respell_hstore(text: str, common: Type) -> str | None:
-    """Return the JSON for an hstore's text."""
+    """Convert the text of a PostgreSQL `hstore` to a JSON object of texts and nulls."""
     if not _HSTORE.fullmatch(text):
         return None
     members = (
@@ -88,6 +89,11 @@ def _quoted(text: str | None) -> str:
 
 
 def respell_money(text: str, common: Type) -> str | None:
+    """Return a plain decimal for an amount as PostgreSQL prints `money`, such as `-$1,234.50`.
+
+    Only the server's own currency sign and separators are accepted, so an amount in another
+    currency never matches.
+    """
     for sign, sample in zip(("", "-"), common.detail.split("\n"), strict=False):
         if (form := _money_pattern(sample)) and (match := form.fullmatch(text)):
             return f"{sign}{re.sub('[^0-9]', '', match[1])}.{match[2] or 0}"
@@ -96,7 +102,7 @@ def respell_money(text: str, common: Type) -> str | None:
 
 @cache
 def _money_pattern(sample: str) -> re.Pattern[str] | None:
-    """Return the pattern of amounts that are printed as the sample is."""
+    """Return a pattern for amounts in the same format as the sample."""
     if not (parts := _PRINTED_SAMPLE.fullmatch(sample)):
         return None
     before, separator, point, after = map(re.escape, parts.groups(""))
@@ -106,7 +112,7 @@ def _money_pattern(sample: str) -> re.Pattern[str] | None:
 
 
 def set_members(texts: pa.Array) -> pa.Array:
-    """Split each set into a list of its members."""
+    """Split each MySQL `SET` into a list. A member is never empty, and holds no comma."""
     lists = pc.split_pattern(texts, ",")
     return pc.if_else(pc.equal(texts, ""), pa.scalar([], lists.type), lists)
 
@@ -118,6 +124,7 @@ def set_text(items: list[Any]) -> str | None:
 
 
 def respell_zoned_time(text: str, common: Type) -> str | None:
+    """Respell a time with a UTC offset. As in PostgreSQL, the offset is part of the value."""
     match = _ZONED.fullmatch(text)
     if not match or (clock := times.parse_clock(match[1])) is None:
         return None

@@ -1,4 +1,4 @@
-"""Geometries as well-known binary: ISO 13249-3's, and PostGIS's extended form with an SRID.
+"""Geometries as well-known binary (WKB): ISO 13249-3, and PostGIS's extension with an SRID.
 
 Coordinates are copied bit for bit, so no geometry library is needed.
 """
@@ -42,7 +42,7 @@ def respell(data: bytes, common: Type) -> bytes | None:
 
 
 def canonical(geometry: Geometry, common: Type) -> bytes:
-    """Return the canonical bytes, which leave out an SRID that the common type has."""
+    """Return a geometry's canonical bytes. The SRID is left out if the common type implies it."""
     if common.detail in (ANY_SRID, str(geometry.srid)):
         geometry = replace(geometry, srid=0)
     return written(geometry, extended=bool(geometry.srid))
@@ -92,7 +92,7 @@ def written(geometry: Geometry, *, extended: bool) -> bytes:
 
 
 def _read(data: bytes, at: int, depth: int) -> tuple[Geometry, int]:
-    """Read the geometry that starts here, and return it with its end."""
+    """Read the geometry at offset `at`. Return it with the offset of its end."""
     order = {b"\0": ">", b"\1": "<"}.get(data[at : at + 1])
     if not order or depth > limits.NESTING:
         raise ValueError("not WKB")

@@ -16,7 +16,7 @@ from recon_assets.spec import limits
 _SINGLE = "POINT", "LINESTRING", "POLYGON"
 _NAMES = dict(enumerate([*_SINGLE, *(f"MULTI{name}" for name in _SINGLE), "GEOMETRYCOLLECTION"], 1))
 _SHAPES = {name: shape for shape, name in _NAMES.items()}
-_MULTI = 3  # what a shape's number gains when there are many of it
+_MULTI = 3  # added to a shape's number to give its MULTI shape
 _HEX = re.compile(r"(?:\\x|0x)?((?:[0-9a-fA-F]{2})++)")
 _SRID = re.compile(r"(?:SRID=([0-9]{1,9});)?(.*)", flags=re.DOTALL)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:E[+-]?[0-9]+)?")
@@ -49,7 +49,7 @@ class _WktParser:
 
     def __init__(self, text: str) -> None:
         self.tokens = deque(_TOKEN.findall(text))
-        self._axes: str | None = None  # those after X and Y, once a tag or a point has shown them
+        self._axes: str | None = None  # the axes after X and Y, once they are known
 
     def tagged(self, depth: int) -> Geometry:
         if depth > limits.NESTING // 2:
@@ -62,7 +62,7 @@ class _WktParser:
         return self._body(_SHAPES[name], depth)
 
     def sized(self, geometry: Geometry) -> Geometry:
-        """Give every part its dimensions, and an empty point the NaNs that stand for it."""
+        """Set the dimensions of every part, and fill an empty point with NaNs as WKB does."""
         axes = self._axes or ""
         nans = struct.pack("<d", math.nan) * (2 + len(axes))
         return replace(
@@ -123,7 +123,7 @@ class _WktParser:
 
 
 def show(values: pa.Array) -> pa.Array:
-    """Format canonical values as text. It is null for one that the text would not give back."""
+    """Format canonical values as WKT. A value that would not round-trip becomes null."""
     return pa.array([data and _shown(data) for data in values.to_pylist()], pa.large_string())
 
 

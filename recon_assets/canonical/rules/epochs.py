@@ -30,7 +30,7 @@ _FALSE_LEAP_DAY = 60  # the 1900 system counts a 29 February 1900
 
 
 def are_counts(texts: pa.Array, rule: ValueRule) -> Mask:
-    """Mark the texts that `read` takes."""
+    """Mark the texts that `read` can convert."""
     return matching(texts, _SERIAL if rule.epoch in _DAY_ZERO else _COUNT)
 
 
@@ -45,7 +45,7 @@ def read(counts: pa.Array, common: Type, rule: ValueRule) -> Cells:
 
 
 def from_misfits(cells: Cells, common: Type, rule: ValueRule) -> Cells:
-    """Read the numbers that did not fit a time, such as the fractions of a document."""
+    """Convert escaped numbers to times, such as the fractional numbers in a document field."""
     if cells.escapes is None:
         return cells
     texts = pc.coalesce(units.misfit_texts(cells), cells.escapes.view(pa.large_string()))

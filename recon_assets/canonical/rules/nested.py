@@ -25,13 +25,13 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class _Json:
-    """The mark keeps JSON's null and arrays apart from NULL and lists."""
+    """A JSON value inside a list or a struct. Its null and arrays differ from NULL and lists."""
 
     value: Node
 
 
 def normalise(literal: bytes, rule: ValueRule) -> bytes:
-    """Rewrite a literal without the rule's ignored paths, and with arrays sorted if `unordered`."""
+    """Drop the rule's ignored paths from a literal, and sort its arrays if `unordered` is set."""
     return _serialise(_parse(literal), _paths(rule.ignore_paths or ()), bool(rule.unordered))
 
 

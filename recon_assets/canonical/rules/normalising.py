@@ -1,4 +1,4 @@
-"""Normalising rules, which map different values to the same one."""
+"""Normalising rules, such as rounding and trimming, which map different values to the same one."""
 
 import decimal
 import unicodedata
@@ -101,6 +101,7 @@ def _text(raw: bytes, rule: ValueRule) -> bytes:
 
 
 def round_numbers(cells: Cells, common: Type, rule: ValueRule) -> Cells:
+    """Round numbers to the rule's scale."""
     scale, mode = rule.scale or 0, rule.rounding or "half_even"
     step = 10 ** max(0, (common.scale or 0) - scale)
     bulk = _safe_to_round(cells) & (common.kind != Kind.FLOAT and step < _SAFE_LIMIT)
@@ -121,7 +122,7 @@ def round_numbers(cells: Cells, common: Type, rule: ValueRule) -> Cells:
 def round_times(cells: Cells, common: Type, rule: ValueRule) -> Cells:
     """Round times to the rule's unit, counted from midnight UTC.
 
-    They round down, unless the rule says `nearest`. A tie then goes to the later time.
+    Times round down by default. With `nearest`, a tie goes to the later time.
     """
     unit, tick = nanoseconds(rule.time_unit or "1ns"), times.tick(common)
     half = unit // 2 if rule.time_rounding == "nearest" else 0

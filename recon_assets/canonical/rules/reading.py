@@ -66,9 +66,9 @@ def mark(cells: Cells, chosen: Mask, literal: bytes) -> Cells:
 
 
 def keep_nans_apart(cells: Cells, common: Type, side: str) -> Cells:
-    """Replace each NaN by an escape that names its side, so that it never equals the other's.
+    """Replace each NaN by an escape that names its side.
 
-    This makes the checksums differ too.
+    The two sides' NaNs then differ, and so do their checksums.
     """
     nans = cells.is_in(values.convert(pa.array([np.nan]), common))
     return mark(cells, nans, f"NaN ({side})".encode())

@@ -1,4 +1,4 @@
-"""Tests whether two values are within a tolerance, by their exact distance, limits included."""
+"""Tests whether the exact distance between two values is at most a tolerance."""
 
 from collections.abc import Callable
 from decimal import Decimal, localcontext
@@ -40,7 +40,7 @@ def _distance(x: Words, y: Words) -> Words:
 
 
 def _estimate(x: Words, y: Words, common: Type, rule: ValueRule) -> tuple[Mask, Mask]:
-    """Mark the pairs that are close, and those whose answer is certain without exact arithmetic."""
+    """Estimate closeness in floats. Mark the close pairs, and those whose estimate is certain."""
     absolute = (rule.abs_tol or Decimal()).scaleb(common.scale or 0, decimals.UNROUNDED)
     if common.kind == Kind.FLOAT:
         p, q = (floats.ieee_bits(words).view(np.float64) for words in (x, y))

@@ -25,7 +25,7 @@ from recon_assets.spec.value_rule import ValueRule
 
 
 def transform(cells: Cells, common: Type, rule: ValueRule) -> Cells:
-    """Read the misfits that a rule explains. Then apply one side's codes, and its factor."""
+    """Apply one side's transforms: epochs and units to escaped values, then codes and factor."""
     if rule.epoch and common.kind in INSTANTS:
         cells = epochs.from_misfits(cells, common, rule)
     if rule.only(units.UNIT_SETTINGS):
@@ -36,7 +36,7 @@ def transform(cells: Cells, common: Type, rule: ValueRule) -> Cells:
 
 
 def multiplied(cells: Cells, common: Type, factor: Decimal) -> Cells:
-    """Multiply integers or decimals exactly. Whatever is no number stays as it is."""
+    """Multiply integers or decimals exactly, and leave other values unchanged."""
     top, bottom = factor.as_integer_ratio()
     bulk = np.zeros(len(cells.values), np.bool_)
     products = cells
@@ -60,7 +60,7 @@ def is_listed(cells: Cells, common: Type, listed: Sequence[str]) -> Mask:
 
 
 def annotated(cells: Cells, common: Type, chosen: Mask, remark: str) -> Cells:
-    """Put a remark before each chosen value, so that it equals no value without that remark."""
+    """Prefix each chosen value with a remark, so that it equals only values with that remark."""
     literals = values.literals(cells.filter(chosen), common)
     marked = pc.binary_replace_slice(literals, 0, 0, f"({remark}) ")
     return replaced(cells, chosen, escaped(marked, common.storage))
@@ -69,7 +69,8 @@ def annotated(cells: Cells, common: Type, chosen: Mask, remark: str) -> Cells:
 def _recoded(cells: Cells, common: Type, codes: Mapping[str, str]) -> Cells:
     """Replace each code by its meaning.
 
-    Other values stay as they are, except one that a code stands for. It would merge with the code.
+    A value that already equals one of the meanings is annotated, or it would merge with that
+    meaning's code. Other values are unchanged.
     """
     meanings = values.convert(pa.array(codes.values(), pa.large_string()), common)
     places = _places(cells, common, list(codes))
@@ -80,9 +81,9 @@ def _recoded(cells: Cells, common: Type, codes: Mapping[str, str]) -> Cells:
 
 
 def _places(cells: Cells, common: Type, listed: Sequence[str]) -> pa.Array:
-    """Return the index of each cell among values that a profile lists, or null.
+    """Return each cell's index in `listed`, or null.
 
-    A profile writes every value as text, so `1` finds a number too where the common type is text.
+    A profile lists every value as text, so `1` also matches the number 1 in a text column.
     """
     typed = values.convert(pa.array(listed, pa.large_string()), common)
     as_texts = [text_literal(text.encode()) for text in listed]

@@ -1,4 +1,4 @@
-"""Reads numbers that are written with a currency sign or a unit, or as accounts write negatives."""
+"""Reads numbers with a currency sign, a unit, or an accounting minus such as `(5)` or `5-`."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,9 +17,9 @@ _GROUPED = r"-?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+"  # with commas that can only
 
 
 def stripped(texts: pa.Array, rule: ValueRule) -> pa.Array:
-    """Drop the rule's units from beside numbers, and put the minus of a negative in front.
+    """Remove the rule's units from numbers, and write each negative with a leading minus.
 
-    The digits are left in their locale's format. Text that is no such number is left as it is.
+    The digits keep their locale's format. Any other text is unchanged.
     """
     if not rule.only(UNIT_SETTINGS):
         return texts
@@ -39,7 +39,7 @@ def stripped(texts: pa.Array, rule: ValueRule) -> pa.Array:
 
 
 def without_units(cells: Cells, common: Type, rule: ValueRule) -> Cells:
-    """Read again, as numbers, the texts that did not fit only because of a unit or their sign."""
+    """Convert the escaped texts that are numbers once their unit or sign is stripped."""
     texts = misfit_texts(cells)
     bare = stripped(texts, rule)
     changed = as_mask(pc.not_equal(bare, texts))
@@ -49,7 +49,7 @@ def without_units(cells: Cells, common: Type, rule: ValueRule) -> Cells:
 
 
 def misfit_texts(cells: Cells) -> pa.Array:
-    """Return the text of each escape that holds a text with no special character, else null."""
+    """Return each escape's text, or null if it is not text or has a quote or a backslash."""
     literals = cells.all_escapes()
     texts = pc.if_else(matching(literals, r'"[^"\\]*"'), pc.binary_slice(literals, 1, -1), None)
     return texts.view(pa.large_string())

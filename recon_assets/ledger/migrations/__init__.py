@@ -1,1 +1,1 @@
-"""Alembic migrations. One that has been released never changes."""
+"""Alembic migrations. A released migration must never change."""

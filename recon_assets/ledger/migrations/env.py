@@ -1,4 +1,4 @@
-"""Alembic runs this, in the transaction that `Ledger.upgrade` has begun."""
+"""The script that Alembic runs, inside the transaction that `Ledger.upgrade` has begun."""
 
 from alembic import context
 
