@@ -193,7 +193,7 @@ def repair(
 
 
 def _targets(specs: list["Spec"], given: str | None) -> list[tuple["Spec", str]]:
-    """Return each spec with its target. One script can mend only the targets in one resource."""
+    """Pair each spec with its target. One script mends one resource, so they must share it."""
     specs = [spec for spec in specs if given in spec.targets] or specs
     chosen = [(spec, project.target_of(spec, given)) for spec in specs]
     if len(resources := {spec.targets[target].resource for spec, target in chosen}) > 1:

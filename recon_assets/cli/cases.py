@@ -1,4 +1,4 @@
-"""Print cases, as tables for a person or as JSON."""
+"""Print cases, as terminal tables or as JSON."""
 
 import json
 from collections.abc import Iterator, Sequence

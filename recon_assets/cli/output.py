@@ -115,7 +115,7 @@ def progress() -> Iterator[Progress]:
 
 @contextmanager
 def progress_bars() -> Iterator[tuple[Progress, Progress]]:
-    """Give two bars, one above the other. Each appears with its first stage."""
+    """Yield two progress bars, one above the other. Each appears when its first stage starts."""
     if not sys.stderr.isatty():
         yield NoProgress(), NoProgress()
         return

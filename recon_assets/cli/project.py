@@ -1,4 +1,4 @@
-"""The arguments and steps that the commands on a project share."""
+"""The arguments and helper functions that the project commands share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +63,7 @@ def target_of(spec: "Spec", given: str | None) -> str:
 
 
 def moment(given: str, flag: str, spec: "Spec") -> datetime:
-    """Parse the time given to a flag. One with no offset is in the spec's time zone."""
+    """Parse a flag's time. A time with no UTC offset is in the spec's time zone."""
     from zoneinfo import ZoneInfo
 
     try:

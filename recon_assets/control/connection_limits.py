@@ -18,7 +18,7 @@ _POLL_INTERVAL = 0.5  # seconds
 
 @contextmanager
 def with_reserved_connections(ledger: Ledger, job: Job, wanted: int | None = None) -> Iterator[Job]:
-    """Reserve connections for a job, and yield it with its tables limited to what was reserved."""
+    """Reserve connections for a job, and yield a copy of the job that uses only those."""
     with reserve_connections(
         ledger, [job.source, *job.targets.values()], wanted or job.tuning.jobs
     ) as (
@@ -32,10 +32,10 @@ def with_reserved_connections(ledger: Ledger, job: Job, wanted: int | None = Non
 def reserve_connections(
     ledger: Ledger, tables: Sequence[Endpoint], wanted: int = 1
 ) -> Iterator[list[Endpoint]]:
-    """Wait for one connection for each table, and take up to `wanted` each where more are free.
+    """Wait for one connection for each table, and take up to `wanted` each if they are free.
 
-    Resources are reserved in name order, with all of a resource's tables at once, to avoid deadlock
-    between runs.
+    To avoid deadlock between runs, resources are reserved in name order, and all the tables of a
+    resource at once.
     """
     limits = {table.load_limits.resource: table.load_limits.connections for table in tables}
     needed = Counter(
@@ -67,7 +67,8 @@ def _acquire(
 ) -> int:
     """Wait for `least` of a resource's connection leases. Return how many were added to `held`.
 
-    A waiter keeps none until it can have enough, so two cannot deadlock if both get the queue.
+    A waiter releases its leases unless it can get enough. So two waiters cannot deadlock, even if
+    both come to hold the queue's lease.
     """
     with ledger.lease(f"queue for {resource}"):
         while True:

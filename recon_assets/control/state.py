@@ -31,8 +31,8 @@ from recon_assets.support.keys import KeyStore
 from recon_assets.support.signed_json import canonical, hash_of
 
 REPORT_CHANNEL = "(report)"  # not a valid name for a user's channel, so it cannot clash
-OWN_LEDGER = "."
-INLINE = "(inline)"  # stands for the project of a spec that is written in Dagster definitions
+OWN_LEDGER = "."  # the id of a project whose SQLite ledger is inside its own folder
+INLINE = "(inline)"  # the project id of a spec that is written in Dagster definitions
 
 
 class State:
@@ -49,7 +49,7 @@ class State:
         return State(load_project(self.project.folder), self.ledger)
 
     def for_a_run(self, fence: Fence) -> "State":
-        """Return the state with its ledger as a run uses it. See `Ledger.for_a_run`."""
+        """Return a copy of the state whose ledger is fenced. See `Ledger.for_a_run`."""
         own = copy.copy(self)
         own.ledger = self.ledger.for_a_run(fence)
         return own
@@ -77,7 +77,7 @@ class State:
         return Chain(self.ledger, self.project.settings.archive, self.project.folder, spec.name)
 
     def _has_used(self, kind: str) -> bool:
-        """Whether a key of this kind has signed a bundle, or has sealed the ledger's values."""
+        """Return True if a key of this kind has signed a bundle or sealed values in the ledger."""
         if kind == "token":
             return bool(self.ledger.rows(schema.data_keys.select()))
         if any(self.chain(spec).has_bundles() for spec in self.project.specs.values()):
@@ -98,8 +98,7 @@ class State:
     def described(self, spec: Spec) -> dict[str, Any]:
         """Return a spec's hash, content and profile, as the manifest and audit log record them.
 
-        The hash covers only the settings that were written, so that a new default does not count as
-        a change of the spec.
+        The hash covers only the settings that the user wrote, so a new default does not change it.
         """
         profile = spec.profile(self.project.folder)
         written = canonical(
@@ -112,14 +111,14 @@ class State:
         }
 
     def is_latest(self, spec: Spec) -> bool:
-        """Whether this is the newest version in the ledger. It is not after an edit mid-run."""
+        """Return True if the ledger has no newer version of the spec, as from a mid-run edit."""
         return bool(
             audit.spec_versions(self.ledger, spec.name)[-1].hash == self.described(spec)["hash"]
         )
 
     @cached_property
     def project_id(self) -> str:
-        """The project's name in the audit log: its path, or `.` if it holds the ledger."""
+        """The project's id in the audit log: its path, or `.` if the ledger is in its folder."""
         folder, location = self.project.folder, _ledger_url(self.project)
         file = location.removeprefix("sqlite:///")
         holds_it = file != location and (folder / file).resolve().is_relative_to(folder)
@@ -127,13 +126,13 @@ class State:
 
     @property
     def roster(self) -> dict[str, SpecRecord]:
-        """Every spec that the ledger knows. It is read again after this state logs one."""
+        """Every spec that the ledger knows. The cache is dropped when this state logs a spec."""
         if self._roster is None:
             self._roster = self.ledger.read(roster.read)
         return self._roster
 
     def history(self, spec: Spec) -> SpecHistory:
-        """Return a spec's versions. If the ledger has yet to see this one, it counts from now."""
+        """Return a spec's versions. A version that is not yet logged is dated now."""
         record, unseen = self.roster.get(spec.name), SpecVersion(clock.now(), spec)
         if record and not record.removed and self._is_logged(spec):
             return record.history

@@ -1,1 +1,1 @@
-"""Dagster assets, checks, resources, schedules and sensors: thin layers over `runs`."""
+"""Dagster assets, checks, resources, schedules and sensors: thin layers over `control`."""

@@ -1,7 +1,7 @@
-"""The assets of one spec: its tables, the stages for each target, the evidence and the report.
+"""The assets of one spec: its tables, its daily stages, and its sweeps and intraday runs.
 
-They are one step, because the stages read from one snapshot, which cannot outlive a process.
-`daily_step.py` does only what the selected ones need.
+The daily stages are one Dagster step, because they read from one snapshot, which cannot outlive a
+process. `daily_step.py` does only the work that the selected assets need.
 """
 
 from collections.abc import Iterator
@@ -98,6 +98,7 @@ def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
 
 
 def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefinition:
+    """Return the asset of a sweep or an intraday run, which shows all the stages as one asset."""
     key, timetable = run_key(spec, kind), Timetable(spec)
     partitions = parts_of_days(spec) if kind == RunKind.INTRADAY else None
     is_incremental = spec.incremental and kind == RunKind.INTRADAY

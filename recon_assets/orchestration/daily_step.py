@@ -1,4 +1,4 @@
-"""What the step of a spec's daily assets does for the assets and checks that were selected."""
+"""The Dagster step behind a spec's daily assets, which runs the selected assets and checks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -71,7 +71,7 @@ class DailyStep:
         self._day = date.fromisoformat(context.partition_key)
 
     def events(self) -> Iterator[Event]:
-        """Do the least work that the selection needs. Every selected check answers."""
+        """Yield an event for each selected asset and check, doing only the work that they need."""
         with as_failure():
             try:
                 with step_state(self._context, self._wiring) as state:
@@ -151,7 +151,7 @@ class DailyStep:
         yield self._pending.of_cases(target, found)
 
     def _of_records(self, run: RecordedRun) -> Iterator[Event]:
-        """The evidence and the report, which a run that ended in an error has too."""
+        """Materialize the evidence and the report. A run that ended in an error has them too."""
         state, spec = run.state, self._spec
         if not run.evidence and (signed := state.chain(spec).bundle_of(run.run_id)):
             run.evidence = signed[0]
@@ -164,7 +164,7 @@ class DailyStep:
         yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
 
     def _of_outcomes(self, run: RecordedRun) -> Iterator[Event]:
-        """Materialize `reconciled` where the day passed. Dagster shows it as failed elsewhere."""
+        """Materialize `reconciled` for each target that passed, and fail the step for the rest."""
         failures, too_late = [], run.late.text if run.late and not run.late.counts else ""
         for target, result in run.results.items():
             key = reconciled_key(self._spec, target)
@@ -178,7 +178,7 @@ class DailyStep:
             raise dg.Failure("\n".join(failures), allow_retries=False)
 
     def _log(self, event: Event) -> None:
-        """Record what a run found beyond the selection, or the UI would show an earlier result."""
+        """Log an event for an asset that was not selected, so that the UI shows no stale result."""
         day = self._context.partition_key
         assert event.asset_key, "every event here names its asset"
         if isinstance(event, dg.AssetCheckResult):

@@ -6,12 +6,15 @@ import warnings
 
 
 def _applies(record: logging.LogRecord) -> bool:
-    """The project's dagster.yaml is used, as `recon ui` has copied it to Dagster's home."""
+    """Filter out the false warning that the project's dagster.yaml is unused.
+
+    `recon ui` has copied that file to Dagster's home.
+    """
     return "file will not be used to configure Dagster" not in record.getMessage()
 
 
 if __name__ == "__main__":
     logging.getLogger("dagster").addFilter(_applies)
-    # It advises `dg dev`, which is for projects of that tool's own layout.
+    # This warning recommends `dg dev`, which needs a project in dg's own layout.
     warnings.filterwarnings("ignore", "Function `dev_command` is superseded")
     runpy.run_module("dagster", run_name="__main__")

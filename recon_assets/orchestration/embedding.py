@@ -36,6 +36,8 @@ _Asset: TypeAlias = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.Assets
 
 @dataclass(frozen=True)
 class GuestProject:
+    """The specs, resources and settings that a user's own definitions pass to Recon."""
+
     folder: Path
     wanted: Sequence[SpecOrName] | None  # None for every spec in the folder
     resources: Resources
@@ -50,7 +52,10 @@ class GuestProject:
         resources: Resources | None,
         settings: Mapping[str, Any] | None,
     ) -> "GuestProject":
-        """With only inline specs and no `project`, the folder only holds state, and is not read."""
+        """Build a guest project from the arguments of `reconciliation_defs`.
+
+        If every spec is inline and no `project` is given, the folder's files are not read.
+        """
         folder = project_folder() if project is None else Path(project).expanduser().resolve()
         if not folder.is_dir():
             raise InputError(f"There is no project folder {folder}.")
@@ -77,7 +82,7 @@ class GuestProject:
         return replace(project, specs=specs)
 
     def resource_keys(self, project: Project) -> dict[str, str]:
-        """The Dagster key of each resource that is given, or that has no file."""
+        """Return the Dagster key of each resource that the user gave, or that has no file."""
         used = dict.fromkeys(
             name for spec in project.specs.values() for name in spec.resource_names
         )
@@ -104,7 +109,7 @@ def _stamps(folder: Path) -> Hashable:
 
 @lru_cache(maxsize=8)
 def _cached(folder: Path, elsewhere: frozenset[str], stamps: Hashable) -> Project:
-    """Many calls for one folder read its files once, until one of them changes."""
+    """Load a project, and cache it until `stamps` shows that one of its files has changed."""
     return load_project(folder, elsewhere)
 
 
@@ -119,12 +124,12 @@ def reconciliation_defs(
 ) -> dg.Definitions:
     """Return the assets, checks, jobs, schedules and sensors of some specs, to merge with your own.
 
-    A spec is its name in the project folder, or a dictionary of its keys. `resources` gives your
-    resource, or its key, for a name that specs use. `settings` stands in for recon.yaml.
+    Each spec is a name in the project folder, or a dictionary of spec keys. `resources` maps a
+    resource name in the specs to your resource or its key. `settings` replaces recon.yaml.
 
-    `assets` names your asset for a table, as in `{"core/payments": "raw/payments"}`. `name` is the
-    prefix of the names of the sensors and shared jobs. By default it is the spec's name if exactly
-    one spec is named, and otherwise `recon`.
+    `assets` maps a table to your asset, as in `{"core/payments": "raw/payments"}`. `name` prefixes
+    the names of the sensors and shared jobs. It defaults to the spec's name if exactly one spec is
+    given, and otherwise to `recon`.
     """
     return guest_defs(GuestProject.of(specs, project, resources, settings), assets, name)
 
@@ -159,10 +164,10 @@ def reconciliation_check(
     resources: Resources | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dg.AssetChecksDefinition:
-    """Return a check on your asset. It makes a recorded run of the spec, and passes if that does.
+    """Return a check on your asset, which makes a recorded run and passes if the run passes.
 
-    It reads the whole table. Given the partition of a day that has closed, a spec with a `window`
-    reads that day. The other arguments are those of `reconciliation_defs`.
+    The run reads the whole table. If the spec has a `window` and the partition is a day that has
+    closed, the run reads only that day. The other arguments are those of `reconciliation_defs`.
     """
     return guest_check(
         GuestProject.of(spec, project, resources, settings), asset, blocking=blocking

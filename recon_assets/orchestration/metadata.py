@@ -64,7 +64,7 @@ def reconciled(run: RecordedRun, result: Result) -> Metadata:
 
 
 def of_statement(statement: Statement) -> Metadata:
-    """Return a statement as metadata. Whatever shows a verdict shows this too."""
+    """Return a statement as metadata. Every asset or check that shows a verdict includes it."""
     limits = table(("kind", "limit"), ((one.kind, str(one)) for one in statement.limits))
     return {
         "summary": statement.headline,
@@ -210,7 +210,7 @@ def table(names: Sequence[str], rows: Iterable[Sequence[str | int]]) -> dg.Table
 
 
 def _plain(cell: str | int) -> str | int:
-    """Dagster cannot store a member of one of Recon's enums."""
+    """Convert an enum member to plain text, since Dagster cannot store Recon's enums."""
     return str(cell) if isinstance(cell, str) else cell
 
 
@@ -236,7 +236,7 @@ def unresolved_cases(state: State, spec: Spec, target: str) -> Metadata:
 
 
 def report(state: State, facts: Facts, files: Sequence[Path]) -> Metadata:
-    """Show a day's report, with links to its files where `reports_url` says who serves them."""
+    """Return a day's report as metadata, with links to its files if `reports_url` is set."""
     runs = [
         (
             line.kind,

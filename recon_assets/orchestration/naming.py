@@ -1,4 +1,7 @@
-"""The Dagster names and asset keys of the things in a project."""
+"""The Dagster names, asset keys and partitions of a project.
+
+A partition only names a period. The period's window comes from the spec's timetable.
+"""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -49,7 +52,8 @@ def table_name(side: Side) -> str:
 def table_key(side: Side) -> dg.AssetKey:
     """Return a table's asset key.
 
-    A non-ASCII character becomes its code point, and any other that Dagster refuses becomes `_`.
+    A non-ASCII character becomes its code point, and any other character that Dagster refuses
+    becomes `_`.
     """
     table = re.sub(r"[^\x00-\x7f]", lambda found: f"u{ord(found[0]):04x}", _qualified(side))
     return dg.AssetKey([side.resource, *filter(None, [re.sub(r"[^\w.-]", "_", table)])])

@@ -1,4 +1,4 @@
-"""The jobs beside the runs: rechecking cases, resolving them, and following up dead letters."""
+"""The operational jobs: rechecking cases, resolving cases, and retrying dead letters."""
 
 from typing import Literal
 
@@ -83,7 +83,7 @@ def resolve_job(wiring: Wiring) -> dg.JobDefinition:
 
 
 def recheck_job(spec: Spec, wiring: Wiring) -> dg.JobDefinition:
-    """Return the job that the sensor requests. A slow source then delays only its own spec."""
+    """Return a spec's recheck job. Each spec has its own, so a slow source delays no other."""
     name = identifier(spec.name)
 
     @dg.op(name=f"recheck_{name}", required_resource_keys=wiring.resource_keys(spec))

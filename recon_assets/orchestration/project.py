@@ -45,7 +45,7 @@ def definitions(folder: Path, listener: Listener | None = None) -> dg.Definition
 
 
 def runs_and_sensors(wiring: Wiring) -> dg.Definitions:
-    """Return the assets, jobs, schedules and sensors, which an embedded project has too."""
+    """Return the assets, jobs, schedules and sensors. An embedded project uses these too."""
     if not (specs := wiring.project.specs.values()):
         return dg.Definitions()
     runs = [(spec, kind, _assets(spec, wiring, kind)) for spec in specs for kind in _kinds(spec)]
@@ -75,7 +75,7 @@ def _assets(spec: Spec, wiring: Wiring, kind: RunKind) -> list[dg.AssetsDefiniti
 
 
 def backfill(folder: Path, name: str, days: Iterable[date], home: Path, listener: Listener) -> None:
-    """Materialize the days one run each, in this process, on the Dagster instance at `home`."""
+    """Materialize each day in its own run, in this process, on the Dagster instance at `home`."""
     job = definitions(folder, listener).resolve_job_def(
         schedules.job_name(load_project(folder).spec(name))
     )

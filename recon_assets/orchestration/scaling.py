@@ -1,8 +1,8 @@
 """Split a run's ranges into dynamic steps, for Celery or any other executor to distribute.
 
-The steps pass nothing to each other: each leaves checkpoints in the ledger. The run that follows
-them compares planned with finished ranges, and reads any that are missing. So a lost step costs
-time, and is never mistaken for finished work.
+The steps pass no data: each saves checkpoints in the ledger. The final step compares the planned
+ranges with the finished ones, and reads any that are missing. So a lost step costs time, and is
+never mistaken for finished work.
 """
 
 from collections.abc import Iterator
@@ -115,7 +115,7 @@ def executor(celery: Celery | None) -> dg.ExecutorDefinition:
 
 
 def _config_value(template: str) -> str | dict[str, str]:
-    """Return a setting for Dagster. A lone `${NAME}` goes by name, so its value is not stored."""
+    """Return a Dagster config value. A lone `${NAME}` is passed by name, to keep it secret."""
     names = variables(template)
     return (
         {"env": names[0]}

@@ -1,4 +1,4 @@
-"""A job and a schedule for each kind of run of a spec. All start switched on."""
+"""A job and a schedule for each kind of run of a spec. Schedules are on by default."""
 
 from collections.abc import Callable
 from datetime import datetime

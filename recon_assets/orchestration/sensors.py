@@ -26,7 +26,7 @@ _GIVEN_UP_AFTER = timedelta(hours=1)  # a run whose process died stays "started"
 
 
 def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg.SensorDefinition]:
-    """`rechecks` has each spec's recheck job."""
+    """Return the sensors that watch cases and runs. `rechecks` has each spec's recheck job."""
 
     def watch_cases(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         requests, changed = [], list[dg.AssetCheckEvaluation]()
@@ -82,7 +82,7 @@ def _tick(
     watch: Callable[[State, Spec], None],
     watch_the_rest: Callable[[State], object] = lambda _: None,
 ) -> str:
-    """Watch each spec and send what waits. Return which alerts were raised and cleared."""
+    """Watch each spec and deliver the outbox. Return a summary of the alerts that changed."""
     try:
         project = wiring.current()
     except InputError as error:
@@ -112,7 +112,7 @@ def _tick(
 def _needs_a_run(
     context: dg.SensorEvaluationContext, job: dg.JobDefinition, spec: Spec, *, is_due: bool
 ) -> bool:
-    """Whether a case or a connector is due, and no recheck is under way or has just failed."""
+    """Return True if a case or a connector is due, and no recheck is running or has just failed."""
     has_a_connector = any(t.connector.slot or t.connector.status for t in spec.targets.values())
     if not (is_due or has_a_connector):
         return False

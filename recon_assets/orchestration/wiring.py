@@ -1,4 +1,4 @@
-"""Describe how a project's definitions fit into the code location that holds them."""
+"""Connect a project to its Dagster code location, and open the project inside a step."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -31,8 +31,8 @@ class Wiring:
     """
 
     project: Project
-    current: Callable[[], Project]  # loads it again, since Dagster keeps definitions after an edit
-    # The Dagster key of each resource, by the name that specs give it. Any other is a file.
+    current: Callable[[], Project]  # reloads the project, since Dagster does not after an edit
+    # The Dagster key of each resource, by its name in specs. Other resources come from files.
     resources: Mapping[str, str] = field(default_factory=dict)
     embedded_as: str | None = None  # if embedded, the name prefix of its sensors and shared jobs
     # The user's asset key for a table, by the key that Recon would give it.
@@ -64,7 +64,7 @@ class Wiring:
 
 @contextmanager
 def step_state(context: Context, wiring: Wiring) -> Iterator[State]:
-    """Open the project as its files are now. Its tables are read through the step's resources."""
+    """Reload the project and open its state, with the step's Dagster resources for its tables."""
     project, given = wiring.current(), context.resources.original_resource_dict
     settings = dict(project.resources)
     for name, key in wiring.resources.items():
@@ -81,7 +81,7 @@ def step_state(context: Context, wiring: Wiring) -> Iterator[State]:
 
 
 def current_spec(state: State, loaded: Spec) -> Spec:
-    """Return the spec as it is now, if the assets that Dagster loaded still fit it."""
+    """Return the spec's current version. Raise if it no longer fits the loaded assets."""
     current = state.project.spec(loaded.name)
     if _shape(current) != _shape(loaded):
         raise InputError(
@@ -92,7 +92,7 @@ def current_spec(state: State, loaded: Spec) -> Spec:
 
 
 def run_in_step(context: Context, state: State, spec: Spec, period: Period) -> RecordedRun:
-    """Return the run. The steps of one Dagster run are one attempt, unless they are retried."""
+    """Create a step's `RecordedRun`. A Dagster run's steps share one attempt, until a retry."""
     attempt = f"{context.run.run_id} {context.retry_number}"
     return RecordedRun(state, spec, period, launcher(context), attempt=attempt)
 
@@ -107,7 +107,7 @@ def launcher(context: Context) -> str:
 def recorded_run(
     context: Context, wiring: Wiring, spec: Spec, period: Period
 ) -> Iterator[RecordedRun]:
-    """Yield a `RecordedRun` of the spec as its file is now, with the project's state open."""
+    """Open the project's state, and yield a `RecordedRun` of the spec's current version."""
     with step_state(context, wiring) as state:
         yield run_in_step(context, state, current_spec(state, spec), period)
 

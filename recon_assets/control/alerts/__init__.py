@@ -1,1 +1,1 @@
-"""Alerts: when they are raised, the outbox that queues them, and the channels they go to."""
+"""Alerts: the rules that raise them, the outbox that queues them, and their channels."""

@@ -1,4 +1,4 @@
-"""Raise and resolve alerts. Each is raised once, and resolved when its cause has ended."""
+"""Raise and resolve alerts. An alert is raised once, and is resolved when its cause ends."""
 
 import uuid
 from collections.abc import Sequence
@@ -92,7 +92,7 @@ class Alerter:
         return alert
 
     def resolve(self, alert: Alert) -> None:
-        """Resolve an alert, and tell the channels that it was sent to."""
+        """Resolve an alert, and notify the channels that received it."""
         self.db.execute(
             alerts.update().filter_by(alert_id=alert.alert_id).values(resolved_at=self.now)
         )

@@ -24,7 +24,7 @@ from recon_assets.spec.timetable import RunKind
 from recon_assets.support.clock import stamp
 from recon_assets.support.diagnostics import counted
 
-# Most severe first. An alert also covers the less severe kinds, so no case pages twice at once.
+# Most severe first. An alert stands in for the less severe kinds, so a case pages once at a time.
 _KINDS = AlertKind.SLA_BREACH, AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING
 _STATES = {
     AlertKind.SLA_BREACH: "past the SLA",
@@ -33,7 +33,7 @@ _STATES = {
 }
 _STREAM_COOLDOWN = timedelta(minutes=15)
 _FAILURES_THAT_PAGE = 3  # in a row
-_LATEST_RUNS, _LOOKBACK = 200, timedelta(days=93)  # of each kind, in which to look for those
+_LATEST_RUNS, _LOOKBACK = 200, timedelta(days=93)  # how far back to look for failures
 
 
 def about_to_alert(now: datetime) -> Condition:
@@ -46,8 +46,8 @@ def alert_on_cases(
 ) -> None:
     """Raise the case alerts that are due, and resolve those whose cases are all resolved.
 
-    The caller must have just rechecked the cases that are due, or else give a `grace`: an alert
-    is then raised only once it has been due for that long. `only` limits it to one kind.
+    The caller must have just rechecked the due cases, or must give a `grace` period for which an
+    alert has to be overdue. With `only`, just that kind of alert is raised.
     """
     own = sa.and_(cases.c.pipeline_name == alerter.pipeline, UNRESOLVED)
     as_of = alerter.now - grace
@@ -65,12 +65,12 @@ def alert_on_cases(
 
 
 def alert_on_resolved(alerter: Alerter) -> None:
-    """Resolve each case alert that has no unresolved case left, and recount the others."""
+    """Resolve each case alert that has no unresolved case left, and update the others' counts."""
     for alert in alerter.find(STANDING, alerts.c.kind.in_(_KINDS)):
         named = sa.select(alerted.c.break_id).filter_by(alert_id=alert.alert_id)
         own = cases.c.break_id.in_(named)
         left = _groups(alerter, own & UNRESOLVED)
-        # An alert that ends speaks of all the cases that it had.
+        # The summary of a resolved alert counts all of its cases.
         summary = _summary(alerter, alert.kind, left or _groups(alerter, own))
         recounted = _reworded(alerter, alert, f"{alerter.pipeline}: {summary}")
         if not left:
@@ -78,9 +78,9 @@ def alert_on_resolved(alerter: Alerter) -> None:
 
 
 def alert_on_fleeting_breaks(alerter: Alerter, mode: Mode | None) -> None:
-    """Alert on a target that fails run after run, with rows that are gone before a case can page.
+    """Alert on a target whose runs keep failing on rows that are deleted before they can page.
 
-    Each kind of run is counted apart, since a daily run can pass while every sweep fails.
+    Each kind of run is counted separately, since daily runs can pass while every sweep fails.
     """
     failing, since = set(), alerter.now - _LOOKBACK
     for kind in RunKind:
@@ -105,10 +105,11 @@ def alert_on_fleeting_breaks(alerter: Alerter, mode: Mode | None) -> None:
 def _has_fleeting_breaks(
     alerter: Alerter, target: str, latest: Sequence[Row], *, keyed: bool
 ) -> bool:
-    """Return True if enough of the newest runs each had a case whose row then left both sides.
+    """Return True if each of the last few runs had a case whose row then left both sides.
 
-    A run with deferred cases is passed over. With a key, a case that converged shows that the
-    target follows. With none it does not, as the rows that are gone may be one row's updates.
+    Runs with deferred cases are skipped. In a keyed mode, a converged case shows that the target
+    follows, and ends the streak. Without a key it does not, since the deleted rows may be updates
+    of one row.
     """
 
     def has_breaks(run: Row) -> bool:
@@ -139,7 +140,7 @@ def _reworded(alerter: Alerter, alert: Alert, summary: str) -> Alert:
 
 
 def _trigger(alerter: Alerter, kind: AlertKind, due: Condition) -> Alert | None:
-    """Return the alert that covers the `due` cases, raising it if need be. None if none is due."""
+    """Raise or reuse an alert for the `due` cases, and return it. Return None if none is due."""
     if not (groups := _groups(alerter, due)):
         return None
     # A stream finds a few cases at a time. Reuse a recent alert, or it would page for each batch.
@@ -151,7 +152,7 @@ def _trigger(alerter: Alerter, kind: AlertKind, due: Condition) -> Alert | None:
 
 
 def _groups(alerter: Alerter, which: Condition) -> list[Row]:
-    """Return each target and type with its cases, those that runs found, and the first deadline."""
+    """Count cases by target and type. Each row has all, those from runs, and the first deadline."""
     totals = sa.func.count(), sa.func.count(cases.c.run_id), sa.func.min(cases.c.sla_deadline)
     group = cases.c.target, cases.c.break_type
     query = sa.select(*group, *totals).where(which).group_by(*group).order_by(*group)

@@ -30,7 +30,7 @@ _LOGGED_IN = 235
 
 
 def send(name: str, channel: Channel, message: Message, *, first: bool) -> None:
-    """Send one message. `first` says that none was sent to this channel just before it."""
+    """Send one message. Unless it is the `first` of a delivery, Slack's rate limit delays it."""
 
     def secret(template: str) -> str:
         return expand(template, f"The channel {name!r}")
@@ -115,7 +115,7 @@ def send_mail(location: str, channel: Channel, letter: Mapping[str, Any]) -> Non
 
 
 def _log_in(server: smtplib.SMTP, user: str, password: str) -> None:
-    """Log in. smtplib takes only ASCII credentials, so others go as UTF-8 AUTH PLAIN (RFC 4616)."""
+    """Log in. smtplib takes only ASCII, so other credentials use AUTH PLAIN (RFC 4616)."""
     if (user + password).isascii():
         server.login(user, password)
         return
@@ -128,7 +128,7 @@ def _log_in(server: smtplib.SMTP, user: str, password: str) -> None:
 
 def _message(channel: Channel, letter: Mapping[str, Any]) -> EmailMessage:
     message = EmailMessage()
-    # A mail reader would decode what looks like an encoded word (RFC 2047).
+    # Break up `=?`, which a mail reader would decode as an encoded word (RFC 2047).
     subject = printable(" ".join(letter["subject"].split())).replace("=?", "= ?")
     message["Subject"] = subject[:_LONGEST_SUBJECT]
     message["From"], message["To"] = channel.sender, ", ".join(channel.to)

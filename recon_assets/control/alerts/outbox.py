@@ -40,8 +40,7 @@ def waiting(ledger: Ledger) -> list[Row]:
 def deliver(ledger: Ledger, known: Mapping[str, Channel], now: datetime) -> None:
     """Send the messages that are due, unless another process is already doing so.
 
-    Delivery is at least once: after a crash between sending a message and recording that, it is
-    sent again.
+    Delivery is at least once: a message is sent again if the process crashes before recording it.
     """
     with ledger.lock("outbox", wait=False) as acquired:
         messages = waiting(ledger) if acquired else []
@@ -90,13 +89,13 @@ def _attempt(
         return error
     except InputError as error:
         return DeliveryError(str(error).rstrip("."))
-    except Exception as error:  # it must not stop other channels, and its text may hold a secret
+    except Exception as error:  # keep serving other channels; the text may hold a secret
         return DeliveryError(f"it could not be sent ({type(error).__name__})", permanent=True)
     return None
 
 
 def _retry_delay(error: DeliveryError, attempts: int) -> timedelta:
-    """Return the backoff. A refusal is still retried, rarely, as someone may fix the key or URL."""
+    """Return the backoff. Even a permanent error is retried, as someone may fix the channel."""
     if error.permanent:
         return 4 * _MAX_BACKOFF
     backoff: timedelta = min(_FIRST_BACKOFF * 2 ** min(attempts, 10), _MAX_BACKOFF)

@@ -1,4 +1,4 @@
-"""Alerts about runs that are late, that stall, that give no verdict or that find structure lost."""
+"""Alerts about runs that are late, stall, give no verdict or find lost structure."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,10 +24,11 @@ _NO_VERDICT = Status.FAILED, Status.INCONCLUSIVE
 
 
 def alert_on_late_runs(alerter: Alerter, history: SpecHistory) -> None:
-    """Alert on scheduled runs that have not started, and resolve the alerts of those that have.
+    """Alert on scheduled runs that have not started, and resolve the alerts once they have.
 
-    Each daily run has its own alert. Sweeps share one, as do intraday runs, and the next run of
-    that kind resolves it. A run that is too late to count for its period resolves nothing.
+    Each daily run has its own alert. All sweeps share one alert, as do all intraday runs, and the
+    next run of that kind resolves it. A run that is too late to count for its period resolves
+    nothing.
     """
 
     def has_run(*conditions: sa.ColumnElement[bool]) -> bool:
@@ -35,7 +36,7 @@ def alert_on_late_runs(alerter: Alerter, history: SpecHistory) -> None:
         return any(_counts(history, run) for run in alerter.db.execute(own).all())
 
     def is_excused(kind: str, label: str) -> bool:
-        """A day before the control began alerts only until the spec's first daily run."""
+        """Return True for a day before the spec began, once the spec has had a daily run."""
         is_early = kind == RunKind.DAILY and not history.controls(date.fromisoformat(label))
         return is_early and _any_run(alerter, runs.c.kind == kind)
 
@@ -56,9 +57,9 @@ def alert_on_late_runs(alerter: Alerter, history: SpecHistory) -> None:
 
 
 def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:
-    """Alert where a period's latest finished run gave no verdict. A good rerun resolves it.
+    """Alert on each period whose latest run gave no verdict, until a rerun gives one.
 
-    A rerun that is too late to count resolves only the alert of another such run.
+    A rerun that is too late to count cannot resolve the alert of a run that did count.
     """
     recent = runs.select().where(
         runs.c.pipeline_name == alerter.pipeline, runs.c.completed_at > alerter.now - _LOOKBACK
@@ -77,7 +78,7 @@ def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:
 
 
 def alert_on_lost_structure(alerter: Alerter) -> None:
-    """Alert while the latest run with a verdict shows lost structure, which opens no case."""
+    """Alert while the latest verdict shows lost structure, for which no case is opened."""
     decided = runs.select().filter_by(pipeline_name=alerter.pipeline, status=Status.COMPLETED)
     latest = decided.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc()).limit(1)
     for run in alerter.db.execute(latest).all():
@@ -102,7 +103,7 @@ def alert_on_stalled_runs(alerter: Alerter, spec: Spec) -> None:
 
 
 def resolve_swept(alerter: Alerter, spec: Spec) -> None:
-    """Resolve the alerts about unchecked change events, once the whole table has been read."""
+    """Resolve the alerts about unchecked change events, once a run has read the whole table."""
     whole = of_the_whole_table(spec)
     for alert in alerter.standing(AlertKind.STREAM):
         if _any_run(
@@ -114,8 +115,8 @@ def resolve_swept(alerter: Alerter, spec: Spec) -> None:
 def _expected(history: SpecHistory, now: datetime) -> Iterator[Period]:
     """Yield the periods whose runs should have started by now.
 
-    These are the daily runs and the latest sweep and intraday run, if they fell due while the
-    ledger knew the spec. The latest daily run of a new spec is included too.
+    These are the recent daily periods, the latest sweep and the latest intraday period, if they
+    fell due after the ledger first saw the spec. The latest daily period is always included.
     """
     overdue, first_seen = now - GRACE, history.versions[0].since
     for place, period in enumerate(_daily_runs_due(history, overdue)):
@@ -133,8 +134,8 @@ def _expected(history: SpecHistory, now: datetime) -> Iterator[Period]:
 
 
 def _daily_runs_due(history: SpecHistory, now: datetime) -> Iterator[Period]:
-    """Yield the recent daily runs that were due, latest first, each under the spec of its time."""
-    for days in range(2 * _LOOKBACK.days + 2):  # a lag can be as long again
+    """Yield the recent daily periods that were due, newest first, by the schedule of each day."""
+    for days in range(2 * _LOOKBACK.days + 2):  # doubled, to allow for a long lag
         day = now.date() - timedelta(days)
         timetable = history.governing(day).timetable
         if history.has_a_run_on(day):
@@ -154,12 +155,13 @@ def _late_summary(spec: Spec, period: Period) -> str:
 
 
 def _counts(history: SpecHistory, run: RunRow) -> bool:
+    """Return True if the run was early enough to count for its period."""
     late = lateness_of(history, run)
     return not late or late.counts
 
 
 def _under_way(alerter: Alerter, period: Period) -> bool:
-    """Whether workers are on the period. They write only checkpoints until the run's last step."""
+    """Return True if workers are comparing the period. Its run has no row until the last step."""
     since = alerter.now - GRACE
     active = sa.exists().where(
         checkpoints.c.job_id == jobs.c.job_id, checkpoints.c.finished_at > since

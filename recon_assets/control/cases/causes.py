@@ -1,4 +1,8 @@
-"""Find what could explain a target's breaks: connector outages and schema migrations."""
+"""Find what could explain a target's breaks: connector outages and schema migrations.
+
+A connector's health comes from its replication slot or from Kafka Connect's status API. Migrations
+come from the history tables of Flyway and Liquibase.
+"""
 
 import json
 from collections import defaultdict
@@ -32,7 +36,7 @@ from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import DeliveryError, InconclusiveError, InputError, LedgerError
 
-# As JSON, since each release of PostgreSQL has added columns.
+# The slot is read as JSON, since its columns depend on the version of PostgreSQL.
 _SLOTS = """
     SELECT slot_name::text AS name, (to_jsonb(s) || coalesce(to_jsonb(t), '{}'))::text AS state
     FROM pg_replication_slots s LEFT JOIN pg_stat_replication_slots t USING (slot_name)
@@ -72,10 +76,11 @@ def causes(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> li
 
 
 def deleted_in_an_outage(state: State, spec: Spec, target: str) -> datetime | None:
-    """Return a time to date new phantoms by, if an ongoing outage must contain their deletes.
+    """Return the start of an ongoing outage, if the deletes behind new phantoms fall within it.
 
-    A deleted row leaves no timestamp. But the last run over the whole table would have found an
-    earlier delete, so if the outage began before that run ended, its start is returned.
+    A deleted row leaves no timestamp. But the last whole-table run would have found any earlier
+    delete. So if the outage began before that run ended, every new phantom was deleted during the
+    outage.
     """
     table = schema.runs.c
     read = sa.select(sa.func.max(table.completed_at)).where(
@@ -93,13 +98,13 @@ def _slot_health(state: State, resource: str, slot: str) -> outages.Health:
 
 
 def _database(state: State, resource: str) -> Endpoint:
-    """Return the primary, which has the slots. Its short queries skip the connection limit."""
+    """Return a resource's primary server. These short queries bypass the connection limit."""
     return state.project.resources[resource].endpoint(resource, state.project.folder, primary=True)
 
 
 @contextmanager
 def _errors_as_notes(what: str, notes: list[Diagnostic]) -> Iterator[None]:
-    """Turn a failure to read a cause into a note, so that it explains nothing and stops nothing."""
+    """Turn an error in reading a cause into a note, so that the investigation goes on."""
     try:
         yield
     except LedgerError:
@@ -155,9 +160,9 @@ def migration_causes(history: Migrations, database: Endpoint) -> list[Cause]:
 
 
 def _flyway(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
-    """Read Flyway's history, allowing each migration's duration both before and after its time.
+    """Return a cause for each Flyway migration, extended by its duration in both directions.
 
-    `installed_on` is when the migration began where DDL is transactional, and otherwise its end.
+    `installed_on` is the migration's start where DDL is transactional, and otherwise its end.
     """
     causes = []
     for script, at, took in read_rows(table, ["script", "installed_on", "execution_time"]):
@@ -167,10 +172,10 @@ def _flyway(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
 
 
 def _liquibase(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
-    """Read Liquibase's history.
+    """Return a cause for each Liquibase deployment.
 
-    It records only when each changeset ended, so a deployment runs from the end of its first
-    changeset to the end of its last.
+    Liquibase records only when each changeset ended. So a deployment is taken to last from the end
+    of its first changeset to the end of its last.
     """
     ends = defaultdict(list)
     for name, deployment, at in read_rows(table, ["id", "deployment_id", "dateexecuted"]):
@@ -190,7 +195,7 @@ def _instant(text: str | None, zone: ZoneInfo) -> datetime:
 
 
 def read_rows(endpoint: Endpoint, wanted: Sequence[str]) -> list[tuple[str | None, ...]]:
-    """Return the wanted columns of every row, as text. The rows are all held in memory."""
+    """Read the wanted columns of a small table into memory, as text."""
     with closing(open_table(engine_of(endpoint), endpoint)) as table:
         columns = {column.name: column for column in table.columns}
         fields = []

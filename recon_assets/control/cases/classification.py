@@ -9,9 +9,10 @@ from typing import NamedTuple
 from recon_assets.ledger.cases import GONE, SOURCE_RETURNED, WATCHED, Classification, Resolution
 from recon_assets.support.clock import stamp
 
-_RECHECK_DURING_CAUSE = timedelta(minutes=1)  # while its outage is still going on
+_RECHECK_DURING_CAUSE = timedelta(minutes=1)  # while the outage is going on
 _RECHECK_WHILE_OPEN = timedelta(minutes=15)
-_TRIAL_WHILE_OPEN = timedelta(minutes=1)  # at most, since it is repeated
+_TRIAL_WHILE_OPEN = timedelta(minutes=1)  # kept short, since every recheck repeats the trial
+# Stored cases are matched by the text of these reasons, so they must not be reworded.
 UNREAD = "It could not be read again."
 UNDATED = "The time of the change is unknown, so it is read again after the lag."
 
@@ -32,14 +33,12 @@ class RecheckResult(NamedTuple):
 
     outcome: RecheckOutcome
     changed_at: datetime | None = None
-    reason: str = ""  # why it could not be read, or which change of the spec ruled it out
-    is_dated: bool = False  # whether `changed_at` is the time of the change that made it differ
-    has_moved_on: bool = False  # whether both sides have changed each value that last differed
-    has_changed: bool = (
-        False  # whether it differs in another way than before, which lag could cause
-    )
+    reason: str = ""  # why the key could not be read, or which spec change ruled it out
+    is_dated: bool = False  # whether `changed_at` is the time of the change behind the break
+    has_moved_on: bool = False  # whether both sides have replaced every value that differed
+    has_changed: bool = False  # whether the break has new values, which lag could explain
     follows: bool | None = None  # whether the target takes the source's values, if that is known
-    only_source_changed: bool = False  # whether it is equal with the target as it was
+    only_source_changed: bool = False  # whether the sides agree although the target is unchanged
 
 
 class CaseState(NamedTuple):
@@ -66,17 +65,17 @@ class Cause:
 
 @dataclass(frozen=True)
 class Circumstances:
-    """What the classification of all of one target's cases depends on."""
+    """The facts that all of one target's cases are classified by."""
 
     lag: timedelta
     causes: Sequence[Cause] = ()
-    cut_off: datetime | None = None  # of the run that has just found these cases
-    replays: Collection[str] = ()  # the types of break that replay is on for
+    cut_off: datetime | None = None  # the end of the window of the run that found the cases
+    replays: Collection[str] = ()  # the break types for which replay is enabled
     replay_wait: timedelta = timedelta()
-    # How much longer a change of unknown time may take to arrive, if the spec says that it lags.
+    # How much longer to wait for a change with no timestamp. Zero unless the target lags.
     undated_wait: timedelta = timedelta()
-    lags: bool = False  # whether the spec says so
-    trial: timedelta = timedelta()  # for how long a busy row is followed before it pages
+    lags: bool = False  # whether the spec says that the target lags
+    trial: timedelta = timedelta()  # how long a busy row is watched before its case pages
 
 
 class Decision(NamedTuple):
@@ -87,7 +86,7 @@ class Decision(NamedTuple):
     review_at: datetime | None = None
     resolution: Resolution | None = None
     replay: bool = False  # whether to request a replay
-    trial: timedelta | None = None  # if given, follow the row this long and then decide again
+    trial: timedelta | None = None  # if set, watch the row this long and then decide again
 
 
 def classify(
@@ -141,10 +140,10 @@ def _agreed(
     explained: Decision | None,
     now: datetime,
 ) -> Decision:
-    """Return the decision for a key that is equal on both sides, or gone from both.
+    """Return the decision for a key that is now equal on both sides, or gone from both.
 
-    A source that is reloaded passes through the state of a dead target. So where a copy lags, a
-    change of the source alone must last until a later read.
+    A source that is being reloaded can briefly match a dead target. So if the target lags and only
+    the source has changed, the case stays unresolved until a later read agrees too.
     """
     was_open = case.classification == Classification.OPEN_BREAK
     if recheck.only_source_changed and circumstances.lags:
@@ -169,7 +168,7 @@ def _agreed(
 def _keeping_up(
     case: CaseState, recheck: RecheckResult, circumstances: Circumstances, now: datetime
 ) -> Decision | None:
-    """Return the decision for a row that keeps changing, and whose copy may be keeping up."""
+    """Return the decision for a busy row whose target may be keeping up, or None."""
     lag, trial = circumstances.lag, circumstances.trial
     if not case.classification or recheck.outcome != RecheckOutcome.DIFFERENT:
         return None
@@ -192,9 +191,10 @@ def _keeping_up(
 
 
 def _superseded(case: CaseState, recheck: RecheckResult, trial: timedelta) -> Decision:
-    """Return the decision that hands a busy row to a new case, since no clock can be reset.
+    """Return the decision to replace a busy row's case, or to hold a trial first.
 
-    That takes evidence that the copy follows. A copy that gets each write wrong changes too.
+    A case's SLA clock cannot be reset, so a new case takes over. That needs proof that the target
+    follows the source, because a target that gets every write wrong keeps changing too.
     """
     assert case.classification, "a new case is not superseded"
     reason = "The row keeps changing, and its copy follows. A new case takes it from here."
@@ -205,7 +205,7 @@ def _superseded(case: CaseState, recheck: RecheckResult, trial: timedelta) -> De
 
 
 def _replayed(case: CaseState, circumstances: Circumstances, now: datetime) -> Decision | None:
-    """Return the decision that requests a replay, if the case can have one."""
+    """Return the decision to request a replay, or None if the case cannot have one."""
     is_past_it = case.classification == Classification.OPEN_BREAK or now >= case.sla_deadline
     if case.break_type not in circumstances.replays or case.replay_attempted or is_past_it:
         return None
@@ -217,7 +217,7 @@ def _replayed(case: CaseState, circumstances: Circumstances, now: datetime) -> D
 def _undated(
     case: CaseState, recheck: RecheckResult, wait: timedelta, now: datetime
 ) -> Decision | None:
-    """Return the decision for a change of unknown time, which may still be on its way."""
+    """Return the decision to wait out the lag for a change with no timestamp, or None."""
     if recheck.is_dated or recheck.outcome != RecheckOutcome.DIFFERENT:
         return None
     pending = Classification.PENDING_PROPAGATION
@@ -231,8 +231,8 @@ def _explanation(
 ) -> Decision | None:
     """Return the decision for a change that the lag or a cause explains, or None.
 
-    A cause that has ended still classifies a new case. The next recheck then escalates it, unless
-    it has converged.
+    A cause that has ended still explains a new case. The next recheck then escalates the case,
+    unless it has converged.
     """
     if changed is None:
         return None

@@ -1,7 +1,7 @@
 """Tell a case that has converged from one that is equal only because the spec has changed.
 
 The audit log keeps every version of a spec. A case closes as converged only if its key is also
-equal under each version that has been in force since it was found.
+equal under each version that has been in force since the case was found.
 """
 
 import json
@@ -50,19 +50,19 @@ class EarlierSettings:
 
 
 class SpecHistory:
-    """The earlier versions of a spec that compared one target differently from the current one."""
+    """The earlier versions of a spec whose settings for one target differ from today's."""
 
     def __init__(self, state: State, spec: Spec, target: str) -> None:
         self._state, self._spec, self._target = state, spec, target
 
     def changed_since(self, case: Case) -> bool:
-        """Whether any of these versions has been in force since the case was found."""
+        """Return True if any earlier version has been in force since the case was found."""
         return any(self._was_in_force(version, case) for version in self._versions)
 
     def has_its_filters(self, case: Case, current: Casebook) -> bool:
-        """Return True if the case's basis is the current one but for an earlier version's sides.
+        """Return True if an earlier version's tables and filters explain the case's `basis`.
 
-        Its key is then read as it was, and can be looked up under that version.
+        The key rules are then unchanged, so the key can be looked up under that version.
         """
         return any(
             case.basis == current.basis_with(*self._sides(version.settings))
@@ -71,10 +71,10 @@ class SpecHistory:
         )
 
     def recheck_under_earlier(self, cases: Sequence[Case]) -> dict[int, RecheckResult]:
-        """Recheck the cases under each earlier version, newest first.
+        """Recheck the cases under each earlier version. Return the worst result by case number.
 
-        Return each case's worst result by its number. A key that differs under some version is
-        ruled out, and one that some version finds on both sides is equal and not gone.
+        A key that differs under any version is `RULED_OUT`. Otherwise, a key that any version finds
+        on both sides is `EQUAL`, and not `GONE`.
         """
         results: dict[int, RecheckResult] = {}
         agreed: dict[int, RecheckResult] = {}
@@ -154,7 +154,7 @@ class SpecHistory:
         return "; ".join(f"{n} from {shown(before.get(n))} to {shown(now.get(n))}" for n in changed)
 
     def _was_in_force(self, version: EarlierSettings, case: Case) -> bool:
-        """Whether the version was replaced after the case's run started.
+        """Return True if the version was replaced after the case's run started.
 
         A run keeps the spec that it started with, however late it stores its cases.
         """
@@ -166,7 +166,7 @@ class SpecHistory:
 
     @cached_property
     def _versions(self) -> list[EarlierSettings]:
-        """The versions, oldest first. Of several with the same settings, only the last is kept."""
+        """The earlier versions, oldest first. Of those with equal settings, the last is kept."""
         ledger, distinct = self._state.ledger, dict[str, EarlierSettings]()
         noted = audit.spec_versions(ledger, self._spec.name)
         contents = audit.spec_contents(ledger, self._spec.name) if len(noted) > 1 else {}

@@ -56,7 +56,7 @@ class Casebook:
         )
 
     def basis_with(self, source: Side, target: Side) -> str:
-        """Return a hash of these sides' tables and filters, and of how this plan reads a key."""
+        """Return a hash of the sides' tables and filters, and the plan's key rules and mode."""
         basis = [[_relation(source), _relation(target)], self._key_rules, self._mode]
         return hash_of(json.dumps(basis, default=str).encode())[-16:]
 
@@ -67,7 +67,7 @@ class Casebook:
         return sha256(self._prefix + key).digest()[:_IDENTITY_BYTES]
 
     def observed_breaks(self, records: Iterable[pa.Table]) -> Iterator[tuple[bytes, ObservedBreak]]:
-        """Yield each broken key with its break. The records of one key are adjacent, and merged."""
+        """Yield each broken key with its break, merging the adjacent records of one key."""
         seal = self._state.seal if self.discovery.sealed else None
         rows = _merged(chain.from_iterable(map(_rows, records)))
         for key, fingerprint, money, entity_id, type_, detail in rows:
@@ -104,7 +104,7 @@ def as_found(case: Case | ObservedBreak) -> Found:
 
 
 def _rows(records: pa.Table) -> Iterator[tuple[Any, ...]]:
-    """Yield each record's key, fingerprint and money, and then its fields as a case shows them."""
+    """Yield each record's key, fingerprint and money, then its entity id, type and detail."""
     key, source, target = (records[name].combine_chunks() for name in ("key", *SIDES))
     columns = (
         records["identity"],
@@ -120,7 +120,7 @@ def _rows(records: pa.Table) -> Iterator[tuple[Any, ...]]:
 
 
 def _merged(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-    """Yield the first of each key's rows, with the fingerprint and the money of them all."""
+    """Merge the adjacent rows of each key into the first, combining fingerprints and money."""
     row = next(rows, None)
     while row:
         key, fingerprint, money, entity_id, type_, detail = row
@@ -135,7 +135,7 @@ def _merged(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
 
 
 def _entity_ids(keys: pa.Array) -> pa.Array:
-    """Return each key as text to show. Only those with NULL, escapes or long parts are parsed."""
+    """Return each key as display text. Only keys with NULL, escapes or long parts are parsed."""
     quoted = pc.list_slice(pc.split_pattern(keys, '"'), 3, step=4)  # every value, and no name
     plain = pc.binary_join(quoted, pa.scalar(", ", keys.type))
     is_long = pc.greater(pc.utf8_length(keys), _LONGEST_VALUE)
@@ -144,13 +144,13 @@ def _entity_ids(keys: pa.Array) -> pa.Array:
 
 
 def _entity_id(key: str) -> str:
-    """Return one key as text to show. NUL is escaped, as PostgreSQL cannot hold it in text."""
+    """Return one key as display text. NUL is escaped, as PostgreSQL cannot store it in text."""
     parts = ("NULL" if part is None else _truncated(part) for part in json.loads(key).values())
     return ", ".join(parts).replace("\0", "\\u0000")
 
 
 def _cut(objects: pa.Array) -> pa.Array:
-    """Return the JSON of objects with their long values truncated, and `null` for no object."""
+    """Truncate the long values in JSON objects, and write a missing object as `null`."""
     long = as_mask(pc.greater(pc.utf8_length(objects), 2 * _LONGEST_VALUE))
     long[long] = matching(objects.filter(long), _HAS_A_LONG_STRING)  # a wide row may have none
     cut = (
@@ -166,7 +166,10 @@ def _truncated(text: str) -> str:
 
 
 def _relation(side: Side) -> dict[str, Any]:
-    """Return what selects a side's rows. With no schema, it is as the first release hashed it."""
+    """Return the settings that select a side's rows.
+
+    An unset schema is left out, so that the `basis` of cases that are already stored still matches.
+    """
     schema = {"schema": side.schema_name} if side.schema_name else {}
     return side.model_dump(include={"resource", "table", "query", "where"}) | schema
 

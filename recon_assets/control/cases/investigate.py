@@ -45,17 +45,17 @@ from recon_assets.support import clock, pulse
 from recon_assets.support.diagnostics import Diagnostic
 
 UNCLASSIFIED = "UNCLASSIFIED"
-# The columns that no recheck, decision or replay looks at. Leaving them out saves time and memory.
+# No recheck, decision or replay uses these columns. Leaving them out saves time and memory.
 _UNUSED = {"entity_id", "quiet", "classified_at", "auto_classified"}
 _UNUSED |= {"resolved_at", "resolution_type", "resolved_by"}
 _READ = [column for column in schema.cases.c if column.name not in _UNUSED]
-# A case keeps the reason for its classification, unless its old or new reason starts like these.
+# While its classification holds, a case's reason is updated only to or from one of these.
 _LATEST_REASONS = WATCHED, SOURCE_RETURNED, GONE, UNREAD
 
 
 @dataclass(frozen=True)
 class Investigation:
-    """The counts of a target's cases after an investigation, and the notes that it gave."""
+    """The outcome of investigating one target: counts of its cases, and any notes."""
 
     unresolved: dict[str, int]  # by classification
     closed: int
@@ -72,8 +72,8 @@ class Investigation:
 def lock_name(spec: Spec) -> str:
     """Return the name of the lock on a pipeline's cases.
 
-    No other process alerts on them while it is held, so cases that are stored in batches raise one
-    alert.
+    The lock keeps other processes from alerting, so cases that are stored in several batches raise
+    one alert.
     """
     return f"cases {spec.name}"
 
@@ -95,8 +95,8 @@ def investigate(
 ) -> Investigation:
     """Recheck and classify the unresolved cases that `which` selects, and request any replays.
 
-    The caller holds the lock that `lock_name` names. `waited` is how long it has already seen the
-    new cases stand still.
+    The caller must hold the lock from `lock_name`. `waited` is how long the run has already spent
+    settling the new breaks, which counts towards the lag.
     """
     own, notes, closed = of_target(spec, target), list[Diagnostic](), 0
     if cases.count(state.ledger, own, *which):
@@ -148,7 +148,7 @@ def unresolved_counts(state: State, spec: Spec, target: str) -> dict[str, int]:
 def request_replay(
     state: State, spec: Spec, target: str, some: Sequence[Case], by: str
 ) -> str | None:
-    """Request a replay of the cases' rows. Return why it failed, if it did."""
+    """Request a replay of the cases' rows. Return the error message, or None on success."""
     how, now = spec.targets[target].replay, clock.now()
     assert how, "the caller has checked"
     keys = (dict(zip(key_names(c), identities.texts(key_of(state, c)), strict=True)) for c in some)
@@ -164,7 +164,7 @@ Rechecked = list[tuple[Case, RecheckResult, ObservedBreak | None]]
 
 
 def _recheck(rechecker: Rechecker, history: SpecHistory, page: Sequence[Case]) -> Rechecked:
-    """Recheck the cases. Those that would close are also rechecked under earlier specs."""
+    """Recheck the cases, and recheck under earlier specs any that would now close."""
     rechecked = list(rechecker.recheck_cases(page))
     for place, (case, result, _) in enumerate(rechecked):
         if result.outcome == RecheckOutcome.FILTERED:
@@ -223,7 +223,7 @@ def _hold_trials(
     circumstances: Circumstances,
     now: datetime,
 ) -> None:
-    """Follow the rows whose decision is a trial, and put their final decisions in its place."""
+    """Hold the trials that `decided` asks for, and replace each by its final decisions."""
     for decision in list(decided):
         if not decision.trial:
             continue
@@ -246,7 +246,7 @@ def _changed(rechecked: Rechecked) -> dict[int, ObservedBreak]:
 
 
 def _open_successors(rechecker: Rechecker, decided: Decided, rechecked: Rechecked) -> int:
-    """Open a new case in the place of each that was superseded. Return how many."""
+    """Open a new case for each superseded one. Return how many were opened."""
     superseded = {
         case.break_id
         for decision, some in decided.items()
@@ -263,7 +263,7 @@ def _open_successors(rechecker: Rechecker, decided: Decided, rechecked: Rechecke
 
 
 def _revalued(rechecked: Rechecked) -> dict[int, ObservedBreak]:
-    """Return the breaks that differ as before, and whose money is not what their case holds."""
+    """Return the new break of each case whose money has changed, and nothing else."""
     return {
         case.break_id: seen
         for case, _, seen in rechecked

@@ -1,4 +1,8 @@
-"""Read the keys of cases again, on both sides."""
+"""Read the keys of cases again on both sides: once in a recheck, or repeatedly in a trial.
+
+A trial finds out whether a busy row's target follows the source. Rechecks are too far apart for
+that: both a lagging target and a wrong one hold values that no recheck saw in the source.
+"""
 
 import json
 from collections import defaultdict
@@ -40,13 +44,13 @@ KEY_CHANGED = RecheckResult(
 _PLACEHOLDER = RecheckResult(
     RecheckOutcome.UNREAD, reason="The target holds a placeholder, so the row cannot be checked."
 )
-# It takes a number of reads to see a busy row's copy follow, and the cases are locked meanwhile.
+# The limits of a trial's length. It needs several reads, and the cases are locked meanwhile.
 _SHORTEST, _LONGEST = timedelta(seconds=10), timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
 class RecheckedKeys:
-    """The rows of some keys as they were read again, and the breaks among them."""
+    """The rows that a recheck read for some keys, and the breaks among them."""
 
     lookup: Lookup
     broken: dict[bytes, ObservedBreak]
@@ -60,7 +64,7 @@ class RecheckedKeys:
         return RecheckResult(outcome, self.changed_at(key))
 
     def changed_at(self, key: bytes) -> datetime | None:
-        """Return when the key's rows last changed, if they say so and the time is plausible."""
+        """Return when the key's rows last changed, or None if they hold no plausible time."""
         changed = self.lookup.changed["source"].get(key, self.lookup.changed["target"].get(key))
         if changed is None or abs(changed) >= 10 * _CENTURY:
             return None
@@ -162,7 +166,7 @@ class Rechecker:
     def results(
         self, cases: Mapping[bytes, Case], window: Bounds
     ) -> Iterator[tuple[Case, RecheckResult]]:
-        """Yield each case with what a read of its key shows, whatever spec it was found under."""
+        """Yield each case with the result of reading its key, ignoring the case's `basis`."""
         rechecked = self.read(list(cases), window)
         unmoved = self._unmoved(self.planned(window)[0], cases, rechecked)
         for key, case in cases.items():
@@ -171,7 +175,7 @@ class Rechecker:
     def _unmoved(
         self, plan: Plan, cases: Mapping[bytes, Case], rechecked: RecheckedKeys
     ) -> set[bytes]:
-        """Return the keys that differ no more, though their target is as their case found it."""
+        """Return the keys that now agree, although the target has not changed since the break."""
         held, unmoved, to_compare = rechecked.lookup.rows["target"], set(), {}
         for key in cases.keys() - rechecked.broken.keys():
             was_missing = cases[key].break_type == "missing"
@@ -191,9 +195,9 @@ class Rechecker:
 def _still_different(
     case: Case, seen: ObservedBreak, changed_at: datetime | None, plan: Plan
 ) -> RecheckResult:
-    """Return the result for a key that still differs: when it changed, and whether it moved on.
+    """Return the result for a key that still differs, with when and how it has changed.
 
-    No row dates a delete. Only a version column that holds times dates an update.
+    A delete has no timestamp. An update has one only if the version column holds times.
     """
     if not (changed_at or case.changed_at) and seen.fingerprint == case.fingerprint:
         return _UNCHANGED
@@ -218,7 +222,10 @@ def _still_different(
 def _holds_the_last_values(
     before: Mapping[str, Any], now: Mapping[str, Any], version: str | None
 ) -> bool:
-    """Return True if the target's differing values, its version apart, are the source's last."""
+    """Return True if the target now has the values that the source had at the last read.
+
+    Only the columns that differ are checked, and the version column is ignored.
+    """
     held = {name: value for name, value in (now["target"] or {}).items() if name != version}
     had = before["source"]
     is_whole = held and not any(value and value.endswith(CUT) for value in held.values())
@@ -226,13 +233,13 @@ def _holds_the_last_values(
 
 
 def _both_sides_moved(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-    """Whether neither side still has a value, or still lacks the row, that differed before."""
+    """Return True if both sides have replaced every value that differed at the last read."""
     sides = ((before[side], now[side]) for side in SIDES)
     return not any(old == new or (old and new and old.items() & new.items()) for old, new in sides)
 
 
 def trial_length(spec: Spec) -> timedelta:
-    """Return the longest that a trial takes. It ends as soon as every copy is seen to follow."""
+    """Return a trial's time limit. A trial ends early once every row is seen to follow."""
     return max(_SHORTEST, min(2 * spec.lag, spec.sla / 2, _LONGEST))
 
 
@@ -243,7 +250,10 @@ def followers(
     breaks: Sequence[tuple[Case, ObservedBreak]],
     length: timedelta,
 ) -> set[int]:
-    """Return the numbers of the cases whose copy is seen to follow, by the rules of settling."""
+    """Hold a trial, and return the numbers of the cases whose target follows the source.
+
+    The rules are those of settling.
+    """
     by_window, numbers = defaultdict(list), set[int]()
     for case, seen in breaks:
         by_window[case.window_start, case.window_end].append((key_of(state, case), case, seen))
@@ -257,7 +267,7 @@ def followers(
 def _converging(
     rechecker: Rechecker, window: Bounds, found: Mapping[bytes, Found], tuning: Tuning, limit: float
 ) -> set[bytes]:
-    """Return the keys that converge in time. If the tables cannot be read, there are none."""
+    """Return the keys that converge within `limit` seconds, or none if a read fails."""
     try:
         witness = Witness(rechecker.planned(window)[0], found, tuning, limit)
         witness.busy_from = _now()  # if the next update is lost, the next case finds it

@@ -40,10 +40,10 @@ def request_for(
 def replay(
     ledger: Ledger, how: Replay, requests: Sequence[Request], by: str, now: datetime
 ) -> str | None:
-    """Send the requests, and record the outcome. Return why it failed, if it did.
+    """Send the requests and record the outcome. Return the error message, or None on success.
 
-    The attempt is stored before it is sent, so a crash cannot repeat it. A case that is open stays
-    open until it converges.
+    The attempt is stored before anything is sent, so a crash cannot cause a second replay. An open
+    break stays open until it converges.
     """
     ids = [request["break_id"] for request in requests]
     with ledger.writing() as db:

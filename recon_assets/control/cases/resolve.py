@@ -1,4 +1,4 @@
-"""The actions of a named person on cases: resolving them, and signing off a replay."""
+"""Resolve cases, or sign off their replay, in the name of a person."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ from recon_assets.support.errors import InputError
 from recon_assets.support.visible import printable
 
 _LARGEST_ID = 2**63 - 1
-_SHORT_DAGSTER_ID = 8  # as its UI shows one
+_SHORT_DAGSTER_ID = 8  # characters, as Dagster's UI shows a run id
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class CaseSelection:
     def conditions(self, state: State) -> Iterator[Condition]:
         """Yield the SQL conditions that select the cases.
 
-        An unknown name is an error: a misspelt one would match nothing, and look like good news.
+        An unknown name raises an error, since a typo would otherwise look like "no cases".
         """
         table = schema.cases.c
         specs = state.project.specs.values()
@@ -82,7 +82,7 @@ class CaseSelection:
             yield cases.past_sla(clock.now())
 
     def unresolved(self, state: State) -> list[Condition]:
-        """Return the conditions for the unresolved cases among them. There must be at least one."""
+        """Return the conditions for the selection's unresolved cases. Raise if there are none."""
         if not (conditions := list(self.conditions(state))):
             raise InputError("Name some cases, or choose them with a filter such as --pipeline.")
         if not cases.count(state.ledger, UNRESOLVED, *conditions):
@@ -94,7 +94,7 @@ class CaseSelection:
 
 
 def _found_by(state: State, run_id: str) -> Condition:
-    """Select the cases that a run opened. Of a Dagster run, also those that it found again."""
+    """Select the cases that a run opened. For a Dagster run id, add those that it found again."""
     run = schema.runs.c
     if state.ledger.rows(sa.select(run.run_id).filter_by(run_id=run_id)):
         return schema.cases.c.run_id == run_id

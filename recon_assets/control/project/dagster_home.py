@@ -1,4 +1,4 @@
-"""Where Dagster keeps a project's runs, unless DAGSTER_HOME says otherwise."""
+"""The folder in which Dagster stores a project's runs when DAGSTER_HOME is not set."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 
 def dagster_home(project: Path) -> Path:
-    """Make the project's Dagster home, and copy in dagster.yaml, which is read only from there."""
+    """Create the project's Dagster home, and copy in dagster.yaml. Dagster reads it only there."""
     home, settings = project / ".recon" / "dagster", project / "dagster.yaml"
     try:
         home.parent.mkdir(mode=0o700, exist_ok=True)

@@ -72,6 +72,7 @@ def write_source(path: Path) -> None:
 
 
 def write_copy(folder: Path) -> None:
+    """Write the payments as Parquet, with planted breaks of every type."""
     rows = {row["payment_id"]: row for row in _payments()}
     del rows[9_310], rows[17_204], rows[17_205]
     rows[917_777] = rows[17_777] | {"payment_id": 917_777}

@@ -1,7 +1,8 @@
 """End a run in the ledger, whether it finished, failed or died.
 
-A run has one ending. Whoever lists a bundle for it first decides the result, and the run's row is
-filled from that bundle. Every step can be repeated, by the run or by another process.
+A run has exactly one ending. The first bundle that the ledger lists for the run decides its result,
+and the run's row is filled from that bundle. Every step is idempotent, so any process can repeat
+it.
 """
 
 from collections.abc import Iterable, Mapping
@@ -33,12 +34,12 @@ _TARGET_FIELDS = (
     *("outcome", "assurance", "statement"),
     *("rows", "breaks", "columns", "structure", "money"),
 )
-_SIDE_FIELDS = "table", "file_options"  # a resource sets these, and the audit log has only specs
+_SIDE_FIELDS = "table", "file_options"  # set by resources, which the audit log does not record
 
 
 def end_dead_runs(state: State, spec: Spec) -> None:
-    """End the runs whose process has died, and sign those that failed with no room for a bundle."""
-    with suppress(InputError):  # the run that it belongs to has failed, and has its alert
+    """End the runs whose process has died, and sign failed runs that still lack a bundle."""
+    with suppress(InputError):  # the draft's own run has already failed and alerted
         state.chain(spec).heal()
     for row in runs.find(state.ledger, spec.name, runs.IS_OWED_A_BUNDLE):
         fail(state, spec, row, _aborted(state, row, row.error), {})
@@ -47,9 +48,9 @@ def end_dead_runs(state: State, spec: Spec) -> None:
 
 
 def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> None:
-    """End a run that was stopped. One that had already signed its result ends with that result.
+    """End a run that was stopped. If it has already signed a result, that result stands.
 
-    If the archive fails, the run is still marked as failed.
+    If the archive cannot be written, the run is still marked as failed.
     """
     try:
         end(state, spec, row, content, breaks)
@@ -63,7 +64,7 @@ def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Break
 
 
 def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> Evidence:
-    """Sign this manifest unless the run has a bundle. Upload the bundle, and end the run's row."""
+    """Sign the manifest unless the run has a bundle, upload the bundle, and end the run's row."""
     chain = state.chain(spec)
     signed = chain.bundle_of(row.run_id) or chain.add(content, breaks, state.keys.signing_key())
     evidence, content = signed
@@ -89,7 +90,7 @@ def _summary(result: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _aborted(state: State, row: RunRow, reason: str) -> Manifest:
-    """Return the manifest of another process's run, with the spec that the run started under."""
+    """Return a manifest for another process's aborted run, with the spec that it started under."""
     history = state.ledger.read(roster.read)[row.pipeline_name].history
     then = history.until(row.started_at).latest
     return manifest(then.spec, then.logged, row, {}, error=reason)

@@ -1,4 +1,4 @@
-"""Makes the runs of several specs in turn, and sums them up. One that fails stops no other."""
+"""Run several specs in turn, and combine their results. An error in one stops no other."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ _BEST_FIRST = ["skipped", *Outcome]
 def run_every_spec(
     runs: list[RecordedRun], perform: Callable[[RecordedRun], None]
 ) -> dict[str, Any]:
-    """Return the sums and the worst outcome as JSON, with each run's own under `specs`."""
+    """Perform each run. Return JSON with the totals, the worst outcome and each spec's result."""
     each: dict[str, dict[str, Any]] = {}
     while runs:
         run = runs.pop(0)  # so that its results are not kept

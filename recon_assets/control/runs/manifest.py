@@ -66,7 +66,7 @@ def ad_hoc_manifest(
     launched_by: str,
     started_at: datetime,
 ) -> Manifest:
-    """Return the manifest of `recon diff`, whose JSON is `whole`. Each table is one target."""
+    """Return the manifest of `recon diff`, given its JSON as `whole`. Each table is a target."""
     read, ended_at = [result for result in results.values() if result.totals], clock.now()
     window = whole.get("scope", {}).get("window")
     run = {"id": run_id, "kind": AD_HOC, "period": str(ended_at.date())}
@@ -89,7 +89,7 @@ def ad_hoc_manifest(
 
 
 def _with_its_claim(content: Manifest, results: Mapping[str, Result]) -> Manifest:
-    """Add the statement, and the coverage: of a run with no verdict, how far it got."""
+    """Add the statement and the coverage. With no verdict, coverage says how far the run got."""
     statement = Statement.of_manifest(content)
     reached = "partial" if any(result.totals for result in results.values()) else "nothing"
     coverage = statement.covered if statement.outcome in VERDICTS else reached

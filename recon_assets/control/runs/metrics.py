@@ -64,7 +64,7 @@ class Monitor:
             self._export(self._metrics)
 
     def resolve(self, target: str, warnings: Mapping[str, str]) -> None:
-        """After a run with a verdict, resolve the alerts whose warnings it did not give again."""
+        """Resolve the target's telemetry alerts that a run with a verdict did not repeat."""
         for attempt in self._state.ledger.attempts():
             with attempt, self._state.ledger.writing() as db:
                 alerter = self._state.alerter(db, self._spec)
@@ -108,11 +108,11 @@ class Monitor:
 
 
 def _push(url: str, metrics: "_Gauges", group: dict[str, str]) -> None:
-    """Push the metrics. Credentials are taken out of the URL, or the client reads them as host."""
+    """Push the metrics. Credentials are split from the URL, since the client cannot parse them."""
     from prometheus_client import exposition
 
     parts = urlsplit(url if "://" in url else f"http://{url}")
-    if parts.scheme not in ("http", "https") or parts.query:  # either may have asked for TLS
+    if parts.scheme not in ("http", "https") or parts.query:  # could ask for TLS in vain
         raise InputError("its URL must be http:// or https://, with no options.")
     user, password = unquote(parts.username or "") or None, unquote(parts.password or "")
     handler = partial(exposition.basic_auth_handler, username=user, password=password)

@@ -39,13 +39,13 @@ def check_report_file(path: Path) -> None:
 
 
 def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> Facts:
-    """Gather the report of the named specs, or of all that the project has or had in the period."""
+    """Gather a period's report for the named specs, or for every current and former spec."""
     note_removals(state)
     specs = state.project.specs
     known = {name: state.history(spec) for name, spec in specs.items()}
     known |= {name: one.history for name, one in state.roster.items() if name not in specs}
     for name in (name for name in wanted if name not in known):
-        state.project.spec(name)  # which refuses the name
+        state.project.spec(name)  # raises an error with a suggestion
     if wanted:
         return gather(state.ledger, [known[name] for name in dict.fromkeys(wanted)], period)
     own, others = own_projects(state), [state.roster[name] for name in known if name not in specs]
@@ -62,7 +62,7 @@ def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> 
 def _reason_to_omit(
     state: State, own: Set[str], record: SpecRecord, period: ReportPeriod
 ) -> str | None:
-    """Say why a spec that is not among the project's files has no place in its report."""
+    """Return why the report omits a spec that is not among the project's files, or None."""
     has_it = own & record.projects.keys() or record.is_unclaimed
     left_at = max((at for project, at in record.left.items() if project in own), default=None)
     if not (has_it or left_at):
@@ -167,7 +167,7 @@ def _rendered(facts: Facts, form: str) -> bytes:
 
 
 def _entries(facts: Facts) -> Iterator[TargetOutcome]:
-    """Yield the export's entries. A spec with no run, or with an open case, is never green."""
+    """Yield the export's entries. A spec with no run, or with an open case, never passes."""
     for pipeline in facts.pipelines:
         for line in pipeline.runs:
             limits = () if line.statement else map(str, line.limits)  # of several intraday runs

@@ -78,15 +78,17 @@ class RecordedRun:
     spec: Spec
     period: Period
     launched_by: str
-    memory: int | None = None  # in place of the spec's
+    memory: int | None = None  # overrides the spec's budget
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    attempt: str | None = None  # given where several processes share the run's ranges
+    attempt: str | None = None  # set when several processes share the run's ranges
     results: dict[str, Result] = field(default_factory=dict)
     investigated: dict[str, Investigation] = field(default_factory=dict)
     evidence: Evidence | None = None
     late: Lateness | None = None
     notes: list[Diagnostic] = field(default_factory=list)  # about the run, not its result
-    _history: SpecHistory = field(init=False, repr=False)  # of its spec, when the run started
+    _history: SpecHistory = field(
+        init=False, repr=False
+    )  # the spec's versions when the run started
 
     def execute(
         self,
@@ -142,7 +144,7 @@ class RecordedRun:
                     monitor.resolve(name, result.totals.telemetry["warnings"])
 
     def prepare(self, share: Share | None = None) -> list[Diagnostic]:
-        """Checkpoint work for another process to `execute`: the range plan, or some ranges."""
+        """Plan the ranges, or compare one `share` of them, and save checkpoints for the run."""
         Timetable(self.spec).check_closed(self.period, clock.now())
         monitor = Monitor(self.state, self.spec, self.period, share.number if share else None)
         turn = nullcontext() if share else self._period_lease()
@@ -182,13 +184,13 @@ class RecordedRun:
 
     @contextmanager
     def _recorded(self, breaks: Mapping[str, SpilledTables]) -> Iterator[RunRow]:
-        """Start the run's row in the ledger, and end it as failed if the block raises.
+        """Insert the run's row in the ledger, and end the run as failed if the block raises.
 
-        Within the block, `state` waits out an outage of the ledger, and refuses every write once
-        another process has ended the run.
+        Within the block, `state` waits out ledger outages, and refuses to write once another
+        process has ended the run.
         """
         state, spec = self.state, self.spec
-        state.keys.signing_key()  # so that a bad key shows before the work, and not after it
+        state.keys.signing_key()  # fail on a bad key before doing the work
         state.note_spec(spec, self.launched_by)
         self._history = state.history(spec)
         end_dead_runs(state, spec)
@@ -228,11 +230,11 @@ class RecordedRun:
                 self.state = state
 
     def _patiently(self, step: Callable[..., T], *arguments: object) -> T:
-        """Do a step that is safe to repeat, and repeat it if the ledger's connection drops."""
+        """Call an idempotent step, and retry it if the ledger's connection drops."""
         return self.state.ledger.attempts()(step, *arguments)
 
     def _timed(self, result: Result, row: RunRow) -> Result:
-        """Return the result, with a note if it was read only after the next run was due."""
+        """Add a `late` note to the result if its data was read after the next run was due."""
         read = read_at(row.started_at, [result.statement.to_json()])
         if not (late := self._history.lateness(self.period, read)):
             return result
@@ -285,6 +287,7 @@ class RecordedRun:
                 discard(db, pipeline_name=self.spec.name, slot=self.period.key, target=target)
 
     def _investigate(self, breaks: Mapping[str, SpilledTables]) -> None:
+        """Open a case for each break, classify the unresolved cases, and raise their alerts."""
         state, spec, intraday = self.state, self.spec, self.spec.schedule.intraday
         cut_off = self.period.end if spec.window and not self._is_incremental else None
         with state.ledger.lock(lock_name(spec)):
@@ -343,7 +346,7 @@ class RecordedRun:
 
 
 def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterator[RecordedRun]:
-    """Yield a run for each period that has dead letters. Resuming, it reads only those ranges."""
+    """Yield a run for each period with dead letters. Each run resumes, and reads only those."""
     letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
     for name, period_key in dict.fromkeys(
         (letter.pipeline_name, letter.slot) for letter in letters
@@ -354,7 +357,7 @@ def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterato
 
 @contextmanager
 def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[None]:
-    """Record progress from a background thread while the block runs.
+    """Record the run's progress from a background thread, so that others can detect a stall.
 
     Outside the block the run has no `progress_at`, and so never counts as stalled.
     """
@@ -364,7 +367,7 @@ def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[N
         seen = pulse.beats()
         while not ended.wait(interval):
             if seen != (seen := pulse.beats()):
-                with suppress(LedgerError):  # the run's next write waits it out, or reports it
+                with suppress(LedgerError):  # the run's next write handles the outage
                     runs.note_progress(ledger, run_id, clock.now())
 
     ledger.attempts()(runs.note_progress, ledger, run_id, clock.now())
@@ -381,7 +384,10 @@ def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[N
 def wait_for_undated(
     state: State, run_id: str, progress: Progress, notes: list[Diagnostic]
 ) -> bool:
-    """Wait until the run's undated cases are due, and return whether it did."""
+    """Wait out the lag for the run's cases that have no timestamp. Return True if it waited.
+
+    The run can then page without a sensor. If the wait would be too long, a note is added instead.
+    """
     waiting = sa.select(sa.func.count(), sa.func.max(cases.c.review_at)).where(
         cases.c.run_id == run_id,
         cases.c.classification == Classification.PENDING_PROPAGATION,

@@ -32,11 +32,11 @@ from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 from recon_assets.support.visible import printable
 
-_GRACE = timedelta(minutes=2)  # for a recheck to show that an alert is not needed
+_GRACE = timedelta(minutes=2)  # how long an alert waits for a recheck that could make it needless
 
 
 def watch_cases(state: State, spec: Spec, *, every: bool = False) -> list[Diagnostic]:
-    """Recheck the cases and alert, unless another process is doing so."""
+    """Recheck the cases and raise their alerts, unless another process is doing so."""
     with state.ledger.lock(lock_name(spec), wait=False) as acquired:
         if not acquired:
             return [Diagnostic("busy", f"Another process is looking at the cases of {spec.name}.")]
@@ -47,7 +47,7 @@ def watch_cases(state: State, spec: Spec, *, every: bool = False) -> list[Diagno
 def recheck_cases(
     state: State, spec: Spec, targets: Sequence[str], *, every: bool = False
 ) -> dict[str, Investigation]:
-    """Recheck the targets' cases that are due, or `every` case. Then alert, and send the alerts."""
+    """Recheck the targets' due cases, or `every` case. Then raise and deliver their alerts."""
     with state.ledger.lock(lock_name(spec)):
         found = _recheck(state, spec, targets, every)
     state.deliver()
@@ -55,7 +55,7 @@ def recheck_cases(
 
 
 def has_cases_due(state: State, spec: Spec) -> bool:
-    """Whether any case is due for review or about to page."""
+    """Return True if any case is due for a recheck or about to page."""
     own = sa.or_(*(of_target(spec, target) for target in spec.targets))
     return bool(
         state.ledger.rows(sa.select(cases.c.break_id).where(own, _due(clock.now())).limit(1))
@@ -63,7 +63,7 @@ def has_cases_due(state: State, spec: Spec) -> bool:
 
 
 def alert_without_a_recheck(state: State, spec: Spec) -> None:
-    """Raise the case alerts that a recheck is late for, so that none waits on a slow source."""
+    """Raise the case alerts whose recheck is overdue, so that a slow source delays no alert."""
     state.note_spec(spec, operator())
     with state.ledger.writing() as db:
         alert_on_cases(state.alerter(db, spec), grace=_GRACE)
@@ -111,7 +111,7 @@ def watch_runs(state: State, spec: Spec) -> None:
 
 
 def alert_on_unreadable_specs(state: State, error: InputError) -> None:
-    """Alert that the project's files cannot be read. `state` has the last version that could be."""
+    """Alert that the project's files do not load. `state` has the last version that loaded."""
     summary = f"no case or run of this project is being watched. {printable(str(error))}"
     with state.ledger.writing() as db:
         for spec in list(state.project.specs.values())[:1]:  # one alert for the project

@@ -1,6 +1,6 @@
-"""Find the specs that a project has lost, and alert on the cases that no spec watches any more.
+"""Find the specs that were removed from a project, and alert on their unresolved cases.
 
-A project whose files fail to load never gets here, so a broken spec does not count as removed.
+This code runs only on a project that loads, so a spec with an error does not count as removed.
 """
 
 from datetime import datetime, timedelta
@@ -22,11 +22,11 @@ from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
 
 _OF_CASES = AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING, AlertKind.SLA_BREACH, AlertKind.UNWATCHED
-_OVERDUE = timedelta(days=1)  # for the recheck of a case of another project
+_OVERDUE = timedelta(days=1)  # after this, another project's case counts as unwatched
 
 
 def note_removals(state: State) -> None:
-    """Log each spec that the project had, and that is no longer among its files."""
+    """Log each spec that has been removed from the project's files."""
     if (in_files := state.project.in_files) is None:
         return
     project, present = state.project_id, in_files | state.project.specs.keys()
@@ -47,10 +47,10 @@ def note_removals(state: State) -> None:
 
 
 def own_projects(state: State) -> set[str]:
-    """Return this project's names in the audit log: its own, and those of its earlier folders.
+    """Return this project's ids in the audit log: its current one, and its former folders.
 
-    A folder is an earlier one if it is still on record for a spec of this project, or if it is gone
-    and this project holds its evidence.
+    A folder is a former one if the log says that it holds one of this project's specs, or if it no
+    longer exists and this project has its evidence.
     """
     own = {state.project_id}
     for record in state.roster.values():
@@ -62,7 +62,7 @@ def own_projects(state: State) -> set[str]:
 
 
 def _is_gone(project: str) -> bool:
-    """Whether a project's folder is known not to exist. One that may not be looked at can."""
+    """Return True if a project's folder is known not to exist. An unreadable one may exist."""
     try:
         Path(project).stat()
     except OSError as error:
@@ -71,7 +71,7 @@ def _is_gone(project: str) -> bool:
 
 
 def watch_other_specs(state: State) -> list[str]:
-    """Alert on the cases of specs that nothing runs. Return the names of those specs."""
+    """Alert on the cases of removed or abandoned specs. Return the names of those specs."""
     note_removals(state)
     present, unwatched = {*(state.project.in_files or ()), *state.project.specs}, []
     own = own_projects(state)
@@ -116,7 +116,7 @@ def clear_unwatched(state: State) -> None:
 
 
 def alert_on_removed_targets(alerter: Alerter, spec: Spec) -> None:
-    """Alert while a target that the spec no longer has still has unresolved cases."""
+    """Alert while a target that was removed from the spec has unresolved cases."""
     _alert(alerter, schema.cases.c.target.not_in(spec.targets), "the spec has no such target now")
 
 
@@ -138,14 +138,14 @@ def _alert(alerter: Alerter, which: Condition, why: str) -> None:
 
 
 def _alerter(state: State, db: sa.Connection, gone: Spec) -> Alerter:
-    """Return an alerter for those of the spec's channels that remain, or else for all."""
+    """Return an alerter for a removed spec's channels, or for all channels if those are gone."""
     channels = state.project.settings.alerts
     remaining = [name for name in gone.alerts or () if name in channels]
     return Alerter(db, gone.name, remaining or list(channels), clock.now())
 
 
 def is_abandoned(state: State, record: SpecRecord) -> bool:
-    """Whether two daily runs have fallen due since the spec was last run or edited."""
+    """Return True if two daily runs have fallen due since the spec was last run or edited."""
     latest, run = record.history.latest, schema.runs.c
     newest = sa.select(sa.func.max(run.started_at)).filter_by(pipeline_name=record.name)
     [(last_run,)] = state.ledger.rows(newest)

@@ -55,7 +55,10 @@ def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
 
 
 def _kept_ranges(bundle: CheckedBundle, sensitive: Sequence[str]) -> dict[str, list[KeyRange]]:
-    """Return each target's ranges. An incremental run keeps earlier ones, which no cut gives."""
+    """Return each target's ranges from the bundle.
+
+    An incremental run reuses earlier ranges, so cutting the table again would give other roots.
+    """
     kept = {}
     for name, one in json.loads((bundle.folder / MANIFEST).read_bytes())["targets"].items():
         key = one["result"]["scope"]["key"] or one["columns"]

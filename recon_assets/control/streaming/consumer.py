@@ -64,7 +64,7 @@ class Journal:
             alert_on_cases(alerter, only=AlertKind.OPEN_BREAK)
 
     def offsets(self) -> dict[int, int]:
-        """Return the next offset of each partition, as far as the latest batches tell."""
+        """Return the next offset of each partition, according to the latest stored batches."""
         latest = self._batches().order_by(stream_batches.c.batch_id.desc()).limit(_BATCHES_SEARCHED)
         return {
             int(place.rpartition("/")[2]): offset
@@ -77,7 +77,7 @@ class Journal:
         return bool(self.state.ledger.rows(self._batches().limit(1)))
 
     def note_brokers(self, problem: str | None) -> None:
-        """Raise the alert that the topic cannot be read, or with no problem resolve it."""
+        """Raise the alert that the topic cannot be read, or resolve it if `problem` is None."""
         with self.state.ledger.writing() as db:
             alerter = self.state.alerter(db, self.spec)
             if problem:
@@ -102,7 +102,7 @@ class _Waiting(NamedTuple):
 
 @dataclass
 class _DueEvents:
-    """The events that are due, by their keys."""
+    """A batch of events whose lag has passed, grouped by key."""
 
     counts: Counter[str]
     offsets: dict[int, int] = field(default_factory=dict)
@@ -132,9 +132,9 @@ class Stream:
         self._is_screened = bool(connector.flink)
         self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)
         self._pending_keys = Counter[Readings]()  # how many waiting events name each key
-        # The keys that were due and had a later event waiting, and since when.
+        # The due keys that were postponed because a later event is waiting, and since when.
         self._put_off: dict[Readings, datetime] = {}
-        # Created or updated keys that neither side had, and until when a delete may explain that.
+        # Created or updated keys that neither side had, with the deadline for their delete event.
         self._not_found: dict[Readings, datetime] = {}
         self._topic = Topic(
             connector.kafka,
@@ -147,10 +147,10 @@ class Stream:
     def batches(self, *, until_idle: bool) -> Generator[Counter[str]]:
         """Consume events, and yield the counts of each batch that is rechecked.
 
-        An error ends it with no event lost: the next consumer gets those that were not committed.
+        An error loses no event, since the next consumer gets every event that was not committed.
         """
         try:
-            # A topic that was never read is a mistake in the spec, and no outage.
+            # If the topic has never been read, a failure is a mistake in the spec, not an outage.
             self._probe(alerting=self._journal.has_batches(), or_stop=True)
             self._topic.subscribe()
             is_done = False
@@ -187,7 +187,7 @@ class Stream:
         return Counter(expired=expired)
 
     def _enqueue(self, message: Any) -> None:
-        """Queue an event. The lag counts from when it reached Kafka, where a sink could read it."""
+        """Queue an event. The lag counts from its arrival in Kafka, when a sink could read it."""
         event, now = decode(message.key(), message.value(), self._key), clock.now()
         known, milliseconds = message.timestamp()
         stamped = known and 0 < milliseconds < 1000 * now.timestamp()
@@ -206,15 +206,15 @@ class Stream:
                 batch.offsets[partition] = offset + 1
                 batch.add(event)
                 self._release(event)
-        # A key with a later event still queued is checked when that event is due. So that a key
-        # which never rests is checked too, it is put off for one lag only.
+        # A key with a later event in the queue is checked when that event is due. It is postponed
+        # for one lag at most, so that a key that changes constantly is still checked.
         for key in [key for key in batch.changes if key in self._pending_keys]:
             if now < self._put_off.setdefault(key, now) + self._spec.lag:
                 del batch.changes[key]
             else:
                 del self._put_off[key]
-                batch.changes[key] = None  # a later change is on its way, so it gets the lag
-                batch.leave_none.add(key)  # which may be a delete
+                batch.changes[key] = None  # the later change gets a full lag
+                batch.leave_none.add(key)  # the later change may be a delete
         return batch
 
     def _check(self, batch: _DueEvents, *, is_last: bool) -> None:
@@ -234,7 +234,7 @@ class Stream:
             self._topic.commit(batch.offsets)
 
     def _count(self, batch: _DueEvents, outcomes: Mapping[Readings, RecheckOutcome]) -> None:
-        """Count the outcomes. A key that should have been found is set aside to be explained."""
+        """Count the outcomes. Set aside each key that is unexpectedly gone, to await its delete."""
         expected = batch.leave_a_row - batch.leave_none if self._sees_every_row() else ()
         for key, outcome in outcomes.items():
             if outcome != RecheckOutcome.GONE or key not in expected:
@@ -247,7 +247,7 @@ class Stream:
         return not (source.where or source.query or deleted)
 
     def _overdue(self, *, is_last: bool) -> list[Readings]:
-        """Return the keys that were not found, and whose delete would have been read by now."""
+        """Return the keys that neither side had, and whose delete event is overdue."""
         now, until = clock.now(), self._not_found
         waited = takewhile(lambda key: is_last or until[key] <= now, until)
         return list(waited) if self._topic.is_caught_up() else []

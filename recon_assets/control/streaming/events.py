@@ -1,7 +1,7 @@
 """Decode Debezium's change events in JSON, with or without the schema envelope.
 
-Only the key is taken from an event. The rows are then read from the tables, so an event that comes
-twice or out of order can cost a read, and cannot mislead.
+An event supplies only a key, and the rows are then read from the tables. So a duplicate or
+reordered event costs an extra read, and cannot cause a wrong result.
 """
 
 import base64
@@ -21,14 +21,14 @@ from recon_assets.spec import names
 
 _NANOSECONDS = {"Micro": 10**3, "Nano": 1, "": 10**6}
 Readings = tuple[tuple[Any, ...], ...]
-"""One encoded key, as each tuple of values that it could stand for."""
+"""The possible values of one event's key, since Debezium's encodings are ambiguous."""
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MALFORMED = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
 
 
 def readings(value: Any, schema: Mapping[str, Any], column: Column) -> list[Any]:
-    """Return the readings of a value, with no repeats. A date or a time is given as text."""
+    """Return each value that an event's field could mean. Dates and times are given as text."""
     kind, logical = column.type.kind, str(schema.get("name", "")).rpartition(".")[2]
     if isinstance(value, dict):  # a VariableScaleDecimal
         return [_decimal(value["value"], value["scale"])]
@@ -71,10 +71,10 @@ def _decimal(encoded: str, scale: str | int) -> Decimal:
 
 @dataclass(frozen=True)
 class EventKey:
-    """The source's columns by which events name their rows."""
+    """The source columns that identify a row in a change event."""
 
     columns: Sequence[Column]
-    is_primary: bool  # whether they are in the primary key, which every event carries whole
+    is_primary: bool  # whether they belong to the primary key, which every event carries
     of_mongodb: bool = False  # if so, the keys are left as extended JSON
 
 
@@ -85,17 +85,17 @@ class Event:
     An event with no keys is a truncation or could not be decoded, so any row may have changed.
     """
 
-    keys: tuple[Readings, ...] = ()  # the row's key, after its old one if that has changed
+    keys: tuple[Readings, ...] = ()  # the row's old key if it has changed, then its current key
     changed_at: datetime | None = None
-    leaves_a_row: bool = False  # whether the source has a row of the last key afterwards
-    tombstone: bool = False  # it needs no key: the delete event before it named the row
+    leaves_a_row: bool = False  # whether the current key exists in the source after the event
+    tombstone: bool = False  # a tombstone needs no key, since it follows a delete event
 
 
 def decode(key: bytes | None, value: bytes | None, by: EventKey) -> Event:
     """Decode a Kafka message.
 
-    The key comes from the message's key, which is all that a tombstone has. If that lacks the
-    columns, they are taken from the rows in the value.
+    The row's key is taken from the message's key, which is all that a tombstone has. If the
+    message's key lacks a column, the key is taken from the rows in the message's value.
     """
     keys: list[Readings] = []
     changed_at, leaves_a_row = None, False
@@ -147,7 +147,7 @@ def _from_row(row: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
 
 
 def _names(row: Any, by: EventKey) -> list[str]:
-    """Return the row's own names for the key's columns, or none if it lacks any."""
+    """Return the row's field names for the key's columns, or an empty list if one is missing."""
     paired = names.pair([column.name for column in by.columns], row)
     return list(paired.values()) if len(paired) == len(by.columns) else []
 

@@ -1,4 +1,4 @@
-"""Compare the keys of a batch of change events on both sides, and update their cases."""
+"""Map the keys in change events to the spec's keys, compare their rows, and update the cases."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -35,10 +35,10 @@ _WORST_FIRST = (
 
 
 class KeyFinder:
-    """Finds the spec's keys for the rows that events name.
+    """Finds the spec's key for each row that an event names.
 
-    A delete names its row by the primary key alone. So where the spec has another key and compares
-    the primary key too, rows are first looked up by the primary key on both sides.
+    A delete event carries only the primary key. So if the spec has another key, and also compares
+    the primary key, rows are first looked up by primary key on both sides.
     """
 
     def __init__(self, plan: Plan, tables: Sequence[Table]) -> None:
@@ -73,7 +73,10 @@ class KeyFinder:
         return [{key for one in some for key in found.get(one, ())} for some in meant]
 
     def _identities(self, keys: Sequence[Readings]) -> list[set[bytes]]:
-        """Keep the readings that fit the columns' types, if any does. The others force a scan."""
+        """Return the identities of each key's readings.
+
+        Readings that fit the columns' types are preferred, since any other forces a table scan.
+        """
         columns = zip(*(reading for key in keys for reading in key), strict=True)
         cells = map(self._cells, columns, self.pairs)
         rows = Batch.of(dict(enumerate(cells)))
@@ -96,11 +99,11 @@ def _document_value(text: str) -> Any:
     try:
         return from_extended_json(text)
     except ValueError:
-        return text  # the id was taken out of its JSON, as Debezium's flattening does
+        return text  # Debezium's flattening gives the bare id, which is not JSON
 
 
 def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:
-    """Open the tables to learn their columns, and which of them events name rows by."""
+    """Open the tables, and return their plan and a `KeyFinder`. Refuse a spec with no key."""
     with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
         plan, _ = rechecker.planned()
         if not plan.rules.mode.keyed:
@@ -111,7 +114,7 @@ def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:
 def recheck(
     state: State, spec: Spec, target: str, changes: Mapping[Readings, datetime | None], by: EventKey
 ) -> dict[Readings, RecheckOutcome]:
-    """Recheck the changed keys, and open and update their cases. The caller holds their lock."""
+    """Recheck the changed keys, and update their cases. The caller must hold the cases' lock."""
     with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
         plan, casebook = rechecker.planned()
         finder = KeyFinder(plan, rechecker.tables)

@@ -14,8 +14,8 @@ METADATA_TIMEOUT = 15  # seconds
 class Topic:
     """A subscription to a topic.
 
-    `stored` returns the next offset of each partition by the ledger, which outlives a group's own
-    offsets. `on_dropped` is told of the partitions that have gone to another consumer.
+    `stored` returns each partition's next offset from the ledger, since a consumer group's own
+    offsets expire. `on_dropped` is called with the partitions that move to another consumer.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Topic:
         return bool(own) and own <= self._at_end
 
     def poll(self, most: int, *, paused: bool) -> tuple[list[Any], int]:
-        """Return the next messages, and how many before them the brokers had already deleted."""
+        """Return the next messages, and how many unread messages the brokers have deleted."""
         (self._consumer.pause if paused else self._consumer.resume)(self._consumer.assignment())
         messages, gaps = [], dict[int, int]()
         for message in self._consumer.consume(most, 1.0):

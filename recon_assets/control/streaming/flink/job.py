@@ -26,7 +26,7 @@ OUTCOMES = "agreed", "missing", "phantom", "divergent", "unreadable"
 
 
 class Decode(ProcessFunction):  # type: ignore[misc]
-    """Turns each message into a change. One that names no row gets an empty identity."""
+    """Decodes each message into a change. A message that names no row gets an empty identity."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = settings
@@ -42,7 +42,7 @@ class Decode(ProcessFunction):  # type: ignore[misc]
 
 
 class Screen(KeyedProcessFunction):  # type: ignore[misc]
-    """Keeps each key's history, and judges it a lag after each change."""
+    """Keeps each key's history, and judges the key one lag after each change."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.lag = int(SECOND * settings["lag_seconds"])
@@ -96,7 +96,7 @@ def main() -> None:
 
 
 def _configuration(settings: Mapping[str, Any]) -> Configuration:
-    """Set up checkpoints, and start from the latest if they are in a folder of this machine."""
+    """Return Flink's configuration, which resumes from the latest local checkpoint if any."""
     folder = settings["checkpoints"]
     options = {
         "pipeline.name": settings["name"],
@@ -160,7 +160,7 @@ def _message_schema(sql_type: str) -> Any:
 
 
 def _kafka(settings: Mapping[str, Any], topic: str, schema: Any) -> Any:
-    """Describe a topic whose keys and values are left as they are."""
+    """Describe a Kafka table with raw keys and values."""
     options = {
         "topic": settings["topics"][topic],
         "key.format": "raw",
@@ -188,7 +188,7 @@ def _finding(outcome: str, key: str | None, changed_at: int | None) -> Row:
 
 
 def _round_up(time: int, step: int) -> int:
-    """Round a timer's time up, so that those of one step become one timer."""
+    """Round a timer's time up to a step, so that Flink merges the timers within that step."""
     return -(-time // step) * step
 
 

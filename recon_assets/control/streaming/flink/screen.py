@@ -1,8 +1,9 @@
 """Decides which keys are suspects, from the change events of a source and of its copy.
 
-A change is agreed if, one lag later, both sides have had the same version of the row since. If
-the copy has stood still, the source must also have kept that version. This file needs only
-Python's own library. Times are milliseconds since 1970.
+The sides agree on a change if, within one lag, both have held the same version of the row. If the
+copy has not changed, the source must also still hold that version.
+
+This file needs only the standard library. Times are milliseconds since 1970.
 """
 
 import base64
@@ -27,12 +28,12 @@ _MALFORMED = ValueError, TypeError, KeyError, AttributeError, ArithmeticError, R
 
 
 class RowVersion(NamedTuple):
-    """One row as one change left it."""
+    """The state of a row after one change."""
 
     position: list[int]  # in the database's log; the first part is the time of the commit
     sent: int  # when it reached Kafka
     op: str
-    hashes: list[str | None] | None  # of each column, if it is known. A deleted row has none.
+    hashes: list[str | None] | None  # one for each column, None if unknown; None for a deleted row
 
     def agrees_with(self, other: "RowVersion") -> bool:
         if self.hashes is None or other.hashes is None:
@@ -47,7 +48,7 @@ class RowVersion(NamedTuple):
 class DecodedEvent(NamedTuple):
     """A decoded event."""
 
-    identity: str  # the key, spelled alike for both sides
+    identity: str  # the key, normalised so that both sides match
     key: str  # the key as the source's connector could have sent it
     version: RowVersion
 
@@ -57,11 +58,11 @@ _ABSENT = RowVersion([0], 0, "", None)
 
 @dataclass
 class KeyHistory:
-    """The recent versions of one key on both sides, each side's in the order of its log."""
+    """The recent versions of one key on both sides, in the order of each side's log."""
 
     key: str = ""
     versions: dict[str, list[RowVersion]] = field(default_factory=lambda: {s: [] for s in SIDES})
-    judged: list[Any] = field(default_factory=list)  # the last changes judged, and how
+    judged: list[Any] = field(default_factory=list)  # the last positions judged, and the result
 
     @classmethod
     def loads(cls, text: str | None) -> "KeyHistory":
@@ -84,7 +85,7 @@ class KeyHistory:
         return next(filter(None, times), 0)
 
     def add(self, side: str, key: str, new: RowVersion) -> bool:
-        """Add a version, and return whether it is news. One that was sent twice is not."""
+        """Add a version, unless it is a duplicate. Return True if it was added."""
         own = self.versions[side]
         if any((new.position, new.hashes) == (old.position, old.hashes) for old in own):
             return False
@@ -96,11 +97,11 @@ class KeyHistory:
         own.append(new)
         own.sort(key=lambda version: version.position)
         if len(own) > MOST_VERSIONS:
-            del own[2]  # the two oldest are kept, so that one still falls due
+            del own[2]  # keep the two oldest, so that a judgement still falls due
         return True
 
     def judge(self, now: int, lag: int) -> str | None:
-        """Judge the changes that are a lag old, and forget the versions before them.
+        """Judge the changes that are at least one lag old, and drop the versions before them.
 
         Return `agreed`, `missing`, `phantom` or `divergent`, or None if nothing new is due.
         """
@@ -121,9 +122,9 @@ class KeyHistory:
 
 
 def _have_agreed(source: list[RowVersion], downstream: list[RowVersion], lag: int) -> bool:
-    """Return True if the copy has had one of these versions, and not by chance.
+    """Return True if the copy has held one of the source's versions, and not by chance.
 
-    A source that goes back and forth passes through the state of a dead copy.
+    A source that flips between values can match a dead copy by chance.
     """
     matches = [any(one.agrees_with(other) for other in downstream) for one in source]
     if not any(matches):
@@ -134,7 +135,7 @@ def _have_agreed(source: list[RowVersion], downstream: list[RowVersion], lag: in
 
 
 def _suspicion(source: list[RowVersion], downstream: list[RowVersion]) -> str:
-    """Name a disagreement. A side with no event is taken to have the row as it was before."""
+    """Return the type of a disagreement. A side with no event is assumed to be unchanged."""
     before = (source or downstream)[0].op in ("u", "d")
     in_source, in_downstream = (
         side[-1].hashes is not None if side else before for side in (source, downstream)
@@ -196,7 +197,7 @@ def _hash(row: Any, types: Any, column: Any, side: str) -> str | None:
 
 
 def _spelled(row: Any, types: Any, column: Any) -> Any:
-    """Spell a value so that the usual encodings of it are alike. Any other is left as it came."""
+    """Normalise Debezium's usual encodings of a value. Return any other encoding unchanged."""
     value, schema = row[column["name"]], types.get(column["name"], {})
     with suppress(*_MALFORMED):
         if column["kind"] in ("boolean", "integer", "decimal", "float"):

@@ -22,7 +22,7 @@ _PADDED = re.compile(r"(n?char|bpchar|character)\b(?! varying)", re.IGNORECASE)
 
 
 def write_job(state: State, spec: Spec, target: str, folder: Path) -> list[Path]:
-    """Write the job's files, in place of any earlier ones, and return their paths."""
+    """Write or replace the job's files, and return their paths."""
     texts = {name: (files(__package__) / name).read_bytes() for name in ("job.py", "screen.py")}
     texts["settings.json"] = json.dumps(_settings(state, spec, target), indent=2).encode() + b"\n"
     try:
