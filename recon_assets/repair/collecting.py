@@ -24,13 +24,12 @@ from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.stages import reconcile
 from recon_assets.repair import inheritance
 from recon_assets.repair.changes import RowChange, changes
-from recon_assets.repair.counts import answer
 from recon_assets.repair.inheritance import Relatives
 from recon_assets.repair.links import token
 from recon_assets.repair.order import RepairOrder
 from recon_assets.repair.sql import RepairSql
 from recon_assets.repair.statements import Repairer
-from recon_assets.repair.table import TargetTable
+from recon_assets.repair.table import TargetTable, answer
 from recon_assets.spec.profile import Mode
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError

@@ -14,7 +14,7 @@ from itertools import count
 from typing import NamedTuple
 
 from recon_assets.engines.side_effects import Event
-from recon_assets.repair.counts import CountQuery
+from recon_assets.repair.table import CountQuery
 
 
 class Role(IntEnum):

@@ -6,12 +6,10 @@ from dataclasses import replace
 
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Table
-from recon_assets.repair.changes import Copies, RowChange, event_of
-from recon_assets.repair.counts import CountQuery
+from recon_assets.repair.changes import Copies, Row, RowChange, event_of
 from recon_assets.repair.links import Links, token
 from recon_assets.repair.order import Detour, Link, Repair, Role, Step
-from recon_assets.repair.rows import Row
-from recon_assets.repair.table import NoStatementError, TargetTable
+from recon_assets.repair.table import CountQuery, NoStatementError, TargetTable
 from recon_assets.spec import names
 from recon_assets.support.visible import visible
 

@@ -1,16 +1,19 @@
 """The target table of a repair: its columns, its guards, and the side effects of its writes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.side_effects import SideEffects, TableName
 from recon_assets.engines.structure import Structure
-from recon_assets.repair.rows import Row
+from recon_assets.repair.changes import Row
 from recon_assets.repair.sql import RepairSql
 from recon_assets.spec import names
+from recon_assets.support.errors import InputError, ReadError, RetryableReadError
 from recon_assets.support.visible import visible
 
 
@@ -93,3 +96,34 @@ class TargetTable:
             )
             why = "is sensitive, is read through a rule, or has no exact spelling in SQL"
             raise NoStatementError(f"{listed} {why}")
+
+
+_CONDITIONS_A_QUERY = 50
+
+
+class CountQuery(NamedTuple):
+    """A query that counts the rows of the FROM clause `rows` that meet the condition `where`."""
+
+    rows: str
+    where: str
+
+
+def answer(table: Table, questions: Iterable[CountQuery]) -> dict[CountQuery, int]:
+    """Run the counts in the table's snapshot, in few queries. Leave out any that is refused."""
+    by_rows = defaultdict(list)
+    for question in dict.fromkeys(questions):
+        by_rows[question.rows].append(question)
+    found: dict[CountQuery, int] = {}
+    for rows, asked in by_rows.items():
+        for start in range(0, len(asked), _CONDITIONS_A_QUERY):
+            some = asked[start : start + _CONDITIONS_A_QUERY]
+            counts = ", ".join(f"count(CASE WHEN {one.where} THEN 1 END)" for one in some)
+            any_of = " OR ".join(f"({one.where})" for one in some)
+            try:
+                [counted] = table.records(f"SELECT {counts} FROM {rows} WHERE {any_of}")
+            except RetryableReadError:
+                raise
+            except (ReadError, InputError):  # such as a table that the user may not read
+                break
+            found.update(zip(some, counted, strict=True))
+    return found
