@@ -27,6 +27,10 @@ from recon_assets.spec.value_rule import TOLERATING
 _ALLOWS_ROUNDING = TOLERATING | {"scale", "time_unit"}
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?|true|false")
 _MOMENT = re.compile(r"[0-9]{4}-[0-9-]{5}(T[0-9:.]+Z?)?|[0-9:.]+")
+_EQUAL = "{column} = {value}"
+_FINER_THAN_MICROSECONDS = r":[0-9]{2}\.[0-9]{7}"
+_BEFORE_THE_YEAR_1 = r"[\[(,](-[0-9]+|0000)-"
+_ADDS_AN_SRID = r"geography|,[0-9]+\)"  # to a value that has none, in PostGIS
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,8 @@ class RepairSql:
         kind = pair.common.kind
         if shown is None:
             return "NULL"
-        if applies(pair):
-            return written(pair, shown, self.dialect).value
+        if _has_a_notation(pair):
+            return _written(pair, shown, self.dialect).value
         if kind in NUMBERS and _NUMBER.fullmatch(shown):
             if pair.target.type.kind in (Kind.INTEGER, Kind.BOOLEAN):  # which refuse '3.00'
                 shown = re.sub(r"\.0+$", "", shown)
@@ -66,7 +70,7 @@ class RepairSql:
 
     def fits(self, pair: Pair, shown: str | None) -> bool:
         """Return True if the target would store the value without rounding or refusing it."""
-        if shown is None or applies(pair):
+        if shown is None or _has_a_notation(pair):
             return True
         if "\0" in shown and not self.dialect.stores_nul:
             return False
@@ -80,8 +84,8 @@ class RepairSql:
         column, value, kind = self.name(pair), self.value(pair, shown), pair.common.kind
         if shown is None:
             return f"{column} IS NULL"
-        if applies(pair):
-            _, form, sought = written(pair, shown, self.dialect)
+        if _has_a_notation(pair):
+            _, form, sought = _written(pair, shown, self.dialect)
             return form and form.format(column=column, value=sought or value)
         plain = "{column} = {value}"
         forms = {
@@ -95,65 +99,60 @@ class RepairSql:
         return form.format(column=column, value=value) if form and value else None
 
 
-_EQUAL = "{column} = {value}"
-_FINER_THAN_MICROSECONDS = r":[0-9]{2}\.[0-9]{7}"
-_BEFORE_THE_YEAR_1 = r"[\[(,](-[0-9]+|0000)-"
-_ADDS_AN_SRID = r"geography|,[0-9]+\)"  # to a value that has none, in PostGIS
-
-
-class Written(NamedTuple):
-    """A value's literal, and the guard that finds it. Either is None if it cannot be exact."""
+class _Written(NamedTuple):
+    """A value's literal, and the guard that finds it. Each is None if it cannot be exact."""
 
     value: str | None = None
     guard: str | None = None  # a template of `column` and `value`
     sought: str | None = None  # the guard's literal, where it is not `value`
 
 
-def applies(pair: Pair) -> bool:
+def _has_a_notation(pair: Pair) -> bool:
+    """Return True if the column's values are written by `_written`, as intervals are."""
     own = pair.target.type.notation
     is_ordinary = own == Notation.YEAR or (own == Notation.SET and pair.common.kind == Kind.TEXT)
     return bool(own or pair.common.notation) and not is_ordinary
 
 
-def written(pair: Pair, shown: str, dialect: RepairDialect) -> Written:
+def _written(pair: Pair, shown: str, dialect: RepairDialect) -> _Written:
     target = pair.target.type
     if pair.common.notation and re.search(_FINER_THAN_MICROSECONDS, shown):
-        return Written()
+        return _Written()
     match target.notation:
         case None if target.kind == Kind.TIME and not target.readable_as:
             return _time(shown, dialect)
-        case None if target.kind == Kind.TEXT:  # which may spell its value in any way, so no guard
-            return Written(dialect.literal(shown))
+        case None if target.kind == Kind.TEXT:  # text spells a value in many ways
+            return _Written(dialect.literal(shown))
         case None if target.kind == Kind.BINARY and (data := wkt.respell(shown, pair.common)):
-            return Written(dialect.binary.format(data.removeprefix("\\x")))
+            return _Written(dialect.binary.format(data.removeprefix("\\x")))
         case Notation.GEOMETRY if pair.common.spelling == target.spelling == GEOMETRY.spelling:
             return _geometry(shown, pair.target, dialect)
-        case Notation.MONEY if re.fullmatch(r"-?[0-9.]+", shown):  # not by the locale's separators
-            return Written(f"'{shown}'::numeric::money", _EQUAL)
+        case Notation.MONEY if re.fullmatch(r"-?[0-9.]+", shown):  # avoids the locale
+            return _Written(f"'{shown}'::numeric::money", _EQUAL)
         case Notation.HSTORE if (text := hstore_from_json(shown)) is not None:
-            return Written(dialect.literal(text), dialect.same_json, dialect.literal(shown))
+            return _Written(dialect.literal(text), dialect.same_json, dialect.literal(shown))
         case Notation.PRINTED if dialect.reads_what_it_prints:
-            return Written(dialect.literal(shown), dialect.same_text)
+            return _Written(dialect.literal(shown), dialect.same_text)
     if target.kind != Kind.TEXT or pair.common.notation == Notation.DURATION:
-        return Written()
+        return _Written()
     return _text(shown, pair.target, dialect)
 
 
-def _text(shown: str, column: Column, dialect: RepairDialect) -> Written:
+def _text(shown: str, column: Column, dialect: RepairDialect) -> _Written:
     """Write an interval, a time with a zone, an address or a range."""
     declared = column.type
     text = notations.respell(shown, declared)
     if text is None or not _holds(column, text):
-        return Written()
+        return _Written()
     if declared.notation in (Notation.RANGE, Notation.MULTIRANGE):
-        return Written(dialect.literal(text), _EQUAL)
-    if declared.spelling == INET.spelling:  # whose cast to text always has the prefix
+        return _Written(dialect.literal(text), _EQUAL)
+    if declared.spelling == INET.spelling:  # its cast to text always has the prefix
         text = notations.respell(text, replace(INET, detail=CIDR_STYLE)) or text
-    return Written(dialect.literal(text), dialect.same_text)
+    return _Written(dialect.literal(text), dialect.same_text)
 
 
 def _holds(column: Column, text: str) -> bool:
-    """Whether the column would store this value unchanged."""
+    """Return True if the column would store this value unchanged."""
     match column.type.notation, column.native:
         case Notation.INET, "cidr":
             address = ip_interface(text)
@@ -165,26 +164,28 @@ def _holds(column: Column, text: str) -> bool:
     return not re.search(_BEFORE_THE_YEAR_1, text)
 
 
-def _time(shown: str, dialect: RepairDialect) -> Written:
+def _time(shown: str, dialect: RepairDialect) -> _Written:
     interval, (earliest, latest) = intervals.parse(shown), dialect.time_seconds
     if interval is None or interval.months or interval.days:
-        return Written()
+        return _Written()
     fits = earliest * SECOND <= interval.nanoseconds <= latest * SECOND
-    return Written(dialect.literal(shown), _EQUAL) if fits else Written()
+    return _Written(dialect.literal(shown), _EQUAL) if fits else _Written()
 
 
-def _geometry(shown: str, column: Column, dialect: RepairDialect) -> Written:
+def _geometry(shown: str, column: Column, dialect: RepairDialect) -> _Written:
     data = wkt.respell(shown, GEOMETRY)
     geometry = wkb.parse(bytes.fromhex(data.removeprefix("\\x"))) if data else None
     if not geometry or (not geometry.srid and re.search(_ADDS_AN_SRID, column.native)):
-        return Written()
+        return _Written()
     if dialect.geometry == "postgis":
-        return Written(f"'{wkb.written(geometry, extended=True).hex().upper()}'", dialect.same_text)
+        return _Written(
+            f"'{wkb.written(geometry, extended=True).hex().upper()}'", dialect.same_text
+        )
     if (
         dialect.geometry == "mysql"
         and geometry.dimensions == 2
         and geometry.shape <= wkb.COLLECTION
     ):
         stored = dialect.binary.format(wkb.written_for_mysql(geometry).hex())
-        return Written(stored, "CAST({column} AS BINARY) = {value}")
-    return Written()
+        return _Written(stored, "CAST({column} AS BINARY) = {value}")
+    return _Written()

@@ -16,6 +16,8 @@ from recon_assets.spec import names
 from recon_assets.support.errors import InputError, ReadError, RetryableReadError
 from recon_assets.support.visible import visible
 
+_CONDITIONS_A_QUERY = 50
+
 
 class NoStatementError(Exception):
     """A break cannot be mended by SQL. The message completes "no statement, as"."""
@@ -96,9 +98,6 @@ class TargetTable:
             )
             why = "is sensitive, is read through a rule, or has no exact spelling in SQL"
             raise NoStatementError(f"{listed} {why}")
-
-
-_CONDITIONS_A_QUERY = 50
 
 
 class CountQuery(NamedTuple):

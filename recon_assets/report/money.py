@@ -20,6 +20,8 @@ _UNVALUED = {
     "no_currency": "with no currency",
     "too_many_currencies": "in currencies past the limit on their number",
 }
+_WITHHELD = "No money is shown, since the amount or the currency is a sensitive column."
+_PARTIAL = "The sums cover only the breaks found so far. More may be at stake."
 
 
 class CurrencyLine(NamedTuple):
@@ -70,10 +72,6 @@ def in_words(money: Json) -> str:
     lacking = ((count, name) for name, count in money["unvalued"].items() if count)
     parts += (f"{counted(count, 'amount')} {_UNVALUED[name]}" for count, name in lacking)
     return "; ".join(parts)
-
-
-_WITHHELD = "No money is shown, since the amount or the currency is a sensitive column."
-_PARTIAL = "The sums cover only the breaks found so far. More may be at stake."
 
 
 def with_money(result: Result, records: Iterable[pa.Table]) -> Result:

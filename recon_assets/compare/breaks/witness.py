@@ -30,6 +30,15 @@ from recon_assets.spec.profile import Algorithm
 from recon_assets.spec.request import Tuning
 
 _MOST_BYTES = 256  # of the lists and documents that one version keeps
+_ABSENT = 0
+_VERSIONS_A_KEY = 4  # on average, when the most keys are followed
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
+_FEWEST_READS = 50  # with fewer, a source that alternates could be seen in one state only
+_MOST_STEPS_BY_CHANCE = 10  # in a row, by a wrong copy that takes the source's values
+_NEVER = -math.inf
+CUT = "…"  # ends a value of which only the start was kept
+T = TypeVar("T")
+_BySide = dict[SideName, dict[bytes, T]]  # and then by key
 
 
 class Measured(NamedTuple):
@@ -79,18 +88,6 @@ def _tolerant(plan: Plan) -> list[int]:
 def _listed(cells: Cells) -> list[Cell]:
     both = zip(cells.values.to_pylist(), cells.all_escapes().to_pylist(), strict=True)
     return [value if escape is None else Escape(escape) for value, escape in both]
-
-
-_ABSENT = 0
-_VERSIONS_A_KEY = 4  # on average, when the most keys are followed
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5  # seconds
-_FEWEST_READS = 50  # with fewer, a source that alternates could be seen in one state only
-_MOST_STEPS_BY_CHANCE = 10  # in a row, by a wrong copy that takes the source's values
-_NEVER = -math.inf
-CUT = "…"  # ends a value of which only the start was kept
-
-T = TypeVar("T")
-_BySide = dict[SideName, dict[bytes, T]]  # and then by key
 
 
 class Fate(StrEnum):

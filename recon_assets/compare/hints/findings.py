@@ -46,6 +46,13 @@ _MIN_MISSING = 3
 _SPAN_RATIO = 5
 _MOST_ODD_ROWS = 5
 _RECENT = timedelta(minutes=5)
+_TOTAL = re.compile(
+    r"\W*((grand|sub)[ -]?)?"
+    r"(totals?|sum|summe|gesamt(summe)?|totaal|totale|somme|suma|итого|всего|合计|合計|总计|المجموع|الإجمالي)"
+    r"( \w+)?\W*",
+    flags=re.IGNORECASE,
+)
+_UNIT = re.compile(r"[(\[]?([$€£¥%]|[A-Z]{3}|k?g|[kcm]?m|m?l|m?s|pcs|units?|cents?)[)\]]?")
 
 
 @dataclass(frozen=True)
@@ -252,15 +259,6 @@ def _missing_row_hints(plan: Plan, examples: Examples, missing: int) -> Iterator
                 pair.name,
             )
             return
-
-
-_TOTAL = re.compile(
-    r"\W*((grand|sub)[ -]?)?"
-    r"(totals?|sum|summe|gesamt(summe)?|totaal|totale|somme|suma|итого|всего|合计|合計|总计|المجموع|الإجمالي)"
-    r"( \w+)?\W*",
-    flags=re.IGNORECASE,
-)
-_UNIT = re.compile(r"[(\[]?([$€£¥%]|[A-Z]{3}|k?g|[kcm]?m|m?l|m?s|pcs|units?|cents?)[)\]]?")
 
 
 class OddRow(NamedTuple):

@@ -18,6 +18,8 @@ from recon_assets.spec.request import Rules
 from recon_assets.support.diagnostics import Diagnostic
 
 Accounts = Mapping[SideName, Account]
+TablesBySide = Mapping[SideName, Table]
+_OTHER: dict[SideName, SideName] = {"source": "target", "target": "source"}
 
 
 def obstacles(accounts: Accounts) -> Iterator[Diagnostic]:
@@ -40,11 +42,6 @@ def remarks(accounts: Accounts) -> Iterator[Diagnostic]:
 
 def _of_side(side: SideName, entry: Diagnostic) -> Diagnostic:
     return Diagnostic(entry.code, f"{side.title()}: {entry.message}")
-
-
-TablesBySide = Mapping[SideName, Table]
-
-_OTHER: dict[SideName, SideName] = {"source": "target", "target": "source"}
 
 
 def paired_by_position(

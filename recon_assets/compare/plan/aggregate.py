@@ -24,6 +24,7 @@ from recon_assets.support.errors import InputError
 
 _COUNT = Type(Kind.INTEGER)
 _NO_ORDER = (Kind.JSON, Kind.LIST, Kind.VARIANT)
+_OF_VALUES = {"sum", "min", "max"}
 
 
 def totals_of(common: Type) -> dict[str, Type]:
@@ -150,9 +151,6 @@ def _add_regular(
         if numeric:
             found = [word.scaleb(-(common.scale or 0), decimals.UNROUNDED) for word in found]
         totals[row["place"]].add(*found)
-
-
-_OF_VALUES = {"sum", "min", "max"}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ from recon_assets.spec.options import Options
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 
+# The names of the columns and tables that loading tools add to a copy.
+_LOADER_PATTERNS = "_dlt_*", "_airbyte_*", "_fivetran_*", "_sdc_*", "_sling_*", "_peerdb_*"
+
 
 @dataclass(frozen=True)
 class ColumnMatch:
@@ -201,18 +204,16 @@ def _complete_match(
     return ColumnMatch(match.name, match.source or absent, match.target or absent)
 
 
-# The names of the columns and tables that loading tools add to a copy.
-_PATTERNS = "_dlt_*", "_airbyte_*", "_fivetran_*", "_sdc_*", "_sling_*", "_peerdb_*"
-
-
 def is_a_loaders(name: str) -> bool:
     """Return True if the name is one that a loading tool gives to its own tables or columns."""
-    return any(names.like(pattern, [name]) for pattern in _PATTERNS)
+    return any(names.like(pattern, [name]) for pattern in _LOADER_PATTERNS)
 
 
 def loader_note(unpaired: Collection[str]) -> list[Diagnostic]:
     """Return a note on how to exclude the unpaired names that a loading tool added."""
-    found = {pattern: some for pattern in _PATTERNS if (some := names.like(pattern, unpaired))}
+    found = {
+        pattern: some for pattern in _LOADER_PATTERNS if (some := names.like(pattern, unpaired))
+    }
     listed = names.listed([name for some in found.values() for name in some])
     message = f"Add {Options.exclude(list(found))} to leave out what a loader added: {listed}."
     return [Diagnostic("loader_columns", message)] if found else []

@@ -57,6 +57,8 @@ _IMPLIED = {
     Cast.TIMESTAMP: (*_ZONES, "time_unit", "time_tol"),
     Cast.JSON: ("unordered", "ignore_paths"),
 }
+# The kinds whose text may equal another type's. Casting any others to text breaks every row.
+_LIKE_TEXT = {Kind.TEXT, Kind.VARIANT, Kind.JSON, Kind.UNSUPPORTED}
 
 
 def settings_for(kind: Kind, rule: ValueRule) -> set[str]:
@@ -252,10 +254,6 @@ def _same_value(spellings: Iterable[str], common: Type) -> tuple[str, str] | Non
         if first.setdefault(literal, text) != text:
             return first[literal], text
     return None
-
-
-# The kinds whose text may equal another type's. Casting any others to text breaks every row.
-_LIKE_TEXT = {Kind.TEXT, Kind.VARIANT, Kind.JSON, Kind.UNSUPPORTED}
 
 
 def type_refusal(

@@ -25,6 +25,11 @@ from recon_assets.spec import names
 from recon_assets.spec.profile import Mode
 from recon_assets.support.errors import InputError
 
+_LONGEST_AMOUNT, _LONGEST_CURRENCY = 80, 64  # characters
+_FINITE = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]{1,3})?")  # as `values.show` writes one
+_ZERO = Decimal(0)
+MOST_CURRENCIES = 300
+
 
 class MoneyColumns(NamedTuple):
     """The indexes of the columns that give a row its value."""
@@ -90,11 +95,6 @@ def _place(plan: Plan, name: str) -> int | None:
     places |= {pair.name: n for n, pair in enumerate(plan.compared)}
     found = {places[match] for match in names.matches(name, places)}
     return found.pop() if len(found) == 1 else None
-
-
-_LONGEST_AMOUNT, _LONGEST_CURRENCY = 80, 64  # characters
-_FINITE = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]{1,3})?")  # as `values.show` writes one
-_ZERO = Decimal(0)
 
 
 class Reason(StrEnum):
@@ -216,7 +216,6 @@ def _amount(text: str | None) -> Decimal | None:
     return number if len(f"{number:f}") <= _LONGEST_AMOUNT else None
 
 
-MOST_CURRENCIES = 300
 AT_STAKE = Reason.MISSING, Reason.PHANTOM, Reason.AMOUNT_DIFFERS, Reason.CURRENCY_DIFFERS
 UNVALUED = Reason.NO_AMOUNT, Reason.NO_CURRENCY, Reason.TOO_MANY_CURRENCIES
 

@@ -25,6 +25,12 @@ from recon_assets.spec.profile import Order
 from recon_assets.spec.value_rule import Sign, ValueRule
 from recon_assets.support.errors import InconclusiveError, InputError
 
+_TRUTHS = dict.fromkeys(("true", "t", "1", "y", "yes"), True) | dict.fromkeys(
+    ("false", "f", "0", "n", "no", ""), False
+)
+_UNORDERED, _ORDERED, _TIME_IN_TEXT = range(3)
+_INVERTED = bytes(range(255, -1, -1))
+
 
 @dataclass
 class ScanContext:
@@ -108,11 +114,6 @@ def with_previous(batches: Iterable[Batch]) -> Iterator[tuple[Batch, int]]:
     for batch in batches:
         yield Batch.concat([*previous, batch]), len(previous)
         previous = [batch.take([len(batch) - 1])]
-
-
-_TRUTHS = dict.fromkeys(("true", "t", "1", "y", "yes"), True) | dict.fromkeys(
-    ("false", "f", "0", "n", "no", ""), False
-)
 
 
 @dataclass(frozen=True)
@@ -224,9 +225,6 @@ class Signed:
         needs_a_sign = ~amounts.is_null() & ~as_mask(pc.equal(amounts.values, 0))
         remark = f"no listed sign in the {self.side}"
         return annotated(amounts, common, needs_a_sign & ~known, remark)
-
-
-_UNORDERED, _ORDERED, _TIME_IN_TEXT = range(3)
 
 
 @dataclass(frozen=True)
@@ -352,9 +350,6 @@ class Numbered:
             batch = rows.slice(overlap)
             yield batch.arranged([Cells(pa.array(np.arange(len(batch)) + done + 1)), *columns])
             done += len(batch)
-
-
-_INVERTED = bytes(range(255, -1, -1))
 
 
 def descending(cells: Cells) -> Cells:

@@ -25,6 +25,7 @@ from recon_assets.support.diagnostics import Diagnostic
 _WHEN = {"insert": "DEFAULT", "update": "ON UPDATE", "always": "GENERATED AS"}
 _REFUSING = "NO ACTION", "RESTRICT"  # these differ at most in when they are checked
 _IndexTerm = tuple[Expression, int | None]  # of an index, with its prefix
+_UNPAIRED = "\0"  # starts the name of a column that is not compared
 
 
 @dataclass(frozen=True)
@@ -255,9 +256,6 @@ def _index_text(index: structure.Index) -> str:
         "" if index.valid and index.visible else "(not usable)",
     ]
     return " ".join(filter(None, words))
-
-
-_UNPAIRED = "\0"  # starts the name of a column that is not compared
 
 
 def compare_structure(
