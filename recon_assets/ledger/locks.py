@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -19,7 +20,6 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from recon_assets.support.errors import LedgerError, LedgerOutageError
-from recon_assets.support.private_files import open_to_append
 
 GRACE = 5.0  # seconds for a holder to reacquire its lease, once the server answers again
 POLL_INTERVAL = 0.25  # seconds
@@ -184,7 +184,7 @@ def _keep(connection: sa.Connection, name: str, ended: threading.Event) -> None:
 def private_file(path: Path) -> IO[bytes]:
     """Open one of the ledger's files. A new file is readable only by this user."""
     try:
-        return open_to_append(path)
+        return open(path, "ab", opener=partial(os.open, mode=0o600))
     except OSError as error:
         raise LedgerError(f"Cannot create {path} for the ledger: {error.strerror}.") from None
 

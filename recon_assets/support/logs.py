@@ -4,10 +4,10 @@ import json
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from recon_assets.support import clock
-from recon_assets.support.private_files import open_to_append
 
 VARIABLE = "RECON_LOG"
 
@@ -27,5 +27,5 @@ def write(event: str, **facts: Any) -> None:
         if path == "-":
             sys.stderr.write(line)
         else:
-            with open_to_append(path) as file:
+            with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
                 file.write(line.encode())
