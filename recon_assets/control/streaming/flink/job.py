@@ -56,8 +56,8 @@ class Screen(KeyedProcessFunction):  # type: ignore[misc]
         if not identity:
             yield _finding("unreadable", None, None)
             return
-        history = screen.History.loads(self.state.value())
-        if history.add(side, key, version := screen.Version(*json.loads(encoded))):
+        history = screen.KeyHistory.loads(self.state.value())
+        if history.add(side, key, version := screen.RowVersion(*json.loads(encoded))):
             self.state.update(history.dumps())
             timers = context.timer_service()
             timers.register_event_time_timer(_round_up(version.sent + self.lag, SECOND))
@@ -66,7 +66,7 @@ class Screen(KeyedProcessFunction):  # type: ignore[misc]
     def on_timer(self, timestamp: int, context: Any) -> Iterator[Row]:
         if not (stored := self.state.value()):
             return
-        history = screen.History.loads(stored)
+        history = screen.KeyHistory.loads(stored)
         if outcome := history.judge(timestamp, self.lag):
             yield _finding(outcome, history.key, history.changed_at)
         if history.last_sent + self.kept <= timestamp:

@@ -157,3 +157,11 @@ def test_the_job_drops_no_demand_for_tls(bank):
     assert "asks for TLS" in write({}, {"ssl.truststore.location": "ca.jks"}).refusal
     assert write({"security.protocol": "SSL"}, {}).exit == 0
     assert json.loads(Path("job/settings.json").read_text())["kafka"]["security.protocol"] == "SSL"
+
+
+def test_the_job_uses_only_names_that_the_screen_has():
+    job = ast.parse((files(screen.__package__) / "job.py").read_text())
+    attributes = (node for node in ast.walk(job) if isinstance(node, ast.Attribute))
+    used = {node.attr for node in attributes if ast.unparse(node.value) == "screen"}
+    assert "decode" in used
+    assert used <= set(dir(screen))
