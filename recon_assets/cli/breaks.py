@@ -38,7 +38,7 @@ Type = Annotated[str | None, _filter("TYPE", "Only this type of break.", "--type
 Class = Annotated[str | None, _filter("NAME", "Only this classification, such as OPEN_BREAK.")]
 Run = Annotated[str | None, _filter("ID", "Only the cases that this run found first.")]
 Overdue = Annotated[bool, typer.Option("--overdue", help="Only the cases past their SLA.")]
-By = Annotated[str, typer.Option(metavar="PERSON", help="Who answers for this.")]
+By = Annotated[str, typer.Option(metavar="PERSON", help="Who is responsible for this.")]
 
 
 @app.command("list")
@@ -49,7 +49,7 @@ def list_(
     classification: Class = None,
     run: Run = None,
     overdue: Overdue = False,
-    every: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Include resolved cases.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the unresolved cases."""
@@ -72,7 +72,8 @@ def list_(
 
 @app.command()
 def show(
-    case: Annotated[int, typer.Argument(metavar="CASE", help="Its number.")], as_json: Json = False
+    case: Annotated[int, typer.Argument(metavar="CASE", help="The case's number.")],
+    as_json: Json = False,
 ) -> None:
     """Show one case: its values, and all that has happened to it."""
     from recon_assets.cli import cases
@@ -84,7 +85,7 @@ def show(
 @app.command()
 def resolve(
     by: By,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Why.")],
+    note: Annotated[str, typer.Option(metavar="TEXT", help="The reason, for the audit log.")],
     ids: Ids = None,
     how: Annotated[
         How, typer.Option("--as", help="An accepted difference stands until its values change.")
@@ -207,10 +208,11 @@ def _targets(specs: list["Spec"], given: str | None) -> list[tuple["Spec", str]]
 def outage(
     name: Name,
     start: Annotated[
-        str | None, typer.Option(metavar="TIME", help="When it began, or `now`.")
+        str | None, typer.Option(metavar="TIME", help="When the outage began, or `now`.")
     ] = None,
     end: Annotated[
-        str | None, typer.Option(metavar="TIME", help="When it ended. Alone, it ends open outages.")
+        str | None,
+        typer.Option(metavar="TIME", help="When it ended. With no --start, ends open outages."),
     ] = None,
     target: Target = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "a recorded outage",
@@ -238,5 +240,5 @@ def outage(
         ):
             message = f"Ended {counted(count, 'outage')} at {clock.stamp(ended)}."
         else:
-            raise InputError("No recorded outage was going on then. Give --start to record one.")
+            raise InputError("No recorded outage was open at --end. Give --start to record one.")
     print(message)

@@ -82,7 +82,7 @@ def warn_of_undelivered(state: "State") -> None:
     from recon_assets.control.alerts.outbox import waiting
 
     for line in undelivered(waiting(state.ledger)):
-        print(f"recon: Kept to be sent later, {printable(line)}", file=sys.stderr)
+        print(f"recon: Queued for another try, {printable(line)}", file=sys.stderr)
 
 
 def print_laid_out(layout: "rich.console.RenderableType") -> None:

@@ -46,7 +46,8 @@ def reserve_connections(
         for resource, count in sorted(needed.items()):
             if count > (limit := limits[resource] or 0):
                 raise InputError(
-                    f"This reads {count} tables of {resource} at once. Raise its `connections`."
+                    f"The run reads {count} tables of {resource} at once, and that resource allows "
+                    f"only {limit}. Raise its `connections`."
                 )
             per_table[resource] = (
                 _acquire(ledger, resource, limit, least=count, wanted=wanted, held=held) // count

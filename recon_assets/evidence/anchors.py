@@ -21,7 +21,7 @@ def against_heads(found: Verification, heads: Sequence[str]) -> Iterator[Fault]:
     present = {one.hash for one in found.bundles}
     for head in heads:
         if f"sha256:{head.lower().removeprefix('sha256:')}" not in present:
-            yield Fault(head, "is the hash of no manifest here: that bundle was removed or changed")
+            yield Fault(head, "matches no manifest here: that bundle was removed or changed")
 
 
 def against_ledger(found: Verification, ledger: Ledger, first: int) -> Iterator[Fault]:

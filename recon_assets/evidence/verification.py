@@ -194,11 +194,11 @@ def _contradictions(
     if canonical(manifest) != signed:
         yield "it is not canonical JSON"
     if manifest["signer"]["key_id"] != keys.key_id(key):
-        yield "it names another key than the one it holds"
+        yield "its key_id does not match its public key"
     if bundle.result_hash(manifest) != manifest["result_hash"]:
         yield "its result_hash does not follow from its result"
     if (manifest["sequence"] == 1) != (manifest["previous"] is None):
-        yield "only the first bundle can have none before it"
+        yield "its `previous` must be null in the first bundle, and only there"
     if (stated.outcome, stated.assurance) != (manifest["outcome"], manifest["assurance"]):
         yield "its statement gives another outcome or assurance"
     unpaired = any(manifest.get("unpaired_tables", {}).values())

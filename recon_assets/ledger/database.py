@@ -168,7 +168,9 @@ class Ledger:
                 f"The ledger {self.label} was written by a later release. Upgrade Recon."
             ) from None
         except LedgerError as error:
-            raise LedgerError(f"{error} Its owner can set it up: recon ledger upgrade.") from None
+            raise LedgerError(
+                f"{error} The ledger's owner can set it up: recon ledger upgrade."
+            ) from None
 
     def close(self) -> None:
         self._locks.close()

@@ -31,7 +31,10 @@ def grant(ledger: Ledger, role: str) -> None:
             raise InputError("Only a ledger on PostgreSQL has roles.")
         privileged = connection.scalar(_IS_PRIVILEGED, {"role": role})
         if privileged:
-            raise InputError(f"The role {role!r} could lift the guards. Name one with no powers.")
+            raise InputError(
+                f"The role {role!r} could edit history: it owns the ledger, or has SUPERUSER, "
+                "BYPASSRLS or CREATEROLE. Name a role with none of these."
+            )
         name = quoted(role, '"')
         own_schema = quoted(connection.scalar(sa.select(sa.func.current_schema())) or "", '"')
         statements = [

@@ -35,7 +35,7 @@ _DESCRIPTIONS = {
     Stage.DIGEST_ROLLUP: "Rolls the checksums up to one Merkle root for each side.",
     Stage.BREAKS: "The rows and columns that differ. Materialized means compared: the asset "
     "`reconciled` says whether they are equal.",
-    Stage.CLASSIFICATION: "Each break as a case: read again, and explained or left open. It lists "
+    Stage.CLASSIFICATION: "Rechecks each break as a case, and explains it or leaves it open. Lists "
     "the unresolved cases, which the job `resolve_breaks` closes.",
     "reconciled": "Materialized only for a day on which this target passed. Depend on this.",
     "evidence": "The signed bundle of the run, in the archive.",
@@ -43,7 +43,7 @@ _DESCRIPTIONS = {
 }
 _RUN_DESCRIPTIONS = {
     RunKind.SWEEP: "The whole table. A window cannot see a missed delete or an old corruption.",
-    RunKind.INTRADAY: "The rows that changed in one part of a day, once they have had the lag.",
+    RunKind.INTRADAY: "The rows that changed in one part of a day, read after the lag.",
 }
 _INCREMENTAL = "The whole table, of which only the ranges that have changed are hashed again."
 

@@ -26,14 +26,14 @@ class Reconciliation(dg.Component, dg.Model, dg.Resolvable):
         default=".", description="The folder of resources/ and profiles/, from the project's root."
     )
     specs: list[str | dict[str, Any]] | None = Field(
-        default=None, description="Each spec's name, or the spec itself. By default, the folder's."
+        default=None, description="Names of specs, or inline specs. By default, all in the folder."
     )
     resources: dict[str, str] = Field(
         default={},
         description="The key of your Dagster resource, for a name that specs use.",
         examples=[{"core": "core_postgres"}],
     )
-    settings: dict[str, Any] | None = Field(default=None, description="In place of recon.yaml.")
+    settings: dict[str, Any] | None = Field(default=None, description="Replaces recon.yaml.")
     assets: dict[str, str] = Field(
         default={},
         description="Your asset key for each table, which is named as RESOURCE/TABLE.",
@@ -41,11 +41,11 @@ class Reconciliation(dg.Component, dg.Model, dg.Resolvable):
     )
     checks: dict[str, str] = Field(
         default={},
-        description="Specs that are to be one check each, and the key of the asset that it is on.",
+        description="Specs to run as one asset check each, with the key of the checked asset.",
         examples=[{"payments": "raw/payments"}],
     )
     name: str | None = Field(
-        default=None, description="Starts the names of sensors and shared jobs."
+        default=None, description="The prefix of the names of sensors and shared jobs."
     )
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:

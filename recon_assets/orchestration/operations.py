@@ -24,7 +24,7 @@ _MOST_LOGGED = 100
 
 
 class Resolve(dg.Config):
-    by: str = Field(description="The person who answers for this.")
+    by: str = Field(description="The person who is responsible for this decision.")
     note: str = Field(description="Why these cases can be closed. It is kept in the audit log.")
     resolution: Literal["fixed", "accepted"] = Field(
         default="fixed",
@@ -42,7 +42,7 @@ class Resolve(dg.Config):
     break_type: str | None = Field(
         default=None, description="Only missing, phantom, stale or field_divergence."
     )
-    classification: str | None = Field(default=None, description="Only those such as OPEN_BREAK.")
+    classification: str | None = Field(default=None, description="Only one such as OPEN_BREAK.")
     run_id: str | None = Field(
         default=None,
         description="Only the cases that a run found. Give the Dagster run's id, its first eight "
@@ -97,7 +97,7 @@ def recheck_job(spec: Spec, wiring: Wiring) -> dg.JobDefinition:
 
     @dg.job(
         name=f"{name}_recheck_cases",
-        description="Checks the connectors, reads again the cases that are due, and raises alerts.",
+        description="Checks the connectors, rechecks the cases that are due, and raises alerts.",
         executor_def=dg.in_process_executor,
     )
     def job() -> None:

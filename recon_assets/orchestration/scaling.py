@@ -53,7 +53,7 @@ def shards_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefiniti
         except ReconError as error:
             problems = [str(error)]
         for problem in problems:
-            context.log.warning(f"Left to the last step: {problem}")
+            context.log.warning(f"This work is left to the run's last step. {problem}")
 
     @dg.op(
         name=f"plan_{name}",

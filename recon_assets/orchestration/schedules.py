@@ -26,8 +26,8 @@ Request = Callable[[datetime], dg.RunRequest | dg.SkipReason]
 
 _DESCRIPTIONS = {
     RunKind.DAILY: "Reconciles one business day.",
-    RunKind.INTRADAY: "Reconciles one part of a day, or if it is incremental, the whole table.",
-    RunKind.SWEEP: "Reconciles the whole table, which finds what no window can.",
+    RunKind.INTRADAY: "Reconciles one part of a day, or the whole table in an incremental spec.",
+    RunKind.SWEEP: "Reconciles the whole table, to find breaks outside the windows.",
 }
 
 

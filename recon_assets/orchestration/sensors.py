@@ -64,8 +64,8 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
             wiring.named("break_sla_sensor"),
             evaluation_fn=watch_cases,
             jobs=list(rechecks.values()),
-            description="Requests a recheck of the cases that are due, which then raises their "
-            "alerts. It raises an alert itself if the recheck is two minutes late.",
+            description="Requests a recheck of the cases that are due. The recheck raises their "
+            "alerts, or this sensor does if the recheck is two minutes late.",
         ),
         sensor(
             wiring.named("run_sla_sensor"),

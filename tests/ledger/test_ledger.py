@@ -103,7 +103,7 @@ def test_the_application_role_can_do_its_work_and_cannot_rewrite_history(stores,
     refusal = bank.run().refusal
     assert ("recon ledger upgrade" in refusal, "s3cret" in refusal) == (True, False)
     bank.settings()
-    assert "could lift the guards" in recon("ledger", "upgrade", "--role", "postgres").refusal
+    assert "could edit history" in recon("ledger", "upgrade", "--role", "postgres").refusal
     assert [recon("ledger", "upgrade", "--role", role).exit for _ in range(2)] == [0, 0]
 
     bank.settings(ledger=as_role)

@@ -92,8 +92,9 @@ def alert_on_fleeting_breaks(alerter: Alerter, mode: Mode | None) -> None:
             if _has_fleeting_breaks(alerter, target, latest, keyed=not mode or mode.keyed):
                 summary = (
                     f"{target} has failed {_FAILURES_THAT_PAGE} {kind} runs in a row, with rows "
-                    "that left the source before it was seen to have them right. See `recon breaks "
-                    f"list --all --pipeline {alerter.pipeline}`. If it only lags, set `settle`."
+                    "that left the source before the target was seen to match them. "
+                    f"See `recon breaks list --all --pipeline {alerter.pipeline}`. "
+                    "If the target only lags, set `settle`."
                 )
                 failing.add(subject := f"{kind} {target}")
                 alerter.trigger(AlertKind.KEEPS_FAILING, summary, subject)

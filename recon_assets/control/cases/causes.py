@@ -110,7 +110,7 @@ def _errors_as_notes(what: str, notes: list[Diagnostic]) -> Iterator[None]:
     except LedgerError:
         raise
     except (InconclusiveError, InputError) as error:
-        notes.append(Diagnostic("cause_unread", f"Nothing could be learnt from {what}. {error}"))
+        notes.append(Diagnostic("cause_unread", f"Cannot check {what}. {error}"))
 
 
 def slot_health(source: Endpoint, slot: str) -> Health:

@@ -55,12 +55,13 @@ class CaseSelection:
         ):
             if given and given not in known and not cases.count(state.ledger, column == given):
                 raise InputError(
-                    f"There is no {given!r} in this project. {names.suggestion(given, known)}"
+                    f"There is no spec or target {given!r}. {names.suggestion(given, known)}"
                 )
         for given, words in ((self.break_type, BreakType), (self.classification, Classification)):
             if given and given not in list(words):
                 raise InputError(
-                    f"No case can be {given!r}. {names.suggestion(given, [*map(str, words)])}"
+                    f"There is no break type or classification {given!r}. "
+                    f"{names.suggestion(given, [*map(str, words)])}"
                 )
         if self.run_id:
             yield _found_by(state, self.run_id)
@@ -150,5 +151,5 @@ def sign_off_replay(state: State, choice: CaseSelection, by: str) -> tuple[int, 
 
 def _checked_name(name: str) -> str:
     if name.strip().lower() in ("", AUTOMATIC) or not name.isprintable():
-        raise InputError("This needs the name of the person who answers for it.")
+        raise InputError("Give the name of the person who is responsible for this decision.")
     return name.strip()

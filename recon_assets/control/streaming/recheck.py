@@ -43,7 +43,10 @@ class KeyFinder:
 
     def __init__(self, plan: Plan, tables: Sequence[Table]) -> None:
         if not plan.key_is_stored:
-            raise InputError("Change events name keys as stored, so no key column can take a sign.")
+            raise InputError(
+                "A key column cannot have a `sign` rule in a stream, since change events carry "
+                "keys as they are stored."
+            )
         self._plan, self._tables = plan, tables
         self._key = list(plan.pairs[: plan.key_count])
         compared = {pair.name: pair for pair in plan.compared}
@@ -107,7 +110,7 @@ def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:
     with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
         plan, _ = rechecker.planned()
         if not plan.rules.mode.keyed:
-            raise InputError(f"Change events name keys, and {spec.name} is compared without one.")
+            raise InputError(f"A stream needs a key, and {spec.name} is compared without one.")
         return plan, KeyFinder(plan, rechecker.tables)
 
 
@@ -120,7 +123,7 @@ def recheck(
         finder = KeyFinder(plan, rechecker.tables)
         if [pair.name for pair in finder.pairs] != [column.name for column in by.columns]:
             raise InputError(
-                f"The columns that name a row of {spec.name} have changed. Start the stream again. "
+                f"The key columns of {spec.name} have changed. Start the stream again. "
                 "No event is lost."
             )
         found = finder.find(list(changes), spec.tuning().batch_bytes)

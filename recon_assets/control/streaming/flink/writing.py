@@ -48,8 +48,8 @@ def _settings(state: State, spec: Spec, target: str) -> dict[str, Any]:
     plan, finder = keyed_plan(state, spec, target)
     if finder.has_documents:
         raise InputError(
-            "The Flink job reads events of tables, and not of documents. Take `flink` out of the "
-            "spec, and `recon stream` checks every change itself."
+            "The Flink job reads events of tables, and not of documents. Remove `flink` from the "
+            "spec, so that `recon stream` checks every change itself."
         )
     name = f"recon.{spec.name}.{target}.flink"
     kafka = {"bootstrap.servers": connector.kafka.brokers, "group.id": name}
