@@ -46,7 +46,11 @@ def start(settings, folder, copy_to=""):
     folder.mkdir(exist_ok=True)
     command = [sys.executable, "-m", __name__, json.dumps(settings), copy_to, str(folder)]
     paths = {"JAVA_HOME": str(java.home()), "PYTHONPATH": str(Path(__file__).parents[2])}
-    options = {"cwd": folder, "env": os.environ | paths}  # it writes a log where it runs
+    quick_start = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+    options = {
+        "cwd": folder,
+        "env": os.environ | paths | quick_start,
+    }  # it writes a log where it runs
     with (
         (folder / "debezium.log").open("a") as log,
         subprocess.Popen(command, stdout=log, stderr=log, **options) as process,
