@@ -1,4 +1,4 @@
-"""Reads MongoDB's extended JSON, canonical, relaxed or legacy, as the MongoDB engine reads BSON."""
+"""Reads MongoDB's extended JSON (canonical, relaxed or legacy) as the values of its BSON types."""
 
 import json
 import re
@@ -27,7 +27,7 @@ _BY_THE_DRIVER = {
 
 
 class MalformedError(ValueError):
-    """An object has the keys of a BSON type, and no value of it. The message names the keys."""
+    """An object has the keys of a BSON type but an invalid value. The message names the keys."""
 
 
 def typed(value: Any) -> Any:
@@ -52,7 +52,7 @@ def typed(value: Any) -> Any:
 
 
 def _double(number: Decimal) -> float | Decimal:
-    """Return a bare number as the double that it spells, unless it has digits that none has."""
+    """Return a bare number as a double, unless it has more digits than a double prints."""
     nearest = float(number)
     spellings = (Decimal(f"{nearest:{form}}") for form in ("", ".17g", ".16g"))
     return nearest if number.is_nan() or number in spellings else number

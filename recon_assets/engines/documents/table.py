@@ -45,9 +45,10 @@ def paths_to(field: str) -> list[str]:
 
 
 class FieldMap:
-    """Pairs the wanted column names with the fields seen so far, as columns are paired.
+    """Pairs the wanted column names with the document fields seen so far.
 
-    A name with dots means the field of that name if there is one, and otherwise a nested path.
+    Names pair by the same rules as columns do. A name with dots means the field of that name if
+    there is one, and otherwise a nested path.
     """
 
     def __init__(self, wanted: Sequence[str], identity: str | None, label: str) -> None:
@@ -86,7 +87,7 @@ class FieldMap:
     def unpaired(self, excluded: Collection[str], *, only_wanted: bool) -> list[str]:
         """Return the fields that were seen but not read, and that the user has not excluded.
 
-        With `only_wanted`, return only second spellings of wanted fields, as `Name` is of `name`.
+        With `only_wanted`, return only other spellings of wanted fields, such as `Name` for `name`.
         """
         taken, loosely_excluded = set(self.field_of.values()), set(map(names.loose, excluded))
         patterns = filter(names.is_pattern, excluded)
@@ -144,7 +145,7 @@ class DocumentTable(Table):
     def rewrite_locale_formats(
         self, values: list[Any], field: Field, fields: FieldMap
     ) -> list[Any]:
-        """Rewrite those of a field's values that are in a locale's format, such as dates."""
+        """Rewrite the values that are in a locale's format, such as dates, to the plain format."""
         return values
 
     def as_documents(self) -> Self:
@@ -238,12 +239,13 @@ def _object(members: list[tuple[str, Any]]) -> Document | Members:
     return by_name if len(by_name) == len(members) else Members(members)
 
 
+# This loses no digit of a number, and no member whose name is repeated.
 DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_object)
 UNREADABLE = (ValueError, InvalidOperation)  # InvalidOperation: an exponent is too large
 
 
 def is_json(where: str | None) -> bool:
-    """Whether a filter is JSON, in the store's own query language. Otherwise it is SQL."""
+    """Return True if a filter is JSON in the store's own query language, and not SQL."""
     return (where or "").lstrip().startswith("{")
 
 

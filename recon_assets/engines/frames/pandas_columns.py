@@ -1,4 +1,4 @@
-"""Takes the columns of a pandas frame as they are, where pandas' own export to Arrow would not.
+"""Converts the columns of a pandas frame exactly, which pandas' own export to Arrow does not.
 
 That export rounds the integers of a column that also holds floats, gives every dictionary of a
 column the same keys, and keeps only the ordinals of periods.
@@ -30,12 +30,12 @@ class NoRuleError(Exception):
     """A column holds a value that cannot be compared. The message names its class."""
 
 
-Values: TypeAlias = pa.Array | pa.ChunkedArray | list[Any] | NoRuleError
-"""A column: in Arrow, or as Python values that each keep their own type, or why it is neither."""
+ColumnValues: TypeAlias = pa.Array | pa.ChunkedArray | list[Any] | NoRuleError
+"""A column as Arrow data, as Python values of mixed types, or as the error that it raised."""
 
 
 class PandasColumns:
-    """A frame's columns, with its index before them, and what had to be assumed about them."""
+    """A frame's index levels and columns, and the guesses made in converting them."""
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame = frame.to_frame() if isinstance(frame, pd.Series) else frame
@@ -76,7 +76,7 @@ class PandasColumns:
                     "they differ. Rename one, or drop it."
                 )
 
-    def _read(self, name: str, series: Any) -> Values:
+    def _read(self, name: str, series: Any) -> ColumnValues:
         self._nans[name] = _count_nans(series)
         try:
             return _values(series)
@@ -118,7 +118,7 @@ def _values(series: Any) -> pa.Array | pa.ChunkedArray | list[Any]:
 
 
 def _is_missing(value: object) -> bool:
-    """Unlike `pd.isna`, this takes a decimal NaN for a value, and a list for one value."""
+    """Like `pd.isna`, except that a decimal NaN is a value and a list is a single value."""
     return value is pd.NaT or value is pd.NA or _is_nan(value)
 
 
@@ -152,7 +152,7 @@ def _objects(given: list[Any]) -> pa.Array | list[Any]:
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
-    """Return the value in the built-in class that holds all of it."""
+    """Convert a value to a built-in class that holds it exactly, or raise `NoRuleError`."""
     if depth > limits.NESTING:
         raise NoRuleError("values that are nested too deeply")
     if value is None or value is pd.NA or value is pd.NaT:

@@ -1,4 +1,7 @@
-"""Spools a query's input, and gives each column a type that DuckDB takes with no loss."""
+"""Prepares a query's input: reads the files with Recon's own readers, and spools their rows.
+
+Each column gets one type that DuckDB can read with no loss.
+"""
 
 import math
 import os
@@ -56,13 +59,13 @@ _OF_KIND = {
 }
 
 
-class Uses:
-    """For each column, whether the query casts it to a number or a date, or takes it as text."""
+class ColumnUses:
+    """Records whether a query casts each column to a number or a date, or uses it as text."""
 
     def __init__(self, query: str) -> None:
         self._kinds: dict[str, set[Kind]] = defaultdict(set)
         self._stars: list[set[str]] = []  # for each `*`, the columns that it leaves out
-        with suppress(sqlglot.errors.SqlglotError, RecursionError):  # DuckDB judges the query
+        with suppress(sqlglot.errors.SqlglotError, RecursionError):  # DuckDB will report it
             self._find(sqlglot.parse_one(query, "duckdb"))
 
     def names(self, column: str) -> bool:
@@ -93,12 +96,15 @@ def _kind(around: exp.Expr | None) -> Kind:
 
 
 class Spool:
-    """Batches that can be read back any number of times. Each has its own schema."""
+    """Batches on disk that can be read any number of times. Each has its own schema.
+
+    The file has no name, so a crash leaves nothing behind.
+    """
 
     def __init__(self) -> None:
         self._file = TemporaryFile(prefix="recon-")  # noqa: SIM115
         self._sizes: list[int] = []
-        self.rows = self.row_bytes = 0  # the latter is the highest mean of any batch
+        self.rows = self.row_bytes = 0  # `row_bytes` is the highest mean of any batch
 
     def add(self, batch: pa.RecordBatch) -> None:
         start = self._file.tell()
@@ -123,7 +129,7 @@ class Spool:
             start += size
 
     def close(self) -> None:
-        with suppress(OSError):  # from writing what `add` has already failed to
+        with suppress(OSError):  # closing repeats a flush that has already failed in `add`
             self._file.close()
 
 
@@ -137,13 +143,13 @@ class InputRows(Protocol):
         """Yield each batch's columns by name, with None for one that has no type in SQL."""
 
 
-def rows_of(table: Table, uses: Uses) -> InputRows:
+def rows_of(table: Table, uses: ColumnUses) -> InputRows:
     if isinstance(table, DocumentTable):
-        return DocumentColumns(table)
-    return _GridRows(table, uses) if isinstance(table, GridTable) else _Typed(table)
+        return _DocumentRows(table)
+    return _GridRows(table, uses) if isinstance(table, GridTable) else _TypedRows(table)
 
 
-class _Typed:
+class _TypedRows:
     """Columns that declare their types, as Parquet's do."""
 
     def __init__(self, table: Table) -> None:
@@ -158,11 +164,11 @@ class _Typed:
 class _GridRows:
     """The cells of CSV files or sheets, as text.
 
-    DuckDB would cast `1.234` wrongly in a file with decimal commas. So a column that the query
-    casts is rewritten from the file's own formats first, as it would be for a comparison.
+    DuckDB would cast `1.234` wrongly in a file with decimal commas. So each column that the query
+    casts is first rewritten to the plain format, as it would be for a comparison.
     """
 
-    def __init__(self, table: GridTable, uses: Uses) -> None:
+    def __init__(self, table: GridTable, uses: ColumnUses) -> None:
         self._table, self.columns = table, table.columns
         self._fields = [
             Field(column, Type(kind))
@@ -187,7 +193,7 @@ class _GridRows:
 
 
 class _Shape:
-    """What the values of one field have been so far."""
+    """The classes and sizes of the values seen in one field, which decide its SQL type."""
 
     def __init__(self) -> None:
         self.classes: set[type] = set()
@@ -219,7 +225,7 @@ class _Shape:
         return pa.json_(pa.large_string()) if self.is_json else None
 
 
-class DocumentColumns:
+class _DocumentRows:
     """The top-level fields of documents, as columns. A field that a document lacks is NULL."""
 
     def __init__(self, table: DocumentTable) -> None:
@@ -274,7 +280,7 @@ def _is_json(value: Any, depth: int = 0) -> bool:
     return value is None or type(value) in (str, Element, bool, int, float, Decimal)
 
 
-class Input:
+class QueryInput:
     """A table's rows as an Arrow stream that can be read again, with one type for each column."""
 
     def __init__(self, rows: InputRows, label: str, spool: Spool) -> None:
@@ -337,7 +343,7 @@ def _fits(array: pa.Array, arrow: pa.DataType) -> bool:
 
 
 def _wider(a: pa.DataType, seen: pa.DataType) -> pa.DataType | None:
-    """Return a type that DuckDB takes and that may hold the values of both, if there is one."""
+    """Return a type that DuckDB reads and that may hold both types' values, or None."""
     b = _for_duckdb(seen)
     if a == b or pa.null() in (a, b):
         return b if a == pa.null() else a
@@ -363,7 +369,7 @@ def _is_instant(arrow: pa.DataType) -> bool:
 
 
 def _for_duckdb(arrow: pa.DataType) -> pa.DataType:
-    """Replace the types that DuckDB would cut or refuse. A safe cast then checks each value."""
+    """Replace the types that DuckDB would truncate or refuse. Casts check each value later."""
     if pa.types.is_dictionary(arrow):
         return _for_duckdb(arrow.value_type)
     if is_text(arrow) or is_binary(arrow):

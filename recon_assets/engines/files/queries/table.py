@@ -1,4 +1,4 @@
-"""The result of a query over a table of files, with the account that the files' reader gave."""
+"""Runs a query over files, in a DuckDB that can read nothing else and can write nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -17,13 +17,20 @@ from recon_assets.engines.documents.table import DocumentTable
 from recon_assets.engines.files.conventions import LocaleFormats
 from recon_assets.engines.files.csv.grid import GridTable
 from recon_assets.engines.files.file import without_suffix
-from recon_assets.engines.files.queries.input import BATCH_BYTES, Input, Spool, Uses, rows_of
+from recon_assets.engines.files.queries.input import (
+    BATCH_BYTES,
+    ColumnUses,
+    QueryInput,
+    Spool,
+    rows_of,
+)
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.scanning.reader import Scannable, ScanningReader, cut, sql_filter
 from recon_assets.engines.sql.duckdb.borrowed import session_of
 from recon_assets.engines.sql.duckdb.session import identifier, literal, reason
 from recon_assets.engines.sql.duckdb.table import DuckTable
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import pulse
 from recon_assets.support.diagnostics import Diagnostic
@@ -31,7 +38,7 @@ from recon_assets.support.errors import InputError, ReadError
 
 _TEXT = Type(Kind.TEXT)
 
-TABLE = "file"
+_TABLE = "file"
 _MEMORY_MB = 128
 _SETTINGS: dict[str, Any] = {
     "arrow_lossless_conversion": True,
@@ -44,21 +51,21 @@ _CONFINED = """
     SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false;
     SET enable_external_access = false; SET lock_configuration = true
 """
-# By how DuckDB's message starts, since an error in the middle of a result loses its class.
+# Advice by the start of DuckDB's message, since an error in mid-result loses its class.
 _ADVICE = {
-    "Catalog Error": f"The table is named `{TABLE}`.",
-    "Permission Error": f"It can read only the table `{TABLE}`.",
+    "Catalog Error": f"The table is named `{_TABLE}`.",
+    "Permission Error": f"It can read only the table `{_TABLE}`.",
     "Binder Error": "The columns are: {columns}. CSV and xlsx cells are text until cast.",
     "Out of Memory Error": f"It may hold {_MEMORY_MB} MB. Simplify it, or run it in DuckDB.",
 }
 
 
 class QueriedTable(Table):
-    """Runs the endpoint's query over every row of `files`, and reads the result."""
+    """The result of the endpoint's query over every row of `files`."""
 
     def __init__(self, files: Table, endpoint: Endpoint) -> None:
         self.label, self.snapshot = f"{files.label} (query)", files.snapshot
-        self._files, self._endpoint, self._uses = files, endpoint, Uses(endpoint.query or "")
+        self._files, self._endpoint, self._uses = files, endpoint, ColumnUses(endpoint.query or "")
         self._detected: dict[str, None] = {}  # an ordered set
         self._result = Spool()
         try:
@@ -72,7 +79,7 @@ class QueriedTable(Table):
         return ScanningReader(self, selection, where)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
-        """Read the result. Its text is read in the files' formats, as it would be with no query."""
+        """Read the result. Numbers and dates in its text are read in the files' formats."""
         local = [field for field in fields if field.common.kind in field.column.locale_kinds]
         grid = self._files if isinstance(self._files, GridTable) else None
         formats = LocaleFormats(local, empty_is_null=bool(grid and grid.empty_is_null))
@@ -100,22 +107,22 @@ class QueriedTable(Table):
     def _run(self, query: str) -> None:
         """Run the query once, so that every pass over its result sees the same rows."""
         files, endpoint = self._files, self._endpoint
-        check_query(query, files.label)
+        _check_query(query, files.label)
         rows = rows_of(files, self._uses)
         if not rows.columns:
             raise InputError(f"{files.label} has no fields, so there is nothing to query.")
         own_name = endpoint.table or PurePath(without_suffix(endpoint.location.split("?")[0])).stem
         with closing(Spool()) as spool:
-            given = Input(rows, files.label, spool)
+            given = QueryInput(rows, files.label, spool)
             if spool.rows != cast(Scannable, files).total_rows():
                 raise ReadError(files.label, "its rows do not add up to its own count")
-            columns, digest = run_query(query, given, {TABLE, own_name or TABLE}, self._result)
+            columns, digest = _run_query(query, given, {_TABLE, own_name or _TABLE}, self._result)
         in_files = {column.name: column for column in rows.columns}
         self.columns = [self._column(column, in_files.get(column.name)) for column in columns]
         self.stamp = files.stamp, digest
 
     def _column(self, column: Column, in_files: Column | None) -> Column:
-        """Let text be read as other kinds, where the files have no other way to store those."""
+        """Let a text column be read as other kinds, if the files store those kinds as text."""
         if column.type != _TEXT:
             return column
         column = replace(column, locale_kinds=self._locale_kinds())
@@ -128,7 +135,8 @@ class QueriedTable(Table):
     def _locale_kinds(self) -> frozenset[Kind]:
         """Return the kinds whose text may be in a locale's format.
 
-        A sheet's numbers are already plain, and the query's result cannot tell them from its text.
+        A sheet's numbers are left out: they are already plain, and in the query's result they look
+        like its text cells.
         """
         if isinstance(self._files, GridTable):
             return ANY_KIND - NUMBERS if self._files.has_typed_cells else ANY_KIND
@@ -140,10 +148,10 @@ class QueriedTable(Table):
                 yield [part[field.column.name] for field in fields]
 
     def _with_heading(self, account: Account) -> Account:
-        """Restate, for the result's columns, how sure it is that the files' first row is no data.
+        """Adapt the files' heading to the result's columns.
 
-        The query confirms a header by naming one of its columns. If it only renames them, the other
-        side's names prove nothing.
+        A query confirms a guessed header by naming one of its columns. If the query only renames
+        the columns, a match with the other side's names no longer confirms the header.
         """
         if not (heading := account.heading):
             return account
@@ -156,7 +164,7 @@ class QueriedTable(Table):
         doubt = Diagnostic(
             "header_in_doubt",
             "The first row was taken for a header, and may be data, as the query names none of its "
-            "cells. Say which it is with --header first or --header none.",
+            f"cells. Say which it is with {Options.header('first')} or {Options.header('none')}.",
         )
         doubts = (doubt,) if is_renamed and not heading.is_evident else ()
         return replace(
@@ -168,7 +176,7 @@ def _table(fields: Sequence[Field], arrays: Sequence[pa.Array]) -> pa.Table:
     return pa.table({f.column.name: array for f, array in zip(fields, arrays, strict=True)})
 
 
-def check_query(query: str, label: str) -> None:
+def _check_query(query: str, label: str) -> None:
     """Refuse anything but one SELECT."""
     with _errors(label, ()), closing(duckdb.connect(config=_SETTINGS)) as connection:
         kinds = [one.type for one in connection.execute(_CONFINED).extract_statements(query)]
@@ -176,8 +184,8 @@ def check_query(query: str, label: str) -> None:
         raise InputError(f"The query over {label} must be one SELECT.")
 
 
-def run_query(
-    query: str, rows: Input, table_names: Iterable[str], result: Spool
+def _run_query(
+    query: str, rows: QueryInput, table_names: Iterable[str], result: Spool
 ) -> tuple[Sequence[Column], int]:
     """Spool the query's result. Return its columns, and a hash that changes when its rows do."""
     with _errors(rows.label, rows.schema.names), ExitStack() as stack:
@@ -205,7 +213,7 @@ def run_query(
 
 
 def _selected(name: str, is_unfit: bool) -> str:
-    """Return a column's SQL. One that SQL cannot hold is an error, if the query uses it."""
+    """Return the SQL for a column. A column that no SQL type holds fails when it is used."""
     message = f"no SQL type holds every value of {name!r} exactly. Leave it out of the query"
     return (
         f"error({literal(message)})::TEXT AS {identifier(name)}" if is_unfit else identifier(name)
