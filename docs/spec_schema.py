@@ -1,13 +1,17 @@
 """`make docs`: the JSON Schema of a spec, which gives editors their completion and hints."""
 
 import json
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from recon_assets.spec.models import Spec
+from recon_assets.spec.option import KeyIn, Names, declared
+from recon_assets.spec.options import Options
 
 PATH = Path(__file__).parents[1] / "recon_assets/schemas/spec.schema.json"
 
+_KEYS = [one for one in declared(Options) if one.key_in is KeyIn.SPEC]
 _DURATION = {"type": "string", "pattern": "^[0-9]{1,6} ?[smhd]$"}
 _TEXT = {"type": ["string", "number", "boolean"]}  # Recon reads each as it was written
 _NAMES = {"anyOf": [{"type": "array", "items": _TEXT}, _TEXT, {"type": "null"}]}
@@ -16,14 +20,18 @@ _AS_WRITTEN = {
     "version": {"enum": [1, "1"]},
     "daily": {"type": "string", "pattern": "^([01]?[0-9]|2[0-3]):[0-5][0-9]$"},
     "memory": {"type": "string", "pattern": "^[0-9.]+ ?[MmGg]i?[Bb]?$"},
-    **dict.fromkeys(
-        ("lag", "settle", "every", "wait", "sla", "resume_within", "stall_after"), _DURATION
-    ),
-    **dict.fromkeys(("key", "columns", "exclude", "sensitive", "order_by", "group_by"), _NAMES),
-    **dict.fromkeys(("measures", "alerts", "values"), _NAMES),
+    **{one.key: _DURATION for one in _KEYS if one.value_type is timedelta},
+    **dict.fromkeys(("lag", "every", "wait", "sla", "resume_within", "stall_after"), _DURATION),
+    **{one.key: _NAMES for one in _KEYS if isinstance(one, Names) and not one.written},
+    **dict.fromkeys(("sensitive", "alerts", "values"), _NAMES),
     "options": {"type": "object", "additionalProperties": _TEXT},
 }
 _MEANINGS = {
+    **{
+        one.key: f"{one.help} By default {one.unset}." if one.unset else one.help
+        for one in (*_KEYS, Options.query, Options.where, Options.mapping)
+    },
+    "table": Options.table.help,
     "version": "The format of this file.",
     "name": "What `recon run`, Dagster and the evidence call this reconciliation.",
     "description": "Shown in Dagster.",
@@ -31,32 +39,13 @@ _MEANINGS = {
     "targets": "Its copies, each under a name.",
     "resource": "A file in resources/, without its ending.",
     "schema": "The schema that holds the table. In a folder, `.` makes each entry a table.",
-    "table": "A table, view, collection or index.",
-    "query": "SQL, in place of a table.",
-    "where": "Compare only the rows that meet this.",
-    "mapping": "The target's name for a column of the source.",
     "connector": "What feeds this target. Its outages explain breaks.",
     "replay": "Ask for broken rows to be sent again. Off unless given.",
-    "key": "What identifies a row. By default the primary key.",
-    "columns": "Compare only these and the key.",
-    "exclude": "Leave these names or patterns unchecked. Each result names them.",
-    "version_column": "Tells a stale copy from a wrong one.",
     "sensitive": "Compared, and never shown or stored.",
     "money": "The columns that value a row, for the money at stake in results and cases.",
     "amount": "A compared column of numbers.",
     "currency": "A compared column. Each of its values has its own sums.",
-    "equality": "A shipped profile, or one in profiles/equality/.",
-    "mode": "How rows are matched. By default keyed_bag.",
-    "order_by": "For mode ordered, such as `at desc nulls last`.",
-    "group_by": "For mode aggregate.",
-    "measures": "For mode aggregate: the totals to compare, such as `sum(amount)`.",
-    "deleted": "The column that marks deleted rows, and the values that do.",
-    "casts": "Compare a column as this type.",
-    "structure": "Also compare constraints, defaults, indexes and sequences.",
-    "settle": "For a copy that lags: read broken keys again for up to this long.",
     "incremental": "Runs over the whole table hash only what changed. Intraday runs become such.",
-    "digest": "The hash function. By default sha256.",
-    "rollup": "How checksums become one root. By default merkle.",
     "window": "Read only the rows whose column lies in the day. Without it, the whole table.",
     "timezone": "Such as UTC or Asia/Riyadh.",
     "start": "The first day that has a window.",
@@ -70,10 +59,6 @@ _MEANINGS = {
     "sla": "How long a break may stay unresolved, such as 4h.",
     "alerts": "Channels of recon.yaml. By default all.",
     "migrations": "Where Flyway or Liquibase keeps its history. Migrations explain breaks.",
-    "jobs": "Workers. By default the number of cores, from 2 to 4.",
-    "range_rows": "Source rows in each key range.",
-    "pushdown": "Whether checksums are computed in the database.",
-    "memory": "The budget for the whole process, such as 500MB.",
     "attempts": "How often a read that may go better is tried.",
     "resume_within": "How long checkpoints are kept.",
     "stall_after": "How long a run may make no progress before it alerts.",

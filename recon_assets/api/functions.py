@@ -1,45 +1,57 @@
 """The Python API: `diff` and `assert_equal`. docs/python.md is the manual."""
 
-import inspect
-import os
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import fields
-from datetime import date, timedelta
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import field
 from functools import update_wrapper
-from numbers import Number
-from types import NoneType
-from typing import NamedTuple, ParamSpec
+from inspect import Parameter, Signature
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from recon_assets.api.options import Options
-from recon_assets.api.request import endpoints, is_held
+from recon_assets.api.request import DataSource, endpoints, is_held
 from recon_assets.api.result import Diff as Diff
 from recon_assets.api.run import open_run
 from recon_assets.api.typed_breaks import frame_schemas
-from recon_assets.api.wording import KEYWORDS, with_keywords
 from recon_assets.compare.execution.sinks import NoProgress
 from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.spec import names
-from recon_assets.spec.option import Face, facing
-from recon_assets.spec.options import FileOptions
+from recon_assets.spec.option import Face, Option, declared, facing, with_options
+from recon_assets.spec.options import FileOptions, Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReconError
 
 P = ParamSpec("P")
+_KEYWORDS = {option.name: option for option in declared(Options)}
+_RELATION = "a DuckDB relation"
+
+
+@with_options
+class _Arguments(Options):
+    """The arguments of `diff`. Type checkers take its signature from this class."""
+
+    source: DataSource = field(kw_only=False, repr=False)  # a side can hold a password
+    target: DataSource = field(kw_only=False, repr=False)
 
 
 def _taking(
-    options: Callable[P, Options],
-) -> Callable[[Callable[[Options], Diff]], Callable[P, Diff]]:
-    """Give a function of `Options` their fields for its parameters.
+    arguments: Callable[P, _Arguments],
+) -> Callable[[Callable[[_Arguments], Diff]], Callable[P, Diff]]:
+    """Turn a function of `_Arguments` into one of two sides and a keyword for each option.
 
-    Its errors name keywords. Their tracebacks end at the caller, as our frames say nothing of the
-    cause, and pytest would print their arguments, which can hold a password.
+    Tracebacks end at the caller. Recon's frames say nothing of the cause, and pytest would print
+    their arguments, which can hold a password.
     """
-    signature = inspect.signature(options).replace(return_annotation=Diff)
+    parameters = [
+        Parameter(side, Parameter.POSITIONAL_OR_KEYWORD, annotation=DataSource)
+        for side in ("source", "target")
+    ]
+    parameters += (
+        Parameter(name, Parameter.KEYWORD_ONLY, default=option.default, annotation=option.given)
+        for name, option in _KEYWORDS.items()
+    )
+    signature = Signature(parameters, return_annotation=Diff)
 
-    def decorate(function: Callable[[Options], Diff]) -> Callable[P, Diff]:
+    def decorate(function: Callable[[_Arguments], Diff]) -> Callable[P, Diff]:
         def call(*sides: P.args, **keywords: P.kwargs) -> Diff:
             __tracebackhide__ = True
             if unknown := [name for name in keywords if name not in signature.parameters]:
@@ -47,9 +59,9 @@ def _taking(
                 raise TypeError(f"{function.__name__}() has no keyword {unknown[0]!r}. {advice}")
             try:
                 with facing(Face.PYTHON):
-                    return function(options(*sides, **keywords))
+                    keywords.update(_parsed(keywords))
+                    return function(arguments(*sides, **keywords))
             except ReconError as error:
-                error.args = (with_keywords(str(error)),)
                 raise error.with_traceback(None) from None
 
         update_wrapper(call, function, assigned=("__name__", "__qualname__", "__doc__"))
@@ -59,30 +71,33 @@ def _taking(
     return decorate
 
 
-@_taking(Options)
-def diff(options: Options) -> Diff:
+@_taking(_Arguments)
+def diff(given: _Arguments) -> Diff:
     """Compare a table or a database with its copy, and name every row and column that differs.
 
     Each side is a URL, a path, the name of a resource, a data frame, a SQLAlchemy `Engine`,
     `Connection` or `URL`, or a DuckDB connection or relation. The keywords are the flags of
-    `recon diff`. Where that would exit with 2, this raises `ReconError`.
+    `recon diff`. Where the command would exit with 2, this raises `ReconError`.
     """
-    return _compare(options)
+    return _compare(given)
 
 
-@_taking(Options)
-def assert_equal(options: Options) -> Diff:
-    """As `diff`, but raise `AssertionError` with the report unless the outcome is `passed`."""
+@_taking(_Arguments)
+def assert_equal(given: _Arguments) -> Diff:
+    """Compare as `diff` does, and raise `AssertionError` with the report unless the run passes."""
     __tracebackhide__ = True
-    if not (found := _compare(options)).passed:
+    if not (found := _compare(given)).passed:
         raise AssertionError(str(found))
     return found
 
 
-def _compare(options: Options) -> Diff:
-    check_keywords(options)
-    with open_run(options) as run:
-        if options.explain:
+def _compare(given: _Arguments) -> Diff:
+    source, target = endpoints(given.source, given.target)
+    for option, reason in _ignored(source, target, given):
+        if given.first_given(option):
+            raise InputError(f"{option.name}= would have no effect, as {reason}. Drop it.")
+    with open_run(source, target, given) as run:
+        if given.explain:
             return Diff(run.explain())
         found = run.compare(NoProgress(), NoProgress(), breaks := BreakRecords())
         run.write_reports(whole := run.sign(found))
@@ -90,88 +105,48 @@ def _compare(options: Options) -> Diff:
         return Diff(whole, found, breaks, frame_schemas(run.job))
 
 
-class _Takes(NamedTuple):
-    """The types that a keyword takes, and their description in an error."""
-
-    description: str
-    one: tuple[type, ...]
-    each: tuple[type, ...] = ()  # of the items of a collection, if it takes one
-
-    def wrong_part(self, given: object) -> list[object]:
-        """Return the value, or its first item, if that is of another type."""
-        if _is_one_of(given, self.one):
-            return []
-        if self.each and isinstance(given, Collection) and not isinstance(given, bytes | Mapping):
-            return [item for item in given if not _is_one_of(item, self.each)][:1]
-        return [given]
-
-
-_RELATION = "a DuckDB relation"
-_NAME, _PATH = (str, Number), (str, os.PathLike)  # a pandas column can be named by a number
-_TEXT = _Takes("a string", (str, NoneType))
-_NAMES = _Takes("a name or a list of names", (*_NAME, NoneType), _NAME)
-_TAKES = {
-    **dict.fromkeys(("table", "target_table", "tables", "exclude_table", "key"), _NAMES),
-    **dict.fromkeys(("columns", "exclude", "order_by", "group_by", "measures"), _NAMES),
-    **dict.fromkeys(
-        ("query", "target_query", "where", "target_where"), _Takes("SQL in a string", _TEXT.one)
-    ),
-    **dict.fromkeys(
-        ("mapping", "casts", "abs_tol", "rel_tol"),
-        _Takes("a dictionary, with a column's name for each key", (Mapping, NoneType)),
-    ),
-    **dict.fromkeys(
-        ("breaks_out", "evidence", "repair_out", "digests_out", "resume", "incremental"),
-        _Takes("a path", (*_PATH, NoneType)),
-    ),
-    **{
-        f.name: _Takes("True or False", (bool, np.bool_)) for f in fields(Options) if f.type is bool
-    },
-    **dict.fromkeys(("jobs", "range_rows"), _Takes("a whole number", (int,))),
-    "version_column": _NAMES,
-    "deleted": _Takes("a name or a dictionary", (*_NAMES.one, Mapping), _NAME),
-    "profile": _Takes("a name, a path or a dictionary", (*_PATH, Mapping)),
-    "report": _Takes("a path or a list of paths", (*_PATH, NoneType), _PATH),
-    "since": _Takes("a string, a time or a timedelta", (*_TEXT.one, date, timedelta)),
-    "settle": _Takes("a string or a timedelta", (*_TEXT.one, timedelta)),
-    "header": _Takes("a string or a whole number", (*_TEXT.one, int)),
-}
+def _parsed(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Check the type of each option among the keywords, and return their parsed values."""
+    given = {
+        _KEYWORDS[name]: bool(value) if isinstance(value, np.bool_) else value
+        for name, value in keywords.items()
+        if name in _KEYWORDS
+    }
+    for option, value in given.items():
+        option.check_type(value)
+    parsed = {option.name: option.read(value) for option, value in given.items()}
+    paired = [Options.table] if parsed.get(Options.target_table.name) else []
+    for option in (Options.order_by, Options.target_table, *paired):
+        if isinstance(listed := given.get(option), set | frozenset) and len(listed) > 1:
+            raise InputError(f"{option} must be a list, since a set has no order.")
+    return parsed
 
 
-def check_keywords(given: Options) -> None:
-    """Raise `InputError` for the first keyword that is of the wrong type or would be ignored."""
-    for keyword in KEYWORDS.values():
-        takes = _TAKES.get(keyword, _TEXT)
-        for wrong in takes.wrong_part(getattr(given, keyword)):
-            shown = "None" if wrong is None else f"a {type(wrong).__name__}"
-            raise InputError(f"{keyword}= must be {takes.description}, and not {shown}.")
-    in_order = {"--order-by": given.order_by, "--target-table": given.target_table}
-    for flag, names in (in_order | {"--table": given.target_table and given.table}).items():
-        if isinstance(names, set | frozenset) and len(names) > 1:
-            raise InputError(f"{flag} must be a list, since a set has no order.")
-    for keyword, reason in _ignored(given):
-        if _is_given(getattr(given, keyword)):
-            raise InputError(f"{keyword}= would have no effect, as {reason}. Drop it.")
-
-
-def _ignored(given: Options) -> Iterator[tuple[str, str]]:
-    """Yield each keyword that these sides have no use for, with the reason."""
-    ends = endpoints(given.source, given.target, {})
-    source, target = map(_one_set_of_rows, ends, (given.query, given.target_query))
-    for keyword in ("table", "schema"):  # which serve the target too, unless it has its own
-        if target:
-            yield f"target_{keyword}", f"the target is {target}"
-        if source and (target or _is_given(getattr(given, f"target_{keyword}"))):
-            yield keyword, f"the source is {source}"
-    for side, kind, query in (("source", source, "query"), ("target", target, "target_query")):
-        for keyword in ("tables", "exclude_table") if kind else ():
-            yield keyword, f"the {side} is {kind}"
+def _ignored(source: Endpoint, target: Endpoint, options: Options) -> Iterator[tuple[Option, str]]:
+    """Yield each option that these sides have no use for, with the reason."""
+    source_is = _one_set_of_rows(source, options.query)
+    target_is = _one_set_of_rows(target, options.target_query)
+    # The source's table and schema serve the target too, unless the target has its own.
+    for shared, own in (
+        (Options.table, Options.target_table),
+        (Options.schema, Options.target_schema),
+    ):
+        if target_is:
+            yield own, f"the target is {target_is}"
+        if source_is and (target_is or options.first_given(own)):
+            yield shared, f"the source is {source_is}"
+    for side, kind, query in (
+        ("source", source_is, Options.query),
+        ("target", target_is, Options.target_query),
+    ):
+        for option in (Options.tables, Options.exclude_table) if kind else ():
+            yield option, f"the {side} is {kind}"
         if kind == _RELATION:
             yield query, f"the {side} is {kind}"
-    if target == _RELATION:
-        yield "repair_out", f"the target is {target}"
-    if all(map(is_held, ends)):
-        yield from ((option.name, "neither side is a file") for option in fields(FileOptions))
+    if target_is == _RELATION:
+        yield Options.repair_out, f"the target is {target_is}"
+    if is_held(source) and is_held(target):
+        yield from ((option, "neither side is a file") for option in declared(FileOptions))
 
 
 def _one_set_of_rows(side: Endpoint, query: str | None) -> str | None:
@@ -181,16 +156,3 @@ def _one_set_of_rows(side: Endpoint, query: str | None) -> str | None:
     if is_held(side) and side.table:
         return _RELATION
     return "a query" if query else None
-
-
-def _is_one_of(given: object, types: tuple[type, ...]) -> bool:
-    """Test a value's type, and take no bool for a number."""
-    return bool in types if isinstance(given, bool) else isinstance(given, types)
-
-
-def _is_given(value: object) -> bool:
-    return (
-        len(value) > 0
-        if isinstance(value, Collection)
-        else value is not None and value is not False
-    )

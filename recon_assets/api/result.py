@@ -1,5 +1,6 @@
 """`Diff`: the result of a comparison, for a caller in Python."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from html import escape
@@ -13,9 +14,7 @@ from rich.text import Text
 
 from recon_assets.api.request import TARGET
 from recon_assets.api.typed_breaks import FrameSchemas, as_columns, typed
-from recon_assets.api.wording import json_with_keywords, with_keywords
 from recon_assets.compare.breaks.model import break_schema
-from recon_assets.compare.plan.model import SIDES
 from recon_assets.pipeline.break_files import completed
 from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
 from recon_assets.pipeline.databases.result import DatabaseResult
@@ -104,14 +103,14 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `recon diff --json` prints. Its messages name keywords."""
-        return json_with_keywords(self._whole)
+        return dict(json.loads(json.dumps(self._whole)))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A Diff is neither true nor false. Use `.passed`, or `assert_equal`.")
 
     @facing(Face.PYTHON)
     def __str__(self) -> str:
-        return text(self._layouts(), "\n\n" if self._found else "\n")
+        return _as_plain_text(self._layouts(), "\n\n" if self._found else "\n")
 
     def __repr__(self) -> str:
         if not self._found:
@@ -120,7 +119,7 @@ class Diff:
 
     @facing(Face.PYTHON)
     def _repr_html_(self) -> str:
-        return html(self._layouts())
+        return _as_html(self._layouts())
 
     def _layouts(self) -> Iterable[RenderableType]:
         found, where = self._found, "`.breaks` has them all."
@@ -139,35 +138,19 @@ _COLOURS = {"red": "#d73a49", "green": "#2da44e", "yellow": "#bf8700", "cyan": "
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
-def text(layouts: Iterable[RenderableType], between: str) -> str:
-    shown = (one if isinstance(one, str) else as_text(_reworded(one)) for one in layouts)
+def _as_plain_text(layouts: Iterable[RenderableType], between: str) -> str:
+    shown = (one if isinstance(one, str) else as_text(one) for one in layouts)
     return between.join(shown)
 
 
-def html(layouts: Iterable[RenderableType]) -> str:
+def _as_html(layouts: Iterable[RenderableType]) -> str:
     """Return a fragment with no script and no style sheet, in which all text is escaped."""
     console = Console()
     parts = (
-        f"<pre>{_escaped(one)}</pre>" if isinstance(one, str) else _html(_reworded(one), console)
+        f"<pre>{_escaped(one)}</pre>" if isinstance(one, str) else _html(one, console)
         for one in layouts
     )
     return f'<div class="{_NO_MATHS}">{"".join(parts)}</div>'
-
-
-def _reworded(layout: RenderableType) -> RenderableType:
-    """Put keywords for flags in the layout's labelled lines, where its messages are."""
-    match layout:
-        case Group():
-            for part in layout.renderables:
-                _reworded(part)
-        case Padding():
-            _reworded(layout.renderable)
-        case Table(show_header=False):
-            for label, *cells in _rows(layout):
-                for cell in cells:
-                    if isinstance(cell, Text) and label not in (*SIDES, ""):
-                        cell.plain = with_keywords(cell.plain)
-    return layout
 
 
 def _html(layout: RenderableType, console: Console) -> str:

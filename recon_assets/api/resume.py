@@ -1,4 +1,4 @@
-"""Run an ad-hoc comparison with checkpoints, which are kept in a folder."""
+"""Runs an ad-hoc comparison with checkpoints, which are kept in a folder."""
 
 import tempfile
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """Runs an ad-hoc comparison, and writes its files."""
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -9,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from recon_assets.api.options import Options
-from recon_assets.api.request import TARGET, Request, first_given
+from recon_assets.api.request import TARGET, job_of
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress, Sink, already_open
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
+from recon_assets.pipeline.baseline_files import in_folder
 from recon_assets.pipeline.break_files import open_table_file
 from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
-from recon_assets.pipeline.databases.options import TableOptions, exclude_tables
-from recon_assets.pipeline.databases.pairing import Databases, open_databases
+from recon_assets.pipeline.databases.options import TableOptions, open_tables
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.databases.scheduler import reconcile_tables
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.stages import reconcile
-from recon_assets.spec.options import once
+from recon_assets.spec.options import Executor, Options
+from recon_assets.spec.request import Endpoint
 from recon_assets.support import inline
 from recon_assets.support.errors import InputError
 
@@ -31,32 +32,33 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_run(options: Options) -> Iterator["AdHocRun"]:
-    """Check the options. Where they name several tables, open both databases and pair those."""
-    request = Request.of(options)
-    sides = request.job.source, request.job.targets[TARGET]
-    borrows = any(isinstance(side, BorrowedEndpoint) for side in sides)
+def open_run(source: Endpoint, target: Endpoint, options: Options) -> Iterator["AdHocRun"]:
+    """Check the options. Where they choose several tables, open both databases and pair those."""
+    job, run_id = job_of(source, target, options), str(uuid.uuid4())
+    if options.incremental:
+        job = replace(job, incremental=in_folder(options.incremental, run_id, fresh=options.fresh))
+    borrows = isinstance(source, BorrowedEndpoint) or isinstance(target, BorrowedEndpoint)
     with (
         inline.on_this_thread() if borrows else nullcontext(),
-        open_databases(*sides, request.job.rules, request.choice) as databases,
+        open_tables(job) as tables,
         closing(BreakRecords()) as records,
     ):
-        yield AdHocRun(request, databases, records)
+        one_table = Options.digests_out, Options.resume, Options.executor, Options.since
+        if tables and (option := options.first_given(*one_table)):
+            raise InputError(f"{option} is for one table. Name it with {Options.table}.")
+        yield AdHocRun(job, options, run_id, tables, records)
 
 
+@dataclass(repr=False)
 class AdHocRun:
     """One ad-hoc run. Call `explain`, or else `compare` and then the methods after it in turn."""
 
-    def __init__(
-        self, request: Request, databases: Databases | None, records: BreakRecords
-    ) -> None:
-        self.files, self._request, self._records = request.files, request, records
-        self.job = request.job
-        self._tables = databases and _table_options(request, databases)
-        self._signer: Signer | None = None
-        if not databases:
-            once(request.versions, "--version-column")
-            once(request.markers, "--deleted")
+    job: Job
+    options: Options
+    _run_id: str
+    _tables: TableOptions | None
+    _records: BreakRecords
+    _signer: "Signer | None" = None
 
     def explain(self) -> dict[str, Any]:
         from recon_assets.pipeline.explain import explain, explain_tables
@@ -68,17 +70,17 @@ class AdHocRun:
     ) -> Result | DatabaseResult:
         """Compare, and write the files of breaks and digests.
 
-        `keep` gets the breaks too: one table's as in its break file, and several tables' records.
+        `keep` receives the breaks too: as a break file's rows for one table, or else as records.
         """
         self._prepare()
         if self._tables:
             self._records = keep or self._records
             return self._every_table(self._tables, over_tables, within_table, keeps=bool(keep))
         job = self._one_table_job(keep.of(TARGET) if keep else None)
-        if self.files.checkpoints or self._request.on_spark:
+        folder, on_spark = self.options.resume, self.options.executor is Executor.SPARK
+        if folder or on_spark:
             from recon_assets.api.resume import reconcile_resumably
 
-            folder, on_spark = self.files.checkpoints, self._request.on_spark
             return reconcile_resumably(job, folder, within_table, on_spark=on_spark)[TARGET]
         return reconcile(job, within_table)[TARGET]
 
@@ -86,20 +88,20 @@ class AdHocRun:
         """Write the evidence, if that was asked for, and return the result's JSON."""
         whole = found.to_json()
         if self.job.incremental:  # a later run names this one by its id
-            whole["run_id"] = self._request.run_id
+            whole["run_id"] = self._run_id
         if self._signer:
             whole |= self._signer.sign(whole, _by_table(found), self._records)
         return whole
 
     def write_reports(self, whole: Mapping[str, Any]) -> None:
-        for path in self.files.reports:
+        for path in self.options.report:
             from recon_assets.control.runs.reports import write_diff_report
 
             write_diff_report(whole, path)
 
     def write_repair(self, found: Result | DatabaseResult) -> str | None:
         """Write the repair script, if that was asked for, and return a line about it."""
-        if not (path := self.files.repair):
+        if not (path := self.options.repair_out):
             return None
         from recon_assets.repair.script import write_script
 
@@ -111,58 +113,42 @@ class AdHocRun:
         return f"{path}: {write_script(path, self.job.targets[TARGET], tables, unpaired)}"
 
     def _prepare(self) -> None:
-        """Find out before the work whether it could be signed, and whether it could be mended."""
-        if self.files.repair:
+        """Check that the evidence and the repair script can be written, before any row is read."""
+        if self.options.repair_out:
             from recon_assets.repair.script import check_repairable
 
             check_repairable(self.job.targets[TARGET])
-        if self.files.evidence:
+        if self.options.evidence:
             from recon_assets.api.signing import Signer
 
-            self._signer = Signer(self.files.evidence, self._request.run_id)
+            self._signer = Signer(self.options.evidence, self._run_id)
 
     def _one_table_job(self, keep: Sink | None) -> Job:
-        files, sinks = self.files, dict[Output, OpenSink]()
-        for output, path in ((Output.BREAKS, files.breaks), (Output.DIGESTS, files.digests)):
+        options, sinks = self.options, dict[Output, OpenSink]()
+        for output, path in (
+            (Output.BREAKS, options.breaks_out),
+            (Output.DIGESTS, options.digests_out),
+        ):
             if path:
                 sinks[output] = partial(open_table_file, path)
         if keep:
             to_file = sinks.get(Output.BREAKS)
             sinks[Output.BREAKS] = partial(_both, to_file, keep) if to_file else already_open(keep)
-        if files.evidence or files.repair:
+        if options.evidence or options.repair_out:
             sinks[Output.RECORDS] = already_open(self._records.of(TARGET))
         return replace(self.job, sinks={TARGET: sinks})
 
     def _every_table(
         self, tables: TableOptions, *progress: Progress, keeps: bool
     ) -> DatabaseResult:
-        files = self.files
-        needed = keeps or files.breaks or files.evidence or files.repair
+        options = self.options
+        needed = keeps or options.breaks_out or options.evidence or options.repair_out
         found = reconcile_tables(tables, self._records if needed else None, *progress)
-        if files.breaks:
-            with open_table_file(files.breaks, NAMED_SCHEMA) as file:
+        if options.breaks_out:
+            with open_table_file(options.breaks_out, NAMED_SCHEMA) as file:
                 for rows in self._records.named(found.results):
                     file.write(rows)
         return found
-
-
-def _table_options(request: Request, databases: Databases) -> TableOptions:
-    files = request.files
-    one_table = {
-        "--digests-out": files.digests,
-        "--resume": files.checkpoints,
-        "--executor": request.on_spark,
-        "--since": request.job.rules.window,
-    }
-    if flag := first_given(one_table):
-        raise InputError(f"{flag} is for one table. Name it with --table.")
-    job = request.job
-    if not request.choice.named:
-        job, databases = exclude_tables(job, databases)
-    options = TableOptions(job, databases, request.versions, request.markers)
-    if not request.choice:
-        options.check_qualified()
-    return options
 
 
 def _by_table(found: Result | DatabaseResult) -> Mapping[str, Result]:

@@ -52,7 +52,7 @@ class Signer:
 
 
 def _signing_key() -> Ed25519PrivateKey:
-    """Return the project's key. Outside a project, one is made where a project would keep it."""
+    """Return the project's key. Outside a project, create one in `.recon/keys`."""
     project = load_project(project_folder())
     if not project.specs:
         return KeyStore(project.folder / ".recon" / "keys", lambda _: False).signing_key()

@@ -1,4 +1,4 @@
-"""Gives the values of breaks their own types again. Their text is exact, so nothing is lost."""
+"""Converts the values of breaks from text to their types. The text is exact, so nothing is lost."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -62,7 +62,7 @@ def typed(breaks: "pl.DataFrame", plan: Plan | None, frames: FrameSchemas) -> "p
 
 
 def _own_fields(pair: Pair, sides: Iterable[SideName], frames: FrameSchemas) -> Iterator[pa.Field]:
-    """Yield the column as each of these frames has it, unless a rule has changed its meaning."""
+    """Yield the column's field in each side's frame, unless a rule has changed its meaning."""
     for side in (side for side in sides if side in frames):
         read, schema = pair.field(side), frames[side]
         recast = read.rule.cast or read.rule.timezone or read.rule.epoch
@@ -85,7 +85,7 @@ def _in_own_type(exact: "pl.Series", fields: Iterable[pa.Field]) -> "pl.Series":
 
 def _parsed(texts: pa.Array, common: Type) -> pa.Array:
     for parse in _parsers(common):
-        with suppress(ValueError):  # as Arrow's errors are, for a value that would not be exact
+        with suppress(ValueError):  # Arrow raises it too, for a value that would not be exact
             return parse(texts)
     return texts
 

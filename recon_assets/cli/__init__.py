@@ -11,11 +11,11 @@ import typer
 
 from recon_assets.cli import breaks, check, diff, records, runs, setup
 from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
+from recon_assets.cli.flags import GroupedHelp
 from recon_assets.engines.connections.cancelling import listen_for_ctrl_c
 from recon_assets.spec.environment import load_dotenv
 from recon_assets.spec.folder import project_folder
 from recon_assets.support.errors import InputError, ReconError
-from recon_assets.support.imports import load_arrow_without_pandas
 from recon_assets.support.visible import printable
 
 app = typer.Typer(
@@ -42,7 +42,8 @@ _COMMANDS: dict[Callable[..., None], str] = {
     setup.demo: "Make and run a small project with planted breaks.",
 }
 for _command, _summary in _COMMANDS.items():
-    app.command(short_help=_summary)(_command)
+    _help = GroupedHelp if _command is diff.diff else None
+    app.command(short_help=_summary, cls=_help)(_command)
 app.add_typer(breaks.app, name="breaks")
 app.add_typer(records.keys, name="keys")
 app.add_typer(records.ledger, name="ledger")
@@ -72,7 +73,7 @@ def script() -> None:
     # Recon does no linear algebra, and the threads that NumPy starts for it spin while idle.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if sys.argv[1:2] in (["diff"], ["run"]) and "--help" not in sys.argv:
-        load_arrow_without_pandas()
+        _load_arrow_without_pandas()
     try:
         main()
     finally:
@@ -92,3 +93,24 @@ def main(arguments: list[str] | None = None) -> None:
         traceback.print_exc()
         print("recon: this is a bug, and there is no verdict. Please report it.", file=sys.stderr)
         sys.exit(NO_VERDICT)
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _load_arrow_without_pandas() -> None:
+    """Load Arrow without pandas, which is slow to import. Arrow looks for it at its first array.
+
+    Arrow still imports pandas for a driver that asks for a frame. Only the command may call this,
+    since in a user's process Arrow would no longer recognise their Series.
+    """
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)

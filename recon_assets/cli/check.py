@@ -67,9 +67,9 @@ def _prove(location: str, *, as_json: bool) -> int:
     from recon_assets.engines.engine import Capability
     from recon_assets.engines.registry import engine_of
     from recon_assets.report.terminal import labelled
-    from recon_assets.spec import request
+    from recon_assets.spec.project import locate
 
-    engine = engine_of(endpoint := request.endpoint(location, {}))
+    engine = engine_of(endpoint := locate(location))
     if not engine.can(Capability.PROVES):
         raise InputError(f"Known-answer queries are for SQL servers, and this is {engine.name}.")
     proofs = list(engine.prove(with_password(endpoint)))
@@ -88,7 +88,7 @@ def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lin
     for spec, target in [(one, target) for one in specs for target in one.targets]:
         (checked, structure), title = check_target(state, spec, target), f"{spec.name} → {target}"
         problems, notes = list(checked.problems), list(checked.notes)
-        if spec.structure and checked.plan:
+        if spec.options.structure and checked.plan:
             problems += structure.problems
             notes += [Diagnostic("structure", losses(structure.lost))] if structure.lost else []
         for part, diagnostics in (("problems", problems), ("diagnostics", notes)):

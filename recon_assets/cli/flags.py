@@ -1,72 +1,46 @@
-"""Parse and check the values of command-line flags."""
+"""Turns declared options into flags, and the text of those flags into values."""
 
-from csv import reader as csv_reader
-from typing import Annotated
+from collections import defaultdict
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from recon_assets.spec import options, request
-from recon_assets.spec.options import Executor as Executor
-from recon_assets.spec.options import memory_from
-from recon_assets.spec.options import once as once
-from recon_assets.support.errors import InputError
+from recon_assets.spec.option import Option
 
 Listed = list[str] | None
 
 _LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")]
-Tables = Annotated[Listed, typer.Option(metavar="A,B*", help="Only the tables that match.")]
-ExcludeTable = Annotated[
-    Listed, typer.Option(metavar="A,B*", help="Leave out the tables that match.")
-]
-Schema = Annotated[Listed, typer.Option(metavar="NAME", help="The schema that holds the tables.")]
-TargetSchema = Annotated[
-    Listed, typer.Option(metavar="NAME", help="The target's, if its name differs.")
-]
-Memory = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="For the whole process. [default: 500MB]")
-]
-Where = Annotated[Executor, typer.Option(help="What runs the ranges.")]
 
 
-def names(given: Listed, flag: str) -> tuple[str, ...]:
-    """Split comma-separated names. A name that holds a comma goes in double quotes."""
-    rows = csv_reader(given or [], skipinitialspace=True)
-    found = tuple(name for row in rows for name in row if name.strip())
-    if given and not found:
-        raise InputError(f"{flag} is empty. Give it names, or leave it out.")
-    return found
+def flag(option: Option, *, unset: str = "") -> Any:
+    """Describe an option to Typer. `unset` is the default to show, where a command has its own."""
+    default = unset or option.unset or option.default
+    return typer.Option(
+        *option.flags,
+        metavar=option.metavar or None,
+        help=f"{option.help} [default: {default}]" if default else option.help,
+        rich_help_panel=option.heading,
+    )
 
 
-def assignments(given: Listed, flag: str, example: str) -> dict[str, str]:
-    found = {}
-    for item in names(given, flag):
-        name, _, value = item.rpartition("=")
-        if not name or not value or name in found:
-            raise InputError(
-                f"{flag} takes each column once, as in {flag} {example}, and not {item!r}."
-            )
-        found[name] = value.strip()
-    return found
+def value(option: Option, given: Listed | bool) -> Any:
+    """Parse what Typer collected for a flag. A flag that was not given has its default."""
+    if isinstance(given, bool):
+        return option.read(given)
+    return option.read(option.from_flags(given) if given else None)
 
 
-def deleted(given: Listed) -> dict[str, tuple[str, ...]]:
-    """Return the values that mean deleted, by column."""
-    found: dict[str, tuple[str, ...]] = {}
-    for column, _, listed in (one.partition("=") for one in given or ()):
-        values = names([listed] if listed else None, "--deleted")
-        once([found.setdefault(column, values), values], "--deleted")
-    return found
+class GroupedHelp(TyperCommand):
+    """A command whose help lists its flags by subject. Typer groups them only when Rich is used."""
 
-
-def schemas(source: Listed, target: Listed) -> tuple[str | None, str | None]:
-    return request.schemas(once(source, "--schema"), once(target, "--target-schema"))
-
-
-def tables(source: Listed, target: Listed, patterns: Listed) -> list[tuple[str, str]]:
-    return options.tables(source or (), target or (), patterns or ())
-
-
-def memory(given: str | None) -> int | None:
-    return options.parsed(memory_from, given, "--memory")
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups = defaultdict(list)
+        for one in self.get_params(ctx):
+            other = "Arguments" if one.param_type_name == "argument" else "Other options"
+            groups[getattr(one, "rich_help_panel", None) or other].append(one.get_help_record(ctx))
+        for heading, records in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=24)

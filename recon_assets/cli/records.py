@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from recon_assets.cli import flags, project
+from recon_assets.cli import project
 from recon_assets.cli.exits import NO_VERDICT
 from recon_assets.cli.project import Json, Names
 from recon_assets.spec.folder import project_folder
+from recon_assets.spec.option import once
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
@@ -58,7 +59,7 @@ def report(
     from recon_assets.report import forms
     from recon_assets.report.period.facts import ReportPeriod
 
-    day = flags.once(date, "--date")
+    day = once(date, "--date")
     if day and (first or last):
         raise InputError("Give --date for one day, or --from and --to for a period.")
     start, end = (given and given.date() for given in (day or first, day or last))

@@ -10,6 +10,8 @@ import typer
 from recon_assets.cli import flags, project
 from recon_assets.cli.exits import exit_code
 from recon_assets.cli.project import Json, Name, Names, Target
+from recon_assets.spec.option import once
+from recon_assets.spec.options import Executor, Options
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
 from recon_assets.support.visible import printable
@@ -37,8 +39,8 @@ def run(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Resume from no checkpoint, and carry nothing over.")
     ] = False,
-    memory: flags.Memory = None,
-    executor: flags.Where = flags.Executor.THREADS,
+    memory: Annotated[flags.Listed, flags.flag(Options.memory, unset="the spec's")] = None,
+    executor: Annotated[flags.Listed, flags.flag(Options.executor)] = None,
     as_json: Json = False,
 ) -> None:
     """Run a reconciliation that the project declares, follow up its breaks, and sign the result."""
@@ -50,7 +52,8 @@ def run(
     from recon_assets.control.state import operator
     from recon_assets.report.summary import runs_summary
 
-    day, budget = flags.once(date, "--date"), flags.memory(memory)
+    day, budget = once(date, "--date"), flags.value(Options.memory, memory) if memory else None
+    on_spark = flags.value(Options.executor, executor) is Executor.SPARK
     with project.opened() as state:
 
         def planned(spec: "Spec") -> RecordedRun:
@@ -64,7 +67,6 @@ def run(
                 recorded.skip(skip)
             else:
                 with output.progress() as progress:
-                    on_spark = executor == flags.Executor.SPARK
                     recorded.execute(progress, fresh=fresh, on_spark=on_spark)
             if not every:
                 output.print_json(recorded.to_json()) if as_json else output.print_run(recorded)

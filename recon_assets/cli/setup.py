@@ -15,6 +15,8 @@ import typer
 from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
 from recon_assets.spec.folder import project_folder
+from recon_assets.spec.option import split_names
+from recon_assets.spec.options import Options
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
 
@@ -33,13 +35,11 @@ def init(
     target_table: Annotated[
         str | None, typer.Option(metavar="NAME", help="The target's, if its name differs.")
     ] = None,
-    tables: flags.Tables = None,
-    exclude_table: flags.ExcludeTable = None,
-    schema: flags.Schema = None,
-    target_schema: flags.TargetSchema = None,
-    key: Annotated[
-        Listed, typer.Option(metavar="A,B", help="What identifies a row. [default: proposed]")
-    ] = None,
+    tables: Annotated[Listed, flags.flag(Options.tables)] = None,
+    exclude_table: Annotated[Listed, flags.flag(Options.exclude_table)] = None,
+    schema: Annotated[Listed, flags.flag(Options.schema)] = None,
+    target_schema: Annotated[Listed, flags.flag(Options.target_schema)] = None,
+    key: Annotated[Listed, flags.flag(Options.key, unset="proposed")] = None,
 ) -> None:
     """Write a project in this folder, with a commented spec for each table that both sides have.
 
@@ -51,20 +51,24 @@ def init(
     from recon_assets.cli import output
     from recon_assets.control.project.init import start
     from recon_assets.report.terminal import labelled
+    from recon_assets.spec import request
 
-    named = flags.names(table, "--table") or tuple(filter(None, [target_table]))
+    named = split_names(table, Options.table) if table else tuple(filter(None, [target_table]))
     if target_table and len(named) > 1:
         raise InputError("--target-table is for one table. Name only that with --table.")
-    flags.tables(list(named), None, tables)
+    patterns = flags.value(Options.tables, tables)
+    request.table_pairs(Options(table=named, tables=patterns))  # refuses the two together
     new_project = start(
         project_folder(),
         source,
         target,
-        schemas=flags.schemas(schema, target_schema),
+        schemas=request.schemas(
+            flags.value(Options.schema, schema), flags.value(Options.target_schema, target_schema)
+        ),
         tables={name: target_table or name for name in named},
-        patterns=flags.names(tables, "--tables"),
-        excluded=flags.names(exclude_table, "--exclude-table"),
-        key=flags.names(key, "--key"),
+        patterns=patterns,
+        excluded=flags.value(Options.exclude_table, exclude_table),
+        key=flags.value(Options.key, key),
     )
     title = Text.assemble(
         ("WROTE", "bold green"), "  ", (counted(len(new_project.proposals), "spec"), "bold")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Set
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -24,6 +24,7 @@ from recon_assets.pipeline.job import Job
 from recon_assets.spec.environment import expand
 from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Spec
+from recon_assets.spec.option import Face, facing
 from recon_assets.spec.project import Project, load_project
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
@@ -62,16 +63,10 @@ class State:
         self, spec: Spec, start: datetime | None = None, end: datetime | None = None, *targets: str
     ) -> Job:
         """Build the job of a spec for a window, against the named targets or by default all."""
-        where = self.project.resources, self.project.folder
+        request = spec.to_request(self.project.resources, self.project.folder, start, end, targets)
         tokens = self.keys.token_keys()[0] if spec.sensitive else None
-        located = partial(replace, sensitive=spec.sensitive_on_any_side)
-        return Job(
-            located(spec.source.endpoint(*where)),
-            {n: located(spec.targets[n].endpoint(*where)) for n in targets or spec.targets},
-            replace(spec.rules(self.project.folder, start, end), tokens=tokens),
-            spec.tuning(),
-            name=spec.name,
-        )
+        job = Job(**vars(request), name=spec.name)
+        return replace(job, rules=replace(job.rules, tokens=tokens))
 
     def chain(self, spec: Spec) -> Chain:
         return Chain(self.ledger, self.project.settings.archive, self.project.folder, spec.name)
@@ -162,7 +157,10 @@ class State:
 
 @contextmanager
 def open_state(project: Project) -> Iterator[State]:
-    """Open the project's ledger, upgrading it if needed. `.recon/` is made private to the user."""
+    """Open the project's ledger, upgrading it if needed. `.recon/` is made private to the user.
+
+    Inside the block, messages name options as a spec's keys.
+    """
     if (
         not project.specs
         and not project.settings.ledger
@@ -173,7 +171,7 @@ def open_state(project: Project) -> Iterator[State]:
         (project.folder / ".recon").mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make {project.folder / '.recon'}: {error.strerror}.") from None
-    with closing(Ledger(_ledger_url(project), project.folder)) as ledger:
+    with closing(Ledger(_ledger_url(project), project.folder)) as ledger, facing(Face.SPEC):
         ledger.upgrade()
         yield State(project, ledger)
 

@@ -21,6 +21,7 @@ from recon_assets.engines.files.listing import (
 )
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import limits
+from recon_assets.spec.options import file_options_of
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, missing_extra
 
@@ -112,18 +113,18 @@ _BUILT_IN = (
     Engine(
         name="csv",
         module="recon_assets.engines.files.csv.table",
-        file_options=("delimiter", "encoding", "decimal_mark", "date_order", "header", "escape"),
+        file_options=file_options_of("csv"),
     ),
     Engine(
         name="json",
         module="recon_assets.engines.files.json",
-        file_options=("encoding", "date_order", "extended_json"),
+        file_options=file_options_of("json"),
     ),
     Engine(
         name="xlsx",
         module="recon_assets.engines.files.xlsx",
         extra="xlsx",
-        file_options=("decimal_mark", "date_order", "sheet", "header"),
+        file_options=file_options_of("xlsx"),
     ),
     Engine(name="frame", module="recon_assets.engines.frames.table"),
 )

@@ -113,7 +113,7 @@ def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetC
             gate=True,
             partitions=days,
         )
-        if spec.structure:
+        if spec.options.structure:
             yield _check_spec(
                 _STRUCTURE_KEPT,
                 stage_key(spec, target, Stage.SCHEMA_PRECHECK),
@@ -212,7 +212,7 @@ class PendingChecks:
         self._spec = spec
         every = [
             (_SCHEMA_COMPATIBLE, Stage.SCHEMA_PRECHECK, True),
-            *([(_STRUCTURE_KEPT, Stage.SCHEMA_PRECHECK, True)] if spec.structure else []),
+            *([(_STRUCTURE_KEPT, Stage.SCHEMA_PRECHECK, True)] if spec.options.structure else []),
             *((check.name, check.stage, check.gate) for check in _CHECKS),
             (_NO_OPEN_BREAKS, Stage.CLASSIFICATION, False),
         ]

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import dagster as dg
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, create_model
 
 from recon_assets.engines.registry import engine_if_known_offline
 from recon_assets.spec import yaml_file
 from recon_assets.spec.environment import variables
 from recon_assets.spec.models import Resource
+from recon_assets.spec.option import Names, Option, Switch, WholeNumber, declared
+from recon_assets.spec.options import FileOptions, PostgresOptions, ReadOptions, ServerOptions
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReconError
 
@@ -26,8 +28,36 @@ class _OfOneEngine(Resource):
         return replace(super().endpoint(name, project, primary=primary), engine=self._engine)
 
 
-class EngineResource(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """Tables in any engine, which is told from the URL."""
+def _with_fields(group: type) -> Any:
+    """Return a base class with a field for each option of a group. `load` parses the values."""
+
+    def field(option: Option) -> tuple[Any, Any]:
+        about: dict[str, Any] = {"description": option.help, "repr": not option.secret}
+        match option:
+            case Names():
+                return list[str], Field([], **about)
+            case Switch():
+                return bool | None, Field(None, **about)
+            case WholeNumber():
+                return int | None, Field(None, **about)
+        return str | None, Field(None, coerce_numbers_to_str=True, **about)
+
+    fields: dict[str, Any] = {option.key: field(option) for option in declared(group)}
+    return create_model(group.__name__, __base__=dg.ConfigurableResource, **fields)
+
+
+if TYPE_CHECKING:  # a type checker takes the fields from the groups themselves
+    _Read = ReadOptions
+    _Server = ServerOptions
+    _Postgres = PostgresOptions
+    _File = FileOptions
+else:
+    _Read, _Server = _with_fields(ReadOptions), _with_fields(ServerOptions)
+    _Postgres, _File = _with_fields(PostgresOptions), _with_fields(FileOptions)
+
+
+class EngineResource(_Read, dg.ConfigurableResource):  # type: ignore[type-arg]
+    """Tables in any engine. The URL says which."""
 
     url: str | None = Field(
         default=None,
@@ -35,7 +65,6 @@ class EngineResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         description="A URL or a path. Give one that holds a secret as an EnvVar.",
         json_schema_extra=_MASKED,
     )
-    rows_per_second: int | None = Field(default=None, description="The most rows to read a second.")
     # Dagster shows and stores every field that is no EnvVar. So a resource from `resources/` holds
     # only its file's path, and each run reads the file again.
     file: str | None = Field(
@@ -54,7 +83,7 @@ class EngineResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         }
         if not (self.url or self.file):
             raise InputError(f"A {type(self).__name__} needs a `url`.")
-        if self.file:  # whose engine may have changed since Dagster loaded it
+        if self.file:  # the file's engine may have changed since Dagster loaded it
             stored = yaml_file.load(Path(self.file), Resource)
             given = yaml_file.validate({"url": stored.url} | own, Resource, type(self).__name__)
             return stored.model_copy(update={name: vars(given)[name] for name in own})
@@ -63,36 +92,17 @@ class EngineResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         return settings
 
 
-class _ServerResource(EngineResource):
+class _ServerResource(EngineResource, _Server):
     replica: str | None = Field(
         default=None,
         repr=False,
         description="The URL to read tables from.",
         json_schema_extra=_MASKED,
     )
-    connections: int | None = Field(default=None, description="The most, across all runs.")
-    statement_timeout: str | None = Field(default=None, description="Such as 10m.")
-    password_command: list[str] = Field(default=[], repr=False, description="Prints the password.")
 
 
-class _TextResource(EngineResource):
-    """What is left unset is detected."""
-
-    encoding: str | None = Field(default=None, description="Such as utf-8.")
-    date_order: str | None = Field(default=None, description="dmy or mdy.")
-
-
-class _GridResource(_TextResource):
-    decimal_mark: str | None = Field(default=None, description="point or comma.")
-    header: str | None = Field(default=None, description="first, none, or the number of its row.")
-
-
-class PostgresResource(_ServerResource):
+class PostgresResource(_ServerResource, _Postgres):
     """PostgreSQL, read in read-only transactions that share one snapshot."""
-
-    max_lag: str | None = Field(
-        default=None, description="Pause while a replica is this far behind."
-    )
 
     engine = "postgresql"
 
@@ -157,29 +167,20 @@ class ParquetResource(EngineResource):
     engine = "parquet"
 
 
-class CsvResource(_GridResource):
+class CsvResource(EngineResource, _File):
     """A CSV file, folder or glob."""
-
-    delimiter: str | None = Field(default=None, description="One character, or the word tab.")
-    escape: str | None = Field(
-        default=None, description="backslash, for the text of COPY or INTO OUTFILE."
-    )
 
     engine = "csv"
 
 
-class JsonResource(_TextResource):
+class JsonResource(EngineResource, _File):
     """A file, folder or glob of JSON Lines or JSON."""
-
-    extended_json: bool | None = Field(default=None, description="Whether MongoDB exported it.")
 
     engine = "json"
 
 
-class XlsxResource(_GridResource):
+class XlsxResource(EngineResource, _File):
     """A sheet of an Excel workbook."""
-
-    sheet: str | None = Field(default=None, description="Its name.")
 
     engine = "xlsx"
 
@@ -196,7 +197,7 @@ class IcebergResource(EngineResource):
     engine = "iceberg"
 
 
-class S3Resource(EngineResource):
+class S3Resource(EngineResource, _File):
     """Files of any format, or a Delta or Iceberg table, on S3, Azure or Google Cloud Storage."""
 
     engine = "s3"

@@ -12,20 +12,16 @@ from recon_assets.compare.incremental.carry import Incremental
 from recon_assets.compare.plan.model import SideName
 from recon_assets.engines.protocol import KeyRange
 from recon_assets.pipeline.open_table import OpenDatabase
-from recon_assets.spec.request import Endpoint, Rules, Tuning
+from recon_assets.spec.request import Request
 from recon_assets.support import logs
 
 BREAK_OUTPUTS = Output.BREAKS, Output.RECORDS
 
 
 @dataclass(frozen=True)
-class Job:
-    """One source to compare with one or more targets. Each mapping is keyed by target name."""
+class Job(Request):
+    """A request, with where its findings go. Each mapping is keyed by the target's name."""
 
-    source: Endpoint
-    targets: Mapping[str, Endpoint]
-    rules: Rules = field(default_factory=Rules)
-    tuning: Tuning = field(default_factory=Tuning)
     sinks: Mapping[str, Mapping[Output, OpenSink]] = field(default_factory=dict)
     deferred_outputs: frozenset[Output] = frozenset()  # that a later process will write
     evidence: bool = False

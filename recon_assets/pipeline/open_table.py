@@ -204,7 +204,7 @@ def open_for_inspection(
 
     def without_waiting(side: SideName, endpoint: Endpoint) -> OpenTable:
         lag = None if endpoint.load_limits.max_lag is None else timedelta.max
-        limits = replace(endpoint.load_limits, max_lag=lag)
+        limits = replace(endpoint.load_limits, max_lag=lag)  # type: ignore[arg-type]
         return OpenTable(replace(endpoint, load_limits=limits), (databases or {}).get(side))
 
     with (

@@ -1,31 +1,29 @@
 """Finds the options that neither side's engine uses, so that the result can name them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from urllib.parse import parse_qs
 
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.engine import Capability, Engine
 from recon_assets.spec import names
+from recon_assets.spec.option import declared
 from recon_assets.spec.options import FileOptions
 from recon_assets.spec.request import OWN_FOLDER, Endpoint
 from recon_assets.support.diagnostics import Diagnostic
 
-Side = tuple[Endpoint, Engine]
 
-
-def unused_options(sides: Sequence[Side]) -> list[Diagnostic]:
+def unused_options(sides: Sequence[tuple[Endpoint, Engine]]) -> list[Diagnostic]:
     """Return a note that lists the options that had no effect, if there are any."""
     unused = list(dict.fromkeys(_unused(sides)))
     message = f"These had no effect on either side: {names.listed(unused)}."
     return [Diagnostic("unused_option", message)] if unused else []
 
 
-def _unused(sides: Sequence[Side]) -> Iterator[str]:
-    for option in (field.name for field in fields(FileOptions)):
-        given = [engine for side, engine in sides if vars(side.file_options)[option] is not None]
-        if given and not any(option in engine.file_options for engine in given):
-            yield f"--{option.replace('_', '-')}"
+def _unused(sides: Sequence[tuple[Endpoint, Engine]]) -> Iterator[str]:
+    for option in declared(FileOptions):
+        given = [one for side, one in sides if vars(side.file_options)[option.name] is not None]
+        if given and not any(option.name in engine.file_options for engine in given):
+            yield str(option)
     used = {
         side.schema for side, engine in sides if engine.can(Capability.SCHEMAS) and not side.query
     }

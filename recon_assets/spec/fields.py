@@ -1,8 +1,10 @@
-"""The base model and the validated field types of spec files."""
+"""The base model and the field types of a project's files, and the keys that options give."""
 
 import re
+from collections.abc import Callable, Iterable
 from datetime import time, timedelta
-from typing import Annotated, Any
+from types import GenericAlias
+from typing import Annotated, Any, TypeVar, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -10,10 +12,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     StringConstraints,
+    create_model,
 )
 
+from recon_assets.spec.option import ByColumn, Names, Option, WholeNumber, WithParser
 from recon_assets.spec.options import duration_from
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -71,9 +76,49 @@ Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, StringConstraints(min_length=1)]
 Columns = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 Secret = Annotated[Text, PlainSerializer(_redacted)]
-IN_SECONDS = PlainSerializer(lambda length: f"{length.total_seconds():.0f}s")
-Duration = Annotated[timedelta, BeforeValidator(duration_from), IN_SECONDS]
+_IN_SECONDS = PlainSerializer(lambda length: f"{length.total_seconds():.0f}s")
+Duration = Annotated[timedelta, BeforeValidator(duration_from), _IN_SECONDS]
 Weekday = Annotated[str, AfterValidator(_weekday)]
 Weekly = Annotated[str, AfterValidator(_weekly)]
 Clock = Annotated[time, BeforeValidator(_clock)]
 Zone = Annotated[str, AfterValidator(_zone)]
+
+M = TypeVar("M", bound=Model)
+
+
+def with_keys(options: Iterable[Option]) -> Callable[[type[M]], type[M]]:
+    """Give a model a key for each of these options."""
+
+    def decorate(model: type[M]) -> type[M]:
+        keys: dict[str, Any] = {option.key: _key(option) for option in options}
+        return create_model(
+            model.__name__,
+            __base__=model,
+            __doc__=model.__doc__,
+            __module__=model.__module__,
+            **keys,
+        )
+
+    return decorate
+
+
+def _key(option: Option) -> tuple[Any, Any]:
+    """Return the annotation and the field of an option's key.
+
+    A spec's hash covers the keys' dumped values, so the type of a released key must not change.
+    """
+    held: Any = option.written or option.value_type
+    type_: Any = {str: Text, tuple[str, ...]: tuple[Text, ...]}.get(held, held)
+    match option:
+        case Names(written=None):
+            type_ = Columns
+        case ByColumn():
+            type_ = GenericAlias(dict, (Text, get_args(held)[1]))
+        case WholeNumber():
+            type_ = Annotated[int, Field(ge=1, le=option.most)]
+        case WithParser():
+            type_ = Annotated[held, BeforeValidator(option.parser)]
+            type_ = Annotated[type_, _IN_SECONDS] if held is timedelta else type_
+    default = option.default if option.written else option.read(None)
+    field = Field(default, description=option.help, repr=not option.secret)
+    return type_ | None if default is None else type_, field

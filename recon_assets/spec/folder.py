@@ -1,4 +1,4 @@
-"""Finds a project's files. It is separate from `project`, so that it does not import pydantic."""
+"""Finds a project's folder, and the files in it."""
 
 import os
 from pathlib import Path

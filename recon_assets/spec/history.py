@@ -1,4 +1,4 @@
-"""The versions of one spec over time, and which of them asked for the run of each day.
+"""The versions of one spec over time, and the version that governs each day.
 
 A day is judged by the version that was in force when its run fell due, so no later edit of the
 schedule or the calendar changes the past.
@@ -48,7 +48,7 @@ class SpecHistory:
 
     @property
     def in_force_since(self) -> datetime:
-        """When the spec was first seen, or when it last returned."""
+        """When the spec was first seen, or when it was last added again after a removal."""
         returns = (new.since for old, new in pairwise(self.versions) if old.removed)
         return max(returns, default=self.versions[0].since)
 
@@ -62,7 +62,7 @@ class SpecHistory:
         return SpecHistory(self.versions[: max(known, 1)])
 
     def governing(self, day: date) -> SpecVersion:
-        """Return the first version that was not replaced before it had the day's run due."""
+        """Return the first version that was still in force when its run for the day fell due."""
         return next(
             version
             for version, replaced_at in self.spans()
@@ -70,9 +70,9 @@ class SpecHistory:
         )
 
     def controls(self, day: date) -> bool:
-        """Whether a run was asked for that covers the day.
+        """Return True if the spec required a run that covers the day.
 
-        The control begins where the spec says, or else when the spec was first seen.
+        Runs are required from the start that the spec names, or else from when it was first seen.
         """
         version = self.governing(day)
         window = version.spec.window
@@ -95,7 +95,7 @@ class SpecHistory:
         return max(day, least)
 
     def lateness(self, period: Period, read_at: datetime) -> Lateness | None:
-        """Judge a run by the versions that there had been when it read. None means in time."""
+        """Return a run's lateness under the versions known at `read_at`, or None if on time."""
         then, next_due = self.until(read_at), None
         if period.kind == RunKind.DAILY:
             later = (date.fromisoformat(period.label) + timedelta(days) for days in count(1))

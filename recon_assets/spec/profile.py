@@ -47,7 +47,7 @@ _MEASURE = re.compile(r"(count|sum|min|max|nulls) *\( *(.+?) *\)", flags=re.IGNO
 _SKIPS = ("source_skip_rows", "target_skip_rows")
 _RELATION = ("mode", "order_by", "group_by", "measures", "deleted", *_SKIPS)
 
-SkipRows = tuple[Mapping[str, str | None], ...]  # each has the values that identify it, by column
+SkipRows = tuple[Mapping[str, str | None], ...]  # each row's identifying values, by column
 
 
 class Order(NamedTuple):
@@ -133,7 +133,7 @@ class Profile:
         return replace(self, types=types, columns=columns, **inherited)
 
     def amended(self, **settings: Any) -> "Profile":
-        """Apply settings from flags or a spec. If equality changes, add `+amended` to the name."""
+        """Apply settings from options. If equality changes, add `+amended` to the name."""
         changed = Profile(self.name, self.version, **settings).over(self)
         same = changed.content == self.content or self.name.endswith("+amended")
         return changed if same else replace(changed, name=f"{self.name}+amended")

@@ -1,14 +1,21 @@
-"""Loads a project folder: `resources/`, `profiles/` and `recon.yaml`."""
+"""Loads a project folder: `resources/`, `profiles/` and `recon.yaml`.
+
+The models are imported only when a file is read, since pydantic is slow to load.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from recon_assets.spec import names, yaml_file
-from recon_assets.spec.folder import resource_files, spec_files, yaml_files
-from recon_assets.spec.models import Resource, Spec
-from recon_assets.spec.settings import Settings
+from recon_assets.spec import names
+from recon_assets.spec.folder import project_folder, resource_files, spec_files, yaml_files
+from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
+
+if TYPE_CHECKING:
+    from recon_assets.spec.models import Resource, Spec
+    from recon_assets.spec.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -16,9 +23,9 @@ class Project:
     """A project's resources, specs and settings, validated."""
 
     folder: Path
-    resources: Mapping[str, Resource]
-    specs: Mapping[str, Spec]
-    settings: Settings
+    resources: Mapping[str, "Resource"]
+    specs: Mapping[str, "Spec"]
+    settings: "Settings"
     # The name of every spec in `profiles/`, or None if no file was read. A project that is embedded
     # in Dagster can have fewer `specs` than these, and others that are inline.
     in_files: frozenset[str] | None = None
@@ -30,7 +37,7 @@ class Project:
                 "name one in RECON_PROJECT, or make one with `recon init SOURCE TARGET`."
             )
 
-    def spec(self, name: str) -> Spec:
+    def spec(self, name: str) -> "Spec":
         self.require_specs()
         if name not in self.specs:
             raise InputError(
@@ -38,7 +45,7 @@ class Project:
             )
         return self.specs[name]
 
-    def check_references(self, spec: Spec, origin: str) -> None:
+    def check_references(self, spec: "Spec", origin: str) -> None:
         """Check a spec's channels and profile, so that a mistake shows at load time."""
         for channel in set(spec.alerts or ()) - self.settings.alerts.keys():
             raise InputError(
@@ -53,7 +60,10 @@ def load_project(folder: Path, elsewhere: Collection[str] = ()) -> Project:
 
     `elsewhere` names the resources that need no file, since the caller supplies them.
     """
-    resources = {name: load_resource(path) for name, path in resource_files(folder).items()}
+    from recon_assets.spec import yaml_file
+    from recon_assets.spec.models import Spec
+
+    resources = {name: _resource(path) for name, path in resource_files(folder).items()}
     specs: dict[str, Spec] = {}
     project = Project(folder, resources, specs, _settings(folder))
     for path in spec_files(folder):
@@ -71,12 +81,26 @@ def load_project(folder: Path, elsewhere: Collection[str] = ()) -> Project:
     return replace(project, in_files=frozenset(specs))
 
 
-def _settings(folder: Path) -> Settings:
+def locate(location: str) -> Endpoint:
+    """Return the endpoint for a URL, a path or the name of one of the project's resources."""
+    if not location.strip():
+        raise InputError("A location is empty. Is an environment variable not set?")
+    path = resource_files(folder := project_folder()).get(location)
+    return _resource(path).endpoint(location, folder) if path else Endpoint(location)
+
+
+def _settings(folder: Path) -> "Settings":
+    from recon_assets.spec import yaml_file
+    from recon_assets.spec.settings import Settings
+
     files = [path for path in yaml_files(folder) if path.stem.lower() == "recon"]
     if len(files) > 1:
         raise InputError(f"{files[0]} and {files[1]} are both the project's settings. Keep one.")
     return yaml_file.load(files[0], Settings, may_be_empty=True) if files else Settings()
 
 
-def load_resource(path: Path) -> Resource:
+def _resource(path: Path) -> "Resource":
+    from recon_assets.spec import yaml_file
+    from recon_assets.spec.models import Resource
+
     return yaml_file.load(path, Resource)

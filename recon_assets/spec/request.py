@@ -1,44 +1,45 @@
-"""A comparison's request as plain values, built from the command line or from a spec file."""
+"""A request: what to compare and how, as plain values that every face of Recon builds alike."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-from decimal import Decimal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from recon_assets.spec.folder import project_folder, resource_files
+from recon_assets.spec.folder import project_folder, yaml_files
+from recon_assets.spec.option import PathOrText, values_of, with_options
 from recon_assets.spec.options import (
-    DEFAULT_JOBS,
-    DEFAULT_MEMORY,
-    DEFAULT_RANGE_ROWS,
+    OPEN_END,
     FileOptions,
-    Pushdown,
+    Options,
+    PostgresOptions,
+    RuleOptions,
+    TuningOptions,
 )
 from recon_assets.spec.profile import (
     EXACT,
+    SHIPPED,
     Algorithm,
+    Deleted,
     Mode,
     Profile,
     RollupFamily,
+    find_profile,
 )
+from recon_assets.spec.value_rule import NO_RULE, ValueRule
 from recon_assets.support.errors import InputError
 from recon_assets.support.tokens import TokenKey
 
 DEFAULT_DEADLINE, GRACE = 3600, 5  # seconds
 
 
-@dataclass(frozen=True)
-class LoadLimits:
+@with_options
+class LoadLimits(PostgresOptions):
     """Limits on the load that Recon puts on a database, and the command for its password."""
 
     resource: str = ""
-    connections: int | None = None
-    statement_timeout: timedelta | None = None
-    rows_per_second: float | None = None
-    max_lag: timedelta | None = None
-    password_command: tuple[str, ...] = field(default=(), repr=False)
 
     def deadline(self, default: float = DEFAULT_DEADLINE) -> float:
         """Return the seconds to wait for one response. The server's own time-out fires first."""
@@ -61,9 +62,9 @@ class Endpoint:
     file_options: FileOptions = field(default_factory=FileOptions)
     folder: Path = Path()  # what a relative path is relative to
     mapping: Mapping[str, str] = field(default_factory=dict)  # a target's name for a source column
-    load_limits: LoadLimits = LoadLimits()
+    load_limits: LoadLimits = field(default_factory=LoadLimits)
     sensitive: tuple[str, ...] = ()  # columns whose values a partition folder must not give away
-    engine: str | None = None  # that the location must be of, where a typed resource says so
+    engine: str | None = None  # the engine that a typed resource requires of the location
     frame: object = field(default=None, repr=False, compare=False)  # in place of a location
     beside: object = field(default=None, repr=False, compare=False)  # the other side's `export`
 
@@ -91,27 +92,19 @@ class MoneyNames(NamedTuple):
     currency: str
 
 
-@dataclass(frozen=True)
-class Rules:
+@with_options
+class Rules(RuleOptions):
     """What is compared, and what counts as equal."""
 
-    key: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
     version_column: str | None = None
     sensitive: tuple[str, ...] = ()
     tokens: TokenKey | None = None  # required if there are sensitive columns
     window: Window | None = None
     time_column: str | None = None  # the window's column, set even when no window applies
     profile: Profile = EXACT
-    must_exist: tuple[str, ...] = ()  # columns that a flag or a spec gave a rule
+    must_exist: tuple[str, ...] = ()  # the columns that an option gave a rule
     # For a run over many tables: named columns need not exist, and a table with no key is a bag.
     many_tables: bool = False
-    shared_only: bool = False  # whether a column or table on one side only is reported and left out
-    structure: bool = False  # whether constraints, defaults, indexes and sequences are compared too
-    settle: timedelta | None = None  # for how long broken keys are read again
-    sample: Decimal | None = None  # the share of the ranges to compare, if not all
-    fail_fast: bool = False  # whether to stop after the first range with a break
     money: MoneyNames | None = None
 
     @property
@@ -148,18 +141,14 @@ class Thresholds:
     halt_after: int = 1_000_000
 
 
-@dataclass(frozen=True)
-class Tuning:
+@with_options
+class Tuning(TuningOptions):
     """How the work is done. No setting here changes which breaks are found."""
 
-    jobs: int = DEFAULT_JOBS
-    range_rows: int = DEFAULT_RANGE_ROWS
-    pushdown: Pushdown = Pushdown.AUTO
-    memory: int = DEFAULT_MEMORY
     attempts: int = 5
     thresholds: Thresholds = Thresholds()
     side_by_side: int = 0  # for a small table: how many are compared at once, within `memory`
-    columns: int = 0  # how many are compared, once that is known
+    columns: int = 0  # the number of compared columns, once that is known
 
     # The shares below leave room for the copies that decoding, sorting and joining make.
 
@@ -189,17 +178,52 @@ class Tuning:
         return whole // (self.side_by_side or 1)
 
 
-def endpoint(location: str, saved: Mapping[str, Any], **relation: Any) -> Endpoint:
-    """Build the endpoint for a URL, a path or a resource's name. `saved` holds file options."""
-    if not location.strip():
-        raise InputError("A location is empty. Is an environment variable not set?")
-    found, project = Endpoint(location), project_folder()
-    if path := resource_files(project).get(location):
-        from recon_assets.spec.project import load_resource  # loads pydantic
+@dataclass(frozen=True)
+class TableChoice:
+    """The tables to compare: some by name, those that match patterns, or by default all."""
 
-        found = load_resource(path).endpoint(location, project)
-    given = {name: value for name, value in saved.items() if value is not None}
-    return replace(found, file_options=replace(found.file_options, **given), **relation)
+    named: Sequence[tuple[str, str]] = ()  # each with its name in the target
+    patterns: Sequence[str] = ()
+    excluded: Sequence[str] = ()  # names or patterns
+
+    def __bool__(self) -> bool:
+        return bool(self.named or self.patterns)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One source to compare with its targets. For a database, it is the template of each table."""
+
+    source: Endpoint
+    targets: Mapping[str, Endpoint]
+    rules: Rules = field(default_factory=Rules)
+    tuning: Tuning = field(default_factory=Tuning)
+    choice: TableChoice = TableChoice()
+    # The rules hold only the first of each of these. A database can have one for each table.
+    versions: Sequence[str] = ()
+    markers: Sequence[Deleted] = ()
+
+    @classmethod
+    def of(
+        cls,
+        options: Options,
+        source: Endpoint,
+        targets: Mapping[str, Endpoint],
+        project: Path | None = None,
+    ) -> Self:
+        """Build a request, or raise `InputError`. A spec gives its `project`, for profiles."""
+        _check_together(options)
+        named, versions = table_pairs(options), tuple(filter(None, options.version_column))
+        rules = Rules(
+            **values_of(RuleOptions, options),
+            version_column=next(iter(versions), None),
+            window=Window(versions[0], options.since, OPEN_END) if options.since else None,
+            profile=profile_of(options, project),
+            must_exist=tuple(_column_rules(options)),
+        )
+        tuning = Tuning(**values_of(TuningOptions, options))
+        choice = TableChoice(named if len(named) > 1 else (), options.tables, options.exclude_table)
+        return cls(source, targets, rules, tuning, choice, versions, options.deleted)
 
 
 def schemas(source: str | None, target: str | None) -> tuple[str | None, str | None]:
@@ -208,3 +232,77 @@ def schemas(source: str | None, target: str | None) -> tuple[str | None, str | N
         return None, None
     source = source or DEFAULT_SCHEMA
     return source, source if target is None else target
+
+
+def table_pairs(options: Options) -> list[tuple[str, str]]:
+    """Pair each named table with its name in the target. An empty name means none was given."""
+    if options.tables and (options.table or options.target_table):
+        raise InputError(
+            f"{Options.tables} pairs tables by name. "
+            f"Drop {Options.table} and {Options.target_table}."
+        )
+    named = options.table or ("",)
+    copies = options.target_table or named
+    if len(named) not in (1, len(copies)):
+        raise InputError(
+            f"Give {Options.target_table} once for each table, in the order of {Options.table}."
+        )
+    return list(dict.fromkeys((name, copy or name) for name, copy in zip(cycle(named), copies)))
+
+
+def profile_of(options: Options, project: Path | None = None) -> Profile:
+    """Return the chosen profile, amended by the other options that say what counts as equal."""
+    return _chosen_profile(options.profile, project).amended(
+        mode=options.mode,
+        order_by=options.order_by or None,
+        group_by=options.group_by or None,
+        measures=options.measures or None,
+        deleted=next(iter(options.deleted), None),
+        columns=_column_rules(options),
+        digest=options.digest,
+        rollup=options.rollup,
+    )
+
+
+def _chosen_profile(given: PathOrText | Mapping[str, Any], project: Path | None) -> Profile:
+    """Find a profile by its name or path, or build one from the keys of a profile's file."""
+    if not isinstance(given, Mapping):
+        return find_profile(os.fspath(given), project or project_folder(), project or Path())
+    from recon_assets.spec import yaml_file  # loads pydantic
+
+    content = {"name": "custom", "version": 1, **given}
+    own = yaml_file.validate(content, Profile, str(Options.profile))
+    if own.name in (file.stem for file in yaml_files(SHIPPED)):
+        raise InputError(f"{own.name!r} is a shipped profile. Give this one another name.")
+    return own.over(_chosen_profile(own.extends, project)) if own.extends else own
+
+
+def _column_rules(options: Options) -> dict[str, ValueRule]:
+    found = {column: ValueRule(cast=cast) for column, cast in options.casts.items()}
+    for column, tolerance in (*options.abs_tol.items(), *options.rel_tol.items()):
+        found[column] = found.get(column, NO_RULE) | tolerance
+    return found
+
+
+def _check_together(options: Options) -> None:
+    """Refuse options that conflict, or that need another."""
+    if options.since and not any(options.version_column):
+        raise InputError(
+            f"{Options.since} needs the column of each row's time. "
+            f"Name it with {Options.version_column}."
+        )
+    if options.incremental and options.first_given(Options.executor):
+        raise InputError(f"{Options.incremental} runs in one process. Drop {Options.executor}.")
+    if options.fresh and not options.incremental:
+        raise InputError(f"{Options.fresh} is for a run with {Options.incremental}.")
+    # Evidence holds root digests, and a repair and settling each need every break.
+    whole = Options.evidence, Options.repair_out, Options.settle
+    with_state = Options.resume, Options.executor, Options.incremental
+    if options.sample and (option := options.first_given(*whole, *with_state)):
+        raise InputError(
+            f"{option} needs every range, and {Options.sample} takes only some. Drop one of them."
+        )
+    if options.fail_fast and (option := options.first_given(*whole)):
+        raise InputError(
+            f"{option} needs every range, and {Options.fail_fast} can stop early. Drop one of them."
+        )

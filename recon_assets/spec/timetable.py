@@ -51,7 +51,7 @@ class Lateness:
     period: Period
     read_at: datetime
     next_due: datetime
-    counts: bool  # for its period. With no window it read later data, so it does not.
+    counts: bool  # whether it counts for its period. A run with no window read later data.
 
     @property
     def text(self) -> str:
@@ -153,7 +153,7 @@ class Timetable:
 
     def check_closed(self, period: Period, now: datetime) -> None:
         """Refuse a period whose window is still open, as it would pass on part of its rows."""
-        # The days off before a business day are in its period, but are not that day.
+        # A period includes the days off before its business day, but begins only on that day.
         if not self._spec.window and period.start and now < max(period.start, period.end - _DAY):
             raise InputError(f"{period} has not begun.")
         if self._spec.window and period.start and now < period.end + self._lag:
@@ -172,7 +172,7 @@ class Timetable:
         return self.since <= (period.due or now) <= now
 
     def next_due(self, period: Period) -> datetime | None:
-        """Return when the run after this period's is due. A sweep is of no fixed period: None."""
+        """Return when the next period's run is due, or None for a sweep."""
         if period.kind == RunKind.DAILY:
             return self.period_of(date.fromisoformat(period.label) + _DAY).due
         return period.start and period.due and period.due + (period.end - period.start)
@@ -180,7 +180,7 @@ class Timetable:
     def lateness(
         self, period: Period, read_at: datetime, next_due: datetime | None = None
     ) -> Lateness | None:
-        """Judge a run that began to read at `read_at`. Return None if it was in time.
+        """Return the lateness of a run that began to read at `read_at`, or None if on time.
 
         `next_due` is when the next run fell due under an earlier schedule, if there was one.
         """

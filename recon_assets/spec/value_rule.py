@@ -49,7 +49,7 @@ Epoch = Literal["d", "s", "ms", "us", "ns", "spreadsheet", "spreadsheet_1904"]
 TRANSFORMING = frozenset(
     f"{side}_{name}" for side in ("source", "target") for name in ("factor", "sign", "codes")
 )
-# Settings by when they apply: as a value is read, to values that differ, and to what still differs.
+# READING applies to every value, NORMALISING to values that differ, and TOLERATING after that.
 READING = frozenset(
     {"cast", "true_values", "false_values", "binary", "epoch", "absent_is_null", "nan_equal"}
     | {"signed_zero", "timezone", "source_timezone", "target_timezone", "fold", "gap"}
@@ -209,7 +209,7 @@ class ValueRule:
 
     @property
     def factor(self) -> Decimal | None:
-        """The factor of a rule that `of_side` gave, as are `sign` and `codes`."""
+        """The side's factor, in a rule from `of_side`. `sign` and `codes` work the same way."""
         return self.source_factor or self.target_factor
 
     @property

@@ -14,9 +14,8 @@ import typer
 
 import recon_assets
 from recon_assets import ReconError, assert_equal, diff
-from recon_assets.api.wording import KEYWORDS, with_keywords
+from recon_assets.api import run as ad_hoc
 from recon_assets.cli import app
-from recon_assets.cli import diff as diff_command
 from tests import command
 
 ONE = pl.DataFrame({"id": [1, 2], "name": ["a", "b"]})
@@ -40,20 +39,32 @@ def test_every_flag_has_a_keyword_and_every_keyword_a_flag():
 
 def test_each_flag_sets_its_own_keyword_and_no_other(monkeypatch):
     taken = []
-    monkeypatch.setattr(diff_command, "run_and_print", lambda given, **_: taken.append(vars(given)))
+
+    def stop(source, target, options):
+        taken.append(vars(options))
+        raise ReconError("taken")
+
+    monkeypatch.setattr(ad_hoc, "open_run", stop)
     command.recon("diff", "a", "b")
-    defaults = inspect.signature(diff).parameters.values()
-    assert {k: v for k, v in taken[0].items() if v} == {"source": "a", "target": "b"} | {
-        one.name: one.default for one in defaults if one.default and one.kind == one.KEYWORD_ONLY
+    assert {name: value for name, value in taken[0].items() if value} == {
+        "profile": "exact",
+        "jobs": inspect.signature(diff).parameters["jobs"].default,
+        "range_rows": 8192,
+        "pushdown": "auto",
+        "memory": 500_000_000,
+        "executor": "threads",
     }
     values = {"mode": "bag", "digest": "blake3", "rollup": "merkle", "pushdown": "never"}
     values |= {"executor": "spark", "decimal_mark": "comma", "date_order": "dmy"}
-    values |= {"escape": "backslash"}
+    values |= {"escape": "backslash", "since": "4h", "settle": "1s", "sample": "1%"}
+    values |= {"casts": "a=text", "abs_tol": "a=1", "rel_tol": "a=1", "memory": "1GB"}
+    values |= {"delimiter": ";", "header": "2"}
     for one in (one for one in FLAGS if one.opts != ["--json"]):
         value = values.get(one.name, "7" if one.metavar == "N" else "a=b")
         command.recon("diff", "a", "b", one.opts[-1], *([] if one.is_flag else [value]))
-        changed = [name for name, value in taken[-1].items() if value != taken[0][name]]
-        assert changed == [KEYWORDS[one.opts[-1]]]
+        changed = [name for name, value in taken.pop().items() if value != taken[0][name]]
+        flag = one.opts[-1][2:].replace("-", "_")
+        assert changed == [{"map": "mapping", "cast": "casts"}.get(flag, flag)]
 
 
 def test_the_options_of_files_apply_to_a_path_as_to_a_string():
@@ -154,18 +165,11 @@ def test_advice_in_a_result_works_when_it_is_pasted():
     assert eval(f"diff(ONE, loaded, key='id', {advice})").passed
 
 
-@pytest.mark.parametrize(
-    ("message", "rewritten"),
-    [
-        ("with --schema a --target-schema 'b c'.", 'with schema="a", target_schema="b c".'),
-        ("with --schema and --target-schema.", "with schema= and target_schema=."),
-        ("--header first, --header N or --header 2", 'header="first", header=N or header=2'),
-        ("the table's --key is 'x --key' or a--key", "the table's key= is 'x --key' or a--key"),
-        ("Run `recon diff --key id` --sweep", "Run `recon diff --key id` --sweep"),
-    ],
-)
-def test_only_flags_are_rewritten(message, rewritten):
-    assert with_keywords(message) == rewritten
+def test_a_value_that_looks_like_a_flag_is_shown_as_it_is():
+    found = diff(ONE, ONE.with_columns(name=pl.lit("x --key")), key="id", where="name != 'a--key'")
+    assert "x --key" in str(found)
+    assert "a--key" in str(found)
+    assert "key=" not in str(found)
 
 
 def test_pytest_shows_no_frame_of_ours_and_no_password():

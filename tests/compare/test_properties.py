@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.stages import reconcile
+from recon_assets.spec.options import Pushdown
 from recon_assets.spec.profile import EXACT, Algorithm, Deleted, Mode
-from recon_assets.spec.request import Endpoint, Pushdown, Rules, Tuning
+from recon_assets.spec.request import Endpoint, Rules, Tuning
 from recon_assets.spec.value_rule import ValueRule
 from tests import naive, tables
 from tests.command import diff

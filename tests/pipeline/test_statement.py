@@ -21,8 +21,8 @@ import pytest
 import yaml
 
 import recon_assets
-from recon_assets.api.options import Options
 from recon_assets.pipeline.statement import Statement
+from recon_assets.spec.options import Options
 from tests.command import Place, diff, recon
 from tests.orchestration import runs as dagster
 from tests.projects import write_project
@@ -81,7 +81,7 @@ OF_FILES = {"delimiter", "encoding", "decimal_mark", "date_order", "sheet", "hea
 OF_DATABASES = {"tables", "exclude_table", "shared_only"}
 OF_THE_RUN = {"mapping", "fail_fast", "settle", "resume", "incremental", "extended_json"}
 NARROW_NOTHING = {
-    *("source", "target", "table", "target_table", "schema", "target_schema", "key", "order_by"),
+    *("table", "target_table", "schema", "target_schema", "key", "order_by"),
     *("rollup", "structure", "explain", "breaks_out", "report", "evidence", "repair_out"),
     *("digests_out", "jobs", "range_rows", "pushdown", "memory", "fresh", "executor"),
 }

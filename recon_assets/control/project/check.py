@@ -37,7 +37,7 @@ def check_target(state: State, spec: Spec, target: str) -> tuple[Precheck, Struc
         job = state.job(spec, now - shortest, now, target)
         with open_for_inspection(job.source, job.targets[target]) as tables:
             checked = precheck_without_rows(*tables, job.rules, job.targets[target].mapping)
-            if checked.plan and spec.structure:
+            if checked.plan and spec.options.structure:
                 return checked, compare_structure(*tables, checked.stored, job.renamed)
     except LedgerError:
         raise

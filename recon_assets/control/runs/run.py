@@ -260,7 +260,8 @@ class RecordedRun:
             for name in spec.targets
         }
         job = state.job(spec, *self._window)
-        tuning = replace(job.tuning, memory=self.memory or job.tuning.memory)
+        memory = self.memory or job.tuning.memory
+        tuning = replace(job.tuning, memory=memory)  # type: ignore[arg-type]
         spec_hash = state.described(spec)["hash"]
         job = replace(job, checkpoints=kept, attempt=self.attempt or self.run_id)
         return replace(job, tuning=tuning, spec_hash=spec_hash, listener=monitor)

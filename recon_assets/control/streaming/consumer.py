@@ -282,7 +282,7 @@ def _subscription(spec: Spec, target: str) -> object:
     copy = spec.targets.get(target)
     return (
         spec.source.model_dump(exclude={"query", "where"}),
-        spec.key,
-        spec.mode,
+        spec.options.key,
+        spec.options.mode,
         copy and copy.connector,
     )

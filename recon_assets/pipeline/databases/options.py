@@ -3,40 +3,52 @@
 A column is named as `column`, for every table, or as `table.column`, for that one.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from recon_assets.compare.plan.column_names import is_a_loaders
-from recon_assets.pipeline.databases.pairing import Databases
+from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
-from recon_assets.spec.profile import Deleted, Measure, SkipRows
+from recon_assets.spec.option import Option, once
+from recon_assets.spec.options import Options
+from recon_assets.spec.profile import Measure, SkipRows
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
 from recon_assets.support.errors import InconclusiveError, InputError
 
 _Split = tuple[set[str], str] | None  # the tables that a name is qualified by, and the column
 
 
+@contextmanager
+def open_tables(job: Job) -> Iterator["TableOptions | None"]:
+    """Open a job's two databases and choose their tables. Give None if the job is of one table."""
+    [target] = job.targets.values()
+    with open_databases(job.source, target, job.rules, job.choice) as databases:
+        if not databases:
+            once(job.versions, Options.version_column)
+            once(job.markers, Options.deleted)
+            yield None
+            return
+        if not job.choice.named:
+            job, databases = _exclude_tables(job, databases)
+        tables = TableOptions(job, databases)
+        if not job.choice:
+            tables.check_qualified()
+        yield tables
+
+
 class TableOptions:
     """The options of a run over several tables.
 
-    `job` is the template for every table. The version columns and delete markers are held apart
-    from it, since a job takes only one of each.
+    `job` is the template for every table.
     """
 
-    def __init__(
-        self,
-        job: Job,
-        databases: Databases,
-        versions: Sequence[str] = (),
-        markers: Sequence[Deleted] = (),
-    ) -> None:
+    def __init__(self, job: Job, databases: Databases) -> None:
         self.job, self.databases = job, databases
-        self._versions = versions or list(filter(None, [job.rules.version_column]))
-        self._markers = markers or list(filter(None, [job.rules.profile.deleted]))
+        self._markers = job.markers or list(filter(None, [job.rules.profile.deleted]))
         tables = dict.fromkeys([*databases.pairs, *databases.pairs.values()])
         self._split = cache(partial(_split, tables=tables))
 
@@ -61,8 +73,8 @@ class TableOptions:
         for name, column in own.columns(rules.profile.columns).items():
             columns[column] = columns.get(column, NO_RULE) | rules.profile.columns[name]
         markers = {marker.column: marker for marker in self._markers}
-        marker = own.only(markers, "--deleted")
-        version = own.only(self._versions, "--version-column")
+        marker = own.only(markers, Options.deleted)
+        version = own.only(self.job.versions, Options.version_column)
         profile = replace(
             rules.profile,
             columns=columns,
@@ -96,15 +108,15 @@ class TableOptions:
             incremental=self.job.incremental,
         )
 
-    def optional_names(self) -> dict[str, str]:
+    def optional_names(self) -> dict[str, Option | str]:
         """Return the column names that a table need not have, each with the option that gave it."""
         rules = self.job.rules
         return {
             **dict.fromkeys(rules.profile.columns, "a cast, tolerance or rule"),
-            **dict.fromkeys((marker.column for marker in self._markers), "--deleted"),
-            **dict.fromkeys(rules.profile.measured, "--measures"),
-            **dict.fromkeys(self._versions, "--version-column"),
-            **dict.fromkeys(rules.exclude, "--exclude"),
+            **dict.fromkeys((marker.column for marker in self._markers), Options.deleted),
+            **dict.fromkeys(rules.profile.measured, Options.measures),
+            **dict.fromkeys(self.job.versions, Options.version_column),
+            **dict.fromkeys(rules.exclude, Options.exclude),
         }
 
     def check_qualified(self) -> None:
@@ -112,14 +124,18 @@ class TableOptions:
         if self.databases.has_a_folder:  # whose files declare no key, so one name may serve all
             return
         rules, [target] = self.job.rules, self.job.targets.values()
-        given = {"--key": rules.key, "--columns": rules.columns, "--map": target.mapping}
-        given |= {"--order-by": rules.profile.order_by or ()}
-        given |= {"--group-by": rules.profile.group_by or ()}
-        for flag, columns in given.items():
+        given = {
+            Options.key: rules.key,
+            Options.columns: rules.columns,
+            Options.mapping: target.mapping,
+            Options.order_by: rules.profile.order_by or (),
+            Options.group_by: rules.profile.group_by or (),
+        }
+        for option, columns in given.items():
             for name in (name for name in columns if not self._split(name)):
                 raise InputError(
-                    f"{flag} is for one table, and {name!r} names none. Write TABLE.COLUMN, or "
-                    "name the table with --table."
+                    f"{option} is for one table, and {name!r} names none. Write TABLE.COLUMN, or "
+                    f"name the table with {Options.table}."
                 )
 
 
@@ -162,12 +178,12 @@ class TableScope:
             {column: row[name] for name, column in self.columns(row).items()} for row in own
         )
 
-    def only(self, given: Iterable[str], flag: str) -> tuple[str, str] | None:
+    def only(self, given: Iterable[str], option: Option) -> tuple[str, str] | None:
         """Return the one name that applies, with its column. A qualified name beats a bare one."""
         found = list(self.columns(given).items())
         found = [(name, column) for name, column in found if name != column] or found
         if len(found) > 1:
-            raise InputError(f"{flag} names several columns of {self.table}. Give it one.")
+            raise InputError(f"{option} names several columns of {self.table}. Give it one.")
         return found[0] if found else None
 
 
@@ -179,10 +195,10 @@ def _split(name: str, tables: Collection[str]) -> _Split:
     return None
 
 
-def exclude_tables(job: Job, databases: Databases) -> tuple[Job, Databases]:
-    """Leave out the tables that `--exclude` matches, and keep its other names for columns.
+def _exclude_tables(job: Job, databases: Databases) -> tuple[Job, Databases]:
+    """Leave out the tables that `exclude` matches, and keep its other names for columns.
 
-    A name that matches a column too is refused, unless all that it matches was added by a loader.
+    A name that matches a column too is refused, unless a loader added everything that it matches.
     """
     tables_of = {name: found for name in job.rules.exclude if (found := databases.like([name]))}
     if not tables_of:
@@ -191,10 +207,9 @@ def exclude_tables(job: Job, databases: Databases) -> tuple[Job, Databases]:
     for name, table, column in _columns_like(tables_of, TableOptions(job, databases)):
         if not all(map(is_a_loaders, (column, *tables_of[name]))):
             raise InputError(
-                f"--exclude matches both the table {min(tables_of[name])!r} and the column "
-                f"{column!r} of {table!r}. Leave out the table with --exclude-table "
-                f"{names.as_argument(name)}, or the column with --exclude "
-                f"{names.as_argument(f'{table}.{column}')}."
+                f"{Options.exclude} matches both the table {min(tables_of[name])!r} and the column "
+                f"{column!r} of {table!r}. Leave out the table with {Options.exclude_table(name)}, "
+                f"or the column with {Options.exclude(f'{table}.{column}')}."
             )
         for_columns.add(name)
     rules = replace(job.rules, exclude=tuple(n for n in job.rules.exclude if n in for_columns))

@@ -14,24 +14,12 @@ from recon_assets.pipeline.open_table import OpenDatabase, OpenTable, open_for_i
 from recon_assets.spec import names
 from recon_assets.spec.option import together
 from recon_assets.spec.options import Options
-from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules
+from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules, TableChoice
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InconclusiveError, InputError
 
 Sides = Mapping[SideName, OpenDatabase]
 _Tables = dict[str | None, frozenset[str]]  # loose names by schema; None is the current schema
-
-
-@dataclass(frozen=True)
-class TableChoice:
-    """The tables to compare: some by name, those that match patterns, or by default all."""
-
-    named: Sequence[tuple[str, str]] = ()  # each with its name in the target
-    patterns: Sequence[str] = ()
-    excluded: Sequence[str] = ()  # names or patterns
-
-    def __bool__(self) -> bool:
-        return bool(self.named or self.patterns)
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def _unused(options: TableOptions, found: Mapping[str, Result]) -> Iterator[Diag
             (column := options.scope(table).column(name)) and column not in one.unmatched
             for table, one in found.items()
         )
-        if not any(matched) and not (option == "--exclude" and names.like(name, not_compared)):
+        if not any(matched) and not (option is Options.exclude and names.like(name, not_compared)):
             yield Diagnostic("unused_option", f"{name!r}, given for {option}, matched nothing.")
 
 

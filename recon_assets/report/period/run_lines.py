@@ -255,7 +255,11 @@ def _from_the_spec(run: JudgedRun, target: str) -> Statement:
     if spec.window and spec.has_window_for(run.row.kind):
         start, end = (bound.isoformat() for bound in (run.row.window_start, run.row.window_end))
         window = {"column": spec.window.column, "start": start, "end": end}
-    unlisted = [f"any besides the key and {', '.join(spec.columns)}"] if spec.columns else []
+    unlisted = (
+        [f"any besides the key and {', '.join(spec.options.columns)}"]
+        if spec.options.columns
+        else []
+    )
     as_logged = {
         "source": spec.source.model_dump(),
         "target": spec.targets[target].model_dump(),
@@ -266,7 +270,7 @@ def _from_the_spec(run: JudgedRun, target: str) -> Statement:
             "version_column": logged["content"]["version_column"],
             "columns": rules.get("columns", {}),
             "mapped": logged["content"]["targets"][target]["mapping"],
-            "left_out": [*spec.exclude, *unlisted],
+            "left_out": [*spec.options.exclude, *unlisted],
             "window": window,
         },
     }

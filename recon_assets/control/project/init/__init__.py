@@ -19,12 +19,12 @@ from recon_assets.control.project.init.files import (
 from recon_assets.control.project.init.proposal import Proposal, propose
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.registry import folder_of, open_database
-from recon_assets.pipeline.databases.pairing import Databases, TableChoice, open_databases
+from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
 from recon_assets.spec.project import Project, load_project
-from recon_assets.spec.request import OWN_FOLDER, Rules
+from recon_assets.spec.request import OWN_FOLDER, Rules, TableChoice
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
 
@@ -76,7 +76,7 @@ def start(
         replace(one.endpoint, table=named[0][n]) if named else one.endpoint
         for n, one in enumerate(resources)
     ]
-    with open_databases(ends[0], ends[1], Rules(key), choice) as databases:
+    with open_databases(ends[0], ends[1], Rules(key=key), choice) as databases:
         pairs = _every_pair(databases, new_project) if databases else [_one_pair(*resources, named)]
         if key and len(pairs) > 1:
             raise InputError("--key is for one table. Name it with --table.")

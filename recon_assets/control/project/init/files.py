@@ -19,8 +19,8 @@ from recon_assets.engines.engine import Capability
 from recon_assets.engines.registry import engine_if_known_offline
 from recon_assets.spec.environment import expand, variables
 from recon_assets.spec.folder import resource_files
-from recon_assets.spec.project import Project
-from recon_assets.spec.request import Endpoint, endpoint
+from recon_assets.spec.project import Project, locate
+from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
 
 SCHEMA_FILE = "spec.schema.json"
@@ -83,7 +83,7 @@ class NewResource:
 
 def new_resource(project: Project, role: str, location: str, schema: str | None) -> NewResource:
     """Return the resource for a location, reusing one that the project already has."""
-    found = endpoint(expand(location, f"The {role}"), {}, schema=schema)
+    found = replace(locate(expand(location, f"The {role}")), schema=schema)
     files = resource_files(project.folder)
     if location in files:
         return NewResource(location, files[location], found)

@@ -46,7 +46,12 @@ class Proposal:
     @property
     def rules(self) -> Rules:
         profile = EXACT if self.key else EXACT.amended(mode=Mode.BAG)
-        return Rules(self.key, (), self.loader_columns, self.version_column, profile=profile)
+        return Rules(
+            key=self.key,
+            exclude=self.loader_columns,
+            version_column=self.version_column,
+            profile=profile,
+        )
 
 
 def propose(source: Table, target: Table, table: str, key: tuple[str, ...]) -> Proposal:
