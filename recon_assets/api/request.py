@@ -85,7 +85,7 @@ def _endpoint(side: Any) -> Endpoint:
 
         return BorrowedEndpoint(_THROUGH_SQLALCHEMY, session=BorrowedSession(side))
     if duckdb and isinstance(side, duckdb.DuckDBPyConnection | duckdb.DuckDBPyRelation):
-        from recon_assets.engines.sql.duckdb.borrowed import session_of
+        from recon_assets.engines.sql.duckdb.session import session_of
 
         session, table = session_of(side)
         return BorrowedEndpoint("duckdb://", table, session=session)

@@ -32,14 +32,14 @@ _SQL_SERVER = *_WITH_SCHEMAS, Capability.PROVES
 _BUILT_IN = (
     Engine(
         name="postgresql",
-        module="recon_assets.engines.sql.postgresql",
+        module="recon_assets.engines.sql.postgresql.dialect",
         schemes=("postgresql", "postgres"),
         capabilities=(*_SQL_SERVER, Capability.REPLICATION),
         repair=repair_dialects.POSTGRESQL,
     ),
     Engine(
         name="mysql",
-        module="recon_assets.engines.sql.mysql",
+        module="recon_assets.engines.sql.mysql.dialect",
         schemes=("mysql", "mariadb"),
         extra="mysql",
         capabilities=_SQL_SERVER,
@@ -54,7 +54,7 @@ _BUILT_IN = (
     ),
     Engine(
         name="duckdb",
-        module="recon_assets.engines.sql.duckdb",
+        module="recon_assets.engines.sql.duckdb.table",
         schemes=("duckdb",),
         extra="duckdb",
         capabilities=(*_WITH_SCHEMAS, Capability.DATABASE_FILE, Capability.READS_OTHER_FILES),

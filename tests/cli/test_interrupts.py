@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from recon_assets.engines.sql.mysql.session import Session
+from recon_assets.engines.sql.mysql.session import MysqlSession
 from tests.waiting import interrupted, until
 
 pytestmark = pytest.mark.slow
@@ -61,6 +61,6 @@ def test_a_mysql_query_does_not_outlive_the_thread_that_was_interrupted(stores, 
             "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT BENCHMARK%'"
         )
 
-    with closing(Session(server.url)) as session, interrupt_here(once=busy):
+    with closing(MysqlSession(server.url)) as session, interrupt_here(once=busy):
         session.records("SELECT BENCHMARK(1000000000, SHA2('x', 256))")
     until(lambda: not busy(), seconds=20)

@@ -14,8 +14,7 @@ from recon_assets.canonical.batch import Batch, Key
 from recon_assets.canonical.encoding import ColumnChecksum
 from recon_assets.engines.protocol import KeyRange, RangeChecksum
 from recon_assets.engines.sql.clauses import accepts, named_bounds
-from recon_assets.engines.sql.dialect import Grouping, Queries
-from recon_assets.engines.sql.select import Select
+from recon_assets.engines.sql.dialect import Grouping, Queries, Select
 from recon_assets.spec.profile import Algorithm
 from recon_assets.support.errors import ReadError, RetryableReadError
 

@@ -18,12 +18,16 @@ from recon_assets.canonical.encoding import ColumnChecksum
 from recon_assets.canonical.types import Type
 from recon_assets.engines.account import Account
 from recon_assets.engines.protocol import Field, KeyRange, Selection
-from recon_assets.engines.sql.dialect import A, Dialect, Relation
-from recon_assets.engines.sql.edge_values import first_loss
+from recon_assets.engines.sql.dialect import A, Dialect, Relation, Select
+from recon_assets.engines.sql.edge_values import (
+    ALL_ROWS,
+    EDGE_ROWS,
+    ROW_NUMBER,
+    Specimen,
+    first_loss,
+)
 from recon_assets.engines.sql.grouper import SqlGrouper
 from recon_assets.engines.sql.reader import SqlReader
-from recon_assets.engines.sql.select import Select
-from recon_assets.engines.sql.specimen import ALL_ROWS, EDGE_ROWS, ROW_NUMBER, Specimen
 from recon_assets.spec.profile import Algorithm
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import ReadError, RetryableReadError

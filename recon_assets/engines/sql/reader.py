@@ -7,9 +7,8 @@ from typing import Any, Self
 from recon_assets.canonical.batch import Batch, Key, every_nth_key
 from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Reader, RowHistory
 from recon_assets.engines.sql.clauses import accepts, can_find, named_bounds, one_of
-from recon_assets.engines.sql.dialect import Purpose, Queries
+from recon_assets.engines.sql.dialect import KEY_BATCH_BYTES, Purpose, Queries, Select
 from recon_assets.engines.sql.grouper import SqlGrouper
-from recon_assets.engines.sql.select import KEY_BATCH_BYTES, Select
 from recon_assets.spec.profile import Algorithm
 
 

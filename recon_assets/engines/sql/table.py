@@ -1,18 +1,20 @@
 """The `Table` that every SQL dialect shares."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from recon_assets.canonical.types import Kind, own_type
 from recon_assets.engines.account import Account
-from recon_assets.engines.protocol import Selection, Table
+from recon_assets.engines.engine import TypeProof
+from recon_assets.engines.protocol import Field, Selection, Table
 from recon_assets.engines.sql.clauses import Scope
-from recon_assets.engines.sql.dialect import Dialect
+from recon_assets.engines.sql.dialect import Dialect, Select
 from recon_assets.engines.sql.proof import Findings, Proof
 from recon_assets.engines.sql.reader import SqlReader
-from recon_assets.engines.sql.select import Select
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReadError, RetryableReadError
@@ -88,3 +90,26 @@ class SqlTable(Table):
             raise InputError(
                 f"{self.label} refuses the filter {self._where!r}: {refusal.reason}."
             ) from None
+
+
+def prove_types(
+    connect: Connect, key_type: str, types: Sequence[str], endpoint: Endpoint
+) -> Iterator[TypeProof]:
+    """Prove each type on a connection of its own, so that one failure does not hide the others."""
+    connect(endpoint).close()  # for its error, which is no finding about a type
+    for native in types:
+        query = f"SELECT CAST(1 AS {key_type}) AS k, CAST(NULL AS {native}) AS v"
+        try:
+            with closing(SqlTable(connect, replace(endpoint, query=query))) as table:
+                yield _proof(table, native)
+        except InputError as refusal:
+            yield TypeProof(native, str(refusal).rstrip("."))
+
+
+def _proof(table: SqlTable, native: str) -> TypeProof:
+    if any(column.type.kind == Kind.UNSUPPORTED for column in table.columns):
+        return TypeProof(native, "it has no equality rule")
+    selection = Selection(tuple(Field(one, own_type(one.type)) for one in table.columns), 1)
+    if losses := table.account(selection).unproven:
+        return TypeProof(native, next(iter(losses.values())))
+    return TypeProof(native, checksums=table.checksum_routes(selection))

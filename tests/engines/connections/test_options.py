@@ -7,9 +7,8 @@ import pytest
 from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.lakes.iceberg import catalog_properties
-from recon_assets.engines.sql.clickhouse import options as clickhouse
-from recon_assets.engines.sql.mysql import options as mysql
-from recon_assets.engines.sql.trino import options as trino
+from recon_assets.engines.sql import clickhouse, trino
+from recon_assets.engines.sql.mysql import session as mysql
 from recon_assets.support.errors import InconclusiveError, InputError
 from tests.servers import certificates
 
@@ -135,7 +134,7 @@ def test_iceberg(url, expected):
 
 @pytest.mark.heavy
 def test_snowflake_is_given_typed_values():
-    from recon_assets.engines.sql.snowflake.options import connection_arguments
+    from recon_assets.engines.sql.snowflake import connection_arguments
 
     url = "snowflake://u:pw@account/db/s?warehouse=W&role=R&"
     given = connection_arguments(url + "disable_ocsp_checks=false&ocsp_fail_open=0&login_timeout=5")
@@ -164,7 +163,7 @@ def test_snowflake_is_given_typed_values():
 def test_spark_takes_its_options_in_either_notation():
     from pyspark.sql.connect.client import DefaultChannelBuilder
 
-    from recon_assets.engines.sql.spark.options import connection_string
+    from recon_assets.engines.sql.spark import connection_string
 
     for options in (
         "?token=a%2Bb%3D&use_ssl=1&x-databricks-cluster-id=c",

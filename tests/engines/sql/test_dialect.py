@@ -14,8 +14,7 @@ from recon_assets.engines.engine import Engine
 from recon_assets.engines.protocol import Column, RangeChecksum
 from recon_assets.engines.sql.clauses import Ordering, quoted
 from recon_assets.engines.sql.dialect import Attribute, ColumnSql, Dialect, Queries, Relation
-from recon_assets.engines.sql.edge_values import edge_values
-from recon_assets.engines.sql.specimen import ROW_NUMBER, Specimen
+from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen, edge_values
 from recon_assets.engines.sql.table import SqlTable
 from tests.command import Place, diff
 from tests.faults import record, tap

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from recon_assets.engines.sql.duckdb import stretches
+from recon_assets.engines.sql.duckdb import table as duck_table
 from tests.command import diff
 
 
@@ -53,7 +53,7 @@ def test_a_filter_cannot_be_a_second_statement(stores):
 def test_row_groups_of_large_values_are_read_whole_among_ordinary_ones(
     stores, monkeypatch, key, codes
 ):
-    monkeypatch.setattr(stretches, "HEAVY_VECTOR_BYTES", 100_000)
+    monkeypatch.setattr(duck_table, "HEAVY_VECTOR_BYTES", 100_000)
     rows = "SELECT chr(39) || i, repeat('x', 50_000 * (i // 245_770)) FROM range(245_780) t(i)"
     source, target = (
         stores.duckdb.create(f"id text {key}, v text", rows, *changes, "CHECKPOINT")

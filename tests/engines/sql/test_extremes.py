@@ -21,12 +21,12 @@ import recon_assets
 from recon_assets.canonical import values
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.scanning.conversion import read_cells
+from recon_assets.engines.sql import trino
 from recon_assets.engines.sql.generic import open_table
 from recon_assets.engines.sql.generic.dialects import postgresql as routes
 from recon_assets.engines.sql.generic.routes import Form
 from recon_assets.engines.sql.mysql import expressions as mysql_expressions
 from recon_assets.engines.sql.postgresql import expressions as postgresql_expressions
-from recon_assets.engines.sql.trino import forms as trino_forms
 from recon_assets.spec.request import Endpoint
 from tests.command import Place, diff
 
@@ -394,9 +394,9 @@ def test_a_converter_of_sqlite3_is_not_applied(monkeypatch, as_query):
 @pytest.mark.parametrize(
     ("form", "count", "text"),
     [
-        (trino_forms.form_of("date"), 2**31 - 1, "5881580-07-11"),
-        (trino_forms.form_of("date"), 1 - 2**31, "-5877641-06-24"),
-        (trino_forms.form_of("timestamp(6)"), 2**63 - 1, "294247-01-10T04:00:54.775807"),
+        (trino.form_of("date"), 2**31 - 1, "5881580-07-11"),
+        (trino.form_of("date"), 1 - 2**31, "-5877641-06-24"),
+        (trino.form_of("timestamp(6)"), 2**63 - 1, "294247-01-10T04:00:54.775807"),
     ],
 )
 def test_a_warehouses_last_day_is_not_infinity(form, count, text):

@@ -22,10 +22,10 @@ from recon_assets.canonical.types import Kind, own_type
 from recon_assets.engines.protocol import Column, Field, KeyRange, Selection
 from recon_assets.engines.scanning.conversion import read_cells
 from recon_assets.engines.sql import generic
+from recon_assets.engines.sql.dialect import Select
 from recon_assets.engines.sql.generic.dialects import dialect_named
 from recon_assets.engines.sql.grouper import SqlGrouper
-from recon_assets.engines.sql.select import Select
-from recon_assets.engines.sql.snowflake.dialect import Snowflake
+from recon_assets.engines.sql.snowflake import Snowflake
 from recon_assets.spec.request import Endpoint
 from tests.command import diff
 

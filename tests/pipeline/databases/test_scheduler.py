@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from recon_assets.engines.sql.postgresql.session import Server
+from recon_assets.engines.sql.postgresql.session import PostgresServer
 from recon_assets.pipeline import open_table as opening
 from tests.command import diff
 from tests.databases import execute, new_database, outcomes
@@ -125,8 +125,8 @@ def test_many_small_tables_take_turns_on_a_few_connections(stores, monkeypatch):
     target = new_database(
         stores, "postgresql", tables(names) + "UPDATE t007 SET v = 1; DELETE FROM t113"
     )
-    connections, connect = [], Server.connect
-    monkeypatch.setattr(Server, "connect", lambda self: record(connections)(connect, self))
+    connections, connect = [], PostgresServer.connect
+    monkeypatch.setattr(PostgresServer, "connect", lambda self: record(connections)(connect, self))
     answer = diff(source, target, "-j", "3")
     assert [name for name, outcome in outcomes(answer).items() if outcome != "passed"] == [
         "t007",

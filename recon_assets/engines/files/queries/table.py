@@ -26,8 +26,7 @@ from recon_assets.engines.files.queries.input import (
 )
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.scanning.reader import Scannable, ScanningReader, cut, sql_filter
-from recon_assets.engines.sql.duckdb.borrowed import session_of
-from recon_assets.engines.sql.duckdb.session import identifier, literal, reason
+from recon_assets.engines.sql.duckdb.session import identifier, literal, reason, session_of
 from recon_assets.engines.sql.duckdb.table import DuckTable
 from recon_assets.spec import names
 from recon_assets.spec.options import Options

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import duckdb
 
 from recon_assets.engines.sql import create_statement
-from recon_assets.engines.sql.duckdb.session import Definitions, TableEntry, identifier
+from recon_assets.engines.sql.duckdb.session import Definitions, DuckEntry, identifier
 from recon_assets.engines.structure import (
     Check,
     Counter,
@@ -21,7 +21,7 @@ _NEXTVAL = re.compile(r"nextval\('(.*)'\)")
 
 
 def read_structure(
-    connection: duckdb.DuckDBPyConnection, definitions: Definitions, table: TableEntry
+    connection: duckdb.DuckDBPyConnection, definitions: Definitions, table: DuckEntry
 ) -> Structure:
     [own], columns, constraints, indexes = (
         definitions[kind, table.schema, table.name]
@@ -75,7 +75,7 @@ def read_structure(
 def _counter(
     connection: duckdb.DuckDBPyConnection,
     definitions: Definitions,
-    table: TableEntry,
+    table: DuckEntry,
     column: str,
     sequence: str,
 ) -> Counter:

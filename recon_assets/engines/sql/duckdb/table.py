@@ -1,9 +1,11 @@
 """Reads a DuckDB table, view or query, in one transaction."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import duckdb
@@ -23,13 +25,27 @@ from recon_assets.canonical.types import (
     list_of,
 )
 from recon_assets.engines.account import Account
-from recon_assets.engines.catalog import subquery
+from recon_assets.engines.catalog import (
+    ROW_BYTES,
+    Database,
+    catalog_of,
+    find_table,
+    in_schema,
+    subquery,
+    tables_by_schema,
+)
+from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.scanning.conversion import arrow_column
 from recon_assets.engines.scanning.reader import ScanningReader, cut
 from recon_assets.engines.sql.clauses import Scope
-from recon_assets.engines.sql.duckdb.session import Session, TableEntry, identifier, literal, reason
-from recon_assets.engines.sql.duckdb.stretches import VECTOR_ROWS, Stretch, stretches
+from recon_assets.engines.sql.duckdb.session import (
+    DuckEntry,
+    DuckSession,
+    identifier,
+    literal,
+    reason,
+)
 from recon_assets.engines.sql.duckdb.structure import read_structure
 from recon_assets.engines.structure import Structure
 from recon_assets.engines.table_ids import file_id
@@ -53,12 +69,42 @@ _LIST_OF_PRINTED = re.compile(r"(INTERVAL|TIME WITH TIME ZONE)((?:\[[0-9]*\])+)"
 _QUOTED = re.compile(r""" "[^"]*" | '[^']*' """, re.VERBOSE)  # a field's name, or an enum's value
 
 
+VECTOR_ROWS = 2048  # what a scan decompresses at once, however few of them are asked for
+HEAVY_VECTOR_BYTES = 64_000_000
+_SEGMENTS = """
+    SELECT row_group_id, column_name, column_path, count, stats::VARCHAR
+    FROM pragma_storage_info(?) WHERE segment_type != 'VALIDITY' ORDER BY 1
+"""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A run of consecutive rows, with estimates of their size.
+
+    The estimates only size the reads. The stretches cover every row even if they are wrong.
+    """
+
+    first: int | None
+    end: int | None
+    largest_row: int
+    vector_bytes: int
+
+    @property
+    def heavy(self) -> bool:
+        return self.vector_bytes > HEAVY_VECTOR_BYTES
+
+    @property
+    def condition(self) -> str:
+        bounds = (">=", self.first), ("<", self.end)
+        return " AND ".join(f"rowid {sign} {at}" for sign, at in bounds if at) or "true"
+
+
 class DuckTable(Table):
     """A DuckDB table, view or query."""
 
     snapshot = "one read transaction, which does not cover files that a view or query reads"
 
-    def __init__(self, session: Session, endpoint: Endpoint, entry: TableEntry | None) -> None:
+    def __init__(self, session: DuckSession, endpoint: Endpoint, entry: DuckEntry | None) -> None:
         self.label, self._session, self._entry = session.label, session, entry
         self._notes: list[Diagnostic] = []
         self._connection: Any = session.cursor()
@@ -126,7 +172,7 @@ class DuckTable(Table):
         self._session.release(self._connection)
         self.cleanup.close()
 
-    def _describe(self, endpoint: Endpoint, entry: TableEntry | None) -> None:
+    def _describe(self, endpoint: Endpoint, entry: DuckEntry | None) -> None:
         self._stored, self._filtered = False, bool(endpoint.where)
         if entry:
             name = entry.name if entry.is_default else f"{entry.schema}.{entry.name}"
@@ -238,3 +284,100 @@ def _fetch(field: Field) -> str:
     return (
         f"{x}::VARCHAR" if listed or native in _PRINTED or declared.kind == Kind.UNSUPPORTED else x
     )
+
+
+def stretches(
+    connection: duckdb.DuckDBPyConnection, relation: str, columns: Collection[str]
+) -> list[Stretch]:
+    """Split a table into alternating runs of heavy and ordinary row groups.
+
+    A list's size is taken to be that of its longest text.
+    """
+    rows = Counter[int]()
+    longest: dict[int, Counter[str]] = defaultdict(Counter)
+    total: dict[int, Counter[str]] = defaultdict(Counter)
+    for group, name, path, count, stats in connection.execute(_SEGMENTS, [relation]).fetchall():
+        rows[group] += count * (path == "[0]")
+        if name in columns and (most := _string_length("max", stats)):
+            longest[group][name] = max(longest[group][name], most)
+            total[group][name] += _string_length("total", stats) or most * count
+    groups, first = [], 0
+    for group, count in rows.items():
+        vector = (min(VECTOR_ROWS * n, total[group][name]) for name, n in longest[group].items())
+        groups.append(Stretch(first, first := first + count, longest[group].total(), sum(vector)))
+    runs = [list(alike) for _, alike in groupby(groups, lambda group: group.heavy)]
+    return [
+        Stretch(
+            run[0].first,
+            None if run is runs[-1] else run[-1].end,
+            max(group.largest_row for group in run),
+            max(group.vector_bytes for group in run),
+        )
+        for run in runs
+    ] or [Stretch(None, None, 0, 0)]
+
+
+def _string_length(name: str, stats: str) -> int:
+    found = re.search(rf"{name}[_ ]string[_ ]length'?: (\d+)", stats, flags=re.IGNORECASE)
+    return int(found[1]) if found else 0
+
+
+def open_table(endpoint: Endpoint) -> DuckTable:
+    with ExitStack() as opening:
+        unlisted = replace(endpoint, schema=None) if endpoint.query else endpoint
+        table = opening.enter_context(closing(DuckDatabase(unlisted))).open_alone(endpoint)
+        table.cleanup = opening.pop_all()
+    return table
+
+
+class DuckDatabase(Database):
+    """The objects of one file, and the session that reads them."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        with ExitStack() as opening:
+            session: DuckSession = (
+                endpoint.session.open()
+                if isinstance(endpoint, BorrowedEndpoint)
+                else DuckSession(endpoint)
+            )
+            self._session = opening.enter_context(closing(session))
+            self._entries = session.entries()
+            self._chosen = in_schema(self._entries, endpoint.schema, session.label)
+            self._cleanup = opening.pop_all()
+        label = f"{session.label} {endpoint.schema or ''}".rstrip()
+        super().__init__(label, catalog_of(self._entries, self._chosen))
+        self.snapshot: str = session.snapshot
+
+    def open_alone(self, endpoint: Endpoint) -> DuckTable:
+        return DuckTable(self._session, endpoint, None if endpoint.query else self._find(endpoint))
+
+    def open_table(self, endpoint: Endpoint) -> DuckTable:
+        table = DuckTable(self._session, endpoint, entry := self._find(endpoint))
+        if entry.kind == "table":
+            table.snapshot = self.snapshot
+        return table
+
+    def sizes(self, tables: Collection[str]) -> dict[str, int]:
+        rows = {name: self._chosen[name].rows for name in tables if name in self._chosen}
+        return {name: ROW_BYTES * count for name, count in rows.items() if count is not None}
+
+    def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
+        return tables_by_schema(self._entries)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _find(self, endpoint: Endpoint) -> DuckEntry:
+        entry = self._chosen.get(endpoint.table or "")
+        if entry and entry.kind != "sequence":
+            return entry
+        tables = {name: one for name, one in self._chosen.items() if one.kind != "sequence"}
+        if not endpoint.schema:
+            readable = [one for one in self._entries if one.kind != "sequence"]
+            tables = in_schema(readable, None, self.label)
+            if "." in (endpoint.table or ""):
+                tables |= {f"{one.schema}.{one.name}": one for one in readable}
+        return find_table(endpoint.table, tables, self.label)
+
+
+open_database = DuckDatabase

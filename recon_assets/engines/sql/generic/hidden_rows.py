@@ -17,11 +17,11 @@ def check_no_rows_are_hidden(
         return connection.execute(sa.text(sql.replace(":", r"\:"))).all()
 
     if connection.dialect.name == "trino":
-        from recon_assets.engines.sql.trino.settings import check_session
+        from recon_assets.engines.sql.trino import check_session
 
         check_session(ask, label)
     elif connection.dialect.name in ("clickhouse", "clickhousedb"):
-        from recon_assets.engines.sql.clickhouse import settings
+        from recon_assets.engines.sql import clickhouse_settings as settings
 
         names = connection.dialect.identifier_preparer
         relation = subquery(source) if isinstance(source, str) else names.format_table(source)

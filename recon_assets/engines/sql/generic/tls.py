@@ -28,12 +28,12 @@ def secured(location: str) -> tuple[sa.URL, dict[str, Any]]:
     url, parsed = Url.parse(location), sqlalchemy_url(location)
     parsed.get_dialect()  # for its error, if there is no such dialect or driver
     if url.engine == "trino":
-        from recon_assets.engines.sql.trino.options import connection_arguments
+        from recon_assets.engines.sql.trino import connection_arguments
 
         bare = sa.URL.create("trino", host=parsed.host, database=parsed.database)
         return bare, connection_arguments(location)
     if url.engine in ("mysql", "mariadb") and url.driver == "pymysql":
-        from recon_assets.engines.sql.mysql.options import TLS_OPTIONS, tls_arguments
+        from recon_assets.engines.sql.mysql.session import TLS_OPTIONS, tls_arguments
 
         options = _read(url, TLS_OPTIONS)
         rest = {name: value for name, value in options.values.items() if name not in TLS_OPTIONS}

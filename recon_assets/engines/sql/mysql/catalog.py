@@ -13,9 +13,9 @@ from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import GEOMETRY, INET, MARIADB_STYLE, VECTOR, Kind, Notation, Type
 from recon_assets.engines.catalog import CatalogEntry, check_distinct, find_schema, find_table
 from recon_assets.engines.protocol import Column
-from recon_assets.engines.sql import dialect
 from recon_assets.engines.sql.clauses import quoted
-from recon_assets.engines.sql.mysql.session import Session
+from recon_assets.engines.sql.dialect import Attribute
+from recon_assets.engines.sql.mysql.session import MysqlSession
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
@@ -65,7 +65,7 @@ _NATIVE_OF_CODE = {
 
 
 @dataclass(frozen=True)
-class TableEntry(CatalogEntry):
+class MysqlEntry(CatalogEntry):
     storage: str | None  # the storage engine. A view has none.
     transactional: bool
     size: int | None  # in bytes, as last estimated
@@ -76,7 +76,7 @@ class TableEntry(CatalogEntry):
 
 
 @dataclass(frozen=True)
-class Attribute(dialect.Attribute):
+class MysqlAttribute(Attribute):
     collation: str | None
 
     @property
@@ -99,7 +99,7 @@ def identifier(name: str) -> str:
     return quoted(name, "`")
 
 
-def database_of(session: Session, endpoint: Endpoint) -> str:
+def database_of(session: MysqlSession, endpoint: Endpoint) -> str:
     """Return the database that the endpoint's schema names, or else the URL's."""
     if endpoint.schema:
         listed = session.records("SELECT schema_name FROM information_schema.schemata")
@@ -109,7 +109,7 @@ def database_of(session: Session, endpoint: Endpoint) -> str:
     return str(session.database)
 
 
-def entries(session: Session, schema: str) -> dict[str, TableEntry]:
+def entries(session: MysqlSession, schema: str) -> dict[str, MysqlEntry]:
     """List a database's objects by `table_type`.
 
     The storage engine is no guide to their kind: a damaged table has none, just like a view.
@@ -122,12 +122,12 @@ def entries(session: Session, schema: str) -> dict[str, TableEntry]:
         schema,
     )
     return {
-        name: TableEntry(own, name, _kind(type_), own == session.database, *storage)
+        name: MysqlEntry(own, name, _kind(type_), own == session.database, *storage)
         for own, name, type_, *storage in found
     }
 
 
-def every_entry(session: Session) -> list[CatalogEntry]:
+def every_entry(session: MysqlSession) -> list[CatalogEntry]:
     """List the objects of every database on the server that is not its own."""
     found = session.records(
         "SELECT table_schema, table_name, table_type FROM information_schema.tables "
@@ -136,10 +136,10 @@ def every_entry(session: Session) -> list[CatalogEntry]:
     return [CatalogEntry(schema, name, _kind(type_), False) for schema, name, type_ in found]
 
 
-def find_entry(session: Session, endpoint: Endpoint) -> TableEntry:
+def find_entry(session: MysqlSession, endpoint: Endpoint) -> MysqlEntry:
     """Look the name up as `table` in the endpoint's database, or as `database.table`."""
 
-    def tables(schema: str) -> dict[str, TableEntry]:
+    def tables(schema: str) -> dict[str, MysqlEntry]:
         return {name: e for name, e in entries(session, schema).items() if e.kind != "sequence"}
 
     wanted = endpoint.table
@@ -155,7 +155,7 @@ def _kind(table_type: str | bytes) -> str:
     return _NOT_TABLES.get(as_text(table_type), "table")
 
 
-def attributes(session: Session, entry: TableEntry) -> dict[str, Attribute]:
+def attributes(session: MysqlSession, entry: MysqlEntry) -> dict[str, MysqlAttribute]:
     described = session.records(f"SHOW FULL COLUMNS FROM {entry.sql}")
     created = session.records(f"SHOW CREATE TABLE {entry.sql}")[0][1] if entry.storage else ""
 
@@ -170,7 +170,7 @@ def attributes(session: Session, entry: TableEntry) -> dict[str, Attribute]:
     }
 
 
-def query_attributes(session: Session, query: str, label: str) -> dict[str, Attribute]:
+def query_attributes(session: MysqlSession, query: str, label: str) -> dict[str, MysqlAttribute]:
     fields = session.describe(f"SELECT * FROM {query} LIMIT 0")
     check_distinct((field.name for field in fields), label)
     # The protocol gives the character set that text is sent in, and not the one it is kept in.
@@ -182,7 +182,7 @@ def query_attributes(session: Session, query: str, label: str) -> dict[str, Attr
     }
 
 
-def index_parts(session: Session, entry: TableEntry) -> dict[str, list[IndexColumn]]:
+def index_parts(session: MysqlSession, entry: MysqlEntry) -> dict[str, list[IndexColumn]]:
     """Return the parts of each index in order, by the index's name."""
     indexes = defaultdict(list)
     for row in session.records(f"SHOW INDEX FROM {entry.sql}") if entry.storage else ():
@@ -217,7 +217,7 @@ def _native(field: Any, collation: str) -> str:
     return f"{native} unsigned" if native in _BITS and field.flags & FLAG.UNSIGNED else native
 
 
-def _attribute(name: str, native: str, collation: str | None) -> Attribute:
+def _attribute(name: str, native: str, collation: str | None) -> MysqlAttribute:
     base = re.split(r"[ (]", native)[0]
     kind = _KINDS.get(base, Kind.UNSUPPORTED)
     sizes = re.match(r"\w+\(([0-9]+)(?:,([0-9]+))?\)", native)
@@ -242,4 +242,4 @@ def _attribute(name: str, native: str, collation: str | None) -> Attribute:
     elif kind in (Kind.TIMESTAMP, Kind.TIME):
         declared = Type(kind, 6, zoned=base == "timestamp")
         room = Capacity(1970, 2038, size) if declared.zoned else Capacity(fraction=size)
-    return Attribute(Column(name, declared, native, room), base, collation)
+    return MysqlAttribute(Column(name, declared, native, room), base, collation)

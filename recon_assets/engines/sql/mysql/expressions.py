@@ -5,9 +5,9 @@ value. `GROUP_CONCAT` skips a NULL, so the lane comes out short, and that column
 fetched instead.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -21,9 +21,11 @@ from recon_assets.canonical.notations.simple import set_members
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.scanning.conversion import read_cells
-from recon_assets.engines.sql.clauses import Ordering
-from recon_assets.engines.sql.dialect import ColumnSql
-from recon_assets.engines.sql.mysql.catalog import Attribute, identifier
+from recon_assets.engines.sql import extremes
+from recon_assets.engines.sql.clauses import MYSQL_FLOAT, Ordering
+from recon_assets.engines.sql.dialect import ColumnSql, Relation
+from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen, edge_values
+from recon_assets.engines.sql.mysql.catalog import MysqlAttribute, identifier
 
 _UTF8 = ("utf8mb4", "utf8mb3", "utf8")
 # The other _bin collations pad with spaces.
@@ -32,7 +34,7 @@ _SORTED_BYTES = 1024  # of a value, by default
 
 
 @dataclass(frozen=True)
-class Lanes:
+class MysqlLanes:
     """The SQL for one value's head, in hex, and for its body if it has one."""
 
     head: str
@@ -40,7 +42,7 @@ class Lanes:
     body: str | None = None
 
 
-def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+def column_sql(attribute: MysqlAttribute, field: Field) -> ColumnSql[MysqlLanes]:
     x, kind, common = identifier(attribute.column.name), attribute.column.type.kind, field.common
     fetch, lanes, ordering = x, None, None
     bits = attribute.base == "bit" and common.kind == Kind.TEXT
@@ -74,7 +76,7 @@ def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
     return ColumnSql(fetch, decode, lanes, ordering=ordering, lookup=lookup)
 
 
-def _typed(sent: pa.Array, attribute: Attribute) -> pa.Array:
+def _typed(sent: pa.Array, attribute: MysqlAttribute) -> pa.Array:
     declared, room = attribute.column.type, attribute.column.capacity
     if declared.kind == Kind.BINARY:
         return sent
@@ -107,13 +109,13 @@ def _vectors(sent: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(starts, floats, mask=sent.is_null())
 
 
-def _words(x: str, word: str, fits: str | None) -> Lanes:
+def _words(x: str, word: str, fits: str | None) -> MysqlLanes:
     head = f"LPAD(HEX({word}), 16, '0')"
     head = f"IF({fits}, {head}, NULL)" if fits else head
-    return Lanes(f"IF({x} IS NULL, '{encoding.NULL_WORD:016x}', {head})", 8)
+    return MysqlLanes(f"IF({x} IS NULL, '{encoding.NULL_WORD:016x}', {head})", 8)
 
 
-def _number(x: str, attribute: Attribute, common: Type) -> tuple[Lanes, Ordering | None]:
+def _number(x: str, attribute: MysqlAttribute, common: Type) -> tuple[MysqlLanes, Ordering | None]:
     scale, room = common.scale or 0, attribute.column.capacity
 
     def number(word: int) -> str:
@@ -134,7 +136,7 @@ def _number(x: str, attribute: Attribute, common: Type) -> tuple[Lanes, Ordering
     return _words(x, word, fits), ordering
 
 
-def _instant(x: str, common: Type) -> tuple[Lanes, Ordering]:
+def _instant(x: str, common: Type) -> tuple[MysqlLanes, Ordering]:
     real = f"MONTH({x}) > 0 AND DAY({x}) > 0 AND (DAY({x}) < 29 OR DAY({x}) <= DAY(LAST_DAY({x})))"
     unit = "DAY" if common.kind == Kind.DATE else "MICROSECOND"
     # MySQL takes the year 0 for a common year, and so counts its days differently.
@@ -149,7 +151,7 @@ def _instant(x: str, common: Type) -> tuple[Lanes, Ordering]:
     return lanes, _ordering(x, real, bound)
 
 
-def _as_utf8(x: str, attribute: Attribute) -> str:
+def _as_utf8(x: str, attribute: MysqlAttribute) -> str:
     """Return SQL that converts text to UTF-8.
 
     Converting turns bytes with no character into `?`, so text with any such bytes is returned as
@@ -165,7 +167,9 @@ def _as_utf8(x: str, attribute: Attribute) -> str:
     return f"IF(CAST({back} AS BINARY) = {stored}, CAST({converted} AS BINARY), {marked})"
 
 
-def _bytes(x: str, value: str, attribute: Attribute) -> tuple[Lanes | None, Ordering | None]:
+def _bytes(
+    x: str, value: str, attribute: MysqlAttribute
+) -> tuple[MysqlLanes | None, Ordering | None]:
     if attribute.base.startswith("inet"):
         return None, None
     data = f"CAST({value} AS BINARY)"
@@ -183,7 +187,7 @@ def _bytes(x: str, value: str, attribute: Attribute) -> tuple[Lanes | None, Orde
         ordering = Ordering(
             f"CAST({value} AS BINARY)", regular, irregular, _hex, fits_an_index=False
         )
-    return Lanes(head, 4, data), ordering
+    return MysqlLanes(head, 4, data), ordering
 
 
 def _hex(value: bytes) -> str:
@@ -201,3 +205,75 @@ def _ordering(x: str, fits: str, bound: Callable[[Any], str | None]) -> Ordering
     if not fits:
         return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
     return Ordering(x, fits, f"({fits}) IS NOT TRUE", bound)
+
+
+# MariaDB skips a comment with a MySQL version from 5.7 on, and only MariaDB runs one with an M.
+_OF_NOTATION: dict[Notation | None, str] = {
+    Notation.GEOMETRY: "ST_GeomFromText(SUBSTRING_INDEX({}, ';', -1), 4326"
+    " /*!80001 , 'axis-order=long-lat' */)",
+    Notation.VECTOR: "/*M! VEC_FromText( */ /*!90000 STRING_TO_VECTOR( */ {})",
+}
+
+
+def specimen(attribute: MysqlAttribute, field: Field) -> Specimen[MysqlAttribute]:
+    column = replace(attribute.column, name="")
+    kind, room = column.type.kind, column.capacity
+    if kind == Kind.TIMESTAMP:  # a literal of either type is a DATETIME
+        room = replace(room, lowest=None, highest=None)
+    edges = edge_values(column.type, room, unicode=attribute.charset == "utf8mb4")
+    if column.type.notation == Notation.INET:  # one family, and no prefix
+        edges = [e for e in edges if "/" not in e and (":" in e) == (attribute.base == "inet6")]
+    elif kind == Kind.FLOAT:
+        edges = [*edges, *extremes.FINITE_FLOATS[room.float_bits or 64]]
+    rare = extremes.MYSQL.get(kind, ())
+    return Specimen.of(replace(attribute, column=column), column, field, edges, rare)
+
+
+def edge_relation(
+    specimens: Mapping[str, Specimen[MysqlAttribute]], rows: int
+) -> Relation[MysqlAttribute]:
+    columns = ["n"]
+    for name, one in specimens.items():
+        items = ("NULL" if e is None else f"_utf8mb4 X'{e.encode().hex()}'" for e in one.edges)
+        text = f"ELT({one.index_sql()}, {', '.join(items)})"
+        columns.append(f"{_cast(one.native).format(text)} AS {name}")
+    sql = f"(SELECT {', '.join(columns)} FROM {_numbers(rows)}) AS edges"
+    return Relation("edges", sql, {"n": MysqlAttribute(ROW_NUMBER, "bigint", None)})
+
+
+def _numbers(rows: int) -> str:
+    """Return SQL for the numbers from 0 to `rows` - 1, in order.
+
+    It joins digits, because a recursive query would stop at the server's limit of 1,000.
+    """
+    digit = " UNION ALL ".join(f"SELECT {n} AS d" for n in range(10))
+    places = range(len(str(rows - 1)))
+    number = " + ".join(f"{10**place} * d{place}.d" for place in places)
+    digits = ", ".join(f"({digit}) AS d{place}" for place in places)
+    return f"(SELECT {number} AS n FROM {digits} ORDER BY n LIMIT {rows}) AS numbers"
+
+
+def _cast(attribute: MysqlAttribute) -> str:
+    """Return the SQL template that casts text to the column's type."""
+    room, native = attribute.column.capacity, attribute.column.native
+    notation = attribute.column.type.notation
+    if notation in _OF_NOTATION:
+        return _OF_NOTATION[notation]
+    if notation == Notation.INET:
+        return f"CAST({{}} AS {attribute.base})"
+    match attribute.column.type.kind:
+        case Kind.BOOLEAN | Kind.INTEGER:
+            return "CAST({} AS SIGNED)" if room.lowest else "CAST({} AS UNSIGNED)"
+        case Kind.DECIMAL:
+            return f"CAST({{}} AS {native.partition(' ')[0]})"
+        case Kind.FLOAT:
+            return MYSQL_FLOAT if room.float_bits == 32 else "({} + 0e0)"
+        case Kind.DATE:
+            return "CAST({} AS DATE)"
+        case Kind.TIMESTAMP:
+            return f"CAST({{}} AS DATETIME({room.fraction}))"
+        case Kind.TIME:
+            return f"CAST({{}} AS TIME({room.fraction}))"
+        case Kind.BINARY:
+            return "UNHEX({})"
+    return f"CONVERT({{}} USING {attribute.charset})" if attribute.charset else "{}"

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from recon_assets.engines.sql import create_statement
 from recon_assets.engines.sql.mysql import catalog
-from recon_assets.engines.sql.mysql.catalog import IndexColumn, TableEntry, as_text, identifier
-from recon_assets.engines.sql.mysql.session import Session
+from recon_assets.engines.sql.mysql.catalog import IndexColumn, MysqlEntry, as_text, identifier
+from recon_assets.engines.sql.mysql.session import MysqlSession
 from recon_assets.engines.structure import (
     Check,
     Counter,
@@ -32,7 +32,7 @@ _NEXTVAL = re.compile(rf"nextval\(((?:{_NAME}\.)?{_NAME})\)")
 _IS_JSON = re.compile(rf"json_valid\({_NAME}\)")  # how MariaDB declares the type
 
 
-def read_structure(session: Session, table: TableEntry) -> Structure:
+def read_structure(session: MysqlSession, table: MysqlEntry) -> Structure:
     [(_, created)] = session.definitions(f"SHOW CREATE TABLE {table.sql}")
     items, _ = create_statement.items(created, "mysql")
     described = session.records(f"SHOW COLUMNS FROM {table.sql}")
@@ -94,7 +94,7 @@ def _defaults(column: str, definition: str) -> Iterator[Default]:
         yield Default(column, sql, "update")
 
 
-def _sequence(session: Session, table: TableEntry, column: str, name: str) -> Counter:
+def _sequence(session: MysqlSession, table: MysqlEntry, column: str, name: str) -> Counter:
     """Describe a MariaDB sequence. Its next value is somewhere in the cache, which is not shown."""
     try:
         [(uncached, start, step, cache, most, least)] = session.records(

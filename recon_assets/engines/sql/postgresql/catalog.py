@@ -4,9 +4,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.notations.simple import MONEY_SAMPLE
+from recon_assets.canonical.types import (
+    CIDR_STYLE,
+    GEOMETRY,
+    INET,
+    INTERVAL,
+    PRINTABLE,
+    VECTOR,
+    ZONED_TIME,
+    Kind,
+    Notation,
+    Type,
+    engine_type,
+    list_of,
+)
 from recon_assets.engines.catalog import (
     IS_AN_EXTENSION_VIEW,
     CatalogEntry,
@@ -14,11 +30,10 @@ from recon_assets.engines.catalog import (
     find_table,
     in_schema,
 )
-from recon_assets.engines.sql import dialect
+from recon_assets.engines.protocol import Column
+from recon_assets.engines.sql.dialect import Attribute
 from recon_assets.engines.sql.postgresql import large_objects
-from recon_assets.engines.sql.postgresql.quoting import identifier, literal
-from recon_assets.engines.sql.postgresql.session import Session
-from recon_assets.engines.sql.postgresql.types import OF_EXTENSIONS, resolved
+from recon_assets.engines.sql.postgresql.session import PostgresSession, identifier, literal
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
 
@@ -31,7 +46,7 @@ _OLDEST_SERVER = 13  # the first with trim_scale
 
 
 @dataclass(frozen=True)
-class TableEntry(CatalogEntry):
+class PostgresEntry(CatalogEntry):
     oid: int
     file: int  # which TRUNCATE and rewrites replace
     lockable: bool
@@ -45,7 +60,7 @@ class TableEntry(CatalogEntry):
 
 
 @dataclass(frozen=True)
-class Attribute(dialect.Attribute):
+class PostgresAttribute(Attribute):
     """A column with its domains resolved. For an array, `base` is the type of the elements."""
 
     size: int | None  # the declared length or precision
@@ -70,16 +85,16 @@ class Heap:
 class Definition:
     """What the catalog says of one table's columns and key."""
 
-    attributes: dict[str, Attribute]
+    attributes: dict[str, PostgresAttribute]
     primary_key: Sequence[str]
 
 
-def check_version(session: Session, server: str) -> None:
+def check_version(session: PostgresSession, server: str) -> None:
     if int(session.value("SELECT current_setting('server_version_num')")) < _OLDEST_SERVER * 10_000:
         raise InputError(f"{server} is older than PostgreSQL {_OLDEST_SERVER}.")
 
 
-def entries(session: Session) -> list[TableEntry]:
+def entries(session: PostgresSession) -> list[PostgresEntry]:
     """List every relation that holds rows, and every sequence."""
     found = session.records(f"""
         SELECT n.nspname AS schema, c.relname AS name, pg_table_is_visible(c.oid) AS is_default,
@@ -98,10 +113,10 @@ def entries(session: Session) -> list[TableEntry]:
           AND n.nspname NOT IN ('pg_catalog', 'information_schema')
         ORDER BY 3 DESC, 1, 2
     """)
-    return [TableEntry(kind=_KINDS[row.pop("kind")], **row) for row in found]
+    return [PostgresEntry(kind=_KINDS[row.pop("kind")], **row) for row in found]
 
 
-def find_entry(listed: Iterable[TableEntry], endpoint: Endpoint, database: str) -> TableEntry:
+def find_entry(listed: Iterable[PostgresEntry], endpoint: Endpoint, database: str) -> PostgresEntry:
     """Find a table in the endpoint's schema, or else on the search path or as `schema.table`."""
     wanted, tables = endpoint.table, [entry for entry in listed if entry.kind != "sequence"]
     if endpoint.schema:
@@ -117,7 +132,7 @@ def find_entry(listed: Iterable[TableEntry], endpoint: Endpoint, database: str) 
     return find_table(wanted, by_name, database)
 
 
-def page_sizes(session: Session) -> tuple[int, int]:
+def page_sizes(session: PostgresSession) -> tuple[int, int]:
     """Return the bytes in a page, and the pages in the server's cache."""
     [found] = session.records("""
         SELECT current_setting('block_size')::int AS page_bytes, setting::int AS cache_pages
@@ -126,7 +141,7 @@ def page_sizes(session: Session) -> tuple[int, int]:
     return found["page_bytes"], found["cache_pages"]
 
 
-def definitions(session: Session, tables: Iterable[TableEntry]) -> dict[int, Definition]:
+def definitions(session: PostgresSession, tables: Iterable[PostgresEntry]) -> dict[int, Definition]:
     """Describe several tables at once, by oid."""
     oids = [table.oid for table in tables]
     own = f"= ANY (ARRAY{oids}::oid[])"
@@ -146,7 +161,9 @@ def column_names(table: str, numbers: str) -> str:
         JOIN pg_attribute ON attrelid = {table} AND attnum = k.number ORDER BY k.place)"""
 
 
-def query_attributes(session: Session, query: str, label: str) -> dict[str, Attribute]:
+def query_attributes(
+    session: PostgresSession, query: str, label: str
+) -> dict[str, PostgresAttribute]:
     """Describe a query's columns. They have types, but no declared length, scale or collation."""
     names = session.table(f"SELECT * FROM {query} LIMIT 0").schema.names
     check_distinct(names, label)
@@ -156,13 +173,13 @@ def query_attributes(session: Session, query: str, label: str) -> dict[str, Attr
     return typed_attributes(session.records, dict(zip(names, oids, strict=True)))
 
 
-def table_attributes(records: Records, table: str) -> dict[str, Attribute]:
+def table_attributes(records: Records, table: str) -> dict[str, PostgresAttribute]:
     """Describe the columns of the table that this SQL names."""
     found = _attributes(records, _columns_of(f"= {literal(table)}::regclass"))
     return next(iter(found.values()), {})
 
 
-def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, Attribute]:
+def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, PostgresAttribute]:
     """Describe columns, given the oid of each one's type by its name."""
     rows = ", ".join(
         f"(0, {number}, {literal(name)}, {oid}::oid, -1, 0::oid)"
@@ -173,11 +190,11 @@ def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, Att
 
 
 def with_foreign_oids(
-    attributes: Mapping[str, Attribute], relation: str, value: Callable[[str], Any]
-) -> Mapping[str, Attribute]:
+    attributes: Mapping[str, PostgresAttribute], relation: str, value: Callable[[str], Any]
+) -> Mapping[str, PostgresAttribute]:
     """Mark the columns of oids, if the relation reads a foreign table. `value` runs a query."""
 
-    def marked(one: Attribute) -> Attribute:
+    def marked(one: PostgresAttribute) -> PostgresAttribute:
         column = replace(one.column, type=replace(one.column.type, may_name_objects=True))
         return replace(one, column=column, has_foreign_oids=True)
 
@@ -194,7 +211,7 @@ def _columns_of(condition: str) -> str:
     return f"(SELECT * FROM pg_attribute WHERE {live}) AS listed"
 
 
-def _attributes(records: Records, listed: str) -> dict[int, dict[str, Attribute]]:
+def _attributes(records: Records, listed: str) -> dict[int, dict[str, PostgresAttribute]]:
     """Describe rows like those of `pg_attribute`, by their table's oid and then by name."""
     extensions = ", ".join(map(literal, ["citext", *OF_EXTENSIONS]))
     amount = f"{MONEY_SAMPLE}::money"
@@ -237,19 +254,136 @@ def _attributes(records: Records, listed: str) -> dict[int, dict[str, Attribute]
     by_oid = {row["oid"]: row for row in types}
     has_oids = any(row["base"] == "oid" for row in types)
     has_objects = has_oids and records(large_objects.ANY_EXIST)[0]["found"]
-    found = defaultdict[int, dict[str, Attribute]](dict)
+    found = defaultdict[int, dict[str, PostgresAttribute]](dict)
     for row in columns:
         column, base, size, sql_type = resolved(row, by_oid)
         to_oids = tuple(large_objects.paths(row["type"], by_oid))
         if to_oids and has_objects:
             column = replace(column, type=replace(column.type, may_name_objects=True))
         stored = row["utf8"], bool(row["byte_ordered"])
-        attribute = Attribute(column, base, size, *stored, sql_type, row["version"], to_oids)
+        attribute = PostgresAttribute(
+            column, base, size, *stored, sql_type, row["version"], to_oids
+        )
         found[row["owner"]][column.name] = _shared(attribute)
     return found
 
 
 @lru_cache(maxsize=4096)
-def _shared(attribute: Attribute) -> Attribute:
+def _shared(attribute: PostgresAttribute) -> PostgresAttribute:
     """Return an equal attribute that is held already, as most recur over sides and tables."""
     return attribute
+
+
+# Fetched as the text that PostgreSQL prints, which is unique to each value.
+PRINTED = ("interval", "timetz", "inet", "cidr", "macaddr", "macaddr8", "bit", "varbit")
+
+_TYPES = {
+    "bool": Type(Kind.BOOLEAN),
+    **dict.fromkeys(("int2", "int4", "int8", "oid"), Type(Kind.INTEGER)),
+    **dict.fromkeys(("float4", "float8"), Type(Kind.FLOAT)),
+    "numeric": Type(Kind.DECIMAL),
+    "date": Type(Kind.DATE),
+    "timestamp": Type(Kind.TIMESTAMP, 6),
+    "timestamptz": Type(Kind.TIMESTAMP, 6, zoned=True),
+    "time": Type(Kind.TIME, 6),
+    **dict.fromkeys(
+        ("text", "varchar", "bpchar", "name", "char", "enum", "citext"), Type(Kind.TEXT)
+    ),
+    **dict.fromkeys(("bit", "varbit"), Type(Kind.TEXT)),
+    "interval": INTERVAL,
+    "timetz": ZONED_TIME,
+    "inet": INET,
+    "cidr": replace(INET, detail=CIDR_STYLE),
+    **dict.fromkeys(("macaddr", "macaddr8"), Type(Kind.TEXT, notation=Notation.MAC)),
+    "bytea": Type(Kind.BINARY),
+    "uuid": Type(Kind.UUID),
+    **dict.fromkeys(("json", "jsonb"), Type(Kind.JSON)),
+}
+_BOUNDS = {
+    **dict.fromkeys(("int4", "int8"), Kind.INTEGER),
+    **dict.fromkeys(("ts", "tstz"), Kind.TIMESTAMP),
+    "num": Kind.DECIMAL,
+    "date": Kind.DATE,
+}
+OF_EXTENSIONS = {
+    "hstore": Type(Kind.JSON, notation=Notation.HSTORE),
+    **dict.fromkeys(("vector", "halfvec"), VECTOR),
+    **dict.fromkeys(("geometry", "geography"), GEOMETRY),
+}
+# An array of one of these, or of `money`, compares only with another of the same type.
+_SINGLE_TYPES = OF_EXTENSIONS | {
+    f"{prefix}{notation}": Type(Kind.TEXT, notation=notation, detail=kind)
+    for prefix, kind in _BOUNDS.items()
+    for notation in (Notation.RANGE, Notation.MULTIRANGE)
+}
+_ROUNDED = ("box2d", "box3d")  # PostGIS prints only 15 digits of these
+_HEADER = 4  # what PostgreSQL adds to a length or precision in a type modifier
+
+
+class Resolved(NamedTuple):
+    """A column with its domains resolved, and what the catalog's `Attribute` keeps of its type."""
+
+    column: Column
+    base: str
+    size: int | None
+    sql_type: str | None
+
+
+def resolved(row: Mapping[str, Any], types: Mapping[int, Mapping[str, Any]]) -> Resolved:
+    """Describe a column, given its row in the catalog and the rows of types by their oids."""
+    type_, modifier, depth = types[row["type"]], row["modifier"], 0
+    while inner := type_["domain_of"] or type_["array_of"]:
+        if type_["domain_of"]:
+            modifier = max(modifier, type_["modifier"])
+        else:
+            depth += 1
+        type_ = types[inner]
+    base = type_["base"]
+    declared = _TYPES.get(base) or (None if depth else _single_type(type_))
+    size = modifier - _HEADER if modifier >= _HEADER and base in ("varchar", "bpchar") else None
+    if base == "numeric" and modifier >= _HEADER:
+        size, scale = divmod(modifier - _HEADER, 1 << 16)
+        declared = Type(Kind.DECIMAL, ((scale & 0x7FF) ^ 0x400) - 0x400)  # eleven bits, signed
+    if not declared or depth > 1:
+        own = engine_type(f"postgresql {_identity(row['type'], types)}")
+        declared = PRINTABLE if type_["name"] in _ROUNDED else own
+    elif depth:
+        declared = list_of(declared)
+    elif declared.notation:
+        declared = replace(declared, engine_prints=True)
+    room = Capacity() if depth else _capacity(base, declared, size, modifier)
+    column = Column(row["name"], declared, row["native"], room)
+    return Resolved(column, base, size, type_["sql"])
+
+
+def _single_type(type_: Mapping[str, Any]) -> Type | None:
+    if type_["money"]:  # whose scale and spelling are those of `lc_monetary`
+        scale, *samples = type_["money"]
+        return Type(Kind.DECIMAL, scale, notation=Notation.MONEY, detail="\n".join(samples))
+    return _SINGLE_TYPES.get(type_["base"])
+
+
+def _identity(oid: int, types: Mapping[int, Mapping[str, Any]]) -> str:
+    """Name a type in full, so that composite types of one name differ if their fields do."""
+    type_ = types[oid]
+    if inner := type_["domain_of"] or type_["array_of"]:
+        return _identity(inner, types) + ("[]" if type_["array_of"] else "")
+    fields = (f"{identifier(name)} {_identity(of, types)}" for name, of in type_["fields"])
+    return f"{identifier(type_['name'])}({', '.join(fields)})"
+
+
+def _capacity(base: str, declared: Type, size: int | None, modifier: int) -> Capacity:
+    if declared.kind == Kind.INTEGER:
+        return capacity.integers(8 * int(base[-1]) if base != "oid" else 32, signed=base != "oid")
+    if base == "money":
+        highest = (2**63 - 1) // 10 ** (declared.scale or 0)
+        return Capacity(-highest, highest, declared.scale)
+    if base == "halfvec":
+        return Capacity(float_bits=16)
+    if declared.kind == Kind.FLOAT:
+        return Capacity(float_bits=8 * int(base[-1]))
+    if declared.kind == Kind.DECIMAL and size:
+        return capacity.decimals(size, declared.scale or 0)
+    if declared.kind in (Kind.TIMESTAMP, Kind.TIME):
+        return Capacity(fraction=modifier if modifier >= 0 else 6)
+    return Capacity(length=size)

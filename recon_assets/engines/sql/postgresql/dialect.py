@@ -1,28 +1,44 @@
 """PostgreSQL's dialect. It locks the table, takes a snapshot and checks that no row is hidden."""
 
 import json
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Generator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
+from queue import Empty, LifoQueue
+from threading import Lock
 from typing import Any
 
 import pyarrow as pa
 
-from recon_assets.engines.catalog import subquery
+from recon_assets.engines.catalog import Database, catalog_of, in_schema, subquery, tables_by_schema
 from recon_assets.engines.protocol import Field
-from recon_assets.engines.sql.dialect import ColumnSql, Dialect, Purpose, Relation
-from recon_assets.engines.sql.postgresql import catalog, edges, expressions
-from recon_assets.engines.sql.postgresql.catalog import Attribute, Definition, Heap, TableEntry
+from recon_assets.engines.sql.dialect import ColumnSql, Dialect, Purpose, Relation, Select
+from recon_assets.engines.sql.edge_values import Specimen
+from recon_assets.engines.sql.postgresql import catalog, expressions
+from recon_assets.engines.sql.postgresql.catalog import (
+    Definition,
+    Heap,
+    PostgresAttribute,
+    PostgresEntry,
+)
 from recon_assets.engines.sql.postgresql.history import XminHistory
-from recon_assets.engines.sql.postgresql.lanes import Lanes
+from recon_assets.engines.sql.postgresql.lanes import PostgresLanes
 from recon_assets.engines.sql.postgresql.queries import PostgresQueries
-from recon_assets.engines.sql.postgresql.quoting import literal
-from recon_assets.engines.sql.postgresql.session import Server, Session
-from recon_assets.engines.sql.postgresql.snapshot import Export, Snapshot, begin
+from recon_assets.engines.sql.postgresql.session import (
+    SAME_FILES_AND_CHILDREN,
+    SAVEPOINT,
+    Export,
+    PostgresServer,
+    PostgresSession,
+    Snapshot,
+    begin,
+    literal,
+)
 from recon_assets.engines.sql.postgresql.structure import read_structure
-from recon_assets.engines.sql.select import Select
-from recon_assets.engines.sql.specimen import Specimen
+from recon_assets.engines.sql.proof import Findings
+from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import (
@@ -45,21 +61,21 @@ _LAG = """
 """
 
 
-class Postgres(Dialect[Attribute, Lanes]):
+class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
     """The SQL dialect for PostgreSQL.
 
     One connection takes the snapshot, and others join it as workers need them.
     """
 
     is_serial = False
-    _table: TableEntry | None = None  # a query has none
+    _table: PostgresEntry | None = None  # a query has none
     window_frame = " ROWS UNBOUNDED PRECEDING"
     _heap: Heap | None = None
 
     def __init__(self, endpoint: Endpoint) -> None:
         with ExitStack() as opening:
             self._server = opening.enter_context(
-                closing(Server(endpoint.location, endpoint.load_limits))
+                closing(PostgresServer(endpoint.location, endpoint.load_limits))
             )
             self._leader = opening.enter_context(closing(self._server.connect()))
             self._cleanup = opening.pop_all()
@@ -67,7 +83,7 @@ class Postgres(Dialect[Attribute, Lanes]):
     def close(self) -> None:
         self._cleanup.close()
 
-    def describe(self, endpoint: Endpoint) -> Relation[Attribute]:
+    def describe(self, endpoint: Endpoint) -> Relation[PostgresAttribute]:
         catalog.check_version(self._leader, self._server.name)
         query = endpoint.query
         relation = (
@@ -104,22 +120,22 @@ class Postgres(Dialect[Attribute, Lanes]):
         ):
             yield from (batch.columns for batch in batches)
 
-    def column_sql(self, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+    def column_sql(self, attribute: PostgresAttribute, field: Field) -> ColumnSql[PostgresLanes]:
         return expressions.column_sql(attribute, field)
 
-    def queries(self, select: Select[Attribute, Lanes]) -> PostgresQueries:
+    def queries(self, select: Select[PostgresAttribute, PostgresLanes]) -> PostgresQueries:
         # An index may serve a filter or a window, so only a whole table is read by its pages.
         is_whole = select.is_whole_table and self._table and select.relation.sql == self._table.sql
         heap = self._heap if is_whole else None
         return PostgresQueries(select, self._snapshot, heap)
 
-    def specimen(self, attribute: Attribute, field: Field) -> Specimen[Attribute]:
-        return edges.specimen(attribute, field)
+    def specimen(self, attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAttribute]:
+        return expressions.specimen(attribute, field)
 
     def edge_relation(
-        self, specimens: Mapping[str, Specimen[Attribute]], rows: int
-    ) -> Relation[Attribute]:
-        return edges.relation(specimens, rows)
+        self, specimens: Mapping[str, Specimen[PostgresAttribute]], rows: int
+    ) -> Relation[PostgresAttribute]:
+        return expressions.edge_relation(specimens, rows)
 
     def structure(self) -> Structure | None:
         if not self._table or self._table.kind not in ("table", catalog.PARTITION):
@@ -127,20 +143,20 @@ class Postgres(Dialect[Attribute, Lanes]):
         with self._snapshot.session(Purpose.SCAN) as session:
             return read_structure(session, self._table)
 
-    def history(self, select: Select[Attribute, Lanes]) -> XminHistory:
+    def history(self, select: Select[PostgresAttribute, PostgresLanes]) -> XminHistory:
         return XminHistory(select, self._table, self._heap)
 
     def replica_lag(self) -> timedelta:
         return timedelta(seconds=self.rows(_LAG)[0][0])
 
-    def _describe_query(self, query: str, beside: object) -> Relation[Attribute]:
+    def _describe_query(self, query: str, beside: object) -> Relation[PostgresAttribute]:
         label, sql = f"{self._server.name} (query)", subquery(query)
         begin(self._leader, beside, relation=sql)
         self._check_readable(label, sql, "Check it, and that the user has SELECT on its tables.")
         attributes = catalog.query_attributes(self._leader, sql, label)
         return Relation(label, sql, catalog.with_foreign_oids(attributes, sql, self._leader.value))
 
-    def _describe_table(self, endpoint: Endpoint) -> Relation[Attribute]:
+    def _describe_table(self, endpoint: Endpoint) -> Relation[PostgresAttribute]:
         leader = self._leader
         table = catalog.find_entry(catalog.entries(leader), endpoint, self._server.name)
         label = self._label_of(table)
@@ -156,12 +172,12 @@ class Postgres(Dialect[Attribute, Lanes]):
         definition = catalog.definitions(leader, [table])[table.oid]
         return self._relation_of(table, definition, size, catalog.page_sizes(leader))
 
-    def _label_of(self, table: TableEntry) -> str:
+    def _label_of(self, table: PostgresEntry) -> str:
         return f"{self._server.name} {table.schema}.{table.name}"
 
     def _relation_of(
-        self, table: TableEntry, definition: Definition, size: int, page_sizes: tuple[int, int]
-    ) -> Relation[Attribute]:
+        self, table: PostgresEntry, definition: Definition, size: int, page_sizes: tuple[int, int]
+    ) -> Relation[PostgresAttribute]:
         self._table, key = table, definition.primary_key
         if table.is_heap and table.lockable:
             self._heap = Heap(size // page_sizes[0], *page_sizes)
@@ -175,8 +191,8 @@ class Postgres(Dialect[Attribute, Lanes]):
         )
 
     def _in_snapshot(
-        self, relation: Relation[Attribute], export: Export, connections: int | None
-    ) -> Relation[Attribute]:
+        self, relation: Relation[PostgresAttribute], export: Export, connections: int | None
+    ) -> Relation[PostgresAttribute]:
         snapshot = Snapshot(self._server, self._leader, export, relation.sql, connections)
         self._snapshot = self._cleanup.enter_context(closing(snapshot))
         self._database_id = export.database
@@ -196,7 +212,7 @@ class Postgres(Dialect[Attribute, Lanes]):
             raise InputError(f"Cannot read {label}: {refusal.reason}. {remedy}") from None
 
 
-def _passes_with_policies(leader: Session, probe: str) -> bool:
+def _passes_with_policies(leader: PostgresSession, probe: str) -> bool:
     """Whether a refused query succeeds with `row_security` on, which shows a policy.
 
     A missing privilege and a row-level security policy give the same SQLSTATE.
@@ -209,3 +225,148 @@ def _passes_with_policies(leader: Session, probe: str) -> bool:
     except ReadError:
         return False
     return True
+
+
+_TABLES_A_QUERY = 100
+_POLL_SECONDS = 0.1
+_IDLE = "recon_idle"  # the savepoint at which a session holds no table's lock
+# Planning this locks the table, its children and whatever a view reads. A new file means a
+# TRUNCATE or a rewrite, either of which hides rows from the snapshot.
+_SIZE_IF_UNCHANGED = """
+    SELECT CASE WHEN to_regclass({name}) = {oid} AND {same_files} THEN pg_relation_size({oid}) END
+    FROM (SELECT) AS one LEFT JOIN (SELECT FROM {sql} LIMIT 0) AS no_rows ON true
+"""
+
+
+class PostgresDatabase(Database):
+    """The catalog, the snapshot and the idle sessions of one database."""
+
+    export: Export
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        with ExitStack() as opening:
+            self.server = opening.enter_context(
+                closing(PostgresServer(endpoint.location, endpoint.load_limits))
+            )
+            leader = opening.enter_context(closing(self.server.connect()))
+            catalog.check_version(leader, self.server.name)
+            begin(leader, endpoint.beside)
+            self.export, self.page_sizes = Export.of(leader), catalog.page_sizes(leader)
+            self._entries = catalog.entries(leader)
+            leader.execute(f"SAVEPOINT {_IDLE}")
+            self._whole = [entry for entry in self._entries if entry.kind != catalog.PARTITION]
+            self._chosen = in_schema(self._whole, endpoint.schema, self.server.name)
+            self._cleanup = opening.pop_all()
+        label = f"{self.server.name} {endpoint.schema or ''}".rstrip()
+        super().__init__(label, catalog_of(self._whole, self._chosen))
+        self.snapshot, self._findings = self.export.description, Findings[PostgresAttribute]()
+        self._in_order = [self._chosen[name] for name in self.catalog.tables]
+        self._places = {entry.oid: place for place, entry in enumerate(self._in_order)}
+        self._definitions: dict[int, Definition] = {}
+        self._idle: LifoQueue[PostgresSession] = LifoQueue()
+        self._idle.put(leader)
+        self.connections, self._lock = 1, Lock()
+
+    def open_table(self, endpoint: Endpoint) -> SqlTable | None:
+        with suppress(ReadError):  # on its own it is read as it is now, or gives the exact error
+            return SqlTable(partial(_SharedPostgres, self), endpoint, self._findings)
+        return None
+
+    def sizes(self, tables: Collection[str]) -> dict[str, int]:
+        entries = {name: self._chosen[name] for name in tables if name in self._chosen}
+        sizes = {}
+        with suppress(ReadError), ExitStack() as cleanup:
+            cleanup.callback(self.give_back, session := self.borrow())
+            found = session.records(f"""
+                SELECT oid::int8,
+                       pg_relation_size(oid) + coalesce(pg_relation_size(reltoastrelid), 0) AS size
+                FROM pg_class WHERE relkind = 'r' AND NOT relhassubclass
+                AND oid IN (SELECT unnest(ARRAY{[entry.oid for entry in entries.values()]}::oid[]))
+            """)
+            sizes = {row["oid"]: row["size"] for row in found if row["size"] is not None}
+        return {name: sizes[entry.oid] for name, entry in entries.items() if entry.oid in sizes}
+
+    def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
+        return tables_by_schema(self._whole)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def entry_of(self, endpoint: Endpoint) -> PostgresEntry:
+        entry = self._chosen.get(endpoint.table or "")
+        if entry and entry.kind != "sequence":
+            return entry
+        return catalog.find_entry(self._entries, endpoint, self.server.name)
+
+    def definition_of(self, table: PostgresEntry, session: PostgresSession) -> Definition:
+        """Describe a table, and with it the next ones in order, since they will be opened soon."""
+        with self._lock:
+            if table.oid not in self._definitions:
+                place = self._places.get(table.oid, len(self._in_order))
+                following = self._in_order[place + 1 : place + _TABLES_A_QUERY]
+                self._definitions = catalog.definitions(session, [table, *following])
+            return self._definitions[table.oid]
+
+    def borrow(self) -> PostgresSession:
+        """Take an idle session or open one. If the server refuses that, wait for an idle one."""
+        with self._lock:
+            can_join = self._idle.empty() and self.connections
+            if can_join and (session := self.export.join(self.server, f"SAVEPOINT {_IDLE}")):
+                self.connections += 1
+                return self._cleanup.enter_context(closing(session))
+        while self.connections:
+            with suppress(Empty):
+                return self._idle.get(timeout=_POLL_SECONDS)
+        raise ReadError(self.server.name, "the shared snapshot was lost")
+
+    def give_back(self, session: PostgresSession) -> None:
+        """Release the session's locks, and keep it for another table unless it has died."""
+        try:
+            session.roll_back_to(_IDLE)
+        except ReadError:
+            with self._lock:
+                self.connections -= 1
+        else:
+            self._idle.put(session)
+
+
+class _SharedPostgres(Postgres):
+    """The dialect for one table of a `PostgresDatabase`."""
+
+    def __init__(self, database: PostgresDatabase, endpoint: Endpoint) -> None:
+        self._database, self._server, self._leader = database, database.server, database.borrow()
+        self._cleanup = ExitStack()
+        self._cleanup.callback(database.give_back, self._leader)
+
+    def describe(self, endpoint: Endpoint) -> Relation[PostgresAttribute]:
+        database, table = self._database, self._database.entry_of(endpoint)
+        same_file = f"pg_relation_filenode({table.oid}) = {table.file}"
+        size = self._leader.value(
+            _SIZE_IF_UNCHANGED.format(
+                name=literal(table.sql),
+                oid=table.oid,
+                sql=table.sql,
+                same_files=same_file if table.is_heap else SAME_FILES_AND_CHILDREN,
+            )
+        )
+        if size is None:
+            raise ReadError(self._label_of(table), "it was rewritten after the snapshot was taken")
+        self._leader.execute(f"SAVEPOINT {SAVEPOINT}")  # so the locks outlast a failed statement
+        definition = database.definition_of(table, self._leader)
+        relation = self._relation_of(table, definition, size, database.page_sizes)
+        limit = endpoint.load_limits.connections
+        return self._in_snapshot(
+            relation, database.export, limit and limit - database.connections + 1
+        )
+
+
+_TYPES = (
+    *("bool", "int2", "int8", "numeric", "numeric(18,2)"),
+    *("numeric(38,9)", "float4", "float8", "date", "timestamp"),
+    *("timestamptz", "time", "text", "varchar(9)", "char(9)"),
+    *("bytea", "uuid", "jsonb"),
+)
+
+prove = partial(prove_types, Postgres, "int8", _TYPES)
+open_table = partial(SqlTable, Postgres)
+open_database = PostgresDatabase

@@ -4,7 +4,7 @@ The lanes are a second implementation of docs/encoding.md, in SQL. Where SQL can
 exactly, a column has no lanes, and is fetched and hashed on the client.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,15 +24,16 @@ from recon_assets.canonical.cells import (
     from_words,
 )
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type, own_type
-from recon_assets.engines.protocol import Field
+from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.scanning.conversion import read_cells
+from recon_assets.engines.sql import extremes
 from recon_assets.engines.sql.clauses import Ordering
-from recon_assets.engines.sql.dialect import ColumnSql
+from recon_assets.engines.sql.dialect import ColumnSql, Relation
+from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen, edge_values
 from recon_assets.engines.sql.postgresql import large_objects
-from recon_assets.engines.sql.postgresql.catalog import Attribute
-from recon_assets.engines.sql.postgresql.lanes import Lanes, joined, of_bytes, word
-from recon_assets.engines.sql.postgresql.quoting import bytea, identifier, literal
-from recon_assets.engines.sql.postgresql.types import PRINTED
+from recon_assets.engines.sql.postgresql.catalog import PRINTED, PostgresAttribute
+from recon_assets.engines.sql.postgresql.lanes import PostgresLanes, joined, of_bytes, word
+from recon_assets.engines.sql.postgresql.session import bytea, identifier, literal
 from recon_assets.spec.value_rule import Cast
 
 _DIGITS = {"bool": 1, "int2": 5, "int4": 10, "oid": 10}
@@ -47,7 +48,7 @@ _CONVERSIONS: dict[Notation | None, tuple[str, str]] = {
 }
 
 
-def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+def column_sql(attribute: PostgresAttribute, field: Field) -> ColumnSql[PostgresLanes]:
     if field.rule or large_objects.are_compared(field):
         return ColumnSql(plain_fetch(attribute, field), partial(read_cells, field=field))
     sql = _column_sql(*_converted(attribute), field)
@@ -55,7 +56,7 @@ def column_sql(attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
     return replace(sql, ordering=None) if is_converted else sql  # no index holds those values
 
 
-def plain_fetch(attribute: Attribute, field: Field) -> str:
+def plain_fetch(attribute: PostgresAttribute, field: Field) -> str:
     """Return SQL that fetches a value losslessly, in a form that `read_cells` and rules can read.
 
     That is text, unless the value is a float, a boolean or bytes.
@@ -74,7 +75,7 @@ def plain_fetch(attribute: Attribute, field: Field) -> str:
     return f"{fetch} || {large_objects.contents(column.name, attribute.to_oids)}"
 
 
-def _converted(attribute: Attribute) -> tuple[str, Attribute]:
+def _converted(attribute: PostgresAttribute) -> tuple[str, PostgresAttribute]:
     """Return the SQL for a column in a built-in type, and the column as of that type."""
     template, base = _CONVERSIONS.get(attribute.column.type.notation, ("{}", attribute.base))
     return template.format(identifier(attribute.column.name)), replace(attribute, base=base)
@@ -84,7 +85,7 @@ def _common(field: Field) -> Type:
     return field.common if field.is_respelled else field.common.plain
 
 
-def _column_sql(x: str, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
+def _column_sql(x: str, attribute: PostgresAttribute, field: Field) -> ColumnSql[PostgresLanes]:
     declared, common = attribute.column.type, _common(field)
     convert = partial(values.convert, common=common)
     if declared.kind == Kind.LIST:
@@ -98,7 +99,7 @@ def _column_sql(x: str, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
     if declared.kind in (Kind.TIMESTAMP, Kind.TIME) and not common.notation:
         send = f"{attribute.base}_send({x})"
         ordering = _plain_ordering(x, partial(_instant_bound, common=common, base=attribute.base))
-        lanes = Lanes(f"coalesce({send}, {word(encoding.NULL_WORD)})")
+        lanes = PostgresLanes(f"coalesce({send}, {word(encoding.NULL_WORD)})")
         return ColumnSql(
             send, _sent_words, lanes, None, ordering if common.kind in INSTANTS else None
         )
@@ -107,7 +108,7 @@ def _column_sql(x: str, attribute: Attribute, field: Field) -> ColumnSql[Lanes]:
     return _text(x, attribute, common)
 
 
-def _for_rules(x: str, attribute: Attribute, common: Type) -> str:
+def _for_rules(x: str, attribute: PostgresAttribute, common: Type) -> str:
     kind = attribute.column.type.kind
     if kind == Kind.LIST:
         own = own_type(attribute.column.type)
@@ -121,7 +122,7 @@ def _plain_ordering(x: str, bound: Callable[[Any], str | None]) -> Ordering:
     return Ordering(x, f"{x} IS NOT NULL", f"{x} IS NULL", bound)
 
 
-def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql[Lanes]:
+def _number(x: str, attribute: PostgresAttribute, common: Type) -> ColumnSql[PostgresLanes]:
     base, scale = attribute.base, common.scale or 0
     convert = partial(values.convert, common=common)
     value = {"bool": f"{x}::int4", "oid": f"{x}::int8"}.get(base, x)
@@ -152,12 +153,12 @@ def _number(x: str, attribute: Attribute, common: Type) -> ColumnSql[Lanes]:
 
     bound = partial(_numeric, scale=scale) if base == "numeric" else "'{}'::int8".format
     if fits is None:
-        lanes, wider = Lanes(f"int8send(coalesce({scaled}, {encoding.NULL_WORD}))"), None
+        lanes, wider = PostgresLanes(f"int8send(coalesce({scaled}, {encoding.NULL_WORD}))"), None
         ordering = _plain_ordering(x, bound)
     else:
         cases = f"WHEN {fits} THEN {scaled} WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
-        lanes = Lanes(f"int8send(CASE {cases} END)")
-        wider = Lanes(
+        lanes = PostgresLanes(f"int8send(CASE {cases} END)")
+        wider = PostgresLanes(
             f"int8send(CASE {cases} ELSE {encoding.ESCAPE_WORD} END)",
             escapes=f"textsend({joined(f'{text} || chr(10)')} FILTER (WHERE NOT ({fits})))",
         )
@@ -178,25 +179,25 @@ def _words_or_nan(words: pa.Array) -> Cells:
     return Cells(pc.if_else(nan, None, words), escapes)
 
 
-def _float_lanes(x: str) -> Lanes:
-    return Lanes(
+def _float_lanes(x: str) -> PostgresLanes:
+    return PostgresLanes(
         f"CASE WHEN {x} IS NULL THEN {word(encoding.NULL_WORD)} "
         f"WHEN {x} = 'NaN' THEN {word(floats.NAN_BITS)} WHEN {x} = 0 THEN {word(0)} "
         f"ELSE float8send({x}::float8) END"
     )
 
 
-def _date(x: str, common: Type) -> ColumnSql[Lanes]:
+def _date(x: str, common: Type) -> ColumnSql[PostgresLanes]:
     null = f"WHEN {x} IS NULL THEN {encoding.NULL_WORD}"
     if common.kind == Kind.DATE:
-        lanes = Lanes(
+        lanes = PostgresLanes(
             f"int8send(CASE WHEN isfinite({x}) THEN {x} - date '2000-01-01' {null} "
             f"WHEN {x} = 'infinity' THEN {times.INFINITY} ELSE '{times.MINUS_INFINITY}'::int8 END)"
         )
         ordering = _plain_ordering(x, partial(_instant_bound, common=common, base="date"))
     else:
         too_late = f"{x} > {_LAST_DATE_WITH_A_MIDNIGHT} AND isfinite({x})"
-        lanes = Lanes(
+        lanes = PostgresLanes(
             f"CASE WHEN NOT ({too_late}) THEN timestamp_send({x}::timestamp) "
             f"WHEN {x} IS NULL THEN {word(encoding.NULL_WORD)} END"
         )
@@ -235,13 +236,13 @@ def _big_endian(sent: pa.Array, width: int) -> Words:
     )
 
 
-def _binary(x: str, declared: Type, common: Type) -> ColumnSql[Lanes]:
+def _binary(x: str, declared: Type, common: Type) -> ColumnSql[PostgresLanes]:
     convert = partial(values.convert, common=common)
     if declared.kind == Kind.UUID:
         length = (
             f"CASE WHEN {x} IS NULL THEN int4send({encoding.NULL_LENGTH}) ELSE int4send(16) END"
         )
-        lanes = Lanes(length, 4, joined(f"uuid_send({x})"))
+        lanes = PostgresLanes(length, 4, joined(f"uuid_send({x})"))
         ordering = _plain_ordering(x, lambda value: f"'{value.hex()}'::uuid")
         return ColumnSql(f"uuid_send({x})", convert, lanes, None, ordering)
     if common.kind != Kind.BINARY:
@@ -249,7 +250,7 @@ def _binary(x: str, declared: Type, common: Type) -> ColumnSql[Lanes]:
     return ColumnSql(x, convert, *of_bytes(x, None, text=False), _plain_ordering(x, bytea))
 
 
-def _as_text(x: str, attribute: Attribute) -> str:
+def _as_text(x: str, attribute: PostgresAttribute) -> str:
     # The cast drops the padding of char(n). For inet it would add a mask that is not printed.
     return printed(x) if attribute.base in PRINTED else f"{x}::text"
 
@@ -259,7 +260,7 @@ def printed(x: str) -> str:
     return f"CASE WHEN num_nulls({x}) = 0 THEN concat({x}) END"
 
 
-def _text(x: str, attribute: Attribute, common: Type) -> ColumnSql[Lanes]:
+def _text(x: str, attribute: PostgresAttribute, common: Type) -> ColumnSql[PostgresLanes]:
     convert, text = partial(values.convert, common=common), _as_text(x, attribute)
     if not attribute.base:  # a user's type, whose cast to text may be the user's too
         x = text = printed(x)
@@ -282,7 +283,7 @@ def _text_bound(value: bytes) -> str | None:
         return None
 
 
-def _array_text(x: str, attribute: Attribute, common: Type) -> str:
+def _array_text(x: str, attribute: PostgresAttribute, common: Type) -> str:
     """Return SQL that fetches an array as text, since the driver would flatten its dimensions."""
     element = common.element.kind if common.element else None
     if attribute.base == "bpchar":
@@ -292,3 +293,65 @@ def _array_text(x: str, attribute: Attribute, common: Type) -> str:
     elif attribute.base == "bool" and element not in (None, Kind.BOOLEAN):
         x = f"{x}::int4[]"
     return f"{x}::text" if element else f"to_json({x})::text"
+
+
+_TEXT = Column("", Type(Kind.TEXT), "text")
+_GEOMETRIC = ("point", "line", "lseg", "box", "path", "polygon", "circle")
+_POINTS = ["(0.30000000000000004,1e-100)", "(-9007199254740.99,0)"]
+_LONG_MACS = ["0800.2B01.0203.0405", "ff-ff-ff-ff-ff-ff-ff-fe"]
+
+
+def specimen(attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAttribute]:
+    """Choose a column's edge values. A type whose text is all that is read is tested as text."""
+    # A literal cannot make a large object, so only the numbers are tested.
+    declared = replace(attribute.column.type, may_name_objects=False)
+    column = replace(attribute.column, name="", type=declared)
+    if attribute.base in _GEOMETRIC:  # whose digits depend on a setting
+        return Specimen.of(replace(attribute, column=column, base="point"), column, field, _POINTS)
+    own = extremes.of_postgresql(attribute.base, attribute.version, is_sized=bool(attribute.size))
+    if declared.element and own and field.rule.cast != Cast.TEXT:
+        arrays = extremes.of_postgresql_array(attribute.base, attribute.version)
+        return Specimen.of(replace(attribute, column=column), column, field, arrays)
+    if _is_tested_as_text(attribute, field):
+        column, attribute, own = _TEXT, replace(attribute, base="text", size=None), ()
+    edges = edge_values(
+        column.type, column.capacity, unicode=attribute.utf8, offsets=column.type.zoned
+    )
+    if attribute.base == "bpchar":  # whose trailing spaces are padding
+        edges = [edge for edge in edges if not edge.endswith(" ")]
+    elif attribute.base == "macaddr8":
+        edges = _LONG_MACS
+    return Specimen.of(replace(attribute, column=column), column, field, [*edges, *own])
+
+
+def _is_tested_as_text(attribute: PostgresAttribute, field: Field) -> bool:
+    declared = attribute.column.type
+    if declared.engine_prints:  # a literal of the type needs its name
+        return field.rule.cast == Cast.TEXT or not attribute.sql_type
+    is_sized_text = declared.kind == Kind.TEXT and attribute.base in ("varchar", "bpchar")
+    return declared.kind in (Kind.LIST, Kind.UNSUPPORTED, Kind.TEXT) and not is_sized_text
+
+
+def edge_relation(
+    specimens: Mapping[str, Specimen[PostgresAttribute]], rows: int
+) -> Relation[PostgresAttribute]:
+    columns = (f"{_value(one)} AS {name}" for name, one in specimens.items())
+    numbers = f"generate_series(0, {rows - 1}::int8) AS n"
+    sql = f"(SELECT n, {', '.join(columns)} FROM {numbers} OFFSET 0) AS edges"
+    number = PostgresAttribute(ROW_NUMBER, "int8", None, utf8=True, byte_ordered=True)
+    return Relation("edges", sql, {"n": number}, unique_indexes={"n": ["n"]})
+
+
+def _value(specimen: Specimen[PostgresAttribute]) -> str:
+    """Return SQL for the edge value of row `n`."""
+    base, size, declared = specimen.native.base, specimen.native.size, specimen.native.column.type
+    prefix = "\\x" if base == "bytea" else ""
+    items = ("NULL" if edge is None else literal(prefix + edge) for edge in specimen.edges)
+    listed, index = f"ARRAY[{', '.join(items)}]", specimen.index_sql()
+    if declared.element and not declared.notation:  # an array cannot hold arrays of unlike sizes
+        return f"({listed})[{index}]::{base}[]"
+    padded = f"({size})" if base == "bpchar" and size else ""
+    type_ = specimen.native.sql_type if declared.engine_prints else base + padded
+    # As text, an amount would be read with the locale's separators.
+    through = "::numeric[]" if declared.notation == Notation.MONEY else ""
+    return f"({listed}{through}::{type_}[])[{index}]"

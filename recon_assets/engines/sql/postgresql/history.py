@@ -13,11 +13,15 @@ from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.types import Kind, Notation
 from recon_assets.engines.history import check_filter
 from recon_assets.engines.protocol import KeyRange, Mark, NoHistoryError
-from recon_assets.engines.sql.dialect import Purpose
+from recon_assets.engines.sql.dialect import Purpose, Select
 from recon_assets.engines.sql.postgresql import large_objects
-from recon_assets.engines.sql.postgresql.catalog import PARTITION, Attribute, Heap, TableEntry
-from recon_assets.engines.sql.postgresql.lanes import Lanes
-from recon_assets.engines.sql.select import Select
+from recon_assets.engines.sql.postgresql.catalog import (
+    PARTITION,
+    Heap,
+    PostgresAttribute,
+    PostgresEntry,
+)
+from recon_assets.engines.sql.postgresql.lanes import PostgresLanes
 
 _XIDS = 2**32
 _LONGEST_GAP = 2**30  # in transactions: half of what `age` can measure
@@ -77,7 +81,10 @@ class XminHistory:
     """The `RowHistory` of a table, with its partitions and children."""
 
     def __init__(
-        self, select: Select[Attribute, Lanes], table: TableEntry | None, heap: Heap | None
+        self,
+        select: Select[PostgresAttribute, PostgresLanes],
+        table: PostgresEntry | None,
+        heap: Heap | None,
     ) -> None:
         if not table or table.kind not in ("table", PARTITION):
             raise NoHistoryError(f"it is a {table.kind if table else 'query'}")
@@ -147,7 +154,7 @@ class XminHistory:
         return counts
 
 
-def _check_local(select: Select[Attribute, Lanes], table: TableEntry) -> None:
+def _check_local(select: Select[PostgresAttribute, PostgresLanes], table: PostgresEntry) -> None:
     """Raise `NoHistoryError` if an extension stores or scans any of the table's rows."""
     rows = select.dialect.rows
     for name, catalog in rows(_CATALOGS):

@@ -6,13 +6,13 @@ Each function call costs the server about as much as reading the row does, so th
 from dataclasses import dataclass
 
 from recon_assets.canonical import encoding
-from recon_assets.engines.sql.postgresql.quoting import bytea
+from recon_assets.engines.sql.postgresql.session import bytea
 
 _EMPTY = "''::bytea"
 
 
 @dataclass(frozen=True)
-class Lanes:
+class PostgresLanes:
     """The SQL for one column's lanes.
 
     `head` is NULL for a value that these lanes cannot hold, so that its lane comes out short.
@@ -48,13 +48,15 @@ def word(value: int) -> str:
     return bytea(value.to_bytes(8, "big", signed=True))
 
 
-def of_bytes(x: str, longest: int | None, *, text: bool) -> tuple[Lanes, Lanes | None]:
+def of_bytes(
+    x: str, longest: int | None, *, text: bool
+) -> tuple[PostgresLanes, PostgresLanes | None]:
     """Return lanes for values short enough to be inline, and for all if longer ones can occur."""
     size, null = f"octet_length({x})", bytea(encoding.NULL_LENGTH.to_bytes(4, "big", signed=True))
     small = f"set_byte({bytea(bytes(4))}, 3, {size})"  # `int4send` allocates a kilobyte
 
-    def lanes(head: str, body: str) -> Lanes:
-        return Lanes(head, 4, f"textsend({joined(body)})" if text else joined(body))
+    def lanes(head: str, body: str) -> PostgresLanes:
+        return PostgresLanes(head, 4, f"textsend({joined(body)})" if text else joined(body))
 
     def head(otherwise: str) -> str:
         return f"CASE WHEN {size} < 256 THEN {small} WHEN {x} IS NULL THEN {null} {otherwise} END"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from recon_assets.engines.protocol import Field
-from recon_assets.engines.sql.postgresql.quoting import identifier
+from recon_assets.engines.sql.postgresql.session import identifier
 from recon_assets.spec import names
 from recon_assets.spec.value_rule import Cast
 from recon_assets.support.errors import InconclusiveError

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from recon_assets.engines.sql.postgresql.catalog import TableEntry, column_names
-from recon_assets.engines.sql.postgresql.quoting import identifier
-from recon_assets.engines.sql.postgresql.session import Session
+from recon_assets.engines.sql.postgresql.catalog import PostgresEntry, column_names
+from recon_assets.engines.sql.postgresql.session import PostgresSession, identifier
 from recon_assets.engines.structure import (
     Check,
     Counter,
@@ -71,7 +70,7 @@ _CONSTRAINTS = f"""
 """
 
 
-def read_structure(session: Session, table: TableEntry) -> Structure:
+def read_structure(session: PostgresSession, table: PostgresEntry) -> Structure:
     columns, indexes, constraints = (
         session.records(query.format(oid=table.oid)) for query in (_COLUMNS, _INDEXES, _CONSTRAINTS)
     )
@@ -100,7 +99,7 @@ def read_structure(session: Session, table: TableEntry) -> Structure:
     )
 
 
-def _foreign_key(row: Mapping[str, Any], table: TableEntry) -> ForeignKey:
+def _foreign_key(row: Mapping[str, Any], table: PostgresEntry) -> ForeignKey:
     return ForeignKey(
         columns=tuple(row["columns"]),
         table=row["name"] if row["schema"] == table.schema else f"{row['schema']}.{row['name']}",
@@ -119,7 +118,7 @@ def _domain_checks(column: Mapping[str, Any]) -> Iterator[Check]:
         yield Check(re.sub(r"('[^']*')|\bVALUE\b", lambda found: found[1] or name, sql))
 
 
-def _counter(session: Session, table: TableEntry, column: Mapping[str, Any]) -> Counter:
+def _counter(session: PostgresSession, table: PostgresEntry, column: Mapping[str, Any]) -> Counter:
     name, sequence, step = column["name"], column["sequence"], column["step"]
     known = {"step": step, "sql_name": sequence, "refuses_values": column["always"]}
     if not column["readable"] or not column["is_number"]:

@@ -37,9 +37,9 @@ from recon_assets.engines.sql.generic.routes import (
 )
 from recon_assets.engines.sql.generic.standard import Declared, Dialect, cast_to
 from recon_assets.engines.sql.postgresql import catalog
-from recon_assets.engines.sql.postgresql.catalog import Attribute
+from recon_assets.engines.sql.postgresql.catalog import PostgresAttribute
 from recon_assets.engines.sql.postgresql.expressions import plain_fetch, printed
-from recon_assets.engines.sql.postgresql.quoting import identifier
+from recon_assets.engines.sql.postgresql.session import identifier
 
 # These decide which rows are seen, and how values are spelled as text.
 SETTINGS = (
@@ -142,7 +142,7 @@ class Postgresql(Dialect):
         return list(map(_in_a_query, _marked(connection, found, subquery(query))))
 
 
-def _routed(attribute: Attribute) -> Routed:
+def _routed(attribute: PostgresAttribute) -> Routed:
     """Choose a column's route. A type with none of its own is fetched as Recon's reader does."""
     column, declared, base = attribute.column, attribute.column.type, attribute.base
     is_scalar = declared.kind not in (Kind.LIST, Kind.UNSUPPORTED) and not declared.may_name_objects
@@ -157,7 +157,7 @@ def _routed(attribute: Attribute) -> Routed:
     return Routed(column, replace(route, fetch_field=fetch))
 
 
-def _in_a_query(attribute: Attribute) -> Routed:
+def _in_a_query(attribute: PostgresAttribute) -> Routed:
     """Leave untyped what drivers return as the server's text, so that it compares with text."""
     declared = attribute.column.type
     is_labels = declared.element and attribute.base in ("enum", "citext")
@@ -182,8 +182,8 @@ def _name_of(kind: Kind | None, declared: str) -> str:
 
 
 def _marked(
-    connection: sa.Connection, attributes: Mapping[str, Attribute], relation: str
-) -> Iterable[Attribute]:
+    connection: sa.Connection, attributes: Mapping[str, PostgresAttribute], relation: str
+) -> Iterable[PostgresAttribute]:
     return catalog.with_foreign_oids(
         attributes, relation, lambda sql: connection.scalar(raw_sql(sql))
     ).values()

@@ -1,19 +1,33 @@
-"""Spark SQL's dialect."""
+"""The engine for Spark SQL through Spark Connect, which Databricks serves too."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyspark.sql.connect.client.retries import DefaultPolicy
 from pyspark.sql.connect.session import SparkSession
 
-from recon_assets.engines.connections.urls import Url
+from recon_assets.canonical.capacity import Capacity
+from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.connections.options import (
+    BOOLEAN,
+    INTEGER,
+    TEXT,
+    TLS_SWITCHES,
+    Syntax,
+    matching,
+)
+from recon_assets.engines.connections.urls import Url, public
+from recon_assets.engines.sql import extremes, forms
 from recon_assets.engines.sql.dialect import Relation
-from recon_assets.engines.sql.spark.forms import form_of
-from recon_assets.engines.sql.spark.options import connection_string
-from recon_assets.engines.sql.warehouse.dialect import TAG, Warehouse
-from recon_assets.engines.sql.warehouse.forms import Attribute, Form
+from recon_assets.engines.sql.forms import Form, FormAttribute
+from recon_assets.engines.sql.table import SqlTable, prove_types
+from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase
 from recon_assets.spec.request import Endpoint
-from recon_assets.support.errors import InconclusiveError
+from recon_assets.support.errors import InconclusiveError, InputError
 
 # With any other value, a file that cannot be read would be passed over.
 _SETTINGS = {
@@ -74,7 +88,7 @@ class Spark(Warehouse):
         own = (one for one in listed if not one.isTemporary)
         return {one.name: "view" if one.tableType == "VIEW" else "table" for one in own}
 
-    def table(self, schema: str, name: str) -> Relation[Attribute]:
+    def table(self, schema: str, name: str) -> Relation[FormAttribute]:
         table = f"{self.quote(schema)}.{self.quote(name)}"
 
         def version() -> tuple[str, str] | None:
@@ -121,3 +135,84 @@ class Spark(Warehouse):
 
     def divided(self, x: str, divisor: int) -> str:
         return f"({x}) DIV {divisor}"
+
+
+_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
+_BYTES = "CAST({0} AS binary)"
+_TEXT = Form(Type(Kind.TEXT), parse="{0}", fetch=_BYTES, arrow=pa.large_string(), value=_BYTES)
+# What Arrow carries whole inside an array, a map or a struct.
+_NESTABLE = re.compile(
+    r"(?:\w+:|array|map|struct|boolean|(?:tiny|small|big)?int|float|double|string|binary|date"
+    r"|timestamp(?:_ntz)?|decimal\([\d,]+\)|[<>,])+"
+)
+
+
+def form_of(native: str) -> Form:
+    name, parse = re.split(r"[(< ]", native)[0], f"CAST({{0}} AS {native})"
+    if name in _BITS:
+        return forms.integer(_BITS[name], parse)
+    match name:
+        case "boolean":
+            return forms.boolean(parse, "CAST({0} AS int)")
+        case "decimal":
+            return forms.decimal(native, parse)
+        case "float" | "double":  # no function gives a float's bits, so these are fetched
+            bits = 32 if name == "float" else 64
+            return forms.floating(bits, parse, None, extremes.FLOATS[bits])
+        case "date":
+            return forms.date(parse, "unix_date({0})", extremes.SPARK[Kind.DATE])
+        case "timestamp" | "timestamp_ntz":
+            ticks = "unix_micros(CAST({0} AS timestamp_ltz))"
+            room, ends = Capacity(fraction=6), extremes.SPARK[Kind.TIMESTAMP]
+            return forms.timestamp(room, parse, ticks, ends, zoned=name == "timestamp")
+        case "string" | "varchar":
+            return _TEXT
+        case "char":
+            text = "CAST(rtrim({0}) AS binary)"
+            return replace(_TEXT, fetch=text, value=text, is_padded=True)
+        case "binary":
+            return Form(Type(Kind.BINARY), parse="unhex({0})", value="{0}")
+        case "array" | "map" | "struct" if _NESTABLE.fullmatch(native):
+            element = form_of(native[6:-1]) if name == "array" else None
+            return forms.nested(element, _TEXT)
+    return forms.UNSUPPORTED
+
+
+_HTTPS_PORT = 443
+_SYNTAX = Syntax(
+    {
+        **TLS_SWITCHES,
+        **dict.fromkeys(("token", "user_id", "user_agent", "authorization"), TEXT),
+        **dict.fromkeys(("grpc_keepalive_enabled", "grpc_keepalive_without_calls"), BOOLEAN),
+        **dict.fromkeys(("grpc_keepalive_time_ms", "grpc_keepalive_timeout_ms"), INTEGER),
+    },
+    has_https=True,
+    others=matching(r"x-[a-z0-9_.-]+"),  # a header, such as x-databricks-cluster-id
+    advice="It has use_ssl, token, user_id, user_agent, grpc_keepalive_*, and headers named x-*.",
+)
+
+
+def connection_string(location: str) -> str:
+    url = Url.parse(location)
+    options = _SYNTAX.read(url)
+    if url.user is not None:
+        raise InputError(f"{public(location)} has no login. Use the options user_id and token.")
+    if options.tls is False and "token" in options.values:
+        raise InputError(f"{public(location)} declines TLS, which its token needs.")
+    is_implied = "authorization" in options.values or url.server().port == _HTTPS_PORT
+    tls = is_implied if options.tls is None else options.tls
+    given = {"user_agent": TAG, "use_ssl": tls, **options.values}
+    texts = {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in given.items()}
+    parameters = "".join(f";{name}={quote(text, safe='')}" for name, text in texts.items())
+    return f"sc://{url.place.partition('/')[0]}/{parameters}"
+
+
+_TYPES = (
+    *("boolean", "bigint", "decimal(18,2)", "decimal(38,9)", "float"),
+    *("double", "date", "timestamp", "timestamp_ntz", "string"),
+    *("binary",),
+)
+
+prove = partial(prove_types, Spark, "bigint", _TYPES)
+open_table = partial(SqlTable, Spark)
+open_database = partial(WarehouseDatabase, Spark)

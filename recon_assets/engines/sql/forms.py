@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from recon_assets.canonical import capacity, times
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type, list_of
-from recon_assets.engines.sql import dialect
+from recon_assets.engines.sql.dialect import Attribute
 from recon_assets.engines.sql.extremes import Edges
 
 _UNITS = "s", "ms", "us", "ns"
@@ -52,7 +52,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Attribute(dialect.Attribute):
+class FormAttribute(Attribute):
     """A column with its form."""
 
     form: Form

@@ -1,0 +1,433 @@
+"""The SQLite engine."""
+
+import re
+import sqlite3
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
+from recon_assets.canonical.types import ANY_KIND, UNDECLARED, Kind, Type
+from recon_assets.engines.catalog import (
+    ROW_BYTES,
+    SMALL_BYTES,
+    Catalog,
+    Database,
+    database_file,
+    database_stamp,
+    find_table,
+    subquery,
+)
+from recon_assets.engines.protocol import Column, Field, Selection, Table
+from recon_assets.engines.scanning.conversion import Raw
+from recon_assets.engines.scanning.reader import ScanningReader
+from recon_assets.engines.sql import create_statement
+from recon_assets.engines.sql.clauses import quoted
+from recon_assets.engines.structure import (
+    Check,
+    Counter,
+    Default,
+    ForeignKey,
+    Index,
+    IndexPart,
+    Structure,
+)
+from recon_assets.engines.table_ids import file_id
+from recon_assets.spec import limits
+from recon_assets.spec.request import Endpoint
+from recon_assets.support import clock
+from recon_assets.support.errors import InputError, quoted_in
+
+if TYPE_CHECKING:
+    from sqlglot.tokenizer_core import Token
+
+
+class SqliteSession:
+    """One connection, which threads may share. Its snapshot starts at the first read."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.label, self.path = (
+            endpoint.location.partition("?")[0],
+            database_file(endpoint, "SQLite"),
+        )
+        uri = f"{self.path.resolve().as_uri()}?mode=ro"
+        with errors(self.label):
+            # Python's cache can hand one statement to two threads.
+            self.connection = sqlite3.connect(
+                uri, uri=True, check_same_thread=False, cached_statements=0
+            )
+            self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.row_bytes())
+            # Text is taken undecoded, since SQLite does not check that it is UTF-8.
+            self.connection.text_factory = bytearray
+            self.connection.execute("BEGIN")
+
+    def records(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run a small query, and return its rows with their text decoded."""
+        with errors(self.label):
+            rows = self.connection.execute(sql, values).fetchall()
+        return [
+            tuple(x.decode(errors="replace") if type(x) is bytearray else x for x in row)
+            for row in rows
+        ]
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+@contextmanager
+def errors(label: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_TOOBIG:
+            raise limits.value_too_large(f"A value in {label}") from None
+        raise InputError(
+            f"Cannot read {label}: {error}. Check that it is a whole SQLite database and that no "
+            "writer holds it locked.",
+            quoting=quoted_in(str(error)),
+        ) from None
+
+
+def identifier(name: str) -> str:
+    return quoted(name, "`")
+
+
+def tokens(sql: str) -> list["Token"]:
+    import sqlglot  # slow to import
+
+    try:
+        return sqlglot.tokenize(sql, "sqlite")
+    except sqlglot.errors.TokenError:
+        raise InputError(f"A quote or a comment is never closed in {sql!r}.") from None
+
+
+_CANNOT_DECLARE = frozenset(
+    {Kind.BOOLEAN, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.TIME, Kind.LIST}
+)
+# The first pattern found in the declared type wins. From INT on, these are SQLite's affinity rules.
+_TYPES = (
+    ("DATETIME|TIMESTAMP", Type(Kind.TIMESTAMP, readable_as=ANY_KIND)),
+    ("DATE", Type(Kind.DATE, readable_as=ANY_KIND)),
+    ("TIME", Type(Kind.TIME, readable_as=ANY_KIND)),
+    ("JSON", Type(Kind.JSON)),
+    ("UUID|GUID|UNIQUEIDENTIFIER", Type(Kind.UUID)),
+    ("BOOL", Type(Kind.BOOLEAN)),
+    ("INTERVAL", UNDECLARED),
+    ("INT", Type(Kind.INTEGER)),
+    ("CHAR|CLOB|TEXT", Type(Kind.TEXT, readable_as=_CANNOT_DECLARE)),
+    ("BLOB|BINARY|BYTEA", Type(Kind.BINARY)),
+    ("REAL|FLOA|DOUB", Type(Kind.FLOAT)),
+    ("DEC|NUM|MONEY", Type(Kind.DECIMAL)),
+)
+_DESCRIBE = "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1"
+_VALUE_OVERHEAD = 64  # bytes that Python spends on holding a value
+
+
+class SqliteTable(Table):
+    """A table or view, given its name and its CREATE statement, or else the endpoint's query."""
+
+    snapshot = "one read transaction"
+
+    def __init__(
+        self,
+        session: SqliteSession,
+        endpoint: Endpoint,
+        name: str | None = None,
+        definition: str = "",
+    ) -> None:
+        self._session, self._connection, self.label = session, session.connection, session.label
+        self._name, self._definition = name, definition
+        self.cleanup = ExitStack()
+        self._describe(endpoint)
+        self.stamp = database_stamp(session.path)
+
+    def reader(self, selection: Selection) -> ScanningReader:
+        return ScanningReader(self, selection, statements=self.statements)
+
+    def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[Raw]]:
+        query = self.statements(fields)["scan"]
+        overhead = _VALUE_OVERHEAD * len(fields)
+        rows: list[tuple[Any, ...]] = []
+        held = 0
+        with errors(self.label), closing(self._connection.execute(query)) as cursor:
+            for row in cursor:
+                rows.append(row)
+                held += row[-1] + overhead
+                if held >= batch_bytes:
+                    yield list(zip(*rows, strict=True))[:-1]
+                    rows, held = [], 0
+        if rows:
+            yield list(zip(*rows, strict=True))[:-1]
+
+    def statements(self, fields: Sequence[Field]) -> dict[str, str]:
+        selected = [identifier(field.column.name) for field in fields]
+        sizes = [
+            f"ifnull(length(CAST({name} AS BLOB)), 0)"
+            for name, field in zip(selected, fields, strict=True)
+            if field.column.type.kind not in (Kind.INTEGER, Kind.FLOAT)
+        ]
+        query = f"SELECT {', '.join(selected)}, {_sum(sizes)} {self._from}"
+        return {"scan": query, "count": f"SELECT count(*) {self._from}"}
+
+    def total_rows(self) -> int:
+        with errors(self.label):
+            return int(self._connection.execute(self.statements(())["count"]).fetchone()[0])
+
+    def estimated_rows(self, selection: Selection) -> int | None:
+        """Return the count that ANALYZE left, if it was run."""
+        if not self._session.records("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_stat1'"):
+            return None
+        counts = "SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = ?"
+        rows: int | None = self._session.records(counts, self._name)[0][0]
+        return rows
+
+    def structure(self) -> Structure | None:
+        is_a_table = self._name and self._definition.upper().startswith("CREATE TABLE")
+        return (
+            read_structure(self._session, self._name or "", self._definition)
+            if is_a_table
+            else None
+        )
+
+    def records(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.records(sql)
+
+    def table_id(self) -> Hashable:
+        file = file_id(self._session.path)
+        return file and (file, self._name)
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+    def _describe(self, endpoint: Endpoint) -> None:
+        if (table := self._name) is None:
+            table, described = "recon query", self._describe_query(endpoint.query or "")
+            self.label = f"{self.label} (query)"
+        else:
+            self.label = f"{self.label} {table}"
+            described = self._session.records(_DESCRIBE, table)
+        self.columns = [_column(name, native) for name, native, _ in described]
+        self.primary_key = [name for name, _, pk in sorted(described, key=lambda c: c[2]) if pk]
+        self.sql_name = identifier(table)
+        self._from = f"FROM {self.sql_name}"
+        if endpoint.where:
+            self._from += f" WHERE ({endpoint.where}\n)"
+            self._check_filter(endpoint.where)
+
+    def _describe_query(self, query: str) -> list[Any]:
+        """Describe a query's columns through a view, as only a view reports declared types.
+
+        The view is temporary, so the database is not changed.
+        """
+        with self._as_input_error("the query"):
+            self._check(f"SELECT 1 FROM {subquery(query)} LIMIT 0")
+            self._connection.execute(
+                f"CREATE TEMP VIEW `recon query` AS SELECT * FROM {subquery(query)}"
+            )
+        described = self._session.records(_DESCRIBE, "recon query")
+        # An expression has no declared type, which SQLite can report as BLOB.
+        return [(name, "" if native == "BLOB" else native, pk) for name, native, pk in described]
+
+    def _check_filter(self, where: str) -> None:
+        with self._as_input_error(f"the filter {where!r}"):
+            self._check(f"SELECT 1 {self._from} LIMIT 0")
+
+    def _check(self, sql: str) -> None:
+        self._connection.execute(sql)
+        # SQLite takes a double-quoted name that it does not know for a string, and would filter
+        # on that. In backticks the same name is an error.
+        if '"' in sql:
+            self._connection.execute(_with_backticks(sql))
+
+    @contextmanager
+    def _as_input_error(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise InputError(f"{self.label} refuses {what}: {error}.") from None
+
+
+def _column(name: str, native: str) -> Column:
+    found = (type_ for word, type_ in _TYPES if re.search(word, native.upper()))
+    declared, room = next(found, UNDECLARED), Capacity()
+    sizes = re.search(r"\(\s*([0-9]{1,3})\s*,\s*([0-9]{1,3})\s*\)", native)
+    if declared.kind == Kind.DECIMAL and sizes:
+        precision, scale = map(int, sizes.groups())
+        declared, room = replace(declared, scale=scale), capacity.decimals(precision, scale)
+    elif declared.kind == Kind.INTEGER:
+        room = capacity.integers(64)
+    elif declared.kind == Kind.FLOAT:
+        room = Capacity(float_bits=64)
+    return Column(name, declared, native or "no type", room)
+
+
+def _with_backticks(sql: str) -> str:
+    """Put each double-quoted name in backticks, and leave the rest as it was typed."""
+    for token in reversed(tokens(sql)):
+        if sql[token.start] == '"':
+            sql = sql[: token.start] + quoted(token.text, "`") + sql[token.end + 1 :]
+    return sql
+
+
+def _sum(terms: Sequence[str]) -> str:
+    """Return SQL that adds the terms, as a balanced tree because SQLite limits the depth."""
+    if len(terms) <= 1:
+        return terms[0] if terms else "0"
+    middle = len(terms) // 2
+    return f"({_sum(terms[:middle])} + {_sum(terms[middle:])})"
+
+
+_COLUMNS = 'SELECT name, "notnull", dflt_value, pk FROM pragma_table_xinfo(?)'
+_KEY = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+_INDEXES = 'SELECT name, "unique", origin, partial FROM pragma_index_list(?) ORDER BY seq DESC'
+_PARTS = "SELECT name FROM pragma_index_xinfo(?) WHERE key ORDER BY seqno"
+_REFERENCES = """
+    SELECT id, "from", "to", "table", on_delete, on_update FROM pragma_foreign_key_list(?)
+    ORDER BY id DESC, seq
+"""
+
+
+def read_structure(session: SqliteSession, table: str, definition: str) -> Structure:
+    columns, indexes = session.records(_COLUMNS, table), session.records(_INDEXES, table)
+    items, _ = create_statement.items(definition, "sqlite")
+    key = _primary_key(session, table)
+    # A key with no index of its own is the row id. Any other takes NULLs unless it says NOT NULL.
+    row_id = key if all(origin != "pk" for _, _, origin, _ in indexes) else []
+    asked = "AUTOINCREMENT" in definition.upper() and any(
+        create_statement.has_word("AUTOINCREMENT", item, "sqlite") for item in items
+    )
+    computed = (
+        Default(column[0], sql, "always")
+        for column, item in zip(columns, items, strict=False)  # the columns come first
+        for sql in create_statement.after("AS", item, "sqlite")
+    )
+    return Structure(
+        dialect="sqlite",
+        name=table,
+        primary_key=key,
+        not_null=[name for name, not_null, _, _ in columns if not_null or name in row_id],
+        indexes=[
+            _index(session, name, unique=bool(unique), partial=bool(partial))
+            for name, unique, origin, partial in indexes
+            if origin != "pk"
+        ],
+        foreign_keys=list(_foreign_keys(session, table)),
+        checks=[
+            Check(sql) for item in items for sql in create_statement.after("CHECK", item, "sqlite")
+        ],
+        defaults=[*(Default(name, sql) for name, _, sql, _ in columns if sql), *computed],
+        counters=[Counter(name, is_implicit=not asked) for name in row_id],
+    )
+
+
+def _primary_key(session: SqliteSession, table: str) -> list[str]:
+    return [name for (name,) in session.records(_KEY, table)]
+
+
+def _index(session: SqliteSession, name: str, *, unique: bool, partial: bool) -> Index:
+    columns = [column for (column,) in session.records(_PARTS, name)]
+    if all(columns) and not partial:
+        return Index(tuple(map(IndexPart, columns)), unique)
+    [(sql,)] = session.records(
+        "SELECT sql FROM sqlite_master WHERE name = ? AND type = 'index'", name
+    )
+    return create_statement.index_of(sql, "sqlite", unique=unique)
+
+
+def _foreign_keys(session: SqliteSession, table: str) -> Iterator[ForeignKey]:
+    for _, rows in groupby(session.records(_REFERENCES, table), itemgetter(0)):
+        _, columns, referred, [parent, *_], [on_delete, *_], [on_update, *_] = zip(
+            *rows, strict=True
+        )
+        referred = referred if all(referred) else tuple(_primary_key(session, parent))
+        yield ForeignKey(columns, parent, referred, on_delete, on_update, enforced=None)
+
+
+_OBJECTS = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY 1"
+_MOST_COUNTED = SMALL_BYTES // ROW_BYTES + 1
+
+
+def open_table(endpoint: Endpoint) -> SqliteTable:
+    with ExitStack() as opening:
+        session = opening.enter_context(closing(SqliteSession(endpoint)))
+        table = _open(session, {name: sql for name, _, sql in session.records(_OBJECTS)}, endpoint)
+        table.cleanup = opening.pop_all()
+    return table
+
+
+class SqliteDatabase(Database):
+    """The objects of one file, and the session that reads them."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        with ExitStack() as opening:
+            self._session = opening.enter_context(closing(SqliteSession(endpoint)))
+            listed = self._session.records(_OBJECTS)
+            shadows = {one for name, _, sql in listed for one in _shadow_tables(name, sql or "")}
+            opening.pop_all()
+        kinds = {name: "system table" if _is_system(name) else kind for name, kind, _ in listed}
+        kinds |= dict.fromkeys(shadows & kinds.keys(), "shadow table")
+        super().__init__(self._session.label, Catalog.of(kinds.items()))
+        self.snapshot: str = f"one read transaction, begun {clock.instant(clock.now())}"
+        self._definitions = {name: sql for name, _, sql in listed}
+
+    def open_table(self, endpoint: Endpoint) -> SqliteTable:
+        table = _open(self._session, self._definitions, endpoint)
+        table.snapshot = self.snapshot
+        return table
+
+    def sizes(self, tables: Collection[str]) -> dict[str, int]:
+        """Guess from the rows, since SQLite keeps no sizes. Only a few rows are counted."""
+        sizes = {}
+        for name in set(self.catalog.tables).intersection(tables):
+            some = f"SELECT 1 FROM {identifier(name)} LIMIT {_MOST_COUNTED}"
+            with suppress(InputError):  # the table's own result will say why
+                sizes[name] = (
+                    ROW_BYTES * self._session.records(f"SELECT count(*) FROM ({some})")[0][0]
+                )
+        return sizes
+
+    def close(self) -> None:
+        self._session.close()
+
+
+def _open(session: SqliteSession, definitions: dict[str, str], endpoint: Endpoint) -> SqliteTable:
+    name = endpoint.table or ""
+    if endpoint.query:
+        return SqliteTable(session, endpoint)
+    if name not in definitions or _is_system(name):
+        listed = {name: name for name in definitions if not _is_system(name)}
+        name = find_table(endpoint.table, listed, session.label)
+    return SqliteTable(session, endpoint, name, definitions[name])
+
+
+def _shadow_tables(name: str, sql: str) -> set[str]:
+    """Return a virtual table's shadow tables, found by creating an empty copy in memory.
+
+    Names alone prove nothing: beside the FTS4 table `orders`, `orders_data` is a user's table.
+    """
+    if not sql.upper().startswith("CREATE VIRTUAL") or _keeps_no_content(sql):
+        return set()
+    with closing(sqlite3.connect(":memory:")) as empty:
+        with suppress(sqlite3.Error):  # then its tables are compared as any others
+            empty.execute(sql)
+        return {made for made, _, _ in empty.execute(_OBJECTS)} - {name}
+
+
+def _keeps_no_content(create: str) -> bool:
+    """Whether a full-text table has an empty `content` option, and so returns only NULLs."""
+    words = [token.text.lower() for token in tokens(create)]
+    return any(
+        words[n : n + 2] == ["content", "="] and words[n + 2] in ("", ",", ")")
+        for n in range(len(words) - 2)
+    )
+
+
+def _is_system(name: str) -> bool:
+    return name.startswith("sqlite_")
+
+
+open_database = SqliteDatabase

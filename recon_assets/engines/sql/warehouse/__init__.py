@@ -1,1 +1,0 @@
-"""What the warehouses share. They have no index to read by, so their checksums are grouped."""
