@@ -81,9 +81,9 @@ def _endpoint(side: Any) -> Endpoint:
     if isinstance(side, os.PathLike):
         return Endpoint(os.fspath(side))
     if sa and isinstance(side, sa.Engine | sa.Connection):
-        from recon_assets.engines.sql.generic.borrowed import BorrowedSession
+        from recon_assets.engines.sql.sqlalchemy.client import BorrowedClient
 
-        return BorrowedEndpoint(_THROUGH_SQLALCHEMY, session=BorrowedSession(side))
+        return BorrowedEndpoint(_THROUGH_SQLALCHEMY, session=BorrowedClient(side))
     if duckdb and isinstance(side, duckdb.DuckDBPyConnection | duckdb.DuckDBPyRelation):
         from recon_assets.engines.sql.duckdb.session import session_of
 

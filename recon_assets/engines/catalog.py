@@ -1,5 +1,6 @@
 """An open database and its catalog, and the lookup of the table that a user named."""
 
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,11 @@ from recon_assets.spec.options import Options
 from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 from recon_assets.support.errors import InputError
 
+CANNOT_TELL = (
+    "the server may list only the tables that this user has a right to, and does not say whether "
+    "there are more"
+)
+
 T = TypeVar("T")
 
 # Kinds that hold no rows of the user's, or whose rows are read through another object.
@@ -20,11 +26,6 @@ _NOT_COMPARED = {
     *("schema", "sequence", "file", "folder", "queue", "view storage", "shadow table"),
     *("system table", "system collection", "system index", "extension view"),
 }
-# A condition on PostgreSQL's `pg_class c`. An extension's view, such as pg_stat_statements,
-# describes the server and holds no user data.
-IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
-    SELECT 1 FROM pg_catalog.pg_depend
-    WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
 
 SMALL_BYTES = 4_000_000  # tables up to this size are compared concurrently
 ROW_BYTES = 200  # a guess, for engines that know only the number of rows
@@ -198,3 +199,17 @@ class Database:
 
     def close(self) -> None:
         """Release the shared connections, once every table is closed."""
+
+
+def file_id(path: Path | str | None) -> Hashable:
+    """Return the device and inode of a database's file, or None if it has no file."""
+    try:
+        status = Path(path).stat() if path else None
+    except OSError:  # a file that is open can have been removed
+        return None
+    return status and (status.st_dev, status.st_ino)
+
+
+def made_up_name() -> str:
+    """Return a table name that does not exist, so that only a grant on all tables covers it."""
+    return f"{uuid.uuid4().hex}_recon"

@@ -3,7 +3,6 @@
 import re
 from contextlib import closing
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 from recon_assets.engines import repair_dialects
@@ -98,7 +97,7 @@ _BUILT_IN = (
     # This also takes every scheme that no other engine or plugin has.
     Engine(
         name="generic",
-        module="recon_assets.engines.sql.generic",
+        module="recon_assets.engines.sql.sqlalchemy.database",
         schemes=("sqlalchemy",),
         capabilities=_SQL_SERVER,
     ),
@@ -151,8 +150,6 @@ def _detected(endpoint: Endpoint) -> Engine:
     scheme = _checked_scheme(endpoint)
     if scheme is None or scheme in BUCKETS:
         return ENGINES[_listing(endpoint).engine]
-    if scheme == "clickhouse" and _needs_a_clickhouse_dialect(endpoint):
-        return ENGINES["generic"]
     return _BY_SCHEME.get(scheme) or _plugin(scheme) or ENGINES["generic"]
 
 
@@ -161,13 +158,6 @@ def _plugin(scheme: str) -> Engine | None:
     from recon_assets.engines.plugin import plugin_for  # slow: reads every package's metadata
 
     return plugin_for(scheme)
-
-
-def _needs_a_clickhouse_dialect(endpoint: Endpoint) -> bool:
-    """Whether only clickhouse-sqlalchemy can serve: for its protocol, or as the one installed."""
-    if Url.parse(endpoint.location).driver in ("native", "asynch"):
-        return True
-    return not find_spec("clickhouse_connect") and bool(find_spec("clickhouse_sqlalchemy"))
 
 
 def engine_if_known_offline(endpoint: Endpoint) -> Engine | None:

@@ -62,15 +62,6 @@ def test_a_bucket_keeps_its_scheme_from_a_plugin(monkeypatch):
     assert "Google Cloud Storage URL" in diff(Place("gs://user@here", "3"), "a.csv").refusal
 
 
-def test_clickhouse_goes_to_its_sqlalchemy_dialect_if_only_that_is_installed(monkeypatch):
-    endpoint = Endpoint("clickhouse://127.0.0.1:1/db")
-    Path("clickhouse_sqlalchemy.py").touch()
-    monkeypatch.syspath_prepend(Path.cwd())
-    assert engine_of(endpoint).name == "clickhouse"
-    monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
-    assert engine_of(endpoint).name == "generic"
-
-
 @pytest.mark.parametrize(
     ("driver", "engine", "location"),
     [
@@ -114,3 +105,12 @@ def test_a_plugin_that_gives_a_record_is_named_and_compared_as_a_database(monkey
 def test_a_plugin_whose_driver_is_missing_names_its_own_extra(monkeypatch):
     install(monkeypatch, "no_driver:engine", no_driver=RECORD.format(module="not_installed"))
     assert "pip install 'squares[sq]'" in diff(Place("sq://here", "3"), "a.csv").refusal
+
+
+def test_a_clickhouse_url_never_goes_to_sqlalchemy(monkeypatch):
+    Path("a.csv").write_text("id\n1\n")
+    Path("clickhouse_sqlalchemy.py").touch()
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
+    assert "[clickhouse]" in diff(Place("clickhouse://127.0.0.1:1/db", "t"), "a.csv").refusal
+    assert "over HTTP" in diff(Place("clickhouse+native://127.0.0.1:1/db", "t"), "a.csv").refusal

@@ -22,7 +22,7 @@ import urllib3
 
 from recon_assets.canonical.documents import Element
 from recon_assets.engines.account import Account
-from recon_assets.engines.catalog import Catalog, Database, find_table, refuse_query
+from recon_assets.engines.catalog import Catalog, Database, find_table, made_up_name, refuse_query
 from recon_assets.engines.connections.options import (
     BOOLEAN,
     NUMBER,
@@ -40,7 +40,6 @@ from recon_assets.engines.documents.table import (
     not_a_document,
     paths_to,
 )
-from recon_assets.engines.grants import made_up_name
 from recon_assets.engines.protocol import Selection
 from recon_assets.engines.scanning.reader import read_ahead
 from recon_assets.spec import limits, names

@@ -28,15 +28,21 @@ from pyiceberg.table import StaticTable
 
 from recon_assets.canonical.arrow_types import is_list
 from recon_assets.engines.account import Account
-from recon_assets.engines.catalog import Catalog, Database, database_file, find_schema, find_table
+from recon_assets.engines.catalog import (
+    CANNOT_TELL,
+    Catalog,
+    Database,
+    database_file,
+    find_schema,
+    find_table,
+)
 from recon_assets.engines.connections.options import TEXT, TLS_TEXT, Option, Syntax, matching
 from recon_assets.engines.connections.urls import Url, public, scheme_of, scrub
 from recon_assets.engines.files.listing import file_system, is_in_a_bucket, split_version
-from recon_assets.engines.grants import CANNOT_TELL
 from recon_assets.engines.history import check_filter
 from recon_assets.engines.protocol import Selection
 from recon_assets.engines.scanning.reader import ArrowTable
-from recon_assets.engines.sql.generic.tls import secured_url
+from recon_assets.engines.sql.sqlalchemy.tls import secured_url
 from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReadError, ReconError

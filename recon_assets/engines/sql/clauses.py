@@ -12,17 +12,6 @@ from recon_assets.engines.protocol import Span
 Bounds = tuple[list[str], list[str]]
 
 
-# PostgreSQL 17 and later can end a long transaction, and older ones refuse the setting's name.
-NO_TRANSACTION_TIMEOUT = (
-    "SELECT pg_catalog.set_config('transaction_timeout', '0', true) "
-    "WHERE pg_catalog.current_setting('transaction_timeout', true) IS NOT NULL"
-)
-# Text as a FLOAT in MySQL 8.0.17 and MariaDB 10.4.5 and later. Older servers make it a DOUBLE.
-MYSQL_FLOAT = (
-    "(/*!80017 CAST( */ /*M!100405 CAST( */ {} + 0e0 /*!80017 AS FLOAT) */ /*M!100405 AS FLOAT) */)"
-)
-
-
 @dataclass(frozen=True)
 class Ordering:
     """The SQL that sorts a column's regular values in the canonical order."""
@@ -86,8 +75,9 @@ class Scope:
         where: str | None,
         window: Span | None = None,
         placed: Ordering | None = None,
+        true: str = "true",
     ) -> None:
-        self.table = table
+        self.table, self._true = table, true
         self._where = [f"{where}\n"] if where else []  # the line break ends a comment
         self._in_window, self._unplaced = [], None
         if window:
@@ -109,4 +99,4 @@ class Scope:
 
     def _from(self, conditions: Sequence[str], hint: str) -> str:
         where = " AND ".join(f"({condition})" for condition in conditions)
-        return f"FROM {self.table} {hint} WHERE {where or 'true'}"
+        return f"FROM {self.table} {hint} WHERE {where or self._true}"

@@ -13,6 +13,7 @@ import pyarrow as pa
 from recon_assets.canonical import floats
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import Kind, Type
+from recon_assets.engines.catalog import CANNOT_TELL
 from recon_assets.engines.connections.options import (
     BOOLEAN,
     INTEGER,
@@ -27,8 +28,7 @@ from recon_assets.engines.connections.options import (
     is_about_tls,
 )
 from recon_assets.engines.connections.urls import Url, scheme_of
-from recon_assets.engines.grants import hidden_in_clickhouse
-from recon_assets.engines.sql import extremes, forms
+from recon_assets.engines.sql import forms
 from recon_assets.engines.sql.clickhouse_settings import (
     check_row_policies,
     check_session,
@@ -36,17 +36,25 @@ from recon_assets.engines.sql.clickhouse_settings import (
     overrides,
 )
 from recon_assets.engines.sql.dialect import Relation
+from recon_assets.engines.sql.edge_values import NOT_FINITE
 from recon_assets.engines.sql.forms import Form, FormAttribute
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.sql.warehouse import (
-    NO_SNAPSHOT,
     TAG,
+    UNPINNED,
     Warehouse,
     WarehouseDatabase,
     literal,
 )
 from recon_assets.spec.request import Endpoint
-from recon_assets.support.errors import InputError, missing_extra
+from recon_assets.support.errors import InputError, ReadError, RetryableReadError, missing_extra
+
+_USUAL_TYPES = (
+    *("Bool", "Int64", "UInt64", "Int256", "Decimal(18,2)"),
+    *("Decimal(38,9)", "Float32", "Float64", "Date", "Date32"),
+    *("DateTime", "DateTime64(6)", "DateTime64(9)", "String", "FixedString(16)"),
+    *("UUID",),
+)
 
 _MERGING = re.compile("(Replacing|Collapsing|Summing|Aggregating|Coalescing|Graphite)MergeTree")
 
@@ -57,10 +65,17 @@ class Clickhouse(Warehouse):
     quote_mark = "`"
     spread = 1
     lost = (ConnectionError,)
+    key_type, usual_types = "Int64", [f"Nullable({name})" for name in _USUAL_TYPES]
 
     def connect(self, endpoint: Endpoint) -> None:
         is_local = scheme_of(endpoint.location) == "chdb"
-        self._client: Client = (InProcess if is_local else OverHttp)(endpoint)
+        self._start(InProcess(endpoint) if is_local else OverHttp(_http_client(endpoint)))
+
+    def use(self, connection: Any) -> None:
+        self._start(OverHttp(connection.client))
+
+    def _start(self, client: "Client") -> None:
+        self._client = client
         self.schema = self._client.database or "default"
         self._client.settings = overrides(self._ask, self.name)
         check_session(self._ask, self.name)
@@ -96,6 +111,21 @@ class Clickhouse(Warehouse):
             FROM system.tables WHERE database = {literal(schema)}""")
         return dict(found)
 
+    def hidden_tables(self, schema: str) -> str | None:
+        every = f"{self.quote(schema)}.*"
+        try:
+            [(is_granted,)] = self.rows(f"CHECK GRANT SHOW TABLES ON {every}")
+        except RetryableReadError:
+            raise
+        except ReadError:  # an older server has no such statement
+            return CANNOT_TELL
+        if is_granted:
+            return None
+        return (
+            "ClickHouse lists only the tables that a user has a privilege on, and this user lacks "
+            f"SHOW TABLES on {every}"
+        )
+
     def describe(self, endpoint: Endpoint) -> Relation[FormAttribute]:
         relation = super().describe(endpoint)
         check_row_policies(self.rows, relation.sql, relation.label)
@@ -111,7 +141,7 @@ class Clickhouse(Warehouse):
         return replace(
             plain,
             sql=f"{plain.sql} FINAL",
-            snapshot=f"{NO_SNAPSHOT}, with FINAL",
+            snapshot=f"{UNPINNED}, with FINAL",
             primary_key=names if plain.attributes.keys() >= set(names) else (),
         )
 
@@ -233,10 +263,15 @@ def form_of(native: str) -> Form:
         case "Float32" | "Float64":
             bits_of = "reinterpretAsInt64(toFloat64({0}))"
             value = f"multiIf(isNaN({{0}}), {floats.NAN_BITS}, {{0}} = 0, 0, {bits_of})"
-            return forms.floating(int(name[-2:]), parse, value, extremes.NOT_FINITE)
-        case "Date" | "Date32":
-            room = Capacity(1970, 2149) if name == "Date" else Capacity(1900, 2299)
-            return forms.date(parse, "toInt32({0})", extremes.of_clickhouse(name), room)
+            return forms.floating(int(name[-2:]), parse, value, NOT_FINITE)
+        case "Date":
+            return forms.date(
+                parse, "toInt32({0})", ("1970-01-01", "2149-06-06"), Capacity(1970, 2149)
+            )
+        case "Date32":
+            return forms.date(
+                parse, "toInt32({0})", ("1900-01-01", "2299-12-31"), Capacity(1900, 2299)
+            )
         case "DateTime" | "DateTime64":
             return _timestamp(native)
         case "String":
@@ -264,12 +299,12 @@ def _timestamp(native: str) -> Form:
     is_zoned = "'" in native
     if not native.startswith("DateTime64"):
         parse = "CAST({0} AS Nullable(DateTime('UTC')))"
-        room, ends = Capacity(1970, 2106, 0), extremes.of_clickhouse("DateTime")
+        room, ends = Capacity(1970, 2106, 0), ("1970-01-01 00:00:00", "2106-02-07 06:28:15")
         return forms.timestamp(room, parse, "toInt64({0})", ends, zoned=is_zoned)
     digits = forms.sizes(native)[0]
     room = Capacity(1900, 2262 if digits == 9 else 2299, digits)
     parse = f"CAST({{0}} AS Nullable(DateTime64({digits}, 'UTC')))"
-    ends = extremes.of_clickhouse("DateTime64", digits)
+    ends = "1900-01-01 00:00:00", "2262-04-11 23:47:16" if digits == 9 else "2299-12-31 23:59:59"
     form = forms.timestamp(room, parse, "reinterpretAsInt64({0})", ends, zoned=is_zoned)
     if digits in (7, 8):  # whose last years are past what Arrow's nanoseconds hold
         return replace(form, fetch="toString({0}, 'UTC')", arrow=pa.large_string())
@@ -307,20 +342,9 @@ class Client(Protocol):
 class OverHttp:
     """A server's HTTP interface, through clickhouse-connect."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        try:
-            import clickhouse_connect
-        except ModuleNotFoundError:
-            raise missing_extra("Reading clickhouse", "clickhouse") from None
-        given = {
-            "client_name": TAG,
-            "send_receive_timeout": int(endpoint.load_limits.deadline()),
-            "autogenerate_session_id": False,  # a session would keep `cancel` waiting for the query
-            **connection_arguments(endpoint.location),
-        }
+    def __init__(self, client: Any) -> None:
         self.settings: Mapping[str, str] = {}
-        self.database, self._query_id = given["database"], ""
-        self._client = clickhouse_connect.get_client(**given)
+        self._client, self.database, self._query_id = client, client.database, ""
 
     def run(self, sql: str) -> Iterator[pa.RecordBatch]:
         self._query_id = f"{TAG}-{uuid.uuid4()}"
@@ -375,6 +399,20 @@ class InProcess:
         self._engine.close()
 
 
+def _http_client(endpoint: Endpoint) -> Any:
+    given = {
+        "client_name": TAG,
+        "send_receive_timeout": int(endpoint.load_limits.deadline()),
+        "autogenerate_session_id": False,  # a session would keep `cancel` waiting for the query
+        **connection_arguments(endpoint.location),
+    }
+    try:
+        import clickhouse_connect
+    except ModuleNotFoundError:
+        raise missing_extra("Reading clickhouse", "clickhouse") from None
+    return clickhouse_connect.get_client(**given)
+
+
 def _batches(chunk: Any) -> list[pa.RecordBatch]:
     data = chunk.bytes()
     return list(pa.ipc.open_file(data).read_all().to_batches()) if data else []
@@ -422,6 +460,11 @@ _SYNTAX = Syntax(
 
 def connection_arguments(location: str) -> dict[str, Any]:
     url = Url.parse(location)
+    if url.driver in ("native", "asynch"):
+        raise InputError(
+            "Recon reads ClickHouse over HTTP, and not by its native protocol. Write the URL as "
+            "clickhouse://user:password@host:8123/database, or with +https and the port 8443."
+        )
     server, options = url.server(), _SYNTAX.read(url)
     given, tls = options.values, options.tls
     if tls is None:
@@ -439,13 +482,8 @@ def connection_arguments(location: str) -> dict[str, Any]:
     }
 
 
-_TYPES = (
-    *("Bool", "Int64", "UInt64", "Int256", "Decimal(18,2)"),
-    *("Decimal(38,9)", "Float32", "Float64", "Date", "Date32"),
-    *("DateTime", "DateTime64(6)", "DateTime64(9)", "String", "FixedString(16)"),
-    *("UUID",),
-)
-
-prove = partial(prove_types, Clickhouse, "Int64", [f"Nullable({name})" for name in _TYPES])
 open_table = partial(SqlTable, Clickhouse)
-open_database = partial(WarehouseDatabase, Clickhouse, hidden_in=hidden_in_clickhouse)
+open_database = partial(WarehouseDatabase, Clickhouse)
+
+
+prove = partial(prove_types, Clickhouse)

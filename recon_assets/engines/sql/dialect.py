@@ -5,17 +5,19 @@ depends on the selected columns: the choice of an index, the checksums and any f
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import pyarrow as pa
+import numpy as np
 
 from recon_assets.canonical.batch import Batch, Key
-from recon_assets.canonical.cells import Convert
+from recon_assets.canonical.cells import Cells
+from recon_assets.canonical.types import UNDECLARED, Kind, Type
 from recon_assets.engines.protocol import (
     Column,
     Field,
@@ -24,10 +26,30 @@ from recon_assets.engines.protocol import (
     RowHistory,
     Selection,
 )
+from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.sql.clauses import Bounds, Ordering, Scope, literals, quoted
-from recon_assets.engines.sql.edge_values import Specimen
+from recon_assets.engines.sql.edge_values import EDGE_ROWS, ROW_NUMBER, Specimen
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.request import Endpoint
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError, ReadError, RetryableReadError
+
+KEY_BATCH_BYTES = 1 << 20
+NO_SNAPSHOT = "none; one statement reads the rows"
+UNTYPED = Type(Kind.VARIANT, readable_as=UNDECLARED.readable_as, holds_floats=True)
+
+
+class InexactFetchError(InconclusiveError):
+    """A driver has returned a column's values in a way that may lose something."""
+
+    def __init__(self, column: str, label: str, how: str) -> None:
+        super().__init__(
+            "unsupported_type",
+            f"The values of column {column!r} of {label} cannot be compared exactly, as the "
+            f"driver {how}. Exclude the column, or select it in a query as text that keeps every "
+            "digit and character. A plain cast may not.",
+        )
+        self.how = how
 
 
 @dataclass(frozen=True)
@@ -62,6 +84,14 @@ class Relation(Generic[A]):
     primary_key: Sequence[str] = ()
     unique_indexes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by name
     is_stored: bool = False  # whether reading a few rows is cheap, as it need not be for a view
+    untyped: Collection[str] = ()  # the columns that are compared by the type of each value
+
+    @property
+    def columns(self) -> list[Column]:
+        return [
+            Column(name, UNTYPED, "no type") if name in self.untyped else attribute.column
+            for name, attribute in self.attributes.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -69,11 +99,12 @@ class ColumnSql(Generic[Lanes]):
     """The SQL for one column: how it is fetched, checksummed and ordered."""
 
     fetch: str
-    decode: Convert
+    decode: Callable[..., Cells]  # takes the fetched column, and then any `flags`
     lanes: Lanes | None = None  # for the usual values. With none, the column is fetched.
     wider_lanes: Lanes | None = None  # slower, and also for values that are escaped or very long
     ordering: Ordering | None = None
     lookup: Ordering | None = None  # where an index serves equality and not the canonical order
+    flags: str | None = None  # a second output, by which `decode` checks each value
 
 
 class Grouping(NamedTuple):
@@ -90,9 +121,13 @@ class Dialect(ABC, Generic[A, Lanes]):
     window_frame = ""  # what makes `row_number` quickest
     is_serial = True  # whether workers take turns on one connection
     always_groups = False  # whether grouped checksums are taken to be quicker than a fetch
-
-    @abstractmethod
-    def __init__(self, endpoint: Endpoint) -> None: ...
+    orders_times = True  # whether SQL can select a time window. If not, the client does.
+    true = "true"  # a condition that every row meets
+    output_name = "recon {}"  # the alias of a selected column, by its number
+    notes: tuple[Diagnostic, ...] = ()  # for the result
+    # The types that `recon check` proves, and an integer type for their key.
+    usual_types: Sequence[str] = ()
+    key_type = "bigint"
 
     @abstractmethod
     def close(self) -> None: ...
@@ -101,16 +136,21 @@ class Dialect(ABC, Generic[A, Lanes]):
     def describe(self, endpoint: Endpoint) -> Relation[A]:
         """Start a read-only snapshot, and describe the endpoint's table or query in it."""
 
+    def describe_type(self, native: str, endpoint: Endpoint) -> Relation[A]:
+        """Describe a relation that has a column of one of the `usual_types`."""
+        query = f"SELECT CAST(1 AS {self.key_type}) AS k, CAST(NULL AS {native}) AS v"
+        return self.describe(replace(endpoint, query=query))
+
     def estimated_rows(self, sql: str) -> int | None:
         """Return how many rows the planner expects of a query, without running it."""
         return None
 
-    @abstractmethod
     def server_id(self) -> str | None:
-        """Return an id that tells this server from another at the same address."""
+        """See `Table.server_id`."""
+        return None
 
-    def database_id(self) -> str | None:
-        """Return an id of the running database that no copy of it shares, at any address."""
+    def table_id(self, relation: Relation[A]) -> Hashable:
+        """See `Table.table_id`."""
         return None
 
     @abstractmethod
@@ -118,25 +158,66 @@ class Dialect(ABC, Generic[A, Lanes]):
         """Run a query whose result is small. It must refuse several statements."""
 
     @abstractmethod
-    def stream(self, sql: str, batch_bytes: int, purpose: Purpose) -> Generator[Sequence[pa.Array]]:
+    def stream(self, sql: str, batch_bytes: int, purpose: Purpose) -> Generator[Sequence[Raw]]:
         """Run a query, and yield its columns as `ColumnSql.decode` takes them."""
 
     @abstractmethod
     def column_sql(self, attribute: A, field: Field) -> ColumnSql[Lanes]: ...
 
-    @abstractmethod
-    def queries(self, select: "Select[A, Lanes]") -> "Queries": ...
+    def queries(self, select: "Select[A, Lanes]") -> "Queries":
+        return Queries(select)
 
     @abstractmethod
-    def specimen(self, attribute: A, field: Field) -> Specimen[A]:
-        """Choose the edge values that prove this column's type."""
+    def specimen(self, attribute: A, field: Field) -> Specimen[A] | None:
+        """Choose the edge values that prove a column's type.
 
-    @abstractmethod
+        None means that the type is not known, and that `decode` checks each value instead.
+        """
+
+    def narrower(self, attribute: A) -> A | None:
+        """Return another way to read a column whose type has failed its proof."""
+        return None
+
     def edge_relation(self, specimens: Mapping[str, Specimen[A]], rows: int) -> Relation[A]:
         """Build a relation of literals: `ROW_NUMBER` from zero, and each specimen by its name.
 
         Only `ROW_NUMBER` needs an attribute, since each specimen has its own.
         """
+        raise NotImplementedError
+
+    def select_edges(self, specimens: Sequence[Specimen[A]], rows: int) -> "Select[A, Lanes]":
+        """Select from literals: `ROW_NUMBER` as the key, and a column for each specimen."""
+        named = {f"c{n}": one for n, one in enumerate(specimens, 1)}
+        fields = {
+            name: replace(one.field, column=replace(one.field.column, name=name))
+            for name, one in named.items()
+        }
+        relation = self.edge_relation(named, rows)
+        attributes = {
+            name: replace(one.native, column=fields[name].column) for name, one in named.items()
+        }
+        relation = replace(relation, attributes={**relation.attributes, **attributes})
+        selection = Selection((Field(ROW_NUMBER, ROW_NUMBER.type), *fields.values()), 1)
+        return Select(self, relation, selection)
+
+    def fetch_edges(self, specimens: Sequence[Specimen[A]]) -> list[Cells]:
+        """Fetch the `EDGE_ROWS` rows of each specimen, through the SQL that a table's rows take."""
+        select = self.select_edges(specimens, EDGE_ROWS)
+        columns = select.selection.columns
+        rows = Batch.concat(list(select.batches(columns, select.scope.rows(), KEY_BATCH_BYTES)))
+        rows = rows.take(np.argsort(rows.cells(0).values.to_numpy()))
+        return [rows.cells(n) for n in columns[1:]]
+
+    def check_filter(self, relation: Relation[A], where: str) -> None:
+        """Raise `InputError` if the server refuses a filter. No row is read."""
+        try:
+            self.rows(f"SELECT 1 {Scope(relation.sql, where).rows()} LIMIT 0")
+        except RetryableReadError:
+            raise
+        except ReadError as refusal:
+            raise InputError(
+                f"{relation.label} refuses the filter {where!r}: {refusal.reason}."
+            ) from None
 
     def quote(self, name: str) -> str:
         return quoted(name, self.quote_mark)
@@ -158,16 +239,18 @@ class Dialect(ABC, Generic[A, Lanes]):
         raise NotImplementedError
 
 
-class Queries(ABC):
-    """A dialect's queries for one selection. The methods with a default are optimisations."""
+class Queries:
+    """A dialect's optimised queries for one selection. With this base, every row is streamed."""
 
     index_hint = ""  # follows the table's name in a query for a range
     can_group = False  # whether it has `grouped_checksums`
-    select: "Select[Any, Any]"
 
-    @abstractmethod
+    def __init__(self, select: "Select[Any, Any]") -> None:
+        self.select = select
+
     def has_index(self) -> bool:
-        """Whether an index holds the key in the canonical order."""
+        """Return True if an index holds the key in the canonical order."""
+        return False
 
     def can_checksum(self) -> bool:
         """Whether it has `checksums`, which only a side with an index is asked for."""
@@ -231,9 +314,6 @@ class Queries(ABC):
         return 0
 
 
-KEY_BATCH_BYTES = 1 << 20
-
-
 class Select(Generic[A, Lanes]):
     """Builds and runs the statements. `rows` is always the FROM clause and all that follows."""
 
@@ -252,7 +332,7 @@ class Select(Generic[A, Lanes]):
         every = list(map(self._column_sql, selection.all_fields))
         self.columns = every[: len(selection.fields)]
         placed = every[-1].ordering if selection.window else None
-        self.scope = Scope(relation.sql, where, selection.window, placed)
+        self.scope = Scope(relation.sql, where, selection.window, placed, dialect.true)
         self.key_names = [selection.fields[n].column.name for n in selection.key]
         self.orderings = [sql.ordering for sql in every[: selection.key_count] if sql.ordering]
         self.key = ", ".join(ordering.expression for ordering in self.orderings)
@@ -260,7 +340,7 @@ class Select(Generic[A, Lanes]):
     def _column_sql(self, field: Field) -> ColumnSql[Lanes]:
         """Return a column's SQL. One that the client respells can only be fetched."""
         sql = self.dialect.column_sql(self.relation.attributes[field.column.name], field)
-        return ColumnSql(sql.fetch, sql.decode) if field.is_respelled else sql
+        return ColumnSql(sql.fetch, sql.decode, flags=sql.flags) if field.is_respelled else sql
 
     @property
     def can_order(self) -> bool:
@@ -273,18 +353,22 @@ class Select(Generic[A, Lanes]):
 
     def statement(self, columns: Sequence[int], rows: str) -> str:
         # Each output is renamed, or ORDER BY would take `id` to mean the output `id::text`.
-        outputs = (
-            f"{self.columns[n].fetch} AS {self.dialect.quote(f'recon {n}')}" for n in columns
-        )
+        quote, name = self.dialect.quote, self.dialect.output_name.format
+        outputs = [f"{self.columns[n].fetch} AS {quote(name(n))}" for n in columns]
+        flagged = ((self.columns[n].flags, name(f"{n}_flags")) for n in columns)
+        outputs += (f"{flags} AS {quote(alias)}" for flags, alias in flagged if flags)
         return f"SELECT {', '.join(outputs)} {rows}"
 
     def batches(
         self, columns: Sequence[int], rows: str, size: int, purpose: Purpose = Purpose.SCAN
     ) -> Generator[Batch]:
+        flagged = [n for n in columns if self.columns[n].flags]
         with closing(self.dialect.stream(self.statement(columns, rows), size, purpose)) as stream:
-            for arrays in stream:
-                sent = zip(columns, arrays, strict=True)
-                yield Batch.of({n: self.columns[n].decode(array) for n, array in sent})
+            for outputs in stream:
+                sent = defaultdict(list)
+                for n, output in zip([*columns, *flagged], outputs, strict=True):
+                    sent[n].append(output)
+                yield Batch.of({n: self.columns[n].decode(*parts) for n, parts in sent.items()})
 
     def keys(self, rows: str, purpose: Purpose = Purpose.SCAN) -> Iterator[Key]:
         """Yield the key of each of these rows, which must all be regular."""

@@ -1,8 +1,8 @@
 """Each type's edge values, and the cells that they must arrive as.
 
-They are the values that drivers and casts are known to damage: the ends of a range, the last digit
-of a fraction, trailing spaces and zero bytes, and text outside ASCII. `extremes.py` has those that
-only some engines hold.
+Edge values are those that drivers and casts often damage: the ends of a range, the last digit
+of a fraction, trailing spaces, zero bytes and text outside ASCII. Each engine adds its extremes,
+the values that only it holds, such as `infinity`, 24:00 or a zero date.
 """
 
 import json
@@ -24,6 +24,16 @@ from recon_assets.canonical.types import Kind, Notation, Type, own_type
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.spec.options import DEFAULT_RANGE_ROWS
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
+
+Edges = tuple[str, ...]
+NOT_FINITE = "NaN", "Infinity", "-Infinity"
+NOT_FINITE_IN_SHORT = "NaN", "inf", "-inf"
+# By their bits: the largest float, and the smallest with its full precision and without.
+FINITE_FLOATS = {
+    32: ("-3.4028234e38", "1.17549435e-38", "1e-45"),
+    64: ("-1.7976931348623157e308", "2.2250738585072014e-308", "5e-324"),
+}
+EXTREME_FLOATS = {bits: (*finite, *NOT_FINITE) for bits, finite in FINITE_FLOATS.items()}
 
 _FIXED = {
     Kind.BOOLEAN: ["0", "1"],
@@ -55,7 +65,7 @@ _BOUNDS = {
     Kind.INTEGER: ("-2147483648", "2147483646"),
     Kind.DECIMAL: ("-0.10", "9007199254740993.000000001"),
     Kind.DATE: ("0001-01-02", "9999-12-30"),
-    Kind.TIMESTAMP: ("0001-01-02 00:00:00.000001", "infinity"),
+    Kind.TIMESTAMP: ("0001-01-02 00:00:00.000001+00", "infinity"),
 }
 _VECTORS = {16: ["[0.5,-2047]", "[0]"], 32: ["[0.1,-16777215,1.0000001]", "[0]"]}
 _UNLIMITED_DECIMAL = Capacity(-(10**19) + 1, 10**19 - 1, 9)

@@ -1,7 +1,8 @@
-"""The known-answer query, by which an engine with checksums proves itself on the user's server.
+"""The known-answer query, by which a SQL engine proves each type on the user's server.
 
-Each type's edge values are sent as literals, through the SQL and the driver that rows go through,
-and then checksummed in a full range. docs/architecture.md has the invariant.
+The type's edge values are sent as literals, and fetched through the SQL and the driver that rows go
+through. A wrong fetch gives no verdict. An engine with checksums then checksums the same values in
+a full range, and a wrong checksum makes it fetch instead.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,35 +13,31 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
-from recon_assets.canonical.batch import Batch
 from recon_assets.canonical.cells import Cells
 from recon_assets.canonical.encoding import ColumnChecksum
 from recon_assets.canonical.types import Type
 from recon_assets.engines.account import Account
 from recon_assets.engines.protocol import Field, KeyRange, Selection
-from recon_assets.engines.sql.dialect import A, Dialect, Relation, Select
+from recon_assets.engines.sql.dialect import A, Dialect, InexactFetchError, Relation
 from recon_assets.engines.sql.edge_values import (
     ALL_ROWS,
     EDGE_ROWS,
-    ROW_NUMBER,
     Specimen,
     first_loss,
 )
 from recon_assets.engines.sql.grouper import SqlGrouper
-from recon_assets.engines.sql.reader import SqlReader
 from recon_assets.spec.profile import Algorithm
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import ReadError, RetryableReadError
 
 _TYPES_PER_QUERY = 64
-_BATCH_BYTES = 1 << 20
 
 
 @dataclass
 class Findings(Generic[A]):
     """What the known-answer queries have shown of one server. A database's tables share it."""
 
-    specimens: dict[Hashable, Specimen[A]] = field(default_factory=dict)
+    specimens: dict[Hashable, Specimen[A] | None] = field(default_factory=dict)
     losses: dict[Specimen[A], str | None] = field(default_factory=dict)
     checksummed: set[tuple[Specimen[A], bool]] = field(default_factory=set)
     checksums_fail: bool = False
@@ -48,26 +45,35 @@ class Findings(Generic[A]):
 
 
 class Proof(Generic[A]):
-    """Proves each type of a relation, unless the findings already have it."""
+    """Proves each type of a relation that the findings do not have yet."""
 
     def __init__(
         self, dialect: Dialect[A, Any], relation: Relation[A], findings: Findings[A]
     ) -> None:
-        self._dialect, self._attributes, self._found = dialect, relation.attributes, findings
+        self._dialect, self._relation, self._found = dialect, relation, findings
 
     def account(self, selection: Selection | None) -> Account:
-        specimens, losses = self._specimens(selection) if selection else {}, self._found.losses
-        with self._found.lock:
-            for some in _in_groups([one for one in specimens.values() if one not in losses]):
-                losses |= zip(some, self._fetch(some), strict=True)
-        unproven = {name: loss for name, one in specimens.items() if (loss := losses[one])}
+        unproven = self._losses(self.relation_for(selection), selection) if selection else {}
         message = "the server's checksum of known values was wrong, so rows were fetched instead."
         notes = (Diagnostic("checksums_unproven", message),) if self._found.checksums_fail else ()
-        return Account(unproven=unproven, notes=notes)
+        return Account(unproven=unproven, notes=(*self._dialect.notes, *notes))
+
+    def relation_for(self, selection: Selection) -> Relation[A]:
+        """Return the relation, with its narrower attribute for each column that fails its proof."""
+        relation = self._relation
+        narrower = {
+            n: a for n, one in relation.attributes.items() if (a := self._dialect.narrower(one))
+        }
+        if not narrower:
+            return relation
+        failed = narrower.keys() & self._losses(relation, selection)
+        return replace(
+            relation, attributes={**relation.attributes, **{n: narrower[n] for n in failed}}
+        )
 
     def checksums_hold(self, selection: Selection, *, grouped: bool = False) -> bool:
         """Prove the query for one range, or with `grouped` the one for many."""
-        specimens, found = self._specimens(selection).values(), self._found
+        specimens, found = self._specimens(self._relation, selection).values(), self._found
         with found.lock:
             unproven = [one for one in specimens if (one, grouped) not in found.checksummed]
             for some in _in_groups(unproven):
@@ -75,47 +81,43 @@ class Proof(Generic[A]):
                 found.checksummed.update((one, grouped) for one in some)
         return not found.checksums_fail
 
-    def _specimens(self, selection: Selection) -> dict[str, Specimen[A]]:
-        fields = reversed(selection.all_fields)  # so a compared field overrides the window's field
-        return {one.column.name: self._specimen(one) for one in fields}
+    def _losses(self, relation: Relation[A], selection: Selection) -> dict[str, str]:
+        """Return what the fetch loses, for each column whose type fails."""
+        specimens, losses = self._specimens(relation, selection), self._found.losses
+        with self._found.lock:
+            for some in _in_groups([one for one in specimens.values() if one not in losses]):
+                losses |= zip(some, self._fetch(some), strict=True)
+        return {name: loss for name, one in specimens.items() if (loss := losses[one])}
 
-    def _specimen(self, read_as: Field) -> Specimen[A]:
+    def _specimens(self, relation: Relation[A], selection: Selection) -> dict[str, Specimen[A]]:
+        # In reverse, so that a compared field overrides the window's field.
+        fields = {one.column.name: one for one in reversed(selection.all_fields)}
+        found = {n: self._specimen(relation.attributes[n], one) for n, one in fields.items()}
+        return {name: specimen for name, specimen in found.items() if specimen}
+
+    def _specimen(self, attribute: A, read_as: Field) -> Specimen[A] | None:
         """Return the one specimen for all columns that differ only in their names and rules."""
-        column, known = read_as.column, self._found.specimens
-        attribute = self._attributes[column.name]
+        column, known = attribute.column, self._found.specimens
         own = (value for name, value in vars(attribute).items() if name != "column")
-        key = column.native, column.type, column.capacity, read_as.common, bool(read_as.rule), *own
+        read = read_as.column.type, read_as.common, bool(read_as.rule)
+        key = column.native, column.type, column.capacity, *read, *own
         return known.get(key) or known.setdefault(key, self._dialect.specimen(attribute, read_as))
 
-    def _edges(self, specimens: Sequence[Specimen[A]], rows: int) -> Select[A, Any]:
-        """Select from literals: `ROW_NUMBER` as the key, and a column for each specimen."""
-        named = {f"c{n}": one for n, one in enumerate(specimens, 1)}
-        fields = {
-            name: replace(one.field, column=replace(one.field.column, name=name))
-            for name, one in named.items()
-        }
-        relation = self._dialect.edge_relation(named, rows)
-        attributes = {
-            name: replace(one.native, column=fields[name].column) for name, one in named.items()
-        }
-        relation = replace(relation, attributes={**relation.attributes, **attributes})
-        selection = Selection((Field(ROW_NUMBER, ROW_NUMBER.type), *fields.values()), 1)
-        return Select(self._dialect, relation, selection)
-
     def _fetch(self, specimens: Sequence[Specimen[A]]) -> list[str | None]:
-        select = self._edges(specimens, EDGE_ROWS)
+        """Return each specimen's first loss. If they fail together, each is tried alone."""
         try:
-            rows = Batch.concat(
-                list(SqlReader(select).scan(select.selection.columns, _BATCH_BYTES))
-            )
+            fetched = self._dialect.fetch_edges(specimens)
         except RetryableReadError:
             raise
-        except ReadError as error:
-            return [f"the server refused the test values ({error.reason})"] * len(specimens)
-        rows = rows.take(np.argsort(rows.cells(0).values.to_numpy()))
+        except (ReadError, InexactFetchError) as error:
+            if len(specimens) > 1:
+                return [loss for one in specimens for loss in self._fetch([one])]
+            if isinstance(error, InexactFetchError):
+                return [f"the driver {error.how}"]
+            return [f"the server refused the test values ({error.reason})"]
         return [
-            first_loss(*one.known(range(EDGE_ROWS)), rows.cells(n), one.field.common)
-            for n, one in enumerate(specimens, 1)
+            first_loss(*one.known(range(EDGE_ROWS)), cells, one.field.common)
+            for one, cells in zip(specimens, fetched, strict=True)
         ]
 
     def _checksum(self, specimens: Sequence[Specimen[A]], grouped: bool) -> bool:
@@ -123,7 +125,7 @@ class Proof(Generic[A]):
 
         The full range goes first, as unusual edges can make an engine switch to slower SQL.
         """
-        select = self._edges(specimens, ALL_ROWS)
+        select = self._dialect.select_edges(specimens, ALL_ROWS)
         selection, queries = select.selection, self._dialect.queries(select)
         full, edges = range(EDGE_ROWS, ALL_ROWS), range(EDGE_ROWS)
         keys = {rows: KeyRange((rows.start,), (rows.stop,)) for rows in (edges, full)}

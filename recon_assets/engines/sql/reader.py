@@ -1,15 +1,26 @@
 """The reader and the seeker of every SQL dialect."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Self
 
 from recon_assets.canonical.batch import Batch, Key, every_nth_key
-from recon_assets.engines.protocol import Count, KeyRange, RangeChecksum, Reader, RowHistory
+from recon_assets.engines.protocol import (
+    Count,
+    KeyRange,
+    RangeChecksum,
+    Reader,
+    RowHistory,
+    Selection,
+    Span,
+)
+from recon_assets.engines.scanning.reader import in_nanoseconds, place
 from recon_assets.engines.sql.clauses import accepts, can_find, named_bounds, one_of
 from recon_assets.engines.sql.dialect import KEY_BATCH_BYTES, Purpose, Queries, Select
 from recon_assets.engines.sql.grouper import SqlGrouper
 from recon_assets.spec.profile import Algorithm
+from recon_assets.support import pulse
 
 
 class SqlReader(Reader):
@@ -60,6 +71,35 @@ class SqlReader(Reader):
 
     def find(self, keys: Sequence[Key], columns: Sequence[int], size: int) -> Generator[Batch]:
         return self._select.batches(columns, self._scope.rows(one_of(self._lookups, keys)), size)
+
+
+class WindowedReader(Reader):
+    """Applies a time window on the client, for a dialect whose comparison of times is unproven."""
+
+    def __init__(
+        self, reader: Callable[[Selection], Reader], selection: Selection, window: Span
+    ) -> None:
+        fields = *selection.fields, in_nanoseconds(window.field)
+        self._whole = reader(replace(selection, fields=fields, window=None))
+        self._window, self._time_column = window, len(selection.fields)
+        self._left_out = self._unplaced = 0
+
+    def scan(self, columns: Sequence[int], batch_bytes: int) -> Generator[Batch]:
+        self._left_out = self._unplaced = 0
+        with closing(self._whole.scan([*columns, self._time_column], batch_bytes)) as batches:
+            for batch in batches:
+                pulse.beat()
+                inside, unplaced = place(batch.cells(self._time_column), self._window)
+                self._left_out += int((~inside).sum())
+                self._unplaced += int(unplaced.sum())
+                if inside.any():
+                    yield Batch.of({n: batch.cells(n) for n in columns}).filter(inside)
+
+    def count(self) -> Count:
+        return Count(self._whole.count().rows - self._left_out, self._unplaced)
+
+    def statements(self) -> dict[str, str]:
+        return self._whole.statements()
 
 
 class SqlSeeker:

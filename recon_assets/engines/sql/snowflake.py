@@ -21,8 +21,9 @@ from recon_assets.engines.connections.options import (
     Syntax,
 )
 from recon_assets.engines.connections.urls import Url
-from recon_assets.engines.sql import extremes, forms
+from recon_assets.engines.sql import forms
 from recon_assets.engines.sql.dialect import Relation
+from recon_assets.engines.sql.edge_values import NOT_FINITE_IN_SHORT
 from recon_assets.engines.sql.forms import Form, FormAttribute
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase, literal
@@ -48,6 +49,12 @@ class Snowflake(Warehouse):
     """The SQL dialect for Snowflake."""
 
     lost = (snowflake.connector.OperationalError,)
+    usual_types = (
+        *("BOOLEAN", "NUMBER(38,0)", "NUMBER(18,2)", "NUMBER(38,9)", "DOUBLE"),
+        *("DATE", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ", "TIMESTAMP_TZ", "TIME"),
+        *("VARCHAR", "BINARY"),
+    )
+    key_type = "NUMBER(18,0)"
 
     def connect(self, endpoint: Endpoint) -> None:
         given = connection_arguments(endpoint.location)
@@ -153,7 +160,7 @@ def form_of(native: str) -> Form:
         case "BOOLEAN":
             return forms.boolean(parse, "CAST({0} AS INTEGER)")
         case "REAL":  # no function gives a float's bits, so it is fetched
-            return forms.floating(64, "CAST({0} AS DOUBLE)", None, extremes.NOT_FINITE_IN_SHORT)
+            return forms.floating(64, "CAST({0} AS DOUBLE)", None, NOT_FINITE_IN_SHORT)
         case "DATE":
             days = "DATEDIFF(day, DATE_FROM_PARTS(1970, 1, 1), {0})"
             return forms.date(f"TO_DATE({{0}}, '{DAY}')", days)
@@ -223,12 +230,8 @@ def connection_arguments(location: str) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value not in (None, "")}
 
 
-_TYPES = (
-    *("BOOLEAN", "NUMBER(38,0)", "NUMBER(18,2)", "NUMBER(38,9)", "DOUBLE"),
-    *("DATE", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ", "TIMESTAMP_TZ", "TIME"),
-    *("VARCHAR", "BINARY"),
-)
-
-prove = partial(prove_types, Snowflake, "NUMBER(18,0)", _TYPES)
 open_table = partial(SqlTable, Snowflake)
 open_database = partial(WarehouseDatabase, Snowflake)
+
+
+prove = partial(prove_types, Snowflake)

@@ -21,8 +21,9 @@ from recon_assets.engines.connections.options import (
     matching,
 )
 from recon_assets.engines.connections.urls import Url, public
-from recon_assets.engines.sql import extremes, forms
+from recon_assets.engines.sql import forms
 from recon_assets.engines.sql.dialect import Relation
+from recon_assets.engines.sql.edge_values import EXTREME_FLOATS
 from recon_assets.engines.sql.forms import Form, FormAttribute
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase
@@ -45,6 +46,11 @@ class Spark(Warehouse):
     """The SQL dialect for Spark, in a session of its own."""
 
     quote_mark = "`"
+    usual_types = (
+        *("boolean", "bigint", "decimal(18,2)", "decimal(38,9)", "float"),
+        *("double", "date", "timestamp", "timestamp_ntz", "string"),
+        *("binary",),
+    )
 
     def connect(self, endpoint: Endpoint) -> None:
         self._spark = spark = SparkSession(connection_string(endpoint.location))
@@ -137,6 +143,8 @@ class Spark(Warehouse):
         return f"({x}) DIV {divisor}"
 
 
+_EXTREME_DAYS = "-5877641-06-25", "0000-12-31", "10000-01-01", "5881580-07-10"
+_EXTREME_TIMESTAMPS = "-290307-01-01 00:00:00", "10000-01-01 00:00:00", "294246-12-31 23:59:59"
 _BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 _BYTES = "CAST({0} AS binary)"
 _TEXT = Form(Type(Kind.TEXT), parse="{0}", fetch=_BYTES, arrow=pa.large_string(), value=_BYTES)
@@ -158,12 +166,12 @@ def form_of(native: str) -> Form:
             return forms.decimal(native, parse)
         case "float" | "double":  # no function gives a float's bits, so these are fetched
             bits = 32 if name == "float" else 64
-            return forms.floating(bits, parse, None, extremes.FLOATS[bits])
+            return forms.floating(bits, parse, None, EXTREME_FLOATS[bits])
         case "date":
-            return forms.date(parse, "unix_date({0})", extremes.SPARK[Kind.DATE])
+            return forms.date(parse, "unix_date({0})", _EXTREME_DAYS)
         case "timestamp" | "timestamp_ntz":
             ticks = "unix_micros(CAST({0} AS timestamp_ltz))"
-            room, ends = Capacity(fraction=6), extremes.SPARK[Kind.TIMESTAMP]
+            room, ends = Capacity(fraction=6), _EXTREME_TIMESTAMPS
             return forms.timestamp(room, parse, ticks, ends, zoned=name == "timestamp")
         case "string" | "varchar":
             return _TEXT
@@ -207,12 +215,8 @@ def connection_string(location: str) -> str:
     return f"sc://{url.place.partition('/')[0]}/{parameters}"
 
 
-_TYPES = (
-    *("boolean", "bigint", "decimal(18,2)", "decimal(38,9)", "float"),
-    *("double", "date", "timestamp", "timestamp_ntz", "string"),
-    *("binary",),
-)
-
-prove = partial(prove_types, Spark, "bigint", _TYPES)
 open_table = partial(SqlTable, Spark)
 open_database = partial(WarehouseDatabase, Spark)
+
+
+prove = partial(prove_types, Spark)

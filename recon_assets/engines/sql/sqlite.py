@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
@@ -19,6 +19,7 @@ from recon_assets.engines.catalog import (
     Database,
     database_file,
     database_stamp,
+    file_id,
     find_table,
     subquery,
 )
@@ -36,7 +37,6 @@ from recon_assets.engines.structure import (
     IndexPart,
     Structure,
 )
-from recon_assets.engines.table_ids import file_id
 from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
@@ -123,7 +123,6 @@ _TYPES = (
     ("REAL|FLOA|DOUB", Type(Kind.FLOAT)),
     ("DEC|NUM|MONEY", Type(Kind.DECIMAL)),
 )
-_DESCRIBE = "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1"
 _VALUE_OVERHEAD = 64  # bytes that Python spends on holding a value
 
 
@@ -205,20 +204,18 @@ class SqliteTable(Table):
 
     def _describe(self, endpoint: Endpoint) -> None:
         if (table := self._name) is None:
-            table, described = "recon query", self._describe_query(endpoint.query or "")
+            table, self.columns = "recon query", self._describe_query(endpoint.query or "")
             self.label = f"{self.label} (query)"
         else:
             self.label = f"{self.label} {table}"
-            described = self._session.records(_DESCRIBE, table)
-        self.columns = [_column(name, native) for name, native, _ in described]
-        self.primary_key = [name for name, _, pk in sorted(described, key=lambda c: c[2]) if pk]
+            self.columns, self.primary_key = describe(self.records, table, "main")
         self.sql_name = identifier(table)
         self._from = f"FROM {self.sql_name}"
         if endpoint.where:
             self._from += f" WHERE ({endpoint.where}\n)"
             self._check_filter(endpoint.where)
 
-    def _describe_query(self, query: str) -> list[Any]:
+    def _describe_query(self, query: str) -> list[Column]:
         """Describe a query's columns through a view, as only a view reports declared types.
 
         The view is temporary, so the database is not changed.
@@ -228,9 +225,9 @@ class SqliteTable(Table):
             self._connection.execute(
                 f"CREATE TEMP VIEW `recon query` AS SELECT * FROM {subquery(query)}"
             )
-        described = self._session.records(_DESCRIBE, "recon query")
+        columns, _ = describe(self.records, "recon query", "temp")
         # An expression has no declared type, which SQLite can report as BLOB.
-        return [(name, "" if native == "BLOB" else native, pk) for name, native, pk in described]
+        return [column_of(one.name, "") if one.native == "BLOB" else one for one in columns]
 
     def _check_filter(self, where: str) -> None:
         with self._as_input_error(f"the filter {where!r}"):
@@ -251,7 +248,17 @@ class SqliteTable(Table):
             raise InputError(f"{self.label} refuses {what}: {error}.") from None
 
 
-def _column(name: str, native: str) -> Column:
+def describe(
+    run: Callable[[str], Sequence[Any]], table: str, schema: str
+) -> tuple[list[Column], list[str]]:
+    """Return the columns and the primary key of a table or a view. `run` runs a query."""
+    names = ", ".join(quoted(name, "'") for name in (table, schema))
+    described = run(f"SELECT name, type, pk FROM pragma_table_xinfo({names}) WHERE hidden != 1")
+    key = [name for name, _, pk in sorted(described, key=itemgetter(2)) if pk]
+    return [column_of(name, native) for name, native, _ in described], key
+
+
+def column_of(name: str, native: str) -> Column:
     found = (type_ for word, type_ in _TYPES if re.search(word, native.upper()))
     declared, room = next(found, UNDECLARED), Capacity()
     sizes = re.search(r"\(\s*([0-9]{1,3})\s*,\s*([0-9]{1,3})\s*\)", native)

@@ -29,8 +29,9 @@ from recon_assets.engines.connections.options import (
     json_of,
 )
 from recon_assets.engines.connections.urls import ServerAddress, Url, public
-from recon_assets.engines.sql import extremes, forms
+from recon_assets.engines.sql import forms
 from recon_assets.engines.sql.dialect import Relation
+from recon_assets.engines.sql.edge_values import EXTREME_FLOATS
 from recon_assets.engines.sql.forms import Form, FormAttribute
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase, literal
@@ -45,11 +46,19 @@ class Trino(Warehouse):
     """The SQL dialect for Trino."""
 
     lost = (trino.exceptions.TrinoConnectionError,)
+    usual_types = (
+        *("boolean", "bigint", "decimal(18,2)", "decimal(38,9)", "real"),
+        *("double", "date", "timestamp(6)", "timestamp(12)", "timestamp(6) with time zone"),
+        *("time(6)", "varchar", "char(9)", "varbinary", "uuid"),
+        *("json",),
+    )
 
     def connect(self, endpoint: Endpoint) -> None:
         given = connection_arguments(endpoint.location) | {"timezone": "UTC"}
-        self.schema, self._cursor = given["schema"], None
-        self._connection = trino.dbapi.connect(**given)
+        self.use(trino.dbapi.connect(**given))
+
+    def use(self, connection: Any) -> None:
+        self._connection, self.schema, self._cursor = connection, connection.schema, None
         check_session(lambda sql: self._connection.cursor().execute(sql).fetchall(), self.name)
 
     def disconnect(self) -> None:
@@ -158,6 +167,9 @@ def _array(values: Sequence[Any], native: str) -> pa.Array:
     return pa.array(values)
 
 
+# Trino counts days in 32 bits, and the milliseconds of a timestamp with a zone in 52.
+_EXTREME_DAYS = "-5877641-06-25", "0000-12-31", "10000-01-01", "5881580-07-10"
+_EXTREME_TIMESTAMPS = "-69000-01-01 00:00:00", "10000-01-01 00:00:00", "73000-12-31 23:59:59"
 _AS_TEXT = "CAST({0} AS varchar)"
 _BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
 _TEXT = Form(Type(Kind.TEXT), parse="{0}", value="to_utf8({0})")
@@ -181,11 +193,11 @@ def form_of(native: str) -> Form:
             bits = "from_big_endian_64(to_ieee754_64(CAST({0} AS double)))"
             value = f"IF(is_nan({{0}}), {floats.NAN_BITS}, IF({{0}} = 0, 0, {bits}))"
             size = 32 if name == "real" else 64
-            form = forms.floating(size, parse, value, extremes.FLOATS[size])
+            form = forms.floating(size, parse, value, EXTREME_FLOATS[size])
             return replace(form, fetch="CAST({0} AS double)")
         case "date":
             days = "date_diff('day', DATE '1970-01-01', {0})"
-            return forms.date(parse, days, extremes.TRINO[Kind.DATE])
+            return forms.date(parse, days, _EXTREME_DAYS)
         case "timestamp":
             return _timestamp(native, parse)
         case "time" if "zone" not in native:
@@ -217,7 +229,8 @@ def form_of(native: str) -> Form:
 def _timestamp(native: str, parse: str) -> Form:
     digits, is_zoned = (forms.sizes(native) or [3])[0], "zone" in native
     x = f"CAST({{0}} AT TIME ZONE 'UTC' AS timestamp({digits}))" if is_zoned else "{0}"
-    room, ends = Capacity(fraction=digits), extremes.TRINO[Kind.TIMESTAMP]
+    parse = parse.format("{0} || ' UTC'") if is_zoned else parse  # in any session's time zone
+    room, ends = Capacity(fraction=digits), _EXTREME_TIMESTAMPS
     if digits > 6:  # whose ticks may not fit in 64 bits
         declared = Type(Kind.TIMESTAMP, 6, zoned=is_zoned)
         return Form(declared, room, parse, f"CAST({x} AS varchar)", extremes=ends)
@@ -372,13 +385,8 @@ def check_session(ask: Callable[[str], Sequence[Sequence[Any]]], label: str) -> 
     check_names((name for name, value, default, *_ in properties if value != default), label)
 
 
-_TYPES = (
-    *("boolean", "bigint", "decimal(18,2)", "decimal(38,9)", "real"),
-    *("double", "date", "timestamp(6)", "timestamp(12)", "timestamp(6) with time zone"),
-    *("time(6)", "varchar", "char(9)", "varbinary", "uuid"),
-    *("json",),
-)
-
-prove = partial(prove_types, Trino, "bigint", _TYPES)
 open_table = partial(SqlTable, Trino)
 open_database = partial(WarehouseDatabase, Trino)
+
+
+prove = partial(prove_types, Trino)

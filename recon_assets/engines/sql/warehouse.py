@@ -4,15 +4,17 @@ from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
 from recon_assets.canonical import encoding, times
-from recon_assets.canonical.cells import LARGEST_WORD, SMALLEST_WORD, Cells
+from recon_assets.canonical.cells import LARGEST_WORD, SMALLEST_WORD
 from recon_assets.canonical.encoding import LONGEST_INLINE, NULL_LENGTH, checksum_of_lanes
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Type
 from recon_assets.engines.catalog import (
+    CANNOT_TELL,
     Catalog,
     Database,
     check_distinct,
@@ -23,9 +25,7 @@ from recon_assets.engines.catalog import (
 from recon_assets.engines.connections.credentials import with_password
 from recon_assets.engines.connections.deadline import Deadline
 from recon_assets.engines.connections.urls import public, scrub
-from recon_assets.engines.grants import CANNOT_TELL, HiddenIn
-from recon_assets.engines.protocol import Column, Field, RangeChecksum
-from recon_assets.engines.scanning.conversion import read_cells
+from recon_assets.engines.protocol import Field, RangeChecksum
 from recon_assets.engines.scanning.reader import cut
 from recon_assets.engines.sql import forms
 from recon_assets.engines.sql.clauses import Ordering, quoted, spelled_out
@@ -38,11 +38,12 @@ from recon_assets.engines.sql.dialect import (
     Relation,
     Select,
 )
-from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen, edge_values
+from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen
 from recon_assets.engines.sql.forms import Form, FormAttribute
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.table import SqlTable
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import (
     ConnectError,
@@ -52,6 +53,33 @@ from recon_assets.support.errors import (
     RetryableReadError,
     SnapshotLostError,
 )
+
+TAG = "recon"
+UNPINNED = "none; each statement reads the table as it is then"
+_LONGEST_REASON = 400
+_COLUMNS_PER_QUERY = 48
+
+T = TypeVar("T")
+
+
+class Lender(Protocol):
+    """Holds a driver's connection that SQLAlchemy has made. See `SqlalchemyClient`."""
+
+    name: str
+    url: str
+
+    @property
+    def driver(self) -> Any: ...
+
+    def open(self) -> Self: ...
+
+    def close(self) -> None: ...
+
+    def schema(self, named: str | None) -> str | None: ...
+
+    def call(self, work: Callable[[], T]) -> T: ...
+
+    def each(self, items: Generator[T]) -> Generator[T]: ...
 
 
 @dataclass(frozen=True)
@@ -69,9 +97,7 @@ def column_sql(dialect: "Warehouse", x: str, form: Form, field: Field) -> Column
     common = field.common
     form = form.compared_as(common)
 
-    def decode(fetched: pa.Array) -> Cells:
-        return read_cells(form.typed(fetched), field)
-
+    decode = partial(form.read, field=field)
     fetch, kinds = form.fetch.format(x), {form.type.kind, common.kind}
     if field.rule or not form.value:
         return ColumnSql(fetch, decode)
@@ -141,11 +167,6 @@ def _ordering(x: str, value: str, fits: str, bound: Callable[..., str]) -> Order
     return Ordering(value, fits, f"{x} IS NULL OR NOT ({fits})", bound)
 
 
-TAG = "recon"
-NO_SNAPSHOT = "none; each statement reads the table as it is then"
-_LONGEST_REASON = 400
-
-
 class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     """A warehouse's connection and SQL. The defaults are standard SQL, with lanes in hex."""
 
@@ -154,11 +175,17 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     lost: ClassVar[tuple[type[Exception], ...]] = ()  # the errors of a connection that has gone
     schema: str | None = None  # that the URL names
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._url, self.name = endpoint.location, public(endpoint.location)
-        self._deadline = Deadline(self.name, endpoint.load_limits.deadline(), self._try_to_cancel)
+    def __init__(self, endpoint: Endpoint, lender: Lender | None = None) -> None:
+        """Connect to the endpoint, or else use the driver's connection that `lender` holds."""
+        self._lender = lender
+        self._calls: Deadline | Lender
+        if lender:
+            self._calls, self._url, self.name = lender.open(), lender.url, lender.name
+        else:
+            self._url, self.name = endpoint.location, public(endpoint.location)
+            self._calls = Deadline(self.name, endpoint.load_limits.deadline(), self._try_to_cancel)
         try:
-            self.call(lambda: self.connect(endpoint))
+            self.call(lambda: self.use(lender.driver) if lender else self.connect(endpoint))
         except BaseException as error:
             self.close()
             if isinstance(error, ReadError):
@@ -169,6 +196,10 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
 
     @abstractmethod
     def connect(self, endpoint: Endpoint) -> None: ...
+
+    def use(self, connection: Any) -> None:
+        """Read through an open connection of the engine's DB-API driver, in place of `connect`."""
+        raise NotImplementedError
 
     @abstractmethod
     def disconnect(self) -> None: ...
@@ -193,6 +224,10 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
 
     @abstractmethod
     def form(self, native: str) -> Form: ...
+
+    def hidden_tables(self, schema: str) -> str | None:
+        """See `Database.hidden_tables`."""
+        return CANNOT_TELL
 
     def table(self, schema: str, name: str) -> Relation[FormAttribute]:
         """Describe a table, pinned to one version if the engine can."""
@@ -251,24 +286,24 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
             with suppress(Exception):  # it may never have connected
                 self.disconnect()
 
-        self._deadline.close(disconnect)
-
-    def server_id(self) -> str | None:
-        return None
+        if isinstance(self._calls, Deadline):
+            self._calls.close(disconnect)
+        else:
+            self._calls.close()
 
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
-        batches = list(self._deadline.each(self._batches(sql)))
+        batches = list(self._calls.each(self._batches(sql)))
         columns = ((column.to_pylist() for column in batch.columns) for batch in batches)
         return [row for batch in columns for row in zip(*batch, strict=True)]
 
     def stream(self, sql: str, batch_bytes: int, purpose: Purpose) -> Generator[Sequence[pa.Array]]:
-        with closing(self._deadline.each(self._batches(sql))) as batches:
+        with closing(self._calls.each(self._batches(sql))) as batches:
             for batch in filter(len, batches):
                 yield from (part.columns for part in cut(batch, batch_bytes))
 
     def call(self, work: Callable[[], Any]) -> Any:
         """Use the client in another way than for a query."""
-        return self._deadline.call(self._errors()(work))
+        return self._calls.call(self._errors()(work))
 
     def describe(self, endpoint: Endpoint) -> Relation[FormAttribute]:
         label = f"{self.name} (query)"
@@ -284,10 +319,10 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
         except ReadError as refusal:
             raise InputError(f"Cannot read {label}: {refusal.reason}.") from None
 
-    def relation(self, sql: str, snapshot: str = NO_SNAPSHOT) -> Relation[FormAttribute]:
+    def relation(self, sql: str, snapshot: str = UNPINNED) -> Relation[FormAttribute]:
         columns = self.native_columns(sql)
         check_distinct((name for name, _ in columns), self.name)
-        attributes = {name: _attribute(name, native, self.form(native)) for name, native in columns}
+        attributes = {name: self.form(native).attribute(name, native) for name, native in columns}
         return Relation("", sql, attributes, snapshot)
 
     def pinned(
@@ -309,8 +344,9 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
         return fixed if fixed and fixed.attributes == current.attributes else current
 
     def schema_of(self, endpoint: Endpoint) -> str:
-        if not (wanted := endpoint.schema or self.schema):
-            raise InputError(f"Name a schema of {self.name}, in its URL or with --schema.")
+        named = self._lender.schema(endpoint.schema) if self._lender else endpoint.schema
+        if not (wanted := named or self.schema):
+            raise InputError(f"Name a schema of {self.name}, in its URL or with {Options.schema}.")
         return find_schema(wanted, self.schemas(), self.name)
 
     def column_sql(self, attribute: FormAttribute, field: Field) -> ColumnSql[WarehouseLanes]:
@@ -324,11 +360,8 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
 
     def specimen(self, attribute: FormAttribute, field: Field) -> Specimen[FormAttribute]:
         form = (attribute.form.proven_by or attribute.form).compared_as(field.common)
-        edges = [*edge_values(form.type, form.room), *form.extremes]
-        if form.is_padded:
-            edges = [edge for edge in edges if not edge.endswith(" ")]
-        own = _attribute("", attribute.base, form)
-        return Specimen.of(own, own.column, field, edges)
+        own = form.attribute("", attribute.base)
+        return Specimen.of(own, own.column, field, form.edges())
 
     def edge_relation(
         self, specimens: Mapping[str, Specimen[FormAttribute]], rows: int
@@ -388,23 +421,14 @@ def literal(text: str) -> str:
     return quoted(text, "'")
 
 
-def _attribute(name: str, native: str, form: Form) -> FormAttribute:
-    return FormAttribute(Column(name, form.type, native, form.room), native, form)
-
-
-_COLUMNS_PER_QUERY = 48
-
-
 class WarehouseQueries(Queries):
     """A warehouse's queries for one selection."""
 
     can_group = True
 
     def __init__(self, select: Select[FormAttribute, WarehouseLanes], dialect: "Warehouse") -> None:
-        self.select, self._dialect = select, dialect
-
-    def has_index(self) -> bool:
-        return False
+        super().__init__(select)
+        self._dialect = dialect
 
     def range_number(self, bounds: Sequence[Sequence[str]], first: int = 0) -> str:
         key = [ordering.expression for ordering in self.select.orderings]
@@ -472,12 +496,10 @@ def _checksums(
 class WarehouseDatabase(Database):
     """The catalog of one schema."""
 
-    def __init__(
-        self, dialect: type[Warehouse], endpoint: Endpoint, hidden_in: HiddenIn | None = None
-    ) -> None:
-        self._type, self._findings, self._hidden_in = dialect, Findings[FormAttribute](), hidden_in
+    def __init__(self, connect: Callable[[Endpoint], Warehouse], endpoint: Endpoint) -> None:
+        self._connect, self._findings = connect, Findings[FormAttribute]()
         with ExitStack() as opening:
-            self._dialect = own = opening.enter_context(closing(dialect(endpoint)))
+            self._dialect = own = opening.enter_context(closing(connect(endpoint)))
             try:
                 self._schema = own.schema_of(endpoint)
                 others = ((f"{name}.*", "schema") for name in own.schemas() if name != self._schema)
@@ -489,12 +511,10 @@ class WarehouseDatabase(Database):
 
     def open_table(self, endpoint: Endpoint) -> SqlTable:
         located = replace(with_password(endpoint), schema=self._schema)
-        return SqlTable(self._type, located, self._findings)
+        return SqlTable(self._connect, located, self._findings)
 
     def hidden_tables(self) -> str | None:
-        if not self._hidden_in:
-            return CANNOT_TELL
-        return self._hidden_in(self._dialect.rows, self._dialect.quote(self._schema))
+        return self._dialect.hidden_tables(self._schema)
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         with suppress(ReadError):

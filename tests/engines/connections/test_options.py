@@ -6,7 +6,7 @@ import pytest
 
 from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.urls import Url
-from recon_assets.engines.lakes.iceberg import catalog_properties
+from recon_assets.engines.lakes.iceberg import _catalog_properties
 from recon_assets.engines.sql import clickhouse, trino
 from recon_assets.engines.sql.mysql import session as mysql
 from recon_assets.support.errors import InconclusiveError, InputError
@@ -129,7 +129,7 @@ def test_libpq(monkeypatch, options, variable, expected):
     ],
 )
 def test_iceberg(url, expected):
-    assert catalog_properties(Url.parse(url)) == expected
+    assert _catalog_properties(Url.parse(url)) == expected
 
 
 @pytest.mark.heavy

@@ -13,20 +13,17 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from psycopg.adapt import Loader
-from psycopg.types.numeric import FloatLoader
 from pymysql import converters
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 import recon_assets
 from recon_assets.canonical import values
-from recon_assets.engines.protocol import Column, Field
-from recon_assets.engines.scanning.conversion import read_cells
+from recon_assets.canonical.types import own_type
+from recon_assets.engines.protocol import Column, Field, Selection
 from recon_assets.engines.sql import trino
-from recon_assets.engines.sql.generic import open_table
-from recon_assets.engines.sql.generic.dialects import postgresql as routes
-from recon_assets.engines.sql.generic.routes import Form
 from recon_assets.engines.sql.mysql import expressions as mysql_expressions
 from recon_assets.engines.sql.postgresql import expressions as postgresql_expressions
+from recon_assets.engines.sql.sqlalchemy.database import open_table
 from recon_assets.spec.request import Endpoint
 from tests.command import Place, diff
 
@@ -221,7 +218,7 @@ def test_a_value_that_the_driver_would_round_is_a_break(stores, driver, type_, v
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_every_type_of_the_server_reaches_the_driver_by_a_route(stores, driver):
+def test_every_type_of_the_server_is_fetched_by_proven_sql(stores, driver):
     types = stores.postgresql.execute(
         """SELECT format_type(oid, NULL) FROM pg_type
            WHERE typtype IN ('b', 'r', 'm') AND typnamespace = 'pg_catalog'::regnamespace
@@ -230,7 +227,11 @@ def test_every_type_of_the_server_reaches_the_driver_by_a_route(stores, driver):
     query = "SELECT " + ", ".join(f"NULL::{type_} AS c{n}" for n, (type_,) in enumerate(types))
     url = engine_of(Place(stores.postgresql.url), f"postgresql+{driver}").url
     with closing(open_table(Endpoint(f"sqlalchemy+{url}", query=query))) as table:
-        assert len(table._routes) == len(types) > 100
+        fields = tuple(Field(column, own_type(column.type)) for column in table.columns)
+        attributes = table._relation.attributes.values()
+        assert all(map(table._dialect.specimen, attributes, fields))
+        assert table.account(Selection(fields, 1)).unproven == {}
+        assert len(fields) == len(types) > 100
 
 
 def test_a_query_keeps_its_verdict_on_types_that_are_only_text_to_the_driver(stores):
@@ -274,23 +275,37 @@ def test_a_querys_ordinary_times_have_the_digests_that_stored_evidence_holds(sto
     )
 
 
-def test_a_callers_loader_that_rounds_gives_no_verdict_in_a_query(stores):
+class RoundingLoader(Loader):
+    def load(self, data):
+        return round(float(bytes(data)), 9)
+
+
+@pytest.mark.parametrize(
+    ("type_", "outcome", "unproven"), [("float8", "inconclusive", ["v"]), ("numeric", "failed", [])]
+)
+def test_a_callers_loader_that_rounds_is_caught_or_not_used(stores, type_, outcome, unproven):
     sides = [
-        stores.postgresql.create("id int, v numeric", f"(1, 0.1{'0' * 20}{n})") for n in (1, 2)
+        stores.postgresql.create(f"id int, v {type_}", f"(1, 0.1{'0' * 12}{n})") for n in (1, 2)
     ]
     with engine_of(sides[0], "postgresql+psycopg").connect() as connection:
-        connection.connection.driver_connection.adapters.register_loader("numeric", FloatLoader)
+        connection.connection.driver_connection.adapters.register_loader(type_, RoundingLoader)
         queries = [f"TABLE {side.table}" for side in sides]
         result = recon_assets.diff(
             connection, connection, query=queries[0], target_query=queries[1], key="id"
         )
-    assert result.to_dict()["accounts"]["source"]["unproven"] == ["v"]
+    assert (result.outcome, result.to_dict()["accounts"]["source"]["unproven"]) == (
+        outcome,
+        unproven,
+    )
 
 
 @pytest.mark.parametrize("type_", ["date", "time", "timestamp"])
 def test_the_known_answers_catch_a_fetch_that_is_left_to_psycopg2(stores, monkeypatch, type_):
-    by_value = replace(routes._ROUTES[type_], fetch="{}", form=Form.VALUE)
-    monkeypatch.setitem(routes._ROUTES, type_, by_value)
+    monkeypatch.setattr(
+        postgresql_expressions,
+        "_for_rules",
+        lambda x, one, _: x if one.base == type_ else f"{x}::text",
+    )
     table = stores.postgresql.create(f"id int PRIMARY KEY, v {type_}", "(1, NULL)")
     url = engine_of(table, "postgresql+psycopg2").url
     answer = diff(table, replace(table, location=f"sqlalchemy+{url}"))
@@ -391,6 +406,17 @@ def test_a_converter_of_sqlite3_is_not_applied(monkeypatch, as_query):
     assert breaks(engine, engine, sides, as_query=as_query) == {("1", "v")}
 
 
+def test_a_text_factory_of_sqlite3_is_not_applied_and_is_put_back():
+    with sa.create_engine("sqlite://").connect() as connection:
+        for name, value in (("a", "x"), ("b", "X")):
+            connection.exec_driver_sql(f"CREATE TABLE {name} AS SELECT 1 AS id, '{value}' AS v")
+        driver = connection.connection.driver_connection
+        driver.text_factory = folding = lambda text: text.decode().lower()
+        sides = [Place("", name) for name in "ab"]
+        assert breaks(connection, connection, sides, as_query=False) == {("1", "v")}
+        assert driver.text_factory is folding
+
+
 @pytest.mark.parametrize(
     ("form", "count", "text"),
     [
@@ -401,6 +427,6 @@ def test_a_converter_of_sqlite3_is_not_applied(monkeypatch, as_query):
 )
 def test_a_warehouses_last_day_is_not_infinity(form, count, text):
     field = Field(Column("v", form.type, ""), form.type)
-    cells = read_cells(form.typed(pa.array([count, None, 0])), field)
+    cells = form.read(pa.array([count, None, 0]), field)
     last, null, first = values.show(cells, form.type).to_pylist()
     assert (last, null, first[:10]) == (text, None, "1970-01-01")

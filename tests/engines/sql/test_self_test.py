@@ -33,7 +33,7 @@ def test_a_sqlalchemy_dialect_has_its_fetches_proven_and_a_file_has_nothing_to_p
     answer = recon("check", "--engine", url, "--json")
     assert (
         answer.exit,
-        {"type": "REAL", "problem": None, "checksums": {}} in answer.json["types"],
+        {"type": "float4", "problem": None, "checksums": {}} in answer.json["types"],
     ) == (0, True)
     assert (
         "for SQL servers"

@@ -17,19 +17,34 @@ from psycopg.adapt import Loader
 from sqlalchemy.dialects import oracle
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
+import recon_assets
 from recon_assets.canonical import values
 from recon_assets.canonical.types import Kind, own_type
 from recon_assets.engines.protocol import Column, Field, KeyRange, Selection
-from recon_assets.engines.scanning.conversion import read_cells
-from recon_assets.engines.sql import generic
+from recon_assets.engines.sql import snowflake
 from recon_assets.engines.sql.dialect import Select
-from recon_assets.engines.sql.generic.dialects import dialect_named
 from recon_assets.engines.sql.grouper import SqlGrouper
 from recon_assets.engines.sql.snowflake import Snowflake
+from recon_assets.engines.sql.sqlalchemy.database import DIALECTS, prove
+from recon_assets.engines.sql.sqlalchemy.standard import literal_of
 from recon_assets.spec.request import Endpoint
 from tests.command import diff
 
-NAMES = ["mssql", "oracle", "bigquery", "redshift", "snowflake"]
+NAMES = ["mssql", "oracle", "bigquery", "redshift"]
+
+
+def dialect_named(name, **client):
+    return DIALECTS[name](Mock(**{"open.return_value": Mock(**client)}), None)
+
+
+def form_of(name, kind, declared):
+    if name == "snowflake":
+        return snowflake.form_of(declared)
+    return dialect_named(name).form(kind, declared)
+
+
+def literals(form):
+    return [literal_of(form, edge) for edge in form.edges(offsets=form.type.zoned)]
 
 
 def parsed(sql, name):
@@ -62,24 +77,24 @@ NOT_IN_SQLGLOT = {
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_route_parses_in_its_vendors_grammar(name):
+def test_every_form_parses_in_its_vendors_grammar(name):
     dialect, unknown = dialect_named(name), set()
-    for kind, listed in dialect.usual_types.items():
-        for declared in listed.split(";"):
-            route = dialect.route(kind, declared)
-            outputs = [route.fetch.format(route.literal.format(edge)) for edge in route.edges]
-            guard = route.guard.format("v") if route.guard else "1 = 1"
+    for kind, listed in dialect.usual_kinds.items():
+        for declared in listed:
+            form = dialect.form(kind, declared)
+            outputs = list(map(form.fetch.format, literals(form)))
+            guard = form.guard.format("v") if form.guard else "1 = 1"
             tree = parsed(f"SELECT {', '.join(outputs)} FROM t WHERE {guard}", name)
             assert len(tree.expressions) == len(outputs) > 0
             unknown |= unknown_functions(tree)
     assert unknown <= NOT_IN_SQLGLOT.get(name, set())
-    for statement in dialect.begin:
+    for statement in dialect.begin_sql:
         parsed(statement, name)
 
 
-def shown(route, answer):
-    field = Field(Column("", route.type, ""), own_type(route.type))
-    return values.show(read_cells(route.decoded([answer]), field), field.common)[0].as_py()
+def shown(form, answer):
+    field = Field(Column("", form.type, ""), own_type(form.type))
+    return values.show(form.read([answer], field), field.common)[0].as_py()
 
 
 NINE_DIGITS = "2038-01-18 00:00:00.000000001"
@@ -91,7 +106,7 @@ ANSWERS = [
     ("oracle", Kind.TIMESTAMP, "TIMESTAMP WITH LOCAL TIME ZONE", "_UTC", NINE_DIGITS, IN_ISO),
     ("oracle", Kind.TIMESTAMP, "DATE", "' BC'", "0001-03-04 00:00:00 BC", "0000-03-04T00:00:00"),
     ("oracle", Kind.FLOAT, "FLOAT", "TM9", ".000000001", "0.000000001"),
-    ("snowflake", Kind.TIMESTAMP, "TIMESTAMP_TZ", "UUUU", f"{NINE_DIGITS}+00:00", IN_ISO),
+    ("snowflake", Kind.TIMESTAMP, "TIMESTAMP_TZ", "UUUU", NINE_DIGITS, IN_ISO),
     ("snowflake", Kind.TIME, "TIME", "SS.FF9", "00:00:00.000000001", "00:00:00.000000001"),
     ("mssql", None, "MONEY", ", 2)", "4235.9819", "4235.9819"),
     (
@@ -124,17 +139,17 @@ ANSWERS = [
 
 
 @pytest.mark.parametrize(("name", "kind", "declared", "keeps", "answer", "value"), ANSWERS)
-def test_a_route_reads_the_answer_that_the_manual_gives(name, kind, declared, keeps, answer, value):
-    route = dialect_named(name).route(kind, declared)
-    assert keeps in route.fetch
-    assert shown(route, answer) == value
+def test_a_form_reads_the_answer_that_the_manual_gives(name, kind, declared, keeps, answer, value):
+    form = form_of(name, kind, declared)
+    assert keeps in form.fetch
+    assert shown(form, answer) == value
 
 
 def test_halves_of_surrogate_pairs_in_sql_server_stay_apart():
-    route = dialect_named("mssql").route(Kind.TEXT, "NVARCHAR(9)")
-    field = Field(Column("", route.type, ""), route.type)
-    cells = read_cells(route.decoded([b"\x3d\xd8", b"\x3e\xd8", b"?\0"]), field)
-    assert len(set(values.literals(cells, route.type).to_pylist())) == 3
+    form = form_of("mssql", Kind.TEXT, "NVARCHAR(9)")
+    field = Field(Column("", form.type, ""), form.type)
+    cells = form.read([b"\x3d\xd8", b"\x3e\xd8", b"?\0"], field)
+    assert len(set(values.literals(cells, form.type).to_pylist())) == 3
 
 
 @pytest.mark.parametrize(
@@ -151,8 +166,8 @@ def test_halves_of_surrogate_pairs_in_sql_server_stay_apart():
 )
 def test_a_querys_column_is_not_left_to_a_driver_that_would_alter_it(name, code, kind):
     dialect = dialect_named(name)
-    route = dialect.route(*dialect.described(code))
-    assert (route.type.kind, route.is_plain) == (kind, False)
+    form = dialect.form(*dialect.described(code))
+    assert (form.type.kind, form.gives_plain_values) == (kind, False)
 
 
 @pytest.mark.parametrize(
@@ -168,16 +183,15 @@ def test_a_querys_column_is_not_left_to_a_driver_that_would_alter_it(name, code,
     ],
 )
 def test_a_loss_that_no_literal_shows_is_guarded_in_each_row(name, kind, declared, guard):
-    assert guard in dialect_named(name).route(kind, declared).guard.format("v")
+    assert guard in form_of(name, kind, declared).guard.format("v")
 
 
 def test_test_values_are_ones_that_the_vendor_accepts():
-    def literals(name, kind, declared):
-        route = dialect_named(name).route(kind, declared)
-        return [route.literal.format(edge) for edge in route.edges]
-
-    assert literals("bigquery", Kind.BOOLEAN, "BOOL") == ["CAST(0 AS BOOL)", "CAST(1 AS BOOL)"]
-    edges = dialect_named("redshift").route(Kind.DECIMAL, "NUMERIC(19, 4)").edges
+    assert literals(form_of("bigquery", Kind.BOOLEAN, "BOOL")) == [
+        "CAST(0 AS BOOL)",
+        "CAST(1 AS BOOL)",
+    ]
+    edges = form_of("redshift", Kind.DECIMAL, "NUMERIC(19, 4)").edges()
     assert max(map(Decimal, edges)) <= Decimal("922337203685477.5807")
 
 
@@ -196,11 +210,12 @@ def test_an_oracle_number_is_an_integer_only_if_it_has_no_fraction(type_, kind):
 
 @pytest.mark.parametrize("allowed", [0, 1])
 def test_sql_server_claims_a_snapshot_only_where_it_takes_one(allowed):
-    connection = Mock(**{"exec_driver_sql.return_value.scalar.return_value": allowed})
-    snapshot = dialect_named("mssql").start(connection)
-    size, question, *rest = (args[0] if args else name for name, args, _ in connection.method_calls)
+    dialect = dialect_named("mssql", is_borrowed=False, **{"rows.return_value": [(allowed,)]})
+    snapshot = dialect.start()
+    calls = dialect.client.method_calls
+    size, question, *rest = (args[0] if args else name for name, args, _ in calls)
     assert (size, parsed(question, "mssql").key) == ("SET TEXTSIZE 2147483647", "select")
-    assert rest == (["rollback", "SET TRANSACTION ISOLATION LEVEL SNAPSHOT"] if allowed else [])
+    assert rest == (["end_table", "SET TRANSACTION ISOLATION LEVEL SNAPSHOT"] if allowed else [])
     assert snapshot.startswith("none") == (not allowed)
 
 
@@ -255,15 +270,30 @@ def test_redshifts_sql_keeps_what_its_driver_loses(
 
 def test_a_type_that_redshift_refuses_does_not_fail_the_others(stores, as_redshift):
     location = as_redshift(stores.postgresql.create("id int", "(1)")).location
-    failed = {one.type for one in generic.prove(Endpoint(location)) if one.problem}
+    failed = {one.type for one in prove(Endpoint(location)) if one.problem}
     assert failed == {"VARBYTE", "SUPER"}  # which PostgreSQL does not have
 
 
-def test_a_refusal_does_not_roll_back_a_callers_transaction_on_redshift():
-    connection = Mock(info={})
-    with pytest.raises(sa.exc.DBAPIError), dialect_named("redshift").attempt(connection):
-        raise sa.exc.DBAPIError("", None, Exception())
-    connection.rollback.assert_not_called()
+def test_a_refusal_does_not_roll_back_a_callers_transaction_on_redshift(stores, as_redshift):
+    table = as_redshift(stores.postgresql.create("id int, v bytea", "(1, '')"))
+    with sa.create_engine(table.location, poolclass=sa.NullPool).connect() as connection:
+        transaction = connection.begin()
+        result = recon_assets.diff(connection, connection, table=table.table, key="id")
+        assert "the server refused the test values" in str(result.to_dict()["diagnostics"])
+        assert (connection.get_transaction(), transaction.is_active) == (transaction, True)
+
+
+def test_cockroachs_sql_reads_what_postgresqls_own_engine_does(stores, monkeypatch):
+    named = type(
+        "Named", (PGDialect_psycopg,), {"name": "cockroachdb", "supports_statement_cache": True}
+    )
+    monkeypatch.setitem(sa.dialects.registry.impls, "cockroachdb", lambda: named)
+    table = stores.postgresql.create(
+        "id int, a real, b numeric, c date, d timestamptz, e bytea, f interval, g jsonb",
+        "(1, 0.1, 1.5, 'infinity', '0044-03-15 00:00Z BC', 'a', '1 mon', '[1e400]')",
+    )
+    copy = replace(table, location=f"cockroachdb:{table.location.partition(':')[2]}")
+    assert diff(table, copy, "--key", "id").breaks == {}
 
 
 class Offline(Snowflake):

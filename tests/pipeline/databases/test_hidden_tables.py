@@ -3,7 +3,7 @@
 import pymongo
 import pytest
 
-from recon_assets.engines import grants
+from recon_assets.engines.sql.clickhouse import Clickhouse
 from recon_assets.support.errors import ReadError
 from tests.command import diff
 from tests.databases import execute, new_database, outcomes
@@ -146,5 +146,10 @@ def test_clickhouse_may_hide_tables_if_it_denies_the_grant_or_is_too_old_to_say(
     def too_old(sql):
         raise ReadError("a server", "Syntax error")
 
-    assert "lacks SHOW TABLES on `d`.*" in grants.hidden_in_clickhouse(lambda _: [(0,)], "`d`")
-    assert "does not say" in grants.hidden_in_clickhouse(too_old, "`d`")
+    def hidden_in(rows):
+        dialect = Clickhouse.__new__(Clickhouse)  # with no server
+        dialect.rows = rows
+        return dialect.hidden_tables("d")
+
+    assert "lacks SHOW TABLES on `d`.*" in hidden_in(lambda _: [(0,)])
+    assert "does not say" in hidden_in(too_old)

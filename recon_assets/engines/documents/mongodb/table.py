@@ -16,7 +16,7 @@ from pymongo.errors import ConnectionFailure, ExecutionTimeout, PyMongoError
 from pymongo.read_concern import ReadConcern
 from pymongo.uri_parser import parse_uri
 
-from recon_assets.engines.catalog import Catalog, Database, find_table, refuse_query
+from recon_assets.engines.catalog import Catalog, Database, find_table, made_up_name, refuse_query
 from recon_assets.engines.connections.options import TEXT, TLS_SWITCH, Option, Syntax, is_about_tls
 from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.engines.documents.mongodb.elements import Elements
@@ -30,7 +30,6 @@ from recon_assets.engines.documents.table import (
     FieldMap,
     is_json,
 )
-from recon_assets.engines.grants import made_up_name
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.reader import read_ahead

@@ -29,6 +29,7 @@ from recon_assets.engines.catalog import (
     ROW_BYTES,
     Database,
     catalog_of,
+    file_id,
     find_table,
     in_schema,
     subquery,
@@ -48,7 +49,6 @@ from recon_assets.engines.sql.duckdb.session import (
 )
 from recon_assets.engines.sql.duckdb.structure import read_structure
 from recon_assets.engines.structure import Structure
-from recon_assets.engines.table_ids import file_id
 from recon_assets.spec.request import Endpoint
 from recon_assets.spec.value_rule import Cast
 from recon_assets.support.diagnostics import Diagnostic

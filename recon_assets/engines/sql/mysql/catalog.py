@@ -2,23 +2,31 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-from pymysql.constants import FIELD_TYPE, FLAG
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import GEOMETRY, INET, MARIADB_STYLE, VECTOR, Kind, Notation, Type
-from recon_assets.engines.catalog import CatalogEntry, check_distinct, find_schema, find_table
+from recon_assets.engines.catalog import CatalogEntry, find_schema, find_table, made_up_name
 from recon_assets.engines.protocol import Column
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.dialect import Attribute
-from recon_assets.engines.sql.mysql.session import MysqlSession
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
-from recon_assets.support.errors import InputError
+from recon_assets.support.errors import InputError, ReadError, RetryableReadError
+
+if TYPE_CHECKING:
+    from recon_assets.engines.sql.mysql.session import MysqlSession
+
+Run = Callable[[str], Sequence[Sequence[Any]]]  # gives the rows of a statement
+USUAL_TYPES = (
+    *("SIGNED", "UNSIGNED", "DECIMAL(18,2)", "DECIMAL(65,30)", "FLOAT"),
+    *("DOUBLE", "DATE", "DATETIME(6)", "TIME(6)", "CHAR(9)"),
+    *("BINARY",),
+)
+_NO_SUCH_TABLE = re.compile(r"\W*1146\b")  # MySQL's code, with which a driver's message starts
 
 _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _TEXTS = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set")
@@ -48,20 +56,12 @@ _WITH_NOTATION = {
 }
 _SET = Type(Kind.TEXT, notation=Notation.SET, engine_prints=True)
 _NOT_TABLES = {"VIEW": "view", "SYSTEM VIEW": "view", "SEQUENCE": "sequence"}
-_NATIVE_OF_CODE = {
-    FIELD_TYPE.TINY: "tinyint",
-    FIELD_TYPE.SHORT: "smallint",
-    FIELD_TYPE.INT24: "mediumint",
-    FIELD_TYPE.LONG: "int",
-    FIELD_TYPE.LONGLONG: "bigint",
-    FIELD_TYPE.NEWDECIMAL: "decimal(65,{scale})",
-    FIELD_TYPE.BIT: "bit({length})",
-    **{
-        getattr(FIELD_TYPE, name.upper()): name
-        for name in ("float", "double", "year", "date", "json", "geometry")
-    },
-    **{getattr(FIELD_TYPE, n.upper()): n + "({scale})" for n in ("datetime", "timestamp", "time")},
-}
+# By the protocol's type codes. This module serves any driver, so it does not import PyMySQL's.
+NATIVE_OF_CODE = {1: "tinyint", 2: "smallint", 9: "mediumint", 3: "int", 8: "bigint", 13: "year"}
+NATIVE_OF_CODE |= {246: "decimal(65,{scale})", 4: "float", 5: "double", 16: "bit({length})"}
+NATIVE_OF_CODE |= {10: "date", 11: "time({scale})", 12: "datetime({scale})", 245: "json"}
+NATIVE_OF_CODE |= {7: "timestamp({scale})", 255: "geometry"}
+_UNSIGNED = 32  # a flag of a result's column
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def identifier(name: str) -> str:
     return quoted(name, "`")
 
 
-def database_of(session: MysqlSession, endpoint: Endpoint) -> str:
+def database_of(session: "MysqlSession", endpoint: Endpoint) -> str:
     """Return the database that the endpoint's schema names, or else the URL's."""
     if endpoint.schema:
         listed = session.records("SELECT schema_name FROM information_schema.schemata")
@@ -109,7 +109,7 @@ def database_of(session: MysqlSession, endpoint: Endpoint) -> str:
     return str(session.database)
 
 
-def entries(session: MysqlSession, schema: str) -> dict[str, MysqlEntry]:
+def entries(session: "MysqlSession", schema: str) -> dict[str, MysqlEntry]:
     """List a database's objects by `table_type`.
 
     The storage engine is no guide to their kind: a damaged table has none, just like a view.
@@ -127,7 +127,7 @@ def entries(session: MysqlSession, schema: str) -> dict[str, MysqlEntry]:
     }
 
 
-def every_entry(session: MysqlSession) -> list[CatalogEntry]:
+def every_entry(session: "MysqlSession") -> list[CatalogEntry]:
     """List the objects of every database on the server that is not its own."""
     found = session.records(
         "SELECT table_schema, table_name, table_type FROM information_schema.tables "
@@ -136,7 +136,7 @@ def every_entry(session: MysqlSession) -> list[CatalogEntry]:
     return [CatalogEntry(schema, name, _kind(type_), False) for schema, name, type_ in found]
 
 
-def find_entry(session: MysqlSession, endpoint: Endpoint) -> MysqlEntry:
+def find_entry(session: "MysqlSession", endpoint: Endpoint) -> MysqlEntry:
     """Look the name up as `table` in the endpoint's database, or as `database.table`."""
 
     def tables(schema: str) -> dict[str, MysqlEntry]:
@@ -155,9 +155,9 @@ def _kind(table_type: str | bytes) -> str:
     return _NOT_TABLES.get(as_text(table_type), "table")
 
 
-def attributes(session: MysqlSession, entry: MysqlEntry) -> dict[str, MysqlAttribute]:
-    described = session.records(f"SHOW FULL COLUMNS FROM {entry.sql}")
-    created = session.records(f"SHOW CREATE TABLE {entry.sql}")[0][1] if entry.storage else ""
+def attributes(run: Run, table: str, created: str = "") -> dict[str, MysqlAttribute]:
+    """Describe a table's columns. Its CREATE statement, if given, shows MariaDB's JSON columns."""
+    described = run(f"SHOW FULL COLUMNS FROM {table}")
 
     def native(name: str, declared: str) -> str:
         """Return the column's type. MariaDB stores JSON as text with a CHECK constraint."""
@@ -170,19 +170,18 @@ def attributes(session: MysqlSession, entry: MysqlEntry) -> dict[str, MysqlAttri
     }
 
 
-def query_attributes(session: MysqlSession, query: str, label: str) -> dict[str, MysqlAttribute]:
-    fields = session.describe(f"SELECT * FROM {query} LIMIT 0")
-    check_distinct((field.name for field in fields), label)
+def query_attributes(run: Run, query: str, natives: Mapping[str, str]) -> dict[str, MysqlAttribute]:
+    """Describe a query's columns, given each one's type by name. A string's type is empty."""
     # The protocol gives the character set that text is sent in, and not the one it is kept in.
-    asked = ", ".join(f"COLLATION(MAX({identifier(field.name)}))" for field in fields)
-    [collations] = session.records(f"SELECT {asked} FROM {query} WHERE false")
+    asked = ", ".join(f"COLLATION(MAX({identifier(name)}))" for name in natives)
+    [collations] = run(f"SELECT {asked} FROM {query} WHERE false")
     return {
-        field.name: _attribute(field.name, _native(field, collation), collation)
-        for field, collation in zip(fields, collations, strict=True)
+        name: _attribute(name, native or ("longblob" if kept == "binary" else "longtext"), kept)
+        for (name, native), kept in zip(natives.items(), collations, strict=True)
     }
 
 
-def index_parts(session: MysqlSession, entry: MysqlEntry) -> dict[str, list[IndexColumn]]:
+def index_parts(session: "MysqlSession", entry: MysqlEntry) -> dict[str, list[IndexColumn]]:
     """Return the parts of each index in order, by the index's name."""
     indexes = defaultdict(list)
     for row in session.records(f"SHOW INDEX FROM {entry.sql}") if entry.storage else ():
@@ -205,16 +204,59 @@ def unique_indexes(indexes: Mapping[str, Sequence[IndexColumn]]) -> dict[str, li
     }
 
 
+def hidden_tables(run: Run, schema: str) -> str | None:
+    """Say why MySQL may hide tables of a database, or return None if it lists them all.
+
+    No grant is parsed, so roles, wildcards and revokes count as they do for the server. A user who
+    is told that a made-up table does not exist would be told of any table that does.
+    """
+    database = identifier(schema)
+
+    def is_told_of_any_table(statement: str) -> bool:
+        try:
+            run(f"{statement} {database}.`{made_up_name()}`")
+        except RetryableReadError:
+            raise
+        except ReadError as error:
+            return bool(_NO_SUCH_TABLE.match(error.state or error.reason))
+        return False
+
+    if is_told_of_any_table("SELECT 1 FROM"):
+        return None
+    # Any other privilege on all tables lists them too. MariaDB also answers for GRANT OPTION alone,
+    # which lists none.
+    if is_told_of_any_table("SHOW CREATE TABLE") and "GRANT OPTION" not in str(run("SHOW GRANTS")):
+        return None
+    return (
+        "MySQL lists only the tables that a user has a privilege on, and this user lacks SELECT "
+        f"on {database}.*"
+    )
+
+
+def server_id(run: Run, *, is_mariadb: bool) -> str:
+    """Return `server_uuid`, or for MariaDB, which has none, the host, port and data folder."""
+    parts = "@@hostname, @@port, @@datadir" if is_mariadb else "@@server_uuid"
+    return " ".join(map(str, run(f"SELECT {parts}")[0]))
+
+
+def running_server_id(run: Run, *, is_mariadb: bool) -> str | None:
+    """Return the server's id with its start time, since a clone can have the same id."""
+    schema = "information_schema" if is_mariadb else "performance_schema"
+    started = run(
+        f"SELECT UNIX_TIMESTAMP() - CAST(VARIABLE_VALUE AS SIGNED) FROM {schema}.global_status "
+        "WHERE VARIABLE_NAME = 'Uptime'"
+    )
+    return f"{server_id(run, is_mariadb=is_mariadb)} {started[0][0]}" if started else None
+
+
 def as_text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _native(field: Any, collation: str) -> str:
-    text = "longblob" if collation == "binary" else "longtext"
-    native = _NATIVE_OF_CODE.get(field.type_code, text).format(
-        scale=field.scale, length=field.length
-    )
-    return f"{native} unsigned" if native in _BITS and field.flags & FLAG.UNSIGNED else native
+def native_of(field: Any) -> str:
+    """Return the type of a result's column as PyMySQL describes it, or nothing for a string."""
+    native = NATIVE_OF_CODE.get(field.type_code, "").format(scale=field.scale, length=field.length)
+    return f"{native} unsigned" if native in _BITS and field.flags & _UNSIGNED else native
 
 
 def _attribute(name: str, native: str, collation: str | None) -> MysqlAttribute:

@@ -1,7 +1,7 @@
 """MySQL's dialect, which serves MariaDB too."""
 
 import re
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from threading import Lock
@@ -10,8 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from recon_assets.canonical.encoding import checksum_of_lanes
-from recon_assets.engines.catalog import Catalog, Database, subquery, tables_by_schema
-from recon_assets.engines.grants import hidden_in_mysql
+from recon_assets.engines.catalog import (
+    Catalog,
+    Database,
+    check_distinct,
+    subquery,
+    tables_by_schema,
+)
 from recon_assets.engines.protocol import Field, KeyRange, RangeChecksum
 from recon_assets.engines.sql.clauses import Bounds, spelled_out
 from recon_assets.engines.sql.dialect import (
@@ -32,7 +37,6 @@ from recon_assets.engines.sql.mysql.structure import read_structure
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.structure import Structure
-from recon_assets.engines.table_ids import mysql_server_id, running_mysql_id
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError, ReadError, SnapshotLostError
@@ -44,6 +48,7 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
     """The SQL dialect for MySQL and MariaDB, on one connection."""
 
     quote_mark = "`"
+    key_type, usual_types = "SIGNED", catalog.USUAL_TYPES
     _table: MysqlEntry | None = None  # a query has none
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -57,9 +62,11 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
         if endpoint.query:
             label, sql = f"{session.name} (query)", subquery(endpoint.query)
             self._begin(endpoint, label, sql)
-            return Relation(
-                label, sql, catalog.query_attributes(session, sql, label), _QUERY_SNAPSHOT
-            )
+            fields = session.describe(f"SELECT * FROM {sql} LIMIT 0")
+            check_distinct((field.name for field in fields), label)
+            natives = {field.name: catalog.native_of(field) for field in fields}
+            attributes = catalog.query_attributes(self.rows, sql, natives)
+            return Relation(label, sql, attributes, _QUERY_SNAPSHOT)
         table = catalog.find_entry(session, endpoint)
         self._begin(endpoint, self._label_of(table, endpoint), table.sql)
         return self._relation_of(table, endpoint, "one consistent snapshot")
@@ -71,10 +78,11 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
         return int(found[0]) if len(found) == 1 else None
 
     def server_id(self) -> str:
-        return mysql_server_id(self.rows, is_mariadb=self._session.is_mariadb)
+        return catalog.server_id(self.rows, is_mariadb=self._session.is_mariadb)
 
-    def database_id(self) -> str | None:
-        return running_mysql_id(self.rows, is_mariadb=self._session.is_mariadb)
+    def table_id(self, relation: Relation[MysqlAttribute]) -> Hashable:
+        server = catalog.running_server_id(self.rows, is_mariadb=self._session.is_mariadb)
+        return server and (server, relation.sql)
 
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
         return self._session.records(sql)
@@ -112,13 +120,14 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
         self, table: MysqlEntry, endpoint: Endpoint, snapshot: str
     ) -> Relation[MysqlAttribute]:
         self._table, indexes = table, catalog.index_parts(self._session, table)
+        created = self.rows(f"SHOW CREATE TABLE {table.sql}")[0][1] if table.storage else ""
         if not table.transactional:
             none = f"none, as {table.storage} has none; one statement reads the rows"
             snapshot = none if table.storage else _QUERY_SNAPSHOT
         return Relation(
             label=self._label_of(table, endpoint),
             sql=table.sql,
-            attributes=catalog.attributes(self._session, table),
+            attributes=catalog.attributes(self.rows, table.sql, created),
             snapshot=snapshot,
             primary_key=[part.column for part in indexes.get("PRIMARY", ())],
             unique_indexes=catalog.unique_indexes(indexes) if table.transactional else {},
@@ -150,7 +159,8 @@ class MysqlQueries(Queries):
     can_group = True
 
     def __init__(self, select: Select[MysqlAttribute, MysqlLanes], session: MysqlSession) -> None:
-        self.select, self._session = select, session
+        super().__init__(select)
+        self._session = session
         self._lanes = [(n, sql.lanes) for n, sql in enumerate(select.columns) if sql.lanes]
         indexes = select.relation.unique_indexes
         if index := next((name for name in indexes if indexes[name] == select.key_names), None):
@@ -284,7 +294,7 @@ class MysqlDatabase(Database):
         return {entry.name: entry.size for entry in entries if entry.size is not None}
 
     def hidden_tables(self) -> str | None:
-        return hidden_in_mysql(self._session.records, catalog.identifier(self._name))
+        return catalog.hidden_tables(self._session.records, self._name)
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         return tables_by_schema(catalog.every_entry(self._session))
@@ -323,12 +333,6 @@ class _SharedMysql(Mysql):
         return self._relation_of(table, endpoint, self._database.snapshot)
 
 
-_TYPES = (
-    *("SIGNED", "UNSIGNED", "DECIMAL(18,2)", "DECIMAL(65,30)", "FLOAT"),
-    *("DOUBLE", "DATE", "DATETIME(6)", "TIME(6)", "CHAR(9)"),
-    *("BINARY",),
-)
-
-prove = partial(prove_types, Mysql, "SIGNED", _TYPES)
+prove = partial(prove_types, Mysql)
 open_table = partial(SqlTable, Mysql)
 open_database = MysqlDatabase

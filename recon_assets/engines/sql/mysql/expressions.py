@@ -21,10 +21,9 @@ from recon_assets.canonical.notations.simple import set_members
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.scanning.conversion import read_cells
-from recon_assets.engines.sql import extremes
-from recon_assets.engines.sql.clauses import MYSQL_FLOAT, Ordering
+from recon_assets.engines.sql.clauses import Ordering
 from recon_assets.engines.sql.dialect import ColumnSql, Relation
-from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen, edge_values
+from recon_assets.engines.sql.edge_values import FINITE_FLOATS, ROW_NUMBER, Specimen, edge_values
 from recon_assets.engines.sql.mysql.catalog import MysqlAttribute, identifier
 
 _UTF8 = ("utf8mb4", "utf8mb3", "utf8")
@@ -207,6 +206,17 @@ def _ordering(x: str, fits: str, bound: Callable[[Any], str | None]) -> Ordering
     return Ordering(x, fits, f"({fits}) IS NOT TRUE", bound)
 
 
+_ZERO_DAYS = "0000-00-00", "2001-00-00", "2001-02-00", "0000-01-01"
+_EXTREMES = {
+    Kind.DATE: _ZERO_DAYS,
+    Kind.TIMESTAMP: tuple(f"{day} 00:00:00" for day in _ZERO_DAYS),
+    Kind.TIME: ("24:00:00", "838:59:59", "-838:59:59", "-00:00:01"),
+}
+# Text as a FLOAT in MySQL 8.0.17 and MariaDB 10.4.5 and later. Older servers make it a DOUBLE.
+_AS_FLOAT = (
+    "(/*!80017 CAST( */ /*M!100405 CAST( */ {} + 0e0 /*!80017 AS FLOAT) */ /*M!100405 AS FLOAT) */)"
+)
+
 # MariaDB skips a comment with a MySQL version from 5.7 on, and only MariaDB runs one with an M.
 _OF_NOTATION: dict[Notation | None, str] = {
     Notation.GEOMETRY: "ST_GeomFromText(SUBSTRING_INDEX({}, ';', -1), 4326"
@@ -224,8 +234,8 @@ def specimen(attribute: MysqlAttribute, field: Field) -> Specimen[MysqlAttribute
     if column.type.notation == Notation.INET:  # one family, and no prefix
         edges = [e for e in edges if "/" not in e and (":" in e) == (attribute.base == "inet6")]
     elif kind == Kind.FLOAT:
-        edges = [*edges, *extremes.FINITE_FLOATS[room.float_bits or 64]]
-    rare = extremes.MYSQL.get(kind, ())
+        edges = [*edges, *FINITE_FLOATS[room.float_bits or 64]]
+    rare = _EXTREMES.get(kind, ())
     return Specimen.of(replace(attribute, column=column), column, field, edges, rare)
 
 
@@ -267,7 +277,7 @@ def _cast(attribute: MysqlAttribute) -> str:
         case Kind.DECIMAL:
             return f"CAST({{}} AS {native.partition(' ')[0]})"
         case Kind.FLOAT:
-            return MYSQL_FLOAT if room.float_bits == 32 else "({} + 0e0)"
+            return _AS_FLOAT if room.float_bits == 32 else "({} + 0e0)"
         case Kind.DATE:
             return "CAST({} AS DATE)"
         case Kind.TIMESTAMP:

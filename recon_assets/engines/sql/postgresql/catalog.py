@@ -24,7 +24,6 @@ from recon_assets.canonical.types import (
     list_of,
 )
 from recon_assets.engines.catalog import (
-    IS_AN_EXTENSION_VIEW,
     CatalogEntry,
     check_distinct,
     find_table,
@@ -38,6 +37,18 @@ from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
 
 Records = Callable[[str], list[dict[str, Any]]]  # runs a small query
+
+USUAL_TYPES = (
+    *("bool", "int2", "int8", "numeric", "numeric(18,2)"),
+    *("numeric(38,9)", "float4", "float8", "date", "timestamp"),
+    *("timestamptz", "time", "text", "varchar(9)", "char(9)"),
+    *("bytea", "uuid", "jsonb"),
+)
+# A condition on PostgreSQL's `pg_class c`. An extension's view, such as pg_stat_statements,
+# describes the server and holds no user data.
+IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
+    SELECT 1 FROM pg_catalog.pg_depend
+    WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
 
 PARTITION = "partition"  # a kind of entry that is read with its parent
 _KINDS = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}

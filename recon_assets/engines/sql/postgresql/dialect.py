@@ -1,7 +1,7 @@
 """PostgreSQL's dialect. It locks the table, takes a snapshot and checks that no row is hidden."""
 
 import json
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Hashable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -68,6 +68,7 @@ class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
     """
 
     is_serial = False
+    usual_types = catalog.USUAL_TYPES
     _table: PostgresEntry | None = None  # a query has none
     window_frame = " ROWS UNBOUNDED PRECEDING"
     _heap: Heap | None = None
@@ -105,8 +106,8 @@ class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
         identifier = "SELECT system_identifier::text FROM pg_control_system()"
         return str(self.rows(identifier)[0][0]) if allowed else None
 
-    def database_id(self) -> str:
-        return self._database_id
+    def table_id(self, relation: Relation[PostgresAttribute]) -> Hashable:
+        return self._database_id, relation.sql
 
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
         with self._snapshot.session(purpose) as session:
@@ -360,13 +361,6 @@ class _SharedPostgres(Postgres):
         )
 
 
-_TYPES = (
-    *("bool", "int2", "int8", "numeric", "numeric(18,2)"),
-    *("numeric(38,9)", "float4", "float8", "date", "timestamp"),
-    *("timestamptz", "time", "text", "varchar(9)", "char(9)"),
-    *("bytea", "uuid", "jsonb"),
-)
-
-prove = partial(prove_types, Postgres, "int8", _TYPES)
+prove = partial(prove_types, Postgres)
 open_table = partial(SqlTable, Postgres)
 open_database = PostgresDatabase

@@ -26,10 +26,16 @@ from recon_assets.canonical.cells import (
 from recon_assets.canonical.types import INSTANTS, NUMBERS, Kind, Notation, Type, own_type
 from recon_assets.engines.protocol import Column, Field
 from recon_assets.engines.scanning.conversion import read_cells
-from recon_assets.engines.sql import extremes
 from recon_assets.engines.sql.clauses import Ordering
 from recon_assets.engines.sql.dialect import ColumnSql, Relation
-from recon_assets.engines.sql.edge_values import ROW_NUMBER, Specimen, edge_values
+from recon_assets.engines.sql.edge_values import (
+    EXTREME_FLOATS,
+    NOT_FINITE,
+    ROW_NUMBER,
+    Edges,
+    Specimen,
+    edge_values,
+)
 from recon_assets.engines.sql.postgresql import large_objects
 from recon_assets.engines.sql.postgresql.catalog import PRINTED, PostgresAttribute
 from recon_assets.engines.sql.postgresql.lanes import PostgresLanes, joined, of_bytes, word
@@ -295,6 +301,23 @@ def _array_text(x: str, attribute: PostgresAttribute, common: Type) -> str:
     return f"{x}::text" if element else f"to_json({x})::text"
 
 
+_INFINITE = "-infinity", "infinity"
+_MOMENTS = (
+    *("4714-11-24 00:00:00+00 BC", "0001-12-31 23:59:59+00 BC"),
+    *("10000-01-01 00:00:00+00", "294276-12-31 23:59:59+00"),
+)
+_EXTREMES: dict[str, Edges] = {
+    "date": (*_INFINITE, "4714-11-24 BC", "0001-12-31 BC", "10000-01-01", "5874897-12-31"),
+    **dict.fromkeys(("timestamp", "timestamptz"), (*_INFINITE, *_MOMENTS)),
+    "time": ("24:00:00",),
+    "timetz": ("24:00:00-15:59", "00:00:00+15:59"),
+    "interval": ("P178956970Y7M2147483647D", "P-178956970Y-7M-2147483647D"),
+    "float4": EXTREME_FLOATS[32],
+    "float8": EXTREME_FLOATS[64],
+    "numeric": ("NaN",),
+}
+_LONG_NUMBERS = "9" * 80 + ".5", "-0." + "0" * 60 + "1"
+
 _TEXT = Column("", Type(Kind.TEXT), "text")
 _GEOMETRIC = ("point", "line", "lseg", "box", "path", "polygon", "circle")
 _POINTS = ["(0.30000000000000004,1e-100)", "(-9007199254740.99,0)"]
@@ -308,9 +331,9 @@ def specimen(attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAtt
     column = replace(attribute.column, name="", type=declared)
     if attribute.base in _GEOMETRIC:  # whose digits depend on a setting
         return Specimen.of(replace(attribute, column=column, base="point"), column, field, _POINTS)
-    own = extremes.of_postgresql(attribute.base, attribute.version, is_sized=bool(attribute.size))
+    own = _extremes(attribute.base, attribute.version, is_sized=bool(attribute.size))
     if declared.element and own and field.rule.cast != Cast.TEXT:
-        arrays = extremes.of_postgresql_array(attribute.base, attribute.version)
+        arrays = _extreme_arrays(attribute.base, attribute.version)
         return Specimen.of(replace(attribute, column=column), column, field, arrays)
     if _is_tested_as_text(attribute, field):
         column, attribute, own = _TEXT, replace(attribute, base="text", size=None), ()
@@ -322,6 +345,25 @@ def specimen(attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAtt
     elif attribute.base == "macaddr8":
         edges = _LONG_MACS
     return Specimen.of(replace(attribute, column=column), column, field, [*edges, *own])
+
+
+def _extremes(base: str, version: int = 0, *, is_sized: bool = False) -> Edges:
+    """Return the extremes of a type in `pg_catalog`, on a server of this major version.
+
+    `is_sized` says that a numeric declares its precision.
+    """
+    edges = _EXTREMES.get(base, ())
+    if base == "numeric" and not is_sized:
+        return (*(NOT_FINITE if version >= 14 else edges), *_LONG_NUMBERS)
+    return (*edges, *_INFINITE) if base == "interval" and version >= 17 else edges
+
+
+def _extreme_arrays(base: str, version: int = 0) -> Edges:
+    """Return arrays of a type's extremes: empty, with a NULL, and of two dimensions."""
+    # An array's known answer would read other floats with 64 bits.
+    elements = NOT_FINITE if base == "float4" else _extremes(base, version)
+    listed = ",".join(f'"{element}"' for element in elements)
+    return ("{}", f"{{{listed},NULL}}", f'{{{{"{elements[0]}"}},{{NULL}}}}') if elements else ()
 
 
 def _is_tested_as_text(attribute: PostgresAttribute, field: Field) -> bool:

@@ -36,7 +36,8 @@ class PostgresQueries(Queries):
         snapshot: Snapshot,
         heap: Heap | None,
     ) -> None:
-        self.select, self._snapshot, self._heap = select, snapshot, heap
+        super().__init__(select)
+        self._snapshot, self._heap = snapshot, heap
         self._is_tiny = bool(heap and heap.pages * heap.page_bytes <= _TINY_BYTES)
         self._columns, self._checksummed = select.columns, 0
         if not select.lanes_are_proven():  # then rows are only streamed

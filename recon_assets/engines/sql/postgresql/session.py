@@ -18,9 +18,8 @@ from adbc_driver_manager._reader import AdbcRecordBatchReader
 from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.deadline import Deadline
 from recon_assets.engines.connections.urls import Url, public, scrub
-from recon_assets.engines.sql.clauses import NO_TRANSACTION_TIMEOUT, quoted
+from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.dialect import Purpose
-from recon_assets.engines.table_ids import POSTGRESQL_DATABASE
 from recon_assets.spec.request import LoadLimits
 from recon_assets.support.errors import (
     ConnectError,
@@ -30,31 +29,29 @@ from recon_assets.support.errors import (
     TransientReadError,
 )
 
-
-def identifier(name: str) -> str:
-    return quoted(name, '"')
-
-
-def literal(text: str) -> str:
-    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
-
-
-def bytea(data: bytes) -> str:
-    return f"E'\\\\x{data.hex()}'::bytea"
-
+# PostgreSQL 17 and later can end a long transaction, and older ones refuse the setting's name.
+NO_TRANSACTION_TIMEOUT = (
+    "SELECT pg_catalog.set_config('transaction_timeout', '0', true) "
+    "WHERE pg_catalog.current_setting('transaction_timeout', true) IS NOT NULL"
+)
+# A standby or a restored backup has its original's system identifier, but not its start time.
+DATABASE_ID = "extract(epoch FROM pg_postmaster_start_time()) || current_database()"
 
 T = TypeVar("T")
 
-_SETTINGS = {
-    # How values are spelled as text.
-    "client_encoding": "UTF8",
-    "TimeZone": "UTC",
-    "DateStyle": "ISO, YMD",
+# With these, values are spelled without loss, and a row-level security policy raises an error
+# where it would hide rows.
+EXACT_VALUES = {
     "IntervalStyle": "postgres",
     "extra_float_digits": "3",
     "bytea_output": "hex",
-    # Raise an error where a row-level security policy would hide rows.
     "row_security": "off",
+}
+_SETTINGS = {
+    **EXACT_VALUES,
+    "client_encoding": "UTF8",
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
     # The transaction idles while the other side is being read.
     "idle_in_transaction_session_timeout": "0",
     # JIT compilation takes longer than reading a range does.
@@ -76,6 +73,24 @@ _SCANNING = "DEFAULT", "off", "DEFAULT"
 # of a range into a scan of the table.
 _SEEKING = "off", "DEFAULT", "0"
 _MOST_KEPT_MB = 30
+
+
+def identifier(name: str) -> str:
+    return quoted(name, '"')
+
+
+def literal(text: str) -> str:
+    """Quote text in a form that no setting changes. The driver cannot stream with parameters."""
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def bytea(data: bytes) -> str:
+    return f"E'\\\\x{data.hex()}'::bytea"
+
+
+def as_json(sql: str) -> str:
+    """Return a query that gives all the rows of `sql` as one JSON array."""
+    return f"SELECT coalesce(json_agg(q), '[]')::text FROM ({sql}) AS q"
 
 
 class PostgresServer:
@@ -169,8 +184,7 @@ class PostgresSession:
 
     def records(self, sql: str) -> list[dict[str, Any]]:
         """Run a small query and return its rows as dictionaries."""
-        found = self.value(f"SELECT coalesce(json_agg(q), '[]')::text FROM ({sql}) AS q")
-        return list(json.loads(found))
+        return list(json.loads(self.value(as_json(sql))))
 
     def value(self, sql: str) -> Any:
         return self.table(sql).column(0)[0].as_py()
@@ -272,7 +286,7 @@ class Export:
     def of(cls, leader: PostgresSession) -> Self:
         [taken] = leader.records(
             "SELECT pg_export_snapshot() AS name, txid_current_snapshot()::text AS shown, "
-            f"{POSTGRESQL_DATABASE} AS database"
+            f"{DATABASE_ID} AS database"
         )
         leader.execute(f"SAVEPOINT {SAVEPOINT}")
         return cls(taken["name"], f"snapshot {taken['shown']}", taken["database"])
@@ -295,10 +309,7 @@ def begin(
 
     A relation that was rewritten since that snapshot would look empty in it, so gets its own.
     """
-    if (
-        isinstance(beside, Export)
-        and leader.value(f"SELECT {POSTGRESQL_DATABASE}") == beside.database
-    ):
+    if isinstance(beside, Export) and leader.value(f"SELECT {DATABASE_ID}") == beside.database:
         with suppress(ReadError):
             leader.begin(*locks, f"SET TRANSACTION SNAPSHOT {literal(beside.name)}")
             leader.table(f"SELECT 1 FROM {relation} LIMIT 0")  # which locks all that it reads

@@ -1,16 +1,24 @@
-"""The reader for any SQLAlchemy dialect, on real servers and through real drivers."""
+"""Reading through SQLAlchemy, on real servers and through real drivers."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
+from datetime import time
+from pathlib import Path
 from unittest.mock import Mock
 
 import psycopg
 import pytest
 import sqlalchemy as sa
+import yaml
+from psycopg.adapt import Loader
 from psycopg.types.numeric import FloatLoader
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
-from tests.command import Place, diff
+import recon_assets
+from tests.command import Place, diff, recon
+from tests.projects import write_project
 
 HEAVY = pytest.mark.heavy
 SCHEMES = {
@@ -127,19 +135,25 @@ def test_the_usual_types_are_proven_and_equal_what_the_native_reader_gives(store
         assert diff(create("postgresql"), copy, "--key", "c0", *flags).breaks == {}
 
 
-@pytest.mark.parametrize(
-    ("type_", "value", "flags", "cause"),
-    [
-        ("point", "POINT(1, 2)", ("--cast", "v=text"), "has no equality rule"),
-        ("varchar(2) CHARACTER SET cp1250", "x'81'", (), "would alter some of them"),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:Did not recognize type")
-def test_a_column_that_cannot_be_proven_gives_no_verdict(stores, type_, value, flags, cause):
-    table = generic(stores.mariadb.create(f"id int PRIMARY KEY, v {type_}", f"(1, {value})"))
-    answer = diff(table, table, *flags)
-    assert (answer.exit, cause in answer.said) == (3, True)
-    assert diff(table, table, "--exclude", "v").breaks == {}
+def test_text_with_no_unicode_character_is_told_from_a_question_mark(stores):
+    shape = "id int PRIMARY KEY, v varchar(2) CHARACTER SET cp1250"
+    table, other = (stores.mariadb.create(shape, f"(1, {v})") for v in ("x'81'", "'?'"))
+    assert diff(generic(table), table).breaks == {}
+    assert diff(generic(table), generic(other)).breaks == {"field_divergence": 1}
+
+
+def test_mysql_is_read_without_recons_own_driver():
+    module = "recon_assets.engines.sql.sqlalchemy.database"
+    probe = f"import sys, {module}; sys.exit('pymysql' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["snowflake", "clickhouse"])
+def test_a_driver_that_recons_dialect_cannot_use_is_refused_with_a_url(name):
+    engine = sa.create_engine("sqlite://")
+    engine.dialect.name = name
+    with pytest.raises(recon_assets.ReconError, match=f"instead, as in {name}://user:password@"):
+        recon_assets.diff(engine, engine, table="t")
 
 
 class Unheard(PGDialect_psycopg):
@@ -151,24 +165,78 @@ class Unheard(PGDialect_psycopg):
         return lambda connection: connection.adapters.register_loader("numeric", FloatLoader)
 
 
-def test_an_unknown_dialect_is_trusted_only_with_the_types_that_it_proves(stores, monkeypatch):
-    monkeypatch.setitem(sa.dialects.registry.impls, "unheard", lambda: Unheard)
+def test_an_unknown_dialect_is_trusted_only_with_the_types_that_it_proves(stores, unheard):
     table = stores.postgresql.create(
         "id int PRIMARY KEY, v numeric(30), r real, at timestamp, c char(3), t text, b bigint",
         "(1, 1, 0.1, '2030-01-01 00:00:00.000001', 'a', 'b ', 1)",
     )
-    unheard = generic(table, "unheard")
-    assert diff(table, unheard).json["accounts"]["target"]["unproven"] == ["v"]
-    assert diff(table, unheard, "--exclude", "v").breaks == {}
+    copy = unheard(table)
+    assert diff(table, copy).json["accounts"]["target"]["unproven"] == ["v"]
+    assert diff(table, copy, "--exclude", "v").breaks == {}
     query = "--target-query", f"SELECT id, at FROM {table.table}", "--columns", "at"
-    assert "returns them as datetime" in diff(table, unheard, *query).said
+    assert "returns them as datetime" in diff(table, copy, *query).said
 
 
-def test_a_drivers_own_error_gives_no_verdict(stores, monkeypatch):
+@pytest.fixture
+def unheard(monkeypatch):
+    monkeypatch.setitem(sa.dialects.registry.impls, "unheard", lambda: Unheard)
+    return lambda place: generic(place, "unheard")
+
+
+@pytest.mark.parametrize(
+    ("type_", "value", "flags", "cause"),
+    [
+        ("point", "(1, 2)", ("--cast", "v=text"), "has no equality rule"),
+        ("time", "24:00", (), "would alter some of them"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Did not recognize type")
+def test_a_column_that_cannot_be_proven_gives_no_verdict(
+    stores, unheard, monkeypatch, type_, value, flags, cause
+):
+    monkeypatch.setattr(Unheard, "on_connect", lambda _: reading_24_as_midnight)
+    table = unheard(stores.postgresql.create(f"id int PRIMARY KEY, v {type_}", f"(1, '{value}')"))
+    answer = diff(table, table, *flags)
+    assert (answer.exit, cause in answer.said) == (3, True)
+    assert diff(table, table, "--exclude", "v").breaks == {}
+
+
+def reading_24_as_midnight(connection):
+    class Clock(Loader):
+        def load(self, data):
+            return time.fromisoformat(bytes(data).decode().replace("24:", "00:"))
+
+    connection.adapters.register_loader("time", Clock)
+
+
+def test_an_unknown_dialect_has_a_filter_and_a_window(stores, unheard):
+    shape = "id int PRIMARY KEY, seen timestamp"
+    rows = "(1, '2026-03-01 23:59:59.999999'), (2, '2026-03-02'), (3, '2026-03-02 09:00')"
+    source = unheard(stores.postgresql.create(shape, f"{rows}, (9, '2026-03-02')"))
+    target = stores.postgresql.create(shape, "(2, '2026-03-02'), (9, '2026-03-03')")
+    write_project(source, {"copy": target}, key=["id"], window={"column": "seen"})
+    spec = yaml.safe_load((path := Path("profiles/orders.yaml")).read_text())
+    spec["source"]["where"] = "id < 9"
+    path.write_text(yaml.safe_dump(spec))
+    answer = recon("run", "orders", "--date", "2026-03-02", "--json")
+    assert (answer.breaks, answer.json["rows"]) == ({"missing": 1}, {"source": 2, "target": 1})
+
+
+def test_an_unknown_dialects_self_test_names_the_types_that_fail(stores, unheard):
+    answer = recon("check", "--engine", unheard(Place(stores.postgresql.url)).location, "--json")
+    failed = {one["type"]: one["problem"] for one in answer.json["types"] if one["problem"]}
+    assert failed.keys() == {"DECIMAL(18, 2)", "DECIMAL(38, 9)", "VARBINARY"}  # X'00' is bits here
+    assert failed["DECIMAL(18, 2)"] == "the driver returns them as float"
+
+
+def test_a_drivers_own_error_gives_no_verdict(stores, unheard, monkeypatch):
     monkeypatch.setattr(psycopg.ServerCursor, "fetchmany", Mock(side_effect=LookupError("401")))
     table = stores.postgresql.create("id int PRIMARY KEY", "(1)")
-    answer = diff(generic(table), table)
-    assert (answer.exit, "failed: 401" in answer.said) == (3, True)
+    for answer, said in (
+        (diff(unheard(table), table), "failed: 401"),
+        (diff(generic(table), table), "(401)"),
+    ):
+        assert (answer.exit, said in answer.said) == (3, True)
 
 
 def test_a_whole_database_compares_its_views_and_names_its_other_schemas(stores):
@@ -179,3 +247,27 @@ def test_a_whole_database_compares_its_views_and_names_its_other_schemas(stores)
     answer = diff(location, url)
     assert set(answer.json["tables"]) == {"t", "v"}
     assert answer.json["left_out"]["source"] == {"more.*": "schema"}
+
+
+@pytest.mark.parametrize(
+    ("engine", "type_", "value", "as_table", "as_query"),
+    [
+        ("postgresql", "numeric(18,2)", "1.5", "b4975da416", "2d4bb1db11"),
+        ("postgresql", "money", "1.5", "b4975da416", "6d8dc3a68b"),
+        ("mariadb", "bool", "1", "9ae2c4ff18", "d05a149717"),
+        ("mariadb", "json", '{"a": 1.0}', "a1a32a828f", "0f1f204999"),
+        ("mariadb", "set('b','a')", "a,b", "97d9d619d4", "cbf909791b"),
+        ("sqlite", "datetime", "2020-01-02 03:04:05", "ad6f4c0761", "f4c5666516"),
+    ],
+)
+def test_a_type_has_the_digest_that_stored_evidence_holds(
+    stores, engine, type_, value, as_table, as_query
+):
+    """An earlier release computed these digests."""
+    table = generic(
+        stores[engine].create(f"id int PRIMARY KEY, v {type_}", f"(1, '{value}'), (2, NULL)")
+    )
+    queries = [f"{flag}=SELECT * FROM {table.table}" for flag in ("--query", "--target-query")]
+    for flags, digest in (([], as_table), (queries, as_query)):
+        found = diff(table, table, "--key", "id", *flags).json["digests"]["source"]
+        assert found.startswith(f"sha256:{digest}")
