@@ -1,4 +1,4 @@
-"""A table's structure: what its engine guarantees of the rows, and its indexes.
+"""A table's structure: its constraints, defaults, sequences and indexes.
 
 Nothing here holds a constraint's name, since structure is compared by meaning.
 """
@@ -68,7 +68,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Default:
-    """What a column is set to on an insert that omits it, on an update, or always."""
+    """The value that a column gets on an insert that omits it, on an update, or always."""
 
     column: str
     sql: str
@@ -86,12 +86,12 @@ class Counter:
     step: int = 1
     sql_name: str | None = None
     readable: bool = True
-    is_implicit: bool = False  # the column has it without asking
+    is_implicit: bool = False  # the column has it by default, as SQLite's row id does
     refuses_values: bool = False  # an INSERT must override it
 
     @property
     def is_behind(self) -> bool | None:
-        """Whether its next value is not past the last key, or None if that is not known."""
+        """True if the next value is not past the last key, or None if that is unknown."""
         if self.next_values is None or self.last_key is None:
             return False if self.readable else None
         behind = {(value - self.last_key) * self.step <= 0 for value in self.next_values}
@@ -109,6 +109,6 @@ class Structure:
     checks: Sequence[Check] = ()
     defaults: Sequence[Default] = ()
     counters: Sequence[Counter] = ()
-    aspects: Collection[Aspect] = frozenset(Aspect)  # those that Recon reads from this engine
-    exact_names: Collection[str] = ()  # fields that no other spelling means
+    aspects: Collection[Aspect] = frozenset(Aspect)  # the aspects that are read from this engine
+    exact_names: Collection[str] = ()  # field names that must match exactly
     schema: str = ""

@@ -8,10 +8,10 @@ from recon_assets.spec.request import Endpoint
 
 @dataclass(frozen=True)
 class BorrowedEndpoint(Endpoint):
-    """Its location is only a scheme, which chooses the engine.
+    """An endpoint with a caller's connection. Its location is only the engine's scheme.
 
     A connection serves one statement at a time, and may belong to one thread. So a job with such a
-    side runs under `inline.on_this_thread`.
+    side runs entirely on the caller's thread.
     """
 
     session: Any = field(default=None, repr=False, compare=False)  # that engine's; see its `open`

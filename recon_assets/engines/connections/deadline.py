@@ -41,8 +41,8 @@ class _Call(Generic[T]):
 class Deadline:
     """Runs one connection's calls on a dedicated thread, and abandons a call that times out.
 
-    The connection is then lost. It is closed if that call ever returns, and never while the call is
-    still using it.
+    After a time-out the connection counts as lost. It is closed only once the abandoned call
+    returns.
     """
 
     def __init__(

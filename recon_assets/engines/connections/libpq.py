@@ -6,8 +6,8 @@ import re
 from recon_assets.engines.connections.options import (
     TEXT,
     TLS_SWITCH,
-    Option,
     Syntax,
+    UrlOption,
     choice,
     is_about_tls,
 )
@@ -29,7 +29,7 @@ _NEEDING_TLS = {
 _REQUIRING_TLS = "channel_binding", "sslcertmode"  # when they are `require`
 
 
-def _keyword(name: str) -> Option | None:
+def _keyword(name: str) -> UrlOption | None:
     """Pass a keyword on. libpq refuses one that it does not know, before it connects."""
     is_foreign = is_about_tls(name) and not name.startswith("ssl")
     return TEXT if re.fullmatch("[a-z_]+", name) and not is_foreign else None
@@ -39,7 +39,7 @@ _SYNTAX = Syntax(
     {
         "sslmode": choice({mode: mode for mode in (*_WEAK_MODES, *_STRICT_MODES)}),
         **dict.fromkeys(("tls", "ssl", "requiressl"), TLS_SWITCH),
-        **dict.fromkeys(("host", "hostaddr", "port"), Option(repeats=True)),
+        **dict.fromkeys(("host", "hostaddr", "port"), UrlOption(repeats=True)),
     },
     drivers=("psycopg", "psycopg2", "psycopg2cffi", "psycopg_async", "asyncpg", "pg8000"),
     others=_keyword,
@@ -48,10 +48,10 @@ _SYNTAX = Syntax(
 
 
 def keywords(url: Url) -> dict[str, str | list[str]]:
-    """Return the keywords. One that is given for each of several hosts has a list.
+    """Return libpq's keywords. A keyword that is given for several hosts has a list.
 
     libpq falls back to clear text unless `sslmode` forbids it. So a URL that asks for TLS in
-    another way, as by naming a certificate, gets `sslmode=require`.
+    another way, such as by naming a certificate, gets `sslmode=require`.
     """
     options = _SYNTAX.read(url)
     given = {
@@ -77,7 +77,7 @@ def keywords(url: Url) -> dict[str, str | list[str]]:
 
 
 def _strict_mode(url: Url, given: dict[str, str | list[str]]) -> str:
-    """Return a mode that needs TLS, and is no weaker than the one that libpq would have used."""
+    """Return a mode that needs TLS, and is no weaker than libpq's own choice."""
     if "service" in given or "PGSERVICE" in os.environ:
         raise InputError(
             f"{public(url.text())} asks for TLS, and its service may not. Add sslmode to the URL."

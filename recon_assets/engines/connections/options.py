@@ -1,7 +1,7 @@
-"""Reads a URL's suffix and options into typed values, before anything is sent.
+"""Parses a URL's suffix and options into typed values, before anything is sent.
 
-Each engine declares what its URLs can say as a `Syntax`. Whatever else a URL says is refused, since
-an option that is passed over may have been the one that asked for TLS.
+Each engine declares its options as a `Syntax`. Any other option is refused, since an ignored option
+may have been the one that asked for TLS.
 """
 
 import json
@@ -27,7 +27,7 @@ _TRUTH = {
 
 
 @dataclass(frozen=True)
-class Option:
+class UrlOption:
     """One option of a URL. `parse` raises `ValueError` for a value that is not `expected`."""
 
     parse: Callable[[str], Any] = str
@@ -37,37 +37,37 @@ class Option:
     repeats: bool = False  # its value is a list, with an item for each time that it is given
 
 
-def choice(values: Mapping[str, Any], same_as: str | None = None) -> Option:
+def choice(values: Mapping[str, Any], same_as: str | None = None) -> UrlOption:
     """Return an option that is one of these words, in any case."""
-    return Option(lambda text: values[text.lower()], f"one of {', '.join(values)}", same_as)
+    return UrlOption(lambda text: values[text.lower()], f"one of {', '.join(values)}", same_as)
 
 
-def json_of(kind: type, expected: str, *, needs_tls: bool = False) -> Option:
+def json_of(kind: type, expected: str, *, needs_tls: bool = False) -> UrlOption:
     def parse(text: str) -> Any:
         if not isinstance(value := json.loads(text), kind):
             raise ValueError
         return value
 
-    return Option(parse, f"{expected} in JSON", needs_tls=needs_tls)
+    return UrlOption(parse, f"{expected} in JSON", needs_tls=needs_tls)
 
 
 def boolean(text: str) -> bool:
     return _TRUTH[text.lower()]
 
 
-TEXT = Option()
-INTEGER = Option(int, "a whole number")
-NUMBER = Option(float, "a number")
-BOOLEAN = Option(boolean, "true or false")
-TLS_TEXT = Option(needs_tls=True)
-TLS_SWITCH = Option(boolean, "true or false", same_as=_TLS)
+TEXT = UrlOption()
+INTEGER = UrlOption(int, "a whole number")
+NUMBER = UrlOption(float, "a number")
+BOOLEAN = UrlOption(boolean, "true or false")
+TLS_TEXT = UrlOption(needs_tls=True)
+TLS_SWITCH = UrlOption(boolean, "true or false", same_as=_TLS)
 TLS_SWITCHES = dict.fromkeys(("tls", "ssl", "secure", "use_ssl"), TLS_SWITCH)
 PROTOCOL = choice({"http": False, "https": True}, same_as=_TLS)
 
 
 @dataclass(frozen=True, repr=False)
 class UrlOptions:
-    """What a URL says. `tls` is None if it neither asks for TLS nor declines it."""
+    """A URL's parsed options. `tls` is None if the URL neither asks for TLS nor declines it."""
 
     tls: bool | None
     values: dict[str, Any]
@@ -77,11 +77,11 @@ class UrlOptions:
 class Syntax:
     """The suffixes and options that one kind of URL can have."""
 
-    options: Mapping[str, Option]  # a name matches in any case, and with - for _
+    options: Mapping[str, UrlOption]  # a name matches in any case, and with - for _
     drivers: Collection[str] = ()  # the suffixes that say nothing of TLS
     has_https: bool = False  # whether +https, +tls and +ssl ask for TLS, and +http declines it
     # Returns the option for any other name, where the client has whole families of them.
-    others: Callable[[str], Option | None] = field(default=lambda _: None)
+    others: Callable[[str], UrlOption | None] = field(default=lambda _: None)
     advice: str = ""  # for an unknown option
 
     def read(self, url: Url, label: str | None = None) -> UrlOptions:
@@ -100,7 +100,7 @@ class Syntax:
         return UrlOptions(values.pop(_TLS, None), values)
 
     def _statements(self, url: Url, label: str) -> Iterator[tuple[str, str, Any]]:
-        """Yield each thing that the URL says: where it says it, its name and its value."""
+        """Yield the spelling, the name and the value of the suffix and of each option."""
         if url.driver and url.driver not in self.drivers:
             yield f"+{url.driver}", _TLS, self._suffix(url, label)
         _check_separators(url, label)
@@ -133,7 +133,7 @@ class Syntax:
         by_option = " Ask for TLS with ?tls=true." * (_TLS in self.options and not self.has_https)
         raise InputError(f"{label} has no suffix +{url.driver}. It has: {listed}.{by_option}")
 
-    def _option(self, given: str, label: str) -> tuple[str, Option]:
+    def _option(self, given: str, label: str) -> tuple[str, UrlOption]:
         for name, option in self.options.items():
             if _folded(name) == _folded(given):
                 return name, option
@@ -151,13 +151,13 @@ def is_about_tls(name: str) -> bool:
     return bool(_ABOUT_TLS.search(name))
 
 
-def matching(pattern: str) -> Callable[[str], Option | None]:
-    """Return `Syntax.others` for names that go to the client as text. None of them is about TLS."""
+def matching(pattern: str) -> Callable[[str], UrlOption | None]:
+    """Return a `Syntax.others` that passes matching names on as text, except TLS options."""
     return lambda name: TEXT if re.fullmatch(pattern, name) and not is_about_tls(name) else None
 
 
 def _check_separators(url: Url, label: str) -> None:
-    """Refuse an option about TLS that a wrong separator has made part of a name or a value."""
+    """Refuse a TLS option that a wrong separator has made part of a name or a value."""
     for part in (url.place, *(url.query or "").split("&")):
         for name in map(unquote_plus, _STRAY_OPTION.findall(part)):
             if is_about_tls(name) or name.lower() in ("protocol", "http_scheme", "interface"):
@@ -168,7 +168,7 @@ def _check_separators(url: Url, label: str) -> None:
 
 
 def _names_another_database(url: Url, name: str) -> bool:
-    """Return True if the path has another database, which results and evidence would name."""
+    """Return True if the URL's path names another database. Results would show that name."""
     path = url.database
     return bool(name and path and name not in (path, path.partition("/")[0]))
 

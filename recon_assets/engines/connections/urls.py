@@ -20,7 +20,7 @@ _URL = re.compile(
 )
 # Spark Connect's own way to write options: sc://host/;use_ssl=true;token=T.
 _SPARK_OPTIONS = re.compile(r"(sc://[^/?]*/[^;?]*);([^?]*)(?:\?(.*))?", re.IGNORECASE | re.DOTALL)
-# What is taken for the password of host:443/db?user=me@example.org, which has no login.
+# In host:443/db?user=me@example.org, which has no login, this would be taken for the password.
 _PORT_AND_OPTIONS = re.compile(r"[0-9]{1,5}(/[^?]*)?\?[\w.-]+=")
 _OPTION = re.compile(r"(?<![^?&])([^?&=/]+)=([^&]*)")
 # The options whose values may be written to a project or shown, with _ for any - or . in a name.
@@ -41,10 +41,10 @@ _HARMLESS_OPTION = re.compile(
     """,
     flags=re.IGNORECASE | re.VERBOSE,
 )
-_PLAIN_VALUE = re.compile(
-    r"""[\w\s.,:/\\~+"()\[\]-]*"""
-)  # which has no login or options of its own
-_SECRET_PART = re.compile(r"""[^\s"'\\,:;=&@?{}\[\]]{6,}""")  # a shorter one would garble a message
+_PLAIN_VALUE = re.compile(r"""[\w\s.,:/\\~+"()\[\]-]*""")  # a value with no nested login or options
+_SECRET_PART = re.compile(
+    r"""[^\s"'\\,:;=&@?{}\[\]]{6,}"""
+)  # redacting less would garble a message
 _SECRET_OPTION = re.compile(
     "pass|pwd|secret|token|key$|credential|properties|connect$", re.IGNORECASE
 )
@@ -156,9 +156,10 @@ def public(location: str) -> str:
 
 
 def public_options(location: str) -> list[tuple[str, str]]:
-    """Return a URL's options but for its credentials, which can be renewed. A path has none.
+    """Return a URL's options without its credentials, which can be renewed. A path has none.
 
-    They are for hashing. An option that is not known to be harmless may still hold a secret.
+    The result is only for hashing, since an option that is not known to be harmless may hold a
+    secret.
     """
     options = parse_qsl(Url.parse(location).query or "") if scheme_of(location) else []
     return sorted(

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 from pyarrow import fs
 
-from recon_assets.engines.connections.options import BOOLEAN, TEXT, Option, Syntax
+from recon_assets.engines.connections.options import BOOLEAN, TEXT, Syntax, UrlOption
 from recon_assets.engines.connections.urls import Url, scheme_of, scrub
 from recon_assets.engines.files.file import is_bookkeeping, withheld
 from recon_assets.engines.protocol import NoHistoryError
@@ -32,7 +32,7 @@ def _endpoint(text: str) -> str:
     return f"{scheme.lower()}://{rest}"
 
 
-ENDPOINT = Option(_endpoint, "an http:// or https:// address with no login or options")
+ENDPOINT = UrlOption(_endpoint, "an http:// or https:// address with no login or options")
 _S3_SYNTAX = Syntax({"endpoint": ENDPOINT, "region": TEXT, "ca_file": TEXT})
 _S3_VARIABLES = {
     "endpoint": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),

@@ -36,7 +36,7 @@ from recon_assets.engines.catalog import (
     find_schema,
     find_table,
 )
-from recon_assets.engines.connections.options import TEXT, TLS_TEXT, Option, Syntax, matching
+from recon_assets.engines.connections.options import TEXT, TLS_TEXT, Syntax, UrlOption, matching
 from recon_assets.engines.connections.urls import Url, public, scheme_of, scrub
 from recon_assets.engines.files.listing import file_system, is_in_a_bucket, split_version
 from recon_assets.engines.history import check_filter
@@ -335,7 +335,7 @@ def _opening(label: str) -> Iterator[None]:
         ) from None
 
 
-def _syntax(options: dict[str, Option], **more: Any) -> Syntax:
+def _syntax(options: dict[str, UrlOption], **more: Any) -> Syntax:
     return Syntax(options, others=_PROPERTY, advice=_ADVICE, **more)
 
 

@@ -1,1 +1,1 @@
-"""The table, reader and seeker that SQL engines share. Each engine supplies a dialect."""
+"""The SQL engines, and the table, reader and known-answer query that their dialects share."""

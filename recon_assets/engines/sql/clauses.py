@@ -94,7 +94,7 @@ class Scope:
         return self._from([*self._where, *self._in_window, *conditions], hint)
 
     def unplaced_rows(self) -> str | None:
-        """Return the clauses for rows that fall in no window at all, or None with no window."""
+        """Return the clauses for rows whose window column has no time, or None with no window."""
         return self._unplaced and self._from([*self._where, self._unplaced], "")
 
     def _from(self, conditions: Sequence[str], hint: str) -> str:

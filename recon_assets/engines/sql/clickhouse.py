@@ -21,8 +21,8 @@ from recon_assets.engines.connections.options import (
     TEXT,
     TLS_SWITCHES,
     TLS_TEXT,
-    Option,
     Syntax,
+    UrlOption,
     boolean,
     choice,
     is_about_tls,
@@ -81,7 +81,7 @@ class Clickhouse(Warehouse):
         check_session(self._ask, self.name)
 
     def _ask(self, sql: str) -> list[tuple[Any, ...]]:
-        """Run a query of text while connecting, when text can still arrive as bytes."""
+        """Run a query that returns text, before the setting that makes Arrow strings is sent."""
         batches = self.run(f"/* {TAG} */ {sql}")
         texts = ([column.cast(pa.string()).to_pylist() for column in b.columns] for b in batches)
         return [row for columns in texts for row in zip(*columns, strict=True)]
@@ -103,7 +103,7 @@ class Clickhouse(Warehouse):
         return [name for (name,) in self.rows(f"SELECT name FROM system.databases WHERE {own}")]
 
     def objects(self, schema: str) -> dict[str, str]:
-        """A queue is not a table, since reading it would take its messages."""
+        """List the objects. A queue is no table, since reading it would consume its messages."""
         found = self.rows(f"""SELECT name, multiIf(
             engine LIKE '%View', 'view', engine = 'Dictionary', 'dictionary',
             match(engine, 'Kafka|RabbitMQ|NATS|Queue|FileLog'), 'queue',
@@ -132,7 +132,7 @@ class Clickhouse(Warehouse):
         return relation
 
     def table(self, schema: str, name: str) -> Relation[FormAttribute]:
-        """Read a table that merges its rows as it will be once they are merged."""
+        """Describe a table. A table whose engine merges rows is read with FINAL."""
         engine, key = self._storage(schema, name)
         plain = super().table(schema, name)
         if not _MERGING.search(engine):
@@ -146,8 +146,8 @@ class Clickhouse(Warehouse):
         )
 
     def _storage(self, schema: str, name: str) -> tuple[str, str]:
-        """Return a table's engine and sorting key. A materialized view has those of its target."""
-        target = "COLUMNS('^target_(database|table)$')"  # which an older server lacks
+        """Return the engine and sorting key of a table, or of a materialized view's target."""
+        target = "COLUMNS('^target_(database|table)$')"  # an older server lacks these
         own = f"database = {literal(schema)} AND name = {literal(name)}"
         for engine, key, *stored_in in self.rows(
             f"SELECT engine, sorting_key, {target} FROM system.tables WHERE {own}"
@@ -180,7 +180,7 @@ class Clickhouse(Warehouse):
         return f"lower(hex(SHA256({x})))"
 
     def joined(self, rows: str, totals: list[str], keys: list[str], cells: list[str]) -> str:
-        """Sort a range only if it did not arrive in order. Its arrays all share one order."""
+        """Gather each range in arrays that share one order, and sort them only if needed."""
         key = keys[0] if len(keys) == 1 else f"({', '.join(keys)})"
         arrays = [f"groupArray({key}) AS keys", *(f"groupArray({c}) AS {c}_all" for c in cells)]
         lanes = [f"{_lane(f'{cell}_all')} AS {cell}_lane" for cell in cells]
@@ -216,16 +216,19 @@ class Clickhouse(Warehouse):
 
 
 def _lane(cells: str) -> str:
-    """Join an array of cells in key order. One that has skipped a NULL gives a short lane."""
+    """Join an array of cells in key order. If the array skipped a NULL, the lane is short."""
     size = f"length({cells})"
     by_key = f"arraySort((x, k) -> k, {cells}, arrayResize(keys, {size}))"
     ordered = f"if(in_order, {cells}, {by_key})"
     if cells.startswith("recon_b"):
         return f"arrayStringConcat({ordered})"
-    # Making a string of numbers drops its trailing zero bytes, so one with none is put last.
+    # `reinterpretAsString` drops trailing zero bytes, so a number with none is appended.
     ones = f"arrayMap(x -> bitNot(bitXor(x, x)), arraySlice({cells}, 1, 1))"
     ended = f"reinterpretAsString(arrayConcat({ordered}, {ones}))"
     return f"substring({ended}, 1, {size} * byteSize({cells}[1]))"
+
+
+# Types
 
 
 _BYTES = Form(Type(Kind.BINARY), parse="unhex({0})", arrow=pa.large_binary(), value="{0}")
@@ -238,7 +241,7 @@ _STRING = Form(
     as_bytes=_BYTES,
 )
 _PRINTED = Form(Type(Kind.TEXT), parse="{0}", fetch="toString({0})", arrow=pa.large_string())
-# What Arrow carries whole inside an array, a map or a tuple.
+# The types that Arrow carries without loss inside an array, a map or a tuple.
 _NESTABLE = re.compile(
     r"(?:Array|Map|Tuple|Nullable|LowCardinality|String|Bool|Date32|Float(?:32|64)"
     r"|U?Int(?:8|16|32|64)\b|Decimal\((?:[12]?\d|3[0-8]), \d+\)|(?<=[( ])[a-z_]\w* |[(), ])+"
@@ -295,7 +298,7 @@ def _as_text(form: Form) -> Form:
 
 
 def _timestamp(native: str) -> Form:
-    """Each is an instant. One that names no zone is read as its time in UTC."""
+    """Return the form of a DateTime. A type that names no zone is read as its time in UTC."""
     is_zoned = "'" in native
     if not native.startswith("DateTime64"):
         parse = "CAST({0} AS Nullable(DateTime('UTC')))"
@@ -306,13 +309,13 @@ def _timestamp(native: str) -> Form:
     parse = f"CAST({{0}} AS Nullable(DateTime64({digits}, 'UTC')))"
     ends = "1900-01-01 00:00:00", "2262-04-11 23:47:16" if digits == 9 else "2299-12-31 23:59:59"
     form = forms.timestamp(room, parse, "reinterpretAsInt64({0})", ends, zoned=is_zoned)
-    if digits in (7, 8):  # whose last years are past what Arrow's nanoseconds hold
+    if digits in (7, 8):  # Arrow's nanoseconds cannot hold the last years
         return replace(form, fetch="toString({0}, 'UTC')", arrow=pa.large_string())
     return form
 
 
 def _fixed_string(size: int) -> Form:
-    """As text, its trailing zero bytes are padding. As bytes, they are part of the value."""
+    """Return the form of a FixedString. Trailing zero bytes are padding only when it is text."""
     whole = f"substring(concat({{0}}, '.'), 1, {size})"
     as_bytes = replace(_BYTES, fetch=whole, value=whole, proven_by=_BYTES)
     parse, room = f"CAST({{0}} AS Nullable(FixedString({size})))", Capacity(length=size)
@@ -326,8 +329,11 @@ def _fixed_string(size: int) -> Form:
     )
 
 
+# Clients
+
+
 class Client(Protocol):
-    """A client. `settings` go with every query."""
+    """A way to reach ClickHouse that gives Arrow batches. `settings` go with every query."""
 
     settings: Mapping[str, str]
     database: str | None
@@ -362,7 +368,7 @@ class OverHttp:
 
 
 class InProcess:
-    """chDB, on a folder of its data. A process can have only one such folder open."""
+    """chDB, on a data folder. A process can have only one such folder open."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         try:
@@ -378,14 +384,14 @@ class InProcess:
         self.settings: Mapping[str, str] = {}
         self.database: str | None = None
         self._connect: Callable[[], Any] = partial(chdb.connect, str(folder.resolve()))
-        self._engine = self._connect()  # which stops with its last connection
+        self._engine = self._connect()  # chDB stops when its last connection closes
 
     def run(self, sql: str) -> Iterator[pa.RecordBatch]:
         # A connection that has a stream open would answer any other query with no rows.
         with closing(self._connect()) as connection:
             for name, value in self.settings.items():
                 connection.query(f"SET {name} = '{value}'")
-            if not sql.partition("*/ ")[2].startswith("SELECT"):  # which cannot be streamed
+            if not sql.partition("*/ ")[2].startswith("SELECT"):  # only a SELECT can be streamed
                 yield from _batches(connection.query(sql, "Arrow"))
                 return
             with connection.send_query(sql, "Arrow") as chunks:
@@ -418,16 +424,19 @@ def _batches(chunk: Any) -> list[pa.RecordBatch]:
     return list(pa.ipc.open_file(data).read_all().to_batches()) if data else []
 
 
+# URLs
+
+
 _SETTING = "ch_"  # the prefix of an option that is a setting of the server
 _CODECS = "lz4", "zstd", "br", "gzip"
-_COMPRESS = Option(
+_COMPRESS = UrlOption(
     lambda text: text if text in _CODECS else boolean(text), f"true, false, {' or '.join(_CODECS)}"
 )
-_TLS_PORTS = 443, 8443, 9440  # the last is the native protocol's, and must get no clear login
+_TLS_PORTS = 443, 8443, 9440  # 9440 is the native protocol's, and must never get a clear-text login
 _OF_THE_CLIENT = {
     **dict.fromkeys(("ca_cert", "client_cert", "client_cert_key", "server_host_name"), TLS_TEXT),
     "tls_mode": replace(choice({m: m for m in ("mutual", "strict", "proxy")}), needs_tls=True),
-    "verify": Option(lambda text: text if text == "proxy" else boolean(text), BOOLEAN.expected),
+    "verify": UrlOption(lambda text: text if text == "proxy" else boolean(text), BOOLEAN.expected),
     **dict.fromkeys(("access_token", "http_proxy", "https_proxy", "proxy_path"), TEXT),
     **dict.fromkeys(("connect_timeout", "send_receive_timeout", "query_retries"), INTEGER),
     "compress": _COMPRESS,
@@ -437,10 +446,10 @@ _OF_THE_CLIENT = {
 }
 
 
-def _setting(name: str) -> Option | None:
-    """Accept a setting by its bare name only if it is known, as any other may be a misspelling."""
+def _setting(name: str) -> UrlOption | None:
+    """Return the URL option for a server setting. An unknown setting needs the `ch_` prefix."""
     is_a_setting = re.fullmatch(rf"{_SETTING}\w+", name) or (is_known(name) and name != "database")
-    option = Option(same_as=_SETTING + name.removeprefix(_SETTING))
+    option = UrlOption(same_as=_SETTING + name.removeprefix(_SETTING))
     return option if is_a_setting and not is_about_tls(name) else None
 
 

@@ -101,7 +101,7 @@ class _Setting:
 
 
 def is_known(name: str) -> bool:
-    """Whether a setting is harmless at any value, or is one that Recon overrides."""
+    """Return True if a setting is harmless at any value, or if Recon overrides it."""
     return name in _NEEDED or bool(_HARMLESS.fullmatch(name))
 
 
@@ -155,8 +155,8 @@ def check_row_policies(ask: Ask, relation: str, label: str) -> None:
 def _settings(ask: Ask, label: str, clause: str = "") -> dict[str, _Setting]:
     """Return the settings that are changed, and those that Recon may send.
 
-    They come as one row, which a `limit` cannot cut short, and as JSON, since older servers lack
-    some of the columns.
+    The query gives one row, which a `limit` cannot cut short. The row is JSON, since older servers
+    lack some of the columns.
     """
     listed = ", ".join(f"'{name}'" for name in (*_NEEDED, *_WANTED, "readonly"))
     found = ask(
@@ -185,7 +185,7 @@ def _settings(ask: Ask, label: str, clause: str = "") -> dict[str, _Setting]:
 def _beyond_compatibility(
     changed: dict[str, str], now: Mapping[str, _Setting], ask: Ask, label: str
 ) -> dict[str, str]:
-    """Leave out what only has an earlier release's default, as `compatibility` gives hundreds."""
+    """Drop the settings that differ only because `compatibility` restores an old default."""
     if now["readonly"].value != "1" and not now["compatibility"].is_locked:
         own = _settings(ask, label, "SETTINGS compatibility = ''")
         return {name: v for name, v in changed.items() if name in own and own[name].is_changed}

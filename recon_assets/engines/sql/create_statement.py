@@ -1,4 +1,4 @@
-"""Takes apart a CREATE statement, for what an engine's catalog holds in no other form."""
+"""Parses a CREATE statement, for the facts that an engine's catalog has in no other form."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _ORDER = re.compile(r"(?i)\s+(asc|desc)$")
 
 
 def items(sql: str, dialect: str) -> tuple[list[str], str]:
-    """Split the statement's first parentheses at their commas. Return the rest of it too."""
+    """Return the items in the statement's first parentheses, and the text that follows them."""
     outer = list(_outermost(sql, dialect))
     starts = (token for token in outer if _is(token, "(", sql))
     if not (start := next(starts, None)):
@@ -53,7 +53,7 @@ def has_word(keyword: str, sql: str, dialect: str) -> bool:
 
 
 def index_of(sql: str, dialect: str, *, unique: bool) -> Index:
-    """Describe a CREATE INDEX statement. Each part is an expression, if only of one column."""
+    """Describe a CREATE INDEX statement. Every part is an expression, even a bare column."""
     parts, rest = items(sql, dialect)
     predicate = re.sub(r"(?i)^where\b", "", rest).strip(" ;\n")
     return Index(
@@ -62,7 +62,7 @@ def index_of(sql: str, dialect: str, *, unique: bool) -> Index:
 
 
 def _outermost(sql: str, dialect: str) -> Iterator["Token"]:
-    """Yield the tokens that are inside no parentheses, with the outermost parentheses."""
+    """Yield the tokens outside all parentheses, and the outermost parentheses themselves."""
     import sqlglot  # slow to import
 
     try:
@@ -78,5 +78,5 @@ def _outermost(sql: str, dialect: str) -> Iterator["Token"]:
 
 
 def _is(token: "Token", word: str, sql: str) -> bool:
-    """Whether a token is this keyword or mark, and not a quoted name or text that spells it."""
+    """Return True if a token is this keyword or mark. A quoted name or string is neither."""
     return sql[token.start : token.end + 1].upper() == word

@@ -1,7 +1,8 @@
-"""What a SQL engine supplies to the shared table, reader and seeker.
+"""The interface between a SQL engine and the shared table, reader and proof.
 
-`Dialect` is one connection with the SQL of its engine. `Queries` is the part of that SQL which
-depends on the selected columns: the choice of an index, the checksums and any faster fetch.
+`Dialect` is one connection with its engine's SQL. `Select` builds the statements for some columns
+from it. `Queries` holds an engine's optimisations for them: the choice of an index, the checksums
+and any faster fetch.
 """
 
 from abc import ABC, abstractmethod
@@ -54,7 +55,7 @@ class InexactFetchError(InconclusiveError):
 
 @dataclass(frozen=True)
 class Attribute:
-    """A column as an engine's catalog has it. A dialect adds what its expressions need."""
+    """A column from an engine's catalog. A dialect's subclass adds what its expressions need."""
 
     column: Column
     base: str  # the engine's name for the type, without its size
@@ -83,7 +84,7 @@ class Relation(Generic[A]):
     export: object = None  # see `Table.export`
     primary_key: Sequence[str] = ()
     unique_indexes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by name
-    is_stored: bool = False  # whether reading a few rows is cheap, as it need not be for a view
+    is_stored: bool = False  # whether reading a few rows is cheap. For a view it may not be.
     untyped: Collection[str] = ()  # the columns that are compared by the type of each value
 
     @property
@@ -100,10 +101,10 @@ class ColumnSql(Generic[Lanes]):
 
     fetch: str
     decode: Callable[..., Cells]  # takes the fetched column, and then any `flags`
-    lanes: Lanes | None = None  # for the usual values. With none, the column is fetched.
-    wider_lanes: Lanes | None = None  # slower, and also for values that are escaped or very long
+    lanes: Lanes | None = None  # for usual values. With None, the column is always fetched.
+    wider_lanes: Lanes | None = None  # slower SQL that also encodes escaped and long values
     ordering: Ordering | None = None
-    lookup: Ordering | None = None  # where an index serves equality and not the canonical order
+    lookup: Ordering | None = None  # for an index that serves equality, but not order
     flags: str | None = None  # a second output, by which `decode` checks each value
 
 
@@ -118,7 +119,7 @@ class Dialect(ABC, Generic[A, Lanes]):
     """One engine's connection and SQL. Creating one connects to the server."""
 
     quote_mark = '"'
-    window_frame = ""  # what makes `row_number` quickest
+    window_frame = ""  # the frame that makes `row_number` quickest
     is_serial = True  # whether workers take turns on one connection
     always_groups = False  # whether grouped checksums are taken to be quicker than a fetch
     orders_times = True  # whether SQL can select a time window. If not, the client does.
@@ -155,7 +156,7 @@ class Dialect(ABC, Generic[A, Lanes]):
 
     @abstractmethod
     def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
-        """Run a query whose result is small. It must refuse several statements."""
+        """Run a query whose result is small. Text that holds several statements must fail."""
 
     @abstractmethod
     def stream(self, sql: str, batch_bytes: int, purpose: Purpose) -> Generator[Sequence[Raw]]:
@@ -253,7 +254,7 @@ class Queries:
         return False
 
     def can_checksum(self) -> bool:
-        """Whether it has `checksums`, which only a side with an index is asked for."""
+        """Return True if `checksums` can be used. Only a side with an index is asked."""
         return False
 
     def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
@@ -265,7 +266,7 @@ class Queries:
         raise NotImplementedError
 
     def grouped_checksums(self, grouping: Grouping) -> dict[int, RangeChecksum]:
-        """Checksum each group in one scan, by its number. Leave out any with a repeated key."""
+        """Checksum all groups in one scan, by number. Omit a group that has a duplicate key."""
         raise NotImplementedError
 
     def grouped_sql(self, grouping: Grouping) -> str:
@@ -281,7 +282,7 @@ class Queries:
         return f"CASE WHEN {self.select.key_is('<', bounds[half])} THEN {below} ELSE {above} END"
 
     def bound_bytes(self, bound: Sequence[str]) -> int:
-        """Return about how much SQL `range_number` takes for one more bound."""
+        """Estimate the bytes of SQL that one more bound adds to `range_number`."""
         return (
             len(self.range_number([bound] * 3)) - len(self.range_number([bound] * 2))
             if bound
@@ -289,7 +290,7 @@ class Queries:
         )
 
     def boundary_rows(self, range_rows: int) -> str | None:
-        """Return FROM and later clauses that give only the boundaries. None reads every key."""
+        """Return FROM and later clauses for the boundaries alone, or None to read every key."""
         return None
 
     def quick_scan(
@@ -315,7 +316,7 @@ class Queries:
 
 
 class Select(Generic[A, Lanes]):
-    """Builds and runs the statements. `rows` is always the FROM clause and all that follows."""
+    """Builds and runs the SELECTs for some columns. `rows` is the FROM clause and all after it."""
 
     def __init__(
         self,
@@ -338,13 +339,13 @@ class Select(Generic[A, Lanes]):
         self.key = ", ".join(ordering.expression for ordering in self.orderings)
 
     def _column_sql(self, field: Field) -> ColumnSql[Lanes]:
-        """Return a column's SQL. One that the client respells can only be fetched."""
+        """Return a column's SQL. A column that the client respells has no checksum or order."""
         sql = self.dialect.column_sql(self.relation.attributes[field.column.name], field)
         return ColumnSql(sql.fetch, sql.decode, flags=sql.flags) if field.is_respelled else sql
 
     @property
     def can_order(self) -> bool:
-        """Whether SQL can put every column of the key in the canonical order."""
+        """True if SQL can put every column of the key in the canonical order."""
         return len(self.orderings) == self.selection.key_count
 
     @property
@@ -371,7 +372,7 @@ class Select(Generic[A, Lanes]):
                 yield Batch.of({n: self.columns[n].decode(*parts) for n, parts in sent.items()})
 
     def keys(self, rows: str, purpose: Purpose = Purpose.SCAN) -> Iterator[Key]:
-        """Yield the key of each of these rows, which must all be regular."""
+        """Yield the key of each of these rows. Every key must be regular."""
         key = self.selection.key
         with closing(self.batches(key, rows, KEY_BATCH_BYTES, purpose)) as batches:
             for batch in batches:
@@ -401,7 +402,7 @@ class Select(Generic[A, Lanes]):
     def rows_between(
         self, lower: Sequence[str], upper: Sequence[str], hint: str = "", also: Sequence[str] = ()
     ) -> str:
-        """Return the clauses for rows with regular keys in [lower, upper). Empty means open."""
+        """Return the clauses for regular keys in [lower, upper). An empty bound is open."""
         bounds = (">=", lower), ("<", upper)
         return self.scope.rows(
             *(self.key_is(operator, bound) for operator, bound in bounds if bound),

@@ -153,9 +153,9 @@ def _numbers(room: Capacity) -> list[str]:
 
 
 def _days(room: Capacity) -> list[str]:
-    """Return a leap day, and a day in January of the first and of the last year.
+    """Return a leap day, and a day in January of the type's first and last years.
 
-    January, because a type may end within its last year, as MySQL's TIMESTAMP does.
+    The month is January because a type may end within its last year, as MySQL's TIMESTAMP does.
     """
     return ["2000-02-29", f"{room.lowest or 1:04}-01-02", f"{room.highest or 9999}-01-18"]
 
@@ -184,7 +184,7 @@ def _cut(room: Capacity, *clocks: str) -> list[str]:
 
 Native = TypeVar("Native", bound=Hashable)
 
-# The first rows hold every edge. A full range after them repeats the edges that are usual.
+# The first rows hold every edge value. A full range after them repeats the usual values.
 EDGE_ROWS = 16
 ALL_ROWS = EDGE_ROWS + DEFAULT_RANGE_ROWS
 ROW_NUMBER = Column("n", Type(Kind.INTEGER), "bigint", integers(64))
@@ -193,12 +193,12 @@ _NO_OP_RULE = ValueRule(nan_equal=True)  # selects the SQL that fetches a column
 
 @dataclass(frozen=True, eq=False)
 class Specimen(Generic[Native]):
-    """One type as a field reads it, with its edge values. `native` is the engine's own record."""
+    """The edge values that stand for one type in the proof. `native` is the type's attribute."""
 
     native: Native
     field: Field
     values: tuple[str | None, ...]
-    rare: Collection[str] = ()  # values that fit a word, and that the checksum's SQL may leave out
+    rare: Collection[str] = ()  # values that fit a word, but that checksum SQL may not encode
 
     @classmethod
     def of(
@@ -222,7 +222,7 @@ class Specimen(Generic[Native]):
 
     @cached_property
     def edges(self) -> list[str | None]:
-        """The edge values, with the usual ones first: those that the fastest SQL can checksum."""
+        """The edge values. Those that the fastest SQL can checksum come first."""
         return [self.values[place] for place in np.argsort(self._unusual, kind="stable")]
 
     def index_sql(self) -> str:
@@ -231,7 +231,7 @@ class Specimen(Generic[Native]):
         return f"1 + CASE WHEN n < {EDGE_ROWS} THEN n % {len(self.edges)} ELSE n % {usual} END"
 
     def known(self, rows: range) -> tuple[list[str | None], Cells]:
-        """Return the edge values in the first of these rows, and the cells expected in all."""
+        """Return the edge values of up to `EDGE_ROWS` rows, and the cells expected in all rows."""
         period = len(self.edges) if rows.start < EDGE_ROWS else int((~self._unusual).sum())
         places = np.arange(rows.start, rows.stop) % period
         cells = Batch.of({0: self._cells(self.edges)}).take(places).cells(0)

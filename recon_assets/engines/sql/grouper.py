@@ -1,7 +1,7 @@
-"""The grouper of every SQL dialect: it checksums many ranges in one scan, and fetches in one more.
+"""Checksums many ranges in one scan, and fetches those that differ in one more.
 
-Each row is given the number of its range from a list of bounds. That list is part of the statement,
-so a table with more ranges than one statement can hold takes one for each such list.
+Each row gets the number of its range from a list of bounds in the statement. A table with more
+bounds than one statement can hold takes several statements.
 """
 
 from collections.abc import Generator, Iterator, Sequence
@@ -33,7 +33,7 @@ class SqlGrouper:
         self.is_preferred = select.dialect.always_groups
 
     def pays(self, batch_bytes: int) -> bool:
-        """Time both routes on some rows. The time of a fetch includes what the network costs."""
+        """Time a grouped checksum and a fetch on some rows. Return True if the checksum wins."""
         select = self._select
         is_cheap_to_try = select.relation.is_stored and select.is_whole_table
         if not (is_cheap_to_try and all(column.lanes for column in select.columns)):
@@ -61,7 +61,7 @@ class SqlGrouper:
         return algorithm == Algorithm.SHA256 and has_lanes and self._select.groups_are_proven()
 
     def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
-        """Count each range first, so that one with too many rows for the server is left out."""
+        """Checksum the ranges, after a count that leaves out any with more than `most_rows`."""
         found: dict[KeyRange, RangeChecksum | None] = {}
         for some in self._in_statements(ranges):
             grouping, numbers = self._grouping(some)
@@ -112,7 +112,7 @@ class SqlGrouper:
         }
 
     def _grouping(self, ranges: Sequence[KeyRange]) -> tuple[Grouping, dict[KeyRange, int]]:
-        """Return the SQL for the rows of these ranges, and the number that it gives each range."""
+        """Return the SQL for the rows of these ranges, and each range's number in that SQL."""
         select, lower, upper = self._select, ranges[0].lower, ranges[-1].upper
         inner = {bound for keys in ranges for bound in (keys.lower, keys.upper) if bound}
         bounds = sorted(inner - {lower, upper})

@@ -35,7 +35,7 @@ _TYPES_PER_QUERY = 64
 
 @dataclass
 class Findings(Generic[A]):
-    """What the known-answer queries have shown of one server. A database's tables share it."""
+    """The results of the known-answer queries on one server, shared by a database's tables."""
 
     specimens: dict[Hashable, Specimen[A] | None] = field(default_factory=dict)
     losses: dict[Specimen[A], str | None] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class Proof(Generic[A]):
         )
 
     def checksums_hold(self, selection: Selection, *, grouped: bool = False) -> bool:
-        """Prove the query for one range, or with `grouped` the one for many."""
+        """Return True if the checksum query is right: for one range, or with `grouped` for many."""
         specimens, found = self._specimens(self._relation, selection).values(), self._found
         with found.lock:
             unproven = [one for one in specimens if (one, grouped) not in found.checksummed]
@@ -121,9 +121,10 @@ class Proof(Generic[A]):
         ]
 
     def _checksum(self, specimens: Sequence[Specimen[A]], grouped: bool) -> bool:
-        """Whether the server's checksums of the edge values are right.
+        """Return True if the server's checksums of the edge values are right.
 
-        The full range goes first, as unusual edges can make an engine switch to slower SQL.
+        The full range goes first, since unusual edge values can make an engine switch to slower
+        SQL.
         """
         select = self._dialect.select_edges(specimens, ALL_ROWS)
         selection, queries = select.selection, self._dialect.queries(select)

@@ -1,4 +1,4 @@
-"""The reader and the seeker of every SQL dialect."""
+"""The reader and the seeker that every SQL dialect shares."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing

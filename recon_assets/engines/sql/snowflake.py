@@ -1,4 +1,4 @@
-"""The engine for Snowflake."""
+"""The engine for Snowflake. It has been run only against a stand-in."""
 
 import os
 from collections.abc import Iterator
@@ -17,8 +17,8 @@ from recon_assets.engines.connections.options import (
     PROTOCOL,
     TEXT,
     TLS_SWITCHES,
-    Option,
     Syntax,
+    UrlOption,
 )
 from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.sql import forms
@@ -29,7 +29,7 @@ from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase, literal
 from recon_assets.spec.request import Endpoint
 
-# Or the connector would ask each cloud's metadata address where it is running.
+# Without this, the connector asks each cloud's metadata address where it runs.
 os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
 
 import snowflake.connector
@@ -130,7 +130,7 @@ class Snowflake(Warehouse):
 
 
 def _native(column: Any) -> str:
-    """Name a column's type. The connector calls each that it does not know FIXED, as DECFLOAT."""
+    """Name a column's type. The connector reports an unknown type, such as DECFLOAT, as FIXED."""
     if (name := str(FIELD_ID_TO_NAME[column.type_code])) != "FIXED":
         return name
     return "UNKNOWN" if column.scale is None else f"NUMBER({column.precision}, {column.scale})"
@@ -142,14 +142,18 @@ def _hex(x: str, digits: int) -> str:
     return f"LPAD(TRIM(TO_CHAR({unsigned}, '{'X' * digits}')), {digits}, '0')"
 
 
+# Types
+
+
 # Keys are ordered and counted by `value`, and bytes have no collation.
 _TEXT = Form(Type(Kind.TEXT), parse="{0}", value="TO_BINARY({0}, 'UTF-8')")
 # Text is always read in a stated format, since an account can set its own for casts.
 DAY, CLOCK = "YYYY-MM-DD", "HH24:MI:SS.FF9"
-SIGNED_DAY = "UUUU-MM-DD"  # only this year is negative before the common era
+SIGNED_DAY = "UUUU-MM-DD"  # only UUUU gives a year BC as negative
 
 
 def form_of(native: str) -> Form:
+    """Return a type's form. Snowflake's plain casts to text keep only part of a time's fraction."""
     name, parse = native.partition("(")[0], f"CAST({{0}} AS {native})"
     match name:
         case "NUMBER":
@@ -183,11 +187,14 @@ def form_of(native: str) -> Form:
     return forms.UNSUPPORTED  # a VARIANT too, as its floats may be printed with too few digits
 
 
+# URLs
+
+
 # These would replace the session whose settings Recon pins, or one of those settings.
 _OF_THE_SESSION = {"session_id", "session_token", "master_token", "external_session_id", "timezone"}
 
 
-def _typed(name: str) -> Option | None:
+def _typed(name: str) -> UrlOption | None:
     """Return the option for one of the connector's parameters, by the types that it declares."""
     if name not in DEFAULT_CONFIGURATION or name in _OF_THE_SESSION:
         return None
@@ -201,12 +208,12 @@ _SYNTAX = Syntax(
     {
         **TLS_SWITCHES,
         "protocol": PROTOCOL,
-        "insecure_mode": Option(BOOLEAN.parse, BOOLEAN.expected, same_as="disable_ocsp_checks"),
+        "insecure_mode": UrlOption(BOOLEAN.parse, BOOLEAN.expected, same_as="disable_ocsp_checks"),
         "workload_identity_provider": TEXT,  # which the connector converts itself
     },
     has_https=True,
     others=_typed,
-    advice="It has the connector's parameters, such as warehouse and role, but for the session's.",
+    advice="It has the connector's parameters, such as warehouse, but no session settings.",
 )
 
 

@@ -30,16 +30,16 @@ from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InconclusiveError, InputError
 
-# With any other value, a file that cannot be read would be passed over.
+# With any other value, a file that cannot be read would be skipped.
 _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreInvalidPartitionPaths": "false",
 }
-# The same for Hive tables, which a session cannot set, and Iceberg's switch to another branch.
+# A session cannot override these: the same two for Hive tables, and Iceberg's choice of a branch.
 _UNSET = "spark.files.ignoreCorruptFiles", "spark.files.ignoreMissingFiles", "spark.wap.branch"
-_RETRIES = 4  # the client's own would wait ten minutes for a server that is not there
+_RETRIES = 4  # the default would wait ten minutes for a server that is not there
 
 
 class Spark(Warehouse):
@@ -105,7 +105,7 @@ class Spark(Warehouse):
 
     def native_columns(self, relation: str) -> list[tuple[str, str]]:
         fields = self.call(lambda: self._spark.sql(f"SELECT * FROM {relation}").schema.fields)
-        # Spark gives a char(n) as a string, and notes what it was.
+        # Spark gives a char(n) as a string, and keeps the declared type in this metadata.
         declared = "__CHAR_VARCHAR_TYPE_STRING"
         return [(f.name, f.metadata.get(declared) or f.dataType.simpleString()) for f in fields]
 
@@ -143,12 +143,15 @@ class Spark(Warehouse):
         return f"({x}) DIV {divisor}"
 
 
+# Types
+
+
 _EXTREME_DAYS = "-5877641-06-25", "0000-12-31", "10000-01-01", "5881580-07-10"
 _EXTREME_TIMESTAMPS = "-290307-01-01 00:00:00", "10000-01-01 00:00:00", "294246-12-31 23:59:59"
 _BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 _BYTES = "CAST({0} AS binary)"
 _TEXT = Form(Type(Kind.TEXT), parse="{0}", fetch=_BYTES, arrow=pa.large_string(), value=_BYTES)
-# What Arrow carries whole inside an array, a map or a struct.
+# The types that Arrow carries without loss inside an array, a map or a struct.
 _NESTABLE = re.compile(
     r"(?:\w+:|array|map|struct|boolean|(?:tiny|small|big)?int|float|double|string|binary|date"
     r"|timestamp(?:_ntz)?|decimal\([\d,]+\)|[<>,])+"
@@ -184,6 +187,9 @@ def form_of(native: str) -> Form:
             element = form_of(native[6:-1]) if name == "array" else None
             return forms.nested(element, _TEXT)
     return forms.UNSUPPORTED
+
+
+# URLs
 
 
 _HTTPS_PORT = 443

@@ -1,4 +1,4 @@
-"""The SQLite engine."""
+"""The SQLite engine. SQLite does not enforce declared types, so each value's own type is read."""
 
 import re
 import sqlite3
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 
 class SqliteSession:
-    """One connection, which threads may share. Its snapshot starts at the first read."""
+    """A read-only connection, which threads may share. Its snapshot starts at the first read."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.label, self.path = (
@@ -127,7 +127,7 @@ _VALUE_OVERHEAD = 64  # bytes that Python spends on holding a value
 
 
 class SqliteTable(Table):
-    """A table or view, given its name and its CREATE statement, or else the endpoint's query."""
+    """A table or a view, given its name and CREATE statement, or else the endpoint's query."""
 
     snapshot = "one read transaction"
 
@@ -367,7 +367,7 @@ def open_table(endpoint: Endpoint) -> SqliteTable:
 
 
 class SqliteDatabase(Database):
-    """The objects of one file, and the session that reads them."""
+    """The objects of one file. All of its tables are read in one transaction."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         with ExitStack() as opening:
@@ -387,7 +387,7 @@ class SqliteDatabase(Database):
         return table
 
     def sizes(self, tables: Collection[str]) -> dict[str, int]:
-        """Guess from the rows, since SQLite keeps no sizes. Only a few rows are counted."""
+        """Estimate sizes from a limited count of rows, since SQLite keeps no sizes."""
         sizes = {}
         for name in set(self.catalog.tables).intersection(tables):
             some = f"SELECT 1 FROM {identifier(name)} LIMIT {_MOST_COUNTED}"
@@ -425,7 +425,7 @@ def _shadow_tables(name: str, sql: str) -> set[str]:
 
 
 def _keeps_no_content(create: str) -> bool:
-    """Whether a full-text table has an empty `content` option, and so returns only NULLs."""
+    """Return True if a full-text table has an empty `content` option, so returns only NULLs."""
     words = [token.text.lower() for token in tokens(create)]
     return any(
         words[n : n + 2] == ["content", "="] and words[n + 2] in ("", ",", ")")

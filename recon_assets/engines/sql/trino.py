@@ -23,8 +23,8 @@ from recon_assets.engines.connections.options import (
     TEXT,
     TLS_SWITCHES,
     TLS_TEXT,
-    Option,
     Syntax,
+    UrlOption,
     boolean,
     json_of,
 )
@@ -120,7 +120,7 @@ class Trino(Warehouse):
         return f"to_utf8(lower(to_hex(sha256({x}))))"
 
     def joined(self, rows: str, totals: list[str], keys: list[str], cells: list[str]) -> str:
-        """Gather each range in a map. Trino 434's `array_agg` can lose 1,024 rows in silence."""
+        """Gather each range in a map. Trino 434's `array_agg` can silently lose 1,024 rows."""
         every = f"map_agg(ROW({', '.join(keys)}), ROW({', '.join(cells)})) AS every"
         grouped = f"SELECT {', '.join(totals)}, {every} FROM {rows} GROUP BY recon_range"
         ordered = "transform(array_sort(map_keys(every)), key -> every[key]) AS ordered"
@@ -157,7 +157,7 @@ class Trino(Warehouse):
 
 
 def _array(values: Sequence[Any], native: str) -> pa.Array:
-    """Convert a column as JSON has it, where NaN is text and bytes are in base64."""
+    """Convert a column from JSON, where NaN is text and bytes are in base64."""
     if native == "double":
         return pa.array([None if v is None else float(v) for v in values], pa.float64())
     if native == "varbinary":
@@ -167,13 +167,16 @@ def _array(values: Sequence[Any], native: str) -> pa.Array:
     return pa.array(values)
 
 
+# Types
+
+
 # Trino counts days in 32 bits, and the milliseconds of a timestamp with a zone in 52.
 _EXTREME_DAYS = "-5877641-06-25", "0000-12-31", "10000-01-01", "5881580-07-10"
 _EXTREME_TIMESTAMPS = "-69000-01-01 00:00:00", "10000-01-01 00:00:00", "73000-12-31 23:59:59"
 _AS_TEXT = "CAST({0} AS varchar)"
 _BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
 _TEXT = Form(Type(Kind.TEXT), parse="{0}", value="to_utf8({0})")
-# What JSON carries whole inside an array, a map or a row.
+# The types that JSON carries without loss inside an array, a map or a row.
 _NESTABLE = re.compile(
     r"(?:array|map|row|boolean|(?:tiny|small|big)int|integer|double"
     r"|(?:varchar|decimal)(?:\([\d, ]+\))?|(?<=[( ])\w+ (?=\w)|[(), ])+"
@@ -181,6 +184,7 @@ _NESTABLE = re.compile(
 
 
 def form_of(native: str) -> Form:
+    """Return a type's form. The client gives values as JSON, so most are fetched as text."""
     name, parse = re.split(r"[( ]", native)[0], f"CAST({{0}} AS {native})"
     if name in _BITS:
         return forms.integer(_BITS[name], parse)
@@ -231,7 +235,7 @@ def _timestamp(native: str, parse: str) -> Form:
     x = f"CAST({{0}} AT TIME ZONE 'UTC' AS timestamp({digits}))" if is_zoned else "{0}"
     parse = parse.format("{0} || ' UTC'") if is_zoned else parse  # in any session's time zone
     room, ends = Capacity(fraction=digits), _EXTREME_TIMESTAMPS
-    if digits > 6:  # whose ticks may not fit in 64 bits
+    if digits > 6:  # the ticks may not fit in 64 bits
         declared = Type(Kind.TIMESTAMP, 6, zoned=is_zoned)
         return Form(declared, room, parse, f"CAST({x} AS varchar)", extremes=ends)
     seconds = f"date_diff('second', TIMESTAMP '1970-01-01 00:00:00', date_trunc('second', {x}))"
@@ -240,9 +244,12 @@ def _timestamp(native: str, parse: str) -> Form:
 
 
 def _ticks(seconds: str, time: str, digits: int) -> str:
-    """No function gives more than the milliseconds of a time, so its fraction comes from text."""
+    """Return SQL for a time's ticks. The fraction is from text: functions stop at 3 digits."""
     fraction = f"CAST(substr(CAST({time} AS varchar), 10) AS bigint)" if digits else "0"
     return f"(({seconds}) * {10**digits} + {fraction})"
+
+
+# URLs
 
 
 _HTTPS_PORT = 443
@@ -263,7 +270,7 @@ _SYNTAX = Syntax(
     {
         **TLS_SWITCHES,
         **dict.fromkeys(("http_scheme", "protocol"), PROTOCOL),
-        "verify": Option(_verify, "true, false or a file"),
+        "verify": UrlOption(_verify, "true, false or a file"),
         **dict.fromkeys(("cert", "key"), TLS_TEXT),
         **dict.fromkeys(("access_token", "session_user", "source"), TEXT),
         "externalAuthentication": replace(BOOLEAN, parse=lambda text: boolean(text or "true")),
@@ -320,7 +327,7 @@ def connection_arguments(location: str) -> dict[str, Any]:
 
 
 def _login(server: ServerAddress, given: dict[str, Any], label: str) -> Any:
-    """Take the login's options out of `given`, and return the one way of logging in, if any."""
+    """Remove the login's options from `given`, and return the authentication, if any."""
     certificate, key = given.pop("cert", None), given.pop("key", None)
     if bool(certificate) != bool(key) or (server.password and not server.user):
         raise InputError(f"{label} needs `cert` and `key` together, and a user with a password.")
@@ -347,6 +354,9 @@ def _http_session(verify: bool | str, *, tls: bool) -> requests.Session:
     if tls:  # the server names the address of each next page, and behind a proxy it can say http
         del session.adapters["http://"]
     return session
+
+
+# Session properties
 
 
 # Limits that end a query with an error, and choices of how the same result is computed.

@@ -1,4 +1,4 @@
-"""What the warehouses share. They have no index to read by, so their checksums are grouped."""
+"""The dialect that warehouses build on. They have no index, so their checksums are grouped."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -168,12 +168,12 @@ def _ordering(x: str, value: str, fits: str, bound: Callable[..., str]) -> Order
 
 
 class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
-    """A warehouse's connection and SQL. The defaults are standard SQL, with lanes in hex."""
+    """A warehouse's connection and SQL. A subclass supplies a client, forms and checksum SQL."""
 
     always_groups = True
     spread: ClassVar[int] = 2  # characters of a lane for each byte
-    lost: ClassVar[tuple[type[Exception], ...]] = ()  # the errors of a connection that has gone
-    schema: str | None = None  # that the URL names
+    lost: ClassVar[tuple[type[Exception], ...]] = ()  # the errors that mean a lost connection
+    schema: str | None = None  # the default, from the URL
 
     def __init__(self, endpoint: Endpoint, lender: Lender | None = None) -> None:
         """Connect to the endpoint, or else use the driver's connection that `lender` holds."""
@@ -254,7 +254,7 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     def joined(self, rows: str, totals: list[str], keys: list[str], cells: list[str]) -> str:
         """Return a query that groups the rows by `recon_range`.
 
-        It has the `totals`, `distinct_keys`, and `CELL_lane` for each cell, in the keys' order.
+        The query selects the `totals`, `distinct_keys`, and for each cell `CELL_lane` in key order.
         """
 
     @abstractmethod
@@ -302,7 +302,7 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
                 yield from (part.columns for part in cut(batch, batch_bytes))
 
     def call(self, work: Callable[[], Any]) -> Any:
-        """Use the client in another way than for a query."""
+        """Run a function that uses the client, under the deadline and with its errors redacted."""
         return self._calls.call(self._errors()(work))
 
     def describe(self, endpoint: Endpoint) -> Relation[FormAttribute]:
@@ -328,10 +328,10 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     def pinned(
         self, table: str, version: Callable[[], tuple[str, str] | None]
     ) -> Relation[FormAttribute]:
-        """Describe a table at the version that it has now, if it has versions.
+        """Describe a table at its current version, if it has versions.
 
-        `version` gives the clause that selects it and a description. A version whose columns are
-        not the current ones is not used.
+        `version` returns the clause that selects the version, and a description. A version whose
+        columns differ from the table's current columns is not used.
         """
         current = self.relation(table)
         try:
@@ -366,7 +366,7 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     def edge_relation(
         self, specimens: Mapping[str, Specimen[FormAttribute]], rows: int
     ) -> Relation[FormAttribute]:
-        """The rows descend, so that the proof covers the order of the lanes too."""
+        """Build the literals in descending order, so that the proof covers the lanes' sorting."""
         columns = ["n"]
         for name, one in specimens.items():
             edges = ((n, e) for n, e in enumerate(one.edges, 1) if e is not None)
@@ -405,7 +405,7 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
             yield
         except ReconError:
             raise
-        except Exception as error:  # a maker's client can raise anything
+        except Exception as error:  # a vendor's client can raise anything
             said = " ".join(scrub(self.reason(error), self._url).split())[:_LONGEST_REASON]
             kind = SnapshotLostError if isinstance(error, self.lost) else ReadError
             raise kind(self.name, said.rstrip(".")) from None
@@ -422,7 +422,11 @@ def literal(text: str) -> str:
 
 
 class WarehouseQueries(Queries):
-    """A warehouse's queries for one selection."""
+    """A warehouse's grouped checksum query, which has three levels.
+
+    The innermost gives each row's range, key and cells. The dialect's `joined` turns the cells of
+    each range into lanes, in key order. The outermost measures and hashes the lanes.
+    """
 
     can_group = True
 
@@ -453,7 +457,7 @@ class WarehouseQueries(Queries):
             yield dict(every[start : start + _COLUMNS_PER_QUERY])
 
     def _query(self, grouping: Grouping, columns: Mapping[int, WarehouseLanes]) -> str:
-        """Each lane's length is checked, since an aggregate may skip NULLs or cut its result."""
+        """Build the query. It checks each lane's length, as aggregates may skip or cut values."""
         dialect, cells, sizes = self._dialect, dict[str, str](), dict[str, str]()
         for n, lanes in columns.items():
             head, body = f"recon_h{n}", f"recon_b{n}"
@@ -494,7 +498,7 @@ def _checksums(
 
 
 class WarehouseDatabase(Database):
-    """The catalog of one schema."""
+    """One schema of a warehouse. Its tables share the results of the proof."""
 
     def __init__(self, connect: Callable[[Endpoint], Warehouse], endpoint: Endpoint) -> None:
         self._connect, self._findings = connect, Findings[FormAttribute]()

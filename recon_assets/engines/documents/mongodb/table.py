@@ -17,7 +17,13 @@ from pymongo.read_concern import ReadConcern
 from pymongo.uri_parser import parse_uri
 
 from recon_assets.engines.catalog import Catalog, Database, find_table, made_up_name, refuse_query
-from recon_assets.engines.connections.options import TEXT, TLS_SWITCH, Option, Syntax, is_about_tls
+from recon_assets.engines.connections.options import (
+    TEXT,
+    TLS_SWITCH,
+    Syntax,
+    UrlOption,
+    is_about_tls,
+)
 from recon_assets.engines.connections.urls import Url, public, scrub
 from recon_assets.engines.documents.mongodb.elements import Elements
 from recon_assets.engines.documents.mongodb.values import plain_values
@@ -40,7 +46,7 @@ from recon_assets.support.errors import ConnectError, InputError, ReadError, Sna
 
 # PyMongo refuses an unknown option itself, but takes the last of two that have one name.
 _SYNTAX = Syntax(
-    {"tls": TLS_SWITCH, "ssl": TLS_SWITCH, "readPreferenceTags": Option(repeats=True)},
+    {"tls": TLS_SWITCH, "ssl": TLS_SWITCH, "readPreferenceTags": UrlOption(repeats=True)},
     drivers=["srv"],
     others=lambda _: TEXT,
 )

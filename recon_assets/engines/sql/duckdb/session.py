@@ -1,4 +1,4 @@
-"""A read-only connection to a DuckDB file."""
+"""Connections to DuckDB: a file that is opened read-only, or a caller's connection or relation."""
 
 import uuid
 from collections import defaultdict
@@ -56,9 +56,9 @@ class DuckEntry(CatalogEntry):
 
 
 class DuckSession:
-    """The file, attached to a private in-memory database.
+    """A file, attached to a private in-memory database.
 
-    That way it cannot clash with the settings or open handles of other connections.
+    The private database cannot clash with the settings or open handles of other connections.
     """
 
     is_borrowed = False
@@ -103,7 +103,7 @@ class DuckSession:
 
     @cached_property
     def definitions(self) -> Definitions:
-        """The rows of DuckDB's catalog functions, each of which goes through every table."""
+        """The rows of DuckDB's catalog functions, cached because each visits every table."""
         found: Definitions = defaultdict(list)
         listed = {(one.catalog, one.schema, one.name) for one in self.entries()}
         for kind in ("tables", "columns", "constraints", "indexes", "sequences"):
@@ -138,7 +138,7 @@ def reason(error: Exception) -> str:
 
 
 def _catalog(stem: str) -> str:
-    """Return the catalog name that DuckDB would give the file, which its views may use."""
+    """Return the catalog name that DuckDB would give the file. The file's views may use it."""
     name = stem.partition(".")[0]
     return f"{name}_db" if name.lower() in ("memory", "main", "temp", "system", "") else name
 
@@ -149,9 +149,9 @@ _FROM_A_RELATION = "relation"
 
 
 class BorrowedDuckSession(DuckSession):
-    """The one session of every table that is read through this connection.
+    """A caller's connection, shared by its tables and left as it was.
 
-    It uses the connection itself, as a cursor of it would see neither its temporary tables nor its
+    The session uses the connection itself, since a cursor would not see temporary tables or
     uncommitted rows. It holds the connection from the first `open` to the last `close`.
     """
 
@@ -175,13 +175,13 @@ class BorrowedDuckSession(DuckSession):
         return self._connection
 
     def release(self, cursor: Connection) -> None:
-        """Do nothing, as that is the caller's connection."""
+        """Do nothing, since the cursor is the caller's connection."""
 
     def stamp(self) -> None:
         """Return None, as no file shows what a connection has changed."""
 
     def entries(self) -> list[DuckEntry]:
-        """List the objects. A temporary one hides any lasting one that its name would find."""
+        """List the objects. A temporary object hides a permanent object of the same name."""
         every = super().entries()
         temporary = {one.name.lower() for one in every if one.catalog == "temp"}
 
@@ -196,7 +196,7 @@ class BorrowedDuckSession(DuckSession):
 
     @cached_property
     def definitions(self) -> Definitions:
-        """Start each sequence at its next value, as it does in a file that was just opened."""
+        """The catalog's rows, with each sequence starting at its next value, as in a file."""
         found = super().definitions
         for row in (
             row for place, rows in found.items() if place[0] == "sequences" for row in rows
@@ -213,7 +213,7 @@ class BorrowedDuckSession(DuckSession):
 
     def _borrow(self, connection: Connection) -> None:
         with ExitStack() as undo:
-            # `execute` also ends any result that is half fetched, beside which `sql` would fail.
+            # `execute` also ends any result that is half fetched, which would make `sql` fail.
             first, second = (connection.execute("SELECT txid_current()").fetchall() for _ in "12")
             undo.enter_context(_lossless(connection.sql))
             self.snapshot = (
@@ -226,7 +226,7 @@ class BorrowedDuckSession(DuckSession):
 
 
 def session_of(given: Connection | Relation) -> tuple[BorrowedDuckSession, str | None]:
-    """Return the session that reads a connection or a relation, and a relation's table in it."""
+    """Return the session for a connection or a relation, and the relation's table name."""
     if isinstance(given, Connection):
         return BorrowedDuckSession(lambda: given, "a DuckDB connection"), None
     return BorrowedDuckSession(cache(lambda: _holding(given)), "a DuckDB"), _FROM_A_RELATION
@@ -235,9 +235,9 @@ def session_of(given: Connection | Relation) -> tuple[BorrowedDuckSession, str |
 def _holding(relation: Relation) -> Connection:
     """Run a relation once, and return a new connection that has its rows.
 
-    A relation does not give its connection away, and one over a stream cannot be run twice.
+    A relation does not expose its connection, and a relation over a stream cannot be run twice.
     """
-    view = f"recon_{uuid.uuid4().hex}"  # which DuckDB 1 makes for each `query`, and keeps
+    view = f"recon_{uuid.uuid4().hex}"  # DuckDB 1 leaves a view behind for each `query`
     with ExitStack() as undo:
         undo.callback(relation.query, view, f"DROP VIEW IF EXISTS {view}")
         undo.enter_context(_lossless(lambda sql: relation.query(view, sql)))
@@ -249,7 +249,7 @@ def _holding(relation: Relation) -> Connection:
 
 @contextmanager
 def _lossless(run: Callable[[str], Any]) -> Iterator[None]:
-    """Have DuckDB give Arrow every value whole, and then put its settings back."""
+    """Turn on DuckDB's lossless conversion to Arrow, and restore the settings afterwards."""
 
     def is_on(setting: str) -> bool:
         return bool(run(f"SELECT current_setting('{setting}')").fetchall()[0][0])

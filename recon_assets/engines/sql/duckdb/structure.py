@@ -79,7 +79,7 @@ def _counter(
     column: str,
     sequence: str,
 ) -> Counter:
-    """Describe a sequence. In a file that was just opened, its start is its next value."""
+    """Describe a sequence. In a newly opened file, `start_value` is its next value."""
     schema, _, name = sequence.replace('"', "").rpartition(".")
     schemas = schema.rpartition(".")[2], table.schema, "main"
     if not (

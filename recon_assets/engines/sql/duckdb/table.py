@@ -1,4 +1,4 @@
-"""Reads a DuckDB table, view or query, in one transaction."""
+"""Reads a DuckDB database, table, view or query. Opening a file read-only keeps writers out."""
 
 import re
 from collections import Counter, defaultdict
@@ -63,7 +63,7 @@ _PRINTED = {
     "BIT": Type(Kind.TEXT),
     "INTERVAL": replace(INTERVAL, detail=DUCKDB_STYLE, engine_prints=True),
     "TIME WITH TIME ZONE": replace(ZONED_TIME, engine_prints=True),
-    "TIMESTAMP_NS": Type(Kind.TIMESTAMP, 9),  # whose infinities are ordinary counts to Arrow
+    "TIMESTAMP_NS": Type(Kind.TIMESTAMP, 9),  # Arrow takes its infinities for ordinary counts
 }
 _LIST_OF_PRINTED = re.compile(r"(INTERVAL|TIME WITH TIME ZONE)((?:\[[0-9]*\])+)")
 _QUOTED = re.compile(r""" "[^"]*" | '[^']*' """, re.VERBOSE)  # a field's name, or an enum's value
@@ -117,7 +117,9 @@ class DuckTable(Table):
         self.stamp = session.stamp()
 
     def reader(self, selection: Selection) -> ScanningReader:
-        streams = self._stored and not self._session.is_borrowed  # which serves one scan at a time
+        streams = (
+            self._stored and not self._session.is_borrowed
+        )  # a borrowed one has one scan at a time
         return ScanningReader(self, selection, columnar=streams, statements=self.statements)
 
     def batches(self, fields: Sequence[Field], batch_bytes: int) -> Iterator[Sequence[pa.Array]]:
@@ -263,7 +265,7 @@ def _column(field: pa.Field, native: str) -> Column:
     types = _QUOTED.sub("", native)
     if listed := _LIST_OF_PRINTED.fullmatch(native):
         return replace(column, type=replace(list_of(_PRINTED[listed[1]]), engine_prints=True))
-    if unions := types.count("UNION("):  # whose text does not say which member is set
+    if unions := types.count("UNION("):  # a union's text does not say which member is set
         is_outermost = unions == 1 and types.startswith("UNION(") and types.endswith(")")
         own = engine_type(f"duckdb {native}", Notation.PRIVATE)
         return replace(column, type=own if is_outermost else PRINTABLE)
@@ -291,7 +293,8 @@ def stretches(
 ) -> list[Stretch]:
     """Split a table into alternating runs of heavy and ordinary row groups.
 
-    A list's size is taken to be that of its longest text.
+    DuckDB sizes its batches in rows, so row sizes are estimated from the table's statistics. A list
+    counts as its longest text.
     """
     rows = Counter[int]()
     longest: dict[int, Counter[str]] = defaultdict(Counter)

@@ -110,9 +110,9 @@ def database_of(session: "MysqlSession", endpoint: Endpoint) -> str:
 
 
 def entries(session: "MysqlSession", schema: str) -> dict[str, MysqlEntry]:
-    """List a database's objects by `table_type`.
+    """List a database's objects, with the kind that `table_type` gives.
 
-    The storage engine is no guide to their kind: a damaged table has none, just like a view.
+    The storage engine does not show the kind: a damaged table has no engine, just like a view.
     """
     found = session.records(
         "SELECT t.table_schema, t.table_name, t.table_type, t.engine, e.transactions = 'YES', "
@@ -128,7 +128,7 @@ def entries(session: "MysqlSession", schema: str) -> dict[str, MysqlEntry]:
 
 
 def every_entry(session: "MysqlSession") -> list[CatalogEntry]:
-    """List the objects of every database on the server that is not its own."""
+    """List the objects of every database on the server, except the system databases."""
     found = session.records(
         "SELECT table_schema, table_name, table_type FROM information_schema.tables "
         "WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
@@ -265,7 +265,9 @@ def _attribute(name: str, native: str, collation: str | None) -> MysqlAttribute:
     sizes = re.match(r"\w+\(([0-9]+)(?:,([0-9]+))?\)", native)
     size, scale = map(int, sizes.groups("0")) if sizes else (0, 0)
     declared, room = _WITH_NOTATION.get(base, Type(kind)), Capacity(length=size or None)
-    if base == "set" and not re.search(r"[(,]''[,)]", native):  # else '' is two different sets
+    if base == "set" and not re.search(
+        r"[(,]''[,)]", native
+    ):  # with an empty member, '' is ambiguous
         declared = _SET
     elif base == "vector":
         room = Capacity()

@@ -1,4 +1,4 @@
-"""MySQL's dialect, which serves MariaDB too."""
+"""MySQL's dialect, checksum queries and whole databases. They serve MariaDB too."""
 
 import re
 from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -248,7 +248,7 @@ def _checksum_query(rows: str, columns: Iterable[MysqlLanes]) -> str:
 
 
 def _aggregates(columns: Iterable[MysqlLanes], order: str = "") -> tuple[str, str]:
-    """Return the SQL that joins each lane, and the SQL that measures and hashes those."""
+    """Return the SQL that joins each lane, and the SQL that measures and hashes the lanes."""
     joined, hashed = ["COUNT(*) AS n"], ["n"]
     for n, lanes in enumerate(columns):
         joined.append(f"GROUP_CONCAT(CAST({lanes.head} AS BINARY){order} SEPARATOR '') AS h{n}")
@@ -263,7 +263,7 @@ _IDLE = "recon_idle"
 
 
 class MysqlDatabase(Database):
-    """The catalog and the session of one database."""
+    """A whole database in one snapshot, and therefore on one connection."""
 
     schemas_are_databases = True
 
@@ -308,7 +308,7 @@ class MysqlDatabase(Database):
         return self._session
 
     def give_back(self) -> None:
-        """Release the locks on the tables' definitions, which block DDL, if none is being read."""
+        """Release the metadata locks, which block DDL, once no table is being read."""
         with self._lock, suppress(ReadError):
             self._borrowers -= 1
             if not self._borrowers:

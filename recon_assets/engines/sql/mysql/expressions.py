@@ -1,4 +1,4 @@
-"""The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
+"""The SQL that fetches, checksums, orders and proves one column.
 
 A value's head (see docs/encoding.md) is written in hex, and is NULL if this SQL cannot encode the
 value. `GROUP_CONCAT` skips a NULL, so the lane comes out short, and that column of that range is
@@ -29,7 +29,7 @@ from recon_assets.engines.sql.mysql.catalog import MysqlAttribute, identifier
 _UTF8 = ("utf8mb4", "utf8mb3", "utf8")
 # The other _bin collations pad with spaces.
 _BYTE_ORDERED = ("utf8mb4_0900_bin", "utf8mb4_nopad_bin")
-_SORTED_BYTES = 1024  # of a value, by default
+_SORTED_BYTES = 1024  # how much of a value the server sorts by, by default
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _as_utf8(x: str, attribute: MysqlAttribute) -> str:
     if attribute.charset in (None, "binary", *_UTF8):
         return x
     converted = f"CONVERT({x} USING utf8mb4)"
-    if attribute.charset == "latin1":  # in which every byte is a character
+    if attribute.charset == "latin1":  # every byte is a character
         return converted
     stored, back = f"CAST({x} AS BINARY)", f"CONVERT({converted} USING {attribute.charset})"
     marked = f"CONCAT(X'FF', CAST('{attribute.charset}:' AS BINARY), {stored})"
@@ -231,7 +231,7 @@ def specimen(attribute: MysqlAttribute, field: Field) -> Specimen[MysqlAttribute
     if kind == Kind.TIMESTAMP:  # a literal of either type is a DATETIME
         room = replace(room, lowest=None, highest=None)
     edges = edge_values(column.type, room, unicode=attribute.charset == "utf8mb4")
-    if column.type.notation == Notation.INET:  # one family, and no prefix
+    if column.type.notation == Notation.INET:  # the type has one address family, and no prefix
         edges = [e for e in edges if "/" not in e and (":" in e) == (attribute.base == "inet6")]
     elif kind == Kind.FLOAT:
         edges = [*edges, *FINITE_FLOATS[room.float_bits or 64]]

@@ -52,7 +52,7 @@ _ERRORS: dict[int, type[ReadError]] = {
     **dict.fromkeys((0, 1053, 1213, 1927, 2006, 2013, 2055, 4031), SnapshotLostError),
     **dict.fromkeys((1205, 1317, 1969, 3024), TransientReadError),  # time-outs, and KILL QUERY
 }
-_HARMLESS = {1287, 1681, 3719, 1977}  # deprecations, and text that is then sent unconverted
+_HARMLESS = {1287, 1681, 3719, 1977}  # deprecations, and text that is sent unconverted
 
 
 class MysqlSession:
@@ -90,7 +90,7 @@ class MysqlSession:
             return list(cursor.fetchall())
 
     def definitions(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        """Run a query that returns SQL, which then has its names in backticks."""
+        """Run a query that returns SQL, in a mode that quotes names with backticks."""
         with self._locked(), self._connection.cursor() as cursor:
             cursor.execute("SET sql_mode = '', sql_quote_show_create = 1")
             try:
@@ -175,7 +175,13 @@ class MysqlSession:
             return None
         listed = self._connection.show_warnings()
         serious = [text for _, code, text in listed if code not in _HARMLESS]
-        return serious[0] if serious else "something is amiss" if count > len(listed) else None
+        return (
+            serious[0]
+            if serious
+            else "it has more warnings than it lists"
+            if count > len(listed)
+            else None
+        )
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -214,7 +220,7 @@ _SYNTAX = Syntax(
     {
         **TLS_OPTIONS,
         "connect_timeout": INTEGER,
-        **dict.fromkeys(("unix_socket", "password", "charset"), TEXT),  # the last changes nothing
+        **dict.fromkeys(("unix_socket", "password", "charset"), TEXT),  # `charset` is ignored
     },
     drivers=(
         *("pymysql", "mysqldb", "mysqlconnector", "mariadbconnector"),
@@ -253,14 +259,14 @@ def tls_arguments(options: UrlOptions, label: str) -> dict[str, Any]:
             )
     except (OSError, ValueError) as error:
         raise InputError(f"An option of {label} cannot be used: {error}.") from None
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which the server's own certificates fail
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # MySQL's generated certificates fail it
     context.check_hostname = mode == "verify_identity"
     context.verify_mode = ssl.CERT_NONE if mode == "required" else ssl.CERT_REQUIRED
     return {"ssl": context}
 
 
 def _mode(options: UrlOptions, label: str) -> str:
-    """Return the strictest mode that any option asks for, unless another option declines it."""
+    """Return the strictest TLS mode that an option asks for. Refuse contradicting options."""
     given = options.values
     mode, has_ca = given.get("ssl_mode"), "ssl_ca" in given or "ssl_capath" in given
     is_off = mode == "disabled" or options.tls is False or given.get("ssl_disabled")

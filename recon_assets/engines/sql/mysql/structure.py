@@ -95,7 +95,7 @@ def _defaults(column: str, definition: str) -> Iterator[Default]:
 
 
 def _sequence(session: MysqlSession, table: MysqlEntry, column: str, name: str) -> Counter:
-    """Describe a MariaDB sequence. Its next value is somewhere in the cache, which is not shown."""
+    """Describe a MariaDB sequence. The server shows only the range that its next value is in."""
     try:
         [(uncached, start, step, cache, most, least)] = session.records(
             "SELECT next_not_cached_value, start_value, increment, cache_size, "

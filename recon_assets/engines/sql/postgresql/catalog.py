@@ -1,4 +1,4 @@
-"""Describes a table or a query from PostgreSQL's catalog."""
+"""Describes a table or a query from PostgreSQL's catalog, and maps its types to logical types."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -59,10 +59,10 @@ _OLDEST_SERVER = 13  # the first with trim_scale
 @dataclass(frozen=True)
 class PostgresEntry(CatalogEntry):
     oid: int
-    file: int  # which TRUNCATE and rewrites replace
+    file: int  # the file's number, which TRUNCATE and rewrites change
     lockable: bool
     inherited: bool  # whether it has child tables, which its primary key does not cover
-    is_heap: bool  # whether it can be read by ranges of pages, given the right to read all of it
+    is_heap: bool  # whether a user who may read all of it can read it by ranges of pages
     printed: str  # its qualified name as PostgreSQL would print it
 
     @property
@@ -80,12 +80,12 @@ class PostgresAttribute(Attribute):
     sql_type: str | None = None  # the qualified name of `base`, if the user may use its schema
     version: int = 0  # the server's major version
     to_oids: tuple[large_objects.Path, ...] = ()
-    has_foreign_oids: bool = False  # which name the large objects of another database
+    has_foreign_oids: bool = False  # whether its oids may name another database's objects
 
 
 @dataclass(frozen=True)
 class Heap:
-    """A table that can be read by page number. These pages hold every row of the snapshot."""
+    """The size of a table that can be read by page. These pages hold every row of the snapshot."""
 
     pages: int
     page_bytes: int
@@ -203,7 +203,7 @@ def typed_attributes(records: Records, oids: Mapping[str, int]) -> dict[str, Pos
 def with_foreign_oids(
     attributes: Mapping[str, PostgresAttribute], relation: str, value: Callable[[str], Any]
 ) -> Mapping[str, PostgresAttribute]:
-    """Mark the columns of oids, if the relation reads a foreign table. `value` runs a query."""
+    """Mark the oid columns if the relation reads a foreign table. `value` runs a query."""
 
     def marked(one: PostgresAttribute) -> PostgresAttribute:
         column = replace(one.column, type=replace(one.column.type, may_name_objects=True))
@@ -281,7 +281,7 @@ def _attributes(records: Records, listed: str) -> dict[int, dict[str, PostgresAt
 
 @lru_cache(maxsize=4096)
 def _shared(attribute: PostgresAttribute) -> PostgresAttribute:
-    """Return an equal attribute that is held already, as most recur over sides and tables."""
+    """Intern an attribute, since most recur across sides and tables."""
     return attribute
 
 
@@ -321,7 +321,7 @@ OF_EXTENSIONS = {
     **dict.fromkeys(("vector", "halfvec"), VECTOR),
     **dict.fromkeys(("geometry", "geography"), GEOMETRY),
 }
-# An array of one of these, or of `money`, compares only with another of the same type.
+# An array of these types, or of `money`, compares only with an array of the same type.
 _SINGLE_TYPES = OF_EXTENSIONS | {
     f"{prefix}{notation}": Type(Kind.TEXT, notation=notation, detail=kind)
     for prefix, kind in _BOUNDS.items()
@@ -332,7 +332,7 @@ _HEADER = 4  # what PostgreSQL adds to a length or precision in a type modifier
 
 
 class Resolved(NamedTuple):
-    """A column with its domains resolved, and what the catalog's `Attribute` keeps of its type."""
+    """A column with its domains resolved, and the facts that `PostgresAttribute` keeps."""
 
     column: Column
     base: str

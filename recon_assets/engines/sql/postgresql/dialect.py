@@ -214,7 +214,7 @@ class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
 
 
 def _passes_with_policies(leader: PostgresSession, probe: str) -> bool:
-    """Whether a refused query succeeds with `row_security` on, which shows a policy.
+    """Return True if a refused query succeeds with `row_security` on, so a policy refused it.
 
     A missing privilege and a row-level security policy give the same SQLSTATE.
     """
@@ -240,7 +240,13 @@ _SIZE_IF_UNCHANGED = """
 
 
 class PostgresDatabase(Database):
-    """The catalog, the snapshot and the idle sessions of one database."""
+    """A whole database in one snapshot, on connections that its tables take in turn.
+
+    A table that is opened alone is locked before its snapshot is taken. A server has too few locks
+    to do that for thousands of tables, and the locks would block DDL for the whole run. So here
+    each table is locked only while it is read, and is checked to be the table that the snapshot
+    saw.
+    """
 
     export: Export
 
@@ -300,7 +306,7 @@ class PostgresDatabase(Database):
         return catalog.find_entry(self._entries, endpoint, self.server.name)
 
     def definition_of(self, table: PostgresEntry, session: PostgresSession) -> Definition:
-        """Describe a table, and with it the next ones in order, since they will be opened soon."""
+        """Describe a table, and in the same query the tables that will be opened next."""
         with self._lock:
             if table.oid not in self._definitions:
                 place = self._places.get(table.oid, len(self._in_order))
@@ -321,7 +327,7 @@ class PostgresDatabase(Database):
         raise ReadError(self.server.name, "the shared snapshot was lost")
 
     def give_back(self, session: PostgresSession) -> None:
-        """Release the session's locks, and keep it for another table unless it has died."""
+        """Release a session's locks, and return the session to the pool unless it has died."""
         try:
             session.roll_back_to(_IDLE)
         except ReadError:

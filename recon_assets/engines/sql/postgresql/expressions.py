@@ -1,4 +1,4 @@
-"""The SQL for one column: how it is fetched, how it is checksummed, and how it is ordered.
+"""The SQL that fetches, checksums, orders and proves one column.
 
 The lanes are a second implementation of docs/encoding.md, in SQL. Where SQL cannot give those bytes
 exactly, a column has no lanes, and is fetched and hashed on the client.
@@ -82,7 +82,7 @@ def plain_fetch(attribute: PostgresAttribute, field: Field) -> str:
 
 
 def _converted(attribute: PostgresAttribute) -> tuple[str, PostgresAttribute]:
-    """Return the SQL for a column in a built-in type, and the column as of that type."""
+    """Return SQL that converts a column to a built-in type, and the attribute of that type."""
     template, base = _CONVERSIONS.get(attribute.column.type.notation, ("{}", attribute.base))
     return template.format(identifier(attribute.column.name)), replace(attribute, base=base)
 
@@ -325,11 +325,11 @@ _LONG_MACS = ["0800.2B01.0203.0405", "ff-ff-ff-ff-ff-ff-ff-fe"]
 
 
 def specimen(attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAttribute]:
-    """Choose a column's edge values. A type whose text is all that is read is tested as text."""
+    """Choose a column's edge values. A type that is only read as text is tested as text."""
     # A literal cannot make a large object, so only the numbers are tested.
     declared = replace(attribute.column.type, may_name_objects=False)
     column = replace(attribute.column, name="", type=declared)
-    if attribute.base in _GEOMETRIC:  # whose digits depend on a setting
+    if attribute.base in _GEOMETRIC:  # a setting decides how many digits these print
         return Specimen.of(replace(attribute, column=column, base="point"), column, field, _POINTS)
     own = _extremes(attribute.base, attribute.version, is_sized=bool(attribute.size))
     if declared.element and own and field.rule.cast != Cast.TEXT:
@@ -340,7 +340,7 @@ def specimen(attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAtt
     edges = edge_values(
         column.type, column.capacity, unicode=attribute.utf8, offsets=column.type.zoned
     )
-    if attribute.base == "bpchar":  # whose trailing spaces are padding
+    if attribute.base == "bpchar":  # its trailing spaces are padding
         edges = [edge for edge in edges if not edge.endswith(" ")]
     elif attribute.base == "macaddr8":
         edges = _LONG_MACS

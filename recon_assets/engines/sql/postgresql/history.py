@@ -1,7 +1,7 @@
-"""Finds a table's new rows by `xmin`, the transaction that wrote each. It needs only SELECT.
+"""Finds a table's new rows by `xmin`, the transaction that wrote each row. It needs only SELECT.
 
-`xmin` shows no DDL and no return to an earlier state of the server, so the mark pins those. It says
-nothing at all of rows that an extension keeps elsewhere, so only plain local tables have a history.
+`xmin` does not show DDL or a restore of the server, so the mark records both. `xmin` also says
+nothing of rows that an extension stores elsewhere, so only plain local tables have a history.
 """
 
 import json
@@ -52,7 +52,7 @@ _MANAGERS = {
 }
 # The steps of a plan that reads local heaps. An extension that takes over a scan adds its own.
 _LOCAL_STEPS = {"Seq Scan", "Append", "Gather", "Result"}
-# A catalog row's own xmin shows a change that was undone, too. That of pg_class is left out, since
+# A catalog row's xmin also shows a change that was undone. The xmin of pg_class is left out, since
 # maintenance changes it. The statistics are reset when the server recovers from a crash.
 _MARK = f"""
     WITH RECURSIVE {_TREE},
@@ -123,7 +123,7 @@ class XminHistory:
         return bool(0 <= self._next - position < _LONGEST_GAP)
 
     def changes_since(self, position: int, batch_bytes: int) -> tuple[int, Generator[Batch]]:
-        """Count the rows, and in the same scan flag each part of the table that has a new one."""
+        """Count the rows, and in the same scan flag each part of the table that has a new row."""
         # A row that was frozen before a wraparound can have any xmin, so both ends are bounded.
         youngest, oldest = (f"(SELECT age('{x % _XIDS}'::xid))" for x in (self._next, position))
         is_new, select = f"age(xmin) <= {oldest} AND age(xmin) >= {youngest}", self._select

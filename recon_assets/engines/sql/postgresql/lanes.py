@@ -51,7 +51,7 @@ def word(value: int) -> str:
 def of_bytes(
     x: str, longest: int | None, *, text: bool
 ) -> tuple[PostgresLanes, PostgresLanes | None]:
-    """Return lanes for values short enough to be inline, and for all if longer ones can occur."""
+    """Return the lanes for inline values, and slower lanes if longer values can occur."""
     size, null = f"octet_length({x})", bytea(encoding.NULL_LENGTH.to_bytes(4, "big", signed=True))
     small = f"set_byte({bytea(bytes(4))}, 3, {size})"  # `int4send` allocates a kilobyte
 

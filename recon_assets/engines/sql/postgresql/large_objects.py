@@ -10,11 +10,11 @@ from typing import Any
 
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.sql.postgresql.session import identifier
-from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.value_rule import Cast
 from recon_assets.support.errors import InconclusiveError
 
-# The way from a value to the oids in it. A step is a field's name, or None for an array's elements.
+# A path from a value to oids in it. A step is a field's name, or None for an array's elements.
 Path = tuple[str | None, ...]
 
 ANY_EXIST = "SELECT EXISTS (SELECT FROM pg_catalog.pg_largeobject_metadata) AS found"
@@ -34,7 +34,7 @@ _CONTENTS = f"""coalesce((
 
 
 def paths(oid: int, types: Mapping[int, Mapping[str, Any]]) -> Iterator[Path]:
-    """Yield the way to each oid in a type, given the catalog's rows of types by their oids."""
+    """Yield the path to each oid in a type, given the catalog's rows of types by their oids."""
     type_ = types[oid]
     if type_["base"] == "oid":
         yield ()
@@ -52,17 +52,17 @@ def contents(column: str, to_oids: Sequence[Path]) -> str:
 
 
 def are_compared(field: Field) -> bool:
-    """Whether a field includes its objects. A cast to integer asks for the numbers alone."""
+    """Return True if a field includes its objects. A cast to integer leaves them out."""
     return field.column.type.may_name_objects and field.rule.cast != Cast.INTEGER
 
 
 def out_of_reach(column: str) -> InconclusiveError:
-    """Return the error for a column whose objects, if it names any, are on another server."""
+    """Return the error for a column whose large objects would be on another server."""
     return InconclusiveError(
         "unsupported_type",
         f"The oids in column {column!r} may come from a foreign table, whose large objects cannot "
         "be read from this database. Connect to the database that stores it, or compare the "
-        f"numbers alone with --cast {names.as_argument(f'{column}={Cast.INTEGER}')}.",
+        f"numbers alone with {Options.casts({column: Cast.INTEGER})}.",
     )
 
 

@@ -1,4 +1,4 @@
-"""PostgreSQL's checksum query, and its faster ways to scan and to fetch."""
+"""PostgreSQL's checksum queries, its use of the key's index, and its faster scans and fetches."""
 
 import json
 from collections.abc import Generator, Iterable, Mapping, Sequence
@@ -19,10 +19,10 @@ from recon_assets.engines.sql.postgresql.lanes import PostgresLanes
 from recon_assets.engines.sql.postgresql.session import PostgresSession, Snapshot, identifier
 from recon_assets.spec.request import Tuning
 
-_MANY_RANGES = 24  # before which `keep_memory` costs more than it saves
+_MANY_RANGES = 24  # with fewer, `keep_memory` costs more than it saves
 _FIRST_PAGES, _MANY_PAGES = 4, 500
 _KEPT_MB = 16
-_TINY_BYTES = 500_000  # a table that is read in one query, by whichever plan
+_TINY_BYTES = 500_000  # a smaller table is read in one query, by any plan
 
 
 class PostgresQueries(Queries):
@@ -103,7 +103,7 @@ class PostgresQueries(Queries):
         return bool(self._joined.groups())
 
     def checksums(self, ranges: Sequence[KeyRange], most_rows: int) -> list[RangeChecksum | None]:
-        """Checksum the ranges. One with duplicate keys gives None, as its order is undefined."""
+        """Checksum the ranges. A range with duplicate keys has no defined order, so gives None."""
         found = [self._checksums(ranges, some, most_rows) for some in self._joined.groups()]
         return [_merged(parts) for parts in zip(*found, strict=True)]
 
@@ -147,7 +147,10 @@ class PostgresQueries(Queries):
     def _widens(
         self, found: Mapping[int, RangeChecksum], lanes: Mapping[int, PostgresLanes]
     ) -> bool:
-        """Note the columns whose lanes came out short. Return whether slower SQL could hold any."""
+        """Record the columns that the fast SQL could not encode.
+
+        Return True if the slower SQL can encode one of them.
+        """
         short = {n for checksum in found.values() for n in lanes.keys() - checksum.columns.keys()}
         self._joined.note_short(short)
         return any(self._columns[n].wider_lanes not in (None, lanes[n]) for n in short)
@@ -197,7 +200,7 @@ class PostgresQueries(Queries):
 
 
 def _answers(answers: pa.Table, columns: Iterable[int]) -> dict[int, RangeChecksum]:
-    """Read the checksums by the number of their range. Leave out one with a repeated key."""
+    """Return the checksums by range number. Omit a range that has a duplicate key."""
     found = {}
     for number, rows, distinct, digests in zip(*(c.to_pylist() for c in answers), strict=True):
         if rows == distinct:
@@ -219,7 +222,10 @@ _WORDS_PER_TEXT, _WORDS_PER_QUERY = 8, 170
 
 
 class JoinedColumns:
-    """Fetches columns as lanes, and remembers which cannot be, so that each fails only once."""
+    """Fetches many rows as their lanes: one result row, one round trip and nothing to parse.
+
+    It remembers the columns that cannot be fetched this way, so that each fails only once.
+    """
 
     def __init__(self, fields: Sequence[Field], sql: Sequence[ColumnSql[PostgresLanes]]) -> None:
         self._fields, self._sql = fields, sql
@@ -278,7 +284,7 @@ class JoinedColumns:
         return Batch.of({n: cells_of(*found[n], self._fields[n].common) for n in columns})
 
 
-BOUNDS = '"recon bounds"'  # not a name that the table or a filter would use
+BOUNDS = '"recon bounds"'  # an alias that no table or filter is likely to use
 _PASSING_NODES = {"Append", "Merge Append", "Subquery Scan", "Result", "Nested Loop", "Memoize"}
 _PROBES, _PROBED_ROWS, _NEAR_PAGES = 8, 32, 4
 
@@ -286,7 +292,7 @@ _Select = Select[PostgresAttribute, PostgresLanes]
 
 
 def serves_key(session: PostgresSession, select: _Select) -> bool:
-    """Whether an index can serve key ranges in order.
+    """Return True if an index can serve key ranges in order.
 
     This asks the planner, which also knows about views, partitions and expression indexes.
     """
@@ -300,21 +306,21 @@ def serves_key(session: PostgresSession, select: _Select) -> bool:
             f"EXPLAIN (FORMAT JSON) SELECT {select.key} FROM {select.scope.table} "
             f"WHERE {select.key_is(operator, select.literals(any_key))} ORDER BY {select.key}"
         )
-        for operator in ("<", ">=")  # between them, every partition
+        for operator in ("<", ">=")  # together these reach every partition
     ]
     session.execute("SET LOCAL enable_sort TO DEFAULT")
     return all(_seeks(json.loads(plan)[0]["Plan"]) for plan in plans)
 
 
 def is_primary_key(select: _Select) -> bool:
-    """Whether ranges are cut by the primary key's own columns, in the order of its index."""
+    """Return True if the key is the primary key's own columns, in the order of its index."""
     return _is_plain(select) and select.key_names == list(select.relation.primary_key)
 
 
 def is_scattered(session: PostgresSession, select: _Select, heap: Heap) -> bool:
-    """Whether rows that are adjacent in key order lie far apart in the table.
+    """Return True if rows that are adjacent in key order lie far apart in the table.
 
-    It follows the index a short way from a few places, and counts the pages that it visits.
+    The query follows the index a short way from a few places, and counts the pages that it visits.
     """
     key, parts = select.key, _key_aliases(select)
     places = (f"ctid >= '({heap.pages * n // _PROBES},0)'" for n in range(_PROBES))
@@ -340,7 +346,7 @@ def _is_plain(select: _Select) -> bool:
 
 
 def _stepped(select: _Select, range_rows: int) -> str:
-    """Find each key from the one before, which is quicker than numbering the rows."""
+    """Return clauses that step from each boundary to the next, which beats numbering the rows."""
     key, parts = select.key, _key_aliases(select)
 
     def after(skipped: int, *conditions: str) -> str:
@@ -358,7 +364,7 @@ def _key_aliases(select: _Select) -> list[str]:
 
 
 def _seeks(node: Mapping[str, Any]) -> bool:
-    """Whether a plan reaches every table through an index condition, and sorts nothing."""
+    """Return True if a plan reaches every table through an index condition, and sorts nothing."""
     if node["Node Type"] in ("Index Scan", "Index Only Scan"):
         return "Index Cond" in node
     return node["Node Type"] in _PASSING_NODES and all(map(_seeks, node.get("Plans", ())))

@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, each in a read-only transaction whose settings are pinned."""
+"""Read-only connections to PostgreSQL with pinned settings, and pools that share one snapshot."""
 
 import json
 import os
@@ -29,7 +29,7 @@ from recon_assets.support.errors import (
     TransientReadError,
 )
 
-# PostgreSQL 17 and later can end a long transaction, and older ones refuse the setting's name.
+# PostgreSQL 17 and later can end a long transaction, and older versions refuse the setting's name.
 NO_TRANSACTION_TIMEOUT = (
     "SELECT pg_catalog.set_config('transaction_timeout', '0', true) "
     "WHERE pg_catalog.current_setting('transaction_timeout', true) IS NOT NULL"
@@ -120,7 +120,7 @@ class PostgresServer:
         return first.strip().splitlines()[0].rstrip(".")
 
     def _connected(self, connect: Callable[[], T]) -> T:
-        """Connect under a deadline: libpq's own ends at login, before the driver's queries."""
+        """Connect under a deadline. libpq's time-out ends before the driver's first queries."""
         deadline = Deadline(self.name, self.seconds)
         try:
             return deadline.call(connect)
@@ -169,7 +169,7 @@ class PostgresSession:
             self._kept = megabytes
 
     def roll_back_to(self, savepoint: str) -> None:
-        """Roll back, which also undoes `plan_for`: every savepoint is set before that."""
+        """Roll back to a savepoint. This undoes `plan_for`, which runs after every savepoint."""
         self._planning = _SCANNING
         self.execute(f"ROLLBACK TO {savepoint}")
 
@@ -240,8 +240,8 @@ class PostgresSession:
 
 
 def _results(statement: adbc.AdbcStatement) -> pa.RecordBatchReader:
-    """Run a statement with the driver's reader, as Arrow's drops a mid-result error's SQLSTATE."""
-    stream, _ = statement.execute_query()  # which must outlive the import
+    """Run a statement with the driver's reader. Arrow's reader drops a late error's SQLSTATE."""
+    stream, _ = statement.execute_query()  # `stream` must outlive the import
     return AdbcRecordBatchReader._import_from_c(stream.address)
 
 
@@ -262,7 +262,8 @@ def _conninfo(url: Url) -> str:
 
 
 SAVEPOINT = "recon_sound"
-# The catalog's tables are read in the snapshot, and its functions see the present.
+# Checks that no locked table has changed its file or children since the snapshot. The catalog's
+# tables are read in the snapshot, while its functions see the present.
 SAME_FILES_AND_CHILDREN = """(
     WITH locked AS (
         SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation')
@@ -276,11 +277,11 @@ SAME_FILES_AND_CHILDREN = """(
 
 @dataclass(frozen=True)
 class Export:
-    """An exported snapshot. Other sessions can join it while the one that exported it lives."""
+    """An exported snapshot. Other sessions can join it while the exporting session is open."""
 
     name: str
     description: str
-    database: str  # with its server's start time, which tells it from one of the same name
+    database: str  # see `DATABASE_ID`
 
     @classmethod
     def of(cls, leader: PostgresSession) -> Self:
@@ -305,14 +306,15 @@ class Export:
 def begin(
     leader: PostgresSession, beside: object, *locks: str, relation: str = "(SELECT) AS one"
 ) -> None:
-    """Start the leader's transaction: in the snapshot `beside` if that is of the same database.
+    """Start the leader's transaction, in the snapshot `beside` if that is of the same database.
 
-    A relation that was rewritten since that snapshot would look empty in it, so gets its own.
+    A relation that was rewritten since that snapshot would look empty there, so it gets a new
+    snapshot.
     """
     if isinstance(beside, Export) and leader.value(f"SELECT {DATABASE_ID}") == beside.database:
         with suppress(ReadError):
             leader.begin(*locks, f"SET TRANSACTION SNAPSHOT {literal(beside.name)}")
-            leader.table(f"SELECT 1 FROM {relation} LIMIT 0")  # which locks all that it reads
+            leader.table(f"SELECT 1 FROM {relation} LIMIT 0")  # locks every table that it reads
             if leader.value(f"SELECT {SAME_FILES_AND_CHILDREN}"):
                 return
         leader.execute("ROLLBACK")
@@ -368,7 +370,7 @@ class Snapshot:
             session.close()
 
     def _recover(self, session: PostgresSession, error: ReadError) -> bool:
-        """Roll back to the savepoint, and return whether the session goes back to the pool.
+        """Roll back to the savepoint. Return True if the session goes back to the pool.
 
         A dead leader does go back, to wake the threads that are waiting for a session.
         """

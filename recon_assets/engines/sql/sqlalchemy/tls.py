@@ -1,4 +1,4 @@
-"""Hands a URL's demand for TLS to a SQLAlchemy dialect in the words that the dialect heeds."""
+"""Translates a URL's TLS options into the options that a SQLAlchemy dialect obeys."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,8 +11,8 @@ from recon_assets.engines.connections.options import (
     PROTOCOL,
     TEXT,
     TLS_SWITCHES,
-    Option,
     Syntax,
+    UrlOption,
     UrlOptions,
     is_about_tls,
 )
@@ -40,14 +40,14 @@ def secured(location: str) -> tuple[sa.URL, dict[str, Any]]:
         return parsed.set(query=rest), tls_arguments(options, public(location))
     if url.engine == "postgresql" and url.driver in _ON_LIBPQ:
         return parsed.set(query=libpq.keywords(url)), {}
-    if url.engine in ("clickhouse", "clickhousedb"):
+    if url.engine == "clickhousedb":
         return parsed.set(query=_clickhouse_options(url)), {}
     _check_heeded(url, parsed)
     return parsed, {}
 
 
 def secured_url(location: str) -> str:
-    """Do the same for a library that takes only a URL."""
+    """Return the URL with its TLS options translated, for a library that takes only a URL."""
     url, arguments = secured(location)
     if arguments.get("ssl") or arguments.get("ssl_disabled"):
         raise InputError(
@@ -57,27 +57,26 @@ def secured_url(location: str) -> str:
     return url.render_as_string(hide_password=False)
 
 
-def _read(url: Url, known: dict[str, Option]) -> UrlOptions:
-    """Read the known options. The others are the driver's, unless they are about TLS."""
+def _read(url: Url, known: dict[str, UrlOption]) -> UrlOptions:
+    """Parse the known options. Others go to the driver, but an unknown TLS option is refused."""
     syntax = Syntax(known, [url.driver], others=lambda name: None if is_about_tls(name) else TEXT)
     return syntax.read(url)
 
 
 def _clickhouse_options(url: Url) -> dict[str, str]:
-    """These dialects send an option that they do not know to the server, as a setting."""
-    files = dict.fromkeys(_CLICKHOUSE_FILES, Option(needs_tls=True))
+    """Translate the options. The driver would send an unknown option to the server as a setting."""
+    files = dict.fromkeys(_CLICKHOUSE_FILES, UrlOption(needs_tls=True))
     protocols = dict.fromkeys(("protocol", "http_scheme"), PROTOCOL)
     options = _read(url, {**TLS_SWITCHES, **protocols, **files, "tls_mode": TEXT})
     if not options.tls:
         return options.values
     if options.values.get("interface", "https") != "https":
         raise InputError(f"{public(url.text())} asks for TLS, and its `interface` has none.")
-    is_requests = url.engine == "clickhouse" and url.driver in ("", "http")
-    return options.values | ({"protocol": "https"} if is_requests else {"secure": "true"})
+    return options.values | {"secure": "true"}
 
 
 def _check_heeded(url: Url, parsed: sa.URL) -> None:
-    """Refuse an option about TLS whose value makes no difference to what the driver is given."""
+    """Refuse a TLS option whose value makes no difference to the driver's arguments."""
     about_tls = [option for option in url.options if is_about_tls(option[0])]
     syntax = Syntax({}, [url.driver], others=lambda _: TEXT)
     for name, value in syntax.read(replace(url, query=urlencode(about_tls))).values.items():
