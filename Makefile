@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Without cached byte code, each process that a test starts would compile the package again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -n 2
 
 .PHONY: demo ui test test-full test-fast lint bench bench-memory bench-cases bench-scale bench-tables bench-growth bench-trino docs constraints
 
@@ -12,13 +14,13 @@ ui: .venv/.base
 	$(BIN)/recon ui
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 -m "not heavy"
+	$(PYTEST) -m "not heavy"
 
 test-full: .venv/.full
-	$(BIN)/pytest -n 2
+	$(PYTEST)
 
 test-fast: .venv/.dev
-	$(BIN)/pytest -n 2 -m "not slow and not heavy"
+	$(PYTEST) -m "not slow and not heavy"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

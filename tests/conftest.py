@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import time
+from collections import defaultdict
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -117,6 +118,42 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("recon_assets.compare.runtime.retries.FIRST_WAIT", 0.01)
     monkeypatch.setattr("recon_assets.ledger.locks.GRACE", 0.5)
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "covering(first, second, one_in): `make test` runs one in so many combinations of two "
+        "parameters, with each value of both at least once; the rest are heavy",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    matrices = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("covering"):
+            matrices[item.parent, item.originalname].append(item)
+    for matrix in matrices.values():
+        _keep_diagonals(matrix, matrix[0].get_closest_marker("covering"))
+    # Other workers steal only from the end of the first one's list, so OpenSearch starts once.
+    items.sort(key=lambda item: "opensearch" not in item.nodeid)
+
+
+def _keep_diagonals(matrix, covering):
+    """Mark every combination as heavy but those on evenly spaced diagonals of the matrix."""
+    axes = [[item.callspec.params[name] for item in matrix] for name in covering.args]
+    places = [_ordinals(values) for values in axes]
+    spacing = min(covering.kwargs["one_in"], *(max(axis) + 1 for axis in places))
+    for item, row, column in zip(matrix, *places, strict=True):
+        if (row - column) % spacing:
+            item.add_marker(pytest.mark.heavy)
+
+
+def _ordinals(values):
+    """Number the distinct values in order of appearance."""
+    seen = {}
+    return [seen.setdefault(repr(value), len(seen)) for value in values]
 
 
 def pytest_collection_finish():

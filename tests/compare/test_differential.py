@@ -77,6 +77,7 @@ def create(stores, engine, types, rows):
 
 @pytest.mark.parametrize("key", KEYS)
 @pytest.mark.parametrize("engines", PAIRS, ids="-".join)
+@pytest.mark.covering("engines", "key", one_in=3)
 def test_exactly_the_planted_breaks_are_found(stores, engines, key):
     draw, (types, new_key) = random.Random(f"{engines} {key}"), KEYS[key]
     keys = dict.fromkeys(tuple(new_key(draw)) for _ in range(ROWS))

@@ -319,6 +319,7 @@ def test_a_hot_row_follows_if_its_copy_is_within_the_tolerance(stores, each_read
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("copy", "code"), [("late", 0), ("negated", 3)])
+@pytest.mark.covering("copy", "seed", one_in=2)
 def test_a_wrong_copy_of_few_values_does_not_follow_by_chance(sides, each_read, seed, copy, code):
     """Every value of the target is one that the source has at some time."""
     chance, values = random.Random(seed), [1]

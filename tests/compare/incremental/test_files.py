@@ -112,6 +112,7 @@ def _some_rows(dice):
 
 @pytest.mark.parametrize("form", ["parquet", "csv", "delta"])
 @pytest.mark.parametrize("flags", [(), ("--where", "v = 'a'"), ("--deleted", "v=b")])
+@pytest.mark.covering("form", "flags", one_in=3)
 def test_after_any_history_an_incremental_run_finds_the_breaks_of_a_full_one(form, flags):
     dice, carried = random.Random(len(flags)), 0
     for side in "ab":

@@ -283,7 +283,7 @@ _DDL = (
 )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.heavy) for n in (1, 2))])
 def test_after_any_history_an_incremental_run_finds_the_breaks_of_a_full_one(sides, seed):
     dice, ranges_carried = random.Random(seed), 0
     with ExitStack() as cleanup:

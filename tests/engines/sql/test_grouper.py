@@ -46,6 +46,7 @@ def test_only_the_ranges_that_differ_are_fetched_and_all_at_once(stores, monkeyp
 
 @each_engine
 @pytest.mark.parametrize("kind", tables.KEY_KINDS)
+@pytest.mark.covering("engine", "kind", one_in=3)
 def test_edge_values_repeats_and_nulls_give_the_digests_of_a_fetch(stores, engine, kind):
     kinds = {"id": kind, "v": "text", "w": "wide", "j": "json"}
     keys = [*tables.EDGES[kind], None, tables.EDGES[kind][0]]

@@ -63,6 +63,7 @@ def all_pairs(values, side):
 
 
 @pytest.mark.parametrize(("type_", "values", "other", "others"), TYPES, ids=[t[0] for t in TYPES])
+@pytest.mark.covering("my", "type_", one_in=2)
 def test_each_type_equals_its_copy_and_nothing_else(my, stores, type_, values, other, others):
     rows, count = all_pairs(values, 0)
     source = my.create(f"id int PRIMARY KEY, v {type_}", rows)
