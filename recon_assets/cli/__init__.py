@@ -29,7 +29,7 @@ app = typer.Typer(
 _COMMANDS: dict[Callable[..., None], str] = {
     diff.diff: "Compare two tables, or two databases, now.",
     setup.init: "Write a project for the tables of two engines.",
-    check.check: "Validate the project, and raise what alerts are due.",
+    check.check: "Validate the project, and raise the alerts that are due.",
     runs.run: "Run, record and sign one reconciliation, or all.",
     setup.ui: "Start the Dagster UI, with its schedules and sensors.",
     records.report: "Report on a day or a period.",

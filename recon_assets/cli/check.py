@@ -23,7 +23,7 @@ Lines = list[tuple[str, str]]
 def check(
     names: Names = None,
     setup: Annotated[
-        bool, typer.Option("--setup", help="Only the specs, connections and rights.")
+        bool, typer.Option("--setup", help="Check only specs, connections and rights.")
     ] = False,
     engine: Annotated[
         str | None,
@@ -35,8 +35,8 @@ def check(
 ) -> None:
     """Validate specs, connections and rights, without reading rows. Then do what the sensors do.
 
-    That is: read the unresolved cases again, raise what alerts are due, and deliver them. Exits
-    with 1 if a run could not be made, an alert stands, or a message cannot be delivered.
+    The sensors recheck the unresolved cases, and raise and deliver the alerts that are due. Exits
+    with 1 if a run could not start, an alert is unresolved, or a message cannot be delivered.
     """
     from recon_assets.cli import output
     from recon_assets.control.project.check import uncovered_tables
@@ -81,6 +81,7 @@ def _prove(location: str, *, as_json: bool) -> int:
 
 
 def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
+    """Check each spec's setup. Add the problems to `found`, and return the lines to print."""
     from recon_assets.control.project.check import check_target, lost_keys, unset_variables
     from recon_assets.report.text import losses
 
@@ -106,6 +107,7 @@ def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lin
 
 
 def _watch(state: "State", specs: list["Spec"], found: dict[str, Any], *, whole: bool) -> Lines:
+    """Do the sensors' work once. Add the alerts to `found`, and return the lines to print."""
     from recon_assets.cli import output
     from recon_assets.control.alerts.outbox import waiting
     from recon_assets.control.runs import sla

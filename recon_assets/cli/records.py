@@ -42,7 +42,7 @@ def report(
         list[datetime] | None, _day("The day. [default: the last that has closed]")
     ] = None,
     first: Annotated[datetime | None, _day("The first day of a period.", "--from")] = None,
-    last: Annotated[datetime | None, _day("Its last day.", "--to")] = None,
+    last: Annotated[datetime | None, _day("The last day of a period.", "--to")] = None,
     out: Annotated[
         list[Path] | None,
         typer.Option(
@@ -50,7 +50,7 @@ def report(
             help=".html, .pdf, .xml (JUnit) or .jsonld (DQV). [default: HTML and PDF in .recon/]",
         ),
     ] = None,
-    mail: Annotated[bool, typer.Option("--mail", help="Also mail it.")] = False,
+    mail: Annotated[bool, typer.Option("--mail", help="Also mail the report.")] = False,
     as_json: project.Json = False,
 ) -> None:
     """Report on every day of a period, on its runs, and on the cases."""
@@ -85,7 +85,7 @@ def report(
 
 
 def _details(facts: "Facts") -> Iterator[str]:
-    """Yield each pipeline's days and limits. The files have a line for each run."""
+    """Yield the terminal's lines for each pipeline: its day counts and its limits."""
     for pipeline in facts.pipelines:
         yield f"{pipeline.name}: {pipeline.day_counts}. {pipeline.removal}".rstrip()
         said = [f"{one.limit} ({one.runs})" for one in pipeline.limits]
@@ -111,8 +111,8 @@ def verify(
     first: Annotated[
         int, typer.Option(metavar="N", min=1, help="The number of the oldest bundle still kept.")
     ] = 1,
-    ledger: Annotated[bool, typer.Option("--ledger", help="Also against the ledger.")] = False,
-    live: Annotated[bool, typer.Option("--live", help="Also against the tables.")] = False,
+    ledger: Annotated[bool, typer.Option("--ledger", help="Also check the ledger.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Also check the live tables.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check that evidence is as it was signed. It needs no database and no project.
@@ -146,7 +146,7 @@ def verify(
 
 
 def _trusted_keys(files: Sequence[Path]) -> list[str]:
-    """Return the ids of the keys in these files, or with no file those of this folder's own."""
+    """Return the ids of the keys in `files`, or of this folder's own keys if none is given."""
     from recon_assets.support import keys
 
     if files:

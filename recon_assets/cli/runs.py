@@ -29,7 +29,9 @@ def run(
         flags.Listed,
         typer.Option(metavar="YYYY-MM-DD", help="The day. [default: the last that has closed]"),
     ] = None,
-    sweep: Annotated[bool, typer.Option("--sweep", help="The whole table, and no window.")] = False,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Read the whole table, with no window.")
+    ] = False,
     intraday: Annotated[
         bool, typer.Option("--intraday", help="One part of a day. --date then takes a time.")
     ] = False,
@@ -37,7 +39,7 @@ def run(
         str | None, typer.Option(metavar="REASON", help="Read nothing, and record why.")
     ] = None,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Resume from no checkpoint, and carry nothing over.")
+        bool, typer.Option("--fresh", help="Ignore checkpoints and the incremental baseline.")
     ] = False,
     memory: Annotated[flags.Listed, flags.flag(Options.memory, unset="the spec's")] = None,
     executor: Annotated[flags.Listed, flags.flag(Options.executor)] = None,
@@ -93,7 +95,7 @@ def run(
 def _period(
     spec: "Spec", date: str | None, sweep: bool, intraday: bool, past: "SpecHistory | None"
 ) -> "Period":
-    """Return the period that the flags name. With `past`, a day is taken as it was scheduled."""
+    """Return the period that the flags name. With `past`, use the schedule in force on that day."""
     from recon_assets.spec.timetable import Timetable
 
     timetable, now = Timetable(spec), clock.now()
@@ -113,7 +115,9 @@ def _period(
 
 def dead_letters(
     names: Names = None,
-    retry: Annotated[bool, typer.Option("--retry", help="Resume each run that has any.")] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Resume each run that has dead letters.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List the ranges that could not be read, or try them again."""

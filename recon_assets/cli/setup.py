@@ -149,7 +149,7 @@ def demo(
     backfill(folder, project.NAME, project.DAYS, home, on_result)
     if len(finished) < len(project.DAYS):
         console.print(
-            f"Not every day could be run. `recon run {project.NAME}` in {folder} says why."
+            f"Some days could not be run. `recon run {project.NAME}` in {folder} says why."
         )
         raise typer.Exit(NO_VERDICT)
     console.print()
@@ -171,7 +171,9 @@ def demo(
 
 
 def ui(
-    port: Annotated[int, typer.Option(metavar="N", min=1, max=65_535, help="On 127.0.0.1.")] = 3000,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=1, max=65_535, help="The port, on 127.0.0.1.")
+    ] = 3000,
 ) -> None:
     """Start the Dagster UI, and with it the schedules and sensors, until Ctrl-C."""
     from recon_assets.control.project.dagster_home import dagster_home
@@ -190,13 +192,13 @@ def ui(
 
 
 def _supervise(command: Sequence[str], folder: Path) -> int:
-    """Run a command in a process group of its own, and end that group however this process ends."""
-    # SIGINT too: a script's background job ignores it, and the command would inherit that.
+    """Run a command in its own process group, and kill the group when this process ends."""
+    # Reset SIGINT too: a script's background job ignores it, and the child would inherit that.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with (
         subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, process_group=0) as leader,
-        # Its input closes when this process leaves the block or is killed. It then kills the group.
+        # A watchdog. Its stdin closes when this block ends or is killed. It then kills the group.
         subprocess.Popen(
             ["sh", "-c", "read _; kill -KILL 0"], stdin=subprocess.PIPE, process_group=leader.pid
         ),

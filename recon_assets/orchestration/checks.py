@@ -160,7 +160,7 @@ def describe_run(results: Mapping[str, Result]) -> str:
 
 
 def describe_error(error: Exception) -> str:
-    """Only Recon's own messages are sure to hold no secret."""
+    """Describe an error. Another library's message is withheld, as it may hold a secret."""
     reason = printable(str(error)) if isinstance(error, ReconError) else "The run's log says why."
     return _inert(f"The run could not be made. {reason}")
 
@@ -170,11 +170,11 @@ def changed_open_breaks(
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """Evaluate `no_open_breaks` from the ledger, for each target whose cases have changed.
 
-    `reported` holds the state of each target's cases as last evaluated, and is brought up to date.
+    `reported` holds each target's counts at the last evaluation, and is updated in place.
     """
     for target in spec.targets:
         own = schema.cases.c.pipeline_name == spec.name, schema.cases.c.target == target
-        if not (ever := cases.count(state.ledger, *own)):  # then only a run may say that it passes
+        if not (ever := cases.count(state.ledger, *own)):  # only a run may pass such a target
             continue
         found = Investigation(unresolved_counts(state, spec, target), closed=0, notes=())
         if reported.get(name := f"{spec.name}/{target}") != (now := f"{found.open} of {ever}"):
@@ -189,7 +189,7 @@ def changed_open_breaks(
 
 
 def evaluation_of(result: dg.AssetCheckResult, day: str) -> dg.AssetCheckEvaluation:
-    """Return a check's result as an event, which blocks nothing."""
+    """Convert a check's result to an event that can be logged. Such an event blocks nothing."""
     assert result.asset_key and result.check_name, "`PendingChecks` gives both"  # noqa: PT018
     return dg.AssetCheckEvaluation(
         asset_key=result.asset_key,
@@ -203,9 +203,9 @@ def evaluation_of(result: dg.AssetCheckResult, day: str) -> dg.AssetCheckEvaluat
 
 
 class PendingChecks:
-    """The checks that a run has not yet answered.
+    """The checks that a run has not yet evaluated.
 
-    Every check must answer on every run. Dagster would take silence for a pass.
+    Every check must be evaluated on every run, since Dagster treats a missing result as a pass.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -230,7 +230,7 @@ class PendingChecks:
         return self._answer(target, _SCHEMA_COMPATIBLE, False, description, shown)
 
     def of_structure(self, target: str, found: StructureResult) -> Iterator[dg.AssetCheckResult]:
-        """Answer `structure_kept`, unless it has been answered or the spec has no such check."""
+        """Evaluate `structure_kept`, if the spec has that check and it is still pending."""
         if (target, _STRUCTURE_KEPT) in self._pending:
             faults = [
                 *(x.message for x in found.problems),
@@ -274,5 +274,5 @@ class PendingChecks:
 
 
 def _inert(description: str) -> str:
-    """Break up a link, an image or a tag in a column's name, where Dagster renders Markdown."""
+    """Disable Markdown links, images and HTML tags, which a column's name could hold."""
     return description.replace("](", "] (").replace("<", "<\u200b")

@@ -184,7 +184,7 @@ def found_breaks(result: Result) -> Metadata:
 
 
 def breaks(result: Result) -> Metadata:
-    """Describe a result: first what a person reads, then the figures to plot or cite."""
+    """Return a result's metadata: the summary first, and then the figures."""
     found = *result.problems, *result.remarks
     return {
         "outcome": result.outcome.value,

@@ -1,4 +1,4 @@
-"""Check that a project's runs could be made, without reading rows."""
+"""Check, without reading any row, that a project's runs can start."""
 
 import re
 from collections import defaultdict
@@ -27,9 +27,9 @@ from recon_assets.support.errors import InconclusiveError, InputError, LedgerErr
 
 
 def check_target(state: State, spec: Spec, target: str) -> tuple[Precheck, StructureResult]:
-    """Find what would stop a run: a variable, a connection, a right, a column or a type.
+    """Find what would stop a run: an unset variable, a connection, a grant, a column or a type.
 
-    The structure is compared too, if the spec asks for that.
+    The structure is compared too, if the spec sets `structure`.
     """
     rules, now = Rules(sensitive=spec.sensitive), clock.now()
     shortest = spec.schedule.intraday.every if spec.schedule.intraday else timedelta(days=1)
@@ -47,13 +47,13 @@ def check_target(state: State, spec: Spec, target: str) -> tuple[Precheck, Struc
 
 
 def uncovered_tables(state: State) -> Iterator[Diagnostic]:
-    """Yield a note for each schema that specs read, if it has tables that none of them covers."""
+    """Yield a note for each schema in use that has tables which no spec covers."""
     covered = defaultdict(list)
     for side in (side for spec in state.project.specs.values() for side in spec.sides):
         if side.table:
             covered[side.resource, side.schema_name].append(side.table)
     for (resource, schema), tables in covered.items():
-        with suppress(InconclusiveError, InputError):  # which `check_target` reports
+        with suppress(InconclusiveError, InputError):  # `check_target` reports these
             endpoint = state.project.resources[resource].endpoint(resource, state.project.folder)
             if left := _other_tables(replace(endpoint, schema=schema), tables):
                 place = f"{resource} ({schema})" if schema not in (None, OWN_FOLDER) else resource
@@ -78,7 +78,7 @@ def _other_tables(endpoint: Endpoint, covered: Sequence[str]) -> list[str]:
     taken = {table for some in found for table in some}
     in_scope = (t for t in tables if endpoint.schema or t.rpartition(".")[0] in schemas)
     left = [table for table in in_scope if table not in taken]
-    return list(map(withheld, left)) if isinstance(database, Folder) else left  # of partitions
+    return list(map(withheld, left)) if isinstance(database, Folder) else left  # hides values
 
 
 def lost_keys(state: State) -> Iterator[Diagnostic]:
@@ -92,7 +92,7 @@ def lost_keys(state: State) -> Iterator[Diagnostic]:
 
 
 def unset_variables(state: State) -> Iterator[Diagnostic]:
-    """Yield the unset variables of alert channels, which would otherwise show only in an alert."""
+    """Yield a problem for each alert channel with an unset variable, before an alert needs it."""
     for name, channel in state.project.settings.alerts.items():
         try:
             for text in (value for value in vars(channel).values() if isinstance(value, str)):

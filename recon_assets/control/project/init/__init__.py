@@ -125,7 +125,7 @@ def _tables_of(resource: NewResource) -> Sequence[str] | None:
 
 
 def _kept(table: str | None, resource: NewResource, tables: Sequence[str] | None) -> str | None:
-    """Return the table's name if it picks something, in a database or in a folder."""
+    """Return the table's name if the resource is a database or a folder that has it, else None."""
     folder = folder_of(resource.endpoint)
     is_an_entry = folder and names.matches(table or "", folder.catalog.tables)
     return table if tables is not None or is_an_entry else None
@@ -147,9 +147,9 @@ def _sides(
 
 
 def _matching_table(tables: Sequence[str] | None, other: NewResource) -> str | None:
-    """Return the only table, or the one named like the other side's file.
+    """Return the only table, or the one that is named like the other side's file, or None.
 
-    Otherwise return None. Opening a database with no table then gives an error that lists them.
+    With None, opening the database raises an error that lists its tables.
     """
     found = (
         tables

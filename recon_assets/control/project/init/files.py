@@ -1,4 +1,4 @@
-"""Write the text of a new project's spec files and resource files."""
+"""Render the YAML files of a new project: commented specs, and resources with no secrets."""
 
 import math
 import re
@@ -98,9 +98,9 @@ def new_resource(project: Project, role: str, location: str, schema: str | None)
 
 
 def _location_for_project(typed: Endpoint, found: Endpoint, folder: Path) -> str:
-    """Make a typed path absolute if the project is not the current folder.
+    """Return a location for a resource file, whose relative paths start at the project.
 
-    A resource's relative path starts from the project's folder.
+    A relative path is made absolute, unless the project is the current folder.
     """
     engine = engine_if_known_offline(found)
     if folder == Path.cwd().resolve() or variables(typed.location):
@@ -111,6 +111,7 @@ def _location_for_project(typed: Endpoint, found: Endpoint, folder: Path) -> str
 
 
 def _without_secrets(location: str, name: str, role: str) -> tuple[str, dict[str, str]]:
+    """Replace a URL's secrets by `${VARIABLE}`. Return it with a description of each variable."""
     needed = {}
 
     def reference(what: str, secret: str) -> str:

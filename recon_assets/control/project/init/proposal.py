@@ -1,7 +1,7 @@
 """Propose the settings of a spec for two tables, from their column names and types.
 
-A guess can make false breaks, and never a false pass. So a cast, which can merge values, and
-leaving out a column that holds users' data, are only ever suggested.
+A wrong guess must cause only false breaks, never a false pass. So casts, which can merge values,
+and exclusions of users' data are only suggested in comments.
 """
 
 import re
@@ -119,10 +119,10 @@ def _likely_mapping(source_only: Sequence[Column], target_only: Sequence[Column]
 
 
 def _likeness(source: Column, target: Column) -> float:
-    """Score two columns' names from 0 to 1, or give 0 if their types cannot be compared.
+    """Score how alike two columns' names are, from 0 to 1. Incompatible types score 0.
 
-    A name that abbreviates or extends the other, as `amt` does `amount`, scores enough to be
-    mapped.
+    A name that abbreviates or extends the other, such as `amt` and `amount`, scores high enough to
+    be mapped.
     """
     if common_type(source.type, target.type) is None:
         return 0
