@@ -1,7 +1,6 @@
 """Matches names of columns and tables: exactly, or else loosely if that is unambiguous."""
 
 import difflib
-import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -69,13 +68,3 @@ def _by_loose_name(names: Iterable[str]) -> dict[str, list[str]]:
     for name in names:
         groups[loose(name)].append(name)
     return groups
-
-
-def as_argument(*items: str) -> str:
-    """Write items as a flag's comma-separated list, quoted for a shell."""
-
-    def quoted(item: str) -> str:
-        is_plain = "," not in item and not item.startswith(('"', " "))
-        return item if is_plain else '"' + item.replace('"', '""') + '"'
-
-    return shlex.quote(",".join(map(quoted, items)))

@@ -23,6 +23,7 @@ from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
+from recon_assets.spec.options import Options
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.request import OWN_FOLDER, Rules, TableChoice
 from recon_assets.support.diagnostics import Diagnostic
@@ -79,7 +80,7 @@ def start(
     with open_databases(ends[0], ends[1], Rules(key=key), choice) as databases:
         pairs = _every_pair(databases, new_project) if databases else [_one_pair(*resources, named)]
         if key and len(pairs) > 1:
-            raise InputError("--key is for one table. Name it with --table.")
+            raise InputError(f"{Options.key} is for one table. Name it with {Options.table}.")
         for pair in pairs:
             sides = _sides(resources, pair, databases)
             if name := existing.get(sides):
