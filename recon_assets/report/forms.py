@@ -9,8 +9,7 @@ from typing import Any
 
 import jinja2
 
-from recon_assets.pipeline.limits import Limit
-from recon_assets.pipeline.statement import Statement
+from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.facts import Facts, PipelineFacts
 from recon_assets.report.period.run_lines import TOO_LATE, RunLine

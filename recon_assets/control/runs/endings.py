@@ -18,7 +18,7 @@ from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest, signed_facts
 from recon_assets.ledger import roster, runs, schema
 from recon_assets.ledger.runs import RunRow, Status
-from recon_assets.pipeline.limits import VERDICTS
+from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError, LedgerError, ReconError

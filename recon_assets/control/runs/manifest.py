@@ -10,9 +10,8 @@ from recon_assets.compare.verdict import Assurance
 from recon_assets.evidence import ranges
 from recon_assets.evidence.bundle import AD_HOC, Manifest
 from recon_assets.ledger.runs import RunRow
-from recon_assets.pipeline.limits import VERDICTS
 from recon_assets.pipeline.result import Result, weakest_assurance, worst_outcome
-from recon_assets.pipeline.statement import Statement
+from recon_assets.pipeline.statement import VERDICTS, Statement
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import RollupFamily
 from recon_assets.support import clock

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from recon_assets.ledger import case_money, cases, runs, schema
 from recon_assets.ledger.cases import UNRESOLVED, Condition, Resolution
 from recon_assets.ledger.database import Ledger
-from recon_assets.pipeline.limits import Limit
+from recon_assets.pipeline.statement import Limit
 from recon_assets.report.money import in_words
 from recon_assets.report.period.break_counts import TargetResult, count_breaks, differing_columns
 from recon_assets.report.period.days import VERDICTS, Day, DayState, days_of

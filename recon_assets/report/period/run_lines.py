@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 
 from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger import runs
-from recon_assets.pipeline.limits import Limit
-from recon_assets.pipeline.statement import Statement
+from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.period.days import VERDICTS, Day, DayState, JudgedRun
 from recon_assets.spec import names
 from recon_assets.spec.models import Side, Spec
