@@ -28,8 +28,8 @@ from recon_assets.spec.option import Face, facing
 from recon_assets.spec.project import Project, load_project
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
+from recon_assets.support.hashes import canonical, hash_of
 from recon_assets.support.keys import KeyStore
-from recon_assets.support.signed_json import canonical, hash_of
 
 REPORT_CHANNEL = "(report)"  # not a valid name for a user's channel, so it cannot clash
 OWN_LEDGER = "."  # the id of a project whose SQLite ledger is inside its own folder

@@ -26,7 +26,7 @@ from recon_assets.spec.environment import expand
 from recon_assets.spec.settings import Archive
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError, LeaseLostError
-from recon_assets.support.signed_json import hash_of
+from recon_assets.support.hashes import hash_of
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from recon_assets.canonical.cells import joined
 from recon_assets.compare.breaks.records import SHOWN_SCHEMA, json_strings
 from recon_assets.support import keys
 from recon_assets.support.errors import InputError
-from recon_assets.support.signed_json import canonical, hash_of
+from recon_assets.support.hashes import canonical, hash_of
 
 Manifest = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 from recon_assets.canonical.trees import DigestTree, RangeLeaves
 from recon_assets.compare.ranges.bounds import ranges_between
 from recon_assets.engines.protocol import KeyRange
-from recon_assets.support.signed_json import RawJson
+from recon_assets.support.hashes import RawJson
 
 _SIDES = "source", "target"
 

@@ -14,7 +14,7 @@ from recon_assets.evidence.bundle import FILES, MANIFEST, SIGNATURE, Manifest
 from recon_assets.pipeline.statement import Statement
 from recon_assets.support import keys
 from recon_assets.support.errors import InputError
-from recon_assets.support.signed_json import canonical, hash_of
+from recon_assets.support.hashes import canonical, hash_of
 
 _IGNORED_FILES = {bundle.DRAFT, ".DS_Store", "Thumbs.db"}
 _MALFORMED = KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError

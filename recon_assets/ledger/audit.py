@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from recon_assets.ledger.database import Ledger, Row
 from recon_assets.ledger.schema import audit, specs
-from recon_assets.support.signed_json import canonical, hash_of
+from recon_assets.support.hashes import canonical, hash_of
 
 
 def record(db: sa.Connection, now: datetime, actor: str, action: str, **facts: Any) -> None:

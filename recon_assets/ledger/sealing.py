@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.schema import data_keys
 from recon_assets.support.errors import LedgerError
-from recon_assets.support.tokens import TokenKey
+from recon_assets.support.hashes import TokenKey
 
 _NONCE_BYTES = 12
 

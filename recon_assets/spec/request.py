@@ -30,7 +30,7 @@ from recon_assets.spec.profile import (
 )
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
 from recon_assets.support.errors import InputError
-from recon_assets.support.tokens import TokenKey
+from recon_assets.support.hashes import TokenKey
 
 DEFAULT_DEADLINE, GRACE = 3600, 5  # seconds
 

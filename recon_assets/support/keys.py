@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from recon_assets.support.errors import InputError
-from recon_assets.support.tokens import TokenKey
+from recon_assets.support.hashes import TokenKey
 
 SIGNING_VARIABLE, TOKEN_VARIABLE = "RECON_SIGNING_KEY", "RECON_TOKEN_KEY"
 _SHORTEST_SECRET = 32

@@ -21,7 +21,7 @@ from recon_assets.ledger.case_money import with_stakes
 from recon_assets.ledger.cases import Case, Discovery, ObservedBreak
 from recon_assets.spec.models import Side, Spec
 from recon_assets.support import clock, pulse
-from recon_assets.support.signed_json import canonical, hash_of
+from recon_assets.support.hashes import canonical, hash_of
 
 _LONGEST_VALUE = 200  # characters that a case keeps; the evidence has the whole value
 _HAS_A_LONG_STRING = rf'.*"([^"\\]|\\.){{{_LONGEST_VALUE + 1}}}.*'

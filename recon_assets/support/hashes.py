@@ -1,10 +1,11 @@
-"""JSON that is hashed or signed: the canonical form of RFC 8785."""
+"""Hashes for the evidence: canonical JSON (RFC 8785), its SHA-256, and keyed tokens."""
 
 import hashlib
+import hmac
 import json
 import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -41,3 +42,21 @@ def canonical(content: Any) -> bytes:
 
 def hash_of(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+@dataclass(frozen=True)
+class TokenKey:
+    """The secret that tokens and derived keys are made from."""
+
+    secret: bytes = field(repr=False)
+
+    @property
+    def id(self) -> str:
+        return self.derived("id", b"")[:4].hex()
+
+    def token(self, literal: bytes) -> str:
+        """Return a value's token. Equal values have equal tokens, in any column."""
+        return f"hmac:{self.id}:{self.derived('token', literal)[:10].hex()}"
+
+    def derived(self, purpose: str, data: bytes) -> bytes:
+        return hmac.digest(self.secret, purpose.encode() + b"\0" + data, "sha256")
