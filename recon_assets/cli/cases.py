@@ -12,9 +12,9 @@ from recon_assets.cli import output
 from recon_assets.ledger import case_money, cases
 from recon_assets.ledger.cases import Case, Condition
 from recon_assets.ledger.database import Ledger
+from recon_assets.report.differences import NO_ROW
 from recon_assets.report.money import in_words, lacking_in_cases
 from recon_assets.report.terminal import labelled, money_table, plain_table
-from recon_assets.report.text import NO_ROW
 from recon_assets.support import clock
 from recon_assets.support.clock import instant
 from recon_assets.support.diagnostics import counted

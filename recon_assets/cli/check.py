@@ -83,7 +83,7 @@ def _prove(location: str, *, as_json: bool) -> int:
 def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
     """Check each spec's setup. Add the problems to `found`, and return the lines to print."""
     from recon_assets.control.project.check import check_target, lost_keys, unset_variables
-    from recon_assets.report.text import losses
+    from recon_assets.report.differences import losses
 
     lines: Lines = []
     for spec, target in [(one, target) for one in specs for target in one.targets]:

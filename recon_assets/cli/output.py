@@ -50,8 +50,8 @@ def print_lines(lines: list[tuple[str, str]]) -> None:
 
 
 def print_run(run: "RecordedRun") -> None:
+    from recon_assets.report.differences import cases_line
     from recon_assets.report.terminal import labelled
-    from recon_assets.report.text import cases_line
 
     assert run.evidence, "the run has ended"
     lines = [] if run.results else [("skipped", f"{run.spec.name}, {run.period}")]

@@ -21,7 +21,7 @@ from recon_assets.orchestration.metadata import (
 )
 from recon_assets.orchestration.naming import Stage, stage_key
 from recon_assets.pipeline.result import Result
-from recon_assets.report.text import cases_line, cause, losses
+from recon_assets.report.differences import cases_line, cause, losses
 from recon_assets.spec.models import Spec
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import ReconError

@@ -30,7 +30,7 @@ from recon_assets.orchestration.wiring import (
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.same_table import SAME_TABLE
 from recon_assets.pipeline.stages import StageListener
-from recon_assets.report.text import cause
+from recon_assets.report.differences import cause
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
 from recon_assets.support.errors import ReconError

@@ -15,7 +15,7 @@ from recon_assets.orchestration import checks
 from recon_assets.orchestration.naming import identifier
 from recon_assets.orchestration.wiring import Wiring, as_failure, launcher, step_state
 from recon_assets.pipeline.result import worst_outcome
-from recon_assets.report.text import cases_line
+from recon_assets.report.differences import cases_line
 from recon_assets.spec.models import Spec
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import visible

@@ -16,8 +16,8 @@ from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.verdict import Outcome
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Limit, Statement
+from recon_assets.report.differences import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
 from recon_assets.report.money import Json, currency_lines
-from recon_assets.report.text import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode
