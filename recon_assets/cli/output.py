@@ -50,7 +50,6 @@ def print_lines(lines: list[tuple[str, str]]) -> None:
 
 
 def print_run(run: "RecordedRun") -> None:
-    from recon_assets.report.differences import cases_line
     from recon_assets.report.terminal import labelled
 
     assert run.evidence, "the run has ended"
@@ -58,7 +57,7 @@ def print_run(run: "RecordedRun") -> None:
     for target, result in run.results.items():
         every = run.evidence.folder / "breaks.csv.gz"
         print_result(result, every, f"{run.spec.name} → {target}, {run.period}")
-        lines.append((f"cases in {target}", cases_line(run.investigated[target])))
+        lines.append((f"cases in {target}", run.investigated[target].summary))
         lines += ((note.code, note.message) for note in run.investigated[target].notes)
     lines += ((note.code, note.message) for note in run.notes)
     lines += (

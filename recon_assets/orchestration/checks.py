@@ -21,7 +21,7 @@ from recon_assets.orchestration.metadata import (
 )
 from recon_assets.orchestration.naming import Stage, stage_key
 from recon_assets.pipeline.result import Result
-from recon_assets.report.differences import cases_line, cause, losses
+from recon_assets.report.differences import cause, losses
 from recon_assets.spec.models import Spec
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import ReconError
@@ -184,7 +184,7 @@ def changed_open_breaks(
                 check_name=_NO_OPEN_BREAKS,
                 passed=not found.open,
                 severity=dg.AssetCheckSeverity.WARN,
-                description=cases_line(found),
+                description=found.summary,
             )
 
 
@@ -252,7 +252,7 @@ class PendingChecks:
             )
 
     def of_cases(self, target: str, found: Investigation) -> dg.AssetCheckResult:
-        return self._answer(target, _NO_OPEN_BREAKS, not found.open, cases_line(found))
+        return self._answer(target, _NO_OPEN_BREAKS, not found.open, found.summary)
 
     def failed(self, error: Exception) -> Iterator[dg.AssetCheckResult]:
         """Fail every check that is still pending."""

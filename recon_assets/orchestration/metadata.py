@@ -21,7 +21,7 @@ from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import Classification
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
-from recon_assets.report.differences import MEANINGS, SampleLine, cases_line, sample_lines
+from recon_assets.report.differences import MEANINGS, SampleLine, sample_lines
 from recon_assets.report.money import CurrencyLine, currency_lines
 from recon_assets.report.period.facts import Facts, cause_in_words
 from recon_assets.report.period.run_lines import RunLine
@@ -78,7 +78,7 @@ def of_statement(statement: Statement) -> Metadata:
 def whole_run(run: RecordedRun) -> Metadata:
     """Return the metadata of a run that is shown as one asset or one check."""
     lines = (
-        (name, result.outcome.value, result.statement.headline, cases_line(run.investigated[name]))
+        (name, result.outcome.value, result.statement.headline, run.investigated[name].summary)
         for name, result in run.results.items()
     )
     figures = (
@@ -107,7 +107,7 @@ def classification(found: Investigation) -> Metadata:
     )
     standing = (name for name in Classification if name not in closed)
     metadata: Metadata = {name.lower(): found.unresolved.get(name, 0) for name in standing}
-    metadata |= {"closed_by_this_run": found.closed, "summary": cases_line(found)}
+    metadata |= {"closed_by_this_run": found.closed, "summary": found.summary}
     return metadata | ({"diagnostics": diagnostics_table(found.notes)} if found.notes else {})
 
 

@@ -15,7 +15,6 @@ from recon_assets.orchestration import checks
 from recon_assets.orchestration.naming import identifier
 from recon_assets.orchestration.wiring import Wiring, as_failure, launcher, step_state
 from recon_assets.pipeline.result import worst_outcome
-from recon_assets.report.differences import cases_line
 from recon_assets.spec.models import Spec
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import visible
@@ -91,7 +90,7 @@ def recheck_job(spec: Spec, wiring: Wiring) -> dg.JobDefinition:
         with as_failure(), step_state(context, wiring) as state:
             current = state.project.spec(spec.name)
             for target, found in sla.recheck_cases(state, current, list(current.targets)).items():
-                context.log.info(f"{target}: {cases_line(found)}.")
+                context.log.info(f"{target}: {found.summary}.")
                 for note in found.notes:
                     context.log.warning(note.message)
 

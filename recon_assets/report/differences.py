@@ -1,7 +1,7 @@
 """Describes a result's breaks and lost structure in words, for the terminal and for Dagster."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.breaks.tally import ShownBreak
@@ -9,9 +9,6 @@ from recon_assets.compare.structure.model import Finding
 from recon_assets.pipeline.result import Result
 from recon_assets.spec import names
 from recon_assets.support.visible import printable, visible
-
-if TYPE_CHECKING:
-    from recon_assets.control.cases.investigate import Investigation
 
 MEANINGS = {
     BreakType.MISSING: "only in the source",
@@ -48,12 +45,6 @@ def cause(result: Result) -> str:
     if result.lost:
         parts.append(losses(result.lost))
     return " ".join([*parts, *(printable(one.message) for one in result.problems[:1])])
-
-
-def cases_line(cases: "Investigation") -> str:
-    standing = [f"{count:,} {name}" for name, count in cases.unresolved.items()]
-    closed = f"; {cases.closed:,} closed by this run" if cases.closed else ""
-    return (", ".join(standing) or "none unresolved") + closed
 
 
 def levels_line(result: Result) -> str:

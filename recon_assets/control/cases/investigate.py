@@ -68,6 +68,12 @@ class Investigation:
             self.unresolved.get(name, 0) for name in (Classification.OPEN_BREAK, UNCLASSIFIED)
         )
 
+    @property
+    def summary(self) -> str:
+        standing = [f"{count:,} {name}" for name, count in self.unresolved.items()]
+        closed = f"; {self.closed:,} closed by this run" if self.closed else ""
+        return (", ".join(standing) or "none unresolved") + closed
+
 
 def lock_name(spec: Spec) -> str:
     """Return the name of the lock on a pipeline's cases.
