@@ -13,7 +13,7 @@ from recon_assets.api.result import Diff as Diff
 from recon_assets.api.run import open_run
 from recon_assets.api.typed_breaks import frame_schemas
 from recon_assets.compare.execution.sinks import NoProgress
-from recon_assets.pipeline.break_records import BreakRecords
+from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.spec import names
 from recon_assets.spec.option import Face, Option, declared, facing, with_options
 from recon_assets.spec.options import FileOptions, Options

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.frames.table import Frame
 from recon_assets.engines.registry import check_apart
-from recon_assets.pipeline.break_files import check_table_file, check_writable
 from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.run_files import check_table_file, check_writable
 from recon_assets.spec import request
 from recon_assets.spec.option import PathOrText, values_of
 from recon_assets.spec.options import FileOptions, Options

@@ -15,10 +15,9 @@ from rich.text import Text
 from recon_assets.api.request import TARGET
 from recon_assets.api.typed_breaks import FrameSchemas, as_columns, typed
 from recon_assets.compare.breaks.model import break_schema
-from recon_assets.pipeline.break_files import completed
-from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.run_files import NAMED_SCHEMA, BreakRecords, completed
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report.explanation import explanation
 from recon_assets.report.summary import reports

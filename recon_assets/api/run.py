@@ -13,14 +13,12 @@ import pyarrow as pa
 from recon_assets.api.request import TARGET, job_of
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress, Sink, already_open
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
-from recon_assets.pipeline.baseline_files import in_folder
-from recon_assets.pipeline.break_files import open_table_file
-from recon_assets.pipeline.break_records import NAMED_SCHEMA, BreakRecords
 from recon_assets.pipeline.databases.options import TableOptions, open_tables
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.databases.scheduler import reconcile_tables
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.run_files import NAMED_SCHEMA, BreakRecords, in_folder, open_table_file
 from recon_assets.pipeline.stages import reconcile
 from recon_assets.spec.options import Executor, Options
 from recon_assets.spec.request import Endpoint

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from recon_assets.control.runs.manifest import ad_hoc_manifest
 from recon_assets.control.state import open_state, operator
 from recon_assets.evidence import bundle
-from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.pipeline.same_table import SAME_TABLE
 from recon_assets.spec.folder import project_folder
 from recon_assets.spec.project import load_project

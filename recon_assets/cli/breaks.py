@@ -166,7 +166,7 @@ def repair(
     """Write a SQL script that would mend the unresolved cases. Recon never runs it."""
     from recon_assets.control.cases.repair_script import add_cases
     from recon_assets.control.cases.resolve import CaseSelection
-    from recon_assets.pipeline.break_files import atomic_write
+    from recon_assets.pipeline.run_files import atomic_write
     from recon_assets.repair.script import Script
 
     if out and out.suffix.lower() != ".sql":

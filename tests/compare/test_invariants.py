@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from recon_assets.pipeline import break_files
+from recon_assets.pipeline import run_files
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.stages import StageListener, reconcile
 from recon_assets.spec.request import Endpoint, Rules, Tuning
@@ -187,7 +187,7 @@ class TestOneStep:
         def full_disk(self, breaks):
             raise OSError(28, "No space left on device")
 
-        monkeypatch.setattr(break_files._Parquet, "write", full_disk)
+        monkeypatch.setattr(run_files._Parquet, "write", full_disk)
         source, target = stores.csv.create("id\n1\n"), stores.csv.create("id\n2\n")
         answer = diff(source, target, "--key", "id", "--breaks-out", "breaks.parquet")
         assert (answer.exit, answer.codes) == (3, ["not_stored"])

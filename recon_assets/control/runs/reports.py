@@ -13,7 +13,7 @@ from recon_assets.control.state import REPORT_CHANNEL, State
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import UNRESOLVED
 from recon_assets.ledger.roster import SpecRecord
-from recon_assets.pipeline.break_files import atomic_write, check_writable
+from recon_assets.pipeline.run_files import atomic_write, check_writable
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report import exports, forms
 from recon_assets.report.exports import TargetOutcome

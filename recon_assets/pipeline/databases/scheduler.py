@@ -10,12 +10,12 @@ from recon_assets.compare.runtime.threads import in_order
 from recon_assets.compare.verdict import Outcome
 from recon_assets.engines.catalog import SMALL_BYTES
 from recon_assets.engines.registry import ENGINES
-from recon_assets.pipeline.break_records import BreakRecords
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.pipeline.stages import FirstPass, final_results, first_pass
 from recon_assets.pipeline.unused_options import unused_options
 from recon_assets.spec import names

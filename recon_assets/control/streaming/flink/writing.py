@@ -12,7 +12,7 @@ from recon_assets.control.state import State
 from recon_assets.control.streaming.recheck import keyed_plan
 from recon_assets.control.transport.kafka import check_tls
 from recon_assets.engines.protocol import Column
-from recon_assets.pipeline.break_files import atomic_write
+from recon_assets.pipeline.run_files import atomic_write
 from recon_assets.spec.environment import variables
 from recon_assets.spec.models import Spec
 from recon_assets.support.errors import InputError

@@ -1,8 +1,13 @@
-"""Streams breaks or digests to CSV, Parquet or JSON Lines. docs/cli.md has the columns."""
+"""The files that a run writes: its breaks and digests, and the baseline for the next run.
 
+Breaks and digests are streamed to CSV, Parquet or JSON Lines. docs/cli.md has the columns.
+"""
+
+import hashlib
+import json
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Protocol
@@ -11,12 +16,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recon_assets.canonical.cells import matching
+from recon_assets.compare.breaks.records import SHOWN_SCHEMA
 from recon_assets.compare.execution.sinks import Sink
+from recon_assets.compare.incremental.carry import Incremental
+from recon_assets.compare.runtime.spill import Spill, SpilledTables
+from recon_assets.engines.connections.urls import public, scheme_of
+from recon_assets.pipeline.job import Job
+from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InconclusiveError, InputError
 
 _ROW_GROUP_BYTES = 8_000_000
 _FORMULA = r"(?s)[ ]*[=+\-@\t\r].*|'.*"
 _NEGATIVE_NUMBER = r"-[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?"
+NAMED_SCHEMA = pa.schema([("table", pa.large_string()), *SHOWN_SCHEMA])
 
 
 class _BreakFileFormat(Protocol):
@@ -162,3 +174,70 @@ def _escape_formulas(texts: pa.ChunkedArray) -> pa.ChunkedArray:
         return texts
     risky = risky & ~matching(texts, _NEGATIVE_NUMBER)
     return pc.if_else(risky, pc.binary_replace_slice(texts, 0, 0, "'"), texts)
+
+
+class BreakRecords:
+    """The break records of each table, in one spill file."""
+
+    def __init__(self) -> None:
+        self._spill = Spill()
+        self._tables: dict[str, SpilledTables] = {}
+
+    def of(self, table: str) -> SpilledTables:
+        return self._tables.setdefault(table, SpilledTables(self._spill))
+
+    def named(self, tables: Iterable[str]) -> Iterator[pa.Table]:
+        """Yield the records of these tables in turn, in `NAMED_SCHEMA`."""
+        for table in tables:
+            for rows in self.of(table):
+                name = pa.repeat(pa.scalar(table, pa.large_string()), len(rows))
+                yield rows.append_column("table", name).select(NAMED_SCHEMA.names)
+
+    def close(self) -> None:
+        self._spill.close()
+
+
+class BaselineFile:
+    """A `BaselineStore` in a file."""
+
+    def __init__(self, folder: Path, source: Endpoint, target: Endpoint) -> None:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot keep state in {folder}: {error.strerror}.") from None
+        sides = [
+            (
+                public(one.location) if scheme_of(one.location) else one.location,
+                one.schema,
+                one.table,
+            )
+            for one in (source, target)
+        ]
+        self._path = folder / f"{hashlib.sha256(json.dumps(sides).encode()).hexdigest()[:32]}.state"
+
+    def load(self) -> bytes | None:
+        try:
+            return self._path.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(f"Cannot read {self._path}: {error.strerror}.") from None
+
+    def save(self, data: bytes, *, is_fresh: bool) -> None:
+        with atomic_write(self._path) as file:
+            file.write(data)
+
+    def drop(self) -> None:
+        try:
+            self._path.unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot remove {self._path}: {error.strerror}.") from None
+
+
+def in_folder(
+    folder: Path, run_id: str, *, fresh: bool = False
+) -> Callable[[Job, str], Incremental]:
+    """Return a job's `incremental`, for baselines in this folder."""
+    return lambda job, target: Incremental(
+        BaselineFile(folder, job.source, job.targets[target]), run_id, fresh
+    )
