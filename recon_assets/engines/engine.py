@@ -8,7 +8,7 @@ from types import ModuleType
 
 from recon_assets.engines.catalog import Database
 from recon_assets.engines.protocol import Table
-from recon_assets.engines.repair_dialects import RepairDialect
+from recon_assets.repair.dialects import RepairDialect
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import missing_extra
 

@@ -13,7 +13,7 @@ from recon_assets.canonical.types import NUMBERS, Kind
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.model import TYPES, Breaks, BreakType
 from recon_assets.compare.plan.model import Pair, Plan, SideName
-from recon_assets.engines.side_effects import Event
+from recon_assets.repair.side_effects import Event
 from recon_assets.spec.value_rule import NORMALISING, READING
 from recon_assets.support.visible import visible
 

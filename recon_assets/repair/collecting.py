@@ -17,16 +17,16 @@ from recon_assets.compare.plan.accounts import obstacles
 from recon_assets.compare.plan.model import SideName
 from recon_assets.compare.plan.precheck import precheck
 from recon_assets.engines.protocol import Table
-from recon_assets.engines.repair_dialects import RepairDialect
-from recon_assets.engines.side_effects import Event, SideEffects, TableName
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.stages import reconcile
 from recon_assets.repair import inheritance
 from recon_assets.repair.changes import RowChange, changes
+from recon_assets.repair.dialects import RepairDialect
 from recon_assets.repair.inheritance import Relatives
 from recon_assets.repair.links import token
 from recon_assets.repair.order import RepairOrder
+from recon_assets.repair.side_effects import Event, SideEffects, TableName
 from recon_assets.repair.sql import RepairSql
 from recon_assets.repair.statements import Repairer
 from recon_assets.repair.table import TargetTable, answer

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from recon_assets.engines.protocol import Table
-from recon_assets.engines.side_effects import SideEffects, TableName
 from recon_assets.repair.changes import RowChange
+from recon_assets.repair.side_effects import SideEffects, TableName
 from recon_assets.repair.table import CountQuery, NoStatementError, TargetTable, answer
 
 _IN_AN_HEIR = "a table that inherits from this one has such a row, so it is mended there"

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from recon_assets.canonical.types import Kind
-from recon_assets.engines.side_effects import Reference
 from recon_assets.engines.structure import Index
 from recon_assets.repair.changes import Row
 from recon_assets.repair.order import Link, Role
+from recon_assets.repair.side_effects import Reference
 from recon_assets.repair.table import CountQuery, TargetTable
 from recon_assets.support.visible import visible
 

@@ -13,7 +13,7 @@ from enum import IntEnum
 from itertools import count
 from typing import NamedTuple
 
-from recon_assets.engines.side_effects import Event
+from recon_assets.repair.side_effects import Event
 from recon_assets.repair.table import CountQuery
 
 

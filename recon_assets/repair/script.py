@@ -9,13 +9,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from recon_assets.engines.registry import engine_of, folder_of
-from recon_assets.engines.repair_dialects import RepairDialect
-from recon_assets.engines.side_effects import TableName
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import atomic_write
 from recon_assets.repair.collecting import Collector, Page
+from recon_assets.repair.dialects import RepairDialect
 from recon_assets.repair.order import RepairOrder
+from recon_assets.repair.side_effects import TableName
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted

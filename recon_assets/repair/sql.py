@@ -20,8 +20,8 @@ from recon_assets.canonical.types import (
 )
 from recon_assets.compare.plan.model import Pair
 from recon_assets.engines.protocol import Column
-from recon_assets.engines.repair_dialects import RepairDialect
 from recon_assets.engines.sql.clauses import quoted
+from recon_assets.repair.dialects import RepairDialect
 from recon_assets.spec.value_rule import TOLERATING
 
 _ALLOWS_ROUNDING = TOLERATING | {"scale", "time_unit"}

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.protocol import Table
-from recon_assets.engines.side_effects import SideEffects, TableName
 from recon_assets.engines.structure import Structure
 from recon_assets.repair.changes import Row
+from recon_assets.repair.side_effects import SideEffects, TableName
 from recon_assets.repair.sql import RepairSql
 from recon_assets.spec import names
 from recon_assets.support.errors import InputError, ReadError, RetryableReadError

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from recon_assets.engines import side_effects
-from recon_assets.engines.side_effects import Records, SideEffects
+from recon_assets.repair import side_effects
+from recon_assets.repair.side_effects import Records, SideEffects
 
 
 @dataclass(frozen=True)
