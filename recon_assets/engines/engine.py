@@ -8,7 +8,6 @@ from types import ModuleType
 
 from recon_assets.engines.catalog import Database
 from recon_assets.engines.protocol import Table
-from recon_assets.repair.dialects import RepairDialect
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import missing_extra
 
@@ -54,7 +53,6 @@ class Engine:
     extra: str | None = None  # the package extra that installs its driver
     capabilities: Collection[str] = ()
     file_options: Collection[str] = ()  # the fields of `FileOptions` that it uses
-    repair: RepairDialect | None = None
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities

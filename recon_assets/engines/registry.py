@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from recon_assets.engines import repair_dialects
 from recon_assets.engines.catalog import Database
 from recon_assets.engines.connections.credentials import with_password
 from recon_assets.engines.connections.urls import Url, assigns_a_secret, scheme_of
@@ -34,7 +33,6 @@ _BUILT_IN = (
         module="recon_assets.engines.sql.postgresql.dialect",
         schemes=("postgresql", "postgres"),
         capabilities=(*_SQL_SERVER, Capability.REPLICATION),
-        repair=repair_dialects.POSTGRESQL,
     ),
     Engine(
         name="mysql",
@@ -42,14 +40,12 @@ _BUILT_IN = (
         schemes=("mysql", "mariadb"),
         extra="mysql",
         capabilities=_SQL_SERVER,
-        repair=repair_dialects.MYSQL,
     ),
     Engine(
         name="sqlite",
         module="recon_assets.engines.sql.sqlite",
         schemes=("sqlite",),
         capabilities=(*_DATABASE, Capability.DATABASE_FILE),
-        repair=repair_dialects.SQLITE,
     ),
     Engine(
         name="duckdb",
@@ -57,7 +53,6 @@ _BUILT_IN = (
         schemes=("duckdb",),
         extra="duckdb",
         capabilities=(*_WITH_SCHEMAS, Capability.DATABASE_FILE, Capability.READS_OTHER_FILES),
-        repair=repair_dialects.DUCKDB,
     ),
     Engine(
         name="mongodb",

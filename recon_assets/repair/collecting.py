@@ -22,7 +22,7 @@ from recon_assets.pipeline.open_table import OpenTable
 from recon_assets.pipeline.stages import reconcile
 from recon_assets.repair import inheritance
 from recon_assets.repair.changes import RowChange, changes
-from recon_assets.repair.dialects import RepairDialect
+from recon_assets.repair.dialects import DIALECTS, RepairDialect
 from recon_assets.repair.inheritance import Relatives
 from recon_assets.repair.links import token
 from recon_assets.repair.order import RepairOrder
@@ -166,7 +166,7 @@ class Collector:
     def _relatives_of(self, source: OpenTable) -> Relatives | None:
         """Return the source's inheritance tree, or None if the source is on another engine."""
         dialect, table, location = self._sql.dialect, source.table, source.endpoint.location
-        if source.engine.repair is not dialect or not (structure := table.structure()):
+        if DIALECTS.get(source.engine.name) is not dialect or not (structure := table.structure()):
             return None
         if location not in self._source_effects:
             self._source_effects[location] = dialect.side_effects(table.records)

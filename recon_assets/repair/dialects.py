@@ -80,7 +80,7 @@ _BY_ROW_ID = (
     "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table}\nWHERE {where} LIMIT 1);"
 )
 
-POSTGRESQL = RepairDialect(
+_POSTGRESQL = RepairDialect(
     preamble="SET client_encoding = 'UTF8';\nSET TIME ZONE 'UTC';\nSET DateStyle = 'ISO, YMD';\n"
     "SET IntervalStyle = 'postgres';\nSET extra_float_digits = 3;\nSET bytea_output = 'hex';\n"
     "SET row_security = off;",  # a policy would hide rows from a guard, but not from a cascade
@@ -109,7 +109,7 @@ POSTGRESQL = RepairDialect(
     advance="SELECT setval({name}, {last}::bigint) FROM {table}\n"
     "HAVING {last} {reaches} (SELECT last_value + is_called::int * {step} FROM {sequence});",
 )
-MYSQL = RepairDialect(
+_MYSQL = RepairDialect(
     preamble="SET NAMES utf8mb4;\nSET time_zone = '+00:00';\n"
     "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ANSI_QUOTES,PIPES_AS_CONCAT';\n"
     "SET foreign_key_checks = 1, unique_checks = 1, sql_auto_is_null = 0;\n"
@@ -137,7 +137,7 @@ MYSQL = RepairDialect(
     time_seconds=(-3_020_399, 3_020_399),  # 838:59:59
     geometry="mysql",
 )
-SQLITE = RepairDialect(
+_SQLITE = RepairDialect(
     preamble="",
     side_effects=side_effects.of_sqlite,
     before_checks="CREATE TEMP TABLE recon_checks (\n"
@@ -156,7 +156,7 @@ SQLITE = RepairDialect(
     f" AND {_FRACTION.format('{column}')} = {_FRACTION.format('{value}')}",
     same_decimal="CAST({column} AS NUMERIC) = CAST({value} AS NUMERIC)",
 )
-DUCKDB = RepairDialect(
+_DUCKDB = RepairDialect(
     preamble="SET TimeZone = 'UTC';",
     side_effects=side_effects.of_duckdb,
     check=f"SELECT error('{_UNDONE}')\nWHERE NOT ({{condition}});",
@@ -171,3 +171,6 @@ DUCKDB = RepairDialect(
     quotes_numbers=True,
     sees_own_deletes=False,
 )
+
+# By the name of the engine.
+DIALECTS = {"postgresql": _POSTGRESQL, "mysql": _MYSQL, "sqlite": _SQLITE, "duckdb": _DUCKDB}

@@ -13,7 +13,7 @@ from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import atomic_write
 from recon_assets.repair.collecting import Collector, Page
-from recon_assets.repair.dialects import RepairDialect
+from recon_assets.repair.dialects import DIALECTS, RepairDialect
 from recon_assets.repair.order import RepairOrder
 from recon_assets.repair.side_effects import TableName
 from recon_assets.spec.request import Endpoint
@@ -24,7 +24,7 @@ from recon_assets.support.visible import visible
 
 
 def check_repairable(target: Endpoint) -> RepairDialect:
-    if target.query or folder_of(target) or not (dialect := engine_of(target).repair):
+    if target.query or folder_of(target) or not (dialect := DIALECTS.get(engine_of(target).name)):
         raise InputError(
             "A repair is SQL for a table in PostgreSQL, MySQL, SQLite or DuckDB, which the target "
             "is not. Replay its cases, or load it again."
