@@ -19,9 +19,7 @@ from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import NAMED_SCHEMA, BreakRecords, completed
 from recon_assets.pipeline.statement import Statement
-from recon_assets.report.explanation import explanation
-from recon_assets.report.summary import reports
-from recon_assets.report.terminal import as_text, report
+from recon_assets.report.terminal import as_text, explanation, report, reports
 from recon_assets.spec import names
 from recon_assets.spec.option import Face, facing
 from recon_assets.support.errors import InputError

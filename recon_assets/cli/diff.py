@@ -58,7 +58,7 @@ def _explain(plan: dict[str, Any], as_json: bool) -> int:
     if as_json:
         output.print_json(plan)
     else:
-        from recon_assets.report.explanation import explanation
+        from recon_assets.report.terminal import explanation
 
         for part in explanation(plan):
             print(part) if isinstance(part, str) else output.print_laid_out(part)

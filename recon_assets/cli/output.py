@@ -36,7 +36,7 @@ def print_result(result: Result, break_file: Path | None, title: str | None = No
 
 
 def print_tables(found: DatabaseResult, break_file: Path | None) -> None:
-    from recon_assets.report.summary import reports
+    from recon_assets.report.terminal import reports
 
     for layout in reports(found, str(relative_to_cwd(break_file)) if break_file else None):
         print_laid_out(layout)

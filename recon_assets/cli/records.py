@@ -24,7 +24,7 @@ from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     from recon_assets.evidence.verification import Verification
-    from recon_assets.report.period.facts import Facts
+    from recon_assets.report.period.report import Facts
 
 _LONGEST_PERIOD = 3660  # days
 _EASTMOST = timedelta(hours=14)  # the time zone in which a day begins first
@@ -56,8 +56,8 @@ def report(
     """Report on every day of a period, on its runs, and on the cases."""
     from recon_assets.cli import output
     from recon_assets.control.runs import reports
-    from recon_assets.report import forms
-    from recon_assets.report.period.facts import ReportPeriod
+    from recon_assets.report import html_and_pdf
+    from recon_assets.report.period.report import ReportPeriod
 
     day = once(date, "--date")
     if day and (first or last):
@@ -76,7 +76,7 @@ def report(
         for path in paths:
             reports.write_report(facts, path)
         if as_json:
-            output.print_json(forms.as_json(facts) | {"files": list(map(str, paths))})
+            output.print_json(html_and_pdf.as_json(facts) | {"files": list(map(str, paths))})
         else:
             print(facts.verdict, *_details(facts), *map(output.relative_to_cwd, paths), sep="\n  ")
         if mail:

@@ -52,7 +52,7 @@ def run(
     from recon_assets.control.runs.run import RecordedRun
     from recon_assets.control.runs.unwatched import note_removals
     from recon_assets.control.state import operator
-    from recon_assets.report.summary import runs_summary
+    from recon_assets.report.terminal import runs_summary
 
     day, budget = once(date, "--date"), flags.value(Options.memory, memory) if memory else None
     on_spark = flags.value(Options.executor, executor) is Executor.SPARK

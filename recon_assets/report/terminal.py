@@ -1,10 +1,12 @@
 """Lays out results for a terminal: one table's, a database's, several specs', and a plan."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from textwrap import indent
+from typing import Any
 
-from rich import box
+from rich import box, filesize
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
@@ -13,7 +15,8 @@ from rich.text import Text
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.hints.findings import Hint
 from recon_assets.compare.plan.model import SIDES
-from recon_assets.compare.verdict import Outcome
+from recon_assets.compare.verdict import Assurance, Outcome
+from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.differences import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
@@ -204,3 +207,148 @@ def _shared_start(a: str, b: str) -> int:
 
 def plain_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+
+
+def reports(found: DatabaseResult, every_break: str | None) -> Iterator[Group]:
+    """Yield the report of each table that did not pass, and then the summary."""
+    for name, result in found.results.items():
+        if result.outcome != Outcome.PASSED:
+            yield report(result, every_break, name)
+    yield _summary(found)
+
+
+def _summary(found: DatabaseResult) -> Group:
+    results, databases, statement = found.results, found.databases, found.statement
+    numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
+    table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
+    for name, result in results.items():
+        counts = (
+            f"{n:,}" if result.totals else "" for n in (*result.rows, result.tally.by_type.total())
+        )
+        table.add_row(
+            Text(visible(name)), badge(result.outcome), *counts, Text(printable(_remark(result)))
+        )
+    for name in found.not_reached:
+        table.add_row(Text(visible(name)), "not reached")
+    for side, unpaired in databases.only_in.items():
+        for name in unpaired:
+            outcome = "left out" if found.unshared else badge(Outcome.INCONCLUSIVE)
+            table.add_row(Text(visible(name)), outcome, "", "", "", f"only in the {side}")
+    title = Text.assemble(badge(found.outcome), "  ", (statement.headline, "bold"))
+    lines: list[tuple[str, str]] = [
+        (
+            side,
+            f"{opened.database.label}, {opened.database.snapshot or 'each table read on its own'}",
+        )
+        for side, opened in databases.sides.items()
+    ]
+    lines += statement_lines(statement)
+    stated = {limit.kind for limit in statement.limits}
+    lines += ((x.code, x.message) for x in (*databases.hints, *found.notes) if x.code not in stated)
+    lines += _structure_lines(found)
+    return Group(title, "", labelled(lines), "", table)
+
+
+def _structure_lines(found: DatabaseResult) -> Iterator[tuple[str, str]]:
+    if not any(result.rules.structure for result in found.results.values()):
+        yield "structure", f"{Options.structure} adds constraints, indexes and sequences."
+    compared = (result.structure for result in found.results.values() if result.structure)
+    if extra := [f"{x.target} in {x.table}" for one in compared for x in one.only_in_target]:
+        yield "structure_only_in_target", f"Only the target has: {names.listed(extra)}."
+
+
+def _remark(result: Result) -> str:
+    remarks = [
+        *dict.fromkeys(problem.code for problem in result.problems),
+        names.listed([f"{name} {rows:,}" for name, rows in result.columns()]),
+        f"lost {', '.join(dict.fromkeys(one.kind for one in result.lost))}" if result.lost else "",
+        f"as a {result.rules.mode}" if result.rules.mode in (Mode.BAG, Mode.SET) else "",
+        "" if result.assurance in (Assurance.VERIFIED, Assurance.UNKNOWN) else result.assurance,
+        result.statement.extent if result.statement.is_narrowed else "",
+    ]
+    return "; ".join(filter(None, remarks))
+
+
+def runs_summary(whole: Mapping[str, Any]) -> Group:
+    """Lay out the JSON of `recon run --all`, with one line for each spec."""
+    numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
+    table = plain_table(
+        Column("spec", overflow="fold"), "outcome", *numbers, Column(overflow="fold")
+    )
+    for name, one in whole["specs"].items():
+        cells = ["", "", "", ""]
+        if one["outcome"] in (Outcome.PASSED, Outcome.FAILED):
+            counts = (*one["rows"].values(), sum(one["breaks"].values()))
+            lost = dict.fromkeys(fault["kind"] for fault in one.get("structure", ()))
+            remarks = [
+                f"lost {', '.join(lost)}" if lost else "",
+                one["assurance"].replace("verified", ""),
+            ]
+            cells = [*map("{:,}".format, counts), "; ".join(filter(None, remarks))]
+        elif one["outcome"] != "skipped":
+            cells[-1] = one["diagnostics"][0]["message"]
+        table.add_row(name, badge(one["outcome"]), *(Text(printable(cell)) for cell in cells))
+    statement = Statement.of(whole)
+    title = Text.assemble(badge(whole["outcome"]), "  ", (statement.headline, "bold"))
+    return Group(title, "", labelled(statement_lines(statement)), "", table)
+
+
+_UNITS = (3600, "h"), (60, "min"), (1, "s")
+
+
+def explanation(found: Mapping[str, Any]) -> Iterator[Group | Table | str]:
+    """Lay out the plan of `explain`. SQL is yielded as a string, since wrapping could change it."""
+    if "tables" not in found:
+        yield from _plan(found)
+        return
+    for plan in found["tables"].values():
+        yield from _plan(plan)
+        yield ""
+    notes = ((one["code"], one["message"]) for one in found["diagnostics"])
+    yield labelled([("in all", _estimate(found["estimate"])), *notes])
+
+
+def _estimate(figures: Mapping[str, Any] | None) -> str:
+    if not figures:
+        return "none, as the rows cannot be estimated without reading them"
+    known = ((side, rows) for side, rows in figures["rows"].items() if rows is not None)
+    rows = " and ".join(f"{counted(rows, 'row')} in the {side}" for side, rows in known)
+    seconds = figures["seconds"]
+    size, unit = next(one for one in _UNITS if seconds >= 2 * one[0] or one[0] == 1)
+    moved, time = filesize.decimal(figures["bytes_moved"]), math.ceil(seconds / size) or 1
+    return f"about {rows}; with no breaks, roughly {moved} moved in {time:,} {unit}"
+
+
+def _plan(plan: Mapping[str, Any]) -> Iterator[Group | Table | str]:
+    lines: list[tuple[str, str]] = [
+        (side, ": ".join(filter(None, (plan[side]["table"], plan[side].get("read")))))
+        for side in SIDES
+    ]
+    if plan["ready"]:
+        how = "{mode}, under {profile}, with {digest} in ranges of {range_rows:,} rows"
+        lines.append(("plan", how.format_map(plan)))
+        lines.append(("estimate", _estimate(plan["estimate"])))
+    lines += ((one["code"], one["message"]) for one in plan["diagnostics"])
+    title = (
+        "PLAN  nothing was compared" if plan["ready"] else "NO PLAN  a run would give no verdict"
+    )
+    yield Group(Text(title, "bold"), "", labelled(lines), "")
+    if not plan["ready"]:
+        return
+    names = "column", "", "in the source", "in the target", "compared as"
+    table = plain_table(*(Column(name, overflow="fold") for name in names))
+    for column in plan["columns"]:
+        renamed = f"{column['target_name']} " if column["target_name"] != column["name"] else ""
+        rules = "".join(f", {name} {value}" for name, value in column["rules"].items())
+        cells = column["name"], column["source_type"], renamed + column["target_type"]
+        name, *types = (Text(cell and visible(cell)) for cell in cells)
+        table.add_row(
+            name,
+            "key" if column["key"] else "",
+            *types,
+            Text(column["compared_as"] + printable(rules)),
+        )
+    yield table
+    for side in SIDES:
+        for purpose, sql in plan[side]["sql"].items():
+            yield f"\n-- {side}: {purpose}\n{printable(sql.strip())};"

@@ -15,12 +15,11 @@ from recon_assets.ledger.cases import UNRESOLVED
 from recon_assets.ledger.roster import SpecRecord
 from recon_assets.pipeline.run_files import atomic_write, check_writable
 from recon_assets.pipeline.statement import Statement
-from recon_assets.report import exports, forms
+from recon_assets.report import exports, html_and_pdf
 from recon_assets.report.exports import TargetOutcome
-from recon_assets.report.markdown import markdown
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.facts import Facts, ReportPeriod, days_in, gather
-from recon_assets.report.sign_off import results_of, sign_off
+from recon_assets.report.period.report import Facts, ReportPeriod, days_in, gather
+from recon_assets.report.sign_off import markdown, results_of, sign_off
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
 from recon_assets.support import clock
@@ -84,7 +83,7 @@ def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
     """Write a report or an export from the JSON result of `recon diff`."""
     results, form, made_at = results_of(whole), path.suffix.lower(), clock.stamp(clock.now())
     if form == ".pdf":
-        _write(path, forms.sign_off_pdf(sign_off(whole, made_at)))
+        _write(path, html_and_pdf.sign_off_pdf(sign_off(whole, made_at)))
     elif form == ".md":
         _write(path, markdown(sign_off(whole, made_at)).encode(errors="replace"))
     elif export := _EXPORTS.get(form):
@@ -114,7 +113,7 @@ def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
         )
         _write(path, export(entries, Statement.of(whole) if "tables" in whole else None))
     else:
-        _write(path, forms.diff_html(results, whole, made_at).encode(errors="replace"))
+        _write(path, html_and_pdf.diff_html(results, whole, made_at).encode(errors="replace"))
 
 
 def default_files(state: State, name: str, facts: Facts) -> list[Path]:
@@ -148,7 +147,7 @@ def mail_report(state: State, facts: Facts) -> None:
     names = ", ".join(pipeline.name for pipeline in facts.pipelines)
     letter = {
         "subject": f"Reconciliation of {names}, {facts.span}: {facts.summary}",
-        "body": forms.text(facts),
+        "body": html_and_pdf.text(facts),
         "attachments": {
             f"report{form}": base64.b64encode(_rendered(facts, form)).decode()
             for form in (".pdf", ".html")
@@ -163,7 +162,11 @@ def mail_report(state: State, facts: Facts) -> None:
 def _rendered(facts: Facts, form: str) -> bytes:
     if form in _EXPORTS:
         return _EXPORTS[form](list(_entries(facts)), None)
-    return forms.pdf(facts) if form == ".pdf" else forms.html(facts).encode(errors="replace")
+    return (
+        html_and_pdf.pdf(facts)
+        if form == ".pdf"
+        else html_and_pdf.html(facts).encode(errors="replace")
+    )
 
 
 def _entries(facts: Facts) -> Iterator[TargetOutcome]:

@@ -11,7 +11,7 @@ import jinja2
 
 from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.facts import Facts, PipelineFacts
+from recon_assets.report.period.report import Facts, PipelineFacts
 from recon_assets.report.period.run_lines import TOO_LATE, RunLine
 from recon_assets.report.sign_off import SignOff
 from recon_assets.support.clock import instant

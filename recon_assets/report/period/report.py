@@ -15,9 +15,14 @@ from recon_assets.ledger.cases import UNRESOLVED, Condition, Resolution
 from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.statement import Limit
 from recon_assets.report.money import in_words
-from recon_assets.report.period.break_counts import TargetResult, count_breaks, differing_columns
+from recon_assets.report.period.breaks import (
+    MoneyLine,
+    TargetResult,
+    count_breaks,
+    differing_columns,
+    money_lines,
+)
 from recon_assets.report.period.days import VERDICTS, Day, DayState, days_of
-from recon_assets.report.period.money_lines import MoneyLine, money_lines
 from recon_assets.report.period.run_lines import RunLine, run_lines
 from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory

@@ -1,16 +1,20 @@
-"""Counts a period's breaks and their money. A break that several runs saw counts once."""
+"""List the money at stake in a report: that of each run, and that of the open cases.
+
+No line is the sum of others, since several runs or targets can have the same break.
+"""
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from recon_assets.ledger import cases, schema
-from recon_assets.ledger.cases import Case
+from recon_assets.ledger import case_money, cases, schema
+from recon_assets.ledger.cases import Case, Condition
 from recon_assets.ledger.database import Ledger
+from recon_assets.report.money import CurrencyLine, Json, currency_lines, lacking_in_cases, unvalued
 
 
 class TargetResult(NamedTuple):
@@ -65,3 +69,38 @@ def differing_columns(case: Case) -> dict[str, tuple[str | None, str | None]]:
     detail = json.loads(case.detail)
     source, target = detail["source"] or {}, detail["target"] or {}
     return {name: (source[name], target[name]) for name in source if name in target}
+
+
+@dataclass(frozen=True)
+class MoneyLine:
+    where: str
+    of: str  # a run, or the open cases
+    currency: str
+    at_stake: str
+    net: str
+    other_columns: str
+    note: str
+
+
+def money_lines(
+    ledger: Ledger, findings: Sequence[TargetResult], which: Condition
+) -> Iterator[MoneyLine]:
+    """Yield the money of the open cases that `which` selects, and then that of each run.
+
+    No line is the sum of others, since several runs or targets can have the same break.
+    """
+    for (pipeline, target), money in case_money.of_unresolved(ledger, which).items():
+        yield from _lines(f"{pipeline} / {target}", "open cases", money, lacking_in_cases(money))
+    for one in findings:
+        if "money" in one.result:
+            money = one.result["money"]
+            partial = "" if one.result["outcome"] in ("passed", "failed") else "No verdict."
+            note = f"{partial} {unvalued(money)}".strip()
+            yield from _lines(f"{one.pipeline} / {one.target}", one.run, money, note)
+
+
+def _lines(where: str, of: str, money: Json, note: str) -> Iterator[MoneyLine]:
+    """Yield a line for each currency, with the note on the first."""
+    unknown = [] if money["complete"] else [CurrencyLine("", "unknown", "", "")]
+    for place, line in enumerate(list(currency_lines(money)) or unknown):
+        yield MoneyLine(where, of, **line._asdict(), note="" if place else note)
