@@ -93,7 +93,7 @@ class AdHocRun:
 
     def write_reports(self, whole: Mapping[str, Any]) -> None:
         for path in self.options.report:
-            from recon_assets.control.runs.reports import write_diff_report
+            from recon_assets.report.files import write_diff_report
 
             write_diff_report(whole, path)
 

@@ -56,7 +56,7 @@ def report(
     """Report on every day of a period, on its runs, and on the cases."""
     from recon_assets.cli import output
     from recon_assets.control.runs import reports
-    from recon_assets.report import html_and_pdf
+    from recon_assets.report.files import check_report_file, report_json, write_report
     from recon_assets.report.period.report import ReportPeriod
 
     day = once(date, "--date")
@@ -69,14 +69,14 @@ def report(
     ):
         raise InputError("A period must start before it ends, and last at most ten years.")
     for path in out or ():
-        reports.check_report_file(path)
+        check_report_file(path)
     with project.opened() as state:
         facts = reports.period_report(state, names or (), ReportPeriod(start, end, clock.now()))
         paths = out or reports.default_files(state, "-".join(names or ["report"]), facts)
         for path in paths:
-            reports.write_report(facts, path)
+            write_report(facts, path)
         if as_json:
-            output.print_json(html_and_pdf.as_json(facts) | {"files": list(map(str, paths))})
+            output.print_json(report_json(facts) | {"files": list(map(str, paths))})
         else:
             print(facts.verdict, *_details(facts), *map(output.relative_to_cwd, paths), sep="\n  ")
         if mail:

@@ -11,10 +11,9 @@ import jinja2
 
 from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.report import Facts, PipelineFacts
+from recon_assets.report.period.report import Facts
 from recon_assets.report.period.run_lines import TOO_LATE, RunLine
 from recon_assets.report.sign_off import SignOff
-from recon_assets.support.clock import instant
 from recon_assets.support.visible import printable, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -90,39 +89,6 @@ def _typeset(template: str, data: Mapping[str, Any]) -> bytes:
 
 def text(facts: Facts) -> str:
     return _render("report.txt", facts=facts)
-
-
-def as_json(facts: Facts) -> dict[str, Any]:
-    return {
-        "format": 1,
-        **{name: getattr(facts, name) for name in ("span", "clean", "verdict", "left_out")},
-        "breaks": dict(facts.by_type),
-        "pipelines": list(map(_pipeline_json, facts.pipelines)),
-    }
-
-
-def _pipeline_json(pipeline: PipelineFacts) -> dict[str, Any]:
-    of_run = "kind", "period", "state", "outcomes", "superseded", "stands_for", "note"
-    return {
-        "name": pipeline.name,
-        "removed_at": pipeline.removed_at and instant(pipeline.removed_at),
-        "cases": {
-            name: getattr(pipeline, name)
-            for name in ("open", "resolved", "past_sla", "open_before", "open_since")
-        },
-        "days": [{"day": str(d.day), "state": d.state, "targets": d.states} for d in pipeline.days],
-        "runs": [
-            {name: getattr(line, name) for name in of_run}
-            | {
-                "run_id": line.run_id or None,
-                "result_hash": line.result_hash or None,
-                "late": line.late and line.late.to_json(),
-                "statement": line.statement and line.statement.to_json(),
-                "limits": list(map(str, line.limits)),
-            }
-            for line in pipeline.runs
-        ],
-    }
 
 
 def _render(name: str, **values: Any) -> str:

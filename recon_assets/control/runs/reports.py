@@ -1,11 +1,10 @@
-"""Write reports and exports to files, or mail them."""
+"""Gathers the reports of a project, files them in its folder, and mails them."""
 
 import base64
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from recon_assets.control.alerts import outbox
 from recon_assets.control.runs.unwatched import is_abandoned, note_removals, own_projects
@@ -13,28 +12,14 @@ from recon_assets.control.state import REPORT_CHANNEL, State
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import UNRESOLVED
 from recon_assets.ledger.roster import SpecRecord
-from recon_assets.pipeline.run_files import atomic_write, check_writable
-from recon_assets.pipeline.statement import Statement
-from recon_assets.report import exports, html_and_pdf
-from recon_assets.report.exports import TargetOutcome
+from recon_assets.report import html_and_pdf
+from recon_assets.report.files import rendered, write_report
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.report import Facts, ReportPeriod, days_in, gather
-from recon_assets.report.sign_off import markdown, results_of, sign_off
 from recon_assets.spec.models import Spec
-from recon_assets.spec.timetable import Period, RunKind
+from recon_assets.spec.timetable import Period
 from recon_assets.support import clock
-from recon_assets.support.clock import instant
 from recon_assets.support.errors import InputError
-
-_EXPORTS: dict[str, Callable[[Sequence[TargetOutcome], Statement | None], bytes]] = {
-    ".xml": exports.junit,
-    ".jsonld": exports.dqv,
-}
-FORMS = ".html", ".pdf", *_EXPORTS
-
-
-def check_report_file(path: Path) -> None:
-    check_writable(path, FORMS)
 
 
 def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> Facts:
@@ -75,47 +60,6 @@ def _reason_to_omit(
     return None if has_cases or was_in_force else "not in force in this period"
 
 
-def write_report(facts: Facts, path: Path) -> None:
-    _write(path, _rendered(facts, path.suffix.lower()))
-
-
-def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
-    """Write a report or an export from the JSON result of `recon diff`."""
-    results, form, made_at = results_of(whole), path.suffix.lower(), clock.stamp(clock.now())
-    if form == ".pdf":
-        _write(path, html_and_pdf.sign_off_pdf(sign_off(whole, made_at)))
-    elif form == ".md":
-        _write(path, markdown(sign_off(whole, made_at)).encode(errors="replace"))
-    elif export := _EXPORTS.get(form):
-        at = instant(clock.now())
-        entries = [
-            TargetOutcome(
-                suite="diff",
-                dataset=name,
-                period="",
-                outcome=one["outcome"],
-                note=_first_problem(one),
-                at=at,
-                result_hash=None,
-                result=one,
-            )
-            for name, one in results.items()
-        ]
-        is_asked = any(note["code"] == "unshared_tables" for note in whole["diagnostics"])
-        unpaired = "skipped" if is_asked else "inconclusive"
-        for side, names in whole.get("unpaired_tables", {}).items():
-            entries += (
-                TargetOutcome("diff", name, "", unpaired, f"only in the {side}") for name in names
-            )
-        not_reached = whole.get("left_out", {}).get("not_reached", ())
-        entries += (
-            TargetOutcome("diff", name, "", "skipped", "not reached") for name in not_reached
-        )
-        _write(path, export(entries, Statement.of(whole) if "tables" in whole else None))
-    else:
-        _write(path, html_and_pdf.diff_html(results, whole, made_at).encode(errors="replace"))
-
-
 def default_files(state: State, name: str, facts: Facts) -> list[Path]:
     folder = state.folder / "reports"
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -149,7 +93,7 @@ def mail_report(state: State, facts: Facts) -> None:
         "subject": f"Reconciliation of {names}, {facts.span}: {facts.summary}",
         "body": html_and_pdf.text(facts),
         "attachments": {
-            f"report{form}": base64.b64encode(_rendered(facts, form)).decode()
+            f"report{form}": base64.b64encode(rendered(facts, form)).decode()
             for form in (".pdf", ".html")
         },
     }
@@ -157,52 +101,3 @@ def mail_report(state: State, facts: Facts) -> None:
         message = {"summary": letter["subject"], "mail": letter}
         outbox.post(db, [REPORT_CHANNEL], f"report {names} {facts.span}", message, clock.now())
     state.deliver()
-
-
-def _rendered(facts: Facts, form: str) -> bytes:
-    if form in _EXPORTS:
-        return _EXPORTS[form](list(_entries(facts)), None)
-    return (
-        html_and_pdf.pdf(facts)
-        if form == ".pdf"
-        else html_and_pdf.html(facts).encode(errors="replace")
-    )
-
-
-def _entries(facts: Facts) -> Iterator[TargetOutcome]:
-    """Yield the export's entries. A spec with no run, or with an open case, never passes."""
-    for pipeline in facts.pipelines:
-        for line in pipeline.runs:
-            limits = () if line.statement else map(str, line.limits)  # of several intraday runs
-            note = " ".join(filter(None, [line.note, *limits]))
-            for target, outcome in line.outcomes.items():
-                if line.kind != RunKind.INTRADAY or outcome != DayState.PASSED:
-                    yield TargetOutcome(
-                        suite=pipeline.name,
-                        dataset=target,
-                        period=f"{line.kind} {line.period}",
-                        outcome=outcome,
-                        note=note,
-                        at=instant(line.completed_at) if line.completed_at else None,
-                        result_hash=line.result_hash or None,
-                        result=line.results.get(target, {}),
-                    )
-        if not pipeline.has_run and all(x.state == DayState.NOT_DUE for x in pipeline.runs):
-            targets = pipeline.days[-1].states
-            yield from (
-                TargetOutcome(pipeline.name, target, facts.span, "no run") for target in targets
-            )
-        for target, count in pipeline.open_by_target.items():
-            if all(line.outcomes.get(target) != DayState.FAILED for line in pipeline.runs):
-                note = f"{count:,} from this period or from before it"
-                yield TargetOutcome(pipeline.name, target, "cases", "open cases", note)
-
-
-def _first_problem(result: Mapping[str, Any]) -> str:
-    verdict = result["outcome"] in ("passed", "failed")
-    return "" if verdict or not result["diagnostics"] else str(result["diagnostics"][0]["message"])
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
