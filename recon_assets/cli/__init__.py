@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 from recon_assets.cli import breaks, check, diff, records, runs, setup
-from recon_assets.cli.exits import NO_VERDICT, WRONG_CALL
-from recon_assets.cli.flags import GroupedHelp
+from recon_assets.cli.flags import NO_VERDICT, WRONG_CALL, GroupedHelp
 from recon_assets.engines.connections.cancelling import listen_for_ctrl_c
 from recon_assets.spec.environment import load_dotenv
 from recon_assets.spec.folder import project_folder

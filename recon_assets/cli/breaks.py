@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recon_assets.cli import project
-from recon_assets.cli.exits import NO_VERDICT
+from recon_assets.cli.flags import NO_VERDICT
 from recon_assets.cli.project import Json, Name, Target
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
@@ -164,8 +164,7 @@ def repair(
     ] = None,
 ) -> None:
     """Write a SQL script that would mend the unresolved cases. Recon never runs it."""
-    from recon_assets.control.cases.repair_script import add_cases
-    from recon_assets.control.cases.resolve import CaseSelection
+    from recon_assets.control.cases.resolve import CaseSelection, add_cases
     from recon_assets.pipeline.run_files import atomic_write
     from recon_assets.repair.script import Script
 

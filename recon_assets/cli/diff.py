@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recon_assets.cli import flags
-from recon_assets.cli.exits import NO_VERDICT, exit_code
+from recon_assets.cli.flags import NO_VERDICT, exit_code
 from recon_assets.spec.option import Switch, declared
 from recon_assets.spec.options import Options
 

@@ -1,4 +1,4 @@
-"""Turns declared options into flags, and the text of those flags into values."""
+"""The commands' exit codes, and the conversion of declared options to flags and back."""
 
 from collections import defaultdict
 from typing import Annotated, Any
@@ -13,6 +13,8 @@ Listed = list[str] | None
 _LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")]
+WRONG_CALL = 2
+NO_VERDICT = 3
 
 
 def flag(option: Option, *, unset: str = "") -> Any:
@@ -44,3 +46,7 @@ class GroupedHelp(TyperCommand):
         for heading, records in groups.items():
             with formatter.section(heading):
                 formatter.write_dl(records, col_max=24)
+
+
+def exit_code(outcome: str) -> int:
+    return {"passed": 0, "failed": 1}.get(outcome, NO_VERDICT)

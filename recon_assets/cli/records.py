@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recon_assets.cli import project
-from recon_assets.cli.exits import NO_VERDICT
+from recon_assets.cli.flags import NO_VERDICT
 from recon_assets.cli.project import Json, Names
 from recon_assets.spec.folder import project_folder
 from recon_assets.spec.option import once

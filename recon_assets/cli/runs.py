@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recon_assets.cli import flags, project
-from recon_assets.cli.exits import exit_code
+from recon_assets.cli.flags import exit_code
 from recon_assets.cli.project import Json, Name, Names, Target
 from recon_assets.spec.option import once
 from recon_assets.spec.options import Executor, Options

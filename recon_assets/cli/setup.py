@@ -125,7 +125,7 @@ def demo(
     from rich.text import Text
 
     from recon_assets.cli import output
-    from recon_assets.cli.exits import NO_VERDICT
+    from recon_assets.cli.flags import NO_VERDICT
     from recon_assets.control.project import demo as project
     from recon_assets.control.runs.run import RecordedRun
     from recon_assets.orchestration.project import backfill

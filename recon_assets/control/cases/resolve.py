@@ -1,4 +1,4 @@
-"""Resolve cases, or sign off their replay, in the name of a person."""
+"""What a person does with cases: resolve them, sign off their replay, or script their repair."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,9 @@ import sqlalchemy as sa
 
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.control.alerts.case_alerts import alert_on_resolved
-from recon_assets.control.cases.investigate import request_replay
+from recon_assets.control.cases.identity import key_of
+from recon_assets.control.cases.investigate import of_target, request_replay
+from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.state import State, operator
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import (
@@ -20,10 +22,13 @@ from recon_assets.ledger.cases import (
     Resolution,
 )
 from recon_assets.ledger.runs import dagster_launcher
+from recon_assets.repair.collecting import Page
+from recon_assets.repair.script import Script
 from recon_assets.spec import names
+from recon_assets.spec.models import Spec
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
-from recon_assets.support.visible import printable
+from recon_assets.support.visible import printable, visible
 
 _LARGEST_ID = 2**63 - 1
 _SHORT_DAGSTER_ID = 8  # characters, as Dagster's UI shows a run id
@@ -153,3 +158,16 @@ def _checked_name(name: str) -> str:
     if name.strip().lower() in ("", AUTOMATIC) or not name.isprintable():
         raise InputError("Give the name of the person who is responsible for this decision.")
     return name.strip()
+
+
+def add_cases(script: Script, state: State, spec: Spec, target: str, *which: Condition) -> None:
+    """Read the keys of the cases again on both sides, and add a repair for each that is broken."""
+
+    def titled(page: Sequence[Case]) -> Page:
+        titles = {key_of(state, c): f"Case {c.break_id}, key {visible(c.entity_id)}" for c in page}
+        return list(titles), lambda key, _: titles[key]
+
+    with with_reserved_connections(state.ledger, state.job(spec, None, None, target), 1) as job:
+        size = job.tuning.lookup_keys
+        pages = cases.pages(state.ledger, of_target(spec, target), *which, size=size)
+        script.add_table(job, map(titled, pages))
