@@ -2,14 +2,14 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from recon_assets.pipeline.statement import Statement
+from recon_assets.pipeline.statement import VERDICTS, Json, Statement
 from recon_assets.support.visible import printable
 
 _VOCABULARIES = {
@@ -49,7 +49,7 @@ class TargetOutcome:
     note: str = ""
     at: str | None = None
     result_hash: str | None = None
-    result: Mapping[str, Any] = field(default_factory=dict)
+    result: Json = field(default_factory=dict)
 
     @cached_property
     def statement(self) -> Statement | None:
@@ -133,7 +133,7 @@ def _measurements(entry: TargetOutcome, dataset: str) -> Iterator[dict[str, Any]
     values = {"outcome": entry.outcome}
     if entry.statement:
         values["statement"] = printable(" ".join(entry.statement.sentences()))
-    if entry.outcome in ("passed", "failed") and entry.result:
+    if entry.outcome in VERDICTS and entry.result:
         rows = {f"{side}_rows": count for side, count in entry.result["rows"].items()}
         values |= {"assurance": entry.result["assurance"], **rows, **entry.result["breaks"]}
     for metric, value in values.items():

@@ -1,11 +1,11 @@
 """Writes a report or an export to a file, in the format that its suffix names, or as JSON."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from recon_assets.pipeline.run_files import atomic_write, check_writable
-from recon_assets.pipeline.statement import Statement
+from recon_assets.pipeline.statement import VERDICTS, Json, Statement
 from recon_assets.report import exports, html_and_pdf
 from recon_assets.report.exports import TargetOutcome
 from recon_assets.report.period.days import DayState
@@ -30,7 +30,7 @@ def write_report(facts: Facts, path: Path) -> None:
     _write(path, rendered(facts, path.suffix.lower()))
 
 
-def write_diff_report(whole: Mapping[str, Any], path: Path) -> None:
+def write_diff_report(whole: Json, path: Path) -> None:
     """Write a report or an export from the JSON result of `recon diff`."""
     results, form, made_at = results_of(whole), path.suffix.lower(), clock.stamp(clock.now())
     if form == ".pdf":
@@ -139,8 +139,8 @@ def _entries(facts: Facts) -> Iterator[TargetOutcome]:
                 yield TargetOutcome(pipeline.name, target, "cases", "open cases", note)
 
 
-def _first_problem(result: Mapping[str, Any]) -> str:
-    verdict = result["outcome"] in ("passed", "failed")
+def _first_problem(result: Json) -> str:
+    verdict = result["outcome"] in VERDICTS
     return "" if verdict or not result["diagnostics"] else str(result["diagnostics"][0]["message"])
 
 

@@ -1,19 +1,18 @@
 """Puts the money at stake into a result, and into words for the terminal, reports and Dagster."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from recon_assets.compare.breaks.records import MONEY
 from recon_assets.compare.plan.money import MoneyTotals, from_text, money_columns
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import Json
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.visible import visible
-
-Json = Mapping[str, Any]
 
 _UNVALUED = {
     "no_amount": "NULL or unreadable",

@@ -7,15 +7,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from recon_assets.pipeline.statement import Statement
+from recon_assets.compare.plan.model import SIDES
+from recon_assets.pipeline.statement import Json, Statement
 from recon_assets.spec import names
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import printable, visible
 
-Json = Mapping[str, Any]
 Line = tuple[str, str]  # a subject and its text
-
-_SIDES = "source", "target"
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def sign_off(whole: Json, made_at: str) -> SignOff:
             (", ".join(map(visible, limit.of)) or _all_of(results), printable(limit.text))
             for limit in statement.limits
         ],
-        sides=[(side, *_origin(whole, side)) for side in _SIDES],
+        sides=[(side, *_origin(whole, side)) for side in SIDES],
         tables=tables,
         lost=[
             (
@@ -112,8 +110,8 @@ def _origin(whole: Json, side: str) -> tuple[str, str]:
 
 
 def _table_line(name: str, result: Json) -> TableLine:
-    scope, roots = result["scope"], [result["digests"][side] for side in _SIDES]
-    source, target = (f"{result['rows'][side]:,}" if all(roots) else "" for side in _SIDES)
+    scope, roots = result["scope"], [result["digests"][side] for side in SIDES]
+    source, target = (f"{result['rows'][side]:,}" if all(roots) else "" for side in SIDES)
     key = f"by {', '.join(map(visible, scope['key']))}" if scope["key"] else f"as a {scope['mode']}"
     return TableLine(
         name=visible(name),

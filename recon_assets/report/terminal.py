@@ -1,10 +1,9 @@
 """Lays out results for a terminal: one table's, a database's, several specs', and a plan."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from textwrap import indent
-from typing import Any
 
 from rich import box, filesize
 from rich.console import Console, Group, RenderableType
@@ -18,9 +17,9 @@ from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
-from recon_assets.pipeline.statement import Limit, Statement
+from recon_assets.pipeline.statement import VERDICTS, Json, Limit, Statement
 from recon_assets.report.differences import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
-from recon_assets.report.money import Json, currency_lines
+from recon_assets.report.money import currency_lines
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode
@@ -269,7 +268,7 @@ def _remark(result: Result) -> str:
     return "; ".join(filter(None, remarks))
 
 
-def runs_summary(whole: Mapping[str, Any]) -> Group:
+def runs_summary(whole: Json) -> Group:
     """Lay out the JSON of `recon run --all`, with one line for each spec."""
     numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
     table = plain_table(
@@ -277,7 +276,7 @@ def runs_summary(whole: Mapping[str, Any]) -> Group:
     )
     for name, one in whole["specs"].items():
         cells = ["", "", "", ""]
-        if one["outcome"] in (Outcome.PASSED, Outcome.FAILED):
+        if one["outcome"] in VERDICTS:
             counts = (*one["rows"].values(), sum(one["breaks"].values()))
             lost = dict.fromkeys(fault["kind"] for fault in one.get("structure", ()))
             remarks = [
@@ -296,7 +295,7 @@ def runs_summary(whole: Mapping[str, Any]) -> Group:
 _UNITS = (3600, "h"), (60, "min"), (1, "s")
 
 
-def explanation(found: Mapping[str, Any]) -> Iterator[Group | Table | str]:
+def explanation(found: Json) -> Iterator[Group | Table | str]:
     """Lay out the plan of `explain`. SQL is yielded as a string, since wrapping could change it."""
     if "tables" not in found:
         yield from _plan(found)
@@ -308,7 +307,7 @@ def explanation(found: Mapping[str, Any]) -> Iterator[Group | Table | str]:
     yield labelled([("in all", _estimate(found["estimate"])), *notes])
 
 
-def _estimate(figures: Mapping[str, Any] | None) -> str:
+def _estimate(figures: Json | None) -> str:
     if not figures:
         return "none, as the rows cannot be estimated without reading them"
     known = ((side, rows) for side, rows in figures["rows"].items() if rows is not None)
@@ -319,7 +318,7 @@ def _estimate(figures: Mapping[str, Any] | None) -> str:
     return f"about {rows}; with no breaks, roughly {moved} moved in {time:,} {unit}"
 
 
-def _plan(plan: Mapping[str, Any]) -> Iterator[Group | Table | str]:
+def _plan(plan: Json) -> Iterator[Group | Table | str]:
     lines: list[tuple[str, str]] = [
         (side, ": ".join(filter(None, (plan[side]["table"], plan[side].get("read")))))
         for side in SIDES

@@ -14,7 +14,8 @@ import sqlalchemy as sa
 from recon_assets.ledger import case_money, cases, schema
 from recon_assets.ledger.cases import Case, Condition
 from recon_assets.ledger.database import Ledger
-from recon_assets.report.money import CurrencyLine, Json, currency_lines, lacking_in_cases, unvalued
+from recon_assets.pipeline.statement import VERDICTS, Json
+from recon_assets.report.money import CurrencyLine, currency_lines, lacking_in_cases, unvalued
 
 
 class TargetResult(NamedTuple):
@@ -94,7 +95,7 @@ def money_lines(
     for one in findings:
         if "money" in one.result:
             money = one.result["money"]
-            partial = "" if one.result["outcome"] in ("passed", "failed") else "No verdict."
+            partial = "" if one.result["outcome"] in VERDICTS else "No verdict."
             note = f"{partial} {unvalued(money)}".strip()
             yield from _lines(f"{one.pipeline} / {one.target}", one.run, money, note)
 

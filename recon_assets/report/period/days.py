@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind
@@ -33,9 +34,6 @@ class DayState(StrEnum):
     NOT_DUE = "not due"
     DAY_OFF = "day off"  # its rows are left to the run of the next business day
     PASSED = "passed"
-
-
-VERDICTS = DayState.PASSED, DayState.FAILED
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from recon_assets.ledger import case_money, cases, runs, schema
 from recon_assets.ledger.cases import UNRESOLVED, Condition, Resolution
 from recon_assets.ledger.database import Ledger
-from recon_assets.pipeline.statement import Limit
+from recon_assets.pipeline.statement import VERDICTS, Limit
 from recon_assets.report.money import in_words
 from recon_assets.report.period.breaks import (
     MoneyLine,
@@ -22,7 +22,7 @@ from recon_assets.report.period.breaks import (
     differing_columns,
     money_lines,
 )
-from recon_assets.report.period.days import VERDICTS, Day, DayState, days_of
+from recon_assets.report.period.days import Day, DayState, days_of
 from recon_assets.report.period.run_lines import RunLine, run_lines
 from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger import runs
-from recon_assets.pipeline.statement import Limit, Statement
-from recon_assets.report.period.days import VERDICTS, Day, DayState, JudgedRun
+from recon_assets.pipeline.statement import VERDICTS, Limit, Statement
+from recon_assets.report.period.days import Day, DayState, JudgedRun
 from recon_assets.spec import names
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, RunKind
