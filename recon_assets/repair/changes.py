@@ -13,26 +13,26 @@ from recon_assets.canonical.types import NUMBERS, Kind
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.model import TYPES, Breaks, BreakType
 from recon_assets.compare.plan.model import Pair, Plan, SideName
-from recon_assets.repair.side_effects import Event
+from recon_assets.repair.side_effects import WriteEvent
 from recon_assets.spec.value_rule import NORMALISING, READING
 from recon_assets.support.visible import visible
 
-Values = dict[int, str | None]  # by the column's index in the plan
+_ValuesByColumn = dict[int, str | None]  # by the column's index in the plan
 # The reading rules that leave a stored value unchanged, if it has the column's own type.
 _HARMLESS = {"cast", "nan_equal", "signed_zero", "absent_is_null"}
 
 
 @dataclass(frozen=True)
-class Row:
+class RowTexts:
     """One side's row."""
 
-    shown: Values  # every value, to tell which rows refer to which
-    exact: Values  # only the values that are safe to write in the target's SQL
+    shown: _ValuesByColumn  # every value, to tell which rows refer to which
+    exact: _ValuesByColumn  # only the values that are safe to write in the target's SQL
 
 
-def rows_of(plan: Plan, batch: Batch, side: SideName, not_null: Collection[str]) -> list[Row]:
+def rows_of(plan: Plan, batch: Batch, side: SideName, not_null: Collection[str]) -> list[RowTexts]:
     """Return the rows as stored, except that a source's value is NULL where a rule reads it so."""
-    rows = [Row({}, {}) for _ in range(len(batch))]
+    rows = [RowTexts({}, {}) for _ in range(len(batch))]
     for n, pair in enumerate(plan.compared):
         cells = batch.cells(plan.shadows.get(n, n))
         texts, exact = values.show(cells, pair.common).to_pylist(), _exact(cells, pair, side)
@@ -78,23 +78,23 @@ class RowChange(NamedTuple):
 
     key: bytes
     shown_key: str
-    old: Row | None
-    new: Row | None
+    old: RowTexts | None
+    new: RowTexts | None
     copies: Copies
 
     @property
-    def event(self) -> Event:
+    def event(self) -> WriteEvent:
         return event_of(self.old, self.new)
 
     @property
-    def row(self) -> Row:
+    def row(self) -> RowTexts:
         """The row as it is, or if it is missing, as it should be."""
         row = self.old or self.new
         assert row, "a break has a row on one side"
         return row
 
 
-def event_of(old: Row | None, new: Row | None) -> Event:
+def event_of(old: RowTexts | None, new: RowTexts | None) -> WriteEvent:
     return "UPDATE" if old and new else "DELETE" if old else "INSERT"
 
 
@@ -124,8 +124,8 @@ def _shown_keys(breaks: Breaks) -> list[str]:
     return [", ".join(map(visible, row.values()))[:200] for row in shown.to_pylist()]
 
 
-def _changed(old: Row, new: Row, differing: Sequence[int]) -> Row:
+def _changed(old: RowTexts, new: RowTexts, differing: Sequence[int]) -> RowTexts:
     """Return the target's row as it would be with the source's values in these columns."""
     shown = old.shown | {n: new.shown[n] for n in differing}
     exact = {n: value for n, value in old.exact.items() if n not in differing}
-    return Row(shown, exact | {n: new.exact[n] for n in differing if n in new.exact})
+    return RowTexts(shown, exact | {n: new.exact[n] for n in differing if n in new.exact})

@@ -26,7 +26,7 @@ from recon_assets.repair.dialects import DIALECTS, RepairDialect
 from recon_assets.repair.inheritance import Relatives
 from recon_assets.repair.links import token
 from recon_assets.repair.order import RepairOrder
-from recon_assets.repair.side_effects import Event, SideEffects, TableName
+from recon_assets.repair.side_effects import SideEffects, TableName, WriteEvent
 from recon_assets.repair.sql import RepairSql
 from recon_assets.repair.statements import Repairer
 from recon_assets.repair.table import TargetTable, answer
@@ -37,7 +37,7 @@ from recon_assets.support.errors import InconclusiveError, InputError
 Titles = Callable[[bytes, str], str]  # gives a statement's title from its key, encoded and shown
 Page = tuple[Sequence[bytes], Titles]
 
-_OUTSIDE_THE_FILTER: dict[Event, str] = {
+_OUTSIDE_THE_FILTER: dict[WriteEvent, str] = {
     "INSERT": "the target has this key outside the filter",
     "UPDATE": "the source has the target's row outside the filter",
     "DELETE": "the source has this key outside the filter",
@@ -55,7 +55,7 @@ class _Added(NamedTuple):
     """A repair that was made under a filter."""
 
     number: int
-    event: Event
+    event: WriteEvent
     row: bytes  # a token for the row's values
 
 
@@ -238,7 +238,9 @@ def _has_one_filter(job: Job) -> bool:
     return job.source.where == target.where and not _skips_rows(job)
 
 
-def _obstacle_to_deletes(job: Job, repairer: Repairer, events: Mapping[Event, int]) -> str | None:
+def _obstacle_to_deletes(
+    job: Job, repairer: Repairer, events: Mapping[WriteEvent, int]
+) -> str | None:
     if job.source.query and repairer.target.filter:  # so the query has a filter of its own
         return "the source's query may filter out a row that its table has"
     if not repairer.target.plan.keyed and _missing(job) > events.get("INSERT", 0):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recon_assets.repair import side_effects
-from recon_assets.repair.side_effects import Records, SideEffects
+from recon_assets.repair.side_effects import RunQuery, SideEffects
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class RepairDialect:
     """How `recon repair` writes SQL for an engine. The `same_` templates compare exactly."""
 
     preamble: str
-    side_effects: Callable[[Records], SideEffects]
+    side_effects: Callable[[RunQuery], SideEffects]
     # A script checks some conditions before it commits. `check` tests one. `gate` rolls back unless
     # all `count` of them were met, even in a client that continues after an error.
     check: str

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.structure import Index
-from recon_assets.repair.changes import Row
+from recon_assets.repair.changes import RowTexts
 from recon_assets.repair.order import Link, Role
 from recon_assets.repair.side_effects import Reference
 from recon_assets.repair.table import CountQuery, TargetTable
@@ -77,7 +77,9 @@ class Links:
             set(key.columns) <= set(target.plan.key) and not key.is_loose for key in self._unique
         )
 
-    def of(self, old: Row | None, new: Row | None, where: str | None = None) -> list[Link]:
+    def of(
+        self, old: RowTexts | None, new: RowTexts | None, where: str | None = None
+    ) -> list[Link]:
         """List a change's links. `where` finds `old`, and is needed for the links' counts."""
         return [
             *self._of_unique_keys(old, new, where),
@@ -85,23 +87,23 @@ class Links:
             *self._from_children(old, new, where),
         ]
 
-    def unique_values(self, row: Row) -> list[bytes]:
+    def unique_values(self, row: RowTexts) -> list[bytes]:
         return [value for key in self._unique if (value := self._unique_value(key, row))]
 
-    def guards(self, old: Row, new: Row | None, where: str) -> Iterator[str]:
+    def guards(self, old: RowTexts, new: RowTexts | None, where: str) -> Iterator[str]:
         """Yield the guards that no child row refers to a value that this change removes."""
         for key in self._disturbed(old, new):
             if not _is_deferred(key.reference, new):
                 yield f"{self._target.sql.count(self._children(key, old, new), where)} = 0"
 
-    def holds_itself(self, row: Row) -> bool:
+    def holds_itself(self, row: RowTexts) -> bool:
         """Return True if the engine would refuse to delete the row because it refers to itself."""
         if self._target.sql.dialect.deletes_self_references:
             return False
         parents = {_value(x.reference, row, x.columns) for x in self._outgoing} - {None}
         return any(_value(x.reference, row, x.columns) in parents for x in self._incoming)
 
-    def between(self, old: Row | None, new: Row | None) -> Row | None:
+    def between(self, old: RowTexts | None, new: RowTexts | None) -> RowTexts | None:
         """Return an intermediate row, with NULL in each nullable key that changes.
 
         Rows that refer to each other, or that swap a unique value, can be mended only that way.
@@ -113,10 +115,10 @@ class Links:
         nulls = dict.fromkeys(n for key in changing for n in key if n in self._optional)
         if not nulls or not (row := old or new):
             return None
-        return Row(row.shown | nulls, row.exact | nulls)
+        return RowTexts(row.shown | nulls, row.exact | nulls)
 
     def _of_unique_keys(
-        self, old: Row | None, new: Row | None, where: str | None
+        self, old: RowTexts | None, new: RowTexts | None, where: str | None
     ) -> Iterator[Link]:
         target = self._target
         for key in self._unique:
@@ -142,7 +144,7 @@ class Links:
                     outside if keeps_value else None,
                 )
 
-    def _to_parents(self, old: Row | None, new: Row | None) -> Iterator[Link]:
+    def _to_parents(self, old: RowTexts | None, new: RowTexts | None) -> Iterator[Link]:
         for reference, columns, binds_every_row in self._outgoing:
             if _values(old, columns) == _values(new, columns):
                 continue
@@ -159,7 +161,9 @@ class Links:
                     f"it refers to a row that {visible(reference.parent.name)} lacks",
                 )
 
-    def _from_children(self, old: Row | None, new: Row | None, where: str | None) -> Iterator[Link]:
+    def _from_children(
+        self, old: RowTexts | None, new: RowTexts | None, where: str | None
+    ) -> Iterator[Link]:
         for key in self._disturbed(old, new):
             reference = key.reference
             if old:
@@ -173,7 +177,7 @@ class Links:
             if value := _value(reference, new, key.columns):
                 yield Link(Role.TAKES, value)
 
-    def _disturbed(self, old: Row | None, new: Row | None) -> list[_Incoming]:
+    def _disturbed(self, old: RowTexts | None, new: RowTexts | None) -> list[_Incoming]:
         if not (old and new):
             return self._incoming
         return [x for x in self._incoming if _differ(old, new, x.watched)]
@@ -195,7 +199,7 @@ class Links:
             or (target.sql.dialect.rewrites_indexed_rows and _mentions(indexed, name))
         }
 
-    def _children(self, key: _Incoming, old: Row, new: Row | None) -> str:
+    def _children(self, key: _Incoming, old: RowTexts, new: RowTexts | None) -> str:
         """Return the FROM clause that joins this table to the rows that refer to it."""
         target, reference, quoted = self._target, key.reference, self._target.sql.quoted
         pairs = list(enumerate(zip(reference.columns, reference.referred, strict=True)))
@@ -214,7 +218,7 @@ class Links:
         )
 
     def _holders(
-        self, rows: str, columns: Sequence[str], row: Row, places: Sequence[int]
+        self, rows: str, columns: Sequence[str], row: RowTexts, places: Sequence[int]
     ) -> CountQuery | None:
         """Return the count of rows with this row's values in `columns`, under their collation."""
         sql, pairs = self._target.sql, self._target.plan.pairs
@@ -222,13 +226,13 @@ class Links:
         equal = (f"{sql.quoted(a)} = {b}" for a, b in zip(columns, values, strict=True))
         return CountQuery(rows, " AND ".join(equal)) if all(values) else None
 
-    def _is_known_free(self, key: _UniqueKey, old: Row | None) -> bool:
+    def _is_known_free(self, key: _UniqueKey, old: RowTexts | None) -> bool:
         """Return True if the lookup has shown that no target row has this value of the key."""
         plan = self._target.plan
         is_exact = all(plan.pairs[n].common.kind == Kind.INTEGER for n in key.columns)
         return not old and is_exact and set(key.columns) == set(plan.key)
 
-    def _unique_value(self, key: _UniqueKey, row: Row | None) -> bytes | None:
+    def _unique_value(self, key: _UniqueKey, row: RowTexts | None) -> bytes | None:
         pairs = self._target.plan.pairs
         owner = self._target.name, [pairs[n].target.name for n in key.columns]
         return _value((owner, key.is_loose, key.predicate), row, key.columns)
@@ -248,11 +252,11 @@ def _unique_key(target: TargetTable, index: Index) -> _UniqueKey:
     )
 
 
-def _differ(old: Row, new: Row, columns: Iterable[int]) -> bool:
+def _differ(old: RowTexts, new: RowTexts, columns: Iterable[int]) -> bool:
     return any(old.shown[n] != new.shown[n] for n in columns)
 
 
-def _is_deferred(reference: Reference, new: Row | None) -> bool:
+def _is_deferred(reference: Reference, new: RowTexts | None) -> bool:
     return ("UPDATE" if new else "DELETE") in reference.deferred
 
 
@@ -260,13 +264,13 @@ def _mentions(sql: str, column: str) -> bool:
     return bool(re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", sql))
 
 
-def _values(row: Row | None, columns: Sequence[int]) -> list[str]:
+def _values(row: RowTexts | None, columns: Sequence[int]) -> list[str]:
     """Return a row's values of a key, or nothing if one is NULL, since NULL equals no value."""
     values = [text for n in columns if row and (text := row.shown[n]) is not None]
     return values if len(values) == len(columns) else []
 
 
-def _value(owner: object, row: Row | None, columns: Sequence[int]) -> bytes | None:
+def _value(owner: object, row: RowTexts | None, columns: Sequence[int]) -> bytes | None:
     """Return a token for a row's value of a key. Values that may count as equal share one."""
     values = _values(row, columns)
     return token(owner, list(map(_folded, values))) if values else None

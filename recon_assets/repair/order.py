@@ -13,7 +13,7 @@ from enum import IntEnum
 from itertools import count
 from typing import NamedTuple
 
-from recon_assets.repair.side_effects import Event
+from recon_assets.repair.side_effects import WriteEvent
 from recon_assets.repair.table import CountQuery
 
 
@@ -63,7 +63,7 @@ class Repair:
     """
 
     table: str
-    event: Event
+    event: WriteEvent
     step: Step
     obstacle: str | None = None
     detour: Detour | None = None
@@ -219,7 +219,7 @@ class RepairOrder:
     def last_number(self) -> int:
         return int(self._db.execute("SELECT ifnull(max(id), 0) FROM repairs").fetchone()[0])
 
-    def events_after(self, number: int) -> dict[Event, int]:
+    def events_after(self, number: int) -> dict[WriteEvent, int]:
         """Count the repairs that were added after this one."""
         counts = "SELECT event, count(*) FROM repairs WHERE id > ? GROUP BY event"
         return dict(self._db.execute(counts, [number]))

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-Event = Literal["INSERT", "UPDATE", "DELETE"]
-Records = Callable[[str], Sequence[tuple[Any, ...]]]  # runs a query
+WriteEvent = Literal["INSERT", "UPDATE", "DELETE"]
+RunQuery = Callable[[str], Sequence[tuple[Any, ...]]]  # runs a query
 
 
 class TableName(NamedTuple):
@@ -29,7 +29,7 @@ class Reference(NamedTuple):
     referred: tuple[str, ...]
     deferrable: bool = False  # whether a child may be written before its parent
     # The events on a parent that run no action, and that are checked only at the commit.
-    deferred: tuple[Event, ...] = ()
+    deferred: tuple[WriteEvent, ...] = ()
 
 
 class Lineage:
@@ -55,7 +55,7 @@ class SideEffects:
 
     references: Sequence[Reference]
     # By table and event, a trigger or rule that runs with the write or instead of it.
-    triggers: Mapping[tuple[TableName, Event], str]
+    triggers: Mapping[tuple[TableName, WriteEvent], str]
     # A query that lists each foreign key, trigger or heir that could widen a write, by the `name`
     # of the table written to. A script runs the query again, with its own user's rights.
     census: str | None
@@ -76,7 +76,7 @@ class SideEffects:
     def references_from(self, table: TableName) -> list[Reference]:
         return [x for name in self._overlapping(table) for x in self._by_child.get(name, ())]
 
-    def trigger_on(self, table: TableName, event: Event) -> str | None:
+    def trigger_on(self, table: TableName, event: WriteEvent) -> str | None:
         """Name a trigger that the event can fire. An update can move a row to another partition."""
         parts = [table, *sorted(self.partitions.below(table))]
         events = _EVENTS if event == "UPDATE" and len(parts) > 1 else [event]
@@ -95,7 +95,7 @@ class SideEffects:
         return _grouped(self.references, lambda one: one.child)
 
 
-_EVENTS: tuple[Event, ...] = "INSERT", "UPDATE", "DELETE"
+_EVENTS: tuple[WriteEvent, ...] = "INSERT", "UPDATE", "DELETE"
 
 _NAMED = """named AS (
     SELECT c.oid, nspname::text AS schema, relname::text AS name, relkind, relispartition
@@ -156,7 +156,7 @@ _POSTGRESQL_CENSUS = """SELECT nspname || '.' || relname AS name FROM (
   ) AS written (oid) JOIN pg_class USING (oid) JOIN pg_namespace n ON n.oid = relnamespace"""
 
 
-def of_postgresql(records: Records) -> SideEffects:
+def of_postgresql(records: RunQuery) -> SideEffects:
     lineage = [
         (TableName(*row[:2]), TableName(*row[2:4]), row[4]) for row in records(_POSTGRESQL_LINEAGE)
     ]
@@ -195,7 +195,7 @@ _MYSQL_CENSUS = """SELECT CAST(CONCAT(referenced_table_schema, '.', referenced_t
   FROM information_schema.triggers"""
 
 
-def of_mysql(records: Records) -> SideEffects:
+def of_mysql(records: RunQuery) -> SideEffects:
     def decoded(sql: str) -> list[tuple[Any, ...]]:
         return [tuple(x.decode() if type(x) is bytes else x for x in row) for row in records(sql)]
 
@@ -233,7 +233,7 @@ _WORDS = re.compile(
 )
 
 
-def of_sqlite(records: Records) -> SideEffects:
+def of_sqlite(records: RunQuery) -> SideEffects:
     def event_of(definition: str) -> str:
         return next(x[0] for x in _WORDS.finditer(definition.upper()) if x[0] in _EVENTS)
 
@@ -261,7 +261,7 @@ _DUCKDB_HAS_TRIGGERS = "FROM duckdb_functions() WHERE function_name = 'duckdb_tr
 _DUCKDB_OWN_TRIGGERS = "FROM duckdb_triggers() WHERE database_name = current_database()"
 
 
-def of_duckdb(records: Records) -> SideEffects:
+def of_duckdb(records: RunQuery) -> SideEffects:
     references = _references(records(_DUCKDB_REFERENCES))
     if not records(f"SELECT 1 {_DUCKDB_HAS_TRIGGERS}"):
         return SideEffects(references, {}, None, Counter())
@@ -290,11 +290,11 @@ def _references(rows: Iterable[tuple[Any, ...]]) -> list[Reference]:
     return found
 
 
-def _triggers(rows: Iterable[tuple[Any, ...]]) -> dict[tuple[TableName, Event], str]:
+def _triggers(rows: Iterable[tuple[Any, ...]]) -> dict[tuple[TableName, WriteEvent], str]:
     return {(TableName(schema, table), event): name for schema, table, event, name in rows}
 
 
-def _census(records: Records, query: str) -> tuple[str, Counter[str]]:
+def _census(records: RunQuery, query: str) -> tuple[str, Counter[str]]:
     return query, Counter(name for (name,) in records(query))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from recon_assets.canonical.types import Kind
 from recon_assets.engines.protocol import Table
-from recon_assets.repair.changes import Copies, Row, RowChange, event_of
+from recon_assets.repair.changes import Copies, RowChange, RowTexts, event_of
 from recon_assets.repair.links import Links, token
 from recon_assets.repair.order import Detour, Link, Repair, Role, Step
 from recon_assets.repair.table import CountQuery, NoStatementError, TargetTable
@@ -118,7 +118,7 @@ class Repairer:
                 return Detour(*steps, f"{self._sql.count(self.target.own_rows, where)} = 0")
         return None
 
-    def _step(self, old: Row | None, new: Row | None, copies: Copies) -> Step:
+    def _step(self, old: RowTexts | None, new: RowTexts | None, copies: Copies) -> Step:
         if trigger := self._triggers[event_of(old, new)]:
             raise NoStatementError(f"{visible(trigger)} could change other rows or values")
         if max(copies) > 1 and ((old and new) or self._plan.shadows):
@@ -132,14 +132,14 @@ class Repairer:
             links.append(self._unlike(old))
         return Step(sql, links)
 
-    def _unlike(self, old: Row) -> Link:
+    def _unlike(self, old: RowTexts) -> Link:
         """Return a link that blocks the change if other rows of the key have different values."""
         target = self.target
         where = f"{target.where_key(old)} AND ({target.where(old, self._plan.key)}) IS NOT TRUE"
         others = CountQuery(target.own_rows, where)
         return Link(Role.VACATES, token(others), question=others, obstacle=_OTHER_DAYS)
 
-    def _insert(self, new: Row, wanted: int) -> str:
+    def _insert(self, new: RowTexts, wanted: int) -> str:
         """Write an INSERT, guarded so that the key gets no more rows than it has in the source."""
         written, dialect = self._values(new, self._stored), self._sql.dialect
         rows = f"FROM {self.target.sql_name} WHERE {self.target.where_key(new)}"
@@ -158,7 +158,7 @@ class Repairer:
             f"\nSELECT {', '.join(written.values())}{dialect.no_table}\nWHERE {absent};"
         )
 
-    def _delete(self, old: Row, copies: Copies) -> str:
+    def _delete(self, old: RowTexts, copies: Copies) -> str:
         """Write a DELETE. Of several copies, it removes one if the target has too many."""
         target = self.target
         if not copies.source or copies.target == 1:
@@ -173,7 +173,7 @@ class Repairer:
             raise NoStatementError("a column hides the row id that tells its copies apart")
         return self._sql.dialect.delete_one.format(table=target.own_rows, where=where)
 
-    def _update(self, old: Row, new: Row) -> str:
+    def _update(self, old: RowTexts, new: RowTexts) -> str:
         differing = [n for n in self._stored if old.shown[n] != new.shown[n]]
         if not differing:
             raise NoStatementError("only computed columns differ, or values that look alike")
@@ -191,13 +191,13 @@ class Repairer:
             f"WHERE {self._guarded(where, old, new, Copies(0, 1))};"
         )
 
-    def _finding(self, old: Row, copies: Copies) -> str:
+    def _finding(self, old: RowTexts, copies: Copies) -> str:
         """Return the shortest condition that separates a row from the rows that must stay."""
         if copies.source and copies.target > 1:
             return self.target.where(old, list(self.target.places.values()))
         return self.target.where_key(old)
 
-    def _guarded(self, where: str, old: Row, new: Row | None, copies: Copies) -> str:
+    def _guarded(self, where: str, old: RowTexts, new: RowTexts | None, copies: Copies) -> str:
         """Add guards that keep the statement from changing any other row, in any table."""
         guards = [where, *self.links.guards(old, new, self._finding(old, copies))]
         staying = copies.source if copies.target > 1 else 0
@@ -205,10 +205,10 @@ class Repairer:
             guards.append(f"{self._count_of_key(old)} BETWEEN {staying + 1} AND {copies.target}")
         return "\n  AND ".join(guards)
 
-    def _count_of_key(self, row: Row) -> str:
+    def _count_of_key(self, row: RowTexts) -> str:
         return self._sql.count(self.target.sql_name, self.target.where_key(row))
 
-    def _values(self, row: Row, columns: Sequence[int]) -> dict[str, str]:
+    def _values(self, row: RowTexts, columns: Sequence[int]) -> dict[str, str]:
         pairs = self._plan.pairs
         found = {n: self._sql.value(pairs[n], row.exact[n]) for n in columns if n in row.exact}
         self.target.require([n for n in columns if not found.get(n)])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from recon_assets.compare.plan.model import Plan
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.structure import Structure
-from recon_assets.repair.changes import Row
+from recon_assets.repair.changes import RowTexts
 from recon_assets.repair.side_effects import SideEffects, TableName
 from recon_assets.repair.sql import RepairSql
 from recon_assets.spec import names
@@ -71,7 +71,9 @@ class TargetTable:
         compared = all(len(one) == 1 and one[0] in self.places for one in found)
         return tuple(self.places[one[0]] for one in found) if compared else ()
 
-    def guards(self, row: Row, needed: Sequence[int], *, only_these: bool = False) -> list[str]:
+    def guards(
+        self, row: RowTexts, needed: Sequence[int], *, only_these: bool = False
+    ) -> list[str]:
         """Return the guards that a row is unchanged. Every `needed` column must have one."""
         plan = self.plan
         guards = {
@@ -82,12 +84,12 @@ class TargetTable:
         self.require([n for n in needed if not guards.get(n)])
         return list(filter(None, guards.values()))
 
-    def where(self, row: Row, needed: Sequence[int], *, only_these: bool = False) -> str:
+    def where(self, row: RowTexts, needed: Sequence[int], *, only_these: bool = False) -> str:
         """Join a row's guards with the filter."""
         scope = [f"({self.filter}\n  )"] if self.filter else []
         return "\n  AND ".join([*self.guards(row, needed, only_these=only_these), *scope])
 
-    def where_key(self, row: Row) -> str:
+    def where_key(self, row: RowTexts) -> str:
         return self.where(row, self.plan.key, only_these=True)
 
     def require(self, lacking: Sequence[int]) -> None:
