@@ -24,7 +24,7 @@ from recon_assets.support.visible import printable
 
 if TYPE_CHECKING:
     from recon_assets.evidence.verification import Verification
-    from recon_assets.report.period.report import Facts
+    from recon_assets.report.period.report import Report
 
 _LONGEST_PERIOD = 3660  # days
 _EASTMOST = timedelta(hours=14)  # the time zone in which a day begins first
@@ -84,7 +84,7 @@ def report(
             output.warn_of_undelivered(state)
 
 
-def _details(facts: "Facts") -> Iterator[str]:
+def _details(facts: "Report") -> Iterator[str]:
     """Yield the terminal's lines for each pipeline: its day counts and its limits."""
     for pipeline in facts.pipelines:
         yield f"{pipeline.name}: {pipeline.day_counts}. {pipeline.removal}".rstrip()

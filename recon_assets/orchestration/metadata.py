@@ -23,7 +23,7 @@ from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report.differences import MEANINGS, SampleLine, sample_lines
 from recon_assets.report.money import CurrencyLine, currency_lines
-from recon_assets.report.period.report import Facts, cause_in_words
+from recon_assets.report.period.report import Report, cause_in_words
 from recon_assets.report.period.run_lines import RunLine
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
@@ -235,7 +235,7 @@ def unresolved_cases(state: State, spec: Spec, target: str) -> Metadata:
     return listed | _the_rest(len(rows), cases.count(state.ledger, own), rest)
 
 
-def report(state: State, facts: Facts, files: Sequence[Path]) -> Metadata:
+def report(state: State, facts: Report, files: Sequence[Path]) -> Metadata:
     """Return a day's report as metadata, with links to its files if `reports_url` is set."""
     runs = [
         (

@@ -9,7 +9,7 @@ from recon_assets.pipeline.statement import VERDICTS, Json, Statement
 from recon_assets.report import exports, html_and_pdf
 from recon_assets.report.exports import TargetOutcome
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.report import Facts, PipelineFacts
+from recon_assets.report.period.report import PipelineReport, Report
 from recon_assets.report.sign_off import markdown, results_of, sign_off
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support import clock
@@ -26,7 +26,7 @@ def check_report_file(path: Path) -> None:
     check_writable(path, FORMS)
 
 
-def write_report(facts: Facts, path: Path) -> None:
+def write_report(facts: Report, path: Path) -> None:
     _write(path, rendered(facts, path.suffix.lower()))
 
 
@@ -67,7 +67,7 @@ def write_diff_report(whole: Json, path: Path) -> None:
         _write(path, html_and_pdf.diff_html(results, whole, made_at).encode(errors="replace"))
 
 
-def rendered(facts: Facts, form: str) -> bytes:
+def rendered(facts: Report, form: str) -> bytes:
     if form in _EXPORTS:
         return _EXPORTS[form](list(_entries(facts)), None)
     return (
@@ -77,7 +77,7 @@ def rendered(facts: Facts, form: str) -> bytes:
     )
 
 
-def report_json(facts: Facts) -> dict[str, Any]:
+def report_json(facts: Report) -> dict[str, Any]:
     return {
         "format": 1,
         **{name: getattr(facts, name) for name in ("span", "clean", "verdict", "left_out")},
@@ -86,7 +86,7 @@ def report_json(facts: Facts) -> dict[str, Any]:
     }
 
 
-def _pipeline_json(pipeline: PipelineFacts) -> dict[str, Any]:
+def _pipeline_json(pipeline: PipelineReport) -> dict[str, Any]:
     of_run = "kind", "period", "state", "outcomes", "superseded", "stands_for", "note"
     return {
         "name": pipeline.name,
@@ -110,7 +110,7 @@ def _pipeline_json(pipeline: PipelineFacts) -> dict[str, Any]:
     }
 
 
-def _entries(facts: Facts) -> Iterator[TargetOutcome]:
+def _entries(facts: Report) -> Iterator[TargetOutcome]:
     """Yield the export's entries. A spec with no run, or with an open case, never passes."""
     for pipeline in facts.pipelines:
         for line in pipeline.runs:

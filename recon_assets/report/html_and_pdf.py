@@ -11,7 +11,7 @@ import jinja2
 
 from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.report import Facts
+from recon_assets.report.period.report import Report
 from recon_assets.report.period.run_lines import TOO_LATE, RunLine
 from recon_assets.report.sign_off import SignOff
 from recon_assets.support.visible import printable, visible
@@ -20,7 +20,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _WORST_FIRST = [*DayState, TOO_LATE]
 
 
-def html(facts: Facts) -> str:
+def html(facts: Report) -> str:
     return _render("report.html", facts=facts)
 
 
@@ -32,7 +32,7 @@ def diff_html(
     return _render("diff.html", results=results, whole=whole, statement=statement, made_at=made_at)
 
 
-def pdf(facts: Facts) -> bytes:
+def pdf(facts: Report) -> bytes:
     """Render the PDF. Rows that do not fit on two pages are counted and left out."""
     limits = [(p.name, one.limit) for p in facts.pipelines for one in p.limits]
     numbers = {limit: number for number, limit in enumerate(limits, 1)}
@@ -87,7 +87,7 @@ def _typeset(template: str, data: Mapping[str, Any]) -> bytes:
     return made
 
 
-def text(facts: Facts) -> str:
+def text(facts: Report) -> str:
     return _render("report.txt", facts=facts)
 
 

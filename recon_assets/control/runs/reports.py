@@ -15,14 +15,14 @@ from recon_assets.ledger.roster import SpecRecord
 from recon_assets.report import html_and_pdf
 from recon_assets.report.files import rendered, write_report
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.report import Facts, ReportPeriod, days_in, gather
+from recon_assets.report.period.report import Report, ReportPeriod, days_in, gather
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period
 from recon_assets.support import clock
 from recon_assets.support.errors import InputError
 
 
-def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> Facts:
+def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> Report:
     """Gather a period's report for the named specs, or for every current and former spec."""
     note_removals(state)
     specs = state.project.specs
@@ -60,7 +60,7 @@ def _reason_to_omit(
     return None if has_cases or was_in_force else "not in force in this period"
 
 
-def default_files(state: State, name: str, facts: Facts) -> list[Path]:
+def default_files(state: State, name: str, facts: Report) -> list[Path]:
     folder = state.folder / "reports"
     folder.mkdir(mode=0o700, exist_ok=True)
     return [
@@ -68,7 +68,7 @@ def default_files(state: State, name: str, facts: Facts) -> list[Path]:
     ]
 
 
-def write_day_report(state: State, spec: Spec, day: date) -> tuple[Facts, list[Path]]:
+def write_day_report(state: State, spec: Spec, day: date) -> tuple[Report, list[Path]]:
     """Write one day's report from the ledger alone."""
     facts = gather(state.ledger, [state.history(spec)], ReportPeriod(day, day, clock.now()))
     for path in (files := default_files(state, spec.name, facts)):
@@ -76,7 +76,7 @@ def write_day_report(state: State, spec: Spec, day: date) -> tuple[Facts, list[P
     return facts, files
 
 
-def write_run_report(state: State, spec: Spec, period: Period) -> tuple[Facts, list[Path]]:
+def write_run_report(state: State, spec: Spec, period: Period) -> tuple[Report, list[Path]]:
     """Write the report of a run's day, and mail it if `report` is set in recon.yaml."""
     facts, files = write_day_report(state, spec, date.fromisoformat(period.label))
     if state.project.settings.report:
@@ -84,7 +84,7 @@ def write_run_report(state: State, spec: Spec, period: Period) -> tuple[Facts, l
     return facts, files
 
 
-def mail_report(state: State, facts: Facts) -> None:
+def mail_report(state: State, facts: Report) -> None:
     """Mail the report through the outbox, so that it is not lost while the mail server is down."""
     if not state.project.settings.report:
         raise InputError("recon.yaml has no `report` with `smtp`, `from` and `to` to mail it to.")

@@ -52,7 +52,7 @@ class LimitLine:
 
 
 @dataclass(frozen=True)
-class PipelineFacts:
+class PipelineReport:
     """One pipeline's part of a report."""
 
     name: str
@@ -111,14 +111,14 @@ class CaseLine:
 
 
 @dataclass(frozen=True)
-class Facts:
+class Report:
     """Everything that a report says."""
 
     span: str
     made_at: str
     clean: bool
     verdict: str
-    pipelines: list[PipelineFacts]
+    pipelines: list[PipelineReport]
     by_type: list[tuple[str, int]]
     by_column: list[tuple[str, int]]
     by_cause: list[tuple[str, int]]
@@ -173,9 +173,9 @@ class ReportPeriod:
         return self.first or last, last
 
 
-def gather(ledger: Ledger, histories: Sequence[SpecHistory], period: ReportPeriod) -> Facts:
+def gather(ledger: Ledger, histories: Sequence[SpecHistory], period: ReportPeriod) -> Report:
     """Gather the report of a period, for the specs that have these histories."""
-    pipelines, concerned, trend = list[PipelineFacts](), [], list[Day]()
+    pipelines, concerned, trend = list[PipelineReport](), [], list[Day]()
     for history in histories:
         days, before = days_in(ledger, history, period)
         concerned.append(_cases_of(history.latest.spec.name, days) & ~_was_reopened())
@@ -188,7 +188,7 @@ def gather(ledger: Ledger, histories: Sequence[SpecHistory], period: ReportPerio
     breaks = count_breaks(ledger, standing)
     replaced = count_breaks(ledger, standing + superseded).total - breaks.total if superseded else 0
     problems = _problems(pipelines, standing, breaks.total)
-    return Facts(
+    return Report(
         span=" to ".join(dict.fromkeys(span[:1] + span[-1:])),
         made_at=f"{now:%Y-%m-%d %H:%M} UTC",
         clean=not problems and all(pipeline.has_run for pipeline in pipelines),
@@ -290,7 +290,7 @@ def _pipeline(
     days: Sequence[Day],
     which: Condition,
     period: ReportPeriod,
-) -> PipelineFacts:
+) -> PipelineReport:
     latest, spec, case, run = history.latest, history.latest.spec, schema.cases.c, schema.runs.c
     newest = sa.select(schema.bundles.c.manifest_hash).filter_by(pipeline_name=spec.name)
     head = ledger.rows(newest.order_by(schema.bundles.c.sequence.desc()).limit(1))
@@ -306,7 +306,7 @@ def _pipeline(
     for line in lines:
         for limit in (one for one in line.limits if one.kind not in _OF_ONE_RUN):
             holders[limit].append(line)
-    return PipelineFacts(
+    return PipelineReport(
         name=spec.name,
         description=spec.description or "",
         timezone=spec.timezone,
@@ -325,7 +325,7 @@ def _pipeline(
 
 
 def _problems(
-    pipelines: Sequence[PipelineFacts], standing: Sequence[TargetResult], breaks: int
+    pipelines: Sequence[PipelineReport], standing: Sequence[TargetResult], breaks: int
 ) -> list[str]:
     lines = [line for pipeline in pipelines for line in pipeline.runs if not line.superseded]
     states = Counter[str]()
@@ -356,7 +356,7 @@ def _problems(
 
 
 def _verdict(
-    problems: Sequence[str], pipelines: Sequence[PipelineFacts], replaced: int
+    problems: Sequence[str], pipelines: Sequence[PipelineReport], replaced: int
 ) -> Iterator[str]:
     """Yield the verdict's sentences. `replaced` counts breaks that only superseded runs found."""
     without_a_run = [pipeline.name for pipeline in pipelines if not pipeline.has_run]
@@ -377,7 +377,9 @@ def _verdict(
         yield f"Later days have {counted(since, 'open case')}."
 
 
-def _caveats(pipelines: Sequence[PipelineFacts], standing: Sequence[TargetResult]) -> Iterator[str]:
+def _caveats(
+    pipelines: Sequence[PipelineReport], standing: Sequence[TargetResult]
+) -> Iterator[str]:
     """Yield the sentences that narrow the verdict, whether it is clean or not."""
     lines = [line for pipeline in pipelines for line in pipeline.runs if not line.superseded]
     if removed := [pipeline.name for pipeline in pipelines if pipeline.removed_at]:
