@@ -17,17 +17,17 @@ def is_older(candidate: Cells, reference: Cells, common: Type) -> Mask:
     """
     if common.kind in WORDS or common.kind == Kind.BINARY:
         older = as_mask(pc.less(candidate.values, reference.values)).copy()
-        unsettled = as_mask(
+        undecided = as_mask(
             pc.or_(candidate.all_escapes().is_valid(), reference.all_escapes().is_valid())
         )
     else:  # text must be parsed: "10" comes after "9", and UTC offsets matter
-        older, unsettled = (np.full(len(candidate.values), fill) for fill in (False, True))
-    if unsettled.any():
+        older, undecided = (np.full(len(candidate.values), fill) for fill in (False, True))
+    if undecided.any():
         texts = (
-            values.show(cells, common).filter(unsettled).to_pylist()
+            values.show(cells, common).filter(undecided).to_pylist()
             for cells in (candidate, reference)
         )
-        older[unsettled] = list(map(_text_is_older, *texts))
+        older[undecided] = list(map(_text_is_older, *texts))
     return older
 
 

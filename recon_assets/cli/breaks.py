@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, show, resolve and replay cases.", no_args_is_help=True)
 
 
-class How(StrEnum):
+class ResolvedAs(StrEnum):
     FIXED = "fixed"
     ACCEPTED = "accepted"
 
@@ -33,21 +33,23 @@ def _filter(metavar: str, help: str, *names: str) -> Any:
 
 
 Ids = Annotated[list[int] | None, typer.Argument(metavar="[CASE]...", help="Cases, by number.")]
-Pipeline = Annotated[str | None, _filter("NAME", "Only the cases of this spec.")]
-Type = Annotated[str | None, _filter("TYPE", "Only this type of break.", "--type")]
-Class = Annotated[str | None, _filter("NAME", "Only this classification, such as OPEN_BREAK.")]
-Run = Annotated[str | None, _filter("ID", "Only the cases that this run found first.")]
+PipelineFilter = Annotated[str | None, _filter("NAME", "Only the cases of this spec.")]
+TypeFilter = Annotated[str | None, _filter("TYPE", "Only this type of break.", "--type")]
+ClassFilter = Annotated[
+    str | None, _filter("NAME", "Only this classification, such as OPEN_BREAK.")
+]
+RunFilter = Annotated[str | None, _filter("ID", "Only the cases that this run found first.")]
 Overdue = Annotated[bool, typer.Option("--overdue", help="Only the cases past their SLA.")]
 By = Annotated[str, typer.Option(metavar="PERSON", help="Who is responsible for this.")]
 
 
 @app.command("list")
 def list_(
-    pipeline: Pipeline = None,
+    pipeline: PipelineFilter = None,
     target: Target = None,
-    type_: Type = None,
-    classification: Class = None,
-    run: Run = None,
+    type_: TypeFilter = None,
+    classification: ClassFilter = None,
+    run: RunFilter = None,
     overdue: Overdue = False,
     every: Annotated[bool, typer.Option("--all", help="Include resolved cases.")] = False,
     as_json: Json = False,
@@ -88,13 +90,14 @@ def resolve(
     note: Annotated[str, typer.Option(metavar="TEXT", help="The reason, for the audit log.")],
     ids: Ids = None,
     how: Annotated[
-        How, typer.Option("--as", help="An accepted difference stands until its values change.")
-    ] = How.FIXED,
-    pipeline: Pipeline = None,
+        ResolvedAs,
+        typer.Option("--as", help="An accepted difference stands until its values change."),
+    ] = ResolvedAs.FIXED,
+    pipeline: PipelineFilter = None,
     target: Target = None,
-    type_: Type = None,
-    classification: Class = None,
-    run: Run = None,
+    type_: TypeFilter = None,
+    classification: ClassFilter = None,
+    run: RunFilter = None,
     overdue: Overdue = False,
 ) -> None:
     """Resolve the named cases, or all that the filters choose."""
@@ -121,11 +124,11 @@ def resolve(
 def replay(
     by: By,
     ids: Ids = None,
-    pipeline: Pipeline = None,
+    pipeline: PipelineFilter = None,
     target: Target = None,
-    type_: Type = None,
-    classification: Class = None,
-    run: Run = None,
+    type_: TypeFilter = None,
+    classification: ClassFilter = None,
+    run: RunFilter = None,
     overdue: Overdue = False,
 ) -> None:
     """Sign off a request to send these rows again."""

@@ -30,8 +30,8 @@ UNRESOLVED = cases.c.resolved_at.is_(None)
 _CLOCK_COLUMNS = "detected_at", "warn_at", "sla_deadline", "replay_attempted"
 BATCH_SIZE = 30_000  # within SQLite's limit on parameters
 _IDENTITIES_A_QUERY = 2000
-Shared = Mapping[str, Any]
-Columns = Mapping[str, Sequence[Any]]
+_SharedValues = Mapping[str, Any]
+_ColumnValues = Mapping[str, Sequence[Any]]
 
 _ROWS_A_STATEMENT = 2000  # psycopg2 makes several copies of a statement's text
 
@@ -298,7 +298,9 @@ def _log(
     db.execute(events.insert().from_select(["break_id", "at", "event", "actor", "note"], rows))
 
 
-def _bulk_insert(db: sa.Connection, table: sa.Table, shared: Shared, columns: Columns) -> None:
+def _bulk_insert(
+    db: sa.Connection, table: sa.Table, shared: _SharedValues, columns: _ColumnValues
+) -> None:
     """Insert rows in order, bypassing SQLAlchemy's per-row overhead.
 
     `shared` has the values that every row has, and `columns` has the other values by column.
@@ -307,7 +309,9 @@ def _bulk_insert(db: sa.Connection, table: sa.Table, shared: Shared, columns: Co
     (_insert_arrays if on_postgresql else _insert_tuples)(db, table, shared, columns)
 
 
-def _insert_arrays(db: sa.Connection, table: sa.Table, shared: Shared, columns: Columns) -> None:
+def _insert_arrays(
+    db: sa.Connection, table: sa.Table, shared: _SharedValues, columns: _ColumnValues
+) -> None:
     """Send each column as an array, since row-level security rules out COPY."""
     constants = (sa.cast(value, table.c[name].type) for name, value in shared.items())
     arrays = (
@@ -320,7 +324,9 @@ def _insert_arrays(db: sa.Connection, table: sa.Table, shared: Shared, columns: 
         db.execute(statement, {f"all_{name}": values[some] for name, values in columns.items()})
 
 
-def _insert_tuples(db: sa.Connection, table: sa.Table, shared: Shared, columns: Columns) -> None:
+def _insert_tuples(
+    db: sa.Connection, table: sa.Table, shared: _SharedValues, columns: _ColumnValues
+) -> None:
     """Give SQLite's driver a tuple for each row, and write the shared values into the SQL."""
     constants = (
         sa.literal(value, table.c[name].type).compile(db, compile_kwargs={"literal_binds": True})

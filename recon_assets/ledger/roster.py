@@ -20,8 +20,6 @@ from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period
 
-Json = Mapping[str, Any]
-
 # The settings that say what a run reads, when it is due, and who is alerted.
 _SETTINGS = (
     *("version", "name", "description", "source", "columns", "exclude"),
@@ -35,14 +33,16 @@ class SpecRecord:
     """One spec's state, as built from its entries in the audit log."""
 
     name: str
-    described: Json = field(default_factory=dict)  # its latest hash, content and profile
+    described: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # its latest hash, content and profile
     removed: bool = False
     # The projects that hold the spec, in order of adoption, each with its host name.
     projects: dict[str, str] = field(default_factory=dict)
     left: dict[str, datetime] = field(
         default_factory=dict
     )  # when each former project lost the spec
-    changes: list[tuple[datetime, Json, bool]] = field(default_factory=list)
+    changes: list[tuple[datetime, Mapping[str, Any], bool]] = field(default_factory=list)
 
     @property
     def is_unclaimed(self) -> bool:
@@ -59,7 +59,7 @@ class SpecRecord:
             ]
         )
 
-    def apply(self, entry: Json) -> None:
+    def apply(self, entry: Mapping[str, Any]) -> None:
         """Update the record with the spec's next entry in the audit log."""
         action, project = entry["action"], entry.get("project")
         at, was_removed = datetime.fromisoformat(entry["at"]), self.removed
@@ -118,7 +118,7 @@ def lateness_of(history: SpecHistory, run: RunRow) -> Lateness | None:
     return history.lateness(period, read_at(run.started_at, statements))
 
 
-def read_at(started_at: datetime, statements: Iterable[Json]) -> datetime:
+def read_at(started_at: datetime, statements: Iterable[Mapping[str, Any]]) -> datetime:
     """Return when a run opened its last snapshot, which waits and retries can delay."""
     spans = (statement.get("read") for statement in statements)
     return max([started_at, *(datetime.fromisoformat(span["last"]) for span in spans if span)])
@@ -129,7 +129,7 @@ def machine_of(actor: str) -> str:
     return actor.rpartition("@")[2]
 
 
-def _spec(content: Json) -> Spec:
+def _spec(content: Mapping[str, Any]) -> Spec:
     """Rebuild a spec from its logged content, with only the settings that reports need."""
     schedule = content["schedule"] | {"daily": content["schedule"]["daily"][: len("HH:MM")]}
     targets = {

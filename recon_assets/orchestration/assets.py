@@ -11,7 +11,7 @@ import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
 from recon_assets.orchestration import checks, metadata
-from recon_assets.orchestration.daily_step import DailyStep, Event
+from recon_assets.orchestration.daily_step import DailyStep, StepEvent
 from recon_assets.orchestration.naming import (
     Stage,
     business_days,
@@ -73,7 +73,7 @@ def stage_assets(spec: Spec, wiring: Wiring) -> dg.AssetsDefinition:
         required_resource_keys=wiring.resource_keys(spec),
         can_subset=True,
     )
-    def reconcile(context: dg.AssetExecutionContext) -> Iterator[Event]:
+    def reconcile(context: dg.AssetExecutionContext) -> Iterator[StepEvent]:
         yield from DailyStep(context, wiring, spec).events()
 
     return reconcile
@@ -112,7 +112,7 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
         partitions_def=partitions,
         required_resource_keys=wiring.resource_keys(spec),
     )
-    def reconcile(context: dg.AssetExecutionContext) -> Iterator[Event]:
+    def reconcile(context: dg.AssetExecutionContext) -> Iterator[StepEvent]:
         with as_failure():
             try:
                 start = datetime.fromisoformat(context.partition_key) if partitions else None

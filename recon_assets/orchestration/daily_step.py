@@ -35,15 +35,15 @@ from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
 from recon_assets.support.errors import ReconError
 
-Event = dg.MaterializeResult[None] | dg.AssetCheckResult
-Emit = Callable[[Iterable[Event]], None]
+StepEvent = dg.MaterializeResult[None] | dg.AssetCheckResult
+Emit = Callable[[Iterable[StepEvent]], None]
 T = TypeVar("T")
 
 # These need no comparison. Any other asset or check takes a whole recorded run.
 _STANDALONE = {Stage.SCHEMA_PRECHECK, Stage.CLASSIFICATION, "report"}
 
 
-def as_emitted(work: Callable[[Emit], None]) -> Iterator[Event]:
+def as_emitted(work: Callable[[Emit], None]) -> Iterator[StepEvent]:
     """Run `work`, and yield the events that it emits, each while the work is paused.
 
     Dagster takes a step's results only from a generator, and a listener cannot yield. A greenlet
@@ -70,7 +70,7 @@ class DailyStep:
         self._pending = PendingChecks(spec)
         self._day = date.fromisoformat(context.partition_key)
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[StepEvent]:
         """Yield an event for each selected asset and check, doing only the work that they need."""
         with as_failure():
             try:
@@ -87,7 +87,7 @@ class DailyStep:
                 yield from filter(self._is_selected, self._pending.failed(error))
                 raise
 
-    def _stages_alone(self, state: State) -> Iterator[Event]:
+    def _stages_alone(self, state: State) -> Iterator[StepEvent]:
         for target in self._targets_of(Stage.SCHEMA_PRECHECK):
             checked, structure = check_target(state, self._spec, target)
             yield from self._of_precheck(target, checked)
@@ -99,7 +99,7 @@ class DailyStep:
             shown = metadata.report(state, *write_day_report(state, self._spec, self._day))
             yield dg.MaterializeResult(asset_key=key, metadata=shown)
 
-    def _recorded_run(self, state: State) -> Iterator[Event]:
+    def _recorded_run(self, state: State) -> Iterator[StepEvent]:
         period = Timetable(self._spec).daily(self._day)
         run = run_in_step(self._context, state, self._spec, period)
         try:
@@ -113,7 +113,7 @@ class DailyStep:
             self._wiring.listener(run)
         yield from self._of_outcomes(run)
 
-    def _of_stages(self, run: RecordedRun) -> Iterator[Event]:
+    def _of_stages(self, run: RecordedRun) -> Iterator[StepEvent]:
         def compare(emit: Emit) -> None:
             def materializing(
                 stage: Stage, describe: Callable[[T], metadata.Metadata]
@@ -134,23 +134,23 @@ class DailyStep:
         for target, found in run.investigated.items():
             yield from self._of_cases(run.state, target, found)
 
-    def _of_result(self, target: str, result: Result) -> Iterator[Event]:
+    def _of_result(self, target: str, result: Result) -> Iterator[StepEvent]:
         if result.totals:  # with no range read, a count of zero breaks would look like a pass
             yield self._materialized(target, Stage.BREAKS, metadata.breaks(result))
         yield from self._pending.of_result(target, result)
 
-    def _of_precheck(self, target: str, checked: Precheck) -> Iterator[Event]:
+    def _of_precheck(self, target: str, checked: Precheck) -> Iterator[StepEvent]:
         yield self._materialized(target, Stage.SCHEMA_PRECHECK, metadata.precheck(checked))
         yield self._pending.of_precheck(target, checked)
 
-    def _of_cases(self, state: State, target: str, found: Investigation) -> Iterator[Event]:
+    def _of_cases(self, state: State, target: str, found: Investigation) -> Iterator[StepEvent]:
         listed = metadata.unresolved_cases(state, self._spec, target)
         yield self._materialized(
             target, Stage.CLASSIFICATION, metadata.classification(found) | listed
         )
         yield self._pending.of_cases(target, found)
 
-    def _of_records(self, run: RecordedRun) -> Iterator[Event]:
+    def _of_records(self, run: RecordedRun) -> Iterator[StepEvent]:
         """Materialize the evidence and the report. A run that ended in an error has them too."""
         state, spec = run.state, self._spec
         if not run.evidence and (signed := state.chain(spec).bundle_of(run.run_id)):
@@ -163,7 +163,7 @@ class DailyStep:
         shown = metadata.report(state, *write_run_report(state, spec, run.period))
         yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
 
-    def _of_outcomes(self, run: RecordedRun) -> Iterator[Event]:
+    def _of_outcomes(self, run: RecordedRun) -> Iterator[StepEvent]:
         """Materialize `reconciled` for each target that passed, and fail the step for the rest."""
         failures, too_late = [], run.late.text if run.late and not run.late.counts else ""
         for target, result in run.results.items():
@@ -177,7 +177,7 @@ class DailyStep:
         if failures:
             raise dg.Failure("\n".join(failures), allow_retries=False)
 
-    def _log(self, event: Event) -> None:
+    def _log(self, event: StepEvent) -> None:
         """Log an event for an asset that was not selected, so that the UI shows no stale result."""
         day = self._context.partition_key
         assert event.asset_key, "every event here names its asset"
@@ -189,13 +189,13 @@ class DailyStep:
                 dg.AssetMaterialization(event.asset_key, metadata=shown, partition=day)
             )
 
-    def _materialized(self, target: str, stage: Stage, shown: metadata.Metadata) -> Event:
+    def _materialized(self, target: str, stage: Stage, shown: metadata.Metadata) -> StepEvent:
         return dg.MaterializeResult(asset_key=stage_key(self._spec, target, stage), metadata=shown)
 
     def _targets_of(self, stage: Stage) -> list[str]:
         return [t for t in self._spec.targets if stage_key(self._spec, t, stage) in self._touched]
 
-    def _is_selected(self, event: Event) -> bool:
+    def _is_selected(self, event: StepEvent) -> bool:
         if isinstance(event, dg.AssetCheckResult):
             return any(
                 (c.asset_key, c.name) == (event.asset_key, event.check_name) for c in self._checks

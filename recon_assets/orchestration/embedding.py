@@ -29,7 +29,7 @@ from recon_assets.support import clock
 from recon_assets.support.errors import InputError
 
 SpecOrName: TypeAlias = str | Mapping[str, Any]
-Folder: TypeAlias = str | os.PathLike[str] | None
+ProjectPath: TypeAlias = str | os.PathLike[str] | None
 Resources: TypeAlias = Mapping[str, str | EngineResource]
 _Asset: TypeAlias = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 
@@ -48,7 +48,7 @@ class GuestProject:
     def of(
         cls,
         specs: SpecOrName | Sequence[SpecOrName] | None,
-        project: Folder,
+        project: ProjectPath,
         resources: Resources | None,
         settings: Mapping[str, Any] | None,
     ) -> "GuestProject":
@@ -116,7 +116,7 @@ def _cached(folder: Path, elsewhere: frozenset[str], stamps: Hashable) -> Projec
 def reconciliation_defs(
     specs: SpecOrName | Sequence[SpecOrName] | None = None,
     *,
-    project: Folder = None,
+    project: ProjectPath = None,
     assets: Mapping[str, _Asset] | None = None,
     name: str | None = None,
     resources: Resources | None = None,
@@ -159,7 +159,7 @@ def reconciliation_check(
     spec: SpecOrName,
     asset: _Asset,
     *,
-    project: Folder = None,
+    project: ProjectPath = None,
     blocking: bool = True,
     resources: Resources | None = None,
     settings: Mapping[str, Any] | None = None,

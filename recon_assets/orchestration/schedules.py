@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         UnresolvedAssetJobDefinition as Job,
     )
 
-Request = Callable[[datetime], dg.RunRequest | dg.SkipReason]
+OnTick = Callable[[datetime], dg.RunRequest | dg.SkipReason]
 
 _DESCRIPTIONS = {
     RunKind.DAILY: "Reconciles one business day.",
@@ -57,7 +57,7 @@ def schedule(spec: Spec, kind: RunKind, its_job: "Job") -> dg.ScheduleDefinition
     )
 
 
-def _daily(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
+def _daily(spec: Spec, timetable: Timetable) -> tuple[str, OnTick]:
     def request(now: datetime) -> dg.RunRequest | dg.SkipReason:
         day, zone = timetable.last_day(now), ZoneInfo(spec.timezone)
         if not business_days(spec).has_partition_key(day.isoformat()):
@@ -69,7 +69,7 @@ def _daily(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
     return f"{timetable.daily_time.minute} {timetable.daily_time.hour} * * *", request
 
 
-def _intraday(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
+def _intraday(spec: Spec, timetable: Timetable) -> tuple[str, OnTick]:
     def request(now: datetime) -> dg.RunRequest | dg.SkipReason:
         label = timetable.last_intraday(now).label
         if not parts_of_days(spec).has_partition_key(label):
@@ -80,7 +80,7 @@ def _intraday(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
     return f"{cron_minutes(timetable, (any_one.due or any_one.end).minute)} * * * *", request
 
 
-def _sweep(spec: Spec, timetable: Timetable) -> tuple[str, Request]:
+def _sweep(spec: Spec, timetable: Timetable) -> tuple[str, OnTick]:
     assert timetable.sweep_time, "or there would be no such job"
     day, at = timetable.sweep_time
     return (

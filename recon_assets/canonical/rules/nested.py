@@ -10,10 +10,10 @@ from typing import TypeAlias
 from recon_assets.canonical import documents
 from recon_assets.spec.value_rule import ValueRule
 
-Node: TypeAlias = "bytes | list[Node] | tuple[tuple[bytes, Node], ...] | _Json"
+Node: TypeAlias = "bytes | list[Node] | tuple[tuple[bytes, Node], ...] | _JsonValue"
 """An atom, an array, the members of an object, or a JSON value inside a list or a struct."""
 
-Path: TypeAlias = tuple[bytes, ...]
+JsonPath: TypeAlias = tuple[bytes, ...]
 
 _CLOCK = rb"-?[0-9]+:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
 _TOKEN = re.compile(
@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 
 
 @dataclass(frozen=True)
-class _Json:
+class _JsonValue:
     """A JSON value inside a list or a struct. Its null and arrays differ from NULL and lists."""
 
     value: Node
@@ -60,20 +60,20 @@ def _parse(literal: bytes) -> Node:
             node = tuple(zip(names, parts[1::2], strict=True))
         elif not (node := token):
             continue
-        open_nodes[-1].append(_Json(node) if mark else node)
+        open_nodes[-1].append(_JsonValue(node) if mark else node)
     return open_nodes[0][0]
 
 
 @cache
-def _paths(given: tuple[str, ...]) -> list[Path]:
+def _paths(given: tuple[str, ...]) -> list[JsonPath]:
     steps = (re.findall(r"[^.\[\]]+", path.removeprefix("$")) for path in given)
     return [tuple(step.encode() for step in path) for path in steps if path]
 
 
-def _serialise(node: Node, ignored: Sequence[Path], unordered: bool) -> bytes:
+def _serialise(node: Node, ignored: Sequence[JsonPath], unordered: bool) -> bytes:
     if isinstance(node, bytes):
         return node
-    if isinstance(node, _Json):
+    if isinstance(node, _JsonValue):
         return b"json:" + _serialise(node.value, ignored, unordered)
     named = node if isinstance(node, tuple) else ((b"%d" % n, item) for n, item in enumerate(node))
     kept = []
@@ -95,7 +95,7 @@ def _differences(
     if isinstance(a, bytes) and isinstance(b, bytes):
         if a != b and not close(a, b):
             yield path
-    elif isinstance(a, _Json) and isinstance(b, _Json):
+    elif isinstance(a, _JsonValue) and isinstance(b, _JsonValue):
         yield from _differences(a.value, b.value, path, close)
     elif type(a) is not type(b):
         yield path

@@ -21,8 +21,8 @@ def within(a: Cells, b: Cells, common: Type, rule: ValueRule) -> Mask:
     regular = as_mask(a.values.is_valid()) & as_mask(b.values.is_valid())
     x, y = as_words(a.values), as_words(b.values)
     if common.kind in NUMBERS:
-        close, settled = _estimate(x, y, common, rule)
-        slow = ~(regular & settled)
+        close, decided = _estimate(x, y, common, rule)
+        slow = ~(regular & decided)
         exact = (decimals.of(side.filter(slow), common) for side in (a, b))
         close[slow] = [_numbers_close(p, q, rule) for p, q in zip(*exact, strict=True)]
         return close

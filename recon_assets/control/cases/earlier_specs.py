@@ -34,7 +34,9 @@ from recon_assets.support.errors import (
     ReadError,
 )
 
-Settings = dict[str, Any]  # the settings that decide whether a key is equal, by path in the spec
+EqualitySettings = dict[
+    str, Any
+]  # the settings that decide whether a key is equal, by path in the spec
 
 _COLUMNS = "key", "columns", "exclude", "version_column"
 _RELATION = "resource", "schema", "table", "query", "where"
@@ -45,11 +47,11 @@ _LONGEST_SETTING = 120
 class EarlierSettings:
     """The settings of an earlier version of a spec, and when it was replaced."""
 
-    settings: Settings
+    settings: EqualitySettings
     replaced_at: datetime
 
 
-class SpecHistory:
+class EarlierSpecs:
     """The earlier versions of a spec whose settings for one target differ from today's."""
 
     def __init__(self, state: State, spec: Spec, target: str) -> None:
@@ -125,13 +127,13 @@ class SpecHistory:
                 if keys := {key_of(self._state, c): c for c in some if key_names(c) == names}:
                     yield from rechecker.results(keys, window)
 
-    def _sides(self, settings: Settings) -> tuple[Side, Side]:
+    def _sides(self, settings: EqualitySettings) -> tuple[Side, Side]:
         """Return the source and the target, with the tables and filters of earlier settings."""
         earlier, target = _under("target", settings), self._spec.targets[self._target]
         update = {"schema_name": earlier.pop("schema"), **earlier}
         return Side(**_under("source", settings)), target.model_copy(update=update)
 
-    def _restored(self, settings: Settings) -> tuple[Spec, Profile]:
+    def _restored(self, settings: EqualitySettings) -> tuple[Spec, Profile]:
         """Return the current spec with the earlier settings. Sensitive columns stay sensitive."""
         source, target = self._sides(settings)
         if not {source.resource, target.resource} <= self._state.project.resources.keys():
@@ -161,7 +163,7 @@ class SpecHistory:
         return bool(version.replaced_at >= self._run_starts.get(case.run_id, case.detected_at))
 
     @cached_property
-    def _current_settings(self) -> Settings:
+    def _current_settings(self) -> EqualitySettings:
         return _settings(self._state.described(self._spec), self._target)
 
     @cached_property
@@ -188,12 +190,12 @@ class SpecHistory:
         return {run.run_id: run.started_at for run in self._state.ledger.rows(own)}
 
 
-def _under(part: str, settings: Settings) -> Settings:
+def _under(part: str, settings: EqualitySettings) -> EqualitySettings:
     own = (name for name in settings if name.startswith(f"{part}."))
     return {name.partition(".")[2]: settings[name] for name in own}
 
 
-def _settings(described: Mapping[str, Any], target: str) -> Settings:
+def _settings(described: Mapping[str, Any], target: str) -> EqualitySettings:
     content = described["content"]
     return {
         **{name: content[name] for name in _COLUMNS},

@@ -22,7 +22,7 @@ from recon_assets.control.cases.classification import (
     classify,
     escalated,
 )
-from recon_assets.control.cases.earlier_specs import SpecHistory
+from recon_assets.control.cases.earlier_specs import EarlierSpecs
 from recon_assets.control.cases.identity import key_names, key_of
 from recon_assets.control.cases.recheck import KEY_CHANGED, Rechecker, followers, trial_length
 from recon_assets.control.state import State
@@ -123,7 +123,7 @@ def investigate(
             else circumstances
         )
         replays: list[Case] = []
-        history = SpecHistory(state, spec, target)
+        history = EarlierSpecs(state, spec, target)
         with closing(Rechecker(state, spec, target)) as rechecker:
             size = spec.tuning().lookup_keys
             for page in cases.pages(state.ledger, own, *which, size=size, columns=_READ):
@@ -169,7 +169,7 @@ Decided = dict[Decision, list[Case]]
 Rechecked = list[tuple[Case, RecheckResult, ObservedBreak | None]]
 
 
-def _recheck(rechecker: Rechecker, history: SpecHistory, page: Sequence[Case]) -> Rechecked:
+def _recheck(rechecker: Rechecker, history: EarlierSpecs, page: Sequence[Case]) -> Rechecked:
     """Recheck the cases, and recheck under earlier specs any that would now close."""
     rechecked = list(rechecker.recheck_cases(page))
     for place, (case, result, _) in enumerate(rechecked):

@@ -31,7 +31,7 @@ from recon_assets.spec.request import Endpoint, Tuning
 from recon_assets.support import clock, pulse
 from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
 
-Bounds = tuple[datetime | None, datetime | None]
+CaseWindow = tuple[datetime | None, datetime | None]
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -81,9 +81,9 @@ class Rechecker:
         self._profile = profile  # in place of the spec's
         self._cleanup = ExitStack()
         self.tables: Sequence[Table] = ()  # while they are open
-        self._plans: dict[Bounds, tuple[Plan, Casebook]] = {}
+        self._plans: dict[CaseWindow, tuple[Plan, Casebook]] = {}
 
-    def planned(self, window: Bounds = (None, None)) -> tuple[Plan, Casebook]:
+    def planned(self, window: CaseWindow = (None, None)) -> tuple[Plan, Casebook]:
         """Return the plan and casebook for a window, opening the tables if they are not open."""
         if window not in self._plans:
             job = self._state.job(self._spec, *window, self._target)
@@ -113,11 +113,11 @@ class Rechecker:
             self._endpoints, self._pair = endpoints, TablePair(source, copy)
             self.tables, self._cleanup = self._pair.tables, opening.pop_all()
 
-    def lookup(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> Lookup:
+    def lookup(self, keys: Sequence[bytes], window: CaseWindow = (None, None)) -> Lookup:
         plan, _ = self.planned(window)
         return Lookup(plan, self.tables, list(dict.fromkeys(keys)), self._spec.tuning())
 
-    def read(self, keys: Sequence[bytes], window: Bounds = (None, None)) -> RecheckedKeys:
+    def read(self, keys: Sequence[bytes], window: CaseWindow = (None, None)) -> RecheckedKeys:
         lookup = self.lookup(keys, window)
         if compares_with_itself(self._pair.source, self._pair.target, self.planned(window)[0]):
             raise InconclusiveError(SAME_TABLE.code, SAME_TABLE.message)
@@ -164,7 +164,7 @@ class Rechecker:
                     yield case, _FILTERED if in_doubt else result, None
 
     def results(
-        self, cases: Mapping[bytes, Case], window: Bounds
+        self, cases: Mapping[bytes, Case], window: CaseWindow
     ) -> Iterator[tuple[Case, RecheckResult]]:
         """Yield each case with the result of reading its key, ignoring the case's `basis`."""
         rechecked = self.read(list(cases), window)
@@ -265,7 +265,11 @@ def followers(
 
 
 def _converging(
-    rechecker: Rechecker, window: Bounds, found: Mapping[bytes, Found], tuning: Tuning, limit: float
+    rechecker: Rechecker,
+    window: CaseWindow,
+    found: Mapping[bytes, Found],
+    tuning: Tuning,
+    limit: float,
 ) -> set[bytes]:
     """Return the keys that converge within `limit` seconds, or none if a read fails."""
     try:

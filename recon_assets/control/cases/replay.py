@@ -15,7 +15,7 @@ from recon_assets.spec.environment import expand
 from recon_assets.support.clock import instant
 from recon_assets.support.errors import DeliveryError, InputError
 
-Request = dict[str, Any]
+ReplayRequest = dict[str, Any]
 
 _REQUESTS_PER_CALL = 500
 _KAFKA_TIMEOUT = 30  # seconds
@@ -23,7 +23,7 @@ _KAFKA_TIMEOUT = 30  # seconds
 
 def request_for(
     case: Case, table: str | None, key: dict[str, str | None], by: str, now: datetime
-) -> Request:
+) -> ReplayRequest:
     return {
         "format": 1,
         "break_id": case.break_id,
@@ -38,7 +38,7 @@ def request_for(
 
 
 def replay(
-    ledger: Ledger, how: Replay, requests: Sequence[Request], by: str, now: datetime
+    ledger: Ledger, how: Replay, requests: Sequence[ReplayRequest], by: str, now: datetime
 ) -> str | None:
     """Send the requests and record the outcome. Return the error message, or None on success.
 
@@ -82,7 +82,7 @@ def replay(
     return failure
 
 
-def _publish(how: Replay, requests: Sequence[Request]) -> Iterator[int]:
+def _publish(how: Replay, requests: Sequence[ReplayRequest]) -> Iterator[int]:
     """Send the requests, and yield the case number of each that was accepted."""
     if how.kafka:
         yield from _produce(how.kafka, how.topic, requests)
@@ -94,7 +94,7 @@ def _publish(how: Replay, requests: Sequence[Request]) -> Iterator[int]:
         yield from (request["break_id"] for request in some)
 
 
-def _produce(cluster: Kafka, topic: str, requests: Sequence[Request]) -> Iterator[int]:
+def _produce(cluster: Kafka, topic: str, requests: Sequence[ReplayRequest]) -> Iterator[int]:
     library = kafka.library()
     once = {"enable.idempotence": True, "message.timeout.ms": 1000 * _KAFKA_TIMEOUT}
     answers: dict[int, Any] = {}

@@ -24,7 +24,7 @@ from recon_assets.support import clock
 from recon_assets.support.errors import InputError, LedgerError, ReconError
 from recon_assets.support.visible import printable
 
-Breaks = Mapping[str, Iterable[pa.Table]]
+BreakTables = Mapping[str, Iterable[pa.Table]]
 
 _STATUSES = dict.fromkeys(VERDICTS, Status.COMPLETED) | {
     "skipped": Status.SKIPPED,
@@ -47,7 +47,7 @@ def end_dead_runs(state: State, spec: Spec) -> None:
         fail(state, spec, row, _aborted(state, row, "Its process ended before the run did."), {})
 
 
-def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> None:
+def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: BreakTables) -> None:
     """End a run that was stopped. If it has already signed a result, that result stands.
 
     If the archive cannot be written, the run is still marked as failed.
@@ -63,7 +63,7 @@ def fail(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Break
         )
 
 
-def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: Breaks) -> Evidence:
+def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: BreakTables) -> Evidence:
     """Sign the manifest unless the run has a bundle, upload the bundle, and end the run's row."""
     chain = state.chain(spec)
     signed = chain.bundle_of(row.run_id) or chain.add(content, breaks, state.keys.signing_key())

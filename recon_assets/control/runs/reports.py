@@ -54,8 +54,8 @@ def _reason_to_omit(
     days, _ = days_in(state.ledger, record.history, period)
     has_cases = cases.count(state.ledger, schema.cases.c.pipeline_name == record.name, UNRESOLVED)
     if left_at and not has_it and not record.removed:
-        is_settled = left_at < days[0].start and not (has_cases and is_abandoned(state, record))
-        return "now in another project" if is_settled else None
+        is_past = left_at < days[0].start and not (has_cases and is_abandoned(state, record))
+        return "now in another project" if is_past else None
     was_in_force = any(day.runs or day.state != DayState.NO_CONTROL for day in days)
     return None if has_cases or was_in_force else "not in force in this period"
 

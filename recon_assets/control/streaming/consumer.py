@@ -17,7 +17,7 @@ from recon_assets.control.alerts.case_alerts import alert_on_cases
 from recon_assets.control.cases.classification import RecheckOutcome
 from recon_assets.control.cases.investigate import lock_name
 from recon_assets.control.state import State, operator
-from recon_assets.control.streaming.events import Event, Readings, decode
+from recon_assets.control.streaming.events import ChangeEvent, KeyReadings, decode
 from recon_assets.control.streaming.recheck import keyed_plan, recheck
 from recon_assets.control.streaming.topic import Topic
 from recon_assets.ledger.schema import stream_batches
@@ -97,7 +97,7 @@ class Journal:
 class _Waiting(NamedTuple):
     offset: int
     due: datetime
-    event: Event
+    event: ChangeEvent
 
 
 @dataclass
@@ -106,11 +106,11 @@ class _DueEvents:
 
     counts: Counter[str]
     offsets: dict[int, int] = field(default_factory=dict)
-    changes: dict[Readings, datetime | None] = field(default_factory=dict)  # the latest time
-    leave_a_row: set[Readings] = field(default_factory=set)
-    leave_none: set[Readings] = field(default_factory=set)
+    changes: dict[KeyReadings, datetime | None] = field(default_factory=dict)  # the latest time
+    leave_a_row: set[KeyReadings] = field(default_factory=set)
+    leave_none: set[KeyReadings] = field(default_factory=set)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: ChangeEvent) -> None:
         self.counts.update(events=1, unreadable=not (event.keys or event.tombstone))
         for key in event.keys:
             known = filter(None, (event.changed_at, self.changes.get(key)))
@@ -131,11 +131,11 @@ class Stream:
         self._probed_at = clock.now()
         self._is_screened = bool(connector.flink)
         self._waiting: dict[int, deque[_Waiting]] = defaultdict(deque)
-        self._pending_keys = Counter[Readings]()  # how many waiting events name each key
+        self._pending_keys = Counter[KeyReadings]()  # how many waiting events name each key
         # The due keys that were postponed because a later event is waiting, and since when.
-        self._put_off: dict[Readings, datetime] = {}
+        self._put_off: dict[KeyReadings, datetime] = {}
         # Created or updated keys that neither side had, with the deadline for their delete event.
-        self._not_found: dict[Readings, datetime] = {}
+        self._not_found: dict[KeyReadings, datetime] = {}
         self._topic = Topic(
             connector.kafka,
             connector.flink.suspects if connector.flink else connector.topic,
@@ -233,7 +233,7 @@ class Stream:
         if batch.offsets:
             self._topic.commit(batch.offsets)
 
-    def _count(self, batch: _DueEvents, outcomes: Mapping[Readings, RecheckOutcome]) -> None:
+    def _count(self, batch: _DueEvents, outcomes: Mapping[KeyReadings, RecheckOutcome]) -> None:
         """Count the outcomes. Set aside each key that is unexpectedly gone, to await its delete."""
         expected = batch.leave_a_row - batch.leave_none if self._sees_every_row() else ()
         for key, outcome in outcomes.items():
@@ -246,7 +246,7 @@ class Stream:
         source, deleted = self._spec.source, self._spec.profile(self._state.project.folder).deleted
         return not (source.where or source.query or deleted)
 
-    def _overdue(self, *, is_last: bool) -> list[Readings]:
+    def _overdue(self, *, is_last: bool) -> list[KeyReadings]:
         """Return the keys that neither side had, and whose delete event is overdue."""
         now, until = clock.now(), self._not_found
         waited = takewhile(lambda key: is_last or until[key] <= now, until)
@@ -264,7 +264,7 @@ class Stream:
         self._state, self._spec = state, spec
         state.note_spec(spec, operator())
 
-    def _release(self, event: Event) -> None:
+    def _release(self, event: ChangeEvent) -> None:
         for key in event.keys:
             self._pending_keys[key] -= 1
             if not self._pending_keys[key]:

@@ -20,7 +20,7 @@ from recon_assets.engines.protocol import Column
 from recon_assets.spec import names
 
 _NANOSECONDS = {"Micro": 10**3, "Nano": 1, "": 10**6}
-Readings = tuple[tuple[Any, ...], ...]
+KeyReadings = tuple[tuple[Any, ...], ...]
 """The possible values of one event's key, since Debezium's encodings are ambiguous."""
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -79,25 +79,25 @@ class EventKey:
 
 
 @dataclass(frozen=True)
-class Event:
+class ChangeEvent:
     """The keys that a change event names.
 
     An event with no keys is a truncation or could not be decoded, so any row may have changed.
     """
 
-    keys: tuple[Readings, ...] = ()  # the row's old key if it has changed, then its current key
+    keys: tuple[KeyReadings, ...] = ()  # the row's old key if it has changed, then its current key
     changed_at: datetime | None = None
     leaves_a_row: bool = False  # whether the current key exists in the source after the event
     tombstone: bool = False  # a tombstone needs no key, since it follows a delete event
 
 
-def decode(key: bytes | None, value: bytes | None, by: EventKey) -> Event:
+def decode(key: bytes | None, value: bytes | None, by: EventKey) -> ChangeEvent:
     """Decode a Kafka message.
 
     The row's key is taken from the message's key, which is all that a tombstone has. If the
     message's key lacks a column, the key is taken from the rows in the message's value.
     """
-    keys: list[Readings] = []
+    keys: list[KeyReadings] = []
     changed_at, leaves_a_row = None, False
     with suppress(*_MALFORMED):
         keys += _from_message_key(*_unwrapped(key), by)
@@ -106,7 +106,9 @@ def decode(key: bytes | None, value: bytes | None, by: EventKey) -> Event:
         keys = keys or list(_from_rows(envelope, schema, by))
         leaves_a_row = envelope.get("op") in ("c", "u", "r")
         changed_at = _UNIX_EPOCH + timedelta(milliseconds=envelope["source"]["ts_ms"])
-    return Event(tuple(dict.fromkeys(keys)), changed_at, leaves_a_row, tombstone=value is None)
+    return ChangeEvent(
+        tuple(dict.fromkeys(keys)), changed_at, leaves_a_row, tombstone=value is None
+    )
 
 
 def _unwrapped(data: bytes | None) -> tuple[Any, Any]:
@@ -115,7 +117,7 @@ def _unwrapped(data: bytes | None) -> tuple[Any, Any]:
     return (parsed["payload"], parsed["schema"]) if wrapped else (parsed, None)
 
 
-def _from_message_key(key: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
+def _from_message_key(key: Any, schema: Any, by: EventKey) -> Iterator[KeyReadings]:
     if by.of_mongodb:
         if by.is_primary and isinstance(key["id"], str):
             yield ((key["id"],),)
@@ -125,7 +127,7 @@ def _from_message_key(key: Any, schema: Any, by: EventKey) -> Iterator[Readings]
         yield from _from_row({by.columns[0].name: key}, None, by)
 
 
-def _from_rows(envelope: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
+def _from_rows(envelope: Any, schema: Any, by: EventKey) -> Iterator[KeyReadings]:
     parts = [part for part in ("before", "after") if envelope.get(part)]
     if not parts:  # the event was flattened to its row
         yield from _from_row(envelope, schema, by)
@@ -136,7 +138,7 @@ def _from_rows(envelope: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
             yield from _from_row(row, _field(schema, part), by)
 
 
-def _from_row(row: Any, schema: Any, by: EventKey) -> Iterator[Readings]:
+def _from_row(row: Any, schema: Any, by: EventKey) -> Iterator[KeyReadings]:
     if not (found := _names(row, by)):
         return
     if by.of_mongodb:

@@ -17,7 +17,7 @@ from recon_assets.control.cases.classification import RecheckOutcome
 from recon_assets.control.cases.investigate import investigate
 from recon_assets.control.cases.recheck import Rechecker
 from recon_assets.control.state import State
-from recon_assets.control.streaming.events import EventKey, Readings
+from recon_assets.control.streaming.events import EventKey, KeyReadings
 from recon_assets.engines.documents.table import BSON_TEXT_AS
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.scanning.conversion import read_cells
@@ -66,7 +66,7 @@ class KeyFinder:
             of_mongodb=bool(documents and documents.identity == "_id"),
         )
 
-    def find(self, keys: Sequence[Readings], batch_bytes: int) -> list[set[bytes]]:
+    def find(self, keys: Sequence[KeyReadings], batch_bytes: int) -> list[set[bytes]]:
         """Return the identities that each key could mean."""
         meant = self._identities(keys)
         if self.pairs is self._key:
@@ -75,7 +75,7 @@ class KeyFinder:
         found = keys_by(self._plan, self._tables, self.pairs, wanted, batch_bytes)
         return [{key for one in some for key in found.get(one, ())} for some in meant]
 
-    def _identities(self, keys: Sequence[Readings]) -> list[set[bytes]]:
+    def _identities(self, keys: Sequence[KeyReadings]) -> list[set[bytes]]:
         """Return the identities of each key's readings.
 
         Readings that fit the columns' types are preferred, since any other forces a table scan.
@@ -115,8 +115,12 @@ def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:
 
 
 def recheck(
-    state: State, spec: Spec, target: str, changes: Mapping[Readings, datetime | None], by: EventKey
-) -> dict[Readings, RecheckOutcome]:
+    state: State,
+    spec: Spec,
+    target: str,
+    changes: Mapping[KeyReadings, datetime | None],
+    by: EventKey,
+) -> dict[KeyReadings, RecheckOutcome]:
     """Recheck the changed keys, and update their cases. The caller must hold the cases' lock."""
     with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
         plan, casebook = rechecker.planned()
