@@ -10,7 +10,7 @@ import typer
 
 from recon_assets.cli import project
 from recon_assets.cli.flags import NO_VERDICT
-from recon_assets.cli.project import Json, Name, Target
+from recon_assets.cli.project import AsJson, SpecName, TargetName
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InconclusiveError, InputError, LedgerError, redacting
@@ -46,13 +46,13 @@ By = Annotated[str, typer.Option(metavar="PERSON", help="Who is responsible for 
 @app.command("list")
 def list_(
     pipeline: PipelineFilter = None,
-    target: Target = None,
+    target: TargetName = None,
     type_: TypeFilter = None,
     classification: ClassFilter = None,
     run: RunFilter = None,
     overdue: Overdue = False,
     every: Annotated[bool, typer.Option("--all", help="Include resolved cases.")] = False,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the unresolved cases."""
     from recon_assets.cli import cases
@@ -75,7 +75,7 @@ def list_(
 @app.command()
 def show(
     case: Annotated[int, typer.Argument(metavar="CASE", help="The case's number.")],
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show one case: its values, and all that has happened to it."""
     from recon_assets.cli import cases
@@ -94,7 +94,7 @@ def resolve(
         typer.Option("--as", help="An accepted difference stands until its values change."),
     ] = ResolvedAs.FIXED,
     pipeline: PipelineFilter = None,
-    target: Target = None,
+    target: TargetName = None,
     type_: TypeFilter = None,
     classification: ClassFilter = None,
     run: RunFilter = None,
@@ -125,7 +125,7 @@ def replay(
     by: By,
     ids: Ids = None,
     pipeline: PipelineFilter = None,
-    target: Target = None,
+    target: TargetName = None,
     type_: TypeFilter = None,
     classification: ClassFilter = None,
     run: RunFilter = None,
@@ -158,10 +158,10 @@ def _selection(ids: list[int] | None, **filters: Any) -> "CaseSelection":
 
 
 def repair(
-    name: project.OptionalName = None,
+    name: project.OptionalSpecName = None,
     ids: Ids = None,
-    every: project.Every = False,
-    target: Target = None,
+    every: project.AllSpecs = False,
+    target: TargetName = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .sql file. [default: standard output]")
     ] = None,
@@ -208,7 +208,7 @@ def _targets(specs: list["Spec"], given: str | None) -> list[tuple["Spec", str]]
 
 
 def outage(
-    name: Name,
+    name: SpecName,
     start: Annotated[
         str | None, typer.Option(metavar="TIME", help="When the outage began, or `now`.")
     ] = None,
@@ -216,7 +216,7 @@ def outage(
         str | None,
         typer.Option(metavar="TIME", help="When it ended. With no --start, ends open outages."),
     ] = None,
-    target: Target = None,
+    target: TargetName = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What happened.")] = "a recorded outage",
 ) -> None:
     """Record a connector's outage, which defers the breaks of rows that changed during it."""

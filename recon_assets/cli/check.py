@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recon_assets.cli import project
-from recon_assets.cli.project import Json, Names
+from recon_assets.cli.project import AsJson, SpecNames
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InputError
@@ -21,7 +21,7 @@ Lines = list[tuple[str, str]]
 
 
 def check(
-    names: Names = None,
+    names: SpecNames = None,
     setup: Annotated[
         bool, typer.Option("--setup", help="Check only specs, connections and rights.")
     ] = False,
@@ -31,7 +31,7 @@ def check(
             metavar="URL", help="Only test which types and routes this server gets right."
         ),
     ] = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Validate specs, connections and rights, without reading rows. Then do what the sensors do.
 

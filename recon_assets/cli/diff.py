@@ -19,8 +19,8 @@ _JSON = typer.Option(
 
 
 def diff(
-    source: flags.Source,
-    target: flags.Target,
+    source: flags.SourceLocation,
+    target: flags.TargetLocation,
     as_json: Annotated[bool, _JSON] = False,
     **given: flags.Listed | bool,
 ) -> None:

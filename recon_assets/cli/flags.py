@@ -11,8 +11,10 @@ from recon_assets.spec.option import Option
 Listed = list[str] | None
 
 _LOCATION = "A database URL, a file, folder or glob, or the name of a resource."
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)]
-Target = Annotated[str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")]
+SourceLocation = Annotated[str, typer.Argument(metavar="SOURCE", help=_LOCATION)]
+TargetLocation = Annotated[
+    str, typer.Argument(metavar="TARGET", help="The copy, given the same way.")
+]
 WRONG_CALL = 2
 NO_VERDICT = 3
 

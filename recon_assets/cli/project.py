@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from recon_assets.control.state import State
     from recon_assets.spec.models import Spec
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The `name` of a spec in profiles/.")]
-OptionalName = Annotated[
+SpecName = Annotated[str, typer.Argument(metavar="NAME", help="The `name` of a spec in profiles/.")]
+OptionalSpecName = Annotated[
     str | None, typer.Argument(metavar="[NAME]", help="The `name` of a spec in profiles/.")
 ]
-Every = Annotated[bool, typer.Option("--all", help="Every spec, in place of NAME.")]
-Names = Annotated[
+AllSpecs = Annotated[bool, typer.Option("--all", help="Every spec, in place of NAME.")]
+SpecNames = Annotated[
     list[str] | None, typer.Argument(metavar="[NAME]...", help="Specs. [default: all of them]")
 ]
-Target = Annotated[str | None, typer.Option(metavar="NAME", help="One of the spec's targets.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TargetName = Annotated[str | None, typer.Option(metavar="NAME", help="One of the spec's targets.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @contextmanager

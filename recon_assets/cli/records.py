@@ -14,7 +14,7 @@ import typer
 
 from recon_assets.cli import project
 from recon_assets.cli.flags import NO_VERDICT
-from recon_assets.cli.project import Json, Names
+from recon_assets.cli.project import AsJson, SpecNames
 from recon_assets.spec.folder import project_folder
 from recon_assets.spec.option import once
 from recon_assets.support import clock
@@ -37,7 +37,7 @@ def _day(help: str, *names: str) -> Any:
 
 
 def report(
-    names: Names = None,
+    names: SpecNames = None,
     date: Annotated[
         list[datetime] | None, _day("The day. [default: the last that has closed]")
     ] = None,
@@ -51,7 +51,7 @@ def report(
         ),
     ] = None,
     mail: Annotated[bool, typer.Option("--mail", help="Also mail the report.")] = False,
-    as_json: project.Json = False,
+    as_json: project.AsJson = False,
 ) -> None:
     """Report on every day of a period, on its runs, and on the cases."""
     from recon_assets.cli import output
@@ -113,7 +113,7 @@ def verify(
     ] = 1,
     ledger: Annotated[bool, typer.Option("--ledger", help="Also check the ledger.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Also check the live tables.")] = False,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check that evidence is as it was signed. It needs no database and no project.
 
@@ -232,7 +232,7 @@ def _bundle_lines(found: "Verification") -> Iterator[tuple[str, str]]:
         yield from statement_lines(one.statement)
 
 
-class Key(StrEnum):
+class KeyKind(StrEnum):
     SIGNING = "signing"
     TOKEN = "token"
 
@@ -248,7 +248,7 @@ def public() -> None:
 
 
 @keys.command()
-def rotate(kind: Annotated[Key, typer.Argument(metavar="signing|token")]) -> None:
+def rotate(kind: Annotated[KeyKind, typer.Argument(metavar="signing|token")]) -> None:
     """Make a new key the current one. Earlier evidence stays valid, and cases stay the same."""
     from recon_assets.control.state import operator
     from recon_assets.ledger import audit
@@ -256,7 +256,7 @@ def rotate(kind: Annotated[Key, typer.Argument(metavar="signing|token")]) -> Non
 
     with project.opened() as state:
         key_id = state.keys.rotate(kind)
-        if kind == Key.TOKEN:
+        if kind == KeyKind.TOKEN:
             Seal.of(state.ledger, state.keys.token_keys())  # rewraps the data key under the new key
         with state.ledger.writing() as db:
             audit.record(db, clock.now(), operator(), "key_rotated", kind=kind, key_id=key_id)

@@ -9,7 +9,7 @@ import typer
 
 from recon_assets.cli import flags, project
 from recon_assets.cli.flags import exit_code
-from recon_assets.cli.project import Json, Name, Names, Target
+from recon_assets.cli.project import AsJson, SpecName, SpecNames, TargetName
 from recon_assets.spec.option import once
 from recon_assets.spec.options import Executor, Options
 from recon_assets.support import clock
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 
 def run(
-    name: project.OptionalName = None,
-    every: project.Every = False,
+    name: project.OptionalSpecName = None,
+    every: project.AllSpecs = False,
     date: Annotated[
         flags.Listed,
         typer.Option(metavar="YYYY-MM-DD", help="The day. [default: the last that has closed]"),
@@ -43,7 +43,7 @@ def run(
     ] = False,
     memory: Annotated[flags.Listed, flags.flag(Options.memory, unset="the spec's")] = None,
     executor: Annotated[flags.Listed, flags.flag(Options.executor)] = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run a reconciliation that the project declares, follow up its breaks, and sign the result."""
     from recon_assets.cli import output
@@ -114,11 +114,11 @@ def _period(
 
 
 def dead_letters(
-    names: Names = None,
+    names: SpecNames = None,
     retry: Annotated[
         bool, typer.Option("--retry", help="Resume each run that has dead letters.")
     ] = False,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the ranges that could not be read, or try them again."""
     from recon_assets.cli import output
@@ -158,8 +158,8 @@ def dead_letters(
 
 
 def stream(
-    name: Name,
-    target: Target = None,
+    name: SpecName,
+    target: TargetName = None,
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Stop once every event has been checked.")
     ] = False,
@@ -179,9 +179,9 @@ def stream(
 
 
 def flink(
-    name: Name,
+    name: SpecName,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the job.")],
-    target: Target = None,
+    target: TargetName = None,
 ) -> None:
     """Write a Flink job that joins the source's and the target's change events by key.
 

@@ -27,8 +27,8 @@ _PATIENCE = 20  # seconds for Dagster to stop by itself
 
 
 def init(
-    source: flags.Source,
-    target: flags.Target,
+    source: flags.SourceLocation,
+    target: flags.TargetLocation,
     table: Annotated[
         Listed, typer.Option(metavar="A,B", help="Only these. [default: every table]")
     ] = None,

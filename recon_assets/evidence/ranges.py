@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from recon_assets.canonical.trees import DigestTree, RangeLeaves
+from recon_assets.compare.plan.model import SIDES
 from recon_assets.compare.ranges.bounds import ranges_between
 from recon_assets.engines.protocol import KeyRange
+from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.support.hashes import RawJson
-
-_SIDES = "source", "target"
 
 
 def to_json(source: Sequence[RangeLeaves], target: Sequence[RangeLeaves]) -> RawJson:
@@ -40,7 +40,7 @@ def _range(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
     )
     sides = {
         side: {"rows": leaves.rows, "columns": [column.hex() for column in leaves.columns]}
-        for side, leaves in zip(_SIDES, (source, target), strict=True)
+        for side, leaves in zip(SIDES, (source, target), strict=True)
     }
     return {"irregular": source.irregular, "lower": lower, "upper": upper, **sides}
 
@@ -49,13 +49,13 @@ def faults(target: Mapping[str, Any]) -> Iterator[str]:
     """Yield each disagreement between one target's result and its ranges."""
     result, ranges = target["result"], target["ranges"]
     if not result["digests"]["source"]:
-        if result["outcome"] in ("passed", "failed"):
+        if result["outcome"] in VERDICTS:
             yield "it has a verdict and no roots"
         return
     ends: list[list[str]] = [[], *(one["upper"] for one in ranges[:-1])]
     if ends != [*(one["lower"] for one in ranges[:-1]), []] or not ranges[-1]["irregular"]:
         yield "its ranges do not hold every key once"
-    for side in _SIDES:
+    for side in SIDES:
         tree = DigestTree(target["plan_leaf"], target["columns"])
         for one in ranges:
             columns = list(map(bytes.fromhex, one[side]["columns"]))

@@ -13,6 +13,7 @@ from recon_assets.evidence import ranges
 from recon_assets.evidence.bundle import MANIFEST
 from recon_assets.evidence.verification import CheckedBundle, Fault
 from recon_assets.pipeline.stages import reconcile
+from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.spec import names
 from recon_assets.spec.request import Thresholds
 from recon_assets.support.errors import InputError
@@ -22,7 +23,7 @@ def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
     """Compare the bundle's window again, and yield a fault for each root that has changed."""
     manifest = bundle.manifest
     spec, recorded = state.project.spec(manifest["pipeline"]), manifest["targets"]
-    if manifest["outcome"] not in ("passed", "failed") or recorded.keys() - spec.targets.keys():
+    if manifest["outcome"] not in VERDICTS or recorded.keys() - spec.targets.keys():
         raise InputError(
             "--live needs a bundle with a verdict, and a spec that still has its targets."
         )

@@ -30,8 +30,8 @@ from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
 
 _PACKAGE = Path(__file__).parents[3]
-Tables = tuple[str | None, str | None]
-Resources = tuple[NewResource, NewResource]
+TableNames = tuple[str | None, str | None]
+ResourcePair = tuple[NewResource, NewResource]
 
 
 @dataclass
@@ -99,7 +99,7 @@ def start(
     return new_project
 
 
-def _every_pair(databases: Databases, new_project: NewProject) -> list[Tables]:
+def _every_pair(databases: Databases, new_project: NewProject) -> list[TableNames]:
     new_project.notes += databases.hints
     for side, lone in databases.only_in.items():
         message = f"Only in the {side}, and so given no spec: {names.listed(lone)}."
@@ -110,7 +110,7 @@ def _every_pair(databases: Databases, new_project: NewProject) -> list[Tables]:
     return list(databases.pairs.items())
 
 
-def _one_pair(source: NewResource, target: NewResource, named: Sequence[Tables]) -> Tables:
+def _one_pair(source: NewResource, target: NewResource, named: Sequence[TableNames]) -> TableNames:
     """Return the names of the one pair of tables. A side such as a file has None."""
     sources, targets = _tables_of(source), _tables_of(target)
     if not named:
@@ -133,7 +133,7 @@ def _kept(table: str | None, resource: NewResource, tables: Sequence[str] | None
 
 
 def _sides(
-    resources: Resources, pair: Tables, databases: Databases | None
+    resources: ResourcePair, pair: TableNames, databases: Databases | None
 ) -> tuple[ProposedSide, ProposedSide]:
     def side(resource: NewResource, table: str | None) -> ProposedSide:
         endpoint = resource.endpoint
@@ -167,8 +167,8 @@ def _stem(location: str) -> str:
 
 
 def _proposed(
-    resources: Resources,
-    pair: Tables,
+    resources: ResourcePair,
+    pair: TableNames,
     databases: Databases | None,
     key: tuple[str, ...],
     new_project: NewProject,
