@@ -99,7 +99,7 @@ def _clock(match: re.Match[str]) -> str:
 
 @dataclass(frozen=True)
 class FormatFamily:
-    """A family of formats, numbers or dates, with its parser and the option that settles it."""
+    """The formats of numbers or of dates, with their parser and the option that picks one."""
 
     readings: Callable[[str], Readings]
     plain: str  # a pattern for text that needs no rewriting

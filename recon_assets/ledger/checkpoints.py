@@ -214,7 +214,7 @@ class LedgerBaseline:
                 current = db.scalar(
                     jobs.select().with_only_columns(jobs.c.job_id).filter_by(**self._key)
                 )
-                # Never overwrite a newer baseline: carried checksums would hide what it found.
+                # Carried checksums must not replace a newer baseline, which may have found damage.
                 if is_fresh or current == self._job_id:
                     discard(db, **self._key)
                     db.execute(jobs.insert().values(**self._key, **own, created_at=clock.now()))

@@ -48,9 +48,9 @@ def normalise(cells: Cells, common: Type, rule: ValueRule) -> Cells:
     if rule.null_values:
         cells = _to_null(cells, values.convert(pa.array(rule.null_values), common))
     if rule.scale is not None:
-        cells = round_numbers(cells, common, rule)
+        cells = _round_numbers(cells, common, rule)
     if rule.time_unit:
-        cells = round_times(cells, common, rule)
+        cells = _round_times(cells, common, rule)
     if rule.settings.keys() & TEXT_SETTINGS:
         cells = Cells(_texts(cells.values, rule), cells.escapes)
     if rule.unordered or rule.ignore_paths:
@@ -100,7 +100,7 @@ def _text(raw: bytes, rule: ValueRule) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def round_numbers(cells: Cells, common: Type, rule: ValueRule) -> Cells:
+def _round_numbers(cells: Cells, common: Type, rule: ValueRule) -> Cells:
     """Round numbers to the rule's scale."""
     scale, mode = rule.scale or 0, rule.rounding or "half_even"
     step = 10 ** max(0, (common.scale or 0) - scale)
@@ -119,7 +119,7 @@ def round_numbers(cells: Cells, common: Type, rule: ValueRule) -> Cells:
     return replaced(rounded, slow, values.convert(pa.array(texts, pa.large_string()), common))
 
 
-def round_times(cells: Cells, common: Type, rule: ValueRule) -> Cells:
+def _round_times(cells: Cells, common: Type, rule: ValueRule) -> Cells:
     """Round times to the rule's unit, counted from midnight UTC.
 
     Times round down by default. With `nearest`, a tie goes to the later time.

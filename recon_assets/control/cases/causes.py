@@ -52,7 +52,7 @@ def watch_connector(state: State, spec: Spec, target: str, notes: list[Diagnosti
     if slot := connector.slot:
         probes[f"the slot {slot}"] = partial(_slot_health, state, spec.source.resource, slot)
     if status := connector.status:
-        probes["Kafka Connect"] = lambda: connect_health(expand(status, "The connector's status"))
+        probes["Kafka Connect"] = lambda: _connect_health(expand(status, "The connector's status"))
     for origin, probe in probes.items():
         with _errors_as_notes(origin, notes):
             before, health = clock.now(), probe()
@@ -71,7 +71,7 @@ def causes(state: State, spec: Spec, target: str, notes: list[Diagnostic]) -> li
     ]
     for history in spec.migrations:
         with _errors_as_notes(f"the history of {history.tool}", notes):
-            found += migration_causes(history, _database(state, history.resource))
+            found += _migration_causes(history, _database(state, history.resource))
     return found
 
 
@@ -118,7 +118,7 @@ def slot_health(source: Endpoint, slot: str) -> Health:
     if not engine_of(source).can(Capability.REPLICATION):
         raise InputError(f"The slot {slot!r} needs a source on PostgreSQL.")
     catalog = replace(source, table=None, where=None, query=_SLOTS)
-    states = {row[0]: row[1] for row in read_rows(catalog, ["name", "state"])}
+    states = {row[0]: row[1] for row in _read_rows(catalog, ["name", "state"])}
     if slot not in states:
         return Health(f"there is no slot {slot}", only_if_known=True)
     state = json.loads(states[slot] or "{}")
@@ -130,7 +130,7 @@ def slot_health(source: Endpoint, slot: str) -> Health:
     return Health(progress=state.get("total_txns"))
 
 
-def connect_health(url: str) -> Health:
+def _connect_health(url: str) -> Health:
     """Return the health of a connector, from Kafka Connect's `/connectors/NAME/status` at `url`."""
     try:
         status = web.request("GET", url).json()
@@ -149,7 +149,7 @@ def connect_health(url: str) -> Health:
     return Health(f"the connector was {faults[0]}" if faults else None)
 
 
-def migration_causes(history: Migrations, database: Endpoint) -> list[Cause]:
+def _migration_causes(history: Migrations, database: Endpoint) -> list[Cause]:
     """Return a cause for each migration in a history table."""
     read = _flyway if history.tool == "flyway" else _liquibase
     table = history.table or ("flyway_schema_history" if read is _flyway else "databasechangelog")
@@ -165,7 +165,7 @@ def _flyway(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
     `installed_on` is the migration's start where DDL is transactional, and otherwise its end.
     """
     causes = []
-    for script, at, took in read_rows(table, ["script", "installed_on", "execution_time"]):
+    for script, at, took in _read_rows(table, ["script", "installed_on", "execution_time"]):
         moment, length = _instant(at, zone), timedelta(milliseconds=int(took or 0))
         causes.append(_cause(moment - length, moment + length, f"Flyway ran {script}"))
     return causes
@@ -178,7 +178,7 @@ def _liquibase(table: Endpoint, zone: ZoneInfo) -> list[Cause]:
     of its first changeset to the end of its last.
     """
     ends = defaultdict(list)
-    for name, deployment, at in read_rows(table, ["id", "deployment_id", "dateexecuted"]):
+    for name, deployment, at in _read_rows(table, ["id", "deployment_id", "dateexecuted"]):
         ends[deployment or name].append(_instant(at, zone))
     return [
         _cause(min(all_), max(all_), f"Liquibase deployed {name}") for name, all_ in ends.items()
@@ -194,7 +194,7 @@ def _instant(text: str | None, zone: ZoneInfo) -> datetime:
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
 
 
-def read_rows(endpoint: Endpoint, wanted: Sequence[str]) -> list[tuple[str | None, ...]]:
+def _read_rows(endpoint: Endpoint, wanted: Sequence[str]) -> list[tuple[str | None, ...]]:
     """Read the wanted columns of a small table into memory, as text."""
     with closing(open_table(engine_of(endpoint), endpoint)) as table:
         columns = {column.name: column for column in table.columns}

@@ -78,7 +78,8 @@ def _other_tables(endpoint: Endpoint, covered: Sequence[str]) -> list[str]:
     taken = {table for some in found for table in some}
     in_scope = (t for t in tables if endpoint.schema or t.rpartition(".")[0] in schemas)
     left = [table for table in in_scope if table not in taken]
-    return list(map(withheld, left)) if isinstance(database, Folder) else left  # hides values
+    # A partition folder's name holds a value, which may be sensitive.
+    return list(map(withheld, left)) if isinstance(database, Folder) else left
 
 
 def lost_keys(state: State) -> Iterator[Diagnostic]:

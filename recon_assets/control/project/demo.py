@@ -54,14 +54,14 @@ def create(folder: Path) -> Path:
         home = dagster_home(folder)
         shutil.rmtree(data, ignore_errors=True)
         data.mkdir()
-        write_source(data / "core.db")
-        write_copy(data / "lake")
+        _write_source(data / "core.db")
+        _write_copy(data / "lake")
     except OSError as error:
         raise InputError(f"Cannot write the demo to {folder}: {error.strerror}.") from None
     return home
 
 
-def write_source(path: Path) -> None:
+def _write_source(path: Path) -> None:
     rows = (
         [value if isinstance(value, int | str | None) else str(value) for value in row.values()]
         for row in _payments()
@@ -71,7 +71,7 @@ def write_source(path: Path) -> None:
         database.executemany("INSERT INTO payments VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def write_copy(folder: Path) -> None:
+def _write_copy(folder: Path) -> None:
     """Write the payments as Parquet, with planted breaks of every type."""
     rows = {row["payment_id"]: row for row in _payments()}
     del rows[9_310], rows[17_204], rows[17_205]

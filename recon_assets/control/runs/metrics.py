@@ -112,7 +112,8 @@ def _push(url: str, metrics: "_Gauges", group: dict[str, str]) -> None:
     from prometheus_client import exposition
 
     parts = urlsplit(url if "://" in url else f"http://{url}")
-    if parts.scheme not in ("http", "https") or parts.query:  # could ask for TLS in vain
+    # Another scheme or an option could ask for TLS, and the client would ignore that.
+    if parts.scheme not in ("http", "https") or parts.query:
         raise InputError("its URL must be http:// or https://, with no options.")
     user, password = unquote(parts.username or "") or None, unquote(parts.password or "")
     handler = partial(exposition.basic_auth_handler, username=user, password=password)

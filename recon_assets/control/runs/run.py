@@ -135,7 +135,7 @@ class RecordedRun:
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
             self._patiently(self._investigate, breaks)
-            if wait_for_undated(self.state, self.run_id, progress, self.notes):
+            if _wait_for_undated(self.state, self.run_id, progress, self.notes):
                 self._patiently(self._investigate_again)
             self._patiently(self._discard_checkpoints, worth_resuming(self.results))
             self._conclude(row, breaks)
@@ -382,7 +382,7 @@ def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[N
             runs.note_progress(ledger, run_id, None)
 
 
-def wait_for_undated(
+def _wait_for_undated(
     state: State, run_id: str, progress: Progress, notes: list[Diagnostic]
 ) -> bool:
     """Wait out the lag for the run's cases that have no timestamp. Return True if it waited.

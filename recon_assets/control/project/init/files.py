@@ -43,7 +43,7 @@ _OneLine.add_representer(str, _OneLine.represent_str)
 _OneLine.add_representer(tuple, _OneLine.represent_list)
 
 
-def yaml_value(value: object) -> str:
+def _yaml_value(value: object) -> str:
     """Return a value as YAML on one line, so that it can also go in a comment."""
     listed = yaml.dump(
         [value],
@@ -68,7 +68,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["yaml"] = yaml_value
+    environment.filters["yaml"] = _yaml_value
     return environment.from_string(Path(__file__).with_name("spec.yaml.jinja").read_text())
 
 
