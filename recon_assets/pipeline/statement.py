@@ -35,6 +35,48 @@ _RESTATED = {
     *("column_changes", "columns_left_out", "structure_not_compared"),
     *("objects_left_out", "tables_left_out", "unshared_tables"),
 }
+_ASSURANCES = {
+    "verified": "Every row in scope was read, and compared exactly.",
+    "carried": "Some rows were not read again, as they were proven unchanged since an earlier run.",
+    "converged": "Every row in scope was read. Some were equal only once the copy had caught up.",
+    "resumed": "Some rows were read by an earlier attempt, and may have changed since.",
+    "screened": "Rows were compared by a hash that is not cryptographic.",
+    "approximate": "Some rules let different values count as equal.",
+    "partial": "Some tables or columns were not compared, or may be hidden from this user.",
+    "sampled": "Only a sample of the rows was compared. The others may differ.",
+    "stopped": "The run stopped at its first break. More rows may differ.",
+    "trivial": "A table was compared with itself, which proves nothing about a copy.",
+    "unknown": "Not everything in scope was compared, so there is no verdict.",
+}
+# How much a run set out to cover, from the least to the most, with the words for it.
+_COVERED = {
+    "nothing": "nothing",
+    "some_ranges": "some of the rows",
+    "filtered": "the rows that a filter chose",
+    "query": "the rows of a query",
+    "window": "the rows of a window",
+    "some_tables": "some of the tables",
+    "some_columns": "some of the columns",
+    "unrecorded": "not recorded",
+    "whole_table": "the whole table",
+}
+# The coverage that each kind of limit leaves.
+_COVERED_UNDER = {
+    **dict.fromkeys(("sampled", "stopped_early"), "some_ranges"),
+    **dict.fromkeys(("filter", "skip_rows"), "filtered"),
+    **dict.fromkeys(("tables_left_out", "unshared_tables", "hidden_tables"), "some_tables"),
+    "query": "query",
+    "window": "window",
+    "columns_left_out": "some_columns",
+    "unrecorded": "unrecorded",
+}
+_WHICH_ROWS = {
+    "filtered": " that a filter chose",
+    "query": " of a query",
+    "window": " in the window",
+}
+_WITH_STRUCTURE = "Rows, constraints, defaults, indexes and sequences"
+_EQUAL_IN_MODE = {"set": "equal as sets", "keyed_latest": "equal in their latest versions"}
 
 
 class Limit(NamedTuple):
@@ -184,50 +226,6 @@ def _shown(value: object) -> str:
     if isinstance(value, dict):
         return f"({_settings(value)})"
     return f"[{', '.join(map(_shown, value))}]" if isinstance(value, list) else str(value)
-
-
-_ASSURANCES = {
-    "verified": "Every row in scope was read, and compared exactly.",
-    "carried": "Some rows were not read again, as they were proven unchanged since an earlier run.",
-    "converged": "Every row in scope was read. Some were equal only once the copy had caught up.",
-    "resumed": "Some rows were read by an earlier attempt, and may have changed since.",
-    "screened": "Rows were compared by a hash that is not cryptographic.",
-    "approximate": "Some rules let different values count as equal.",
-    "partial": "Some tables or columns were not compared, or may be hidden from this user.",
-    "sampled": "Only a sample of the rows was compared. The others may differ.",
-    "stopped": "The run stopped at its first break. More rows may differ.",
-    "trivial": "A table was compared with itself, which proves nothing about a copy.",
-    "unknown": "Not everything in scope was compared, so there is no verdict.",
-}
-# How much a run set out to cover, from the least to the most, with the words for it.
-_COVERED = {
-    "nothing": "nothing",
-    "some_ranges": "some of the rows",
-    "filtered": "the rows that a filter chose",
-    "query": "the rows of a query",
-    "window": "the rows of a window",
-    "some_tables": "some of the tables",
-    "some_columns": "some of the columns",
-    "unrecorded": "not recorded",
-    "whole_table": "the whole table",
-}
-# The coverage that each kind of limit leaves.
-_COVERED_UNDER = {
-    **dict.fromkeys(("sampled", "stopped_early"), "some_ranges"),
-    **dict.fromkeys(("filter", "skip_rows"), "filtered"),
-    **dict.fromkeys(("tables_left_out", "unshared_tables", "hidden_tables"), "some_tables"),
-    "query": "query",
-    "window": "window",
-    "columns_left_out": "some_columns",
-    "unrecorded": "unrecorded",
-}
-_WHICH_ROWS = {
-    "filtered": " that a filter chose",
-    "query": " of a query",
-    "window": " in the window",
-}
-_WITH_STRUCTURE = "Rows, constraints, defaults, indexes and sequences"
-_EQUAL_IN_MODE = {"set": "equal as sets", "keyed_latest": "equal in their latest versions"}
 
 
 class Read(NamedTuple):

@@ -1,1 +1,1 @@
-"""The renderings of a result: for a terminal, as HTML, PDF and Markdown, and for other tools."""
+"""The renderings of results and their statements: terminal, HTML, PDF, Markdown and exports."""

@@ -14,6 +14,10 @@ from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import printable, visible
 
 Line = tuple[str, str]  # a subject and its text
+MOST_CHARACTERS = 60_000  # GitHub takes 65,536
+_LIST_LENGTHS = 30, 10, 3, 1  # tried in turn, until the whole fits
+_MOST_SAMPLES = 10
+_NAME, _SENTENCE = 80, 300  # characters
 
 
 @dataclass(frozen=True)
@@ -167,12 +171,6 @@ def _notes_on_all(whole: Json, stated: Container[str]) -> Iterator[Line]:
 def _notes(stated: Container[str], result: Json) -> Iterator[str]:
     yield from (note["message"] for note in result["diagnostics"] if note["code"] not in stated)
     yield from (hint["message"] for hint in result["hints"])
-
-
-MOST_CHARACTERS = 60_000  # GitHub takes 65,536
-_LIST_LENGTHS = 30, 10, 3, 1  # tried in turn, until the whole fits
-_MOST_SAMPLES = 10
-_NAME, _SENTENCE = 80, 300  # characters
 
 
 def markdown(facts: SignOff) -> str:

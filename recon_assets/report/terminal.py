@@ -38,6 +38,7 @@ _MATCHED = {
     Mode.ORDERED: "in order",
     Mode.AGGREGATE: "of totals by {key}",
 }
+_UNITS = (3600, "h"), (60, "min"), (1, "s")
 
 
 def report(result: Result, every_break: str | None, title: str | None = None) -> Group:
@@ -290,9 +291,6 @@ def runs_summary(whole: Json) -> Group:
     statement = Statement.of(whole)
     title = Text.assemble(badge(whole["outcome"]), "  ", (statement.headline, "bold"))
     return Group(title, "", labelled(statement_lines(statement)), "", table)
-
-
-_UNITS = (3600, "h"), (60, "min"), (1, "s")
 
 
 def explanation(found: Json) -> Iterator[Group | Table | str]:

@@ -1,1 +1,1 @@
-"""What every package may use: errors, diagnostics, safe text, the clock, the log and keys."""
+"""What every package may use: errors, diagnostics, safe text, the clock, the log, hashes, keys."""

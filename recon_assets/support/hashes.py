@@ -46,7 +46,7 @@ def hash_of(data: bytes) -> str:
 
 @dataclass(frozen=True)
 class TokenKey:
-    """The secret that tokens and derived keys are made from."""
+    """The secret behind tokens (HMAC-SHA-256), which replace sensitive values, and derived keys."""
 
     secret: bytes = field(repr=False)
 
