@@ -90,7 +90,7 @@ class Limit(NamedTuple):
         return f"In {', '.join(self.of)}: {self.text}" if self.of else self.text
 
 
-def limits_of_table(result: Json) -> Iterator[Limit]:
+def _limits_of_table(result: Json) -> Iterator[Limit]:
     """Yield the limits of one comparison: on its rows, its columns, its rules and its reading."""
     if "scope" in result:
         yield from _on_rows(result)
@@ -102,7 +102,7 @@ def limits_of_table(result: Json) -> Iterator[Limit]:
     yield from _diagnosed(result.get("diagnostics", ()))
 
 
-def limits_of_databases(whole: Json, tables: Mapping[str, Json]) -> Iterator[Limit]:
+def _limits_of_databases(whole: Json, tables: Mapping[str, Json]) -> Iterator[Limit]:
     """Yield the limits of a comparison of two databases that belong to no single table."""
     left_out = whole["left_out"]
     if excluded := left_out["excluded"]:
@@ -260,7 +260,7 @@ class Statement:
                 return cls._of_several(result, result[under], noun=under[:-1])
         if result["outcome"] == "skipped":
             return cls("skipped", "unknown", "no row was compared")
-        limits = tuple(limits_of_table(result))
+        limits = tuple(_limits_of_table(result))
         opened = [one["opened_at"] for one in result.get("snapshots", ())]
         found = cls(result["outcome"], result["assurance"], "", limits, _span(opened))
         return replace(
@@ -343,7 +343,7 @@ class Statement:
         for name, part in parts.items():
             for limit in part.limits:
                 holders[limit].append(name)
-        limits = [*limits_of_databases(whole, results)] if noun == "table" else []
+        limits = [*_limits_of_databases(whole, results)] if noun == "table" else []
         for limit, some in holders.items():
             own = [f"{name}.{inner}" for name in some for inner in limit.of] or some
             is_of_all = len(some) == len(parts) and not limit.of

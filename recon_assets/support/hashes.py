@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-import rfc8785
-
 from recon_assets.support.clock import instant
 
 
@@ -26,6 +24,8 @@ def canonical(content: Any) -> bytes:
 
     Invalid Unicode, as a file's name can hold, is replaced by `?`.
     """
+    import rfc8785  # tokens are on the start-up path, and this is not
+
     ready: list[bytes] = []
     mark = uuid.uuid4().hex
 

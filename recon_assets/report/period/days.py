@@ -235,12 +235,14 @@ def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
     if target not in new.targets or target not in old.targets:
         return False
     sides = (new.source, old.source), (new.targets[target], old.targets[target])
-    has_columns = not new.columns or set(new.columns) >= set(old.columns or [None])
+    has_columns = not new.options.columns or set(new.options.columns) >= set(
+        old.options.columns or [None]
+    )
     return (
         all(_holds(*pair) for pair in sides)
         and (not run.sides(target) or run.sides(target) == later.sides(target))
         and has_columns
-        and set(new.exclude) <= set(old.exclude)
+        and set(new.options.exclude) <= set(old.options.exclude)
         and _holds_the_window(later, run)
     )
 
