@@ -38,7 +38,7 @@ def _range(source: RangeLeaves, target: RangeLeaves) -> dict[str, Any]:
         [f"x{part.hex()}" if isinstance(part, bytes) else str(part) for part in bound]
         for bound in (source.lower, source.upper)
     )
-    sides = {
+    sides: dict[str, Any] = {
         side: {"rows": leaves.rows, "columns": [column.hex() for column in leaves.columns]}
         for side, leaves in zip(SIDES, (source, target), strict=True)
     }

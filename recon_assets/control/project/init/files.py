@@ -94,7 +94,7 @@ def new_resource(project: Project, role: str, location: str, schema: str | None)
             break
     text = f"# The {role}. Recon only reads it. ${{NAME}} is read from the environment.\n"
     path = files.get(name, project.folder / "resources" / f"{name}.yaml")
-    return NewResource(name, path, found, f"{text}url: {yaml_value(url)}\n", needed)
+    return NewResource(name, path, found, f"{text}url: {_yaml_value(url)}\n", needed)
 
 
 def _location_for_project(typed: Endpoint, found: Endpoint, folder: Path) -> str:
