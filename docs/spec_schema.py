@@ -31,7 +31,7 @@ _MEANINGS = {
         one.key: f"{one.help} By default {one.unset}." if one.unset else one.help
         for one in (*_KEYS, Options.query, Options.where, Options.mapping)
     },
-    "table": Options.table.help,
+    "table": "A table, view, collection or index.",
     "version": "The format of this file.",
     "name": "What `recon run`, Dagster and the evidence call this reconciliation.",
     "description": "Shown in Dagster.",

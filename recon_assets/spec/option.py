@@ -143,7 +143,7 @@ class Option:
         """Turn the text after each use of the flag into what `diff` would take."""
         return once(texts, self) if self.once else texts[-1]
 
-    def check_type(self, given: object) -> None:
+    def check_type(self, given: Any) -> None:
         """Refuse a keyword's value unless it has one of the annotated types."""
         one, each = list(self.also_takes), list[type]()
         for type_ in _members(self.given):
@@ -153,7 +153,7 @@ class Option:
                 one.append(_class_of(type_))
         is_a_list = isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping)
         values, types = (given, each) if each and is_a_list else ([given], one)
-        for value in values:  # type: ignore[attr-defined]
+        for value in values:
             if not (bool in types if isinstance(value, bool) else isinstance(value, tuple(types))):
                 takes = self.takes or " or ".join(_TYPE_NAMES[t] for t in one if t is not NoneType)
                 found = "None" if value is None else f"a {type(value).__name__}"
@@ -161,21 +161,19 @@ class Option:
 
     # Spelling
 
-    @property
-    def offered(self) -> bool:
-        """Whether the running face has this option. A spec's run spells the others as flags."""
-        return FACE.get() is not Face.SPEC or self.key_in is not KeyIn.NOWHERE
-
     def __str__(self) -> str:
         return self(None)
 
     def __call__(self, value: object) -> str:
-        """Spell the option with a value, which is given as `diff` takes it."""
+        """Spell the option with a value, which is given as `diff` takes it.
+
+        An option that specs lack is spelled as a flag in a spec's run.
+        """
         if isinstance(value, Collection) and not isinstance(value, str | Mapping):
             value = next(iter(value)) if len(value) == 1 else list(value)
         if FACE.get() is Face.PYTHON:
             return f"{self.name}={'' if value is None else self.in_python(value)}"
-        if FACE.get() is Face.SPEC and self.key_in and self.offered:
+        if FACE.get() is Face.SPEC and self.key_in and self.key_in is not KeyIn.NOWHERE:
             setting = self.key if value is None else f"{self.key}: {self.in_yaml(value)}"
             return f"`{setting}`{_WHERE.get(self.key_in, '')}"
         text = None if value is None else self.after_flag(value)

@@ -74,7 +74,7 @@ def _in_the_target(key: str) -> dict[str, Any]:
 class SideOptions:
     """Options that choose each side's rows. A spec has their keys under each side."""
 
-    table: Names = Names("NAME", "A table, view, collection or index.", unset="every table")
+    table: Names = Names("NAME", "A table or a view. Can be repeated.", unset="every table")
     target_table: Names = Names(
         "NAME", "The target's table, if its name differs.", **_in_the_target("table")
     )
