@@ -235,9 +235,8 @@ def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
     if target not in new.targets or target not in old.targets:
         return False
     sides = (new.source, old.source), (new.targets[target], old.targets[target])
-    has_columns = not new.options.columns or set(new.options.columns) >= set(
-        old.options.columns or [None]
-    )
+    columns, earlier = new.options.columns, old.options.columns
+    has_columns = not columns or set(columns) >= set(earlier or [None])
     return (
         all(_holds(*pair) for pair in sides)
         and (not run.sides(target) or run.sides(target) == later.sides(target))
