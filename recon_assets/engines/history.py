@@ -44,5 +44,5 @@ def _is_fixed(node: Any, columns: Collection[str] | None) -> bool:
         return not _MOVING_TIMES.search(node.name)
     if node.key in ("cast", "trycast"):  # a column could hold the text "now"
         is_built_in = node.to.key == "datatype" and node.to.this.name != "USERDEFINED"
-        return node.this.key == "literal" and is_built_in
+        return bool(node.this.key == "literal" and is_built_in)
     return node.key in _OPERATORS
