@@ -55,6 +55,16 @@ _ERRORS: dict[int, type[ReadError]] = {
 _HARMLESS = {1287, 1681, 3719, 1977}  # deprecations, and text that is sent unconverted
 
 
+class _Connection(pymysql.Connection):
+    def _create_ssl_ctx(self, given: Any) -> Any:
+        """Skip loading the machine's certificates in the preferred mode, which verifies none."""
+        if given:
+            return super()._create_ssl_ctx(given)  # type: ignore[misc]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
 class MysqlSession:
     """A connection that several threads share under a lock."""
 
@@ -148,7 +158,7 @@ class MysqlSession:
     def _connect(self) -> Any:
         """Connect. `connect_timeout` covers only the socket, so apply it to the handshake too."""
         greeting = min(self._arguments["connect_timeout"], self._deadline)
-        connection: Any = pymysql.connect(
+        connection: Any = _Connection(
             **self._arguments,
             charset="utf8mb4",
             autocommit=True,
