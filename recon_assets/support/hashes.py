@@ -24,7 +24,7 @@ def canonical(content: Any) -> bytes:
 
     Invalid Unicode, as a file's name can hold, is replaced by `?`.
     """
-    import rfc8785  # tokens are on the start-up path, and this is not
+    import rfc8785  # lazily, since every command loads this module
 
     ready: list[bytes] = []
     mark = uuid.uuid4().hex
