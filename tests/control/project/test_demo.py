@@ -27,7 +27,7 @@ def test_the_demo_finds_a_break_of_every_type_and_the_ui_shows_its_runs(tmp_path
 
 
 def test_the_repository_is_the_demo_project():
-    template = Path(demo.__file__).with_name("project")
+    template = Path(demo.__file__).with_name("templates")
     files = {path.relative_to(template): path.read_text() for path in template.rglob("*.yaml")}
     assert len(files) == 5
     assert files == {path: (REPOSITORY / path).read_text() for path in files}
