@@ -9,8 +9,9 @@ from recon_assets.spec.options import Pushdown
 from recon_assets.spec.profile import EXACT, Algorithm, Deleted, Mode
 from recon_assets.spec.request import Endpoint, Rules, Tuning
 from recon_assets.spec.value_rule import ValueRule
-from tests import naive, tables
+from tests import tables
 from tests.command import diff
+from tests.compare import naive
 
 TYPED = ["postgresql", "mariadb", "sqlite", "parquet", "duckdb"]
 tunings = st.builds(

@@ -1,4 +1,4 @@
-"""Settling against the simulated replicas of tests/replica.py, on that simulation's clock."""
+"""Settling against the simulated replicas of tests/pipeline/replica.py, on that simulation's clock."""
 
 import csv
 import json
@@ -11,8 +11,8 @@ import pytest
 
 from tests.bank import DAY
 from tests.command import Place, diff, recon
+from tests.pipeline.replica import LIMIT, REPLICAS, WRITERS, World, random_row
 from tests.projects import stored_breaks, write_project
-from tests.replica import LIMIT, REPLICAS, WRITERS, World, random_row
 
 SIDES = Place("source.db", "t"), Place("target.db", "t")
 SETTLE = "--settle", f"{LIMIT}s"

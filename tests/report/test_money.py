@@ -25,7 +25,7 @@ from tests.projects import write_project
 
 MONEY = {"amount": "amount", "currency": "ccy"}
 SHAPE = "id int, amount decimal(38, 2), ccy varchar(9), note varchar(9), changed timestamp"
-SCHEMA = Path(__file__).parents[3] / "recon_assets/schemas/result.schema.json"
+SCHEMA = Path(__file__).parents[2] / "recon_assets/schemas/result.schema.json"
 
 ROWS = ", ".join(f"({n}, {n}.25, '{('USD', 'EUR')[n % 2]}', 'a', '{NOON}')" for n in range(100))
 DAMAGE = (
