@@ -37,6 +37,7 @@ def _mongod(options):
             conda_forge("mongodb", "8.*") / "bin/mongod",
             *("--dbpath", box.folder, "--bind_ip", HOST, "--port", str(box.port), "--nounixsocket"),
             *("--wiredTigerCacheSizeGB", "0.25", "--setParameter", "enableTestCommands=1"),
+            *("--setParameter", "diagnosticDataCollectionEnabled=false"),
             *("--tlsMode", "allowTLS", "--tlsCertificateKeyFile", pem, "--tlsCAFile", ca),
             *("--tlsAllowConnectionsWithoutCertificates", *options),
         ]

@@ -18,7 +18,7 @@ _PATIENCE = 240  # seconds; OpenSearch takes about 50 on two idle cores
 def _scratch():
     """Return the memory file system if it is roomy and can hold programs, or else the usual folder.
 
-    The suite syncs and deletes some 100,000 small files, which takes minutes on a disk.
+    The suite syncs and deletes many thousands of small files, which takes minutes on a disk.
     """
     with suppress(FileNotFoundError):
         memory = os.statvfs("/dev/shm")
