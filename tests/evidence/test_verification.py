@@ -322,6 +322,7 @@ main(["run", "orders", "--date", "2026-03-02"])
 
 @pytest.mark.slow
 @pytest.mark.parametrize("step", ["Path.rename", "Chain.upload"])
+@pytest.mark.covering("each_bank", "step", one_in=2)
 def test_a_run_that_is_killed_after_signing_ends_with_what_it_signed(each_bank, step):
     each_bank.target("DELETE FROM t WHERE id = 1")
     assert subprocess.run([sys.executable, "-c", KILLED.format(step)]).returncode == -9

@@ -185,6 +185,7 @@ def test_a_spec_with_no_run_in_the_period_is_named_and_is_not_green(bank):
 
 
 @pytest.mark.parametrize("spec", [{}, {"mode": "bag", "version_column": None}, {"window": None}])
+@pytest.mark.covering("each_bank", "spec", one_in=2)
 def test_a_break_that_several_runs_saw_is_counted_once(each_bank, clock, spec):
     each_bank.configure(**spec)
     each_bank.target("DELETE FROM t WHERE id < 3")

@@ -228,6 +228,7 @@ def run_and_check(bank, clock, times):
 
 
 @pytest.mark.parametrize("lag", [{}, LAGGING], ids=["no lag", "lag"])
+@pytest.mark.covering("each_bank", "lag", one_in=2)
 def test_a_keyless_busy_value_that_is_copied_wrongly_pages_at_the_third_run(
     each_bank, clock, before_each_recheck, lag
 ):

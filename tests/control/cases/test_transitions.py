@@ -223,6 +223,7 @@ def test_a_case_that_cannot_be_read_again_never_closes_and_escalates(bank):
     ],
     ids=["missing", "field_divergence", "stale"],
 )
+@pytest.mark.covering("each_bank", "damage", one_in=2)
 def test_a_key_that_a_changed_spec_cannot_find_is_not_taken_as_gone(bank, damage, change):
     bank.target(damage)
     bank.run()
@@ -235,6 +236,7 @@ def test_a_key_that_a_changed_spec_cannot_find_is_not_taken_as_gone(bank, damage
     "mode",
     [{"mode": "bag"}, {"mode": "aggregate"}, {"mode": "ordered", "order_by": ["id nulls last"]}],
 )
+@pytest.mark.covering("each_bank", "mode", one_in=2)
 def test_a_case_with_no_key_is_read_again_in_its_own_window(bank, clock, mode):
     bank.configure(version_column=None, **mode)
     lose(bank, 3)
@@ -326,6 +328,7 @@ LOOSE = "{name: loose, version: 1, columns: {v: {case_fold: true}, at: {time_tol
     ],
 )
 @pytest.mark.parametrize("command", [["check"], ["run", "orders"]])
+@pytest.mark.covering("each_bank", "named", one_in=2)
 def test_a_case_that_a_changed_spec_rules_out_has_not_converged(
     bank, damage, change, named, command
 ):
@@ -363,6 +366,7 @@ WRONG = "UPDATE t SET v = 'x' WHERE id = 1"
         ("target", WRONG, {"source": QUERY, "target": QUERY}, "target.query"),
     ],
 )
+@pytest.mark.covering("each_bank", "side", one_in=2)
 def test_a_case_whose_key_is_now_filtered_out_closes_as_spec_changed(
     bank, side, damage, sides, named
 ):
