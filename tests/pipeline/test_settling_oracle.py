@@ -1,4 +1,4 @@
-"""Settling against the simulated replicas of tests/pipeline/replica.py, on that simulation's clock."""
+"""Settling against the simulated replicas of replica.py, on that simulation's clock."""
 
 import csv
 import json
