@@ -96,7 +96,6 @@ class WarehouseLanes:
 def column_sql(dialect: "Warehouse", x: str, form: Form, field: Field) -> ColumnSql[WarehouseLanes]:
     common = field.common
     form = form.compared_as(common)
-
     decode = partial(form.read, field=field)
     fetch, kinds = form.fetch.format(x), {form.type.kind, common.kind}
     if field.rule or not form.value:
@@ -174,6 +173,7 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     spread: ClassVar[int] = 2  # characters of a lane for each byte
     lost: ClassVar[tuple[type[Exception], ...]] = ()  # the errors that mean a lost connection
     schema: str | None = None  # the default, from the URL
+    listed_schema: str | None = None  # set by a database, which has already resolved the name
 
     def __init__(self, endpoint: Endpoint, lender: Lender | None = None) -> None:
         """Connect to the endpoint, or else use the driver's connection that `lender` holds."""
@@ -344,6 +344,8 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
         return fixed if fixed and fixed.attributes == current.attributes else current
 
     def schema_of(self, endpoint: Endpoint) -> str:
+        if self.listed_schema:
+            return self.listed_schema
         named = self._lender.schema(endpoint.schema) if self._lender else endpoint.schema
         if not (wanted := named or self.schema):
             raise InputError(f"Name a schema of {self.name}, in its URL or with {Options.schema}.")
@@ -514,8 +516,13 @@ class WarehouseDatabase(Database):
         super().__init__(f"{own.name} {self._schema}", catalog)
 
     def open_table(self, endpoint: Endpoint) -> SqlTable:
+        def connect(located: Endpoint) -> Warehouse:
+            dialect = self._connect(located)
+            dialect.listed_schema = self._schema
+            return dialect
+
         located = replace(with_password(endpoint), schema=self._schema)
-        return SqlTable(self._connect, located, self._findings)
+        return SqlTable(connect, located, self._findings)
 
     def hidden_tables(self) -> str | None:
         return self._dialect.hidden_tables(self._schema)

@@ -50,6 +50,23 @@ def test_every_type_is_proven_on_a_sound_server(stores, engine, flags):
     assert (answer.exit, [code for code in answer.codes if "unproven" in code]) == (0, [])
 
 
+@pytest.mark.parametrize(
+    "engine", ["postgresql", "mariadb", pytest.param("mysql", marks=pytest.mark.slow)]
+)
+def test_every_type_is_proven_through_sqlalchemy_and_in_a_query(stores, engine):
+    types = re.split(r",\s+", EVERY_TYPE[engine])
+    columns = ", ".join(f"c{n} {type_}" for n, type_ in enumerate(types))
+    table = stores[engine].create(f"id int, {columns}", "", "INSERT INTO $T (id) VALUES (1)")
+    url = table.location.replace("postgresql:", "postgresql+psycopg:").replace(
+        "mysql:", "mysql+pymysql:"
+    )
+    side = replace(table, location=f"sqlalchemy+{url}")
+    queries = [f"{flag}=SELECT * FROM {table.table}" for flag in ("--query", "--target-query")]
+    for one, flags in ((side, []), (side, queries), (table, queries)):
+        answer = diff(one, one, "--key", "id", *flags)
+        assert (answer.exit, answer.json["accounts"]["source"]["unproven"]) == (0, []), answer.said
+
+
 def spoil(monkeypatch, engine, change):
     """Change the SQL of every column of text, whatever relation it is read from."""
     column_sql = EXPRESSIONS[engine].column_sql

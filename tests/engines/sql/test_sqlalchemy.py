@@ -135,6 +135,31 @@ def test_the_usual_types_are_proven_and_equal_what_the_native_reader_gives(store
         assert diff(create("postgresql"), copy, "--key", "c0", *flags).breaks == {}
 
 
+@HEAVY
+def test_a_borrowed_trino_connection_is_read_in_any_time_zone(stores):
+    shape = "id int, v timestamp(6) with time zone"
+    rows = "(1, TIMESTAMP '2030-01-01 00:00 UTC'), (2, TIMESTAMP '2030-01-01 00:00 {}')".format
+    table, other = (stores.trino.create(shape, rows(zone)) for zone in ("UTC", "Asia/Tokyo"))
+    zone = {"timezone": "Asia/Kathmandu"}
+    with sa.create_engine(table.location, connect_args=zone).connect() as own:
+        found = recon_assets.diff(own, own, table=table.table, target_table=other.table, key="id")
+        assert found.breaks["key.id"].to_list() == ["2"]
+        assert own.exec_driver_sql("SELECT current_timezone()").scalar() == zone["timezone"]
+
+
+@HEAVY
+def test_a_borrowed_warehouse_is_compared_whole_with_its_schema_translated_once(stores):
+    for schema, value in (("listed", 1), ("decoy", 2)):
+        stores.clickhouse.execute(f"CREATE DATABASE {schema}")
+        stores.clickhouse.execute(f"CREATE TABLE {schema}.t ORDER BY () AS SELECT {value} AS id")
+    engine = sa.create_engine(generic(Place(stores.clickhouse.url)).location, poolclass=sa.NullPool)
+    own = engine.execution_options(schema_translate_map={None: "listed", "listed": "decoy"})
+    copy = stores.sqlite.create("id int", "(1)", "ALTER TABLE $T RENAME TO t")
+    assert recon_assets.diff(own, copy.location, shared_only=True).passed
+    for schema in ("listed", "decoy"):
+        stores.clickhouse.execute(f"DROP DATABASE {schema}")
+
+
 def test_text_with_no_unicode_character_is_told_from_a_question_mark(stores):
     shape = "id int PRIMARY KEY, v varchar(2) CHARACTER SET cp1250"
     table, other = (stores.mariadb.create(shape, f"(1, {v})") for v in ("x'81'", "'?'"))

@@ -60,7 +60,7 @@ _NOT_TABLES = {"VIEW": "view", "SYSTEM VIEW": "view", "SEQUENCE": "sequence"}
 NATIVE_OF_CODE = {1: "tinyint", 2: "smallint", 9: "mediumint", 3: "int", 8: "bigint", 13: "year"}
 NATIVE_OF_CODE |= {246: "decimal(65,{scale})", 4: "float", 5: "double", 16: "bit({length})"}
 NATIVE_OF_CODE |= {10: "date", 11: "time({scale})", 12: "datetime({scale})", 245: "json"}
-NATIVE_OF_CODE |= {7: "timestamp({scale})", 255: "geometry"}
+NATIVE_OF_CODE |= {7: "timestamp({scale})", 255: "geometry", 242: "vector"}
 _UNSIGNED = 32  # a flag of a result's column
 
 
@@ -173,8 +173,12 @@ def attributes(run: Run, table: str, created: str = "") -> dict[str, MysqlAttrib
 def query_attributes(run: Run, query: str, natives: Mapping[str, str]) -> dict[str, MysqlAttribute]:
     """Describe a query's columns, given each one's type by name. A string's type is empty."""
     # The protocol gives the character set that text is sent in, and not the one it is kept in.
-    asked = ", ".join(f"COLLATION(MAX({identifier(name)}))" for name in natives)
-    [collations] = run(f"SELECT {asked} FROM {query} WHERE false")
+    # MySQL refuses the MAX of a geometry or a vector, so only strings are asked about.
+    asked = ", ".join(
+        "NULL" if native else f"COLLATION(MAX({identifier(name)}))"
+        for name, native in natives.items()
+    )
+    [(*collations, _)] = run(f"SELECT {asked}, COUNT(*) FROM {query} WHERE false")
     return {
         name: _attribute(name, native or ("longblob" if kept == "binary" else "longtext"), kept)
         for (name, native), kept in zip(natives.items(), collations, strict=True)

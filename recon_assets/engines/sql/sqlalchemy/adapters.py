@@ -164,6 +164,10 @@ class MysqlAdapter(SqlalchemyDialect[MysqlAttribute]):
             return super().hidden_tables(schema)
         return mysql_catalog.hidden_tables(self.rows, schema)
 
+    def primary_key(self, location: Location, sql: str) -> list[str]:
+        """Ask the server, since SQLAlchemy's reflection warns of each type that it lacks."""
+        return [row[4] for row in self.rows(f"SHOW INDEX FROM {sql}") if row[2] == "PRIMARY"]
+
     def table_attributes(self, location: Location, sql: str) -> dict[str, MysqlAttribute]:
         """Read a BOOLEAN, a SET and MariaDB's JSON as they are stored. Digests depend on that."""
         found = mysql_catalog.attributes(self.rows, sql)
@@ -202,9 +206,11 @@ class MysqlAdapter(SqlalchemyDialect[MysqlAttribute]):
     def column_sql(self, attribute: MysqlAttribute, field: Field) -> ColumnSql[None]:
         typed, column = _typed(attribute, field), attribute.column
         own, kind, guard = mysql_expressions.column_sql(attribute, typed), column.type.kind, None
-        if kind in (Kind.FLOAT, Kind.BINARY) or column.type.notation == Notation.VECTOR:
+        if kind == Kind.FLOAT:
             fetch = own.fetch
-        elif attribute.charset not in (None, "binary") or kind == Kind.JSON:
+        elif kind in (Kind.BINARY, Kind.LIST, Kind.JSON) or (
+            kind == Kind.TEXT and attribute.charset
+        ):
             fetch = f"CAST({own.fetch} AS BINARY)"
             guard = f"OCTET_LENGTH({own.fetch}) < @@max_allowed_packet"  # or the cast may cut it
         else:  # MariaDB would cast a UUID or an address straight to its stored bytes

@@ -106,6 +106,10 @@ class SqlalchemyDialect(Dialect[A, None]):
         sequences = self._names("get_sequence_names", schema)
         return self.relations(schema) | dict.fromkeys(sequences, "sequence")
 
+    def primary_key(self, location: Location, sql: str) -> list[str]:
+        found = self.inspect(lambda inspector: inspector.get_pk_constraint(*reversed(location)))
+        return list(found["constrained_columns"])
+
     def temporary_tables(self, wanted: str | None = None) -> dict[str, Location]:
         """Locate the caller's temporary tables. A dialect that cannot list them finds `wanted`."""
         if not self.client.is_borrowed:
@@ -152,9 +156,7 @@ class SqlalchemyDialect(Dialect[A, None]):
                 sql = self._table_sql(schema, name)
                 self.rows(f"SELECT 1 FROM {sql} WHERE 1 = 0")
                 attributes = self.table_attributes(self.location, sql)
-                key = self.inspect(
-                    lambda i: i.get_pk_constraint(name, schema)["constrained_columns"]
-                )
+                key = self.primary_key(self.location, sql)
         except SnapshotLostError:
             raise
         except ReadError as error:
