@@ -1,4 +1,4 @@
-"""The sizes past which input is refused. docs/profiles.md states them."""
+"""The sizes past which input is refused. docs/files.md states them."""
 
 from recon_assets.support.errors import InputError
 
