@@ -29,7 +29,6 @@ types from different tables are unsupported as a pair.
 
 A text's range is its length. For times, only years from 1 to 9999 are considered. A CSV cell or a
 document's field declares no type, so it pairs with every type and gets no warning.
-[Engines](engines.md) has each engine's own types.
 """
 
 _NOTATIONS = """\
@@ -56,8 +55,6 @@ latitude first for SRID 4326. Export its text with `'axis-order=long-lat'`.
 
 `money` has the decimal places that `lc_monetary` gives it in Recon's session. Recon leaves that setting as the
 database and the role have it.
-
-PostgreSQL's `oid` is an integer, which is compared together with the [large object](engines.md#large-objects) that it names.
 
 MySQL's `YEAR` is an integer. Against a text column it needs a cast, under which `0000` is `0`. In a
 query's result, MySQL's `SET` is text and its `VECTOR` is binary. MariaDB's `VECTOR` is read as MySQL's is.
