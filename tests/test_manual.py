@@ -96,6 +96,13 @@ def test_the_schema_that_the_manual_points_to_describes_each_field_of_a_result()
     ] == []
 
 
+def test_each_path_that_the_architecture_names_exists():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (REPOSITORY / "docs/architecture.md").read_text())
+    places = REPOSITORY, REPOSITORY / "recon_assets"
+    assert paths
+    assert [path for path in paths if not any((top / path).exists() for top in places)] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_somewhere(page):
     def leads(link):

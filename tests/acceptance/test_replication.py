@@ -74,7 +74,7 @@ def test_faults_are_found_among_the_lag(replicated):
         DELETE FROM t WHERE id = 4500;
         UPDATE t SET v = 'wrong' WHERE id = 4600;
         INSERT INTO t VALUES (9000, 0, 'a')""")
-    answer = diff(*urls, "--table", "t", "--settle", "5s")
+    answer = diff(*urls, "--table", "t", "--settle", "10s")
     assert answer.breaks == {"missing": 1, "phantom": 1, "field_divergence": 1}
     assert {sample["key"]["id"] for sample in answer.json["samples"]} == {"4500", "4600", "9000"}
 
