@@ -38,5 +38,5 @@ def request(method: str, url: str, body: Any = None) -> requests.Response:
 def _retry_after(header: str) -> timedelta | None:
     try:
         return timedelta(seconds=Retry(retry_after_max=_LONGEST_WAIT).parse_retry_after(header))
-    except (InvalidHeader, ValueError):  # Python refuses an integer of thousands of digits
+    except (InvalidHeader, ValueError, OverflowError):  # the last two are for huge numbers
         return None

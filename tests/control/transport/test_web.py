@@ -18,6 +18,7 @@ from tests.bank import Hook
         ("soon", None),
         ("-5", None),
         pytest.param("9" * 5000, None, id="thousands of digits"),
+        pytest.param("Sun, 06 Nov 1994 08:49:37 -" + "9" * 400, None, id="an absurd offset"),
     ],
 )
 def test_retry_after_is_seconds_or_a_date_and_at_most_an_hour(header, wait):
