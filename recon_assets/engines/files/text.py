@@ -20,12 +20,15 @@ from recon_assets.support.errors import InputError
 
 _BLOCK = 1 << 20
 _SAMPLE_BLOCK = 1 << 16
+_UNMARKED = "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"  # with no byte-order mark
 # The encodings that need no option, by chardet's name, with the name that Recon reports.
 _ENCODINGS = {
-    **{name: name for name in ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    **{name: name for name in ("utf-8", "utf-16", "utf-32", *_UNMARKED)},
     "utf-8-sig": "utf-8",
     "cp1252": "windows-1252",
 }
+# In UTF-16 and UTF-32, the first line has a zero byte, if only as part of its line break.
+_WIDE_START = re.compile(rb"[^\r\n\0]*+[\r\n]?\0")
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)"
     rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"  # the first block, or the end of no blocks
@@ -51,7 +54,20 @@ def encoding_of(file: File, *, in_rows: bool = False) -> str:
     found = chardet.detect(
         sample, max_bytes=3 * _SAMPLE_BLOCK, include_encodings=_ENCODINGS, compat_names=False
     )
-    return _ENCODINGS.get(found["encoding"] or "", "utf-8")
+    encoding = _ENCODINGS.get(found["encoding"] or "", "utf-8")
+    # chardet goes by the share of zero bytes. NULs in values raise it, and Cyrillic text lowers it.
+    if not _WIDE_START.match(sample):
+        return "utf-8" if encoding in _UNMARKED else encoding
+    if encoding in ("utf-8", "windows-1252"):
+        raise not_text(file)
+    return encoding
+
+
+def not_text(file: File) -> InputError:
+    return InputError(
+        f"{file} is not in a format that Recon reads. Export it as CSV or Parquet. If it is "
+        f"text, name its encoding with {Options.encoding}."
+    )
 
 
 def _sample(file: File, in_rows: bool) -> bytes:

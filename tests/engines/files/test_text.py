@@ -94,6 +94,28 @@ def test_utf8_with_a_late_windows_byte_is_refused_until_the_option_is_given(stor
     assert diff(mixed, copy, *ID, "--encoding", "cp1252").breaks == {}
 
 
+@pytest.mark.parametrize("cell", ["Jones Ltd\x1a\0", "Miller and sons\x1f\0", "Müller\0"])
+def test_utf8_whose_values_end_in_nul_is_not_taken_for_utf16(cell):
+    for rows in range(1, 20):
+        text = "id,name\n" + "".join(f"{n},{cell}\n" for n in range(rows))
+        assert read(text.encode()) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
+def test_utf32_needs_no_byte_order_mark(encoding):
+    assert read("1,Иванов\n".encode(encoding)) == "1,Иванов\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("escape", [(), ("--escape", "backslash")])
+def test_utf16_that_is_not_detected_is_refused_and_gives_no_false_breaks(stores, encoding, escape):
+    text = "".join(f"{n}\t{'Привет' * 40}\n" for n in range(30))
+    sides = stores.csv.create(text, encoding), stores.csv.create(text, encoding)
+    flags = "--key", "column_1", "--header", "none", *escape
+    assert "name its encoding with --encoding" in diff(*sides, *flags).refusal
+    assert diff(*sides, *flags, "--encoding", encoding).breaks == {}
+
+
 def test_text_that_was_encoded_twice_differs_from_the_original(stores):
     source, target = stores.csv.create("id,v\n1,é\n", "cp1252"), stores.csv.create("id,v\n1,Ã©\n")
     assert diff(source, target, *ID).breaks == {"field_divergence": 1}

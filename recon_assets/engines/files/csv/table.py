@@ -35,6 +35,7 @@ from recon_assets.engines.files.file import EmptyFileError, File
 from recon_assets.engines.files.text import (
     count_lines,
     encoding_of,
+    not_text,
     open_text,
     read_line,
     read_lines,
@@ -107,10 +108,7 @@ def detect_layout(file: File, options: FileOptions) -> Layout:
         raise InputError(f"{file} starts with nothing but empty cells. It needs a header row.")
     top, width = best.top, best.top.width
     if any("\0" in name for name in top.header or ()):
-        raise InputError(
-            f"{file} is not in a format that Recon reads. Export it as CSV or Parquet. If it is "
-            f"text, name its encoding with {Options.encoding}."
-        )
+        raise not_text(file)
     while top.body and all(len(row) > width and not row[width] for row in top.body):
         width += 1  # a delimiter ends every row but the header
     names = top.column_names(width)
