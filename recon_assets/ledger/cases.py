@@ -70,7 +70,7 @@ class ObservedBreak(NamedTuple):
 
 @dataclass(frozen=True)
 class Discovery:
-    """The fields that all the cases of one run, or of one batch of a stream, share."""
+    """The fields that all the cases of one run, or of one batch of a stream, share in a table."""
 
     pipeline_name: str
     target: str
@@ -80,6 +80,7 @@ class Discovery:
     quiet: bool = False
     window_start: datetime | None = None
     window_end: datetime | None = None
+    table_name: str | None = None
 
 
 def open_cases(

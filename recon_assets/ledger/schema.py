@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
@@ -79,6 +79,7 @@ runs = sa.Table(
 )
 
 _UNRESOLVED = sa.text("resolved_at IS NULL")
+_UNRESOLVED_IN_A_TABLE = sa.text("resolved_at IS NULL AND table_name IS NOT NULL")
 
 cases = sa.Table(
     "break_investigations",
@@ -111,6 +112,7 @@ cases = sa.Table(
     _optional("resolved_at", UtcDateTime),
     _optional("resolution_type"),
     _optional("resolved_by"),
+    _optional("table_name"),  # in the source; NULL for a spec of one table
     sa.Index("cases_by_identity", "identity"),
     sa.Index(
         "unresolved_cases",
@@ -119,6 +121,25 @@ cases = sa.Table(
         sqlite_where=_UNRESOLVED,
         postgresql_where=_UNRESOLVED,
     ),
+    sa.Index(
+        "unresolved_cases_by_table",
+        "pipeline_name",
+        "table_name",
+        "break_id",
+        sqlite_where=_UNRESOLVED_IN_A_TABLE,
+        postgresql_where=_UNRESOLVED_IN_A_TABLE,
+    ),
+)
+
+# What each version of a database spec amounted to for a table, once that table had a case.
+table_settings = sa.Table(
+    "table_settings",
+    metadata,
+    _key("pipeline_name"),
+    _key("target"),
+    _key("table_name"),
+    _key("spec_hash"),
+    _required("settings", sa.JSON),
 )
 
 # The existing cases that a run found again. A case's own `run_id` is the run that found it first.
@@ -252,12 +273,14 @@ alerts = sa.Table(
     _required("pipeline_name"),
     _required("kind"),
     _optional("subject"),  # such as a period or a run; NULL for an alert about cases
-    _required("dedup_key"),
+    _required("dedup_key"),  # alerts that have one cause share a key, and so page once
     _required("severity"),
     _required("summary"),
     _required("raised_at", UtcDateTime),
     _optional("resolved_at", UtcDateTime),
+    _optional("channels", sa.JSON),  # NULL in alerts of earlier releases
     sa.Index("alerts_by_subject", "pipeline_name", "kind", "subject"),
+    sa.Index("alerts_by_key", "dedup_key"),
 )
 
 alerted = sa.Table(

@@ -33,6 +33,7 @@ REWRITES = [
     "UPDATE recon_runs SET break_count = 0",
     "UPDATE break_investigations SET resolved_by = 'nobody' WHERE resolved_at IS NOT NULL",
     "UPDATE break_investigations SET sla_deadline = detected_at WHERE resolved_at IS NULL",
+    "UPDATE break_investigations SET table_name = 'other' WHERE resolved_at IS NULL",
     "UPDATE case_events SET actor = 'nobody'",
     "UPDATE audit_log SET entry = '{}'",
 ]
@@ -205,8 +206,17 @@ def test_the_application_role_keeps_working_once_its_owner_has_migrated(stores, 
     stores.postgresql.execute(f"CREATE ROLE {role} LOGIN PASSWORD 's3cret'")
     recon("ledger", "upgrade", "--role", role)
     bank.ledger("DROP TABLE repeated_cases; ALTER TABLE recon_runs DROP progress_at")
+    bank.ledger(
+        "DROP TABLE table_settings; ALTER TABLE break_investigations DROP table_name CASCADE"
+    )
+    bank.ledger("DROP INDEX alerts_by_key; ALTER TABLE alerts DROP channels")
     bank.ledger("UPDATE recon_version SET version_num = '0001'")
     assert recon("ledger", "upgrade").exit == 0
     bank.settings(ledger=owner.replace("postgres@", f"{role}:s3cret@"))
     bank.target("DELETE FROM t WHERE id = 1")
     assert [bank.run().breaks for _ in range(2)] == [{"missing": 1}] * 2
+    as_role = owner.replace("postgres@", f"{role}:s3cret@")
+    assert bank.ledger("INSERT INTO table_settings VALUES ('a', 'b', 'c', 'd', '{}')", as_role) == 1
+    for statement in ("DELETE FROM table_settings", "UPDATE table_settings SET target = ''"):
+        with pytest.raises(sa.exc.DBAPIError, match="history in the ledger cannot be changed"):
+            bank.ledger(statement)
