@@ -113,14 +113,14 @@ def _watch(state: "State", specs: list["Spec"], found: dict[str, Any], *, whole:
     from recon_assets.control.runs import sla
     from recon_assets.control.runs.unwatched import watch_other_specs
 
-    notes = []
-    for spec in specs:
-        sla.watch_runs(state, spec)
-        notes += sla.watch_cases(state, spec, every=True)
-    unwatched = watch_other_specs(state) if whole else []
-    state.deliver()
-    wanted, stuck = {*(spec.name for spec in specs), *unwatched}, waiting(state.ledger)
-    alerts = [alert for alert in sla.standing_alerts(state) if alert.pipeline_name in wanted]
+    try:
+        sla.watch_runs(state, specs)
+        notes = [note for spec in specs for note in sla.watch_cases(state, spec, every=True)]
+        unwatched = watch_other_specs(state) if whole else []
+    finally:
+        state.deliver(everything=True)
+    alerts = sla.standing_alerts(state, {*(spec.name for spec in specs), *unwatched})
+    stuck = waiting(state.ledger)
     shown = "pipeline_name", "kind", "severity", "summary", "raised_at"
     found["alerts"] = [{name: getattr(alert, name) for name in shown} for alert in alerts]
     found["undelivered"] = [{"channel": m.channel, "error": m.last_error} for m in stuck]

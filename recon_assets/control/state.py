@@ -84,11 +84,11 @@ class State:
         channels = self.project.settings.alerts if spec.alerts is None else spec.alerts
         return Alerter(db, spec.name, list(channels), now or clock.now())
 
-    def deliver(self) -> None:
-        """Send the outbox's messages that are due."""
+    def deliver(self, *, everything: bool = False) -> None:
+        """Send the outbox's messages that are due: a batch of them, or `everything`."""
         settings = self.project.settings
         report = {REPORT_CHANNEL: settings.report} if settings.report else {}
-        outbox.deliver(self.ledger, settings.alerts | report, clock.now())
+        outbox.deliver(self.ledger, settings.alerts | report, clock.now(), everything=everything)
 
     def described(self, spec: Spec) -> dict[str, Any]:
         """Return a spec's hash, content and profile, as the manifest and audit log record them.

@@ -41,7 +41,11 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
                 loaded = wiring.project.specs[spec.name]
                 changed.extend(checks.changed_open_breaks(state, loaded, reported))
 
-        summary = _tick(context, wiring, watch)
+        def watch_each(state: State) -> None:
+            for spec in state.project.specs.values():
+                watch(state, spec)
+
+        summary = _tick(context, wiring, watch_each)
         return dg.SensorResult(
             run_requests=requests,
             skip_reason=None if requests else summary,
@@ -50,7 +54,11 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
         )
 
     def watch_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        return dg.SkipReason(_tick(context, wiring, sla.watch_runs, watch_other_specs))
+        def watch(state: State) -> None:
+            sla.watch_runs(state, state.project.specs.values())
+            watch_other_specs(state)
+
+        return dg.SkipReason(_tick(context, wiring, watch))
 
     # Dagster copies a sensor that has jobs, and then warns about an argument that it passed itself.
     warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
@@ -77,12 +85,9 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
 
 
 def _tick(
-    context: dg.SensorEvaluationContext,
-    wiring: Wiring,
-    watch: Callable[[State, Spec], None],
-    watch_the_rest: Callable[[State], object] = lambda _: None,
+    context: dg.SensorEvaluationContext, wiring: Wiring, watch: Callable[[State], None]
 ) -> str:
-    """Watch each spec and deliver the outbox. Return a summary of the alerts that changed."""
+    """Call `watch` and deliver the outbox. Return a summary of the alerts that changed."""
     try:
         project = wiring.current()
     except InputError as error:
@@ -92,9 +97,7 @@ def _tick(
     with open_state(project) as state:
         before = {alert.alert_id: alert for alert in sla.standing_alerts(state)}
         try:
-            for spec in project.specs.values():
-                watch(state, spec)
-            watch_the_rest(state)
+            watch(state)
         finally:
             state.deliver()
         after = {alert.alert_id: alert for alert in sla.standing_alerts(state)}

@@ -1,7 +1,12 @@
-"""Raise and resolve alerts. An alert is raised once, and is resolved when its cause ends."""
+"""Raise and resolve alerts. An alert is raised once, and is resolved when its cause ends.
+
+Alerts that share a `dedup_key` are one page: a channel hears when the first of its alerts is
+raised, and when the last is resolved.
+"""
 
 import uuid
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -12,7 +17,9 @@ import sqlalchemy as sa
 from recon_assets.control.alerts import outbox
 from recon_assets.ledger.database import Row
 from recon_assets.ledger.schema import alerts
+from recon_assets.spec import names
 from recon_assets.support.clock import instant
+from recon_assets.support.diagnostics import counted
 
 Alert: TypeAlias = Row
 STANDING = alerts.c.resolved_at.is_(None)
@@ -78,34 +85,96 @@ class Alerter:
         """Raise an alert and queue its messages, or return the unresolved one about `subject`."""
         if subject and (standing := self.standing(kind, subject)):
             return standing[0]
+        page(self.db, [alert := self.store(kind, summary, subject, new_key(kind))], self.now)
+        return alert
+
+    def store(self, kind: AlertKind, summary: str, subject: str | None, dedup_key: str) -> Alert:
+        """Store an alert under a key that others can share. The caller passes it to `page`."""
         new = alerts.insert().values(
             pipeline_name=self.pipeline,
             kind=kind,
             subject=subject,
-            dedup_key=f"recon-{kind}-{uuid.uuid4()}",
+            dedup_key=dedup_key,
             severity=kind.severity,
             summary=f"{self.pipeline}: {summary}",
             raised_at=self.now,
+            channels=list(self.channels),
         )
-        alert = self.db.execute(new.returning(alerts)).one()
-        self._post(alert, "trigger", self.channels)
-        return alert
+        return self.db.execute(new.returning(alerts)).one()
 
     def resolve(self, alert: Alert) -> None:
-        """Resolve an alert, and notify the channels that received it."""
+        """Resolve an alert, and notify each channel that has no other alert left under its key."""
         self.db.execute(
             alerts.update().filter_by(alert_id=alert.alert_id).values(resolved_at=self.now)
         )
-        self._post(alert, "resolve", outbox.channels_of(self.db, alert.dedup_key))
+        if (channels := alert.channels) is None:
+            channels = outbox.channels_of(self.db, alert.dedup_key)
+        for channel in sorted(set(channels) - _channels_waiting(self.db, alert.dedup_key)):
+            shared = alerts.select().filter_by(dedup_key=alert.dedup_key).order_by("alert_id")
+            ended = [
+                one for one in self.db.execute(shared) if channel in (one.channels or channels)
+            ]
+            _post(self.db, channel, ended, "resolve", self.now)
 
-    def _post(self, alert: Alert, action: str, channels: Sequence[str]) -> None:
-        fields = {
-            name: getattr(alert, name) for name in ("dedup_key", "kind", "severity", "summary")
-        }
-        message = {
-            "format": 1,
-            "action": action,
-            "pipeline": self.pipeline,
-            "at": instant(self.now),
-        }
-        outbox.post(self.db, channels, alert.dedup_key, message | fields, self.now)
+
+def new_key(kind: AlertKind) -> str:
+    return f"recon-{kind}-{uuid.uuid4()}"
+
+
+def page(db: sa.Connection, new: Sequence[Alert], now: datetime) -> None:
+    """Queue one message a channel for new alerts that share a key.
+
+    A channel gets none if it already has an unresolved alert under that key.
+    """
+    paged = _channels_waiting(db, new[0].dedup_key, alerts.c.alert_id < new[0].alert_id)
+    for channel in dict.fromkeys(name for alert in new for name in alert.channels):
+        if channel not in paged:
+            _post(db, channel, [one for one in new if channel in one.channels], "trigger", now)
+
+
+def by_subject(some: Iterable[Alert]) -> list[list[Alert]]:
+    """Group the alerts that say the same of several specs."""
+    groups = defaultdict(list)
+    for alert in some:
+        groups[alert.dedup_key, alert.subject].append(alert)
+    return list(groups.values())
+
+
+def summary_of(shared: Sequence[Alert]) -> str:
+    """Summarise alerts that share a key: the first in full, and the rest by name or number."""
+    [first, *others] = shared
+    specs = dict.fromkeys(one.pipeline_name for one in others)
+    specs.pop(first.pipeline_name, None)
+    more = len({one.subject for one in shared}) - 1
+    return " ".join(
+        [
+            first.summary,
+            *([f"`recon check` lists {more:,} more of this kind."] if more else []),
+            *(
+                [f"Also {counted(len(specs), 'other spec')}: {names.listed(specs)}."]
+                if specs
+                else []
+            ),
+        ]
+    )
+
+
+def _channels_waiting(db: sa.Connection, key: str, *which: sa.ColumnElement[bool]) -> set[str]:
+    """Return the channels of the unresolved alerts under a key."""
+    query = sa.select(alerts.c.channels).where(STANDING, alerts.c.dedup_key == key, *which)
+    return {name for channels in db.scalars(query) for name in channels or ()}
+
+
+def _post(
+    db: sa.Connection, channel: str, shared: Sequence[Alert], action: str, now: datetime
+) -> None:
+    first = shared[0]
+    message = {
+        "format": 1,
+        "action": action,
+        "pipeline": first.pipeline_name,
+        "at": instant(now),
+        **{name: getattr(first, name) for name in ("dedup_key", "kind", "severity")},
+        "summary": summary_of(shared),
+    }
+    outbox.post(db, [channel], first.dedup_key, message, now)

@@ -23,6 +23,7 @@ Message = dict[str, Any]
 
 _LONGEST_SUMMARY = 1024  # PagerDuty's limit
 _SLACK_PAUSE = 1.0  # seconds; Slack's rate limit is one message a second
+_PAGERDUTY_PAUSE = 0.5  # PagerDuty's is 120 events a minute
 _SYNTAX = Syntax({"ca_file": TLS_TEXT, **dict.fromkeys(("tls", "starttls", "ssl"), TLS_SWITCH)})
 _TIMEOUT = 20  # seconds
 _LONGEST_SUBJECT = 200
@@ -30,12 +31,13 @@ _LOGGED_IN = 235
 
 
 def send(name: str, channel: Channel, message: Message, *, first: bool) -> None:
-    """Send one message. Unless it is the `first` of a delivery, Slack's rate limit delays it."""
+    """Send one message. Unless it is the `first` of a delivery, a rate limit can delay it."""
 
     def secret(template: str) -> str:
         return expand(template, f"The channel {name!r}")
 
     if channel.pagerduty:
+        time.sleep(0 if first else _PAGERDUTY_PAUSE)
         web.request("POST", secret(channel.endpoint), _event(secret(channel.pagerduty), message))
     elif channel.slack:
         time.sleep(0 if first else _SLACK_PAUSE)

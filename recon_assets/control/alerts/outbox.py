@@ -14,7 +14,7 @@ from recon_assets.support.errors import DeliveryError, InputError
 
 _WAITING = outbox.c.delivered_at.is_(None)
 _FIRST_BACKOFF, _MAX_BACKOFF = timedelta(seconds=30), timedelta(minutes=15)
-_MAX_PER_DELIVERY = 30  # for each channel, so that a backlog stays within its rate limit
+_MAX_PER_DELIVERY = 30  # for each channel, so that a backlog holds up no run or sensor
 
 
 def post(
@@ -37,25 +37,40 @@ def waiting(ledger: Ledger) -> list[Row]:
     return ledger.rows(sa.select(*columns).where(_WAITING).order_by(outbox.c.message_id))
 
 
-def deliver(ledger: Ledger, known: Mapping[str, Channel], now: datetime) -> None:
-    """Send the messages that are due, unless another process is already doing so.
+def deliver(
+    ledger: Ledger, known: Mapping[str, Channel], now: datetime, *, everything: bool = False
+) -> None:
+    """Send some of the messages that are due, unless another process is already doing so.
 
+    With `everything`, wait for that process, and then send them all.
     Delivery is at least once: a message is sent again if the process crashes before recording it.
     """
-    with ledger.lock("outbox", wait=False) as acquired:
+    with ledger.lock("outbox", wait=everything) as acquired:
         messages = waiting(ledger) if acquired else []
         for name in dict.fromkeys(row.channel for row in messages):
             own = [row for row in messages if row.channel == name]
-            _deliver(ledger, name, known.get(name), own, now)
+            _deliver(
+                ledger,
+                name,
+                known.get(name),
+                own,
+                now,
+                len(own) if everything else _MAX_PER_DELIVERY,
+            )
 
 
 def _deliver(
-    ledger: Ledger, name: str, channel: Channel | None, messages: list[Row], now: datetime
+    ledger: Ledger,
+    name: str,
+    channel: Channel | None,
+    messages: list[Row],
+    now: datetime,
+    most: int,
 ) -> None:
     blocked: set[str] = set()  # threads: a resolution must not overtake its alert
     tried = 0
     for row in messages:
-        if row.next_attempt_at > now or row.thread in blocked or tried >= _MAX_PER_DELIVERY:
+        if row.next_attempt_at > now or row.thread in blocked or tried >= most:
             blocked.add(row.thread)
             continue
         this = outbox.c.message_id == row.message_id

@@ -1,16 +1,16 @@
 """Alerts about runs that are late, stall, give no verdict or find lost structure."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from itertools import islice
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.alerter import Alerter, AlertKind
+from recon_assets.control.alerts.alerter import STANDING, Alerter, AlertKind, new_key, page
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
-from recon_assets.ledger.schema import checkpoints, jobs, runs
+from recon_assets.ledger.schema import alerts, checkpoints, jobs, runs
 from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
@@ -20,15 +20,40 @@ from recon_assets.support.visible import printable
 
 GRACE = timedelta(minutes=15)
 _LOOKBACK = timedelta(days=31)
+_ONE_STOPPAGE = timedelta(days=1)  # an older page is not joined, as nobody may be acting on it
 _NO_VERDICT = Status.FAILED, Status.INCONCLUSIVE
 
 
-def alert_on_late_runs(alerter: Alerter, history: SpecHistory) -> None:
-    """Alert on scheduled runs that have not started, and resolve the alerts once they have.
+def alert_on_late_runs(watched: Sequence[tuple[Alerter, SpecHistory]]) -> None:
+    """Alert on the specs' scheduled runs that have not started, and resolve once they have.
 
-    Each daily run has its own alert. All sweeps share one alert, as do all intraday runs, and the
-    next run of that kind resolves it. A run that is too late to count for its period resolves
-    nothing.
+    A stopped scheduler is one event. So the runs that are found late together share a page, and a
+    run that falls late afterwards joins that page if it is for the same day, or of the same kind.
+    """
+    new, fresh_key = defaultdict(list), new_key(AlertKind.RUN_LATE)
+    late = [(alerter, _review_late_runs(alerter, history)) for alerter, history in watched]
+    for alerter, summaries in late:
+        for subject, summary in summaries.items():
+            key = _recent_key(alerter, subject) or fresh_key
+            new[key].append(alerter.store(AlertKind.RUN_LATE, summary, subject, key))
+    for shared in new.values():
+        page(watched[0][0].db, shared, watched[0][0].now)
+
+
+def _recent_key(alerter: Alerter, subject: str) -> str | None:
+    """Return the key of any spec's recent, unresolved alert that such a run is late."""
+    found = sa.select(alerts.c.dedup_key).filter_by(kind=AlertKind.RUN_LATE, subject=subject)
+    is_recent = alerts.c.raised_at > alerter.now - _ONE_STOPPAGE
+    # An alert of an earlier release does not list its channels, so it cannot be shared.
+    found = found.where(STANDING, is_recent, alerts.c.channels.is_not(None))
+    return alerter.db.scalar(found.limit(1))
+
+
+def _review_late_runs(alerter: Alerter, history: SpecHistory) -> dict[str, str]:
+    """Resolve the alerts of runs that have started. Return a summary for each newly late subject.
+
+    Each daily run is a subject. All sweeps are one subject, as are all intraday runs, and the next
+    run of that kind resolves it. A run that is too late to count for its period resolves nothing.
     """
 
     def has_run(*conditions: sa.ColumnElement[bool]) -> bool:
@@ -45,15 +70,19 @@ def alert_on_late_runs(alerter: Alerter, history: SpecHistory) -> None:
         for period in _expected(history, alerter.now)
         if not has_run(of_period(period)) and not is_excused(period.kind, period.label)
     }
-    for subject, period in late.items():
-        if_now = history.lateness(period, alerter.now)
-        if (if_now and not if_now.counts) or not _under_way(alerter, period):
-            alerter.trigger(AlertKind.RUN_LATE, _late_summary(history.latest.spec, period), subject)
     for alert in alerter.standing(AlertKind.RUN_LATE):
         kind, _, label = alert.subject.partition(" ")
+        if late.pop(alert.subject, None):
+            continue
         ran = not label or has_run(runs.c.kind == kind, runs.c.period == label)
-        if alert.subject not in late and (ran or is_excused(kind, label)):
+        if ran or is_excused(kind, label):
             alerter.resolve(alert)
+    return {
+        subject: _late_summary(history.latest.spec, period)
+        for subject, period in late.items()
+        if ((if_now := history.lateness(period, alerter.now)) and not if_now.counts)
+        or not _under_way(alerter, period)
+    }
 
 
 def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:

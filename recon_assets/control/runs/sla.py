@@ -1,12 +1,13 @@
 """Watch cases and runs against their deadlines, for the sensors and `recon check`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.alerter import STANDING, Alert, AlertKind
+from recon_assets.control.alerts.alerter import STANDING, AlertKind, by_subject, summary_of
 from recon_assets.control.alerts.case_alerts import (
     about_to_alert,
     alert_on_cases,
@@ -93,21 +94,24 @@ def _recheck(
     return {target: found[target] for target in targets}
 
 
-def watch_runs(state: State, spec: Spec) -> None:
+def watch_runs(state: State, specs: Collection[Spec]) -> None:
     """End dead runs, raise and resolve the alerts about runs, and discard expired checkpoints."""
-    state.note_spec(spec, operator())
-    end_dead_runs(state, spec)
-    history = state.history(spec)
+    for spec in specs:
+        state.note_spec(spec, operator())
+        end_dead_runs(state, spec)
+    histories = [(spec, state.history(spec)) for spec in specs]
     with state.ledger.writing() as db:
-        alerter = state.alerter(db, spec)
-        alert_on_late_runs(alerter, history)
-        alert_on_failed_runs(alerter, history)
-        alert_on_stalled_runs(alerter, spec)
-        alert_on_removed_targets(alerter, spec)
-        resolve_swept(alerter, spec)
-        for alert in alerter.standing(AlertKind.SPEC_UNREADABLE):
-            alerter.resolve(alert)
-        discard_expired(db, spec.name, clock.now() - spec.resume_within)
+        alert_on_late_runs([(state.alerter(db, spec), history) for spec, history in histories])
+    for spec, history in histories:
+        with state.ledger.writing() as db:
+            alerter = state.alerter(db, spec)
+            alert_on_failed_runs(alerter, history)
+            alert_on_stalled_runs(alerter, spec)
+            alert_on_removed_targets(alerter, spec)
+            resolve_swept(alerter, spec)
+            for alert in alerter.standing(AlertKind.SPEC_UNREADABLE):
+                alerter.resolve(alert)
+            discard_expired(db, spec.name, clock.now() - spec.resume_within)
 
 
 def alert_on_unreadable_specs(state: State, error: InputError) -> None:
@@ -119,5 +123,23 @@ def alert_on_unreadable_specs(state: State, error: InputError) -> None:
     state.deliver()
 
 
-def standing_alerts(state: State) -> list[Alert]:
-    return state.ledger.rows(alerts.select().where(STANDING).order_by(alerts.c.alert_id))
+class StandingAlert(NamedTuple):
+    """An unresolved alert as a person sees it: once, however many specs it is about."""
+
+    alert_id: int
+    pipeline_name: str  # of the first spec
+    kind: str
+    severity: str
+    summary: str
+    raised_at: datetime
+
+
+def standing_alerts(state: State, of: Collection[str] | None = None) -> list[StandingAlert]:
+    """Return the unresolved alerts, oldest first, optionally only those `of` some specs."""
+    found = state.ledger.rows(alerts.select().where(STANDING).order_by(alerts.c.alert_id))
+    return [
+        StandingAlert._make(getattr(shared[0], name) for name in StandingAlert._fields)._replace(
+            summary=summary_of(shared)
+        )
+        for shared in by_subject(one for one in found if of is None or one.pipeline_name in of)
+    ]

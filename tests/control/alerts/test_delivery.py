@@ -1,9 +1,13 @@
 """PagerDuty and Slack are stand-ins here: a local server that answers as their manuals say."""
 
 import socket
+from pathlib import Path
 
 import pytest
 
+from recon_assets.control.alerts.alerter import AlertKind
+from recon_assets.control.state import open_state
+from recon_assets.spec.project import load_project
 from tests.bank import NOON
 from tests.command import recon
 from tests.servers import smtp
@@ -136,3 +140,12 @@ def test_an_error_in_one_channel_stops_no_other(bank, url):
     [(error,)] = bank.ledger("SELECT last_error FROM outbox WHERE delivered_at IS NULL")
     assert error
     assert "s3cret" not in error
+
+
+def test_one_check_delivers_a_whole_backlog(bank, clock):
+    bank.run()
+    with open_state(load_project(Path.cwd())) as state, state.ledger.writing() as db:
+        for number in range(70):
+            state.alerter(db, state.project.spec("orders")).trigger(AlertKind.SKEW, str(number))
+    assert recon("check", "--json").json["undelivered"] == []
+    assert [one["summary"] for one in bank.hook.received] == [f"orders: {n}" for n in range(70)]

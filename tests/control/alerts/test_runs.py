@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.command import Place, recon
 from tests.faults import at_call, tap
@@ -117,3 +118,41 @@ def test_a_long_scan_is_progress(bank, clock, monkeypatch):
     bank.configure(stall_after="1s")
     tap(monkeypatch, Place("copy.db"), scan=slow_scan)
     assert bank.run().breaks == {}
+
+
+def copy_spec(name, **settings):
+    spec = yaml.safe_load(Path("profiles/orders.yaml").read_text()) | {"name": name} | settings
+    Path(f"profiles/{name}.yaml").write_text(yaml.safe_dump(spec))
+
+
+def test_a_stopped_scheduler_pages_once_for_all_specs_until_the_last_has_run(bank, clock):
+    for name in ("loans", "sales"):
+        copy_spec(name)
+    copy_spec("zones", schedule={"daily": "03:00"})
+    clock.advance(minutes=15)
+    [alert] = recon("check", "--json").json["alerts"]
+    assert "Also 2 other specs: orders, sales." in alert["summary"]
+    clock.advance(hours=1)
+    assert len(standing()) == 1
+    assert recon("check", "zones", "--json").json["alerts"][0]["pipeline_name"] == "zones"
+    for name in ("loans", "orders", "sales", "zones"):
+        assert [message["action"] for message in bank.hook.received] == ["trigger"]
+        recon("run", name)
+        recon("check")
+    trigger, resolve = bank.hook.received
+    assert (resolve["action"], resolve["dedup_key"]) == ("resolve", trigger["dedup_key"])
+    clock.advance(days=1)
+    recon("check")
+    assert len(bank.hook.received) == 3  # another day is another event
+
+
+def test_each_channel_hears_of_its_own_late_specs(bank, clock):
+    bank.settings(alerts={name: {"webhook": bank.hook.url} for name in "ab"})
+    copy_spec("loans", alerts=["a", "b"])
+    bank.configure(alerts=["a"])
+    clock.advance(minutes=15)
+    recon("check")
+    assert ["orders" in message["summary"] for message in bank.hook.received] == [True, False]
+    recon("run", "loans")
+    recon("check")
+    assert bank.ledger("SELECT channel FROM outbox ORDER BY message_id") == [("a",), ("b",), ("b",)]
