@@ -18,10 +18,16 @@ from recon_assets.support.visible import printable, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _WORST_FIRST = [*DayState, TOO_LATE]
+_MEANINGS = [
+    ("missing", "The source has the row, and the target does not."),
+    ("phantom", "The target has the row, and the source does not."),
+    ("stale", "The target has an older version of the row."),
+    ("field divergence", "Both sides have the key, with different values."),
+]
 
 
 def html(facts: Report) -> str:
-    return _render("report.html", facts=facts)
+    return _render("report.html", facts=facts, meanings=_MEANINGS)
 
 
 def diff_html(
@@ -48,7 +54,8 @@ def pdf(facts: Report) -> bytes:
         "limits": [
             (str(number), name, printable(str(one))) for (name, one), number in numbers.items()
         ],
-        "chart": _render("trend.svg", trend=facts.trend),
+        "chart": _render("trend.svg", trend=facts.trend, width=920),
+        "meanings": _MEANINGS,
     }
     return _typeset("report.typ", data)
 

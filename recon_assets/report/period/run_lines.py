@@ -182,7 +182,8 @@ def _notes(run: JudgedRun) -> Iterator[str]:
 
 def _window(spec: Spec, start: datetime, end: datetime) -> str:
     zone = ZoneInfo(spec.timezone)
-    return " to ".join(f"{bound.astimezone(zone):%Y-%m-%d %H:%M}" for bound in (start, end))
+    bounds = " to ".join(f"{bound.astimezone(zone):%Y-%m-%d %H:%M}" for bound in (start, end))
+    return f"{bounds} {spec.timezone}"
 
 
 def _counts(name: str, source: int, target: int) -> tuple[str, str, str, str]:

@@ -69,7 +69,7 @@
   columns: (auto, 1fr, auto, auto, auto, auto, auto, auto),
   align: (left, left, left, right, right, right, right, left),
   inset: (left: 0pt, right: 4pt, y: 1.8pt),
-  [Run], [Covered (local time)], [Outcome], [Source rows], [Target rows], [Variance], [Breaks], [Ended (UTC)],
+  [Run], [Covered], [Outcome], [Source rows], [Target rows], [Variance], [Breaks], [Ended (UTC)],
   ..some.map(run-rows).flatten(),
 )))
 
@@ -93,6 +93,7 @@
   tally([By column], [Rows], facts.by_column, name => name),
   tally([By cause], [Cases], facts.by_cause, words),
 )
+#text(8pt, grey, facts.meanings.map(((name, meaning)) => [*#name:* #meaning]).join(" "))
 
 #if facts.money != () [
   = Money at stake
