@@ -24,6 +24,7 @@ _AS_WRITTEN = {
     **dict.fromkeys(("lag", "every", "wait", "sla", "resume_within", "stall_after"), _DURATION),
     **{one.key: _NAMES for one in _KEYS if isinstance(one, Names) and not one.written},
     **dict.fromkeys(("sensitive", "alerts", "values"), _NAMES),
+    "skip": {"type": ["string", "boolean", "null"]},
     "options": {"type": "object", "additionalProperties": _TEXT},
 }
 _MEANINGS = {
@@ -41,6 +42,8 @@ _MEANINGS = {
     "schema": "The schema that holds the table. In a folder, `.` makes each entry a table.",
     "connector": "What feeds this target. Its outages explain breaks.",
     "replay": "Ask for broken rows to be sent again. Off unless given.",
+    "tables": "Cover a whole database. Each name or pattern has the settings of its tables.",
+    "skip": "Why these tables are not compared. The evidence repeats it.",
     "sensitive": "Compared, and never shown or stored.",
     "money": "The columns that value a row, for the money at stake in results and cases.",
     "amount": "A compared column of numbers.",

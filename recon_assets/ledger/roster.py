@@ -23,7 +23,7 @@ from recon_assets.spec.timetable import Lateness, Period
 # The settings that say what a run reads, when it is due, and who is alerted.
 _SETTINGS = (
     *("version", "name", "description", "source", "columns", "exclude"),
-    *("window", "calendar", "incremental", "alerts"),
+    *("window", "calendar", "incremental", "alerts", "tables"),
 )
 _RELATION = "resource", "schema", "table", "query", "where"
 

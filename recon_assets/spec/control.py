@@ -31,8 +31,13 @@ def _within_a_month(length: timedelta) -> timedelta:
     return length
 
 
+class Money(Model):
+    amount: Text
+    currency: Text
+
+
 class WindowSettings(Model):
-    column: Text
+    column: Text | None = None  # only a database spec can leave it to the entries of its tables
     timezone: Zone = "UTC"
     start: date | None = None
     lag: Annotated[Duration, AfterValidator(_within_a_month)] = DEFAULT_LAG

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
 from recon_assets.spec import names, request
 from recon_assets.spec.control import (
@@ -15,6 +16,7 @@ from recon_assets.spec.control import (
     Calendar,
     Connector,
     Migrations,
+    Money,
     Replay,
     Schedule,
     TelemetrySettings,
@@ -30,6 +32,7 @@ from recon_assets.spec.options import (
     TuningOptions,
 )
 from recon_assets.spec.profile import Profile
+from recon_assets.spec.tables import EntryIndex, TableEntry, merged
 
 
 @with_keys([*declared(FileOptions), *declared(PostgresOptions)])
@@ -74,24 +77,25 @@ class Target(Side):
     replay: Replay | None = None
 
 
-class Money(Model):
-    amount: Text
-    currency: Text
-
-
+S = TypeVar("S", bound=Side)
+_Entry = Annotated[TableEntry, BeforeValidator(lambda given: given or {})]
 _KEYS = [one for one in declared(Options) if one.key_in is KeyIn.SPEC]
 _KEYS.remove(Options.incremental)  # a folder in an ad-hoc run, but a spec keeps state in the ledger
 
 
 @with_keys(_KEYS)
 class Spec(Model):
-    """One reconciliation: a source, its targets, and how and when they are compared."""
+    """One reconciliation: a source, its targets, and how and when they are compared.
+
+    With `tables` it covers a database, and `for_table` gives the spec of each table.
+    """
 
     version: Literal["1"]
     name: Name
     description: Text | None = None
     source: Side
     targets: Annotated[dict[Name, Target], Field(min_length=1)]
+    tables: dict[Text, _Entry] | None = None
     sensitive: Columns = ()
     money: Money | None = None
     window: WindowSettings | None = None
@@ -106,6 +110,71 @@ class Spec(Model):
     stall_after: Annotated[Duration, Field(gt=timedelta())] = timedelta(minutes=30)
     steps: int | None = Field(default=None, ge=1, le=1000)
     thresholds: TelemetrySettings = TelemetrySettings()
+    _entries: EntryIndex = PrivateAttr()
+    _part_of: "tuple[Spec, str] | None" = PrivateAttr(None)  # a database spec, and a table of it
+
+    def model_post_init(self, context: Any) -> None:
+        self._entries = EntryIndex(self.tables or ())
+
+    @property
+    def is_database(self) -> bool:
+        return self.tables is not None
+
+    @property
+    def table_name(self) -> str | None:
+        """The table that `for_table` made this spec for, or None."""
+        return self._part_of[1] if self._part_of else None
+
+    @property
+    def whole(self) -> "Spec":
+        """The spec as it was written. Its hash is the one that the ledger has."""
+        return self._part_of[0] if self._part_of else self
+
+    @property
+    def named_tables(self) -> list[str]:
+        """The tables that the spec names exactly, and does not skip."""
+        exact = (name for name in self.tables or () if not names.is_pattern(name))
+        return [name for name in exact if not self.skip_reason(name)]
+
+    def entries_for(self, table: str) -> dict[str, TableEntry]:
+        """Return the entries that match a table, in the order in which they apply."""
+        return {key: (self.tables or {})[key] for key in self._entries.matching(table)}
+
+    def skip_reason(self, table: str) -> str | None:
+        entries = reversed(self.entries_for(table).values())
+        return next((one.skip for one in entries if "skip" in one.model_fields_set), None)
+
+    def for_table(self, table: str | None) -> "Spec":
+        """Return the one-table spec that the entries amount to for a table, by its source's name.
+
+        With None, return the spec itself, so that a case's `table_name` can always be passed.
+        """
+        if table is None or self._part_of:
+            return self if table in (None, self.table_name) else self.whole.for_table(table)
+        entries = self.entries_for(table).values()
+
+        def of_table(side: S, target: str | None) -> S:
+            own = (settings for entry in entries for settings in entry.of_side(target))
+            settings = reduce(merged, own, dict(side))
+            return side.model_copy(update=settings | {"table": settings["table"] or table})
+
+        settings = reduce(merged, (entry.of_rows for entry in entries), dict(self))
+        for entry in entries:
+            if self.window and "window" in entry.model_fields_set:
+                column = entry.window and entry.window.column
+                settings["window"] = self.window.model_copy(update={"column": column})
+        settings["source"] = of_table(self.source, None)
+        settings["targets"] = {name: of_table(side, name) for name, side in self.targets.items()}
+        changed = {key: one for key, one in settings.items() if one is not getattr(self, key)}
+        own = self.model_copy(update=changed | {"tables": None})
+        own._part_of = self, table
+        return own
+
+    @property
+    def all_sensitive(self) -> tuple[str, ...]:
+        """The columns that are sensitive in any of the spec's tables."""
+        of_tables = (name for entry in (self.tables or {}).values() for name in entry.sensitive)
+        return (*self.sensitive, *dict.fromkeys(of_tables))
 
     @property
     def options(self) -> Options:
@@ -121,8 +190,9 @@ class Spec(Model):
     def sensitive_on_any_side(self) -> tuple[str, ...]:
         """The sensitive columns, with the names that a mapping pairs them with."""
         pairs = (pair for target in self.targets.values() for pair in target.mapping.items())
-        mapped = (pair for pair in pairs if any(names.matches(n, pair) for n in self.sensitive))
-        return (*self.sensitive, *(name for pair in mapped for name in pair))
+        sensitive = self.all_sensitive
+        mapped = (pair for pair in pairs if any(names.matches(n, pair) for n in sensitive))
+        return (*sensitive, *(name for pair in mapped for name in pair))
 
     @property
     def resource_names(self) -> list[str]:
@@ -149,6 +219,35 @@ class Spec(Model):
     def _names_a_lag(self) -> bool:
         return bool(self.window and "lag" in self.window.model_fields_set)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _an_entry_implies_a_window(cls, given: Any) -> Any:
+        """Give a spec the default `window`, if only its entries have one."""
+        tables = given.get("tables") if isinstance(given, dict) else None
+        entries = tables.values() if isinstance(tables, dict) else ()
+        has_one = any(dict(one).get("window") for one in entries if isinstance(one, dict | Model))
+        return given | {"window": given.get("window") or {}} if has_one else given
+
+    @model_validator(mode="after")
+    def _a_window_has_a_column(self) -> Self:
+        windows = self.window, *(entry.window for entry in (self.tables or {}).values())
+        if self.window and not any(window and window.column for window in windows):
+            raise ValueError("the key 'window.column' is required")
+        return self
+
+    @model_validator(mode="after")
+    def _entries_fit_the_sides(self) -> Self:
+        if self.is_database and any(side.table or side.query for side in self.sides):
+            raise ValueError("`tables` covers a database, so no side can have a table or a query")
+        for key, entry in (self.tables or {}).items():
+            for name, target in entry.targets.items():
+                if name not in self.targets:
+                    hint = names.suggestion(name, self.targets).removesuffix(".")
+                    raise ValueError(f"tables.{key} names no target of the spec: {name!r}. {hint}")
+                if target.table and names.is_pattern(key):
+                    raise ValueError(f"tables.{key} is a pattern, so it cannot rename a table")
+        return self
+
     @model_validator(mode="after")
     def _intraday_has_a_window(self) -> Self:
         if self.schedule.intraday and not (self.window or self.incremental):
@@ -163,6 +262,12 @@ class Spec(Model):
 
     def profile(self, project: Path) -> Profile:
         return request.profile_of(self.options, project)
+
+    def table_profiles(self, project: Path) -> dict[str, Profile]:
+        """Return the profiles that entries choose, each under the name that they give it."""
+        chosen = (entry.of_rows.get(Options.profile.key) for entry in (self.tables or {}).values())
+        unique = sorted(set(filter(None, chosen)))
+        return {name: request.profile_of(Options(profile=name), project) for name in unique}
 
     def tuning(self) -> request.Tuning:
         return request.Tuning(
@@ -191,15 +296,20 @@ class Spec(Model):
         copies = {name: located(self.targets[name]) for name in targets or self.targets}
         shared = request.Request.of(self.options, source, copies, project)
         window, zone = None, ZoneInfo(self.timezone)
-        if self.window and start and end:
-            window = request.Window(
-                self.window.column, start.astimezone(zone), end.astimezone(zone)
-            )
+        if (column := self.window.column if self.window else None) and start and end:
+            window = request.Window(column, start.astimezone(zone), end.astimezone(zone))
         rules = replace(
             shared.rules,
-            sensitive=self.sensitive,
+            sensitive=self.all_sensitive,
             window=window,
-            time_column=self.window.column if self.window else None,
+            time_column=column,
             money=request.MoneyNames(**dict(self.money)) if self.money else None,
         )
+        if self._part_of:
+            whole, table = self._part_of
+            entries = whole.entries_for(table)
+            required = (
+                n for key in whole._entries.exact(table) for n in entries[key].columns_named
+            )
+            rules = replace(rules, many_tables=True, required=frozenset(required))
         return replace(shared, rules=rules, tuning=self.tuning())

@@ -53,6 +53,7 @@ class Project:
                 + names.suggestion(channel, self.settings.alerts)
             )
         spec.profile(self.folder)
+        spec.table_profiles(self.folder)
 
 
 def load_project(folder: Path, elsewhere: Collection[str] = ()) -> Project:

@@ -105,7 +105,12 @@ class Rules(RuleOptions):
     must_exist: tuple[str, ...] = ()  # the columns that an option gave a rule
     # For a run over many tables: named columns need not exist, and a table with no key is a bag.
     many_tables: bool = False
+    required: frozenset[str] = frozenset()  # the names that must exist even so
     money: MoneyNames | None = None
+
+    def may_lack(self, column: str) -> bool:
+        """Return True if a setting that names this column applies only where the table has it."""
+        return self.many_tables and column not in self.required
 
     @property
     def token_key(self) -> TokenKey:

@@ -166,7 +166,7 @@ class Measures:
         counts_rows, totals = False, dict[ColumnMatch, set[str]]()
         for total, name in map(Measure.parse, rules.profile.measures or ()):
             counts_rows |= not name
-            if rules.many_tables and not matches.present([name]):
+            if name and rules.may_lack(name) and not matches.present([name]):
                 continue
             for match in matches.find([name], "measured column"):
                 totals.setdefault(match, set()).add(total)

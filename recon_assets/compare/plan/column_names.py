@@ -63,6 +63,10 @@ class ColumnMatches:
         """Look up each name as `find` does, but skip those that are unknown or ambiguous."""
         return [found[0] for name in wanted if name and len(found := self._candidates(name)) == 1]
 
+    def has(self, name: str) -> bool:
+        """Return True if either side has a column of this name, even an ambiguous one."""
+        return bool(self._candidates(name))
+
     def like(self, wanted: str) -> list[ColumnMatch]:
         """Look up a name as `present` does. If that fails, treat the name as a pattern."""
         if (found := self.present([wanted])) or not names.is_pattern(wanted):

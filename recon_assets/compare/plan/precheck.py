@@ -102,19 +102,21 @@ def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, s
     accounts: Accounts = {side: table.account() for side, table in tables.items()}
     if lost := lost_headers(tables, accounts, rules, mapping):
         return Precheck(None, tuple(lost.values()), names_withheld=frozenset(lost))
+    mapping = _for_its_columns(mapping, source, rules)
     by_position = paired_by_position(tables, accounts, mapping)
     matches = ColumnMatches(source, target, {**mapping, **by_position}, rules.key)
     has_documents = bool(source.as_documents() or target.as_documents())
     unmatched = _unmatched(matches, rules, has_documents)
+    rules = _for_this_table(rules, matches)
     key = matches.find(rules.key, "key column") or (
         matches.primary_key() if rules.mode.keyed else []
     )
     if rules.mode.keyed and not key:
         rules = _without_a_key(rules)
-    pairing = Pairing(matches, rules.profile, matches.find(rules.sensitive, "sensitive column"))
+    sensitive = (name for name in rules.sensitive if matches.has(name) or not rules.may_lack(name))
+    pairing = Pairing(matches, rules.profile, matches.find(sensitive, "sensitive column"))
     roles = _roles(matches, pairing, key, rules, has_documents)
-    if not rules.many_tables:
-        matches.find(rules.must_exist, "column")
+    matches.find((name for name in rules.must_exist if not rules.may_lack(name)), "column")
 
     roles, changes = only_shared(roles, pairing) if rules.shared_only else (roles, ())
     needed = dict.fromkeys([*roles.compared, *roles.order, *filter(None, [roles.window])])
@@ -138,6 +140,27 @@ def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, s
     return Precheck(
         plan, notes=notes, accounts=accounts, unmatched=unmatched, stored=stored, changes=changes
     )
+
+
+def _for_its_columns(mapping: Mapping[str, str], source: Table, rules: Rules) -> Mapping[str, str]:
+    """Drop what a mapping for many tables says of columns that this source lacks."""
+    if not mapping or source.as_documents():
+        return mapping
+    columns = [column.name for column in source.columns]
+    return {a: b for a, b in mapping.items() if names.matches(a, columns) or not rules.may_lack(a)}
+
+
+def _for_this_table(rules: Rules, matches: ColumnMatches) -> Rules:
+    """Drop the window and the money of rules for many tables, if this one lacks their columns."""
+
+    def lacks(name: str | None) -> bool:
+        return bool(name and rules.may_lack(name) and not matches.has(name))
+
+    if lacks(rules.time_column):
+        rules = replace(rules, window=None, time_column=None)
+    if any(map(lacks, rules.money or ())):
+        rules = replace(rules, money=None)
+    return rules
 
 
 def _unmatched(matches: ColumnMatches, rules: Rules, has_documents: bool) -> frozenset[str]:
@@ -196,7 +219,7 @@ def _roles(
     profile, latest = rules.profile, rules.mode == Mode.KEYED_LATEST
 
     def one(name: str | None, role: str, *, either_side: bool = False) -> ColumnMatch | None:
-        if not name or (rules.many_tables and not matches.present([name])):
+        if not name or (rules.may_lack(name) and not matches.present([name])):
             return None
         return matches.find_or_assume(name, role) if either_side else matches.find([name], role)[0]
 
@@ -205,12 +228,13 @@ def _roles(
     marker = one(
         profile.deleted.column if profile.deleted else None, "delete marker", either_side=True
     )
-    # The fields of documents are not all known yet, so an unknown name may be one of them.
-    lenient = rules.many_tables or has_documents
     plain = [
         name for name in rules.exclude if not names.is_pattern(name) or matches.present([name])
     ]
-    excluded = matches.present(plain) if lenient else matches.find(plain, "excluded column")
+    # The fields of documents are not all known yet, so an unknown name may be one of them.
+    if not has_documents:
+        matches.find((name for name in plain if not rules.may_lack(name)), "excluded column")
+    excluded = matches.present(plain)
     if needed := [s.name for s in (*key, None if latest else version) if s and s in excluded]:
         raise InputError(
             f"{needed[0]!r} is the key or the version column, so it cannot be excluded."

@@ -93,6 +93,7 @@ class TableOptions:
             version_column=version[1] if version else None,
             profile=profile,
             many_tables=True,
+            required=frozenset(own.mapping(target.mapping)),
             structure=rules.structure and table not in self.databases.source_views,
         )
         mapping = own.mapping(target.mapping)
