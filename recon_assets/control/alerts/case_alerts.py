@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -19,7 +20,7 @@ from recon_assets.ledger.cases import (
 from recon_assets.ledger.database import Row
 from recon_assets.ledger.runs import Status
 from recon_assets.ledger.schema import alerted, alerts, cases, runs
-from recon_assets.spec.profile import Mode
+from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support.clock import stamp
 from recon_assets.support.diagnostics import counted
@@ -77,11 +78,12 @@ def alert_on_resolved(alerter: Alerter) -> None:
             alerter.resolve(recounted)
 
 
-def alert_on_fleeting_breaks(alerter: Alerter, mode: Mode | None) -> None:
+def alert_on_fleeting_breaks(alerter: Alerter, spec: Spec, project: Path) -> None:
     """Alert on a target whose runs keep failing on rows that are deleted before they can page.
 
     Each kind of run is counted separately, since daily runs can pass while every sweep fails.
     """
+    mode = spec.profile(project).mode
     failing, since = set(), alerter.now - _LOOKBACK
     for kind in RunKind:
         own = sa.select(runs.c.run_id, runs.c.targets).where(runs.c.started_at > since)

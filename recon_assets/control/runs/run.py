@@ -16,31 +16,26 @@ from functools import partial
 from threading import Event, Thread
 from typing import Any, TypeVar
 
-import sqlalchemy as sa
-
 from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
 from recon_assets.compare.execution.task import Share
 from recon_assets.compare.incremental.carry import Incremental
 from recon_assets.compare.runtime.spill import SpilledTables
-from recon_assets.control.alerts.case_alerts import alert_on_cases, alert_on_fleeting_breaks
+from recon_assets.control.alerts.case_alerts import alert_on_fleeting_breaks
 from recon_assets.control.alerts.run_alerts import (
     alert_on_failed_runs,
     alert_on_lost_structure,
     alert_on_stalled_runs,
 )
-from recon_assets.control.cases.causes import deleted_in_an_outage, watch_connector
-from recon_assets.control.cases.classification import UNDATED
-from recon_assets.control.cases.identity import Casebook
-from recon_assets.control.cases.investigate import Investigation, investigate, lock_name
+from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.runs.endings import end, end_dead_runs, fail, reason_for
+from recon_assets.control.runs.investigation import FollowUp, TableBreaks
 from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.runs.metrics import Monitor
 from recon_assets.control.state import State
 from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest
-from recon_assets.ledger import runs, schema
-from recon_assets.ledger.cases import UNRESOLVED, Classification
+from recon_assets.ledger import runs
 from recon_assets.ledger.checkpoints import (
     LedgerBaseline,
     LedgerCheckpoints,
@@ -50,7 +45,6 @@ from recon_assets.ledger.checkpoints import (
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.roster import read_at
 from recon_assets.ledger.runs import RunRow
-from recon_assets.ledger.schema import cases
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
 from recon_assets.pipeline.spark import compare_on_spark
@@ -61,13 +55,12 @@ from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
 from recon_assets.support import clock, pulse
-from recon_assets.support.diagnostics import Diagnostic, counted
+from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError, LeaseLostError, LedgerError, ReconError
 from recon_assets.support.visible import printable
 
 T = TypeVar("T")
 _MAX_INTERVAL = 60  # seconds
-_LONGEST_WAIT = timedelta(minutes=5)
 
 
 @dataclass
@@ -134,9 +127,7 @@ class RecordedRun:
                 reconcile(job, progress, replace(listener, on_result=keep))
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
-            self._patiently(self._investigate, breaks)
-            if _wait_for_undated(self.state, self.run_id, progress, self.notes):
-                self._patiently(self._investigate_again)
+            self._investigate(breaks, progress)
             self._patiently(self._discard_checkpoints, worth_resuming(self.results))
             self._conclude(row, breaks)
             for name, result in self.results.items():
@@ -287,46 +278,12 @@ class RecordedRun:
             for target in self.spec.targets.keys() - keeping:
                 discard(db, pipeline_name=self.spec.name, slot=self.period.key, target=target)
 
-    def _investigate(self, breaks: Mapping[str, SpilledTables]) -> None:
+    def _investigate(self, breaks: Mapping[str, SpilledTables], progress: Progress) -> None:
         """Open a case for each break, classify the unresolved cases, and raise their alerts."""
-        state, spec, intraday = self.state, self.spec, self.spec.schedule.intraday
-        cut_off = self.period.end if spec.window and not self._is_incremental else None
-        with state.ledger.lock(lock_name(spec)):
-            for name, result in self.results.items():
-                notes: list[Diagnostic] = []
-                watch_connector(state, spec, name, notes)
-                if result.plan:
-                    few = intraday and result.tally.by_type.total() < intraday.threshold
-                    quiet = bool(few) and self.period.kind == RunKind.INTRADAY
-                    casebook = Casebook(state, spec, name, result.plan)
-                    deleted = deleted_in_an_outage(state, spec, name)
-                    seen = (
-                        one._replace(changed_at=deleted)
-                        if deleted and one.break_type == "phantom"
-                        else one
-                        for _, one in casebook.observed_breaks(breaks[name])
-                    )
-                    casebook.open_cases(seen, self.run_id, quiet=quiet)
-                # If the spec was edited during the run, this version judges only its own cases.
-                which = [] if state.is_latest(spec) else [schema.cases.c.run_id == self.run_id]
-                waited = timedelta(seconds=result.settled.seconds if result.settled else 0)
-                done = investigate(state, spec, name, *which, cut_off=cut_off, waited=waited)
-                self.investigated[name] = replace(done, notes=[*notes, *done.notes])
-            with state.ledger.writing() as db:
-                alert_on_cases(state.alerter(db, spec))
-
-    def _investigate_again(self) -> None:
-        """Recheck the cases that this run opened and deferred."""
-        state, spec, case = self.state, self.spec, schema.cases.c
-        which = case.run_id == self.run_id, case.review_at <= clock.now()
-        with state.ledger.lock(lock_name(spec)):
-            for name, first in self.investigated.items():
-                done = investigate(state, spec, name, *which)
-                self.investigated[name] = replace(
-                    first, unresolved=done.unresolved, closed=first.closed + done.closed
-                )
-            with state.ledger.writing() as db:
-                alert_on_cases(state.alerter(db, spec))
+        cut_off = self.period.end if self.spec.window and not self._is_incremental else None
+        follow_up = FollowUp(self.state, self.spec, self.run_id, self.period.kind, cut_off)
+        found = [TableBreaks(name, None, one, breaks[name]) for name, one in self.results.items()]
+        self.investigated = follow_up.investigate(found, progress, self.notes)
 
     def _conclude(
         self, row: RunRow, breaks: Mapping[str, SpilledTables], skip_reason: str | None = None
@@ -340,7 +297,7 @@ class RecordedRun:
     def _alert(self) -> None:
         with self.state.ledger.writing() as db:
             alert_on_failed_runs(alerter := self.state.alerter(db, self.spec), self._history)
-            alert_on_fleeting_breaks(alerter, self.spec.profile(self.state.project.folder).mode)
+            alert_on_fleeting_breaks(alerter, self.spec, self.state.project.folder)
             alert_on_lost_structure(alerter)
             alert_on_stalled_runs(alerter, self.spec)
         self.state.deliver()
@@ -380,34 +337,3 @@ def heartbeat(ledger: Ledger, run_id: str, stall_after: timedelta) -> Iterator[N
         follower.join()
         with suppress(LedgerError):
             runs.note_progress(ledger, run_id, None)
-
-
-def _wait_for_undated(
-    state: State, run_id: str, progress: Progress, notes: list[Diagnostic]
-) -> bool:
-    """Wait out the lag for the run's cases that have no timestamp. Return True if it waited.
-
-    The run can then page without a sensor. If the wait would be too long, a note is added instead.
-    """
-    waiting = sa.select(sa.func.count(), sa.func.max(cases.c.review_at)).where(
-        cases.c.run_id == run_id,
-        cases.c.classification == Classification.PENDING_PROPAGATION,
-        cases.c.reason == UNDATED,
-        UNRESOLVED,
-    )
-    due: datetime
-    [(count, due)] = state.ledger.rows(waiting)
-    if not count:
-        return False
-    if due - clock.now() > _LONGEST_WAIT:
-        message = (
-            f"{counted(count, 'case')} may be lag. From {clock.stamp(due)} on, the sensor, "
-            "`recon check` or the next run reads them again, and pages for those that still differ."
-        )
-        notes.append(Diagnostic("awaiting_lag", message))
-        return False
-    progress.stage(f"Reading {counted(count, 'key')} again at {clock.stamp(due)}, after the lag")
-    while (left := due - clock.now()) > timedelta():
-        clock.sleep(min(left, timedelta(seconds=1)))
-        pulse.beat()
-    return True

@@ -90,7 +90,7 @@ def _recheck(
         # Alert as of `now`: a case that fell due since then has not been rechecked.
         alert_on_cases(alerter := state.alerter(db, spec, now))
         if any(one.closed for one in found.values()):
-            alert_on_fleeting_breaks(alerter, spec.profile(state.project.folder).mode)
+            alert_on_fleeting_breaks(alerter, spec, state.project.folder)
     return {target: found[target] for target in targets}
 
 

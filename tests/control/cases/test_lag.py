@@ -215,7 +215,7 @@ def before_each_recheck(monkeypatch):
             write()
             return investigate(*arguments, **options)
 
-        monkeypatch.setattr("recon_assets.control.runs.run.investigate", after_the_write)
+        monkeypatch.setattr("recon_assets.control.runs.investigation.investigate", after_the_write)
 
     return start
 

@@ -186,7 +186,7 @@ def test_the_fresh_read_closes_cases_and_leaves_the_runs_result(bank, monkeypatc
         bank.source("DELETE FROM t WHERE id IN (1, 5)")
         arrive(bank)
 
-    monkeypatch.setattr("recon_assets.control.runs.run.watch_connector", meanwhile)
+    monkeypatch.setattr("recon_assets.control.runs.investigation.watch_connector", meanwhile)
     assert bank.run().breaks == {"missing": 2, "phantom": 1, "stale": 1}
     gone, converged = "POST_WINDOW_DELETE post_window_delete", "CONVERGED converged"
     assert bank.states() == {"1": gone, "4": converged, "5": gone, "6": converged}
