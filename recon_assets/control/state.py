@@ -64,7 +64,7 @@ class State:
     ) -> Job:
         """Build the job of a spec for a window, against the named targets or by default all."""
         request = spec.to_request(self.project.resources, self.project.folder, start, end, targets)
-        tokens = self.keys.token_keys()[0] if spec.sensitive else None
+        tokens = self.keys.token_keys()[0] if spec.all_sensitive else None
         job = Job(**vars(request), name=spec.name)
         return replace(job, rules=replace(job.rules, tokens=tokens))
 
@@ -94,15 +94,18 @@ class State:
         """Return a spec's hash, content and profile, as the manifest and audit log record them.
 
         The hash covers only the settings that the user wrote, so a new default does not change it.
+        A table of a database spec is described by the whole spec.
         """
-        profile = spec.profile(self.project.folder)
-        written = canonical(
-            [spec.model_dump(mode="json", exclude_unset=True), profile.content_hash]
-        )
+        spec, folder = spec.whole, self.project.folder
+        profile, of_tables = spec.profile(folder), spec.table_profiles(folder)
+        hashes = (one.content_hash for one in (profile, *of_tables.values()))
+        written = canonical([spec.model_dump(mode="json", exclude_unset=True), *hashes])
+        summaries = {name: one.summary for name, one in of_tables.items()}
         return {
             "hash": hash_of(written),
             "content": spec.model_dump(mode="json"),
             "profile": profile.summary,
+            **({"table_profiles": summaries} if summaries else {}),
         }
 
     def is_latest(self, spec: Spec) -> bool:
@@ -128,7 +131,7 @@ class State:
 
     def history(self, spec: Spec) -> SpecHistory:
         """Return a spec's versions. A version that is not yet logged is dated now."""
-        record, unseen = self.roster.get(spec.name), SpecVersion(clock.now(), spec)
+        record, unseen = self.roster.get(spec.name), SpecVersion(clock.now(), spec.whole)
         if record and not record.removed and self._is_logged(spec):
             return record.history
         return SpecHistory([*(record.history.versions if record else ()), unseen])
