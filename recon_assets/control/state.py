@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -91,22 +92,7 @@ class State:
         outbox.deliver(self.ledger, settings.alerts | report, clock.now(), everything=everything)
 
     def described(self, spec: Spec) -> dict[str, Any]:
-        """Return a spec's hash, content and profile, as the manifest and audit log record them.
-
-        The hash covers only the settings that the user wrote, so a new default does not change it.
-        A table of a database spec is described by the whole spec.
-        """
-        spec, folder = spec.whole, self.project.folder
-        profile, of_tables = spec.profile(folder), spec.table_profiles(folder)
-        hashes = (one.content_hash for one in (profile, *of_tables.values()))
-        written = canonical([spec.model_dump(mode="json", exclude_unset=True), *hashes])
-        summaries = {name: one.summary for name, one in of_tables.items()}
-        return {
-            "hash": hash_of(written),
-            "content": spec.model_dump(mode="json"),
-            "profile": profile.summary,
-            **({"table_profiles": summaries} if summaries else {}),
-        }
+        return described(spec, self.project.folder)
 
     def is_latest(self, spec: Spec) -> bool:
         """Return True if the ledger has no newer version of the spec, as from a mid-run edit."""
@@ -156,6 +142,25 @@ class State:
     def _is_logged(self, spec: Spec) -> bool:
         record = self.roster.get(spec.name)
         return bool(record and record.described["hash"] == self.described(spec)["hash"])
+
+
+def described(spec: Spec, folder: Path) -> dict[str, Any]:
+    """Return a spec's hash, content and profile, as the manifest and audit log record them.
+
+    The hash covers only the settings that the user wrote, so a new default does not change it.
+    A table of a database spec is described by the whole spec.
+    """
+    spec = spec.whole
+    profile, of_tables = spec.profile(folder), spec.table_profiles(folder)
+    hashes = (one.content_hash for one in (profile, *of_tables.values()))
+    written = canonical([spec.model_dump(mode="json", exclude_unset=True), *hashes])
+    summaries = {name: one.summary for name, one in of_tables.items()}
+    return {
+        "hash": hash_of(written),
+        "content": spec.model_dump(mode="json"),
+        "profile": profile.summary,
+        **({"table_profiles": summaries} if summaries else {}),
+    }
 
 
 @contextmanager

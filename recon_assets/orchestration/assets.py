@@ -6,22 +6,25 @@ process. `daily_step.py` does only the work that the selected assets need.
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
+from typing import Any
 
 import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
-from recon_assets.orchestration import checks, metadata
+from recon_assets.orchestration import checks, conventions, metadata
 from recon_assets.orchestration.daily_step import DailyStep, StepEvent
 from recon_assets.orchestration.naming import (
     Stage,
     business_days,
     identifier,
     parts_of_days,
-    reconciled_key,
+    reconciled_assets,
     run_key,
     stage_key,
     table_key,
 )
+from recon_assets.orchestration.pools import pool_of
 from recon_assets.orchestration.wiring import Wiring, as_failure, recorded_run
 from recon_assets.pipeline.result import worst_outcome
 from recon_assets.spec.models import Side, Spec
@@ -41,6 +44,7 @@ _DESCRIPTIONS = {
     "evidence": "The signed bundle of the run, in the archive.",
     "report": "The day's report, from the ledger alone. It is also written as HTML and PDF.",
 }
+_OF_ONE_TABLE = "Materialized only for a day on which this table passed, whatever the others did."
 _RUN_DESCRIPTIONS = {
     RunKind.SWEEP: "The whole table. A window cannot see a missed delete or an old corruption.",
     RunKind.INTRADAY: "The rows that changed in one part of a day, read after the lag.",
@@ -49,14 +53,14 @@ _INCREMENTAL = "The whole table, of which only the ranges that have changed are 
 
 
 def table_asset(spec: Spec, side: Side, engine: str | None) -> dg.AssetSpec:
-    """Return the external asset of a table that a spec reads."""
+    """Return the external asset of a table or a database that a spec reads."""
     role = "source" if side is spec.source else "target"
     return dg.AssetSpec(
         table_key(side),
         description=f"The {role} of `{spec.name}`, in `{side.resource}`. Recon only reads it.",
         metadata=side.model_dump(include={"schema_name", "table"}, exclude_none=True),
-        group_name=identifier(spec.name),
         kinds={engine} if engine else None,
+        **conventions.labels(spec),
     )
 
 
@@ -71,6 +75,7 @@ def stage_assets(spec: Spec, wiring: Wiring) -> dg.AssetsDefinition:
         check_specs=list(checks.check_specs(spec, days)),
         partitions_def=days,
         required_resource_keys=wiring.resource_keys(spec),
+        pool=pool_of(spec, wiring),
         can_subset=True,
     )
     def reconcile(context: dg.AssetExecutionContext) -> Iterator[StepEvent]:
@@ -80,20 +85,27 @@ def stage_assets(spec: Spec, wiring: Wiring) -> dg.AssetsDefinition:
 
 
 def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
-    def asset(key: dg.AssetKey, *upstream: dg.AssetKey | dg.AssetDep) -> dg.AssetSpec:
-        description, group = _DESCRIPTIONS[key.path[-1]], identifier(spec.name)
-        return dg.AssetSpec(
-            key, deps=upstream, description=description, group_name=group, skippable=True
-        )
+    trigger, policies = conventions.trigger(spec, wiring), conventions.freshness_policies(spec)
+    follows = conventions.WITH_ITS_PARENTS if trigger else None
+    shared = conventions.labels(spec) | {"code_version": wiring.code_version(spec)}
+
+    def asset(key: dg.AssetKey, *upstream: dg.AssetKey | dg.AssetDep, **own: Any) -> dg.AssetSpec:
+        usual = {"description": _DESCRIPTIONS[key.path[-1]], "automation_condition": follows}
+        return dg.AssetSpec(key, deps=upstream, skippable=True, **shared, **usual | own)
 
     for target, copy in spec.targets.items():
-        upstream = wiring.upstream(spec, RunKind.DAILY, spec.source, copy)
-        for stage in Stage:
-            yield asset(stage_key(spec, target, stage), *upstream)
-            upstream = [dg.AssetDep(stage_key(spec, target, stage))]
-        yield asset(reconciled_key(spec, target), *upstream)
-    classified = (stage_key(spec, target, Stage.CLASSIFICATION) for target in spec.targets)
-    yield asset(run_key(spec, "evidence"), *classified)
+        yield asset(
+            stage_key(spec, target, Stage.SCHEMA_PRECHECK),
+            *wiring.upstream(spec, RunKind.DAILY, spec.source, copy),
+            automation_condition=follows if spec.steps else trigger,
+        )
+        for before, stage in pairwise(Stage):
+            yield asset(stage_key(spec, target, stage), stage_key(spec, target, before))
+    classified = {target: stage_key(spec, target, Stage.CLASSIFICATION) for target in spec.targets}
+    for key, target, table in reconciled_assets(spec):
+        own = {"description": _OF_ONE_TABLE, "metadata": {"table": table}} if table else {}
+        yield asset(key, classified[target], freshness_policy=policies.get(key), **own)
+    yield asset(run_key(spec, "evidence"), *classified.values())
     yield asset(run_key(spec, "report"), run_key(spec, "evidence"))
 
 
@@ -103,13 +115,15 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
     partitions = parts_of_days(spec) if kind == RunKind.INTRADAY else None
     is_incremental = spec.incremental and kind == RunKind.INTRADAY
     description = _INCREMENTAL if is_incremental else _RUN_DESCRIPTIONS[kind]
-    tables, group = wiring.upstream(spec, kind, *spec.sides), identifier(spec.name)
+    tables = wiring.upstream(spec, kind, *spec.sides)
+    shared = conventions.labels(spec) | {"code_version": wiring.code_version(spec)}
 
     @dg.multi_asset(
-        name=f"{kind}_{group}",
-        specs=[dg.AssetSpec(key, deps=tables, description=description, group_name=group)],
+        name=f"{kind}_{identifier(spec.name)}",
+        specs=[dg.AssetSpec(key, deps=tables, description=description, **shared)],
         check_specs=[checks.outcome_check(key, partitions)],
         partitions_def=partitions,
+        pool=pool_of(spec, wiring),
         required_resource_keys=wiring.resource_keys(spec),
     )
     def reconcile(context: dg.AssetExecutionContext) -> Iterator[StepEvent]:

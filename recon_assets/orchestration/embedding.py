@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -15,13 +16,14 @@ from recon_assets.compare.verdict import Outcome
 from recon_assets.orchestration import metadata
 from recon_assets.orchestration.checks import OUTCOME, describe_run
 from recon_assets.orchestration.naming import identifier, table_key, table_name
-from recon_assets.orchestration.project import runs_and_sensors
+from recon_assets.orchestration.pools import pool_of
+from recon_assets.orchestration.project import connection_limits, runs_and_sensors
 from recon_assets.orchestration.resources import EngineResource
-from recon_assets.orchestration.wiring import Wiring, as_failure, recorded_run
+from recon_assets.orchestration.wiring import Condition, Wiring, as_failure, recorded_run
 from recon_assets.pipeline.result import worst_outcome
 from recon_assets.spec import names, yaml_file
 from recon_assets.spec.folder import project_folder
-from recon_assets.spec.models import Spec
+from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.settings import Settings
 from recon_assets.spec.timetable import Period, Timetable
@@ -31,6 +33,7 @@ from recon_assets.support.errors import InputError
 SpecOrName: TypeAlias = str | Mapping[str, Any]
 ProjectPath: TypeAlias = str | os.PathLike[str] | None
 Resources: TypeAlias = Mapping[str, str | EngineResource]
+_Partitions: TypeAlias = dg.PartitionsDefinition[Any]
 _Asset: TypeAlias = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 
 
@@ -90,6 +93,16 @@ class GuestProject:
         given = {name: key for name, key in self.resources.items() if isinstance(key, str)}
         return {name: given.get(name) or identifier(name) for name in keyed}
 
+    def connections(self, project: Project) -> dict[str, int | None]:
+        """Return each resource's limit. That of a resource given by its key is not known yet."""
+        limits: dict[str, int | None] = {**connection_limits(project)}
+        for name in self.resource_keys(project):
+            given = self.resources.get(name)
+            limits[name] = limit = getattr(given, "connections", None)
+            if isinstance(given, EngineResource) and limit is None and not given.file:
+                del limits[name]
+        return limits
+
     def resource_objects(self) -> dict[str, EngineResource]:
         return {identifier(n): one for n, one in self.resources.items() if not isinstance(one, str)}
 
@@ -121,6 +134,7 @@ def reconciliation_defs(
     name: str | None = None,
     resources: Resources | None = None,
     settings: Mapping[str, Any] | None = None,
+    automation_condition: Condition | None = None,
 ) -> dg.Definitions:
     """Return the assets, checks, jobs, schedules and sensors of some specs, to merge with your own.
 
@@ -129,19 +143,28 @@ def reconciliation_defs(
 
     `assets` maps a table to your asset, as in `{"core/payments": "raw/payments"}`. `name` prefixes
     the names of the sensors and shared jobs. It defaults to the spec's name if exactly one spec is
-    given, and otherwise to `recon`.
+    given, and otherwise to `recon`. `automation_condition` says when a daily run starts, in place
+    of a spec's `schedule.after_load`.
     """
-    return guest_defs(GuestProject.of(specs, project, resources, settings), assets, name)
+    guest = GuestProject.of(specs, project, resources, settings)
+    return guest_defs(guest, assets, name, automation_condition)
 
 
 def guest_defs(
-    guest: GuestProject, assets: Mapping[str, _Asset] | None, name: str | None
+    guest: GuestProject,
+    assets: Mapping[str, _Asset] | None,
+    name: str | None,
+    automation: Condition | None = None,
 ) -> dg.Definitions:
     loaded = guest.load()
     sides = (side for spec in loaded.specs.values() for side in spec.sides)
     tables = {table_name(side): table_key(side) for side in sides}
+    databases = {side.resource for s in loaded.specs.values() if s.is_database for side in s.sides}
     for table in (assets or {}).keys() - tables.keys():
-        raise InputError(f"No spec here reads {table!r}. {names.suggestion(table, tables)}")
+        resource, _, inside = table.partition("/")
+        if not (inside and resource in databases):
+            raise InputError(f"No spec here reads {table!r}. {names.suggestion(table, tables)}")
+        tables[table] = table_key(Side(resource=resource, table=inside))
     only = next(iter(loaded.specs)) if guest.wanted and len(guest.wanted) == 1 else None
     wiring = Wiring(
         loaded,
@@ -149,6 +172,8 @@ def guest_defs(
         resources=guest.resource_keys(loaded),
         embedded_as=identifier(name or only or "recon"),
         user_keys={tables[table]: _key(asset) for table, asset in (assets or {}).items()},
+        connections=guest.connections(loaded),
+        automation=automation,
     )
     return dg.Definitions.merge(
         runs_and_sensors(wiring), dg.Definitions(resources=guest.resource_objects())
@@ -163,32 +188,53 @@ def reconciliation_check(
     blocking: bool = True,
     resources: Resources | None = None,
     settings: Mapping[str, Any] | None = None,
+    partitions_def: _Partitions | None = None,
+    automation_condition: Condition | None = None,
 ) -> dg.AssetChecksDefinition:
     """Return a check on your asset, which makes a recorded run and passes if the run passes.
 
     The run reads the whole table. If the spec has a `window` and the partition is a day that has
-    closed, the run reads only that day. The other arguments are those of `reconciliation_defs`.
+    closed, the run reads only that day.
+
+    The check has its asset's partitions. Pass them as `partitions_def` if `asset` is only a key.
+    The other arguments are those of `reconciliation_defs`.
     """
-    return guest_check(
-        GuestProject.of(spec, project, resources, settings), asset, blocking=blocking
-    )
+    guest = GuestProject.of(spec, project, resources, settings)
+    return guest_check(guest, asset, partitions_def, automation_condition, blocking=blocking)
 
 
 def guest_check(
-    guest: GuestProject, asset: _Asset, *, blocking: bool = True
+    guest: GuestProject,
+    asset: _Asset,
+    partitions: _Partitions | None = None,
+    automation: Condition | None = None,
+    *,
+    blocking: bool = True,
 ) -> dg.AssetChecksDefinition:
     loaded = guest.load()
     [declared] = loaded.specs.values()
-    wiring = Wiring(loaded, guest.load, guest.resource_keys(loaded), embedded_as="recon")
-
-    @dg.asset_check(
+    keys, limits = guest.resource_keys(loaded), guest.connections(loaded)
+    wiring = Wiring(loaded, guest.load, keys, embedded_as="recon", connections=limits)
+    if declared.schedule.after_load and not automation:
+        automation = dg.AutomationCondition.eager()
+    if isinstance(asset, dg.AssetSpec | dg.AssetsDefinition) and not partitions:
+        partitions = asset.partitions_def
+    about = {"owners": list(declared.owners), "tags": declared.tags}  # a check has no such fields
+    as_a_check = dg.asset_check(
         asset=_key(asset),
         name=f"{identifier(declared.name)}_reconciled",
         description=" ".join(filter(None, [declared.description, OUTCOME])),
         blocking=blocking,
         required_resource_keys=wiring.resource_keys(declared) - guest.resource_objects().keys(),
         resource_defs=guest.resource_objects(),
+        op_tags=declared.tags,
+        metadata={"spec_hash": wiring.code_version(declared)}
+        | {n: v for n, v in about.items() if v},
+        automation_condition=automation,
+        pool=pool_of(declared, wiring),
+        partitions_def=partitions,
     )
+
     def reconciled(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
         step = context.op_execution_context
         with as_failure(), recorded_run(step, wiring, declared, _period(declared, step)) as run:
@@ -199,7 +245,9 @@ def guest_check(
             metadata=metadata.whole_run(run),
         )
 
-    return reconciled
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.PreviewWarning)  # checks by partition are in preview
+        return as_a_check(reconciled)
 
 
 def _period(spec: Spec, context: dg.OpExecutionContext) -> Period:

@@ -4,8 +4,11 @@ A partition only names a period. The period's window comes from the spec's timet
 """
 
 import re
+from collections import Counter
 from datetime import UTC, date, datetime, time
 from enum import StrEnum
+from typing import NamedTuple
+from zlib import crc32
 from zoneinfo import ZoneInfo
 
 import dagster as dg
@@ -25,6 +28,14 @@ class Stage(StrEnum):
     DIGEST_ROLLUP = "digest_rollup"
     BREAKS = "breaks"
     CLASSIFICATION = "classification"
+
+
+class Reconciled(NamedTuple):
+    """A `reconciled` asset: that of a target, or of one table of a database spec in a target."""
+
+    key: dg.AssetKey
+    target: str
+    table: str | None
 
 
 def identifier(name: str) -> str:
@@ -66,6 +77,31 @@ def _qualified(side: Side) -> str:
 
 def reconciled_key(spec: Spec, target: str) -> dg.AssetKey:
     return dg.AssetKey([identifier(spec.name), identifier(target), "reconciled"])
+
+
+def reconciled_assets(spec: Spec) -> list[Reconciled]:
+    """List the `reconciled` assets: for each target, its named tables' and then its own."""
+    found, parts = [], _key_parts(spec.named_tables)
+    for target in spec.targets:
+        *prefix, last = (whole := reconciled_key(spec, target)).path
+        found += [Reconciled(dg.AssetKey([*prefix, parts[t], last]), target, t) for t in parts]
+        found.append(Reconciled(whole, target, None))
+    return found
+
+
+def _key_parts(tables: list[str]) -> dict[str, str]:
+    """Return the part of an asset key that stands for each table.
+
+    A character that Dagster refuses becomes its code point. Dagster also names a step's outputs
+    with `_` for `.` and `-`, so a name that would then clash with another gains a checksum.
+    """
+    parts = {t: re.sub(r"[^A-Za-z0-9_.-]", lambda c: f"u{ord(c[0]):04x}", t) for t in tables}
+    outputs = {table: re.sub("[.-]", "_", part) for table, part in parts.items()}
+    uses = Counter(outputs.values())
+    for table, output in outputs.items():
+        if uses[output] > 1 and table != output:
+            parts[table] += f"_{crc32(table.encode(errors='replace')):08x}"
+    return parts
 
 
 def business_days(spec: Spec) -> dg.DailyPartitionsDefinition:

@@ -17,7 +17,7 @@ from recon_assets.orchestration.sensors import sensors
 from recon_assets.orchestration.wiring import Listener, Wiring
 from recon_assets.spec.folder import resource_files
 from recon_assets.spec.models import Spec
-from recon_assets.spec.project import load_project
+from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.timetable import RunKind, Timetable
 
 
@@ -40,8 +40,32 @@ def definitions(folder: Path, listener: Listener | None = None) -> dg.Definition
         executor=executor(project.settings.celery),
     )
     keys = {name: identifier(name) for name in resources}
-    wiring = Wiring(project, partial(load_project, folder), keys, listener=listener)
-    return dg.Definitions.merge(host, runs_and_sensors(wiring))
+    current = partial(load_project, folder)
+    wiring = Wiring(
+        project, current, keys, connections=connection_limits(project), listener=listener
+    )
+    return dg.Definitions.merge(host, runs_and_sensors(wiring), _after_load(project))
+
+
+def connection_limits(project: Project) -> dict[str, int]:
+    """Return the limit of each resource that has one, and that a spec reads."""
+    used = {side.resource for spec in project.specs.values() for side in spec.sides}
+    limits = {name: vars(one)["connections"] for name, one in project.resources.items()}
+    return {name: limit for name, limit in limits.items() if limit and name in used}
+
+
+def _after_load(project: Project) -> dg.Definitions:
+    """Return the sensor that evaluates `after_load`, since Dagster's own is off by default."""
+    groups = [identifier(one.name) for one in project.specs.values() if one.schedule.after_load]
+    if not groups:
+        return dg.Definitions()
+    sensor = dg.AutomationConditionSensorDefinition(
+        "after_load_sensor",
+        target=dg.AssetSelection.groups(*groups),
+        description="Starts a spec's daily run when one of its targets has been loaded.",
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    return dg.Definitions(sensors=[sensor])
 
 
 def runs_and_sensors(wiring: Wiring) -> dg.Definitions:

@@ -12,7 +12,9 @@ from typing import Any
 import dagster as dg
 
 from recon_assets.compare.execution.task import Share
+from recon_assets.orchestration import conventions
 from recon_assets.orchestration.naming import business_days, identifier, shards_key
+from recon_assets.orchestration.pools import pool_of
 from recon_assets.orchestration.wiring import Wiring, recorded_run
 from recon_assets.spec.environment import expand, variables
 from recon_assets.spec.models import Spec
@@ -43,6 +45,7 @@ def shards_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefiniti
     name, steps, timetable = f"{identifier(spec.name)}_{kind}", spec.steps or 1, Timetable(spec)
     out, keys = dg.Out(dg.Any, io_manager_key=NO_OUTPUTS), wiring.resource_keys(spec)
     tables = {f"table_{n}": table for n, table in enumerate(wiring.tables(spec.sides))}
+    pool, parts = pool_of(spec, wiring), "tables" if spec.is_database else "ranges"
 
     def prepare(context: dg.OpExecutionContext, share: Share | None) -> None:
         day = date.fromisoformat(context.partition_key) if kind == RunKind.DAILY else None
@@ -60,13 +63,18 @@ def shards_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefiniti
         ins={table: dg.In(dg.Nothing) for table in tables},
         out=dg.DynamicOut(dg.Any, io_manager_key=NO_OUTPUTS),
         required_resource_keys=keys,
+        pool=pool,
     )
     def plan(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
         prepare(context, None)
         yield from (dg.DynamicOutput(None, str(part)) for part in range(steps))
 
     @dg.op(
-        name=f"compare_{name}", out=out, required_resource_keys=keys, retry_policy=dg.RetryPolicy(2)
+        name=f"compare_{name}",
+        out=out,
+        required_resource_keys=keys,
+        retry_policy=dg.RetryPolicy(2),
+        pool=pool,
     )
     def compare(context: dg.OpExecutionContext, planned: Any) -> None:
         prepare(context, Share(int(context.get_mapping_key() or 0), of=steps))
@@ -89,7 +97,12 @@ def shards_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefiniti
         partitions_def=business_days(spec) if kind == RunKind.DAILY else None,
         group_name=identifier(spec.name),
         descriptions_by_output_name={
-            "result": f"The ranges, compared in {steps} steps and checkpointed."
+            "result": f"The {parts}, compared in {steps} steps and checkpointed."
+        },
+        owners_by_output_name={"result": spec.owners},
+        tags_by_output_name={"result": spec.tags},
+        automation_conditions_by_output_name={
+            "result": conventions.trigger(spec, wiring) if kind == RunKind.DAILY else None
         },
     )
 

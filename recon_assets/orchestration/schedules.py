@@ -1,18 +1,21 @@
 """A job and a schedule for each kind of run of a spec. Schedules are on by default."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import dagster as dg
 
+from recon_assets.orchestration.conventions import stay_fresh_on_a_holiday
 from recon_assets.orchestration.naming import (
+    Stage,
     business_days,
     cron_day,
     cron_minutes,
     identifier,
     parts_of_days,
+    stage_key,
 )
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import RunKind, Timetable
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
         UnresolvedAssetJobDefinition as Job,
     )
 
-OnTick = Callable[[datetime], dg.RunRequest | dg.SkipReason]
+OnTick = Callable[[dg.ScheduleEvaluationContext], dg.RunRequest | dg.SkipReason]
 
 _DESCRIPTIONS = {
     RunKind.DAILY: "Reconciles one business day.",
@@ -39,7 +42,11 @@ def job(
     spec: Spec, kind: RunKind, assets: list[dg.AssetsDefinition], executor: dg.ExecutorDefinition
 ) -> "Job":
     return dg.define_asset_job(
-        job_name(spec, kind), assets, description=_DESCRIPTIONS[kind], executor_def=executor
+        job_name(spec, kind),
+        assets,
+        description=_DESCRIPTIONS[kind],
+        tags=spec.tags,
+        executor_def=executor,
     )
 
 
@@ -51,27 +58,38 @@ def schedule(spec: Spec, kind: RunKind, its_job: "Job") -> dg.ScheduleDefinition
         job=its_job,
         cron_schedule=cron,
         execution_timezone="UTC" if kind == RunKind.INTRADAY else spec.timezone,
-        execution_fn=lambda context: request(context.scheduled_execution_time),
+        execution_fn=request,
         description=_DESCRIPTIONS[kind],
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
 
 
 def _daily(spec: Spec, timetable: Timetable) -> tuple[str, OnTick]:
-    def request(now: datetime) -> dg.RunRequest | dg.SkipReason:
+    def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        now = context.scheduled_execution_time
         day, zone = timetable.last_day(now), ZoneInfo(spec.timezone)
         if not business_days(spec).has_partition_key(day.isoformat()):
             return dg.SkipReason(f"{day} is before the first window.")
         if (timetable.daily(day).due or now).astimezone(zone).date() != now.astimezone(zone).date():
+            if timetable.last_closed(now) in spec.calendar.holidays:
+                stay_fresh_on_a_holiday(context.instance, spec, day)
             return dg.SkipReason("Days off are reconciled with the next business day.")
+        if spec.schedule.after_load and _was_run(context.instance, spec, day):
+            return dg.SkipReason(f"{day} was reconciled after its load.")
         return dg.RunRequest(run_key=str(day), partition_key=str(day))
 
     return f"{timetable.daily_time.minute} {timetable.daily_time.hour} * * *", request
 
 
+def _was_run(instance: dg.DagsterInstance, spec: Spec, day: date) -> bool:
+    """Return True if a Dagster run has compared the day in every target."""
+    keys = (stage_key(spec, target, Stage.BREAKS) for target in spec.targets)
+    return all(str(day) in instance.get_materialized_partitions(key) for key in keys)
+
+
 def _intraday(spec: Spec, timetable: Timetable) -> tuple[str, OnTick]:
-    def request(now: datetime) -> dg.RunRequest | dg.SkipReason:
-        label = timetable.last_intraday(now).label
+    def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        label = timetable.last_intraday(context.scheduled_execution_time).label
         if not parts_of_days(spec).has_partition_key(label):
             return dg.SkipReason(f"{label} is before the first window.")
         return dg.RunRequest(run_key=label, partition_key=label)

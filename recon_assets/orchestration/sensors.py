@@ -15,6 +15,7 @@ from recon_assets.control.runs import sla
 from recon_assets.control.runs.unwatched import watch_other_specs
 from recon_assets.control.state import State, open_state
 from recon_assets.orchestration import checks
+from recon_assets.orchestration.pools import keep_pools
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.spec.models import Spec
 from recon_assets.support.diagnostics import counted
@@ -57,6 +58,7 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
         def watch(state: State) -> None:
             sla.watch_runs(state, state.project.specs.values())
             watch_other_specs(state)
+            keep_pools(context, wiring, state)
 
         return dg.SkipReason(_tick(context, wiring, watch))
 

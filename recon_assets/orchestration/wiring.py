@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import dagster as dg
 
 from recon_assets.control.runs.run import RecordedRun
-from recon_assets.control.state import State, open_state, operator
+from recon_assets.control.state import State, described, open_state, operator
 from recon_assets.ledger.runs import dagster_launcher
 from recon_assets.orchestration.naming import shards_key, table_key
 from recon_assets.orchestration.resources import EngineResource
@@ -17,6 +18,7 @@ from recon_assets.spec.timetable import Period, RunKind
 from recon_assets.support.errors import InputError, ReconError
 
 Listener = Callable[[RecordedRun], None]
+Condition: TypeAlias = dg.AutomationCondition[Any]
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
 _LAUNCHERS = {"dagster/schedule_name": "schedule", "dagster/backfill": "backfill", "user": "user"}
@@ -37,6 +39,9 @@ class Wiring:
     embedded_as: str | None = None  # if embedded, the name prefix of its sensors and shared jobs
     # The user's asset key for a table, by the key that Recon would give it.
     user_keys: Mapping[dg.AssetKey, dg.AssetKey] = field(default_factory=dict)
+    # The limit of each resource that has one. None stands for one that is unknown until a run.
+    connections: Mapping[str, int | None] = field(default_factory=dict)
+    automation: Condition | None = None  # the user's own condition for starting a daily run
     listener: Listener | None = None
 
     def named(self, name: str) -> str:
@@ -46,13 +51,24 @@ class Wiring:
         used = (name for spec in specs for name in spec.resource_names)
         return {self.resources[name] for name in used if name in self.resources}
 
+    def code_version(self, spec: Spec) -> str:
+        return str(described(spec, self.project.folder)["hash"])
+
+    def asset_of(self, side: Side) -> dg.AssetKey:
+        """Return the key of a side's table or database: the user's, or else Recon's own."""
+        return self.user_keys.get(key := table_key(side), key)
+
     def tables(self, sides: Iterable[Side]) -> list[dg.AssetDep]:
-        """Return dependencies on the sides' tables.
+        """Return dependencies on the sides' tables, and on the user's assets within a database.
 
         An embedded project depends on all partitions, since a user's asset can be partitioned in
         any way and in any time zone.
         """
-        keys = (self.user_keys.get(key, key) for key in map(table_key, sides))
+        keys = []
+        for side in sides:
+            own = table_key(side).path
+            within = (theirs for key, theirs in self.user_keys.items() if key.has_prefix(own))
+            keys += [self.asset_of(side), *within]
         mapping = dg.AllPartitionMapping() if self.embedded_as else None
         return [dg.AssetDep(key, partition_mapping=mapping) for key in dict.fromkeys(keys)]
 
@@ -115,7 +131,8 @@ def recorded_run(
 def _shape(spec: Spec) -> object:
     """Return the settings that a spec's assets and partitions were built from."""
     zone = spec.window and spec.window.timezone
-    return list(spec.targets), [side.resource for side in spec.sides], zone, spec.calendar
+    resources = [side.resource for side in spec.sides]
+    return list(spec.targets), resources, spec.is_database, zone, spec.calendar
 
 
 @contextmanager

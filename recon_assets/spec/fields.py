@@ -35,6 +35,26 @@ def _name(text: str) -> str:
     return text
 
 
+def _owner(text: str) -> str:
+    if not re.fullmatch(r"team:\S.*|\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", text, re.ASCII):
+        raise ValueError("must be a mail address, or a team such as `team:payments`")
+    return text
+
+
+def _tags(tags: dict[str, str]) -> dict[str, str]:
+    """Refuse the tags that Dagster would refuse, and its own, which change how a run behaves."""
+    word = r"[A-Za-z0-9_.-]{1,63}"
+    for key, value in tags.items():
+        if key.startswith(("dagster/", ".dagster/")):
+            raise ValueError(f"has {key!r}, and the prefix `dagster/` is reserved")
+        if not (re.fullmatch(f"({word}/)?{word}", key) and re.fullmatch(f"({word})?", value)):
+            raise ValueError(
+                f"has {key!r}, whose key and value must each be at most 63 letters, digits, dots, "
+                "hyphens and underscores"
+            )
+    return tags
+
+
 def _clock(given: Any) -> time:
     match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", str(given))
     if not match:
@@ -75,6 +95,8 @@ def listed(given: Any) -> Any:
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, StringConstraints(min_length=1)]
 Columns = Annotated[tuple[Text, ...], BeforeValidator(listed)]
+Owners = Annotated[tuple[Annotated[str, AfterValidator(_owner)], ...], BeforeValidator(listed)]
+Tags = Annotated[dict[str, str], AfterValidator(_tags)]
 Secret = Annotated[Text, PlainSerializer(_redacted)]
 _IN_SECONDS = PlainSerializer(lambda length: f"{length.total_seconds():.0f}s")
 Duration = Annotated[timedelta, BeforeValidator(duration_from), _IN_SECONDS]

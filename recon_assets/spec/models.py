@@ -23,7 +23,17 @@ from recon_assets.spec.control import (
     WindowSettings,
 )
 from recon_assets.spec.environment import expand
-from recon_assets.spec.fields import Columns, Duration, Model, Name, Text, listed, with_keys
+from recon_assets.spec.fields import (
+    Columns,
+    Duration,
+    Model,
+    Name,
+    Owners,
+    Tags,
+    Text,
+    listed,
+    with_keys,
+)
 from recon_assets.spec.option import KeyIn, declared, values_of
 from recon_assets.spec.options import (
     FileOptions,
@@ -93,6 +103,8 @@ class Spec(Model):
     version: Literal["1"]
     name: Name
     description: Text | None = None
+    owners: Owners = ()
+    tags: Tags = {}
     source: Side
     targets: Annotated[dict[Name, Target], Field(min_length=1)]
     tables: dict[Text, _Entry] | None = None
@@ -252,6 +264,12 @@ class Spec(Model):
     def _intraday_has_a_window(self) -> Self:
         if self.schedule.intraday and not (self.window or self.incremental):
             raise ValueError("schedule.intraday needs a `window`, or `incremental`")
+        return self
+
+    @model_validator(mode="after")
+    def _a_load_finds_a_closed_window(self) -> Self:
+        if self.schedule.after_load and self.window and self.window.lag > timedelta(hours=23):
+            raise ValueError("schedule.after_load needs a `window.lag` of 23h or less")
         return self
 
     def has_window_for(self, kind: str) -> bool:

@@ -104,8 +104,11 @@ class Timetable:
 
     def last_day(self, now: datetime) -> date:
         """Return the latest business day that ended at least the lag ago."""
-        today = (now.astimezone(UTC) - self._lag).astimezone(self._zone).date()
-        return self._business_day(today - _DAY, -_DAY)
+        return self._business_day(self.last_closed(now), -_DAY)
+
+    def last_closed(self, now: datetime) -> date:
+        """Return the latest day that ended at least the lag ago, even if it is a day off."""
+        return (now.astimezone(UTC) - self._lag).astimezone(self._zone).date() - _DAY
 
     @property
     def daily_time(self) -> time:
