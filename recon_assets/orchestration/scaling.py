@@ -99,7 +99,7 @@ def shards_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefiniti
         descriptions_by_output_name={
             "result": f"The {parts}, compared in {steps} steps and checkpointed."
         },
-        owners_by_output_name={"result": spec.owners},
+        owners_by_output_name={"result": list(spec.owners)},
         tags_by_output_name={"result": spec.tags},
         automation_conditions_by_output_name={
             "result": conventions.trigger(spec, wiring) if kind == RunKind.DAILY else None
