@@ -39,16 +39,20 @@ def opened() -> Iterator["State"]:
 
 
 def specs(state: "State", wanted: list[str] | None) -> list["Spec"]:
+    """Return the named specs, or by default all that are files. An inline one is refused."""
+    from recon_assets.control.runs.inline import inline_specs, not_run
+
+    for name in inline_specs(state):
+        if name in (wanted or ()) or not (wanted or state.project.specs):
+            raise InputError(not_run(name).message)
     state.project.require_specs()
     return list(map(state.project.spec, dict.fromkeys(wanted or state.project.specs)))
 
 
 def one_or_every(state: "State", name: str | None, *, every: bool) -> list["Spec"]:
-    state.project.require_specs()
     if every == (name is not None):
-        raise InputError(
-            f"Name one spec, or give --all. There are: {names.listed(state.project.specs)}."
-        )
+        known = names.listed([spec.name for spec in specs(state, None)])
+        raise InputError(f"Name one spec, or give --all. There are: {known}.")
     return specs(state, None if name is None else [name])
 
 

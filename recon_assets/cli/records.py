@@ -280,6 +280,16 @@ def upgrade(
 
 
 @ledger.command()
+def retire(name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
+    """Record that a spec was removed from Dagster's definitions, so that no run of it is due."""
+    from recon_assets.control.runs import inline
+
+    with project.opened() as state:
+        inline.retire(state, name)
+    print(f"{name} is recorded as removed. It returns if Dagster runs or watches it again.")
+
+
+@ledger.command()
 def audit() -> None:
     """Print the audit log, an entry a line."""
     from recon_assets.ledger.audit import entries

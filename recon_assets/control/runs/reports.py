@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from recon_assets.control.alerts import outbox
+from recon_assets.control.runs.inline import inline_specs
 from recon_assets.control.runs.unwatched import is_abandoned, note_removals, own_projects
 from recon_assets.control.state import REPORT_CHANNEL, State
 from recon_assets.ledger import cases, schema
@@ -32,7 +33,8 @@ def period_report(state: State, wanted: Sequence[str], period: ReportPeriod) -> 
         state.project.spec(name)  # raises an error with a suggestion
     if wanted:
         return gather(state.ledger, [known[name] for name in dict.fromkeys(wanted)], period)
-    own, others = own_projects(state), [state.roster[name] for name in known if name not in specs]
+    own, current = own_projects(state), specs.keys() | inline_specs(state)
+    others = [state.roster[name] for name in known if name not in current]
     reasons = {one.name: _reason_to_omit(state, own, one, period) for one in others}
     if not (histories := [one for name, one in known.items() if not reasons.get(name)]):
         histories = [one.history for one in others if own & one.left.keys()]

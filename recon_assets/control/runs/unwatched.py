@@ -88,7 +88,7 @@ def watch_other_specs(state: State) -> list[str]:
             continue
         unwatched.append(record.name)
         with state.ledger.writing() as db:
-            alerter = _alerter(state, db, record.history.latest.spec)
+            alerter = alerter_of(state, db, record.history.latest.spec)
             _alert(alerter, which, why)
             alert_on_resolved(alerter)
             if record.removed:  # no run can resolve its other alerts now
@@ -137,11 +137,11 @@ def _alert(alerter: Alerter, which: Condition, why: str) -> None:
         alerter.resolve(alert)
 
 
-def _alerter(state: State, db: sa.Connection, gone: Spec) -> Alerter:
-    """Return an alerter for a removed spec's channels, or for all channels if those are gone."""
+def alerter_of(state: State, db: sa.Connection, logged: Spec) -> Alerter:
+    """Return an alerter for a logged spec's channels, or for all if the project has none of them."""
     channels = state.project.settings.alerts
-    remaining = [name for name in gone.alerts or () if name in channels]
-    return Alerter(db, gone.name, remaining or list(channels), clock.now())
+    remaining = [name for name in logged.alerts or () if name in channels]
+    return Alerter(db, logged.name, remaining or list(channels), clock.now())
 
 
 def is_abandoned(state: State, record: SpecRecord) -> bool:
