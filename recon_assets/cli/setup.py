@@ -132,7 +132,7 @@ def demo(
     from recon_assets.report.terminal import badge
 
     folder = folder.resolve()
-    home = project.create(folder)
+    home, days = project.create(folder)
     console = output.console()
     console.print("A week of payments in SQLite, against a Parquet copy. One Dagster run a day:\n")
     finished: list[RecordedRun] = []
@@ -146,8 +146,8 @@ def demo(
                 )
             )
 
-    backfill(folder, project.NAME, project.DAYS, home, on_result)
-    if len(finished) < len(project.DAYS):
+    backfill(folder, project.NAME, days, home, on_result)
+    if len(finished) < len(days):
         console.print(
             f"Some days could not be run. `recon run {project.NAME}` in {folder} says why."
         )
@@ -161,7 +161,7 @@ def demo(
         if folder == Path.cwd()
         else f", after `cd {shlex.quote(str(output.relative_to_cwd(folder)))}`"
     )
-    report = f"recon report --from {project.DAYS[0]} --to {project.DAYS[-1]}"
+    report = f"recon report --from {days[0]} --to {days[-1]}"
     console.print(
         f"\nNext{there}: `recon breaks list`, `recon verify .recon/archive` and `{report}`.",
         soft_wrap=True,

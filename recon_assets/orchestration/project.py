@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 
 from recon_assets.orchestration import schedules
 from recon_assets.orchestration.assets import extra_run_asset, stage_assets, table_asset
@@ -19,6 +22,8 @@ from recon_assets.spec.folder import resource_files
 from recon_assets.spec.models import Spec
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.timetable import RunKind, Timetable
+
+_LOCATION = "recon"  # as the demo's workspace.yaml names it
 
 
 def definitions(folder: Path, listener: Listener | None = None) -> dg.Definitions:
@@ -99,11 +104,23 @@ def _assets(spec: Spec, wiring: Wiring, kind: RunKind) -> list[dg.AssetsDefiniti
 
 
 def backfill(folder: Path, name: str, days: Iterable[date], home: Path, listener: Listener) -> None:
-    """Materialize each day in its own run, in this process, on the Dagster instance at `home`."""
-    job = definitions(folder, listener).resolve_job_def(
-        schedules.job_name(load_project(folder).spec(name))
-    )
+    """Materialize each day in its own run, in this process, on the Dagster instance at `home`.
+
+    The runs belong to the code location of `recon ui`. Those of `execute_in_process` would belong
+    to none, so the UI could neither list them under their job nor re-execute them.
+    """
+    defs = definitions(folder, listener)
+    job = defs.resolve_job_def(schedules.job_name(load_project(folder).spec(name)))
+    job = job.with_executor_def(dg.in_process_executor)
+    location = RegisteredCodeLocationOrigin(_LOCATION)
+    origin = RemoteRepositoryOrigin(location, defs.get_repository_def().name)
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     with dg.DagsterInstance.from_config(str(home)) as instance:
         for day in days:
-            job.execute_in_process(quiet, instance, day.isoformat(), raise_on_error=False)
+            run = instance.create_run_for_job(
+                job,
+                run_config=quiet,
+                tags={**job.run_tags, "dagster/partition": day.isoformat()},
+                remote_job_origin=origin.get_job_origin(job.name),
+            )
+            execute_run(InMemoryJob(job), run, instance)

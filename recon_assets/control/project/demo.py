@@ -2,23 +2,27 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 
 from recon_assets.control.project.dagster_home import TEMPLATES, dagster_home
+from recon_assets.spec import yaml_file
+from recon_assets.spec.models import Spec
+from recon_assets.spec.timetable import Period, Timetable
+from recon_assets.support import clock
 from recon_assets.support.errors import InputError
 
 NAME = "payments"
-DAYS = [date(2026, 1, day) for day in range(1, 8)]
+_DAYS = 7
 _EACH_DAY = 4000
-_FIRST = datetime(2025, 12, 31, 21, tzinfo=UTC)  # midnight in Riyadh
 
 _SCHEMA = pa.schema(
     {
@@ -39,13 +43,20 @@ _TABLE = """
 """
 
 
-def create(folder: Path) -> Path:
-    """Write the project and its data, and return its Dagster home. No user's file is replaced."""
+class Demo(NamedTuple):
+    """A demo project that has been written."""
+
+    home: Path  # Dagster's
+    days: list[date]  # the days that have payments, earliest first
+
+
+def create(folder: Path) -> Demo:
+    """Write the project, with data for the days just past. No user's file is replaced."""
     files = {path: folder / path.relative_to(TEMPLATES) for path in TEMPLATES.rglob("*.yaml")}
     for template, path in files.items():
         if path.parent != folder and path.exists() and path.read_text() != template.read_text():
             raise InputError(f"{path} is not the demo's. Name a new folder: recon demo FOLDER.")
-    data = folder / ".recon" / "demo"
+    data, week = folder / ".recon" / "demo", _last_week()
     try:
         for template, path in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,26 +65,34 @@ def create(folder: Path) -> Path:
         home = dagster_home(folder)
         shutil.rmtree(data, ignore_errors=True)
         data.mkdir()
-        _write_source(data / "core.db")
-        _write_copy(data / "lake")
+        _write_source(data / "core.db", week)
+        _write_copy(data / "lake", week)
     except OSError as error:
         raise InputError(f"Cannot write the demo to {folder}: {error.strerror}.") from None
-    return home
+    return Demo(home, [date.fromisoformat(day.label) for day in week])
 
 
-def _write_source(path: Path) -> None:
+def _last_week() -> list[Period]:
+    """Return the latest days whose windows have closed, in the time zone of the demo's spec."""
+    path = TEMPLATES / "profiles" / f"{NAME}.yaml"
+    timetable = Timetable(yaml_file.validate(yaml.safe_load(path.read_text()), Spec, str(path)))
+    last = timetable.last_day(clock.now())
+    return [timetable.period_of(last - timedelta(days=n)) for n in reversed(range(_DAYS))]
+
+
+def _write_source(path: Path, week: Sequence[Period]) -> None:
     rows = (
         [value if isinstance(value, int | str | None) else str(value) for value in row.values()]
-        for row in _payments()
+        for row in _payments(week)
     )
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(_TABLE)
         database.executemany("INSERT INTO payments VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def _write_copy(folder: Path) -> None:
+def _write_copy(folder: Path, week: Sequence[Period]) -> None:
     """Write the payments as Parquet, with planted breaks of every type."""
-    rows = {row["payment_id"]: row for row in _payments()}
+    rows = {row["payment_id"]: row for row in _payments(week)}
     del rows[9_310], rows[17_204], rows[17_205]
     rows[917_777] = rows[17_777] | {"payment_id": 917_777}
     rows[18_003] |= {
@@ -90,9 +109,10 @@ def _write_copy(folder: Path) -> None:
     )
 
 
-def _payments() -> Iterator[dict[str, Any]]:
-    for number in range(len(DAYS) * _EACH_DAY):
-        moment = _FIRST + number * timedelta(days=1) / _EACH_DAY
+def _payments(week: Sequence[Period]) -> Iterator[dict[str, Any]]:
+    for number in range(len(week) * _EACH_DAY):
+        day = week[number // _EACH_DAY]
+        moment = day.end - timedelta(days=1) * (1 - number % _EACH_DAY / _EACH_DAY)
         yield {
             "payment_id": number + 1,
             "amount": Decimal(number * 104_729 % 2_500_000).scaleb(-2),
@@ -100,6 +120,6 @@ def _payments() -> Iterator[dict[str, Any]]:
             "debtor_iban": f"SA00{number * 982_451_653 % 10**20:020}",
             "status": "REJECTED" if number % 50 == 7 else "SETTLED",
             "reference": f"invoice {number + 1}" if (number + 1) % 10 else None,
-            "value_date": DAYS[number // _EACH_DAY],
+            "value_date": date.fromisoformat(day.label),
             "updated_at": moment.replace(tzinfo=None),
         }

@@ -1,29 +1,46 @@
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from recon_assets.control.project import demo
 from tests.command import recon
-from tests.servers import dagster_ui
 
 REPOSITORY = Path(__file__).parents[3]
 
 
 @pytest.mark.heavy
-def test_the_demo_finds_a_break_of_every_type_and_the_ui_shows_its_runs(tmp_path):
-    answer = recon("demo", ".")
-    days = [line.split()[:2] for line in answer.stdout.splitlines() if line.startswith("  2026")]
-    assert [day for day, outcome in days if outcome != "PASSED"] == ["2026-01-03", "2026-01-05"]
-    assert len(days) == 7
+def test_the_demo_finds_a_break_of_every_type_and_can_be_run_again_on_a_later_day(clock):
+    clock.now = datetime(2026, 3, 7, 12, tzinfo=UTC)
+    for failed in (["2026-03-02", "2026-03-04"], ["2026-03-03", "2026-03-05"]):
+        answer = recon("demo", ".")
+        days = [x.split()[:2] for x in answer.stdout.splitlines() if x.startswith("  2026")]
+        assert ([day for day, outcome in days if outcome != "PASSED"], len(days)) == (failed, 7)
+        clock.advance(days=1)
     assert "lossy_type" not in answer.stdout
     report = answer.stdout.partition("and `recon report ")[2].partition("`")[0].split()
     assert "No run in this period" not in recon("report", *report).stdout
-    breaks = recon("run", "payments", "--date", "2026-01-05", "--json").breaks
+    breaks = recon("run", "payments", "--date", "2026-03-05", "--json").breaks
     assert breaks == {"missing": 2, "phantom": 1, "stale": 1, "field_divergence": 4}
 
-    with dagster_ui.start(tmp_path) as url:
-        shown = dagster_ui.ask(url, "{ assetNodes { id } runsOrError { ... on Runs { count } } }")
-    assert (len(shown["assetNodes"]), shown["runsOrError"]["count"]) == (2 + 7 + 3, 7)
+
+@pytest.mark.parametrize(
+    ("now", "last"),
+    [
+        ("2026-03-08T12:00Z", "2026-03-07"),  # a Sunday
+        ("2027-12-31T21:00:01Z", "2027-12-30"),  # past midnight in Riyadh, but within the lag
+        ("2027-12-31T23:59Z", "2027-12-31"),
+    ],
+)
+def test_the_demo_fills_the_last_seven_days_that_have_closed(clock, now, last):
+    clock.now = datetime.fromisoformat(now)
+    days = demo.create(Path.cwd()).days
+    by_day = "SELECT date(updated_at, '+3 hours'), count(*) FROM payments GROUP BY 1"
+    with closing(sqlite3.connect(".recon/demo/core.db")) as database:
+        assert database.execute(by_day).fetchall() == [(str(day), 4000) for day in days]
+    assert (len(days), str(days[-1])) == (7, last)
 
 
 def test_the_repository_is_the_demo_project():
