@@ -136,7 +136,12 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
             except Exception as error:
                 yield dg.AssetCheckResult(passed=False, description=checks.describe_error(error))
                 raise
-        yield dg.MaterializeResult(asset_key=key, metadata=metadata.whole_run(run))
+        version = metadata.data_version({name: one.roots for name, one in run.results.items()})
+        yield dg.MaterializeResult(
+            asset_key=key,
+            metadata=metadata.whole_run(run),
+            data_version=version or dg.DataVersion(context.run.run_id),
+        )
         yield dg.AssetCheckResult(
             passed=worst_outcome(run.results) == Outcome.PASSED,
             description=checks.describe_run(run.results),

@@ -9,6 +9,7 @@ from typing import TypeVar
 import dagster as dg
 from greenlet import getcurrent, greenlet
 
+from recon_assets.compare.comparison import Roots
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.verdict import Outcome
 from recon_assets.control.cases.investigate import Investigation
@@ -97,7 +98,7 @@ class DailyStep:
                 yield from self._of_cases(state, target, found)
         if (key := run_key(self._spec, "report")) in self._assets:
             shown = metadata.report(state, *write_day_report(state, self._spec, self._day))
-            yield dg.MaterializeResult(asset_key=key, metadata=shown)
+            yield self._event(key, shown)
 
     def _recorded_run(self, state: State) -> Iterator[StepEvent]:
         period = Timetable(self._spec).daily(self._day)
@@ -125,7 +126,7 @@ class DailyStep:
                 on_structure=lambda target, one: emit(self._pending.of_structure(target, one)),
                 on_ranges=materializing(Stage.KEY_RANGES, metadata.ranges),
                 on_totals=materializing(Stage.COLUMN_CHECKSUMS, metadata.checksums),
-                on_roots=materializing(Stage.DIGEST_ROLLUP, metadata.roots),
+                on_roots=lambda target, one: emit([self._of_roots(target, one)]),
                 on_result=lambda target, one: emit(self._of_result(target, one)),
             )
             run.execute(listener=listener)
@@ -133,6 +134,10 @@ class DailyStep:
         yield from as_emitted(compare)
         for target, found in run.investigated.items():
             yield from self._of_cases(run.state, target, found)
+
+    def _of_roots(self, target: str, roots: Roots) -> StepEvent:
+        key = stage_key(self._spec, target, Stage.DIGEST_ROLLUP)
+        return self._event(key, metadata.roots(roots), metadata.data_version({target: roots}))
 
     def _of_result(self, target: str, result: Result) -> Iterator[StepEvent]:
         if result.totals:  # with no range read, a count of zero breaks would look like a pass
@@ -157,11 +162,9 @@ class DailyStep:
             run.evidence = signed[0]
         if not run.evidence:
             return
-        yield dg.MaterializeResult(
-            asset_key=run_key(spec, "evidence"), metadata=metadata.evidence(run)
-        )
+        yield self._event(run_key(spec, "evidence"), metadata.evidence(run))
         shown = metadata.report(state, *write_run_report(state, spec, run.period))
-        yield dg.MaterializeResult(asset_key=run_key(spec, "report"), metadata=shown)
+        yield self._event(run_key(spec, "report"), shown)
 
     def _of_outcomes(self, run: RecordedRun) -> Iterator[StepEvent]:
         """Materialize `reconciled` for each target that passed, and fail the step for the rest."""
@@ -170,7 +173,9 @@ class DailyStep:
             key = reconciled_key(self._spec, target)
             void = SAME_TABLE.message if result.is_trivial else too_late
             if result.outcome == Outcome.PASSED and not void:
-                yield dg.MaterializeResult(asset_key=key, metadata=metadata.reconciled(run, result))
+                sides = map(self._wiring.asset_of, [self._spec.source, self._spec.targets[target]])
+                shown = metadata.reconciled(result, *sides) | metadata.evidence(run)
+                yield self._event(key, shown, metadata.data_version({target: result.roots}))
             elif key in self._assets:
                 why = void if result.outcome == Outcome.PASSED else cause(result)
                 failures.append(f"{target} is not reconciled for {self._day}. {why}")
@@ -184,13 +189,25 @@ class DailyStep:
         if isinstance(event, dg.AssetCheckResult):
             self._context.log_event(evaluation_of(event, day))
         else:
+            assert event.data_version, "`_event` gives one"
             shown = dict(event.metadata or {})
+            tags = {"dagster/data_version": event.data_version.value}
             self._context.log_event(
-                dg.AssetMaterialization(event.asset_key, metadata=shown, partition=day)
+                dg.AssetMaterialization(event.asset_key, metadata=shown, partition=day, tags=tags)
             )
 
     def _materialized(self, target: str, stage: Stage, shown: metadata.Metadata) -> StepEvent:
-        return dg.MaterializeResult(asset_key=stage_key(self._spec, target, stage), metadata=shown)
+        return self._event(stage_key(self._spec, target, stage), shown)
+
+    def _event(
+        self, key: dg.AssetKey, shown: metadata.Metadata, version: dg.DataVersion | None = None
+    ) -> StepEvent:
+        """Return a materialization. With no root to version it by, each run counts as a change.
+
+        Dagster would derive a version from the spec's hash, and take changed rows as unchanged.
+        """
+        version = version or dg.DataVersion(self._context.run.run_id)
+        return dg.MaterializeResult(asset_key=key, metadata=shown, data_version=version)
 
     def _targets_of(self, stage: Stage) -> list[str]:
         return [t for t in self._spec.targets if stage_key(self._spec, t, stage) in self._touched]

@@ -1,6 +1,6 @@
 """Build the metadata of each materialization. Counts are integers, so that Dagster plots them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +11,7 @@ from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.comparison import Roots
 from recon_assets.compare.execution.task import RangePlan
 from recon_assets.compare.execution.totals import Totals
+from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.control.cases.investigate import Investigation, of_target
@@ -28,14 +29,50 @@ from recon_assets.report.period.run_lines import RunLine
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.hashes import canonical, hash_of
 from recon_assets.support.visible import printable, visible
 
 Metadata = dict[str, Any]
 _MOST_CASES = 300
+ROW_COUNT = "dagster/row_count"
 
 
 def roots(found: Roots) -> Metadata:
     return {"source_root": found.source, "target_root": found.target}
+
+
+def data_version(roots: Mapping[str, Roots | None]) -> dg.DataVersion | None:
+    """Return the root that all sides share, or else a hash of the roots. None if one is lacking."""
+    pairs = {name: [one.source, one.target] for name, one in roots.items() if one}
+    if not pairs or len(pairs) < len(roots):
+        return None
+    distinct = {root for pair in pairs.values() for root in pair}
+    is_shared = len(pairs) == len(distinct) == 1
+    return dg.DataVersion(distinct.pop() if is_shared else hash_of(canonical(pairs)))
+
+
+def column_schema(plan: Plan) -> Metadata:
+    """Describe the compared columns, under the source's names and types."""
+    columns = [
+        dg.TableColumn(pair.name, pair.source.native, tags={"key": ""} if n in plan.key else None)
+        for n, pair in enumerate(plan.compared)
+    ]
+    return {"dagster/column_schema": dg.TableSchema(columns)}
+
+
+def column_lineage(plan: Plan, source: dg.AssetKey, target: dg.AssetKey) -> Metadata:
+    """Trace each compared column to the two that it pairs. A computed column has no lineage."""
+    deps = {
+        pair.name: list(
+            {
+                dg.TableColumnDep(source, pair.source.name),
+                dg.TableColumnDep(target, pair.target.name),
+            }
+        )
+        for pair in plan.compared
+        if pair.is_stored
+    }
+    return {"dagster/column_lineage": dg.TableColumnLineage(deps)}
 
 
 def structure(found: StructureResult) -> Metadata:
@@ -59,8 +96,11 @@ def evidence(run: RecordedRun) -> Metadata:
     }
 
 
-def reconciled(run: RecordedRun, result: Result) -> Metadata:
-    return of_statement(result.statement) | evidence(run)
+def reconciled(result: Result, source: dg.AssetKey, target: dg.AssetKey) -> Metadata:
+    """Describe a table that passed. `source` and `target` are the assets of its two sides."""
+    assert result.plan, "no table passes without one"
+    columns = column_schema(result.plan) | column_lineage(result.plan, source, target)
+    return of_statement(result.statement) | {ROW_COUNT: result.rows[1]} | columns
 
 
 def of_statement(statement: Statement) -> Metadata:
@@ -90,6 +130,8 @@ def whole_run(run: RecordedRun) -> Metadata:
     shown = {"sample_breaks": table(("in target", *SampleLine._fields), samples)} if samples else {}
     shown["telemetry"] = table(("target", "figure", "value"), figures)
     counts = {name: count for name, count in row_counts(run.results).items() if count is not None}
+    if "source_row_count" in counts:
+        counts[ROW_COUNT] = counts["source_row_count"]
     return (
         counts
         | {"targets": table(("target", "outcome", "summary", "cases"), lines)}
@@ -118,6 +160,7 @@ def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValu
 def precheck(checked: Precheck) -> Metadata:
     metadata: Metadata = {"problems": len(checked.problems)}
     if plan := checked.plan:
+        metadata |= column_schema(plan)
         metadata["columns_compared"] = len(plan.compared)
         metadata["columns"] = table(
             ("column", "key", "source type", "target type", "compared as"),
@@ -149,6 +192,7 @@ def ranges(plan: RangePlan) -> Metadata:
 
 def checksums(totals: Totals) -> Metadata:
     return {
+        ROW_COUNT: totals.source.stored_rows,
         "source_rows": totals.source.stored_rows,
         "target_rows": totals.target.stored_rows,
         "ranges_finished": totals.finished,
