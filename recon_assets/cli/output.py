@@ -35,10 +35,10 @@ def print_result(result: Result, break_file: Path | None, title: str | None = No
     print_laid_out(report(result, str(relative_to_cwd(break_file)) if break_file else None, title))
 
 
-def print_tables(found: DatabaseResult, break_file: Path | None) -> None:
+def print_tables(found: DatabaseResult, break_file: Path | None, title: str | None = None) -> None:
     from recon_assets.report.terminal import reports
 
-    for layout in reports(found, str(relative_to_cwd(break_file)) if break_file else None):
+    for layout in reports(found, str(relative_to_cwd(break_file)) if break_file else None, title):
         print_laid_out(layout)
 
 
@@ -56,7 +56,12 @@ def print_run(run: "RecordedRun") -> None:
     lines = [] if run.results else [("skipped", f"{run.spec.name}, {run.period}")]
     for target, result in run.results.items():
         every = run.evidence.folder / "breaks.csv.gz"
-        print_result(result, every, f"{run.spec.name} → {target}, {run.period}")
+        title = f"{run.spec.name} → {target}, {run.period}"
+        if isinstance(result, DatabaseResult):
+            print_tables(result, every, title)
+            print()
+        else:
+            print_result(result, every, title)
         lines.append((f"cases in {target}", run.investigated[target].summary))
         lines += ((note.code, note.message) for note in run.investigated[target].notes)
     lines += ((note.code, note.message) for note in run.notes)

@@ -24,7 +24,7 @@ from recon_assets.support.hashes import canonical, hash_of
 
 Manifest = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2  # the newest. Only a bundle that holds tables needs it, so the others have format 1.
 MANIFEST, SIGNATURE, PUBLIC_KEY, BREAKS = FILES = (
     "manifest.json",
     "manifest.sig",
@@ -34,7 +34,7 @@ MANIFEST, SIGNATURE, PUBLIC_KEY, BREAKS = FILES = (
 DRAFT = ".draft"
 AD_HOC = "diff"  # the run kind in a bundle from `recon diff`, which is in no chain
 NAME = re.compile(r"([0-9]{6,})-.+")
-_HEADER = "target", "type", "key", "columns", "source_values", "target_values", "paths"
+_HEADER = "target", "table", "type", "key", "columns", "source_values", "target_values", "paths"
 
 
 def write_draft(
@@ -79,12 +79,13 @@ def _write(
     draft: Path, content: Manifest, breaks: Mapping[str, Iterable[pa.Table]], key: Ed25519PrivateKey
 ) -> Manifest:
     public = key.public_key()
+    has_tables = any("tables" in target for target in content["targets"].values())
     with _durable(draft / BREAKS) as file:
-        _write_breaks(file, breaks)
+        _write_breaks(file, breaks, has_tables)
     with _durable(draft / PUBLIC_KEY) as file:
         file.write(keys.public_pem(public))
     manifest = content | {
-        "format": FORMAT,
+        "format": FORMAT if has_tables else 1,
         "files": {name: file_hash(draft / name) for name in (BREAKS, PUBLIC_KEY)},
         "signer": {
             "algorithm": "Ed25519",
@@ -114,11 +115,26 @@ def name_of(manifest: Manifest) -> str:
     return f"{manifest['sequence']:06}-{run['kind']}-{run['period'].replace(':', '')}"
 
 
+def comparisons(manifest: Manifest) -> Iterator[tuple[str, str | None, Manifest]]:
+    """Yield each table's part of a manifest, after its target and, in a database, its name."""
+    for target, part in manifest["targets"].items():
+        if "tables" in part:
+            yield from ((target, table, own) for table, own in part["tables"].items())
+        else:
+            yield target, None, part
+
+
+def place_of(target: str, table: str | None) -> str:
+    """Return the name of one comparison of a run. A target's name has no slash."""
+    return target if table is None else f"{target}/{table}"
+
+
 def result_hash(manifest: Manifest) -> str:
     """Hash the result and its window. A rerun on the same data gives the same hash."""
+    fields = "outcome", "rows", "breaks", "digests"
     targets = {
-        name: {field: target["result"][field] for field in ("outcome", "rows", "breaks", "digests")}
-        for name, target in manifest["targets"].items()
+        place_of(target, table): {field: part["result"][field] for field in fields}
+        for target, table, part in comparisons(manifest)
     }
     bound = {field: manifest[field] for field in ("pipeline", "window", "outcome")}
     return hash_of(canonical(bound | {"targets": targets, "breaks": manifest["files"][BREAKS]}))
@@ -144,26 +160,38 @@ def bundles_in(chain: Path) -> list[tuple[int, Path]]:
     return sorted((int(match[1]), path) for match, path in named if match and path.is_dir())
 
 
-def _write_breaks(file: IO[bytes], breaks: Mapping[str, Iterable[pa.Table]]) -> None:
-    """Write breaks.csv.gz. Values are JSON, so they stay exact and cannot start a formula."""
+def _write_breaks(
+    file: IO[bytes], breaks: Mapping[str, Iterable[pa.Table]], has_tables: bool
+) -> None:
+    """Write breaks.csv.gz, from the breaks of each comparison by its `place_of`.
+
+    Values are JSON, so they stay exact and cannot start a formula.
+    """
     with (
         gzip.GzipFile("", "wb", 6, file, mtime=0) as packed,
         io.TextIOWrapper(packed, "utf-8", newline="") as text,
     ):
-        text.write(",".join(_HEADER) + "\n")
-        for target, tables in breaks.items():
-            for table in tables:
-                text.write("".join(_lines(target, table).to_pylist()))
+        text.write(",".join(name for name in _HEADER if has_tables or name != "table") + "\n")
+        for place, batches in breaks.items():
+            target, _, table = place.partition("/")
+            first = (target, _as_a_cell(table)) if has_tables else (place,)
+            for records in batches:
+                text.write("".join(_lines(first, records).to_pylist()))
 
 
-def _lines(target: str, records: pa.Table) -> pa.Array:
+def _as_a_cell(name: str) -> str:
+    """Put `'` before a name that a spreadsheet would run as a formula, or that starts with `'`."""
+    return f"'{name}" if re.match(r"[ ]*[=+\-@\t\r]|'", name) else name
+
+
+def _lines(first_cells: Iterable[str], records: pa.Table) -> pa.Array:
     """Return each record's line exactly as Python's `csv` writes it, since the file is hashed."""
     part = {name: records[name].combine_chunks() for name in SHOWN_SCHEMA.names}
     names = part["columns"]
     quoted = pa.ListArray.from_arrays(names.offsets, json_strings(names.values))
     part["columns"] = joined("[", pc.binary_join(quoted, pa.scalar(", ", pa.large_string())), "]")
-    part["in"] = pa.repeat(pa.scalar(target, pa.large_string()), len(records))
-    cells = (_csv_cells(part[name]) for name in ("in", *SHOWN_SCHEMA.names))
+    first = (pa.repeat(pa.scalar(cell, pa.large_string()), len(records)) for cell in first_cells)
+    cells = map(_csv_cells, (*first, *part.values()))
     return joined(pc.binary_join_element_wise(*cells, pa.scalar(",", pa.large_string())), "\n")
 
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from recon_assets.evidence import bundle, ranges
 from recon_assets.evidence.bundle import FILES, MANIFEST, SIGNATURE, Manifest
-from recon_assets.pipeline.statement import Statement
+from recon_assets.pipeline.statement import VERDICTS, Statement
 from recon_assets.support import keys
 from recon_assets.support.errors import InputError
 from recon_assets.support.hashes import canonical, hash_of
@@ -30,7 +30,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class CheckedBundle:
-    """A bundle with a valid signature. `manifest` keeps only the `result` of each target."""
+    """A bundle with a valid signature. `manifest` keeps only each `result`."""
 
     label: str
     folder: Path
@@ -166,7 +166,7 @@ def _check_bundle(found: Verification, folder: Path) -> CheckedBundle | None:
         statement = Statement.of_manifest(manifest)
         for problem in _contradictions(manifest, statement, signed, key):
             found.fault(folder / MANIFEST, f"was changed: {problem}")
-        targets = {name: {"result": one["result"]} for name, one in manifest["targets"].items()}
+        targets = {name: _results_only(one) for name, one in manifest["targets"].items()}
         bundle.name_of(manifest)
     except _MALFORMED:
         found.fault(folder / MANIFEST, "was changed: it is not a manifest")
@@ -178,6 +178,13 @@ def _check_bundle(found: Verification, folder: Path) -> CheckedBundle | None:
     )
     found.bundles.append(checked)
     return checked
+
+
+def _results_only(part: Manifest) -> Manifest:
+    kept = {"result": part["result"]}
+    if "tables" in part:
+        kept["tables"] = {name: _results_only(one) for name, one in part["tables"].items()}
+    return kept
 
 
 def _is_valid_signature(key: Ed25519PublicKey, signature: bytes, signed: bytes) -> bool:
@@ -204,12 +211,33 @@ def _contradictions(
     unpaired = any(manifest.get("unpaired_tables", {}).values())
     if unpaired and manifest["outcome"] == "passed" and manifest["assurance"] != "partial":
         yield "it passes, and some tables are on one side only"
-    for name, target in manifest["targets"].items():
-        yield from (f"for {name}, {fault}" for fault in ranges.faults(target))
-        result = target["result"]
+    for name, database in manifest["targets"].items():
+        if "tables" in database:
+            yield from (f"for {name}, {fault}" for fault in _of_a_database(database, manifest))
+    for target, table, part in bundle.comparisons(manifest):
+        name, result = bundle.place_of(target, table), part["result"]
+        yield from (f"for {name}, {fault}" for fault in ranges.faults(part))
         if result["outcome"] != "passed" and manifest["outcome"] == "passed":
             yield f"it passes, and {name} does not"
         if result["outcome"] == "passed" and any(result["breaks"].values()):
             yield f"{name} passes, and has breaks"
         if result["outcome"] == "passed" and result.get("structure"):
             yield f"{name} passes, and has lost structure"
+
+
+def _of_a_database(database: Manifest, manifest: Manifest) -> Iterator[str]:
+    """Yield each disagreement between a database's result and the results of its tables."""
+    result, tables = database["result"], database["tables"]
+    states = {name: one["outcome"] for one in result["table_states"] for name in one["tables"]}
+    own = {name: one["result"]["outcome"] for name, one in tables.items()}
+    decided = {name: outcome for name, outcome in states.items() if outcome in VERDICTS}
+    if not (decided.items() <= own.items() <= states.items()):
+        yield "its list of tables does not follow from their results"
+    for total in ("rows", "breaks"):
+        each = [one["result"][total] for one in tables.values()]
+        if result[total] != {name: sum(one[name] for one in each) for name in result[total]}:
+            yield f"its {total} are not the sums over its tables"
+    all_passed = set(states.values()) - {"skipped"} == {"passed"}
+    is_unpaired = any(result["unpaired_tables"].values()) or result.get("absent_tables")
+    if "passed" in (result["outcome"], manifest["outcome"]) and (is_unpaired or not all_passed):
+        yield "it passes, and not every table does"

@@ -27,7 +27,10 @@ BASELINE_SLOT = "baseline"  # stands in for the period in a baseline's row of `j
 
 @dataclass
 class LedgerCheckpoints:
-    """One target's checkpoints for one period. The ledger's column `slot` holds `period_key`."""
+    """One target's checkpoints for one period. The ledger's column `slot` holds `period_key`.
+
+    For a table of a database, `target` is `TARGET/TABLE`.
+    """
 
     ledger: Ledger
     pipeline: str
@@ -152,6 +155,42 @@ class LedgerCheckpoints:
 
     def _unsealed(self, data: bytes, what: str) -> bytes:
         return self.seal.open(data, f"{self._job_id} {what}".encode()) if self.seal else data
+
+
+@dataclass
+class DeferredCheckpoints(LedgerCheckpoints):
+    """The checkpoints of one of many tables, for which the ledger has none yet.
+
+    A table with a single range of keys is read again faster than it is saved. So nothing of it is
+    stored, unless it gets a dead letter.
+    """
+
+    _unsaved: tuple[Identity, Sequence[KeyRange]] | None = None
+
+    def resume(self, identity: Identity) -> ResumeState:
+        return ResumeState()
+
+    def begin(self, identity: Identity, ranges: Sequence[KeyRange]) -> None:
+        if any(keys.upper for keys in ranges):
+            super().begin(identity, ranges)
+        else:
+            self._unsaved = identity, ranges
+
+    def save(self, finished: Sequence[Checkpoint]) -> None:
+        if not self._unsaved:
+            super().save(finished)
+
+    def dead_letter(self, letter: DeadLetter) -> None:
+        if self._unsaved:
+            super().begin(*self._unsaved)
+            self._unsaved = None
+        super().dead_letter(letter)
+
+
+def with_checkpoints(ledger: Ledger, pipeline: str, period_key: str) -> set[str]:
+    """Return the `target` of each job that a period has."""
+    own = sa.select(jobs.c.target).filter_by(pipeline_name=pipeline, slot=period_key)
+    return {target for (target,) in ledger.rows(own)}
 
 
 def discard(db: sa.Connection, **job_key: str) -> None:

@@ -1,5 +1,6 @@
 """Store a row for each run. The row is inserted at the start, and is final once the run ends."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, TypeAlias
@@ -126,6 +127,11 @@ def lost_structure(run: RunRow) -> list[str]:
     """Describe each constraint or other structure that the run found a target to have lost."""
     targets = (run.targets or {}).items()
     return [f"{x['source']} in {name}" for name, one in targets for x in one.get("structure", ())]
+
+
+def table_states(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Return each table's state, from one target of a run's `targets`. A table's spec has none."""
+    return {name: one for one in summary.get("table_states", ()) for name in one["tables"]}
 
 
 def of_period(period: Period) -> sa.ColumnElement[bool]:

@@ -73,8 +73,8 @@ def explain(job: Job) -> dict[str, Any]:
 
     No row is read, except where that is the only way to find the fields of documents.
     """
-    [target] = job.targets.values()
-    with open_for_inspection(job.source, target, job.databases) as tables:
+    [(name, target)] = job.targets.items()
+    with open_for_inspection(job.source, target, job.databases.get(name)) as tables:
         checked = precheck(*tables, job.rules, target.mapping)
         found: dict[str, Any] = {
             "format": FORMAT,

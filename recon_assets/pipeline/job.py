@@ -31,12 +31,17 @@ class Job(Request):
     name: str | None = None  # the spec's name
     spec_hash: str | None = None
     listener: Callable[[str, str, Mapping[str, Any]], None] | None = None  # target, event, facts
-    renamed: Mapping[str, str] = field(default_factory=dict)  # other tables, in the target
-    # By side, the open database that the table is one of.
-    databases: Mapping[SideName, OpenDatabase] = field(default_factory=dict)
+    table: str | None = None  # which table of a database spec this is
+    renamed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # see `Task.renamed`
+    # The open database of each side, if the table is one of many.
+    databases: Mapping[str, Mapping[SideName, OpenDatabase]] = field(default_factory=dict)
     # For an incremental run: gives the settings for a target, from the job and the target's name.
     incremental: "Callable[[Job, str], Incremental] | None" = None
     ranges: Mapping[str, Sequence[KeyRange]] = field(default_factory=dict)  # in place of new ones
+
+    def database_of(self, side: SideName, target: str | None = None) -> OpenDatabase | None:
+        """Return the open database that holds a side's table, by default for the first target."""
+        return self.databases.get(target or next(iter(self.targets)), {}).get(side)
 
     def outputs(self, target: str) -> frozenset[Output]:
         held = BREAK_OUTPUTS if self.rules.settle else ()
@@ -46,6 +51,7 @@ class Job(Request):
         """Return the task that compares the source with one target."""
 
         def emit(event: str, facts: Mapping[str, Any]) -> None:
+            facts = {**facts, "table": self.table} if self.table else facts
             logs.write(event, pipeline=self.name, target=target, **facts)
             if self.listener:
                 self.listener(target, event, facts)
@@ -60,7 +66,7 @@ class Job(Request):
             listener=emit,
             attempt=self.attempt,
             checkpoints=self.checkpoints.get(target),
-            renamed=self.renamed,
+            renamed=self.renamed.get(target, {}),
             evidence=self.evidence,
             incremental=self.incremental(self, target) if self.incremental else None,
             ranges=self.ranges.get(target, ()),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from recon_assets.compare import verdict
 from recon_assets.compare.breaks.model import BreakType
@@ -15,12 +15,13 @@ from recon_assets.compare.breaks.tolerance import Level
 from recon_assets.compare.breaks.witness import Fate
 from recon_assets.compare.checksums.rollup import digest_profile
 from recon_assets.compare.comparison import Roots
+from recon_assets.compare.execution.task import RangePlan
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.hints.findings import Hint, hints
 from recon_assets.compare.incremental.carry import Carried
 from recon_assets.compare.plan.accounts import Accounts
 from recon_assets.compare.plan.model import SIDES, Plan
-from recon_assets.compare.plan.precheck import ColumnChange
+from recon_assets.compare.plan.precheck import ColumnChange, Precheck
 from recon_assets.compare.ranges.planner import SEED
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
@@ -176,6 +177,12 @@ class Result:
     later_hints: tuple[Hint, ...] = ()  # hints that needed the clock or another read
     money: Mapping[str, Any] | None = None  # at stake, as JSON
     is_trivial: bool = False  # whether the table was compared with itself
+    checked: Precheck = field(default=Precheck(None), repr=False)
+    range_plan: RangePlan | None = None
+
+    @property
+    def compares_structure(self) -> bool:
+        return self.rules.structure
 
     @property
     def lost(self) -> Sequence[Finding]:
@@ -359,16 +366,31 @@ class Result:
         }
 
 
-def worst_outcome(results: Mapping[str, Result], problems: Sequence[Diagnostic] = ()) -> Outcome:
+class Finished(Protocol):
+    """What the result of a table and the result of a database have in common."""
+
+    @property
+    def outcome(self) -> Outcome: ...
+
+    @property
+    def assurance(self) -> Assurance: ...
+
+    @property
+    def compares_structure(self) -> bool: ...
+
+    def to_json(self, *, details: bool = True) -> dict[str, Any]: ...
+
+
+def worst_outcome(results: Mapping[str, Finished], problems: Sequence[Diagnostic] = ()) -> Outcome:
     outcomes = [result.outcome for result in results.values()]
     return Outcome.INCONCLUSIVE if problems else max(outcomes, key=list(Outcome).index)
 
 
 def worth_resuming(results: Mapping[str, Result]) -> set[str]:
-    """Return the targets whose checkpoints should be kept for another attempt.
+    """Return the comparisons whose checkpoints should be kept for another attempt.
 
     Another attempt helps only after a failed read. If a read failed after its comparison had
-    started, every target's checkpoints are kept.
+    started, the checkpoints of all are kept.
     """
     failed = {
         name for name, result in results.items() if _RESUMABLE & {p.code for p in result.problems}
@@ -376,12 +398,12 @@ def worth_resuming(results: Mapping[str, Result]) -> set[str]:
     return set(results) if any(results[name].totals for name in failed) else failed
 
 
-def weakest_assurance(results: Mapping[str, Result]) -> Assurance:
+def weakest_assurance(results: Mapping[str, Finished]) -> Assurance:
     return max((result.assurance for result in results.values()), key=list(Assurance).index)
 
 
 def combined_json(
-    results: Mapping[str, Result],
+    results: Mapping[str, Finished],
     under: str,
     problems: Sequence[Diagnostic] = (),
     notes: Sequence[Diagnostic] = (),
@@ -418,7 +440,7 @@ def combined_json(
         **{
             part: [finding for one in each.values() for finding in one.get(part, ())]
             for part in StructureResult().to_json()
-            if any(result.rules.structure for result in results.values())
+            if any(result.compares_structure for result in results.values())
         },
         under: each,
     }

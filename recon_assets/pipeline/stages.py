@@ -4,7 +4,7 @@ A stage that cannot run is left out, and every target still gets its result.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,13 +68,23 @@ class FirstPass(NamedTuple):
     result: Result
     settling: Settling | None = None
 
+    def conclude(self) -> Result:
+        """Return the final result. Call it once, after `settle_together`."""
+        return self.settling.conclude() if self.settling else self.result
+
 
 def reconcile(
     job: Job, progress: Progress | None = None, listener: StageListener = NO_LISTENER
 ) -> dict[str, Result]:
     """Compare the source with each target, and return the results by target."""
     progress = progress or NoProgress()
-    return final_results(first_pass(job, progress, listener), job, progress, listener)
+    passes, results = first_pass(job, progress, listener), {}
+    settle_together(passes.values(), job, progress)
+    for name, one in passes.items():
+        results[name] = one.conclude()
+        if one.settling:
+            listener.on_result(name, results[name])
+    return results
 
 
 def first_pass(
@@ -90,21 +100,10 @@ def first_pass(
         return passes
 
 
-def final_results(
-    passes: Mapping[str, FirstPass],
-    job: Job,
-    progress: Progress,
-    listener: StageListener = NO_LISTENER,
-) -> dict[str, Result]:
-    """Return the results of some first passes, after their breaks have had time to settle."""
-    results = {name: one.result for name, one in passes.items()}
+def settle_together(passes: Iterable[FirstPass], job: Job, progress: Progress) -> None:
+    """Give the breaks of some first passes time to settle, if the job asks for that."""
     if job.rules.settle:
-        waiting = {name: one.settling for name, one in passes.items() if one.settling}
-        settle(list(waiting.values()), job.rules.settle, progress)
-        for name, settling in waiting.items():
-            results[name] = settling.conclude()
-            listener.on_result(name, results[name])
-    return results
+        settle([one.settling for one in passes if one.settling], job.rules.settle, progress)
 
 
 def prepare(job: Job, share: Share | None = None) -> list[Diagnostic]:
@@ -125,7 +124,7 @@ def _open_targets(
     """Open and pre-check every table before any is read, so that their snapshots are close."""
     source, errors = None, list[Diagnostic]()
     with _noting_errors(job, errors, of_source=True):
-        opened = OpenTable(job.source, job.databases.get("source"), shared=len(job.targets) > 1)
+        opened = OpenTable(job.source, job.database_of("source"), shared=len(job.targets) > 1)
         source = cleanup.enter_context(closing(opened))
     targets = [_TargetRun(job, name, source, errors, progress, listener) for name in job.targets]
     for target in targets:
@@ -154,13 +153,14 @@ class _TargetRun:
                 task,
                 sinks=self._settling.first_pass_sinks if self._settling else task.sinks,
                 on_structure=partial(listener.on_structure, name),
-                on_ranges=partial(listener.on_ranges, name),
+                on_ranges=self._note_ranges,
             )
         )
         self._source = source
         self._target: OpenTable | None = None
         self._pair: TablePair | None = None  # once both are open
         self._is_trivial = False
+        self._range_plan: RangePlan | None = None
 
     @property
     def problems(self) -> list[Diagnostic]:
@@ -170,7 +170,8 @@ class _TargetRun:
         """Open the target, and pre-check it against the source."""
         job, source = self._job, self._source
         with _noting_errors(job, self._errors):
-            target = OpenTable(job.targets[self.name], job.databases.get("target"), beside=source)
+            database = job.database_of("target", self.name)
+            target = OpenTable(job.targets[self.name], database, beside=source)
             self._target = cleanup.enter_context(closing(target))
             if source:
                 self._pair = TablePair(source, target)
@@ -214,6 +215,10 @@ class _TargetRun:
         self._listener.on_result(self.name, result)
         return FirstPass(result)
 
+    def _note_ranges(self, planned: RangePlan) -> None:
+        self._range_plan = planned
+        self._listener.on_ranges(self.name, planned)
+
     def _result(self) -> Result:
         found = self._comparison.found
         checked, totals = found.checked or Precheck(None), found.totals
@@ -249,6 +254,8 @@ class _TargetRun:
             structure=found.structure,
             changes=checked.changes,
             is_trivial=self._is_trivial,
+            checked=checked if checked.plan else replace(checked, problems=tuple(self.problems)),
+            range_plan=self._range_plan,
         )
 
     def _may_show_names(self, side: SideName, account: Account) -> bool:

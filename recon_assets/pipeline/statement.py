@@ -65,6 +65,7 @@ _COVERED_UNDER = {
     **dict.fromkeys(("sampled", "stopped_early"), "some_ranges"),
     **dict.fromkeys(("filter", "skip_rows"), "filtered"),
     **dict.fromkeys(("tables_left_out", "unshared_tables", "hidden_tables"), "some_tables"),
+    "tables_skipped": "some_tables",
     "query": "query",
     "window": "window",
     "columns_left_out": "some_columns",
@@ -107,6 +108,11 @@ def _limits_of_databases(whole: Json, tables: Mapping[str, Json]) -> Iterator[Li
     left_out = whole["left_out"]
     if excluded := left_out["excluded"]:
         yield Limit("tables_left_out", f"Tables not compared: {', '.join(excluded)}.")
+    by_reason = defaultdict(list)
+    for name, reason in left_out.get("skipped", {}).items():
+        by_reason[reason].append(name)
+    for reason, skipped in by_reason.items():
+        yield Limit("tables_skipped", f"Tables skipped ({reason}): {', '.join(skipped)}.")
     # The databases' own diagnostics come first, and then those of their tables.
     own = len(whole["diagnostics"]) - sum(len(one["diagnostics"]) for one in tables.values())
     notes = whole["diagnostics"][:own]
@@ -432,11 +438,14 @@ def _headline_of_several(
     whole: Json, results: Mapping[str, Json], noun: str, limits: list[Limit]
 ) -> str:
     unpaired = (name for side in SIDES for name in whole.get("unpaired_tables", {}).get(side, ()))
-    every = [*results, *unpaired, *whole.get("left_out", {}).get("not_reached", ())]
+    unread = (
+        n for why in ("not_reached", "unread") for n in whole.get("left_out", {}).get(why, ())
+    )
+    every = [*results, *unpaired, *unread, *whole.get("absent_tables", ())]
     passed = sum(result["outcome"] == "passed" for result in results.values())
     breaks = sum(sum(result.get("breaks", {}).values()) for result in results.values())
     lost = _faults(sum(len(result.get("structure", ())) for result in results.values()))
-    narrowed = names.listed(dict.fromkeys(_narrowings(limits)))
+    narrowed = names.listed(dict.fromkeys(_narrowings(limits, results if noun == "table" else ())))
     return (
         f"{passed:,} of {counted(len(every), noun)} passed, {counted(breaks, 'break')}{lost}"
         + (f" ({narrowed})" if narrowed else "")
@@ -444,13 +453,15 @@ def _headline_of_several(
     )
 
 
-def _narrowings(limits: list[Limit]) -> Iterator[str]:
+def _narrowings(limits: list[Limit], tables: Collection[str]) -> Iterator[str]:
+    windowed = {name for one in limits if one.kind == "window" for name in one.of or tables}
     words = {
         "sampled": "in a sample",
         "filter": "filtered",
         "skip_rows": "filtered",
-        "window": "in a window",
+        "window": f"{len(windowed):,} in a window" if windowed < set(tables) else "in a window",
         "tables_left_out": "others excluded",
+        "tables_skipped": "others skipped",
         "hidden_tables": "others may be hidden",
         "columns_left_out": "without some columns",
         "same_table": "compared with itself",

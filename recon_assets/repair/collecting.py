@@ -177,8 +177,8 @@ class Collector:
     def _opened(self, job: Job) -> Iterator[_Opened]:
         [endpoint] = job.targets.values()
         with (
-            closing(OpenTable(job.source, job.databases.get("source"))) as source,
-            closing(OpenTable(endpoint, job.databases.get("target"), beside=source)) as copy,
+            closing(OpenTable(job.source, job.database_of("source"))) as source,
+            closing(OpenTable(endpoint, job.database_of("target"), beside=source)) as copy,
         ):
             if not (structure := copy.table.structure()):
                 raise InputError(

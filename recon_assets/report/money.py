@@ -1,6 +1,6 @@
 """Puts the money at stake into a result, and into words for the terminal, reports and Dagster."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from recon_assets.compare.breaks.records import MONEY
 from recon_assets.compare.plan.money import MoneyTotals, from_text, money_columns
+from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Json
 from recon_assets.support.diagnostics import Diagnostic, counted
@@ -79,9 +80,7 @@ def with_money(result: Result, records: Iterable[pa.Table]) -> Result:
         return result
     if result.plan and not money_columns(result.plan):
         return replace(result, notes=(*result.notes, Diagnostic("money_withheld", _WITHHELD)))
-    texts = (text for table in records for text in table[MONEY].to_pylist())
-    money = MoneyTotals(stake for text in texts for stake in from_text(text))
-    figures = money.to_json(covers_all=result.is_whole)
+    figures = _totals(records).to_json(covers_all=result.is_whole)
     said = {
         "money_partial": "" if result.is_whole else _PARTIAL,
         "money_unvalued": unvalued(figures),
@@ -90,3 +89,22 @@ def with_money(result: Result, records: Iterable[pa.Table]) -> Result:
     return replace(
         result, money=result.rules.money._asdict() | figures, notes=(*result.notes, *notes)
     )
+
+
+def with_money_of_tables(
+    found: DatabaseResult, records_of: Callable[[str], Iterable[pa.Table]]
+) -> DatabaseResult:
+    """Return the result with each table's money, and with the sums over its tables."""
+    results = {name: with_money(one, records_of(name)) for name, one in found.results.items()}
+    if not (valued := [name for name, one in results.items() if one.money]):
+        return replace(found, results=results)
+    totals = _totals(rows for name in valued for rows in records_of(name))
+    is_whole = not found.problems and all(
+        one.money and one.is_whole for one in results.values() if one.rules.money
+    )
+    return replace(found, results=results, money=totals.to_json(covers_all=is_whole))
+
+
+def _totals(records: Iterable[pa.Table]) -> MoneyTotals:
+    texts = (text for table in records for text in table[MONEY].to_pylist())
+    return MoneyTotals(stake for text in texts for stake in from_text(text))

@@ -29,6 +29,7 @@ from recon_assets.support.visible import printable, visible
 COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
 PLAIN_WIDTH = 140  # when the output is not a terminal
 _MOST_COLUMNS = 12
+_MOST_REPORTS, _MOST_PASSED = 5, 20  # tables, in a recorded run
 _LONGEST_LIMIT = 1000  # characters
 _MATCHED = {
     Mode.KEYED_BAG: "by {key}",
@@ -209,19 +210,30 @@ def plain_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
 
 
-def reports(found: DatabaseResult, every_break: str | None) -> Iterator[Group]:
-    """Yield the report of each table that did not pass, and then the summary."""
-    for name, result in found.results.items():
-        if result.outcome != Outcome.PASSED:
-            yield report(result, every_break, name)
-    yield _summary(found)
+def reports(found: DatabaseResult, every_break: str | None, run: str | None) -> Iterator[Group]:
+    """Yield the report of each table that did not pass, and then the summary.
+
+    `run` is the title of a recorded run. Its evidence has everything, so less is shown: reports of
+    only the worst tables, and a count in place of many tables that passed.
+    """
+    shown = [name for name, result in found.results.items() if result.outcome != Outcome.PASSED]
+    if run:
+        by_breaks = sorted(shown, key=lambda name: -found.results[name].tally.by_type.total())
+        shown = by_breaks[:_MOST_REPORTS]
+    for name in shown:
+        yield report(found.results[name], every_break, name)
+    yield _summary(found, run)
 
 
-def _summary(found: DatabaseResult) -> Group:
+def _summary(found: DatabaseResult, run: str | None) -> Group:
     results, databases, statement = found.results, found.databases, found.statement
     numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
     table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
+    passed = {name for name, result in results.items() if result.outcome == Outcome.PASSED}
+    only_counted = passed if run and len(passed) > _MOST_PASSED else ()
     for name, result in results.items():
+        if name in only_counted:
+            continue
         counts = (
             f"{n:,}" if result.totals else "" for n in (*result.rows, result.tally.by_type.total())
         )
@@ -234,7 +246,17 @@ def _summary(found: DatabaseResult) -> Group:
         for name in unpaired:
             outcome = "left out" if found.unshared else badge(Outcome.INCONCLUSIVE)
             table.add_row(Text(visible(name)), outcome, "", "", "", f"only in the {side}")
+    for name in databases.absent:
+        table.add_row(
+            Text(visible(name)), badge(Outcome.INCONCLUSIVE), "", "", "", "on neither side"
+        )
+    if only_counted:
+        rows = (sum(results[name].rows[n] for name in only_counted) for n in (0, 1))
+        label = counted(len(only_counted), "table")
+        table.add_row(label, badge(Outcome.PASSED), *(f"{count:,}" for count in rows), "0")
     title = Text.assemble(badge(found.outcome), "  ", (statement.headline, "bold"))
+    if run:
+        title.append(f"  {printable(run)}", "dim")
     lines: list[tuple[str, str]] = [
         (
             side,
@@ -246,11 +268,13 @@ def _summary(found: DatabaseResult) -> Group:
     stated = {limit.kind for limit in statement.limits}
     lines += ((x.code, x.message) for x in (*databases.hints, *found.notes) if x.code not in stated)
     lines += _structure_lines(found)
+    if found.money and found.money["currencies"]:
+        return Group(title, "", labelled(lines), "", table, "", money_table(found.money))
     return Group(title, "", labelled(lines), "", table)
 
 
 def _structure_lines(found: DatabaseResult) -> Iterator[tuple[str, str]]:
-    if not any(result.rules.structure for result in found.results.values()):
+    if not found.compares_structure:
         yield "structure", f"{Options.structure} adds constraints, indexes and sequences."
     compared = (result.structure for result in found.results.values() if result.structure)
     if extra := [f"{x.target} in {x.table}" for one in compared for x in one.only_in_target]:

@@ -152,6 +152,10 @@ class Spec(Model):
         """Return the entries that match a table, in the order in which they apply."""
         return {key: (self.tables or {})[key] for key in self._entries.matching(table)}
 
+    def entries_naming(self, table: str) -> list[str]:
+        """Return the keys of the entries that name a table, and do not just match it."""
+        return self._entries.exact(table)
+
     def skip_reason(self, table: str) -> str | None:
         entries = reversed(self.entries_for(table).values())
         return next((one.skip for one in entries if "skip" in one.model_fields_set), None)
@@ -327,7 +331,7 @@ class Spec(Model):
             whole, table = self._part_of
             entries = whole.entries_for(table)
             required = (
-                n for key in whole._entries.exact(table) for n in entries[key].columns_named
+                n for key in whole.entries_naming(table) for n in entries[key].columns_named
             )
             rules = replace(rules, many_tables=True, required=frozenset(required))
         return replace(shared, rules=rules, tuning=self.tuning())

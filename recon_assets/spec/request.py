@@ -113,6 +113,17 @@ class Rules(RuleOptions):
         return self.many_tables and column not in self.required
 
     @property
+    def optional_columns(self) -> frozenset[str]:
+        """The columns that the rules name, other than those that every table must have."""
+        profile = self.profile
+        named = (
+            *(*profile.columns, *profile.measured, profile.deleted and profile.deleted.column),
+            *(self.version_column, self.time_column, *(self.money or ())),
+            *(*self.exclude, *self.sensitive),
+        )
+        return frozenset(filter(None, named))
+
+    @property
     def token_key(self) -> TokenKey:
         assert self.tokens, "sensitive columns come with a key"
         return self.tokens

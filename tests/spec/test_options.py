@@ -47,6 +47,8 @@ def test_each_declared_option_reaches_every_face():
         assert sorted(flags_of[option.name]) == sorted(option.flags)
         assert option.read(keywords[option.name].default) == getattr(Options(), option.name)
         option.check_type(keywords[option.name].default)
+        if option is Options.tables:  # a spec's key of this name holds settings, not a choice
+            continue
         if option.key_in is KeyIn.NOWHERE:
             assert all(option.key not in keys_of(model) for model in models.values())
         else:

@@ -168,11 +168,11 @@ def _unmatched(matches: ColumnMatches, rules: Rules, has_documents: bool) -> fro
 
     Excluded fields of documents are not checked, as only a full read shows that one is absent.
     """
-    marker = rules.profile.deleted.column if rules.profile.deleted else None
-    excluded = () if has_documents else rules.exclude
-    named = *rules.profile.columns, *rules.profile.measured, rules.version_column, marker
-    absent = {name for name in named if name and not matches.present([name])}
-    return frozenset(absent | {name for name in excluded if not matches.like(name)})
+    return frozenset(
+        name
+        for name in rules.optional_columns
+        if not (has_documents or matches.like(name) if name in rules.exclude else matches.has(name))
+    )
 
 
 def _check_mode(rules: Rules) -> None:

@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
 
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.comparison import compare_structure
@@ -15,7 +17,10 @@ from recon_assets.control.state import State
 from recon_assets.engines.files.file import withheld
 from recon_assets.engines.files.listing import Folder
 from recon_assets.engines.registry import open_database
+from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
+from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.explain import precheck_without_rows
+from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
 from recon_assets.spec.environment import expand
@@ -31,14 +36,53 @@ def check_target(state: State, spec: Spec, target: str) -> tuple[Precheck, Struc
 
     The structure is compared too, if the spec sets `structure`.
     """
-    rules, now = Rules(sensitive=spec.sensitive), clock.now()
-    shortest = spec.schedule.intraday.every if spec.schedule.intraday else timedelta(days=1)
+    rules = Rules(sensitive=spec.all_sensitive)
+    return _checked(lambda: state.job(spec, *_a_window(spec), target), rules)
+
+
+class CheckedTables(NamedTuple):
+    """The set-up of a database spec for one target."""
+
+    tables: Mapping[str, tuple[Precheck, StructureResult]]  # of the tables that pair
+    problems: Sequence[Diagnostic]  # of the databases, such as a table on one side only
+    notes: Sequence[Diagnostic] = ()
+
+
+def check_tables(state: State, spec: Spec, target: str) -> CheckedTables:
+    """Find what would keep a run of a database spec from passing, as `check_target` does."""
+    rules, window = Rules(sensitive=spec.all_sensitive), _a_window(spec)
     try:
-        job = state.job(spec, now - shortest, now, target)
-        with open_for_inspection(job.source, job.targets[target]) as tables:
-            checked = precheck_without_rows(*tables, job.rules, job.targets[target].mapping)
-            if checked.plan and spec.options.structure:
-                return checked, compare_structure(*tables, checked.stored, job.renamed)
+        job = state.job(spec, *window, target)
+        with open_spec_tables(spec, job) as databases:
+            tables = SpecTables(spec, job, databases, lambda view: state.job(view, *window, target))
+            pairs = databases[target].pairs
+            found = {table: _checked(partial(tables.job_for, table), rules) for table in pairs}
+        prechecks = {table: [checked] for table, (checked, _) in found.items()}
+        misspelt = tables.misspelt_secrets(prechecks, broken=())
+        problems = [*DatabaseResult(databases[target], {}).problems, *misspelt]
+    except LedgerError:
+        raise
+    except (InconclusiveError, InputError) as error:
+        return CheckedTables({}, [problem_of(error, rules)])
+    return CheckedTables(found, problems, [*databases[target].hidden, *tables.unused(prechecks)])
+
+
+def _a_window(spec: Spec) -> tuple[datetime, datetime]:
+    """Return the bounds of a window as short as any that the spec's runs read."""
+    shortest = spec.schedule.intraday.every if spec.schedule.intraday else timedelta(days=1)
+    return (now := clock.now()) - shortest, now
+
+
+def _checked(build: Callable[[], Job], rules: Rules) -> tuple[Precheck, StructureResult]:
+    """Pre-check a job with one target. `rules` say whether an error's message is redacted."""
+    try:
+        job = build()
+        [(name, target)] = job.targets.items()
+        with open_for_inspection(job.source, target, job.databases.get(name)) as tables:
+            checked = precheck_without_rows(*tables, job.rules, target.mapping)
+            if checked.plan and job.rules.structure:
+                renamed = job.renamed.get(name, {})
+                return checked, compare_structure(*tables, checked.stored, renamed)
     except LedgerError:
         raise
     except (InconclusiveError, InputError) as error:
@@ -48,9 +92,10 @@ def check_target(state: State, spec: Spec, target: str) -> tuple[Precheck, Struc
 
 def uncovered_tables(state: State) -> Iterator[Diagnostic]:
     """Yield a note for each schema in use that has tables which no spec covers."""
-    covered = defaultdict(list)
-    for side in (side for spec in state.project.specs.values() for side in spec.sides):
-        if side.table:
+    covered, specs = defaultdict(list), state.project.specs.values()
+    whole = {(s.resource, s.schema_name) for spec in specs if spec.is_database for s in spec.sides}
+    for side in (side for spec in specs for side in spec.sides):
+        if side.table and not whole & {(side.resource, side.schema_name), (side.resource, None)}:
             covered[side.resource, side.schema_name].append(side.table)
     for (resource, schema), tables in covered.items():
         with suppress(InconclusiveError, InputError):  # `check_target` reports these
@@ -84,7 +129,7 @@ def _other_tables(endpoint: Endpoint, covered: Sequence[str]) -> list[str]:
 
 def lost_keys(state: State) -> Iterator[Diagnostic]:
     """Yield a problem for each kind of key that the project has used and then lost."""
-    sensitive = any(spec.sensitive for spec in state.project.specs.values())
+    sensitive = any(spec.all_sensitive for spec in state.project.specs.values())
     for kind in ("signing", "token") if sensitive else ("signing",):
         try:
             state.keys.check(kind)

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from recon_assets.compare.plan.model import SIDES
+from recon_assets.compare.verdict import Outcome
 from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.state import State
 from recon_assets.evidence.archive import Evidence
@@ -34,6 +35,9 @@ _TARGET_FIELDS = (
     *("outcome", "assurance", "statement"),
     *("rows", "breaks", "columns", "structure", "money"),
 )
+_TABLE_FIELDS = [name for name in _TARGET_FIELDS if name != "statement"]
+_ACCOUNTED_FOR = *VERDICTS, "skipped"
+_MOST_NAMED = 5
 _SIDE_FIELDS = "table", "file_options"  # set by resources, which the audit log does not record
 
 
@@ -71,22 +75,54 @@ def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: BreakT
     facts = signed_facts(content)
     facts["result_object"] = chain.upload(evidence, clock.now())
     aborted = content["run"]["error"]
-    results = {name: target["result"] for name, target in content["targets"].items()}
-    undecided = (one for one in results.values() if one["outcome"] not in VERDICTS)
-    problem = aborted or next((d["message"] for one in undecided for d in one["diagnostics"]), None)
+    targets = content["targets"]
+    problem = aborted or next(filter(None, map(_problem, targets.values())), None)
     if not aborted:
-        facts["targets"] = {name: _summary(one) for name, one in results.items()}
+        facts["targets"] = {name: _summary(one) for name, one in targets.items()}
     facts |= {"skip_reason": content["run"]["skip_reason"], "error": problem and printable(problem)}
     status = _STATUSES.get(content["outcome"], Status.INCONCLUSIVE)
     runs.finish(state.ledger, row, status, clock.now(), **facts)
     return evidence
 
 
-def _summary(result: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what the ledger keeps of one target's result."""
+def _summary(target: Manifest) -> dict[str, Any]:
+    """Return what the ledger keeps of one target's part of a manifest.
+
+    Of a database it keeps each table's state, and more only of the tables that did not pass.
+    """
+    result = target["result"]
     kept = {name: result[name] for name in _TARGET_FIELDS if name in result}
-    sides = [{f: result[s].get(f) or None for f in _SIDE_FIELDS} for s in SIDES if s in result]
-    return kept | {"sides": sides}
+    if "tables" not in target:
+        sides = [{f: result[s].get(f) or None for f in _SIDE_FIELDS} for s in SIDES if s in result]
+        return kept | {"sides": sides}
+    return kept | {
+        "sides": [{"table": result["databases"][s]["name"], "file_options": None} for s in SIDES],
+        "table_states": result["table_states"],
+        "tables": {
+            name: {field: own[field] for field in _TABLE_FIELDS if field in own}
+            | {"headline": own["statement"]["headline"], "problem": _problem(table)}
+            for name, table in target["tables"].items()
+            if (own := table["result"])["outcome"] != Outcome.PASSED
+        },
+    }
+
+
+def _problem(part: Manifest) -> str | None:
+    """Return why a target or a table has no verdict. For a database, name its first few tables."""
+    result = part["result"]
+    if result["outcome"] in VERDICTS:
+        return None
+    first = next((str(one["message"]) for one in result["diagnostics"]), None)
+    states = (one for one in result.get("table_states", ()) if one["outcome"] not in _ACCOUNTED_FOR)
+    if not (undecided := [name for state in states for name in state["tables"]]):
+        return first
+    if undecided[0] in part["tables"]:
+        first = f"{undecided[0]}: {_problem(part['tables'][undecided[0]])}"
+    if len(undecided) == 1:
+        return first
+    more = len(undecided) - _MOST_NAMED
+    listed = ", ".join(undecided[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{len(undecided):,} tables have no verdict: {listed}. {first}"
 
 
 def _aborted(state: State, row: RunRow, reason: str) -> Manifest:
@@ -99,7 +135,7 @@ def _aborted(state: State, row: RunRow, reason: str) -> Manifest:
 def reason_for(error: BaseException, spec: Spec) -> str:
     """Return why a run stopped, in words that hold no sensitive value."""
     if isinstance(error, ReconError):
-        return error.message(redact=bool(spec.sensitive))
+        return error.message(redact=bool(spec.all_sensitive))
     if isinstance(error, Exception):  # its message could hold sensitive values
         return f"A bug stopped it: {type(error).__name__}."
     return "It was interrupted."

@@ -27,7 +27,10 @@ def run_every_spec(
         except LedgerError:
             raise
         except ReconError as error:
-            problem = {"code": "not_run", "message": error.message(redact=bool(run.spec.sensitive))}
+            problem = {
+                "code": "not_run",
+                "message": error.message(redact=bool(run.spec.all_sensitive)),
+            }
             each[run.spec.name] = _summed([], Outcome.INCONCLUSIVE) | {"diagnostics": [problem]}
     outcome = max((one["outcome"] for one in each.values()), key=_BEST_FIRST.index)
     compared = {name: one for name, one in each.items() if one["outcome"] != "skipped"}

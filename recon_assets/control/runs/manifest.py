@@ -1,5 +1,6 @@
 """Build the content of a run's manifest, before it is chained and signed."""
 
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from recon_assets.compare.verdict import Assurance
 from recon_assets.evidence import ranges
 from recon_assets.evidence.bundle import AD_HOC, Manifest
 from recon_assets.ledger.runs import RunRow
+from recon_assets.pipeline.databases.result import TargetResult, comparisons
 from recon_assets.pipeline.result import Result, weakest_assurance, worst_outcome
 from recon_assets.pipeline.statement import VERDICTS, Statement
 from recon_assets.spec.models import Spec
@@ -23,7 +25,7 @@ def manifest(
     spec: Spec,
     described: Mapping[str, Any],
     run: RunRow,
-    results: Mapping[str, Result],
+    results: Mapping[str, TargetResult],
     skip_reason: str | None = None,
     error: str | None = None,
 ) -> Manifest:
@@ -53,7 +55,7 @@ def manifest(
         "outcome": worst_outcome(results) if whole else "skipped" if skip_reason else "aborted",
         "assurance": weakest_assurance(results) if whole else Assurance.UNKNOWN,
         "totals": row_counts(results if whole else {}),
-        "targets": {name: _target(result, result.to_json()) for name, result in results.items()},
+        "targets": {name: _found(result) for name, result in results.items()},
     }
     return _with_its_claim(content, results)
 
@@ -87,10 +89,10 @@ def ad_hoc_manifest(
     return _with_its_claim(content, results)
 
 
-def _with_its_claim(content: Manifest, results: Mapping[str, Result]) -> Manifest:
+def _with_its_claim(content: Manifest, results: Mapping[str, TargetResult]) -> Manifest:
     """Add the statement and the coverage. With no verdict, coverage says how far the run got."""
     statement = Statement.of_manifest(content)
-    reached = "partial" if any(result.totals for result in results.values()) else "nothing"
+    reached = "partial" if any(one.totals for *_, one in comparisons(results)) else "nothing"
     coverage = statement.covered if statement.outcome in VERDICTS else reached
     return content | {"statement": statement.to_json(), "coverage": coverage}
 
@@ -99,18 +101,32 @@ def _product() -> dict[str, str]:
     return {"name": "recon-assets", "version": version("recon-assets")}
 
 
-def row_counts(results: Mapping[str, Result]) -> dict[str, int | None]:
+def row_counts(results: Mapping[str, TargetResult]) -> dict[str, int | None]:
     """Return a run's totals: the source's rows once, and the targets' rows and breaks added up.
 
     If nothing was read, each total is None and not zero.
     """
-    read = [result for result in results.values() if result.totals]
+    read, in_source = [], Counter[str | None]()
+    for _, table, result in comparisons(results):
+        if result.totals:
+            read.append(result)
+            in_source[table] = max(in_source[table], result.rows[0])
     counts = {
-        "source_row_count": max((result.rows[0] for result in read), default=0),
+        "source_row_count": in_source.total(),
         "downstream_row_count": sum(result.rows[1] for result in read),
         "break_count": sum(result.tally.by_type.total() for result in read),
     }
     return {name: count if read else None for name, count in counts.items()}
+
+
+def _found(found: TargetResult) -> dict[str, Any]:
+    """Return a target's part of the manifest. A database's has a part for each of its tables."""
+    whole = found.to_json()
+    if isinstance(found, Result):
+        return _target(found, whole)
+    each = whole.pop("tables")
+    tables = {name: _target(result, each[name]) for name, result in found.results.items()}
+    return {"result": whole, "tables": tables}
 
 
 def _target(result: Result, as_json: Mapping[str, Any]) -> dict[str, Any]:

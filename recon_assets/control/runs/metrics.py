@@ -1,13 +1,18 @@
 """Send a recorded run's telemetry to alerts and to Prometheus."""
 
-from collections.abc import Iterator, Mapping
+import math
+import time
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from threading import Lock
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from recon_assets.control.alerts.alerter import AlertKind
 from recon_assets.control.state import State
+from recon_assets.evidence.bundle import place_of
+from recon_assets.pipeline.databases.result import TargetResult, comparisons
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period
@@ -16,6 +21,7 @@ from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError, missing_extra
 
 ALERTING = AlertKind.THROUGHPUT, AlertKind.SKEW, AlertKind.AMPLIFICATION, AlertKind.DEAD_LETTER
+_EXPORT_INTERVAL = 5  # seconds, between exports for the tables of a database
 _GAUGES = {
     "rows": "Rows compared so far in the latest run.",
     "bytes_moved": "Bytes of rows and checksums fetched in the latest run.",
@@ -41,15 +47,34 @@ class Monitor:
         }
         self.notes: dict[str, Diagnostic] = {}  # by the destination that could not be reached
         self._metrics: _Gauges | None = None
+        self._figures: dict[str, dict[str | None, Mapping[str, Any]]] = {}  # by target and table
+        self._started, self._exported = time.monotonic(), -math.inf
+        self._is_behind, self._lock = False, Lock()  # small tables report from several threads
         if state.project.settings.metrics:
             with self._errors_as_notes("Prometheus"):
                 self._metrics = _Gauges(self._group)
 
     def __call__(self, target: str, event: str, facts: Mapping[str, Any]) -> None:
+        with self._lock:
+            self._handle(target, facts.get("table"), event, facts)
+
+    def flush(self) -> None:
+        """Export the figures that came since the last export."""
+        if not (self._metrics and self._is_behind):
+            return
+        for target, by_table in self._figures.items():
+            figures = by_table.get(None) or _summed(by_table.values(), self._started)
+            figures = {**figures, "updated_timestamp_seconds": clock.now().timestamp()}
+            for name, gauge in self._metrics.gauges.items():
+                gauge.labels(**self._group, target=target).set(figures[name])
+        self._export(self._metrics)
+        self._is_behind, self._exported = False, time.monotonic()
+
+    def _handle(self, target: str, table: str | None, event: str, facts: Mapping[str, Any]) -> None:
         if event == "warning" and facts["code"] in ALERTING:
             for attempt in self._state.ledger.attempts():
                 with attempt, self._state.ledger.writing() as db:
-                    summary = f"{target}, {self._period}: {facts['message']}"
+                    summary = f"{place_of(target, table)}, {self._period}: {facts['message']}"
                     kind = AlertKind(facts["code"])
                     self._state.alerter(db, self._spec).trigger(
                         kind, summary, self._subject(kind, target)
@@ -58,13 +83,22 @@ class Monitor:
         elif self._metrics and event == "range":
             self._metrics.seconds.labels(**self._group, target=target).observe(facts["seconds"])
         elif self._metrics and event in ("progress", "end"):
-            figures = {**facts, "updated_timestamp_seconds": clock.now().timestamp()}
-            for name, gauge in self._metrics.gauges.items():
-                gauge.labels(**self._group, target=target).set(figures[name])
-            self._export(self._metrics)
+            self._figures.setdefault(target, {})[table] = facts
+            self._is_behind = True
+            if table is None or time.monotonic() - self._exported >= _EXPORT_INTERVAL:
+                self.flush()
 
-    def resolve(self, target: str, warnings: Mapping[str, str]) -> None:
-        """Resolve the target's telemetry alerts that a run with a verdict did not repeat."""
+    def resolve(self, results: Mapping[str, TargetResult]) -> None:
+        """Resolve the telemetry alerts that a target did not repeat, if it finished every read."""
+        for target, found in results.items():
+            read = [
+                (one.totals, one.roots) for *_, one in comparisons({target: found}) if one.totals
+            ]
+            if read and all(roots for _, roots in read):
+                warnings = {kind for totals, _ in read for kind in totals.telemetry["warnings"]}
+                self._resolve(target, warnings)
+
+    def _resolve(self, target: str, warnings: Collection[str]) -> None:
         for attempt in self._state.ledger.attempts():
             with attempt, self._state.ledger.writing() as db:
                 alerter = self._state.alerter(db, self._spec)
@@ -105,6 +139,19 @@ class Monitor:
             reason = error if isinstance(error, InputError) else type(error).__name__
             message = f"Metrics did not reach {destination}: {reason}"
             self.notes[destination] = Diagnostic("metrics_failed", message)
+
+
+def _summed(tables: Collection[Mapping[str, Any]], started: float) -> dict[str, float]:
+    """Combine the figures of a database's tables. A ratio of ranges is that of the worst table."""
+    sums = {n: sum(one[n] for one in tables) for n in ("rows", "bytes_moved", "dead_letters")}
+    differing = sum(one["mismatch_rate"] * one["rows"] for one in tables)
+    seconds = time.monotonic() - started
+    return sums | {
+        "rows_per_second": round(sums["rows"] / seconds),
+        "bytes_per_second": round(sums["bytes_moved"] / seconds),
+        "mismatch_rate": differing / max(sums["rows"], 1),
+        **{name: max(one[name] for one in tables) for name in ("skew", "retry_amplification")},
+    }
 
 
 def _push(url: str, metrics: "_Gauges", group: dict[str, str]) -> None:

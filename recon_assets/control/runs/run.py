@@ -1,7 +1,7 @@
 """Run a spec for one period: compare, investigate the breaks, sign and record the result."""
 
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import (
     AbstractContextManager,
     ExitStack,
@@ -34,29 +34,43 @@ from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.runs.metrics import Monitor
 from recon_assets.control.state import State
 from recon_assets.evidence.archive import Evidence
-from recon_assets.evidence.bundle import Manifest
+from recon_assets.evidence.bundle import Manifest, place_of
 from recon_assets.ledger import runs
 from recon_assets.ledger.checkpoints import (
+    DeferredCheckpoints,
     LedgerBaseline,
     LedgerCheckpoints,
     all_dead_letters,
     discard,
+    with_checkpoints,
 )
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.roster import read_at
 from recon_assets.ledger.runs import RunRow
+from recon_assets.ledger.sealing import Seal
+from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
+from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult, comparisons
+from recon_assets.pipeline.databases.scheduler import prepare_tables
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
+from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import NO_LISTENER, StageListener, prepare, reconcile
 from recon_assets.pipeline.statement import stated
-from recon_assets.report.money import with_money
+from recon_assets.report.money import with_money, with_money_of_tables
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
+from recon_assets.spec.options import Options
 from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
 from recon_assets.support import clock, pulse
 from recon_assets.support.diagnostics import Diagnostic
-from recon_assets.support.errors import InputError, LeaseLostError, LedgerError, ReconError
+from recon_assets.support.errors import (
+    InputError,
+    LeaseLostError,
+    LedgerError,
+    ReconError,
+    redacting,
+)
 from recon_assets.support.visible import printable
 
 T = TypeVar("T")
@@ -74,14 +88,13 @@ class RecordedRun:
     memory: int | None = None  # overrides the spec's budget
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     attempt: str | None = None  # set when several processes share the run's ranges
-    results: dict[str, Result] = field(default_factory=dict)
+    results: dict[str, TargetResult] = field(default_factory=dict)
     investigated: dict[str, Investigation] = field(default_factory=dict)
     evidence: Evidence | None = None
     late: Lateness | None = None
     notes: list[Diagnostic] = field(default_factory=list)  # about the run, not its result
-    _history: SpecHistory = field(
-        init=False, repr=False
-    )  # the spec's versions when the run started
+    _history: SpecHistory = field(init=False, repr=False)  # as it was when the run started
+    _records: BreakRecords = field(init=False, repr=False, default_factory=BreakRecords)
 
     def execute(
         self,
@@ -90,64 +103,99 @@ class RecordedRun:
         *,
         fresh: bool = False,
         on_spark: bool = False,
+        on_database: Callable[[str, DatabaseResult], None] = lambda target, found: None,
     ) -> None:
         """Do the run, and report each stage of its comparisons to the listener.
 
-        It resumes from the checkpoints of an earlier attempt, unless `fresh` is set.
+        The tables of a database interleave their stages, so `on_database` gets all of a target's
+        at once. The run resumes from an earlier attempt's checkpoints, unless `fresh` is set.
         """
         Timetable(self.spec).check_closed(self.period, clock.now())
+        if on_spark and self.spec.is_database:
+            raise InputError(
+                f"{Options.executor('spark')} is for one table, and {self.spec.name} covers a "
+                "database. Spread its tables over workers with `steps`."
+            )
         progress = progress or NoProgress()
         with ExitStack() as cleanup:
-            breaks = {
-                name: cleanup.enter_context(closing(SpilledTables())) for name in self.spec.targets
-            }
-            row = cleanup.enter_context(self._recorded(breaks))
+            self._records = cleanup.enter_context(closing(BreakRecords()))
+            row = cleanup.enter_context(self._recorded())
             progress.stage("Waiting for its turn")
             cleanup.enter_context(self._period_lease())
             if fresh:
                 self._patiently(self._discard_checkpoints)
             monitor = Monitor(self.state, self.spec, self.period)
-            sinks = {name: {Output.RECORDS: already_open(one)} for name, one in breaks.items()}
-            job = replace(self._job(monitor), sinks=sinks, evidence=True)
+            job = replace(self._job(monitor), evidence=True)
             if self._is_incremental or (
                 self.spec.incremental and self.period.kind == RunKind.SWEEP
             ):
                 job = replace(job, incremental=partial(self._incremental, fresh=fresh))
+            with_stores = self._checkpointing()
+
+            def equipped(own: Job) -> Job:
+                records = {name: self._records_of(name, own.table) for name in own.targets}
+                sinks = {name: {Output.RECORDS: already_open(one)} for name, one in records.items()}
+                return replace(with_stores(own), sinks=sinks)
 
             def keep(target: str, result: Result) -> None:
-                self.results[target] = self._timed(with_money(result, breaks[target]), row)
-                listener.on_result(target, self.results[target])
+                result = with_money(result, self._records_of(target, None))
+                result = replace(result, notes=(*result.notes, *self._lateness(result, row)))
+                self.results[target] = result
+                listener.on_result(target, result)
+
+            def keep_database(target: str, found: DatabaseResult) -> None:
+                found = with_money_of_tables(found, partial(self._records_of, target))
+                if late := self._lateness(found, row):
+                    found = replace(found, remarks=(*found.remarks, *late))
+                self.results[target] = found
+                on_database(target, found)
 
             with with_reserved_connections(self.state.ledger, job) as job:
                 if on_spark:
-                    compare_on_spark(job, progress, self.spec.steps)
+                    compare_on_spark(equipped(job), progress, self.spec.steps)
                 cleanup.enter_context(
                     heartbeat(self.state.ledger, self.run_id, self.spec.stall_after)
                 )
-                reconcile(job, progress, replace(listener, on_result=keep))
+                if self.spec.is_database:
+                    with self._tables(job) as tables:
+                        for target, found in tables.reconcile(equipped, progress).items():
+                            keep_database(target, found)
+                else:
+                    reconcile(equipped(job), progress, replace(listener, on_result=keep))
+            monitor.flush()
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
-            self._investigate(breaks, progress)
-            self._patiently(self._discard_checkpoints, worth_resuming(self.results))
-            self._conclude(row, breaks)
-            for name, result in self.results.items():
-                if result.totals and result.roots:
-                    monitor.resolve(name, result.totals.telemetry["warnings"])
+            self._investigate(progress)
+            compared = {
+                place_of(name, table): one for name, table, one in comparisons(self.results)
+            }
+            self._patiently(self._discard_checkpoints, worth_resuming(compared))
+            self._conclude(row)
+            monitor.resolve(self.results)
 
     def prepare(self, share: Share | None = None) -> list[Diagnostic]:
-        """Plan the ranges, or compare one `share` of them, and save checkpoints for the run."""
+        """Plan the ranges, or compare one `share` of the work, and save checkpoints for the run."""
         Timetable(self.spec).check_closed(self.period, clock.now())
         monitor = Monitor(self.state, self.spec, self.period, share.number if share else None)
-        turn = nullcontext() if share else self._period_lease()
-        with turn, with_reserved_connections(self.state.ledger, self._job(monitor)) as job:
-            return prepare(replace(job, deferred_outputs=frozenset({Output.RECORDS})), share)
+        job = replace(self._job(monitor), deferred_outputs=frozenset({Output.RECORDS}))
+        with ExitStack() as cleanup:
+            cleanup.enter_context(nullcontext() if share else self._period_lease())
+            job = cleanup.enter_context(with_reserved_connections(self.state.ledger, job))
+            cleanup.callback(monitor.flush)
+            with_stores = self._checkpointing(for_another_process=True)
+            if not self.spec.is_database:
+                return prepare(with_stores(job), share)
+            tables = cleanup.enter_context(self._tables(job))
+            return prepare_tables(
+                job, tables.databases.values(), lambda t: with_stores(tables.job_for(t)), share
+            )
 
     def skip(self, reason: str) -> None:
         """Record and sign the run as skipped, without reading any table."""
         if not reason.strip():
             raise InputError("A run can be skipped only with a reason.")
-        with self._recorded({}) as row:
-            self._conclude(row, {}, printable(reason.strip()))
+        with self._recorded() as row:
+            self._conclude(row, printable(reason.strip()))
 
     @property
     def outcome(self) -> str:
@@ -174,7 +222,7 @@ class RecordedRun:
         }
 
     @contextmanager
-    def _recorded(self, breaks: Mapping[str, SpilledTables]) -> Iterator[RunRow]:
+    def _recorded(self) -> Iterator[RunRow]:
         """Insert the run's row in the ledger, and end the run as failed if the block raises.
 
         Within the block, `state` waits out ledger outages, and refuses to write once another
@@ -206,10 +254,10 @@ class RecordedRun:
                 with suppress(ReconError):  # the first error is the one to show
                     state.ledger.read(fence)
                     content = self._manifest(row, error=reason_for(error, spec))
-                    fail(state, spec, row, content, breaks)
+                    fail(state, spec, row, content, self._breaks)
                     self._alert()
                 if (
-                    spec.sensitive
+                    spec.all_sensitive
                     and isinstance(error, Exception)
                     and not isinstance(error, ReconError)
                 ):
@@ -224,38 +272,62 @@ class RecordedRun:
         """Call an idempotent step, and retry it if the ledger's connection drops."""
         return self.state.ledger.attempts()(step, *arguments)
 
-    def _timed(self, result: Result, row: RunRow) -> Result:
-        """Add a `late` note to the result if its data was read after the next run was due."""
+    def _lateness(self, result: TargetResult, row: RunRow) -> list[Diagnostic]:
+        """Return a `late` note if the result's data was read after the next run was due."""
         read = read_at(row.started_at, [result.statement.to_json()])
         if not (late := self._history.lateness(self.period, read)):
-            return result
+            return []
         self.late = late
-        return replace(result, notes=(*result.notes, Diagnostic("late", late.text)))
+        return [Diagnostic("late", late.text)]
 
     def _period_lease(self) -> AbstractContextManager[bool]:
         """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
         return self.state.ledger.lease(f"slot {self.spec.name} {self.period.key}")
 
     def _job(self, monitor: Monitor) -> Job:
-        state, spec = self.state, self.spec
-        seal = state.seal if spec.sensitive else None
-        kept = {
-            name: LedgerCheckpoints(
-                state.ledger,
-                spec.name,
-                self.period.key,
-                name,
-                max_age=spec.resume_within,
-                seal=seal,
-            )
-            for name in spec.targets
-        }
-        job = state.job(spec, *self._window)
+        """Return the job, with no checkpoints yet. For a database it is each table's template."""
+        job = self.state.job(self.spec, *self._window)
         memory = self.memory or job.tuning.memory
-        tuning = replace(job.tuning, memory=memory)  # type: ignore[arg-type]
-        spec_hash = state.described(spec)["hash"]
-        job = replace(job, checkpoints=kept, attempt=self.attempt or self.run_id)
-        return replace(job, tuning=tuning, spec_hash=spec_hash, listener=monitor)
+        return replace(
+            job,
+            tuning=replace(job.tuning, memory=memory),  # type: ignore[arg-type]
+            spec_hash=self.state.described(self.spec)["hash"],
+            attempt=self.attempt or self.run_id,
+            listener=monitor,
+        )
+
+    @contextmanager
+    def _tables(self, job: Job) -> Iterator[SpecTables]:
+        with redacting(self.spec.all_sensitive), open_spec_tables(self.spec, job) as databases:
+            yield SpecTables(self.spec, job, databases, lambda t: self.state.job(t, *self._window))
+
+    def _checkpointing(self, *, for_another_process: bool = False) -> Callable[[Job], Job]:
+        """Return a function that gives the job of a table its checkpoints in the ledger."""
+        ledger, name, period = self.state.ledger, self.spec.name, self.period.key
+        stored, seal = with_checkpoints(ledger, name, period), self._seal
+
+        def store(target: str, table: str | None) -> LedgerCheckpoints:
+            place = place_of(target, table)
+            at_once = table is None or for_another_process or place in stored
+            kind = LedgerCheckpoints if at_once else DeferredCheckpoints
+            return kind(ledger, name, period, place, max_age=self.spec.resume_within, seal=seal)
+
+        return lambda job: replace(job, checkpoints={t: store(t, job.table) for t in job.targets})
+
+    @property
+    def _seal(self) -> Seal | None:
+        return self.state.seal if self.spec.all_sensitive else None
+
+    def _records_of(self, target: str, table: str | None) -> SpilledTables:
+        return self._records.of(place_of(target, table))
+
+    @property
+    def _breaks(self) -> dict[str, SpilledTables]:
+        """The breaks to sign. A database's are signed only with its results, which clear them."""
+        places: Iterable[tuple[str, str | None]] = ((name, None) for name in self.spec.targets)
+        if self.spec.is_database:
+            places = ((target, table) for target, table, _ in comparisons(self.results))
+        return {place_of(*place): self._records_of(*place) for place in places}
 
     @property
     def _window(self) -> tuple[datetime | None, datetime | None]:
@@ -268,28 +340,31 @@ class RecordedRun:
             self.spec.incremental and kind != RunKind.SWEEP and not self.spec.has_window_for(kind)
         )
 
-    def _incremental(self, _: Job, target: str, *, fresh: bool) -> Incremental:
-        seal = self.state.seal if self.spec.sensitive else None
-        store = LedgerBaseline(self.state.ledger, self.spec.name, target, seal)
+    def _incremental(self, job: Job, target: str, *, fresh: bool) -> Incremental:
+        place = place_of(target, job.table)
+        store = LedgerBaseline(self.state.ledger, self.spec.name, place, self._seal)
         return Incremental(store, self.run_id, fresh=fresh or not self._is_incremental)
 
-    def _discard_checkpoints(self, keeping: Collection[str] = ()) -> None:
-        with self.state.ledger.writing() as db:
-            for target in self.spec.targets.keys() - keeping:
-                discard(db, pipeline_name=self.spec.name, slot=self.period.key, target=target)
+    def _discard_checkpoints(self, keeping: Set[str] = frozenset()) -> None:
+        ledger, name, period = self.state.ledger, self.spec.name, self.period.key
+        unwanted = with_checkpoints(ledger, name, period) - keeping
+        with ledger.writing() as db:
+            for place in unwanted:
+                discard(db, pipeline_name=name, slot=period, target=place)
 
-    def _investigate(self, breaks: Mapping[str, SpilledTables], progress: Progress) -> None:
+    def _investigate(self, progress: Progress) -> None:
         """Open a case for each break, classify the unresolved cases, and raise their alerts."""
         cut_off = self.period.end if self.spec.window and not self._is_incremental else None
         follow_up = FollowUp(self.state, self.spec, self.run_id, self.period.kind, cut_off)
-        found = [TableBreaks(name, None, one, breaks[name]) for name, one in self.results.items()]
+        found = [
+            TableBreaks(target, table, result, self._records_of(target, table))
+            for target, table, result in comparisons(self.results)
+        ]
         self.investigated = follow_up.investigate(found, progress, self.notes)
 
-    def _conclude(
-        self, row: RunRow, breaks: Mapping[str, SpilledTables], skip_reason: str | None = None
-    ) -> None:
+    def _conclude(self, row: RunRow, skip_reason: str | None = None) -> None:
         content = self._manifest(row, skip_reason=skip_reason)
-        self.evidence = self._patiently(end, self.state, self.spec, row, content, breaks)
+        self.evidence = self._patiently(end, self.state, self.spec, row, content, self._breaks)
 
     def _manifest(self, row: RunRow, **why: str | None) -> Manifest:
         return manifest(self.spec, self.state.described(self.spec), row, self.results, **why)
@@ -304,7 +379,7 @@ class RecordedRun:
 
 
 def follow_ups(state: State, specs: Sequence[Spec], launched_by: str) -> Iterator[RecordedRun]:
-    """Yield a run for each period with dead letters. Each run resumes, and reads only those."""
+    """Yield a run for each period with dead letters. Each run resumes from its checkpoints."""
     letters = all_dead_letters(state.ledger, [spec.name for spec in specs])
     for name, period_key in dict.fromkeys(
         (letter.pipeline_name, letter.slot) for letter in letters

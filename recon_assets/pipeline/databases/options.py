@@ -54,14 +54,9 @@ class TableOptions:
 
     @cached_property
     def _renamed(self) -> dict[str, str]:
-        """The target's name for each table, and each `table.column`, that does not pair by name."""
-        [target], pairs = self.job.targets.values(), self.databases.pairs
-        renamed = {
-            name: copy for name, copy in pairs.items() if names.loose(name) != names.loose(copy)
-        }
-        for own in map(self.scope, pairs if target.mapping else ()):
-            renamed |= {f"{own.table}.{a}": b for a, b in own.mapping(target.mapping).items()}
-        return renamed
+        [target] = self.job.targets.values()
+        scopes = map(self.scope, self.databases.pairs if target.mapping else ())
+        return self.databases.renamed({own.table: own.mapping(target.mapping) for own in scopes})
 
     def scope(self, table: str) -> "TableScope":
         return TableScope(table, self.databases.pairs[table], self._split)
@@ -104,8 +99,8 @@ class TableOptions:
             rules,
             self.job.tuning,
             evidence=self.job.evidence,
-            renamed=self._renamed,
-            databases=sides,
+            renamed={table: self._renamed},
+            databases={table: sides},
             incremental=self.job.incremental,
         )
 

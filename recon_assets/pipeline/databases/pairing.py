@@ -35,6 +35,25 @@ class Databases:
     hints: Sequence[Diagnostic] = ()
     unmatched: Sequence[str] = ()  # the names to exclude that match no table
     hidden: Sequence[Diagnostic] = ()  # one for each side that may not list all its tables
+    # Only a spec gives the rest.
+    skipped: Mapping[str, str] = field(default_factory=dict)  # each with its reason
+    skipped_copies: Collection[str] = ()  # the target's names for the skipped tables that pair
+    absent: Sequence[str] = ()  # the tables that it names, and neither side has
+    unread: Sequence[str] = ()  # the source's tables, if the target could not be opened
+    faults: Sequence[Diagnostic] = ()  # each rules out a verdict
+
+    def close(self) -> None:
+        for side in self.sides.values():
+            side.database.close()
+
+    def renamed(self, mappings: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+        """Return the target's name for each table, and `table.column`, that does not pair by name.
+
+        `mappings` has each table's mapping of columns.
+        """
+        tables = {a: b for a, b in self.pairs.items() if names.loose(a) != names.loose(b)}
+        columns = {f"{table}.{a}": b for table, own in mappings.items() for a, b in own.items()}
+        return tables | columns
 
     @property
     def has_a_folder(self) -> bool:
@@ -45,6 +64,7 @@ class Databases:
         catalog = self.sides[side].database.catalog
         paired = self.pairs if side == "source" else self.pairs.values()
         listed = {*paired, *self.only_in[side], *set(self.excluded).intersection(catalog.views)}
+        listed.update(self.skipped, self.skipped_copies)
         return {name: kind for name, kind in catalog.others.items() if name not in listed}
 
     @cached_property
@@ -115,15 +135,20 @@ def open_databases(
 
 
 def _open_both(source: Endpoint, target: Endpoint, cleanup: ExitStack) -> Sides | None:
-    sides, export = {}, None
-    for side, endpoint in zip(SIDES, (source, target), strict=True):
-        if not (database := open_database(replace(endpoint, beside=export))):
-            return None
-        cleanup.callback(database.close)
-        export = database.export
-        engine = None if isinstance(database, Folder) else engine_of(endpoint)
-        sides[side] = OpenDatabase(endpoint, database, engine)
-    return sides
+    first = open_side(source, None, cleanup)
+    second = first and open_side(target, first, cleanup)
+    return {"source": first, "target": second} if first and second else None
+
+
+def open_side(
+    endpoint: Endpoint, beside: OpenDatabase | None, cleanup: ExitStack
+) -> OpenDatabase | None:
+    """Open a database, in the snapshot of another if it can. Return None for a single table."""
+    if not (database := open_database(replace(endpoint, beside=beside and beside.database.export))):
+        return None
+    cleanup.callback(database.close)
+    engine = None if isinstance(database, Folder) else engine_of(endpoint)
+    return OpenDatabase(endpoint, database, engine)
 
 
 def _holds_tables(sides: Sides, rules: Rules) -> bool:
@@ -131,7 +156,7 @@ def _holds_tables(sides: Sides, rules: Rules) -> bool:
     folders = [s for s in sides.values() if s.engine is None and s.endpoint.schema != OWN_FOLDER]
     if not folders:
         return True
-    if not (pairs := _pairs(sides)):
+    if not (pairs := pairs_of(sides)):
         return any(other_schemas(sides))
     if len(folders) == 1:  # the other side is a database, and none of its tables was named
         return True
@@ -153,7 +178,7 @@ def _pair_by_name(sides: Sides, choice: TableChoice, *, shared_only: bool) -> Da
     A view on one side only is a problem only if a pattern matches it. With `shared_only`, it is
     reported in the same way as a table on one side only.
     """
-    patterns, every = choice.patterns, Databases(sides, _pairs(sides))
+    patterns, every = choice.patterns, Databases(sides, pairs_of(sides))
     for pattern in (pattern for pattern in patterns if not every.like([pattern])):
         advice = next(
             (one.message for one in other_schemas(sides)), names.suggestion(pattern, every.in_scope)
@@ -171,22 +196,31 @@ def _pair_by_name(sides: Sides, choice: TableChoice, *, shared_only: bool) -> Da
         every,
         only_in=only_in,
         unmatched=[name for name in choice.excluded if not every.like([name])],
-        hidden=list(_hidden(sides)) if is_open_ended else (),
+        hidden=list(hidden(sides)) if is_open_ended else (),
     ).without((listed - chosen) | every.like(choice.excluded))
 
 
-def _pairs(sides: Sides) -> dict[str, str]:
-    """Pair tables and views by name. Tables go first, so no view takes a table's counterpart."""
+def pairs_of(sides: Sides, renamed: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Pair tables and views: those that are `renamed` in the target, and the rest by name.
+
+    Tables go before views, so that no view takes a table's counterpart.
+    """
     source, target = (side.database.catalog for side in sides.values())
-    tables = names.pair(source.tables, target.tables)
-    taken = set(tables.values())
-    return tables | names.pair(
-        [name for name in (*source.tables, *source.views) if name not in tables],
-        [name for name in (*target.tables, *target.views) if name not in taken],
-    )
+    sources, copies = ([*own.tables, *own.views] for own in (source, target))
+    renamed, listed = renamed or {}, dict.fromkeys(copies)
+    found = ((table, names.matches(copy, listed)) for table, copy in renamed.items())
+    pairs = {table: some[0] for table, some in found if len(some) == 1}
+    for own, others in ((source.tables, target.tables), (sources, copies)):
+        taken = set(pairs.values())
+        pairs |= names.pair(
+            [name for name in own if name not in pairs and name not in renamed],
+            [name for name in others if name not in taken],
+        )
+    return {name: pairs[name] for name in sources if name in pairs}
 
 
-def _hidden(sides: Sides) -> Iterator[Diagnostic]:
+def hidden(sides: Sides) -> Iterator[Diagnostic]:
+    """Yield a note for each side that may not list all its tables."""
     for side, opened in sides.items():
         if reason := opened.database.hidden_tables():
             message = f"The {side} may have tables that were not compared: {reason}."

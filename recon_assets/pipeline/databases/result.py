@@ -1,19 +1,31 @@
 """The result of comparing two databases, and its JSON form."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from recon_assets.compare.plan.column_names import loader_note
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
-from recon_assets.pipeline.statement import Statement, stated
+from recon_assets.pipeline.statement import VERDICTS, Statement, stated
 from recon_assets.spec import names
+from recon_assets.spec.option import FACE, Face
 from recon_assets.support.diagnostics import Diagnostic, counted
+
+
+class TableState(NamedTuple):
+    """What became of one table in a run."""
+
+    outcome: str  # a result's, or else skipped, only_in_source, only_in_target or absent
+    assurance: str = Assurance.UNKNOWN
+    covered: str = "nothing"  # see `Statement.covered`
+    reason: str | None = None  # for a skip
 
 
 @dataclass(frozen=True)
@@ -22,7 +34,46 @@ class DatabaseResult:
 
     databases: Databases
     results: Mapping[str, Result]
-    remarks: Sequence[Diagnostic] = ()  # on options that did not apply
+    remarks: Sequence[Diagnostic] = ()  # such as on options that did not apply
+    money: Mapping[str, Any] | None = None  # at stake in all the tables, as JSON
+
+    @cached_property
+    def states(self) -> dict[str, TableState]:
+        """The state of each table of the source, and of every other one that prevents a pass."""
+        databases, states = self.databases, {}
+        for name, result in self.results.items():
+            covered = result.statement.covered if result.outcome in VERDICTS else "nothing"
+            states[name] = TableState(result.outcome, result.assurance, covered)
+        for name in (*self.not_reached, *databases.unread):
+            states[name] = TableState(Outcome.INCONCLUSIVE)
+        catalog = databases.sides["source"].database.catalog
+        in_source = {*catalog.tables, *catalog.views}
+        for name in filter(in_source.__contains__, (*databases.excluded, *databases.skipped)):
+            states[name] = TableState("skipped", reason=databases.skipped.get(name))
+        for side, tables in databases.only_in.items():
+            for name in tables:  # a renamed table leaves its own name free in the target
+                states[f"{name} ({side})" if name in states else name] = TableState(
+                    f"only_in_{side}"
+                )
+        return states | dict.fromkeys(databases.absent, TableState("absent"))
+
+    def table_named(self, name: str) -> str | None:
+        """Return the table that a spec's entry of this name means."""
+        found = names.matches(name, self.states)
+        return found[0] if len(found) == 1 else None
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        rows = [result.rows for result in self.results.values()]
+        return sum(source for source, _ in rows), sum(target for _, target in rows)
+
+    @property
+    def is_trivial(self) -> bool:
+        return any(result.is_trivial for result in self.results.values())
+
+    @property
+    def compares_structure(self) -> bool:
+        return any(result.compares_structure for result in self.results.values())
 
     @cached_property
     def unshared(self) -> list[str]:
@@ -39,14 +90,14 @@ class DatabaseResult:
 
     @cached_property
     def problems(self) -> list[Diagnostic]:
+        databases = self.databases
+        advice = "Add it, or skip it" if FACE.get() is Face.SPEC else "Add it, or exclude it"
         unpaired = (
-            Diagnostic(
-                "unpaired_table", f"Table {name!r} is only in the {side}. Add it, or exclude it."
-            )
-            for side, tables in self.databases.only_in.items()
+            Diagnostic("unpaired_table", f"Table {name!r} is only in the {side}. {advice}.")
+            for side, tables in databases.only_in.items()
             for name in tables
         )
-        return [] if self.unshared else [*self.databases.hints, *unpaired]
+        return [] if self.unshared else [*databases.faults, *databases.hints, *unpaired]
 
     @cached_property
     def notes(self) -> list[Diagnostic]:
@@ -91,21 +142,33 @@ class DatabaseResult:
         of_tables = (result.assurance for result in self.results.values())
         return max([*of_tables, *applying], default=Assurance.UNKNOWN, key=list(Assurance).index)
 
-    @property
+    @cached_property
     def statement(self) -> Statement:
         return Statement.of(self._findings(details=False))
 
-    def to_json(self) -> dict[str, Any]:
-        return stated(self._findings(details=True))
+    def to_json(self, *, details: bool = True) -> dict[str, Any]:
+        """Return the JSON. `details` is passed on to the result of each table."""
+        alike = defaultdict(list)
+        for name, state in self.states.items():
+            alike[state].append(name)
+        states = [state._asdict() | {"tables": tables} for state, tables in alike.items()]
+        return stated(self._findings(details=details)) | {"table_states": states}
 
     def _findings(self, *, details: bool) -> dict[str, Any]:
         databases = self.databases
+        not_compared = {
+            "skipped": databases.skipped,
+            "not_reached": self.not_reached,
+            "unread": databases.unread,
+        }
         return combined_json(self.results, "tables", self.problems, self.notes, details=details) | {
             "assurance": self.assurance,
             "databases": {side: self._origin(side) for side in SIDES},
             "unpaired_tables": databases.only_in,
+            **({"absent_tables": databases.absent} if databases.absent else {}),
+            **({"money": self.money} if self.money else {}),
             "left_out": {"excluded": databases.excluded}
-            | ({"not_reached": self.not_reached} if self.not_reached else {})
+            | {why: tables for why, tables in not_compared.items() if tables}
             | {s: self._others(s) for s in SIDES},
         }
 
@@ -128,5 +191,24 @@ class DatabaseResult:
     def _outside_the_snapshot(self, side: SideName) -> list[str]:
         """Return the tables that were not read in the database's shared snapshot, if it has one."""
         shared = self.databases.sides[side].database.snapshot
-        read_in = ((name, getattr(result, side).snapshot) for name, result in self.results.items())
-        return [name for name, own in read_in if shared and own and own != shared]
+        results = self.results.items() if shared else ()
+        return [name for name, result in results if set(_snapshots(result, side)) - {shared, None}]
+
+
+TargetResult = Result | DatabaseResult
+
+
+def comparisons(results: Mapping[str, TargetResult]) -> Iterator[tuple[str, str | None, Result]]:
+    """Yield each result of one table, after its target and, in a database, its table."""
+    for target, found in results.items():
+        if isinstance(found, Result):
+            yield target, None, found
+        else:
+            yield from ((target, table, result) for table, result in found.results.items())
+
+
+def _snapshots(result: Result, side: SideName) -> Iterator[str | None]:
+    """Yield the snapshot that a side was last open in, and each that a range was read in."""
+    yield getattr(result, side).snapshot
+    for both in result.totals.snapshots if result.totals else ():
+        yield json.loads(both)[side]

@@ -1,11 +1,14 @@
 """Compares the paired tables: small ones side by side, and each large one with every worker."""
 
-from collections.abc import Generator, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TypeVar
 
 from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
+from recon_assets.compare.execution.task import Share
 from recon_assets.compare.runtime.threads import in_order
 from recon_assets.compare.verdict import Outcome
 from recon_assets.engines.catalog import SMALL_BYTES
@@ -16,13 +19,15 @@ from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import BreakRecords
-from recon_assets.pipeline.stages import FirstPass, final_results, first_pass
+from recon_assets.pipeline.stages import FirstPass, first_pass, prepare, settle_together
 from recon_assets.pipeline.unused_options import unused_options
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import inline
 from recon_assets.support.diagnostics import Diagnostic
+
+T = TypeVar("T")
 
 
 def reconcile_tables(
@@ -31,49 +36,109 @@ def reconcile_tables(
     over_tables: Progress | None = None,
     within_table: Progress | None = None,
 ) -> DatabaseResult:
-    """Compare each pair of tables. If one cannot be read, the rest are still compared."""
-    databases, over_tables = options.databases, over_tables or NoProgress()
-    small, lanes = _small_tables(databases), _lanes(options.job)
+    """Compare each pair of tables of an ad-hoc run."""
+    databases = options.databases
 
     def job_for(table: str) -> Job:
         sinks = {Output.RECORDS: already_open(breaks.of(table))} if breaks else {}
         return replace(options.job_for(table), sinks={table: sinks})
 
-    def compare_small(table: str) -> dict[str, FirstPass]:
-        with inline.on_this_thread():
-            return first_pass(_in_one_lane(job_for(table), lanes), NoProgress())
-
-    def compare_large(table: str) -> dict[str, FirstPass]:
-        return first_pass(job_for(table), _Titled(within_table or NoProgress(), table))
-
-    def compare_all() -> Generator[dict[str, FirstPass]]:
-        for are_small, group in groupby(databases.pairs, small.__contains__):
-            tables = list(group)
-            yield from (
-                in_order(compare_small, tables, lanes) if are_small else map(compare_large, tables)
-            )
-
     for table in databases.pairs:  # so that a wrong option is refused before any row is read
         options.job_for(table)
-    over_tables.stage("Tables", len(databases.pairs))
-    passes: dict[str, FirstPass] = {}
-    with closing(compare_all()) as done:
-        for one_table in done:
-            passes |= one_table
+    progress = over_tables or NoProgress(), within_table
+    by_table = compare_tables(options.job, [databases], job_for, *progress)
+    found = {table: own[table] for table, own in by_table.items()}
+    views = databases.source_views if options.job.rules.structure else ()
+    unused = _unused(options, found) if len(found) == len(databases.pairs) else ()
+    return DatabaseResult(databases, found, [*rows_only(views), *unused])
+
+
+def compare_tables(
+    template: Job,
+    paired: Collection[Databases],
+    job_for: Callable[[str], Job],
+    over_tables: Progress,
+    within_table: Progress | None = None,
+) -> dict[str, dict[str, Result]]:
+    """Run the job of each table that pairs in some target. Return the results by table and target.
+
+    If one table cannot be read, the rest are still compared.
+    """
+    tables = _tables(paired)
+
+    def compare(job: Job, table: str, is_small: bool) -> dict[str, FirstPass]:
+        shown = _Titled(within_table, table) if within_table and not is_small else NoProgress()
+        return first_pass(job, shown)
+
+    over_tables.stage("Tables", len(tables))
+    passes: dict[str, dict[str, FirstPass]] = {}
+    with closing(_scheduled(compare, tables, template, job_for)) as done:
+        for table, by_target in zip(tables, done, strict=True):
+            passes[table] = by_target
             over_tables.advance(1)
-            if options.job.rules.fail_fast and any(map(_has_failed, one_table.values())):
+            if template.rules.fail_fast and any(map(_has_failed, by_target.values())):
                 break
-    if options.job.rules.settle:
-        for side in databases.sides.values():  # their locks could hold up the writers
-            side.database.close()
-    found = final_results(passes, options.job, over_tables)
-    compared_all = len(found) == len(databases.pairs)
-    unused = _unused(options, found) if compared_all else ()
-    return DatabaseResult(databases, found, [*_rows_only(options), *unused])
+    for databases in paired if template.rules.settle else ():
+        databases.close()  # their locks could hold up the writers
+    settle_together((one for own in passes.values() for one in own.values()), template, over_tables)
+    return {t: {name: one.conclude() for name, one in own.items()} for t, own in passes.items()}
 
 
-def _rows_only(options: TableOptions) -> Iterator[Diagnostic]:
-    if options.job.rules.structure and (views := options.databases.source_views):
+def prepare_tables(
+    template: Job, paired: Collection[Databases], job_for: Callable[[str], Job], share: Share | None
+) -> list[Diagnostic]:
+    """Do part of a later `compare_tables`, save it in the checkpoints, and return any problems.
+
+    With no `share`, plan the ranges of the large tables. With one, compare that share of the small
+    tables, and that share of each large table's ranges.
+    """
+    tables = _tables(paired)
+    turns = {table: place % share.of if share else 0 for place, table in enumerate(tables)}
+
+    def do_part(job: Job, table: str, is_small: bool) -> list[Diagnostic]:
+        if not share:
+            return prepare(job)
+        if is_small:
+            return prepare(job) or prepare(job, Share(0, of=1))
+        # A table with few ranges fills only some shares, so each table starts at another worker.
+        return prepare(job, Share((share.number + turns[table]) % share.of, share.of))
+
+    own = {
+        table: is_small
+        for table, is_small in tables.items()
+        if not is_small or (share and turns[table] == share.number)
+    }
+    with closing(_scheduled(do_part, own, template, job_for)) as done:
+        return [
+            Diagnostic(problem.code, f"{table}: {problem.message}")
+            for table, problems in zip(own, done, strict=True)
+            for problem in problems
+        ]
+
+
+def _scheduled(
+    work: Callable[[Job, str, bool], T],
+    tables: Mapping[str, bool],
+    template: Job,
+    job_for: Callable[[str], Job],
+) -> Generator[T]:
+    """Do the work on each table, given whether it is small, and yield the results in order."""
+    lanes = _lanes(template)
+
+    def on_a_small_one(table: str) -> T:
+        with inline.on_this_thread():
+            return work(_in_one_lane(job_for(table), lanes), table, True)
+
+    for are_small, group in groupby(tables, tables.__getitem__):
+        if are_small:
+            yield from in_order(on_a_small_one, list(group), lanes)
+        else:
+            yield from (work(job_for(table), table, False) for table in group)
+
+
+def rows_only(views: Collection[str]) -> Iterator[Diagnostic]:
+    """Yield a note on the views whose structure was asked for, and so not compared."""
+    if views:
         message = f"Only the rows of these views were compared: {names.listed(views)}."
         yield Diagnostic("structure_of_views", message)
 
@@ -82,14 +147,16 @@ def _has_failed(first: FirstPass) -> bool:
     return not first.settling and first.result.outcome == Outcome.FAILED
 
 
-def _small_tables(databases: Databases) -> set[str]:
-    source = databases.sides["source"].database.sizes(databases.pairs)
-    target = databases.sides["target"].database.sizes(databases.pairs.values())
-    return {
-        table
-        for table, copy in databases.pairs.items()
-        if table in source and copy in target and max(source[table], target[copy]) <= SMALL_BYTES
-    }
+def _tables(paired: Collection[Databases]) -> dict[str, bool]:
+    """Return each table that pairs in some target, with whether it is small on every side."""
+    tables = dict.fromkeys(table for databases in paired for table in databases.pairs)
+    in_source = next(iter(paired)).sides["source"].database.sizes(tables)
+    small = {table: in_source.get(table, math.inf) <= SMALL_BYTES for table in tables}
+    for databases in paired:
+        sizes = databases.sides["target"].database.sizes(databases.pairs.values())
+        for table, copy in databases.pairs.items():
+            small[table] &= sizes.get(copy, math.inf) <= SMALL_BYTES
+    return small
 
 
 def _lanes(job: Job) -> int:
@@ -114,15 +181,20 @@ def _in_one_lane(job: Job, lanes: int) -> Job:
     )
 
 
-def _unused(options: TableOptions, found: Mapping[str, Result]) -> Iterator[Diagnostic]:
-    """Yield a note for each option that had no effect on any table."""
-    databases = options.databases
+def unused_by_engines(databases: Databases, found: Mapping[str, Result]) -> Iterator[Diagnostic]:
+    """Yield a note for each option of a side that none of its engines reads."""
     sides = []
     for side, opened in databases.sides.items():
         used = {getattr(result, side).engine for result in found.values()}
         engines = [opened.engine] if opened.engine else [ENGINES[name] for name in used if name]
         sides += [(replace(opened.endpoint, table=None), engine) for engine in engines]
-    yield from unused_options(sides)
+    yield from unused_options(sides) if found else ()
+
+
+def _unused(options: TableOptions, found: Mapping[str, Result]) -> Iterator[Diagnostic]:
+    """Yield a note for each option that had no effect on any table."""
+    databases = options.databases
+    yield from unused_by_engines(databases, found)
     for name in databases.unmatched:
         yield Diagnostic(
             "unused_option", f"{name!r}, given for {Options.exclude_table}, matched nothing."

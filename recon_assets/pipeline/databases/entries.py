@@ -1,0 +1,308 @@
+"""Applies a database spec to its open databases: pairs the tables, and builds the job of each."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+
+from recon_assets.compare.execution.sinks import NoProgress, Progress
+from recon_assets.compare.plan.model import SIDES, SideName
+from recon_assets.compare.plan.precheck import Precheck
+from recon_assets.compare.verdict import problem_of
+from recon_assets.engines.catalog import Catalog, Database
+from recon_assets.pipeline.databases import pairing
+from recon_assets.pipeline.databases.pairing import Databases, Sides
+from recon_assets.pipeline.databases.result import DatabaseResult
+from recon_assets.pipeline.databases.scheduler import compare_tables, rows_only, unused_by_engines
+from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.open_table import OpenDatabase, OpenTable
+from recon_assets.spec import names
+from recon_assets.spec.models import Spec
+from recon_assets.spec.request import Endpoint, Request
+from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.errors import InconclusiveError, InputError
+
+Prechecks = Mapping[str, Collection[Precheck]]  # by table, one for each target that has it
+
+
+@contextmanager
+def open_spec_tables(spec: Spec, job: Job) -> Iterator[dict[str, Databases]]:
+    """Open the databases of a spec's job, and pair their tables. Yield the pairing by target.
+
+    The targets share the source's snapshot. One of several that cannot be opened pairs no table,
+    and has the reason among its faults.
+    """
+    with ExitStack() as cleanup:
+        source, paired = _open("source", job.source, None, cleanup), {}
+        for name, endpoint in job.targets.items():
+            try:
+                target = _open("target", endpoint, source, cleanup)
+            except (InconclusiveError, InputError) as error:
+                if len(job.targets) == 1 and isinstance(error, InputError):
+                    raise
+                paired[name] = _unopened(spec, source, endpoint, problem_of(error, job.rules))
+            else:
+                paired[name] = _pair(spec, name, {"source": source, "target": target})
+        yield paired
+
+
+def _open(
+    side: SideName, endpoint: Endpoint, beside: OpenDatabase | None, cleanup: ExitStack
+) -> OpenDatabase:
+    if not (opened := pairing.open_side(endpoint, beside, cleanup)):
+        raise InputError(
+            f"`tables` needs a database or a folder of tables on each side, and the {side}, "
+            f"{endpoint.load_limits.resource}, is a single table or an empty folder."
+        )
+    return opened
+
+
+def _pair(spec: Spec, target: str, sides: Sides) -> Databases:
+    """Give every table of either side a place: paired, skipped, or on one side only.
+
+    A view on one side only is left out, unless the spec names it exactly.
+    """
+    catalogs = {side: sides[side].database.catalog for side in SIDES}
+    listed = {side: dict.fromkeys([*own.tables, *own.views]) for side, own in catalogs.items()}
+    renamed = {
+        table: copy
+        for table in listed["source"]
+        for entry in spec.entries_for(table).values()
+        if (copy := target in entry.targets and entry.targets[target].table)
+    }
+    pairs = pairing.pairs_of(sides, renamed)
+    only_in: dict[SideName, list[str]] = {}
+    for side, paired in zip(SIDES, (set(pairs), set(pairs.values())), strict=True):
+        views = filter(spec.entries_naming, catalogs[side].views)
+        only_in[side] = [name for name in (*catalogs[side].tables, *views) if name not in paired]
+    every = dict.fromkeys([*pairs, *only_in["source"], *only_in["target"]])
+    skipped = {table: reason for table in every if (reason := spec.skip_reason(table))}
+    found = Databases(
+        sides,
+        pairs={table: copy for table, copy in pairs.items() if table not in skipped},
+        only_in={side: [n for n in own if n not in skipped] for side, own in only_in.items()},
+        hidden=list(pairing.hidden(sides)),
+        skipped=skipped,
+        skipped_copies={pairs[table] for table in skipped if table in pairs},
+    )
+    meant = defaultdict(list)
+    for table in every:
+        for key in spec.entries_naming(table):
+            meant[key].append(table)
+    absent = [key for key in spec.named_tables if key not in meant]
+    faults = [*_absences(absent, every), *_ambiguities(meant)]
+    if not (found.pairs or any(found.only_in.values())):
+        why = "The spec skips every table" if skipped else "This user sees no table on either side"
+        faults.append(Diagnostic("no_tables", f"{why}, so nothing was compared."))
+    hints = () if found.pairs or skipped else list(pairing.other_schemas(sides))
+    return replace(found, absent=absent, faults=faults, hints=hints)
+
+
+def _absences(absent: Collection[str], tables: Collection[str]) -> Iterator[Diagnostic]:
+    for name in absent:
+        advice = names.suggestion(name, tables)
+        message = f"The spec names the table {name!r}, which is on neither side. {advice}"
+        yield Diagnostic("absent_table", message)
+
+
+def _ambiguities(meant: Mapping[str, Collection[str]]) -> Iterator[Diagnostic]:
+    for key, tables in meant.items():
+        if len(tables) > 1:
+            message = f"The entry {key!r} could mean {' or '.join(map(repr, tables))}."
+            yield Diagnostic("ambiguous_table", f"{message} Give each an entry of its own.")
+
+
+def _unopened(spec: Spec, source: OpenDatabase, target: Endpoint, why: Diagnostic) -> Databases:
+    nothing = OpenDatabase(target, Database("not opened", Catalog(())), None)
+    tables = source.database.catalog.tables
+    skipped = {table: reason for table in tables if (reason := spec.skip_reason(table))}
+    unread = [table for table in tables if table not in skipped]
+    sides: Sides = {"source": source, "target": nothing}
+    return Databases(sides, {}, skipped=skipped, unread=unread, faults=[why])
+
+
+class SpecTables:
+    """The tables of a database spec's open databases.
+
+    `job` is the template for every table, and `request_of` builds the request of a table's spec.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        job: Job,
+        databases: Mapping[str, Databases],
+        request_of: Callable[[Spec], Request],
+    ) -> None:
+        self.spec, self.job, self.databases = spec, job, databases
+        self._request_of = request_of
+        self._requests: dict[tuple[str, ...], Request] = {}  # by the entries that apply
+
+    def job_for(self, table: str) -> Job:
+        """Return the job that compares a table with each target that has it."""
+        own = self._request(table)
+        having = {name: one for name, one in self.databases.items() if table in one.pairs}
+        first = next(iter(having.values()))
+
+        def located(database: OpenDatabase, name: str, given: Endpoint) -> Endpoint:
+            settings = {
+                "where": given.where,
+                "mapping": given.mapping,
+                "sensitive": given.sensitive,
+            }
+            return replace(database.endpoint_of(name), **settings)  # type: ignore[arg-type]
+
+        return replace(
+            self.job,
+            source=located(first.sides["source"], table, own.source),
+            targets={
+                name: located(one.sides["target"], one.pairs[table], own.targets[name])
+                for name, one in having.items()
+            },
+            rules=replace(
+                own.rules,
+                tokens=self.job.rules.tokens if own.rules.sensitive else None,
+                structure=own.rules.structure and table not in first.source_views,
+            ),
+            databases={name: one.sides for name, one in having.items()},
+            renamed=self._renamed if own.rules.structure else {},
+            table=table,
+        )
+
+    def reconcile(
+        self, equipped: Callable[[Job], Job], progress: Progress | None = None
+    ) -> dict[str, DatabaseResult]:
+        """Compare every table, and close the databases. Return the results by target.
+
+        `equipped` adds to a table's job where its findings go.
+        """
+        by_table = compare_tables(
+            self.job,
+            self.databases.values(),
+            lambda table: equipped(self.job_for(table)),
+            progress or NoProgress(),
+        )
+        for databases in self.databases.values():
+            databases.close()
+        checked = {table: [r.checked for r in own.values()] for table, own in by_table.items()}
+        broken = {t for t, own in by_table.items() if any(r.tally.by_type for r in own.values())}
+        for problem in self.misspelt_secrets(checked, broken):
+            raise InputError(problem.message)
+        unused, found = list(self.unused(checked)), {}
+        for target, databases in self.databases.items():
+            results = {table: by_table[table][target] for table in databases.pairs}
+            views = [t for t in databases.source_views if self._request(t).rules.structure]
+            remarks = [*rows_only(views), *unused_by_engines(databases, results), *unused]
+            found[target] = DatabaseResult(databases, results, remarks)
+        return found
+
+    def misspelt_secrets(self, checked: Prechecks, broken: Collection[str]) -> Iterator[Diagnostic]:
+        """Yield a problem for each sensitive column that a misspelt name may have left unmasked.
+
+        `broken` are the tables whose values would be shown.
+        """
+        for key, columns in self._secrets():
+            tables = [t for t in self._every if key is None or key in self._applying[t]]
+            for column in columns:
+                if not tables:
+                    shown = (t for t in broken if _shows(checked[t], column))
+                    if table := next(shown, None):
+                        yield Diagnostic(
+                            "unmatched_sensitive",
+                            f"The entry {key!r} matches no table, so its sensitive column "
+                            f"{column!r} would be shown for {table!r}. Correct or remove it.",
+                        )
+                elif key not in self.spec.named_tables and self._lack(
+                    tables, column, checked, broken
+                ):
+                    which = f" that {key!r} matches" if key else ""
+                    yield Diagnostic(
+                        "unmatched_sensitive",
+                        f"The sensitive column {column!r} is in no table{which}. Correct its name, "
+                        "or remove it.",
+                    )
+
+    def unused(self, checked: Prechecks) -> Iterator[Diagnostic]:
+        """Yield a note for each pattern that matched no table, and each name that no column has."""
+        used = {key for keys in self._applying.values() for key in keys}
+        for key in self.spec.tables or ():
+            if key not in used and key not in self.spec.named_tables:
+                yield Diagnostic("unused_option", f"The entry {key!r} matched no table.")
+        lacked, had = dict[str, None](), set[str]()
+        for table, prechecks in checked.items():
+            named = self._request(table).rules.optional_columns
+            for one in filter(_knows_the_columns, prechecks):
+                lacked |= dict.fromkeys(sorted(one.unmatched))
+                had |= named - one.unmatched
+        if idle := [name for name in lacked if name not in had]:
+            message = f"The spec names columns that no table has: {names.listed(idle)}."
+            yield Diagnostic("unused_option", message)
+
+    def _secrets(self) -> Iterator[tuple[str | None, Collection[str]]]:
+        yield None, self.spec.sensitive
+        entries = (self.spec.tables or {}).items()
+        yield from ((key, entry.sensitive) for key, entry in entries if entry.sensitive)
+
+    def _lack(
+        self, tables: Collection[str], column: str, checked: Prechecks, broken: Collection[str]
+    ) -> bool:
+        """Return True if none of these tables has the column.
+
+        A table that cannot be opened may have it, but is not relied on if values would be shown.
+        """
+        known = {t: list(filter(_knows_the_columns, checked.get(t, ()))) for t in tables}
+        if any(column not in one.unmatched for own in known.values() for one in own):
+            return False
+        is_sure = True
+        for table in (table for table in tables if not known[table]):
+            columns = self._source_columns(table)
+            if columns and names.matches(column, columns):
+                return False
+            is_sure = is_sure and columns is not None
+        return is_sure or any(table in broken for table in tables)
+
+    def _source_columns(self, table: str) -> list[str] | None:
+        source = next(iter(self.databases.values())).sides["source"]
+        with (
+            suppress(InconclusiveError, InputError),
+            closing(OpenTable(source.endpoint_of(table))) as opened,
+        ):
+            return [column.name for column in opened.table.columns] or None
+        return None
+
+    def _request(self, table: str) -> Request:
+        """Return a table's settings, as a request that tables with the same entries share."""
+        if (keys := self._applying[table]) not in self._requests:
+            self._requests[keys] = self._request_of(self.spec.for_table(table))
+        return self._requests[keys]
+
+    @cached_property
+    def _every(self) -> Collection[str]:
+        groups = (
+            tables
+            for one in self.databases.values()
+            for tables in (one.pairs, *one.only_in.values(), one.skipped, one.unread)
+        )
+        return dict.fromkeys(table for tables in groups for table in tables)
+
+    @cached_property
+    def _applying(self) -> dict[str, tuple[str, ...]]:
+        return {table: tuple(self.spec.entries_for(table)) for table in self._every}
+
+    @cached_property
+    def _renamed(self) -> dict[str, Mapping[str, str]]:
+        return {
+            target: one.renamed({t: self._request(t).targets[target].mapping for t in one.pairs})
+            for target, one in self.databases.items()
+        }
+
+
+def _knows_the_columns(checked: Precheck) -> bool:
+    """Return True if a pre-check got far enough for its `unmatched` to be complete."""
+    return bool(checked.plan or checked.unpaired or checked.unmatched)
+
+
+def _shows(prechecks: Collection[Precheck], column: str) -> bool:
+    pairs = (pair for one in prechecks if one.plan for pair in one.plan.pairs)
+    return any(not p.sensitive and names.matches(column, [p.name, p.target.name]) for p in pairs)
