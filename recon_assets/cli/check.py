@@ -10,7 +10,6 @@ import typer
 from recon_assets.cli import project
 from recon_assets.cli.project import AsJson, SpecNames
 from recon_assets.support import clock
-from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -82,24 +81,18 @@ def _prove(location: str, *, as_json: bool) -> int:
 
 def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lines:
     """Check each spec's setup. Add the problems to `found`, and return the lines to print."""
-    from recon_assets.control.project.check import check_target, lost_keys, unset_variables
-    from recon_assets.report.differences import losses
+    from recon_assets.control.project.check import check_setup, lost_keys, unset_variables
 
     lines: Lines = []
     for spec, target in [(one, target) for one in specs for target in one.targets]:
-        (checked, structure), title = check_target(state, spec, target), f"{spec.name} → {target}"
-        problems, notes = list(checked.problems), list(checked.notes)
-        if spec.options.structure and checked.plan:
-            problems += structure.problems
-            notes += [Diagnostic("structure", losses(structure.lost))] if structure.lost else []
-        for part, diagnostics in (("problems", problems), ("diagnostics", notes)):
+        setup, title = check_setup(state, spec, target), f"{spec.name} → {target}"
+        for part, diagnostics in (("problems", setup.problems), ("diagnostics", setup.notes)):
             found[part] += (
                 {"pipeline_name": spec.name, "target": target, **vars(d)} for d in diagnostics
             )
-        if checked.plan:
-            columns = counted(len(checked.plan.compared), "column")
-            lines.append(("ok", f"{title}: both sides can be read, with {columns} paired."))
-        lines += ((one.code, f"{title}: {one.message}") for one in (*problems, *notes))
+        if setup.paired:
+            lines.append(("ok", f"{title}: both sides can be read, with {setup.paired} paired."))
+        lines += ((one.code, f"{title}: {one.message}") for one in (*setup.problems, *setup.notes))
     for problem in (*unset_variables(state), *lost_keys(state)):
         found["problems"].append({"pipeline_name": None, "target": None, **vars(problem)})
         lines.append((problem.code, problem.message))

@@ -210,7 +210,9 @@ def plain_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
 
 
-def reports(found: DatabaseResult, every_break: str | None, run: str | None) -> Iterator[Group]:
+def reports(
+    found: DatabaseResult, every_break: str | None, run: str | None = None
+) -> Iterator[Group]:
     """Yield the report of each table that did not pass, and then the summary.
 
     `run` is the title of a recorded run. Its evidence has everything, so less is shown: reports of

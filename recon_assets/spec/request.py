@@ -114,10 +114,11 @@ class Rules(RuleOptions):
 
     @property
     def optional_columns(self) -> frozenset[str]:
-        """The columns that the rules name, other than those that every table must have."""
+        """The names in those rules that do not have to apply to each of many tables."""
         profile = self.profile
+        marker = profile.deleted.column if profile.deleted else None
         named = (
-            *(*profile.columns, *profile.measured, profile.deleted and profile.deleted.column),
+            *(*profile.columns, *profile.measured, marker),
             *(self.version_column, self.time_column, *(self.money or ())),
             *(*self.exclude, *self.sensitive),
         )

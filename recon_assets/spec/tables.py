@@ -87,7 +87,8 @@ class TableEntry(_Overrides):
         given = self.of_rows
         for setting in (*_ADDED_UP, "casts"):
             yield from (name for name in given.get(setting, ()) if not names.is_pattern(name))
-        yield from (name for own in (self, *self.targets.values()) for name in own.mapping)
+        yield from self.mapping
+        yield from (name for target in self.targets.values() for name in target.mapping)
         yield from (Measure.parse(term).column or "" for term in given.get("measures", ()))
         yield from dict(self.money or ()).values()
         yield given.get("version_column") or ""

@@ -22,6 +22,7 @@ from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.explain import precheck_without_rows
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import open_for_inspection
+from recon_assets.report.differences import losses
 from recon_assets.spec import names
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
@@ -65,6 +66,45 @@ def check_tables(state: State, spec: Spec, target: str) -> CheckedTables:
     except (InconclusiveError, InputError) as error:
         return CheckedTables({}, [problem_of(error, rules)])
     return CheckedTables(found, problems, [*databases[target].hidden, *tables.unused(prechecks)])
+
+
+class Setup(NamedTuple):
+    """What `recon check` says of one target."""
+
+    paired: str  # such as `3 columns`, or empty if nothing is ready to be compared
+    problems: list[Diagnostic]
+    notes: list[Diagnostic]
+
+
+def check_setup(state: State, spec: Spec, target: str) -> Setup:
+    """Check one target of any spec. A finding that several tables share is given once."""
+    if not spec.is_database:
+        return _setup_of(*check_target(state, spec, target))
+    found = check_tables(state, spec, target)
+    each = {table: _setup_of(*one) for table, one in found.tables.items()}
+    ready = sum(bool(one.paired) for one in each.values())
+    return Setup(
+        counted(ready, "table") if ready else "",
+        [*found.problems, *_by_finding({table: one.problems for table, one in each.items()})],
+        [*found.notes, *_by_finding({table: one.notes for table, one in each.items()})],
+    )
+
+
+def _setup_of(checked: Precheck, structure: StructureResult) -> Setup:
+    plan, problems, notes = checked.plan, list(checked.problems), list(checked.notes)
+    if plan and plan.rules.structure:
+        problems += structure.problems
+        notes += [Diagnostic("structure", losses(structure.lost))] if structure.lost else []
+    return Setup(counted(len(plan.compared), "column") if plan else "", problems, notes)
+
+
+def _by_finding(by_table: Mapping[str, Sequence[Diagnostic]]) -> Iterator[Diagnostic]:
+    tables_with = defaultdict(list)
+    for table, findings in by_table.items():
+        for finding in findings:
+            tables_with[finding].append(table)
+    for finding, tables in tables_with.items():
+        yield Diagnostic(finding.code, f"In {names.listed(tables)}: {finding.message}")
 
 
 def _a_window(spec: Spec) -> tuple[datetime, datetime]:
