@@ -85,10 +85,13 @@ def report(
 
 
 def _details(facts: "Report") -> Iterator[str]:
-    """Yield the terminal's lines for each pipeline: its day counts and its limits."""
+    """Yield the terminal's lines for each pipeline: its days, its tables and its limits."""
+    from recon_assets.report.period.run_lines import in_brief
+
     for pipeline in facts.pipelines:
         yield f"{pipeline.name}: {pipeline.day_counts}. {pipeline.removal}".rstrip()
-        said = [f"{one.limit} ({one.runs})" for one in pipeline.limits]
+        said = [*pipeline.tables.totals, *(f"  {group}" for group in pipeline.tables.groups)]
+        said += (f"{in_brief(one.limit)} ({one.runs})" for one in pipeline.limits)
         said += (x.late.text for x in pipeline.runs if x.late and not x.late.counts)
         yield from (f"  {printable(' '.join(text.splitlines()))}" for text in said)
     if facts.omission:

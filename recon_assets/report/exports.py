@@ -40,7 +40,10 @@ _METRICS = {
 
 @dataclass(frozen=True)
 class TargetOutcome:
-    """The outcome of one target in one run. With no verdict, `result` can be empty."""
+    """The outcome of one target in one run, or of one of its tables over a period.
+
+    With no verdict, `result` can be empty. A table has `sentences` in place of a statement.
+    """
 
     suite: str
     dataset: str
@@ -50,10 +53,15 @@ class TargetOutcome:
     at: str | None = None
     result_hash: str | None = None
     result: Json = field(default_factory=dict)
+    sentences: Sequence[str] = ()
 
     @cached_property
     def statement(self) -> Statement | None:
-        return Statement.of(self.result) if self.result else None
+        return Statement.of(self.result) if self.result and not self.sentences else None
+
+    @property
+    def said(self) -> list[str]:
+        return self.statement.sentences() if self.statement else list(self.sentences)
 
 
 def junit(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> bytes:
@@ -76,7 +84,7 @@ def junit(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> 
                 lost = (f"lost {one['source']}" for one in entry.result.get("structure", ()))
                 message = ", ".join(filter(None, (entry.outcome, *counts, *lost, entry.note)))
                 ElementTree.SubElement(case, tag, message=_xml(message))
-            lines = said.sentences() if said else []
+            lines = entry.said
             if entry.result_hash:
                 lines.append(f"result hash {entry.result_hash}")
             _add_output(case, lines)
@@ -131,8 +139,8 @@ def dqv(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> by
 def _measurements(entry: TargetOutcome, dataset: str) -> Iterator[dict[str, Any]]:
     """Yield an entry's measurements. With no verdict there are no counts: 0 would overclaim."""
     values = {"outcome": entry.outcome}
-    if entry.statement:
-        values["statement"] = printable(" ".join(entry.statement.sentences()))
+    if said := entry.said:
+        values["statement"] = printable(" ".join(said))
     if entry.outcome in VERDICTS and entry.result:
         rows = {f"{side}_rows": count for side, count in entry.result["rows"].items()}
         values |= {"assurance": entry.result["assurance"], **rows, **entry.result["breaks"]}

@@ -1,15 +1,18 @@
 """Writes a report or an export to a file, in the format that its suffix names, or as JSON."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from recon_assets.compare.verdict import Assurance
 from recon_assets.pipeline.run_files import atomic_write, check_writable
 from recon_assets.pipeline.statement import VERDICTS, Json, Statement
 from recon_assets.report import exports, html_and_pdf
 from recon_assets.report.exports import TargetOutcome
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.report import PipelineReport, Report
+from recon_assets.report.period.tables import TableLine, TableOutcome
 from recon_assets.report.sign_off import markdown, results_of, sign_off
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support import clock
@@ -19,6 +22,9 @@ _EXPORTS: dict[str, Callable[[Sequence[TargetOutcome], Statement | None], bytes]
     ".xml": exports.junit,
     ".jsonld": exports.dqv,
 }
+_NOT_COMPARED = TableOutcome.SKIPPED, TableOutcome.TOO_LATE
+_NOT_NARROWED = {"whole_table", "nothing"}
+_LIMITS_ARE_ELSEWHERE = "Each run's statement has the limits of its verdict."
 FORMS = ".html", ".pdf", *_EXPORTS
 
 
@@ -82,6 +88,7 @@ def report_json(facts: Report) -> dict[str, Any]:
         "format": 1,
         **{name: getattr(facts, name) for name in ("span", "clean", "verdict", "left_out")},
         "breaks": dict(facts.by_type),
+        "money": list(map(vars, facts.money)),
         "pipelines": list(map(_pipeline_json, facts.pipelines)),
     }
 
@@ -96,6 +103,8 @@ def _pipeline_json(pipeline: PipelineReport) -> dict[str, Any]:
             for name in ("open", "resolved", "past_sla", "open_before", "open_since")
         },
         "days": [{"day": str(d.day), "state": d.state, "targets": d.states} for d in pipeline.days],
+        "table_counts": pipeline.tables.counts,
+        "tables": list(map(_table_json, pipeline.tables.not_passed)),
         "runs": [
             {name: getattr(line, name) for name in of_run}
             | {
@@ -107,6 +116,16 @@ def _pipeline_json(pipeline: PipelineReport) -> dict[str, Any]:
             }
             for line in pipeline.runs
         ],
+    }
+
+
+def _table_json(line: TableLine) -> dict[str, Any]:
+    return {
+        **{name: getattr(line, name) for name in ("target", "table", "outcome", "first", "last")},
+        "runs": line.run_count,
+        "reason": line.reason or None,
+        "open_cases": line.open,
+        "latest": line.latest or None,
     }
 
 
@@ -133,10 +152,39 @@ def _entries(facts: Report) -> Iterator[TargetOutcome]:
             yield from (
                 TargetOutcome(pipeline.name, target, facts.span, "no run") for target in targets
             )
-        for target, count in pipeline.open_by_target.items():
-            if all(line.outcomes.get(target) != DayState.FAILED for line in pipeline.runs):
-                note = f"{count:,} from this period or from before it"
-                yield TargetOutcome(pipeline.name, target, "cases", "open cases", note)
+        yield from _table_entries(pipeline, facts.span)
+        yield from _case_entries(pipeline)
+
+
+def _table_entries(pipeline: PipelineReport, span: str) -> Iterator[TargetOutcome]:
+    """Yield one entry for each table of a database, with its worst outcome of the period."""
+    for (target, table), lines in pipeline.tables.by_table.items():
+        worst, outcome = lines[0], str(lines[0].outcome)
+        if worst.open and outcome in (TableOutcome.PASSED, *_NOT_COMPARED):
+            outcome = "open cases"
+        assurance = max(worst.assurances, key=list(Assurance).index)
+        narrowed = sorted({code for line in lines for code in line.covered} - _NOT_NARROWED)
+        extent = f" ({', '.join(narrowed).replace('_', ' ')})" if narrowed else ""
+        yield TargetOutcome(
+            suite=pipeline.name,
+            dataset=f"{target}/{table}",
+            period=span + extent,
+            outcome=outcome,
+            note=f"{worst.open:,} open" if outcome == "open cases" else worst.finding,
+            result=worst.latest and {**worst.latest, "assurance": assurance},
+            sentences=[*map(str, lines), _LIMITS_ARE_ELSEWHERE],
+        )
+
+
+def _case_entries(pipeline: PipelineReport) -> Iterator[TargetOutcome]:
+    """Yield an entry for each target that has open cases, unless a failed run shows them."""
+    by_target = Counter[str]()
+    for (target, _), count in pipeline.open_by_table.items():
+        by_target[target] += count
+    for target, count in by_target.most_common():
+        if all(line.outcomes.get(target) != DayState.FAILED for line in pipeline.runs):
+            note = f"{count:,} from this period or from before it"
+            yield TargetOutcome(pipeline.name, target, "cases", "open cases", note)
 
 
 def _first_problem(result: Json) -> str:

@@ -12,8 +12,9 @@ import jinja2
 from recon_assets.pipeline.statement import Limit, Statement
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.report import Report
-from recon_assets.report.period.run_lines import TOO_LATE, RunLine
+from recon_assets.report.period.run_lines import TOO_LATE, RunLine, in_brief
 from recon_assets.report.sign_off import SignOff
+from recon_assets.spec import names
 from recon_assets.support.visible import printable, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -39,20 +40,27 @@ def diff_html(
 
 
 def pdf(facts: Report) -> bytes:
-    """Render the PDF. Rows that do not fit on two pages are counted and left out."""
+    """Render the PDF. Rows that do not fit on two pages are counted and left out.
+
+    The tables of a database that did not pass are all listed, on pages of their own.
+    """
     limits = [(p.name, one.limit) for p in facts.pipelines for one in p.limits]
     numbers = {limit: number for number, limit in enumerate(limits, 1)}
     lines = [_pdf_line(p.name, line, numbers) for p in facts.pipelines for line in p.runs]
     lines.sort(key=lambda x: (x["superseded"], _WORST_FIRST.index(x["state"]), x["period"]))
     figures = "name", "timezone", "open", "resolved", "past_sla", "head", "has_run", "day_counts"
     data = vars(facts) | {
-        "pipelines": [{name: getattr(p, name) for name in figures} for p in facts.pipelines],
+        "pipelines": [
+            {name: getattr(p, name) for name in figures}
+            | {"totals": p.tables.totals, "tables": [one._asdict() for one in p.tables.groups]}
+            for p in facts.pipelines
+        ],
         "cases": list(map(asdict, facts.cases)),
         "money": list(map(asdict, facts.money)),
         "omission": facts.omission,
         "lines": lines,
         "limits": [
-            (str(number), name, printable(str(one))) for (name, one), number in numbers.items()
+            (str(number), name, printable(in_brief(one))) for (name, one), number in numbers.items()
         ],
         "chart": _render("trend.svg", trend=facts.trend, width=920),
         "meanings": _MEANINGS,
@@ -67,7 +75,7 @@ def _pdf_line(name: str, line: RunLine, numbers: Mapping[tuple[str, Limit], int]
     remarks = [
         f"Read {said.read}." if said and said.read else "",
         f"Assurance: {said.assurance}." if said else "",
-        f"Limits: {', '.join(own)}." if own else "",
+        f"Limits: {names.listed(own)}." if own else "",
         ("Late." if late.counts else "Too late to count.") if late else "",
         "Superseded by a later run." if line.superseded else "",
     ]
@@ -117,6 +125,7 @@ def _environment() -> jinja2.Environment:
         "visible": visible,
         "printable": printable,
         "words": _words,
+        "in_brief": in_brief,
         "zip": zip,
     }
     return environment

@@ -5,7 +5,7 @@ No line is the sum of others, since several runs or targets can have the same br
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from recon_assets.ledger.cases import Case, Condition
 from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.statement import VERDICTS, Json
 from recon_assets.report.money import CurrencyLine, currency_lines, lacking_in_cases, unvalued
+from recon_assets.support.diagnostics import counted
 
 
 class TargetResult(NamedTuple):
@@ -26,6 +27,7 @@ class TargetResult(NamedTuple):
     run_id: str
     run: str  # its kind and period
     result: dict[str, Any]
+    table: str | None  # of a one-table spec
 
 
 @dataclass
@@ -38,26 +40,36 @@ class BreakCounts:
         return self.by_type.total()
 
 
-def count_breaks(ledger: Ledger, findings: Iterable[TargetResult]) -> BreakCounts:
+def count_breaks(ledger: Ledger, findings: Sequence[TargetResult]) -> BreakCounts:
     """Count the distinct breaks of the findings, by type and by column.
 
     A run that shares no break with earlier ones adds its own counts. Any other adds one break for
-    each of its new cases. Cases are matched by the fingerprint of their values, so one that came
-    back, or that a sweep opened again outside its window, is not new.
+    each of its new cases. Cases are matched by their table and the fingerprint of their values, so
+    one that came back, or that a sweep opened again outside its window, is not new.
     """
-    counts, counted, table = BreakCounts(), dict[tuple[str, str], list[str]](), schema.cases
-    for pipeline, target, run_id, _, result in findings:
+    counts, taken, table = BreakCounts(), dict[tuple[str, str], list[str]](), schema.cases
+    # The cases of a one-table spec name no table, even once the spec covers a database.
+    unnamed = {one.pipeline: one.table for one in findings if one.table}
+    for pipeline, target, run_id, _, result, _ in findings:
         if not any(result["breaks"].values()):
             continue
-        earlier, other = counted.setdefault((pipeline, target), []), table.alias()
-        known = sa.select(other.c.fingerprint).where(
-            other.c.target == target, cases.found_by(earlier, other)
+        earlier, other = taken.setdefault((pipeline, target), []), table.alias()
+        ours, theirs = (
+            (one.c.fingerprint, sa.func.coalesce(one.c.table_name, unnamed.get(pipeline, "")))
+            for one in (table, other)
         )
+        known = sa.select(*theirs).where(other.c.target == target, cases.found_by(earlier, other))
         own = sa.and_(table.c.target == target, cases.found_by([run_id]))
-        if earlier and cases.count(ledger, own, table.c.fingerprint.in_(known)):
-            for page in cases.pages(ledger, own, table.c.fingerprint.not_in(known)):
+        # SQLite answers NOT IN for a pair of columns in quadratic time, so the ids are listed.
+        seen = sa.select(table.c.break_id).where(own, sa.tuple_(*ours).in_(known)).correlate(None)
+        if earlier and ledger.rows(seen.limit(1)):
+            for page in cases.pages(ledger, own, table.c.break_id.not_in(seen)):
                 counts.by_type.update(case.break_type for case in page)
-                counts.by_column.update(name for case in page for name in differing_columns(case))
+                counts.by_column.update(
+                    f"{case.table_name}.{name}" if case.table_name else name
+                    for case in page
+                    for name in differing_columns(case)
+                )
         else:
             counts.by_type += Counter(result["breaks"])
             counts.by_column += Counter(result["columns"])
@@ -93,11 +105,18 @@ def money_lines(
     for (pipeline, target), money in case_money.of_unresolved(ledger, which).items():
         yield from _lines(f"{pipeline} / {target}", "open cases", money, lacking_in_cases(money))
     for one in findings:
-        if "money" in one.result:
-            money = one.result["money"]
+        if money := one.result.get("money"):
             partial = "" if one.result["outcome"] in VERDICTS else "No verdict."
-            note = f"{partial} {unvalued(money)}".strip()
+            note = " ".join(filter(None, [partial, unvalued(money), _tables_left_out(one.result)]))
             yield from _lines(f"{one.pipeline} / {one.target}", one.run, money, note)
+
+
+def _tables_left_out(result: Json) -> str:
+    tables = result.get("tables", {}).values()
+    count = sum(any(one["breaks"].values()) and "money" not in one for one in tables)
+    return f"The sums leave out the breaks of {counted(count, 'table')} with no money." * bool(
+        count
+    )
 
 
 def _lines(where: str, of: str, money: Json, note: str) -> Iterator[MoneyLine]:

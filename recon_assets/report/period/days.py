@@ -4,7 +4,7 @@ Nothing here reads the ledger or the clock.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
@@ -15,11 +15,13 @@ from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status
 from recon_assets.pipeline.statement import VERDICTS
+from recon_assets.report.period.readings import Reading
 from recon_assets.spec.history import SpecHistory, SpecVersion
-from recon_assets.spec.models import Side, Spec
+from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period, RunKind
 
 _DAY = timedelta(days=1)
+TablesByTarget = Mapping[str, Collection[str | None]]  # None is the table of a one-table spec
 
 
 class DayState(StrEnum):
@@ -44,7 +46,7 @@ class JudgedRun:
     version: SpecVersion
     late: Lateness | None
     unread: tuple[datetime, datetime] | None  # hours missed through a change of time zone
-    with_cases: Collection[str]  # the targets with cases, if the run's result was lost
+    with_cases: TablesByTarget  # the tables with cases, if the run's result was lost
     superseded: frozenset[str] = frozenset()  # the targets for which a later run replaces it
 
     @property
@@ -87,8 +89,58 @@ class JudgedRun:
     def found_faults(self, target: str) -> bool:
         """Return True if the target failed, or had breaks when the run ended with no verdict."""
         if result := self.results.get(target):
-            return result["outcome"] == DayState.FAILED or any(result["breaks"].values())
+            return any(map(_has_faults, [result, *result.get("tables", {}).values()]))
         return bool(self.row.break_count) or target in self.with_cases
+
+    def faulty_tables(self, target: str) -> set[str]:
+        """Return the tables in which a run that found faults found them."""
+        if not self.version.spec.is_database:
+            return self._its_one_table
+        if result := self.results.get(target):
+            return {table for table, own in result["tables"].items() if _has_faults(own)}
+        return set(filter(None, self.with_cases.get(target, ())))
+
+    def decided_tables(self, target: str) -> set[str]:
+        """Return the tables that a run with a result gave a verdict on."""
+        if not self.version.spec.is_database:
+            return self._its_one_table
+        return {
+            table
+            for group in self.results[target]["table_states"]
+            if group["outcome"] in VERDICTS and group["assurance"] != Assurance.TRIVIAL
+            for table in group["tables"]
+        }
+
+    def windowed_tables(self, target: str) -> set[str]:
+        """Return the tables of which only a window was read. The others lack its column."""
+        spec = self.version.spec
+        if not spec.has_window_for(self.row.kind):
+            return set()
+        if not spec.is_database:
+            return self._its_one_table
+        if not (result := self.results.get(target)):
+            return self.faulty_tables(target)
+        windows = (one for one in result["statement"]["limits"] if one["kind"] == "window")
+        of_all = self.decided_tables(target) | result["tables"].keys()
+        return {table for limit in windows for table in limit["of"] or of_all}
+
+    def too_late_tables(self, target: str) -> set[str]:
+        """Return the tables that a late run read whole. They showed the rows of a later day."""
+        if not self.late or target not in self.results:
+            return set()
+        return self.decided_tables(target) - self.windowed_tables(target)
+
+    def readings(self, target: str, tables: Iterable[str]) -> Iterator[Reading]:
+        windowed = self.windowed_tables(target)
+        return (Reading(self.row, self.version, target, one, one in windowed) for one in tables)
+
+    @property
+    def _its_one_table(self) -> set[str]:
+        return {self.version.spec.source.table or ""}
+
+
+def _has_faults(summary: Mapping[str, Any]) -> bool:
+    return summary["outcome"] == DayState.FAILED or any(summary["breaks"].values())
 
 
 @dataclass(frozen=True)
@@ -117,7 +169,7 @@ class Day:
 def days_of(
     history: SpecHistory,
     rows: Sequence[RunRow],
-    with_cases: Mapping[str, Collection[str]],
+    with_cases: Mapping[str, TablesByTarget],
     first: date,
     last: date,
     now: datetime,
@@ -125,7 +177,7 @@ def days_of(
     """Return each day from `first` to `last`, with a state for each target that any of them has.
 
     `rows` are the spec's runs, earliest first. They must reach to the business day after `last`.
-    `with_cases` has, for each run with no result, the targets in which it found cases.
+    `with_cases` has, for each run with no result, the tables in which it found cases.
     """
     runs = _by_day(history, rows, with_cases)
     sweeps = [row for row in rows if row.kind == RunKind.SWEEP]
@@ -173,15 +225,17 @@ def _unread(history: SpecHistory, row: RunRow, spec: Spec) -> tuple[datetime, da
 
 
 def _by_day(
-    history: SpecHistory, rows: Sequence[RunRow], with_cases: Mapping[str, Collection[str]]
+    history: SpecHistory, rows: Sequence[RunRow], with_cases: Mapping[str, TablesByTarget]
 ) -> defaultdict[date, list[JudgedRun]]:
     found = defaultdict[date, list[JudgedRun]](list)
     for row in rows:
         version = history.until(row.started_at).latest
         unread = _unread(history, row, version.spec)
         run = JudgedRun(
-            row, version, lateness_of(history, row), unread, with_cases.get(row.run_id, ())
+            row, version, lateness_of(history, row), unread, with_cases.get(row.run_id, {})
         )
+        if run.late and run.state in VERDICTS and not any(map(run.windowed_tables, run.results)):
+            run = replace(run, late=replace(run.late, counts=False))
         if row.kind == RunKind.INTRADAY:
             day = row.window_start.astimezone(ZoneInfo(run.version.spec.timezone)).date()
         else:
@@ -221,64 +275,33 @@ def _supersedes(later: JudgedRun, run: JudgedRun, target: str) -> bool:
         return False
     has_a_verdict = later.state_of(target) in VERDICTS
     if run.found_faults(target):
-        return (
-            has_a_verdict
-            and _reads_it_again(later, run, target)
-            and _is_as_strict(later, run, target)
-        )
+        return has_a_verdict and _finds_it_again(later, run, target)
     return has_a_verdict or run.state_of(target) not in VERDICTS
 
 
-def _reads_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
-    """Return True if the later run read every row and column that the earlier run read."""
-    new, old = later.version.spec, run.version.spec
-    if target not in new.targets or target not in old.targets:
+def _finds_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
+    """Return True if the later run would have found the earlier run's faults, in every table."""
+    if target not in later.version.spec.targets or target not in run.version.spec.targets:
         return False
-    sides = (new.source, old.source), (new.targets[target], old.targets[target])
-    columns, earlier = new.options.columns, old.options.columns
-    has_columns = not columns or set(columns) >= set(earlier or [None])
-    return (
-        all(_holds(*pair) for pair in sides)
-        and (not run.sides(target) or run.sides(target) == later.sides(target))
-        and has_columns
-        and set(new.options.exclude) <= set(old.options.exclude)
-        and _holds_the_window(later, run)
+    if not _has_the_sides(later, run, target):
+        return False
+    if not (tables := run.faulty_tables(target)):  # the result that named them was lost
+        return later.version is run.version
+    too_late = later.too_late_tables(target) - run.too_late_tables(target) if run.counts else set()
+    return tables <= later.decided_tables(target) - too_late and all(
+        map(Reading.repeats, later.readings(target, tables), run.readings(target, tables))
     )
 
 
-def _is_as_strict(later: JudgedRun, run: JudgedRun, target: str) -> bool:
-    """Return True if the later run added no rule, and compared structure if any was lost."""
-    new, old = (_rules(one.version, target) for one in (later, run))
-    found_a_loss = run.results.get(target, {}).get("structure")
-    return all(old.get(name) == rule for name, rule in new.items() if rule) and (
-        not found_a_loss or "structure" in later.results[target]
-    )
-
-
-def _rules(version: SpecVersion, target: str) -> dict[str, Any]:
-    """Return the settings that decide which values are paired, and which count as equal."""
-    if not version.logged:
-        return {}
-    mapping = version.logged["content"]["targets"][target]["mapping"]
-    return {**version.logged["profile"]["rules"], "mapping": mapping}
-
-
-def _holds(new: Side, old: Side) -> bool:
-    same = all(vars(new)[n] == vars(old)[n] for n in ("resource", "schema_name", "table", "query"))
-    return same and new.where in (None, old.where)
-
-
-def _holds_the_window(later: JudgedRun, run: JudgedRun) -> bool:
-    new, old = (
-        one.version.spec.window if one.version.spec.has_window_for(one.row.kind) else None
-        for one in (later, run)
-    )
-    if not new or not old:
-        return not new
-    return bool(
-        new.column == old.column
-        and later.row.window_start <= run.row.window_start
-        and later.row.window_end >= run.row.window_end
+def _has_the_sides(later: JudgedRun, run: JudgedRun, target: str) -> bool:
+    """Return True if both runs read the same places. A table's label starts with its database's."""
+    if not run.sides(target) or run.version.spec.is_database == later.version.spec.is_database:
+        return not run.sides(target) or run.sides(target) == later.sides(target)
+    table, database = sorted((later, run), key=lambda one: one.version.spec.is_database)
+    return all(
+        part["table"].startswith((f"{whole['table']} ", f"{whole['table']}/"))
+        and part["file_options"] == whole["file_options"]
+        for part, whole in zip(table.sides(target), database.sides(target), strict=True)
     )
 
 
@@ -306,15 +329,16 @@ def _state(
 
 
 def _outcome(runs: Sequence[JudgedRun], target: str) -> DayState | None:
-    """Return the worst verdict of the standing daily runs, or else the last run's state."""
-    states = [
-        run.state_of(target)
-        for run in runs
-        if run.row.kind == RunKind.DAILY and run.counts and target in run.standing
-    ]
-    return next(
-        (one for one in (DayState.FAILED, DayState.PASSED, *states[-1:]) if one in states), None
-    )
+    """Return the worst verdict of the standing daily runs, or else the last run's state.
+
+    A pass is no verdict on the day while the faults of a run with no verdict stand.
+    """
+    daily = [r for r in runs if r.row.kind == RunKind.DAILY and r.counts and target in r.standing]
+    states = [run.state_of(target) for run in daily]
+    ranked = DayState.FAILED, DayState.PASSED, *states[-1:]
+    state = next((one for one in ranked if one in states), None)
+    is_in_doubt = state == DayState.PASSED and any(run.found_faults(target) for run in daily)
+    return DayState.NO_VERDICT if is_in_doubt else state
 
 
 def _in_force(

@@ -22,8 +22,9 @@ from recon_assets.report.period.breaks import (
     differing_columns,
     money_lines,
 )
-from recon_assets.report.period.days import Day, DayState, days_of
+from recon_assets.report.period.days import Day, DayState, TablesByTarget, days_of
 from recon_assets.report.period.run_lines import RunLine, run_lines
+from recon_assets.report.period.tables import UNDECIDED, TableOutcome, TableReport, table_report
 from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory
 from recon_assets.support.diagnostics import counted
@@ -68,7 +69,8 @@ class PipelineReport:
     head: str  # the hash of its newest manifest
     open_before: int  # cases that earlier days left open
     open_since: int  # open cases of later days
-    open_by_target: Mapping[str, int]  # of the period and of earlier days
+    open_by_table: Mapping[tuple[str, str | None], int]  # of the period and of earlier days
+    tables: TableReport
 
     @property
     def has_run(self) -> bool:
@@ -91,7 +93,7 @@ class PipelineReport:
 class CaseLine:
     id: str
     day: str  # the day of the run that opened the case, or of its detection by a stream
-    where: str
+    where: str  # its pipeline and target, and in a database its table
     key: str
     type: str
     cause: str
@@ -231,7 +233,7 @@ def days_in(
     end = history.governing(last).timetable.period_of(last).end + 2 * _DAY
     rows = runs.find(ledger, history.latest.spec.name, ends > start, ends <= end)
     with_cases = {
-        row.run_id: cases.tally(ledger, schema.cases.c.target, cases.found_by([row.run_id]))
+        row.run_id: _tables_with_cases(ledger, row.run_id)
         for row in rows
         if row.status == runs.Status.FAILED and not row.targets
     }
@@ -239,12 +241,27 @@ def days_in(
     return between(first, last), between(earliest, first - _DAY)
 
 
+def _tables_with_cases(ledger: Ledger, run_id: str) -> TablesByTarget:
+    found = defaultdict(list)
+    for target, table in _cases_by_table(ledger, cases.found_by([run_id])):
+        found[target].append(table)
+    return found
+
+
+def _cases_by_table(ledger: Ledger, *which: Condition) -> dict[tuple[str, str | None], int]:
+    place = schema.cases.c.target, schema.cases.c.table_name
+    rows = ledger.rows(sa.select(*place, sa.func.count()).where(*which).group_by(*place))
+    return {(target, table): count for target, table, count in rows}
+
+
 def _findings(days: Iterable[Day], *, superseded: bool = False) -> list[TargetResult]:
     """Return the results of the days' standing runs, or of their superseded runs."""
     return [
-        TargetResult(row.pipeline_name, target, row.run_id, f"{row.kind} {row.period}", result)
+        TargetResult(
+            row.pipeline_name, target, row.run_id, f"{row.kind} {row.period}", result, table
+        )
         for day in days
-        for run, row in ((run, run.row) for run in day.runs)
+        for run, row, table in ((run, run.row, run.version.spec.source.table) for run in day.runs)
         for target, result in run.results.items()
         if (target in run.superseded) == superseded
     ]
@@ -306,6 +323,7 @@ def _pipeline(
     for line in lines:
         for limit in (one for one in line.limits if one.kind not in _OF_ONE_RUN):
             holders[limit].append(line)
+    open_by_table = _cases_by_table(ledger, UNRESOLVED, which | (others & is_earlier))
     return PipelineReport(
         name=spec.name,
         description=spec.description or "",
@@ -320,7 +338,8 @@ def _pipeline(
         head=head[0][0] if head else "",
         open_before=cases.count(ledger, others, is_earlier),
         open_since=cases.count(ledger, others, ~is_earlier),
-        open_by_target=cases.tally(ledger, case.target, UNRESOLVED, which | (others & is_earlier)),
+        open_by_table=open_by_table,
+        tables=table_report(days, open_by_table),
     )
 
 
@@ -338,9 +357,12 @@ def _problems(
     }
     days = [day for pipeline in pipelines for day in pipeline.days]
     uncontrolled = {day.day for day in days if DayState.NO_CONTROL in day.states.values()}
+    tables = [pipeline.tables for pipeline in pipelines]
     counts = (
         (breaks, "break", "found"),
         (len(lost), "fault", "of structure found"),
+        (sum(len(one.with_outcome(TableOutcome.FAILED)) for one in tables), "table", "failed"),
+        (sum(len(one.with_outcome(*UNDECIDED)) for one in tables), "table", "without a verdict"),
         (sum(p.open for p in pipelines), "case", "open"),
         (sum(p.past_sla for p in pipelines), "case", "past the SLA"),
         (sum(p.open_before for p in pipelines), "case", "still open from earlier days"),
@@ -443,10 +465,11 @@ def _case_lines(ledger: Ledger, which: Condition, now: datetime) -> Iterator[Cas
         state = f"{case.resolution_type}{by}".replace("_", " ") if case.resolved_at else "open"
         state += ", back after it was resolved as fixed" if case.came_back else ""
         differing, money = differing_columns(case), case_money.of_case(case.detail)
+        table_name = [] if case.table_name is None else [visible(case.table_name)]
         yield CaseLine(
             id=str(case.break_id),
             day=(case.period or f"{case.detected_at:%Y-%m-%d}")[:10],
-            where=f"{case.pipeline_name} / {case.target}",
+            where=" / ".join([case.pipeline_name, case.target, *table_name]),
             key=visible(case.entity_id),
             type=case.break_type.replace("_", " "),
             cause=cause_in_words(case.classification),

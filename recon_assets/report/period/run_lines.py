@@ -11,14 +11,16 @@ from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger import runs
 from recon_assets.pipeline.statement import VERDICTS, Limit, Statement
 from recon_assets.report.period.days import Day, DayState, JudgedRun
+from recon_assets.report.period.tables import not_passed_in
 from recon_assets.spec import names
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, RunKind
 from recon_assets.support.diagnostics import counted
-from recon_assets.support.visible import printable
+from recon_assets.support.visible import printable, visible
 
 TOO_LATE = "too late"  # a run that passed, but that does not count for its period
 _Naming = Callable[[JudgedRun, str], str]  # names the two tables that a run compared for a target
+_MOST_NAMES, _LONGEST_LIMIT = 5, 500  # of a limit in brief
 _IN_SPANS = DayState.NO_CONTROL, DayState.NOT_DUE
 _UNRECORDED = Limit(
     "unrecorded", "The ledger has only the spec of this older run. Its bundle has any other limit."
@@ -61,6 +63,15 @@ class RunLine:
     @property
     def ended(self) -> str:
         return f"{self.completed_at:%Y-%m-%d %H:%M}" if self.completed_at else ""
+
+
+def in_brief(limit: Limit) -> str:
+    """Return a limit in a few lines, for a layout that has no room for a long list of tables."""
+    text, of = limit.text, limit.of
+    if len(text) > _LONGEST_LIMIT:
+        text = f"{text[:_LONGEST_LIMIT]}… (the HTML report has all of it)"
+    more = f" and {len(of) - _MOST_NAMES:,} more" if len(of) > _MOST_NAMES else ""
+    return f"In {', '.join(of[:_MOST_NAMES])}{more}: {text}" if of else text
 
 
 def run_lines(days: Sequence[Day]) -> list[RunLine]:
@@ -174,6 +185,8 @@ def _notes(run: JudgedRun) -> Iterator[str]:
         yield reason
     elif lost := runs.lost_structure(run.row):
         yield printable(f"Lost or weakened: {names.listed(lost)}.")
+    if tables := not_passed_in(run):
+        yield f"Did not pass: {names.listed(list(map(visible, tables)))}."
     if run.late and not run.results:  # otherwise its statement says so
         yield run.late.text
     if run.superseded and run.standing:
@@ -235,6 +248,9 @@ def _stated(run: JudgedRun, target: str, moved: _Naming | None) -> Mapping[str, 
     limits = list(statement.limits)
     if run.late and all(limit.kind != "late" for limit in limits):
         limits.append(Limit("late", run.late.text))
+    if run.counts and (whole := run.too_late_tables(target)):
+        text = "The table has no window and was read late, so it does not count for the run's day."
+        limits.append(Limit("read_whole_and_late", text, tuple(sorted(whole))))
     if tables := moved and moved(run, target):
         compared = f"Not every run had the same tables. This one compared {tables}."
         limits.append(Limit("tables_changed", compared))

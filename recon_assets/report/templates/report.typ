@@ -1,4 +1,5 @@
-// Two pages, whatever the data: each list shows as many rows as fit, and counts the rest.
+// Two pages, whatever the data: each list shows as many rows as fit, and counts the rest. Between
+// them, a database's tables that did not pass take as many pages as they need.
 #let facts = json(bytes(sys.inputs.facts))
 #import "style.typ": *
 #show: styled.with("Reconciliation report, " + facts.span)
@@ -32,7 +33,7 @@
     number(p.open),
     number(p.resolved),
     if p.past_sla > 0 { text(red, weight: "bold", number(p.past_sla)) } else [0],
-    [#text(8pt, p.day_counts) \ #hash(p.head)],
+    [#text(8pt, (p.day_counts, ..first(p.totals, 3)).map(line => box(width: if p.totals != () { 95mm } else { auto }, line)).join(linebreak())) \ #hash(p.head)],
   )).flatten(),
 ))
 
@@ -43,7 +44,7 @@
     columns: (auto, auto, 1fr),
     inset: (left: 0pt, right: 7pt, y: 2pt),
     [No.], [Pipeline], [What narrows the verdicts of the runs that name it],
-    ..some.map(((place, name, limit)) => (place, own(name, 20), own(limit, 500))).flatten(),
+    ..some.map(((place, name, limit)) => (place, own(name, 20), own(limit, 800))).flatten(),
   ))
 ]
 
@@ -77,6 +78,28 @@
   Runs that need attention come first, each with its result hash. Failed means that everything was read
   and some rows differ. A day with no control is before the spec began or after it was removed. Variance is target rows less source rows. To check the evidence, and that none
   has since been removed: #hash("recon verify ARCHIVE --public-key KEY --head NEWEST_EVIDENCE")
+]
+
+#let with-tables = facts.pipelines.filter(p => p.tables != ())
+#if with-tables != () { pagebreak() }
+#for p in with-tables [
+  = Tables of #own(p.name, 100) that did not pass
+  #p.totals.join(linebreak())
+  #set text(8pt)
+  #table(
+    columns: (2fr, auto, auto, auto, 3fr, auto),
+    align: (left, left, left, left, left, right),
+    inset: (left: 0pt, right: 7pt, y: 2pt),
+    table.header([Table], [Target], [Outcome], [In], [Reason, or what the last of these runs found], [Open cases]),
+    ..p.tables.map(row => (
+      row.names.map(name => own(name, 1000)).join(", "),
+      own(row.target, 20),
+      text(weight: "bold", colours.at(row.outcome, default: amber), row.outcome),
+      row.runs.replace(", ", "\n"),
+      own(row.finding, 1000),
+      number(row.open),
+    )).flatten(),
+  )
 ]
 
 #pagebreak()
@@ -124,7 +147,7 @@
     [Case, day], [Pipeline / target], [Key], [Break (source → target)], [Cause], [State], [Deadline (UTC)],
     ..some.map(case => (
       [#case.id \ #text(grey, case.day)],
-      own(case.where, 40),
+      own(case.where, 150),
       own(case.key, 46),
       [#case.type #for (column, source, target) in first(case.values, 2) [
         \ #text(grey)[#own(column, 20):] #own(source, 36) #text(grey)[→] #own(target, 36)
