@@ -1,8 +1,15 @@
-"""`make bench-tables`: databases of many small tables, against one table of a million rows."""
+"""`make bench-tables`: databases of many small tables, against one table of a million rows.
+
+It also runs the first of them as a spec, against `recon diff`, and loads that spec in Dagster.
+"""
 
 import argparse
+import sys
+import tempfile
+from pathlib import Path
 
 import psycopg
+import yaml
 
 from benchmarks import data
 from benchmarks.contenders import json_breaks
@@ -10,6 +17,9 @@ from benchmarks.measure import RECON, Contender, race
 from tests.servers import postgresql
 
 _LARGE, _SMALL = 1_000_000, 1_000  # rows
+_LOAD = (
+    "from recon_assets.definitions import defs; defs.get_repository_def().load_all_definitions()"
+)
 
 
 def main() -> None:
@@ -34,6 +44,50 @@ def main() -> None:
             first, rows = first or figures, _LARGE if tables == 1 else _SMALL
             ratio = figures.median / first.median
             print(f"| {tables:,} | {rows:,} | {figures} | {ratio:.1f} |", flush=True)
+        print("\n| What | Measured | Against | Times |\n|---|---|---|---|")
+        as_a_spec(sides, arguments.tables[0], arguments.runs)
+
+
+def as_a_spec(sides: list[str], tables: int, runs: int) -> None:
+    """Time a spec of many tables: its run against `recon diff`, and its load against one table's.
+
+    Every run has a new project, so that each opens its cases as a first run does.
+    """
+    schema, count = f"of_{tables}", f"{tables:,} tables"
+    with tempfile.TemporaryDirectory() as folder:
+        many = write_project(Path(folder, "many"), sides, {"schema": schema}, tables={})
+        one = write_project(Path(folder, "one"), sides, {"table": "payments"})
+        in_a_copy = ["sh", "-c", 'cp -r "$1"/* . && exec "$2" run bench --json', "sh", many, RECON]
+        diff = [RECON, "diff", *sides, "--schema", schema, "--json"]
+        load = [sys.executable, "-c", _LOAD]
+        races = {
+            f"{count} as a spec, against `recon diff`": [
+                Contender("recon run", in_a_copy, json_breaks),
+                Contender("recon diff", diff, json_breaks),
+            ],
+            f"Definitions for {count}, against one table": [
+                Contender(path.name, load, None, {"RECON_PROJECT": str(path)})
+                for path in (many, one)
+            ],
+        }
+        for title, contenders in races.items():
+            own, other = race(contenders, breaks_in(tables), runs)
+            print(f"| {title} | {own} | {other} | {own.median / other.median:.2f} |", flush=True)
+
+
+def write_project(folder: Path, sides: list[str], place: dict[str, str], **more: object) -> Path:
+    """Write a project with one spec, `bench`, whose sides both have the keys of `place`."""
+    source, target = ({"resource": name, **place} for name in ("source", "target"))
+    spec = {"version": 1, "name": "bench", "source": source, "targets": {"copy": target}, **more}
+    files = {
+        "resources/source.yaml": {"url": sides[0]},
+        "resources/target.yaml": {"url": sides[1]},
+        "profiles/bench.yaml": spec,
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(yaml.safe_dump(content))
+    return folder
 
 
 def split(url: str, schema: str, tables: int) -> None:

@@ -58,7 +58,7 @@ class OpenTable:
     ) -> None:
         self._beside = beside
         self._shared, self._cleanup, self._is_open = shared, ExitStack(), False
-        if endpoint.schema == OWN_FOLDER:
+        if endpoint.schema == OWN_FOLDER or endpoint.is_one_of_many:
             endpoint = _entry_of_its_folder(endpoint, must_exist=True) or endpoint
         try:
             self._open_first(endpoint, within)

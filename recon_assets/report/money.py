@@ -12,6 +12,7 @@ from recon_assets.compare.plan.money import MoneyTotals, from_text, money_column
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Json
+from recon_assets.spec.request import MoneyNames
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.visible import visible
 
@@ -102,7 +103,9 @@ def with_money_of_tables(
     is_whole = not found.problems and all(
         one.money and one.is_whole for one in results.values() if one.rules.money
     )
-    return replace(found, results=results, money=totals.to_json(covers_all=is_whole))
+    named = [results[name].money or {} for name in valued]
+    columns = {role: ", ".join(sorted({one[role] for one in named})) for role in MoneyNames._fields}
+    return replace(found, results=results, money=columns | totals.to_json(covers_all=is_whole))
 
 
 def _totals(records: Iterable[pa.Table]) -> MoneyTotals:

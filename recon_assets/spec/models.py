@@ -312,7 +312,8 @@ class Spec(Model):
         """
 
         def located(side: Side) -> request.Endpoint:
-            return replace(side.endpoint(resources, project), sensitive=self.sensitive_on_any_side)
+            own, sensitive = side.endpoint(resources, project), self.sensitive_on_any_side
+            return replace(own, sensitive=sensitive, is_one_of_many=bool(self._part_of))
 
         source = located(self.source)
         copies = {name: located(self.targets[name]) for name in targets or self.targets}

@@ -64,6 +64,7 @@ class Endpoint:
     mapping: Mapping[str, str] = field(default_factory=dict)  # a target's name for a source column
     load_limits: LoadLimits = field(default_factory=LoadLimits)
     sensitive: tuple[str, ...] = ()  # columns whose values a partition folder must not give away
+    is_one_of_many: bool = False  # if so, a folder is a database, and `table` is an entry of it
     engine: str | None = None  # the engine that a typed resource requires of the location
     frame: object = field(default=None, repr=False, compare=False)  # in place of a location
     beside: object = field(default=None, repr=False, compare=False)  # the other side's `export`

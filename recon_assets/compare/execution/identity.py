@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from recon_assets.compare.checksums.rollup import plan_leaf
@@ -70,6 +71,7 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+@cache
 def _release() -> str:
     """Name this release. Another may read a value differently, so its checksums are not used."""
     from importlib.metadata import version

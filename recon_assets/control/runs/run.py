@@ -58,6 +58,7 @@ from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import NO_LISTENER, StageListener, prepare, reconcile
 from recon_assets.pipeline.statement import stated
 from recon_assets.report.money import with_money, with_money_of_tables
+from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.options import Options
@@ -278,7 +279,14 @@ class RecordedRun:
         if not (late := self._history.lateness(self.period, read)):
             return []
         self.late = late
-        return [Diagnostic("late", late.text)]
+        notes = [Diagnostic("late", late.text)]
+        tables = result.results if isinstance(result, DatabaseResult) and late.counts else {}
+        if whole := [name for name, one in tables.items() if not one.rules.window]:
+            later = (
+                f"These tables have no window, so their rows are later ones than {self.period}'s"
+            )
+            notes.append(Diagnostic("late", f"{later}: {names.listed(whole)}."))
+        return notes
 
     def _period_lease(self) -> AbstractContextManager[bool]:
         """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
