@@ -14,6 +14,7 @@ from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from recon_assets.control.state import State
+    from recon_assets.ledger.roster import SpecRecord
     from recon_assets.spec.models import Spec
 
 Lines = list[tuple[str, str]]
@@ -39,6 +40,7 @@ def check(
     """
     from recon_assets.cli import output
     from recon_assets.control.project.check import uncovered_tables
+    from recon_assets.control.runs.inline import inline_specs, not_checked
     from recon_assets.report.terminal import labelled
 
     if engine is not None:
@@ -49,12 +51,18 @@ def check(
     with project.opened() as state:
         # A project whose last spec was removed can still have cases.
         is_emptied = not (state.project.specs or names or setup) and state.roster
-        specs = [] if is_emptied else project.specs(state, names)
+        inline = {n: one for n, one in inline_specs(state).items() if n in (names or [n])}
+        in_files = [name for name in names or state.project.specs if name not in inline]
+        specs = project.specs(state, in_files) if in_files or not (is_emptied or inline) else []
         lines = _validate(state, specs, found)
+        for name in inline:
+            note = not_checked(state, name)
+            found["diagnostics"].append({"pipeline_name": name, "target": None, **vars(note)})
+            lines.append((note.code, note.message))
         for note in () if names else uncovered_tables(state):
             found["diagnostics"].append({"pipeline_name": None, "target": None, **vars(note)})
             lines.append((note.code, note.message))
-        lines += () if setup else _watch(state, specs, found, whole=not names)
+        lines += () if setup else _watch(state, specs, inline, found, whole=not names)
     output.print_json(found) if as_json else output.print_laid_out(labelled(lines))
     raise typer.Exit(int(any(found.get(part) for part in ("problems", "alerts", "undelivered"))))
 
@@ -99,20 +107,29 @@ def _validate(state: "State", specs: list["Spec"], found: dict[str, Any]) -> Lin
     return lines
 
 
-def _watch(state: "State", specs: list["Spec"], found: dict[str, Any], *, whole: bool) -> Lines:
+def _watch(
+    state: "State",
+    specs: list["Spec"],
+    inline: dict[str, "SpecRecord"],
+    found: dict[str, Any],
+    *,
+    whole: bool,
+) -> Lines:
     """Do the sensors' work once. Add the alerts to `found`, and return the lines to print."""
     from recon_assets.cli import output
     from recon_assets.control.alerts.outbox import waiting
     from recon_assets.control.runs import sla
+    from recon_assets.control.runs.inline import watch_inline_runs
     from recon_assets.control.runs.unwatched import watch_other_specs
 
     try:
         sla.watch_runs(state, specs)
+        watch_inline_runs(state, inline.values())
         notes = [note for spec in specs for note in sla.watch_cases(state, spec, every=True)]
         unwatched = watch_other_specs(state) if whole else []
     finally:
         state.deliver(everything=True)
-    alerts = sla.standing_alerts(state, {*(spec.name for spec in specs), *unwatched})
+    alerts = sla.standing_alerts(state, {*(spec.name for spec in specs), *inline, *unwatched})
     stuck = waiting(state.ledger)
     shown = "pipeline_name", "kind", "severity", "summary", "raised_at"
     found["alerts"] = [{name: getattr(alert, name) for name in shown} for alert in alerts]

@@ -1,6 +1,7 @@
 """The commands that compare what a project declares: `run`, `dead-letters`, `stream`, `flink`."""
 
 import json
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,6 +49,7 @@ def run(
     """Run a reconciliation that the project declares, follow up its breaks, and sign the result."""
     from recon_assets.cli import output
     from recon_assets.control.runs.every_spec import run_every_spec
+    from recon_assets.control.runs.inline import inline_specs, not_run
     from recon_assets.control.runs.reports import write_run_report
     from recon_assets.control.runs.run import RecordedRun
     from recon_assets.control.runs.unwatched import note_removals
@@ -83,6 +85,9 @@ def run(
         if every:
             wanted = [spec for spec in specs if spec.schedule.intraday or not intraday] or specs
             found = run_every_spec(list(map(planned, wanted)), perform)
+            for note in map(not_run, inline_specs(state)):
+                found["diagnostics"].append(vars(note))
+                print(f"Not run: {note.message}", file=sys.stderr)
             output.print_json(found) if as_json else output.print_laid_out(runs_summary(found))
             outcome = found["outcome"]
         else:

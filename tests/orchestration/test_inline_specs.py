@@ -1,0 +1,54 @@
+"""What the commands say of a spec that is written in Dagster's definitions."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from recon_assets import reconciliation_defs
+from tests.bank import DAY
+from tests.command import recon
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
+
+SAID = "loans is written in Dagster's definitions"
+
+
+def run_inline():
+    spec = yaml.safe_load(Path("profiles/orders.yaml").read_text()) | {"name": "loans"}
+    job = reconciliation_defs(spec, project=".").resolve_job_def("loans_job")
+    job.execute_in_process(partition_key=DAY, raise_on_error=False)
+
+
+@pytest.mark.parametrize("beside_a_file", [True, False])
+def test_no_command_is_quiet_about_an_inline_spec_that_failed(bank, beside_a_file):
+    if beside_a_file:
+        assert bank.run().exit == 0
+    bank.target("DELETE FROM t WHERE id = 1")
+    run_inline()
+    if not beside_a_file:
+        Path("profiles/orders.yaml").unlink()
+    assert "loans: 1 day: 1 failed" in recon("report", "--out", "r.xml").stdout
+    for names in ([], ["loans"]):
+        checked = recon("check", *names, "--json")
+        assert (checked.exit, [one["kind"] for one in checked.json["alerts"]]) == (
+            1,
+            ["open_break"],
+        )
+        assert "It has 1 unresolved case." in checked.stdout
+    assert SAID in recon("check", "--setup", "--json").stdout
+    refused = recon("run", "loans")
+    assert (refused.exit, SAID in refused.stderr) == (2, True)
+    assert SAID in recon("run", "--all").stderr
+
+
+def test_check_pages_for_a_missed_run_until_the_spec_is_retired(bank, clock):
+    run_inline()
+    Path("profiles/orders.yaml").unlink()
+    assert recon("check").exit == 0
+    clock.advance(days=1, hours=1)
+    assert recon("check").exit == 1
+    assert [(one["pipeline"], one["kind"]) for one in bank.hook.received] == [("loans", "run_late")]
+    assert recon("ledger", "retire", "loan").exit == 2
+    assert recon("ledger", "retire", "loans").exit == 0
+    assert (recon("check").exit, bank.hook.received[-1]["action"]) == (0, "resolve")
