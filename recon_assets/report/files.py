@@ -162,7 +162,7 @@ def _table_entries(pipeline: PipelineReport, span: str) -> Iterator[TargetOutcom
         worst, outcome = lines[0], str(lines[0].outcome)
         if worst.open and outcome in (TableOutcome.PASSED, *_NOT_COMPARED):
             outcome = "open cases"
-        assurance = max(worst.assurances, key=list(Assurance).index)
+        assurance = max(map(Assurance, worst.assurances), key=list(Assurance).index)
         narrowed = sorted({code for line in lines for code in line.covered} - _NOT_NARROWED)
         extent = f" ({', '.join(narrowed).replace('_', ' ')})" if narrowed else ""
         yield TargetOutcome(

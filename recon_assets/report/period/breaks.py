@@ -105,7 +105,8 @@ def money_lines(
     for (pipeline, target), money in case_money.of_unresolved(ledger, which).items():
         yield from _lines(f"{pipeline} / {target}", "open cases", money, lacking_in_cases(money))
     for one in findings:
-        if money := one.result.get("money"):
+        if "money" in one.result:
+            money = one.result["money"]
             partial = "" if one.result["outcome"] in VERDICTS else "No verdict."
             note = " ".join(filter(None, [partial, unvalued(money), _tables_left_out(one.result)]))
             yield from _lines(f"{one.pipeline} / {one.target}", one.run, money, note)

@@ -162,7 +162,8 @@ def table_report(
     lines = dict[tuple[str, str, TableOutcome, str], TableLine]()
     for day in days:
         # A day's runs mostly agree, so they are counted first, and each table is visited once.
-        alike, latest = defaultdict[_State, Counter[str]](Counter), {}
+        alike = defaultdict[_State, Counter[str]](Counter)
+        latest = dict[tuple[str, str, TableOutcome], Mapping[str, Any]]()
         for run in day.runs:
             for state, tables in _states(run):
                 alike[state].update(tables)
