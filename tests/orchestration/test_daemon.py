@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import dagster as dg
 import pytest
 
 from tests.bank import Bank
@@ -68,3 +69,27 @@ def test_the_real_daemons_sensors_follow_a_spec_that_is_edited_under_them(hook):
     assert (bank.states(), "changed" in bank.history()) == ({"1": "OPEN_BREAK"}, True)
     assert len(bank.ledger("SELECT 1 FROM spec_versions")) == 2
     assert b"PLANTED" not in Path(".recon/ledger.db").read_bytes()
+
+
+@pytest.mark.heavy
+def test_the_real_daemon_follows_a_load_with_every_check_and_then_finds_the_day_fresh(hook):
+    bank = Bank("sqlite:///.recon/ledger.db", hook)
+    hours_away = f"{datetime.now(UTC) + timedelta(hours=5):%H:%M}"
+    bank.configure(window=None, schedule={"daily": hours_away, "after_load": True})
+    Path("resources/copy.yaml").write_text("url: copy.db\nconnections: 1")
+    reconciled = dg.AssetKey(["orders", "copy", "reconciled"])
+    shutil.copy(REPOSITORY / "dagster.yaml", "dagster.yaml")
+    with dg.DagsterInstance.from_config(str(Path.cwd())) as instance, daemon():
+
+        def freshness():
+            record = instance.get_freshness_state_records([reconciled]).get(reconciled)
+            return record and record.freshness_state.value
+
+        evaluated = instance.schedule_storage.get_auto_materialize_asset_evaluations
+        until(lambda: evaluated(reconciled, limit=1), 240)
+        instance.report_runless_asset_event(dg.AssetMaterialization(["copy", "t"]))
+        until(lambda: freshness() == "PASS", 300)
+        [run] = instance.get_runs(dg.RunsFilter(tags={"dagster/sensor_name": "after_load_sensor"}))
+        checked = instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        assert [entry.asset_check_evaluation.passed for entry in checked] == [True] * 6
+        assert instance.event_log_storage.get_concurrency_info("recon_copy").slot_count == 1
