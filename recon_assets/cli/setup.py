@@ -14,6 +14,7 @@ import typer
 
 from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
+from recon_assets.spec import names
 from recon_assets.spec.folder import project_folder
 from recon_assets.spec.option import split_names
 from recon_assets.spec.options import Options
@@ -22,7 +23,10 @@ from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from recon_assets.control.project.init import NewProject
+    from recon_assets.control.project.init.database import DatabaseProposal
+    from recon_assets.control.project.init.proposal import Proposal
 
+_MOST_LINES = 10  # of each kind, about the tables of one spec
 _PATIENCE = 20  # seconds for Dagster to stop by itself
 
 
@@ -30,7 +34,7 @@ def init(
     source: flags.SourceLocation,
     target: flags.TargetLocation,
     table: Annotated[
-        Listed, typer.Option(metavar="A,B", help="Only these. [default: every table]")
+        Listed, typer.Option(metavar="A,B", help="Write a spec for each of these tables.")
     ] = None,
     target_table: Annotated[
         str | None, typer.Option(metavar="NAME", help="The target's, if its name differs.")
@@ -41,7 +45,7 @@ def init(
     target_schema: Annotated[Listed, flags.flag(Options.target_schema)] = None,
     key: Annotated[Listed, flags.flag(Options.key, unset="proposed")] = None,
 ) -> None:
-    """Write a project in this folder, with a commented spec for each table that both sides have.
+    """Write a project in this folder, with one commented spec that covers every table.
 
     It reads no row, writes no password and replaces no file of yours.
     """
@@ -89,17 +93,49 @@ def init(
 
 
 def _specs(new_project: "NewProject") -> Iterator[tuple[str, str]]:
+    from recon_assets.control.project.init.proposal import Proposal
+
     for name, one in new_project.proposals.items():
-        parts = [
-            f"key {', '.join(one.key)}{' (a guess)' if one.key_is_a_guess else ''}"
-            if one.key
-            else "no key, so as a bag"
-        ]
-        parts += [f"version {one.version_column}"] if one.version_column else []
-        parts += (f"{source} as {target} (a guess)" for source, target in one.mapping.items())
-        parts += [f"leaves out {', '.join(one.loader_columns)}"] if one.loader_columns else []
-        yield f"profiles/{name}.yaml", "; ".join(parts)
-        yield from (("", f"To decide: {problem.message}") for problem in one.problems)
+        if isinstance(one, Proposal):
+            first, *rest = "; ".join(_choices(one)), *_decisions([p.message for p in one.problems])
+        else:
+            first, *rest = _of_database(one)
+        yield f"profiles/{name}.yaml", first
+        yield from (("", line) for line in rest)
+
+
+def _choices(one: "Proposal") -> Iterator[str]:
+    guess = " (a guess)" if one.key_is_a_guess else ""
+    yield f"key {', '.join(one.key)}{guess}" if one.key else "no key, so as a bag"
+    yield from [f"version {one.version_column}"] if one.version_column else []
+    yield from (f"{source} as {target} (a guess)" for source, target in one.mapping.items())
+    yield from [f"leaves out {', '.join(one.loader_columns)}"] if one.loader_columns else []
+
+
+def _of_database(database: "DatabaseProposal") -> Iterator[str]:
+    """Yield each choice once, with the tables that it is for. Those that narrow a run go first."""
+    tables_of = {"settings copied from its own spec": list(database.copied)}
+    for table, one in database.tables.items():
+        choices = list(_choices(one))[one.key_is_declared :]
+        for choice in () if table in database.copied else choices:
+            tables_of.setdefault(choice, []).append(table)
+    ranked = sorted(tables_of.items(), key=lambda one: not one[0].startswith("leaves out"))
+    yield f"{counted(len(database.tables), 'table')}, and any that are added later"
+    yield from _cut([f"{_some(tables)}: {choice}" for choice, tables in ranked if tables])
+    yield from _decisions([problem.message for problem in database.problems])
+
+
+def _some(tables: Sequence[str]) -> str:
+    return names.listed(tables) if len(tables) <= 3 else counted(len(tables), "table")
+
+
+def _decisions(problems: Sequence[str]) -> list[str]:
+    return _cut([f"To decide: {problem}" for problem in problems])
+
+
+def _cut(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"… and {more:,} more in the spec"] if more > 1 else lines
 
 
 def _next(new_project: "NewProject") -> Iterator[tuple[str, str]]:

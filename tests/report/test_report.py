@@ -177,7 +177,7 @@ def case_rows(*flags):
 def test_a_spec_with_no_run_in_the_period_is_named_and_is_not_green(bank):
     Path("profiles/orders.yaml").unlink()
     bank.both("CREATE TABLE unrun (id int PRIMARY KEY)")
-    recon("init", "core.db", "copy.db")
+    recon("init", "core.db", "copy.db", "--table", "t,unrun")
     assert recon("run", "t").exit == 0
     assert verdict() == "1 day with no control. No run in this period: unrun."
     assert junit() == [("t",), ("unrun", "error")]

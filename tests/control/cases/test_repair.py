@@ -93,7 +93,7 @@ def test_one_script_mends_the_cases_of_every_spec_in_foreign_key_order(stores):
     source, target = (
         databases.new_database(stores, "postgresql", script.format(n)) for n in (4, 2)
     )
-    recon("init", source, target)
+    recon("init", source, target, "--table", "z_shop,log,a_sale")
     assert recon("run", "--all", "--json").breaks == {"missing": 4, "phantom": 2}
     answer = recon("repair", "--all")
     databases.execute(target, answer.stdout)

@@ -44,9 +44,7 @@ def test_keys_versions_and_mappings_are_proposed_and_the_project_works():
         "CREATE TABLE customers (customer_id int, row_version int)",
         "CREATE TABLE log (line text)",
     )
-    assert (
-        "Only in the source, and so given no spec: drafts" in recon("init", source, target).stdout
-    )
+    assert "drafts" in recon("init", source, target, "--table", "payments,customers,log").stdout
     payments, customers = spec("payments"), spec("customers")
     assert (payments["key"], payments["version_column"], payments["exclude"]) == (
         ["ref"],
@@ -116,7 +114,8 @@ def test_any_names_stay_names():
     names = ["Order Lines", "order-lines", "no", "a: b #c\nkey: x", "فواتير", "2024"]
     odd = '("null" int PRIMARY KEY, "it\'s, [x]" int, "email\n- y" text)'
     tables = [f'CREATE TABLE "{name}" {odd}' for name in names]
-    assert recon("init", database("a: #.db", *tables), database("b.db", *tables)).exit == 0
+    sides = database("a: #.db", *tables), database("b.db", *tables)
+    assert recon("init", *sides, *(word for name in names for word in ("--table", name))).exit == 0
     specs = [spec(path.stem) for path in Path("profiles").iterdir()]
     assert sorted(one["source"]["table"] for one in specs) == sorted(names)
     assert recon("check", "--setup").stdout.count("3 columns paired") == len(names)
@@ -132,7 +131,7 @@ def test_a_second_call_adds_to_the_project_and_replaces_nothing():
     recon("init", *sides, "--table", "a")
     edited = Path("profiles/a.yaml").read_text().replace("4h", "1h")
     Path("profiles/a.yaml").write_text(edited)
-    recon("init", *sides)
+    recon("init", *sides, "--table", "a,b")
     Path("a.csv").write_text("id\n1\n")
     recon("init", "source", "a.csv")
     assert (Path("profiles/a.yaml").read_text(), Path("dagster.yaml").read_text()) == (

@@ -13,7 +13,7 @@ SCRIPT = "".join(
 @pytest.fixture
 def target(stores, clock):
     source, target = (new_database(stores, "sqlite", SCRIPT) for _ in "st")
-    recon("init", source, target)
+    recon("init", source, target, "--table", "a,b,c")
     return target
 
 

@@ -94,4 +94,5 @@ def test_python_and_init_exclude_tables_too(sides):
     with pytest.raises(recon_assets.ReconError, match='table with exclude_table="status"'):
         recon_assets.diff(*sides, exclude="status")
     recon("init", *sides, "--exclude-table", "s*")
-    assert sorted(path.stem for path in Path("profiles").iterdir()) == ["code", "log"]
+    [spec] = Path("profiles").iterdir()
+    assert sorted(recon("run", spec.stem, "--json").json["tables"]) == ["code", "log"]

@@ -75,7 +75,7 @@ def test_a_folder_of_one_tables_files_stays_one_table(stores):
 def test_init_gives_each_entry_a_spec_that_reads_that_entry_alone(stores):
     write("out/customer.jsonl", b'{"id": 1, "name": "a"}')
     write("out/sale.jsonl", b'{"id": 1, "n": 5}')
-    recon("init", new_database(stores, "duckdb", SCRIPT), "out")
+    recon("init", new_database(stores, "duckdb", SCRIPT), "out", "--table", "customer,sale")
     assert recon("run", "customer", "--json").breaks == {}
     assert recon("run", "sale", "--json").breaks == {"missing": 1}
 

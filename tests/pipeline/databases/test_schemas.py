@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pymongo
@@ -52,7 +53,13 @@ def test_two_schemas_are_compared_whole_or_by_the_table(two_schemas):
 
 def test_init_writes_the_schemas_into_its_specs(two_schemas):
     location, prod, dev = two_schemas
-    recon("init", location, location, "--schema", prod, "--target-schema", dev, "--tables", "sa*")
+    schemas = "--schema", prod, "--target-schema", dev
+    recon("init", location, location, *schemas, "--tables", "sa*")
+    [whole] = Path("profiles").iterdir()
+    assert recon("run", whole.stem, "--json").breaks == {"field_divergence": 1}
+    whole.unlink()
+    shutil.rmtree(".recon")
+    recon("init", location, location, *schemas, "--table", "sale")
     [spec] = map(Path.read_text, Path("profiles").iterdir())
     assert yaml.safe_load(spec)["source"] == {"resource": "source", "schema": prod, "table": "sale"}
     assert recon("run", "sale", "--json").breaks == {"field_divergence": 1}

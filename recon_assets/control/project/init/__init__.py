@@ -2,13 +2,19 @@
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path, PurePath
 
 from recon_assets.control.project.dagster_home import TEMPLATES
+from recon_assets.control.project.init.database import (
+    DatabaseProposal,
+    loaders_tables,
+    propose_database,
+    with_renamed_tables,
+)
 from recon_assets.control.project.init.files import (
     SCHEMA_FILE,
     NewResource,
@@ -16,13 +22,14 @@ from recon_assets.control.project.init.files import (
     new_resource,
     spec_text,
 )
-from recon_assets.control.project.init.proposal import Proposal, propose
+from recon_assets.control.project.init.proposal import Proposal, Setting, propose
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.registry import folder_of, open_database
 from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
+from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.options import Options
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.request import OWN_FOLDER, Rules, TableChoice
@@ -38,7 +45,8 @@ ResourcePair = tuple[NewResource, NewResource]
 class NewProject:
     """What `recon init` proposed and wrote."""
 
-    proposals: dict[str, Proposal] = field(default_factory=dict)  # by the name of the spec
+    proposals: dict[str, Proposal | DatabaseProposal] = field(default_factory=dict)  # by spec
+    texts: dict[str, str] = field(default_factory=dict)  # of each spec
     notes: list[Diagnostic] = field(default_factory=list)
     written: list[Path] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)  # to set, and what each holds
@@ -56,7 +64,7 @@ def start(
     excluded: Sequence[str],
     key: tuple[str, ...],
 ) -> NewProject:
-    """Write resources and specs for the tables of two locations.
+    """Write resources, and one spec for two databases, or a spec for each of the named `tables`.
 
     Every table is inspected before any file is written.
     """
@@ -68,46 +76,151 @@ def start(
     new_project = NewProject(
         variables=resources[0].variables | resources[1].variables, in_dg_project=_uses_dg(folder)
     )
-    files = {one.path: one.text for one in resources}
     named = list(tables.items())
-    taken = _taken_names(project)
     choice = TableChoice(named if len(named) > 1 else (), patterns, excluded)
-    existing = _existing(project)
     ends = [
         replace(one.endpoint, table=named[0][n]) if named else one.endpoint
         for n, one in enumerate(resources)
     ]
     with open_databases(ends[0], ends[1], Rules(key=key), choice) as databases:
-        pairs = _every_pair(databases, new_project) if databases else [_one_pair(*resources, named)]
-        if key and len(pairs) > 1:
+        if key and databases and len(databases.pairs) > 1:
             raise InputError(f"{Options.key} is for one table. Name it with {Options.table}.")
-        for pair in pairs:
-            sides = _sides(resources, pair, databases)
-            if name := existing.get(sides):
-                message = f"The spec {name} already compares this table."
-                new_project.notes.append(Diagnostic("kept", message))
-            elif proposal := _proposed(resources, pair, databases, key, new_project):
-                name = _free_name(pair[0] or pair[1] or _stem(source), taken)
-                taken.add(name)
-                new_project.proposals[name] = proposal
-                files[folder / "profiles" / f"{name}.yaml"] = spec_text(name, *sides, proposal)
+        if databases and not named:
+            _add_database(new_project, project, resources, databases, choice, key)
+        else:
+            pairs = list(databases.pairs.items()) if databases else [_one_pair(*resources, named)]
+            _add_tables(new_project, project, resources, databases, pairs, key)
     if not new_project.proposals and not any(note.code == "kept" for note in new_project.notes):
         raise InputError(
             "\n".join(["No table can be compared.", *(n.message for n in new_project.notes)])
         )
+    files = {one.path: one.text for one in resources}
+    files |= {folder / "profiles" / f"{n}.yaml": text for n, text in new_project.texts.items()}
     new_project.written = _write(folder, files, for_dagster=not new_project.in_dg_project)
     return new_project
 
 
-def _every_pair(databases: Databases, new_project: NewProject) -> list[TableNames]:
-    new_project.notes += databases.hints
+def _add_tables(
+    new_project: NewProject,
+    project: Project,
+    resources: ResourcePair,
+    databases: Databases | None,
+    pairs: Sequence[TableNames],
+    key: tuple[str, ...],
+) -> None:
+    """Propose a spec for each pair of tables that has none."""
+    new_project.notes += DatabaseResult(databases, {}).notes if databases else []
+    taken = _taken_names(project)
+    existing = {sides: spec for sides, spec, _ in _existing(project) if not spec.is_database}
+    for pair in pairs:
+        sides = _sides(resources, pair, databases)
+        if spec := existing.get(sides):
+            message = f"The spec {spec.name} already compares this table."
+            new_project.notes.append(Diagnostic("kept", message))
+        elif proposal := _proposed(resources, pair, databases, key, new_project):
+            name = _free_name(pair[0] or pair[1] or _place_name(resources[0]), taken)
+            taken.add(name)
+            settings = _with_sensitive(proposal.settings, project, sides[0], [proposal], pair[:1])
+            new_project.proposals[name] = proposal
+            new_project.texts[name] = spec_text(name, sides, settings)
+
+
+def _add_database(
+    new_project: NewProject,
+    project: Project,
+    resources: ResourcePair,
+    databases: Databases,
+    choice: TableChoice,
+    key: tuple[str, ...],
+) -> None:
+    """Propose one spec for two databases, unless the project has one."""
+    sides = tuple(
+        ProposedSide(one.name, one.endpoint.schema if opened.engine else OWN_FOLDER, None)
+        for one, opened in zip(resources, databases.sides.values(), strict=True)
+    )
+    earlier: dict[str, list[tuple[Spec, str]]] = {}
+    for own, spec, target in _existing(project):
+        if tuple(side._replace(table=None) for side in own) != sides:
+            continue
+        if spec.is_database:
+            new_project.notes.append(_kept_database(spec, databases))
+            return
+        for table in names.matches(spec.source.table or "", databases.in_scope):
+            earlier.setdefault(table, []).append((spec, target))
+    only_one = {table: specs[0] for table, specs in earlier.items() if len(specs) == 1}
+    databases = with_renamed_tables(databases, only_one)
+    new_project.notes += _database_notes(databases)
+    inspected = (
+        (pair[0], _proposed(resources, pair, databases, key, new_project))
+        for pair in databases.pairs.items()
+    )
+    if not (tables := {table: proposal for table, proposal in inspected if proposal}):
+        return
+    proposal = propose_database(databases, choice, tables, sides[1].resource, only_one)
+    if twice := [spec.name for specs in earlier.values() for spec, _ in specs]:
+        message = (
+            f"These specs compare a table that the new one covers too: {names.listed(twice)}. "
+            "Their windows, schedules, alerts and other targets were not copied. Move those over, "
+            "and remove each spec once its cases are closed."
+        )
+        new_project.notes.append(Diagnostic("compared_twice", message))
+    stem = " ".join([_place_name(resources[0]), resources[0].endpoint.schema or ""])
+    name = _free_name(stem, _taken_names(project), "database")
+    shared = _with_sensitive(
+        proposal.shared, project, sides[0], tables.values(), databases.in_scope
+    )
+    new_project.proposals[name] = proposal
+    new_project.texts[name] = spec_text(name, sides, shared, proposal.entries)
+
+
+def _kept_database(spec: Spec, databases: Databases) -> Diagnostic:
+    message = f"The spec {spec.name} already compares these databases, and finds new tables itself."
+    if skipped := [table for table in databases.pairs if spec.skip_reason(table)]:
+        message += f" It skips {names.listed(skipped)}."
+    return Diagnostic("kept", message)
+
+
+def _database_notes(databases: Databases) -> Iterator[Diagnostic]:
+    yield from databases.hints
+    if databases.pairs and (of_loaders := loaders_tables(databases)):
+        databases = databases.without(of_loaders)
     for side, lone in databases.only_in.items():
-        message = f"Only in the {side}, and so given no spec: {names.listed(lone)}."
-        new_project.notes += [Diagnostic("unpaired_table", message)] if lone else []
+        if lone:
+            message = f"Only in the {side}: {names.listed(lone)}."
+            yield Diagnostic(
+                "unpaired_table", f"{message} No run passes until each is added or skipped."
+            )
     for name in databases.unmatched:
-        new_project.notes.append(Diagnostic("unused_option", f"No table matches {name!r}."))
-    new_project.notes += DatabaseResult(databases, {}).notes
-    return list(databases.pairs.items())
+        yield Diagnostic("unused_option", f"No table matches {name!r}.")
+    yield from DatabaseResult(databases, {}).notes
+
+
+def _with_sensitive(
+    settings: Sequence[Setting],
+    project: Project,
+    source: ProposedSide,
+    proposals: Collection[Proposal],
+    tables: Collection[str | None],
+) -> list[Setting]:
+    """Add the columns that the project's specs hide, so that the new spec does not show them."""
+    hidden: dict[str, None] = {}
+    for spec in project.specs.values():
+        own = _place(spec.source)
+        reads_one = own.table and names.matches(own.table, list(filter(None, tables)))
+        is_same = own[:2] == source[:2] and (reads_one or own.table == source.table)
+        for name in spec.all_sensitive:
+            if (is_same and not spec.source.query) or any(one.has(name) for one in proposals):
+                hidden[name] = None
+    if not hidden:
+        return list(settings)
+    suggested = (name for one in settings if one.key == "sensitive" for name in one.value)
+    more = [name for name in suggested if not names.matches(name, hidden)]
+    comment = "Other specs of this project never show these columns."
+    return [
+        *(one for one in settings if one.key != "sensitive"),
+        Setting("sensitive", list(hidden), comment),
+        *([Setting("sensitive", [*hidden, *more], "Or, to hide more:", False)] if more else []),
+    ]
 
 
 def _one_pair(source: NewResource, target: NewResource, named: Sequence[TableNames]) -> TableNames:
@@ -183,19 +296,25 @@ def _proposed(
     except (InconclusiveError, InputError) as error:
         if not databases or len(databases.pairs) == 1:
             raise
-        new_project.notes.append(Diagnostic("unreadable", f"{error} It has no spec."))
+        new_project.notes.append(Diagnostic("unreadable", f"{error}"))
         return None
 
 
-def _existing(project: Project) -> dict[tuple[ProposedSide, ...], str]:
-    """Return the name of the spec for each pair of tables that the project already compares."""
-    return {
-        tuple(
-            ProposedSide(s.resource, s.schema_name, s.table) for s in (spec.source, copy)
-        ): spec.name
-        for spec in project.specs.values()
-        for copy in spec.targets.values()
-    }
+def _existing(project: Project) -> Iterator[tuple[tuple[ProposedSide, ...], Spec, str]]:
+    """Yield each pair of sides that the project compares, with its spec and its target's name."""
+    for spec in project.specs.values():
+        for name, copy in spec.targets.items():
+            yield (_place(spec.source), _place(copy)), spec, name
+
+
+def _place(side: Side) -> ProposedSide:
+    return ProposedSide(side.resource, side.schema_name, side.table)
+
+
+def _place_name(source: NewResource) -> str:
+    """Return the name that the user gave the source, or else that of its database or file."""
+    is_default = re.fullmatch(r"source(_[0-9]+)?", source.name)
+    return _stem(source.endpoint.location) if is_default else source.name
 
 
 def _taken_names(project: Project) -> set[str]:
@@ -203,8 +322,8 @@ def _taken_names(project: Project) -> set[str]:
     return {name.lower().replace("-", "_") for name in (*project.specs, *files)}
 
 
-def _free_name(table: str, taken: set[str]) -> str:
-    stem = re.sub(r"[^a-z0-9]+", "_", table.lower()).strip("_")[:80] or "table"
+def _free_name(wanted: str, taken: set[str], otherwise: str = "table") -> str:
+    stem = re.sub(r"[^a-z0-9]+", "_", wanted.lower()).strip("_")[:80] or otherwise
     return next(name for n in count(1) if (name := f"{stem}_{n}" if n > 1 else stem) not in taken)
 
 

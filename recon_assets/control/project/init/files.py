@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import jinja2
 import yaml
 
-from recon_assets.control.project.init.proposal import Proposal
+from recon_assets.control.project.init.proposal import Setting
 from recon_assets.engines.catalog import database_file
 from recon_assets.engines.connections.urls import scheme_of, with_secrets_replaced
 from recon_assets.engines.engine import Capability
@@ -57,10 +58,22 @@ def _yaml_value(value: object) -> str:
     return listed.strip()[1:-1]
 
 
-def spec_text(name: str, source: ProposedSide, target: ProposedSide, proposal: Proposal) -> str:
-    tomorrow = (clock.now() + timedelta(days=1)).date()
-    facts = {"name": name, "source": source, "target": target, "tomorrow": tomorrow}
-    return _template().render(vars(proposal) | facts, schema=SCHEMA_FILE)
+def spec_text(
+    name: str,
+    sides: Sequence[ProposedSide],
+    settings: Sequence[Setting],
+    entries: Mapping[str, Sequence[Setting]] | None = None,
+) -> str:
+    """Render a spec. With `entries`, it is a database spec."""
+    return _template().render(
+        name=name,
+        source=sides[0],
+        target=sides[1],
+        settings=settings,
+        entries=entries,
+        tomorrow=(clock.now() + timedelta(days=1)).date(),
+        schema=SCHEMA_FILE,
+    )
 
 
 @cache

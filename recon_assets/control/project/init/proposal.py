@@ -5,11 +5,12 @@ and exclusions of users' data are only suggested in comments.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from typing import Any, NamedTuple
 
-from recon_assets.canonical.types import INSTANTS, Kind, common_type
+from recon_assets.canonical.types import ARITHMETIC, INSTANTS, Kind, common_type
 from recon_assets.compare.plan.column_names import ColumnMatch, ColumnMatches
 from recon_assets.compare.plan.column_types import working_cast
 from recon_assets.engines.protocol import Column, Table
@@ -22,10 +23,28 @@ from recon_assets.support.diagnostics import Diagnostic
 _CHANGED = re.compile(r"(last|date)?(updat|modif|chang)(e|ed|ied)(at|on|date|time|timestamp|ts)?")
 _VERSION = re.compile(r"(row|record|lock)?version|revision")
 _PERSONAL = re.compile(r"iban|ssn|email|phone|passport|birth|password|(card|account)(no|number)")
+_AMOUNT = re.compile(r".*(amount|amt)|balance|total|price")
+_CURRENCY = re.compile(r"(currency|ccy)(code)?")
 _LOADER = re.compile(
     r"_(_|dlt_|fivetran_|airbyte_|sdc_|sling_|peerdb_|(loaded|synced|ingested)_at)"
 )
 _MIN_LIKENESS = 0.7
+
+
+class Setting(NamedTuple):
+    """One key of a spec with its comment. One that is not in force is written as a comment too."""
+
+    key: str
+    value: Any
+    comment: str = ""
+    is_in_force: bool = True
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The columns that a setting such as `exclude`, `money` or `window` names."""
+        if isinstance(self.value, dict):
+            return [name for key, name in self.value.items() if key != "timezone"]
+        return [self.value] if isinstance(self.value, str) else self.value
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,7 @@ class Proposal:
 
     key: tuple[str, ...] = ()
     key_is_a_guess: bool = False
+    key_is_declared: bool = False  # as a primary key, which a run finds by itself
     version_column: str | None = None
     time_column: str | None = None
     mapping: dict[str, str] = field(default_factory=dict)
@@ -41,7 +61,64 @@ class Proposal:
     unpaired: tuple[str, ...] = ()
     casts: dict[str, str] = field(default_factory=dict)
     personal: tuple[str, ...] = ()
+    money: tuple[str, str] | None = None  # the amount and the currency
     problems: tuple[Diagnostic, ...] = ()
+    source_columns: tuple[str, ...] = ()
+    target_columns: tuple[str, ...] = ()
+
+    def has(self, column: str) -> bool:
+        return bool(names.matches(column, self.source_columns + self.target_columns))
+
+    @property
+    def settings(self) -> list[Setting]:
+        """The settings to write. The first one says what identifies a row."""
+        return [one for one in (*self._in_force(), *self._suggested()) if one.value]
+
+    def _in_force(self) -> Iterator[Setting]:
+        guess = " A guess: neither side has a primary key." if self.key_is_a_guess else ""
+        yield Setting("key", self.key, f"What identifies a row.{guess}")
+        yield Setting(
+            "mode",
+            None if self.key else Mode.BAG.value,
+            "No key was found, so whole rows are counted. Replace this by a `key` if you can.",
+        )
+        yield Setting("version_column", self.version_column, "Tells a stale copy from a wrong one.")
+        yield Setting(
+            "mapping",
+            self.mapping,
+            "A guess, from names and types: the target's name for each of these columns.",
+        )
+        yield Setting(
+            "exclude",
+            self.loader_columns,
+            "Only the target has these, and a loader seems to have added them.",
+        )
+
+    def _suggested(self) -> Iterator[Setting]:
+        suggestions = (
+            (
+                "exclude",
+                self.unpaired and self.loader_columns + self.unpaired,
+                "TO DECIDE: only one side has these columns. Map each, or leave it unchecked:",
+            ),
+            (
+                "casts",
+                self.casts,
+                "TO DECIDE: no rule compares the types of these columns. Exclude each, or cast it:",
+            ),
+            ("sensitive", self.personal, "To compare these and never show or store them:"),
+            (
+                "money",
+                self.money and dict(zip(("amount", "currency"), self.money, strict=True)),
+                "To add up the money that breaks put at stake:",
+            ),
+            (
+                "window",
+                self.time_column and {"column": self.time_column, "timezone": "UTC"},
+                "Each run reads every row. To read only a day's changes, and every row weekly:",
+            ),
+        )
+        return (Setting(*one, is_in_force=False) for one in suggestions)
 
     @property
     def rules(self) -> Rules:
@@ -56,11 +133,15 @@ class Proposal:
 
 def propose(source: Table, target: Table, table: str, key: tuple[str, ...]) -> Proposal:
     """Guess the key, version column, mapping and exclusions. A `key` that is given is kept."""
+    known = Proposal(
+        source_columns=tuple(column.name for column in source.columns),
+        target_columns=tuple(column.name for column in target.columns),
+    )
     if pairing_reads_rows(source, target):
         declared = [ColumnMatch(c.name, c, c) for side in (source, target) for c in side.columns]
         own = (side.primary_key for side in sorted((source, target), key=lambda t: not t.columns))
         key = key or tuple(next(filter(None, own), ()))
-        return Proposal(key or _likely_key(declared, table), key_is_a_guess=not key)
+        return replace(known, key=key or _likely_key(declared, table), key_is_a_guess=not key)
     lone = ColumnMatches(source, target, {}, ()).all
     loader_columns = tuple(s.name for s in lone if not s.source and _LOADER.match(s.name.lower()))
     mapping = _likely_mapping(
@@ -69,13 +150,17 @@ def propose(source: Table, target: Table, table: str, key: tuple[str, ...]) -> P
     )
     matches = ColumnMatches(source, target, mapping, ())
     paired = [match for match in matches.all if match.source and match.target]
-    key = key or tuple(match.name for match in matches.primary_key())
+    primary_key = tuple(match.name for match in matches.primary_key())
+    key = key or primary_key
     guess = () if key else _likely_key(paired, table)
     changed = _first(paired, _CHANGED, INSTANTS)
     version = (changed or _first(paired, _VERSION, {Kind.INTEGER})) if key or guess else None
-    proposal = Proposal(
+    amount, currency = _first(paired, _AMOUNT, ARITHMETIC), _first(paired, _CURRENCY, {Kind.TEXT})
+    proposal = replace(
+        known,
         key=key or guess,
         key_is_a_guess=bool(guess),
+        key_is_declared=bool(key) and key == primary_key,
         version_column=version,
         time_column=changed,
         mapping=mapping,
@@ -85,6 +170,7 @@ def propose(source: Table, target: Table, table: str, key: tuple[str, ...]) -> P
         ),
         casts={match.name: kind for match in paired if (kind := _cast_needed(match))},
         personal=tuple(s.name for s in paired if _PERSONAL.search(names.loose(s.name))),
+        money=(amount, currency) if amount and currency else None,
     )
     return replace(
         proposal, problems=precheck_without_rows(source, target, proposal.rules, mapping).problems
