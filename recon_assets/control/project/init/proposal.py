@@ -118,7 +118,7 @@ class Proposal:
                 "Each run reads every row. To read only a day's changes, and every row weekly:",
             ),
         )
-        return (Setting(*one, is_in_force=False) for one in suggestions)
+        return (Setting(key, value, why, is_in_force=False) for key, value, why in suggestions)
 
     @property
     def rules(self) -> Rules:
