@@ -458,7 +458,13 @@ def _texts(given: object) -> tuple[str, ...]:
 
 def split_names(texts: Sequence[str], option: Option) -> tuple[str, ...]:
     """Split comma-separated names. A name that holds a comma goes in double quotes."""
-    rows = csv.reader(texts, skipinitialspace=True)
+    try:
+        rows = list(csv.reader(texts, skipinitialspace=True))
+    except csv.Error:
+        raise InputError(
+            f"{option} has a line break or a very long name. Separate names by commas, and put one "
+            "that holds a line break in double quotes."
+        ) from None
     if not (found := tuple(name for row in rows for name in row if name.strip())):
         raise InputError(f"{option} is empty. Give it names, or leave it out.")
     return found

@@ -115,7 +115,8 @@ def test_any_names_stay_names():
     odd = '("null" int PRIMARY KEY, "it\'s, [x]" int, "email\n- y" text)'
     tables = [f'CREATE TABLE "{name}" {odd}' for name in names]
     sides = database("a: #.db", *tables), database("b.db", *tables)
-    assert recon("init", *sides, *(word for name in names for word in ("--table", name))).exit == 0
+    assert "line break" in recon("init", *sides, "--table", ",".join(names)).refusal
+    assert recon("init", *sides, "--table", ",".join(f'"{name}"' for name in names)).exit == 0
     specs = [spec(path.stem) for path in Path("profiles").iterdir()]
     assert sorted(one["source"]["table"] for one in specs) == sorted(names)
     assert recon("check", "--setup").stdout.count("3 columns paired") == len(names)
