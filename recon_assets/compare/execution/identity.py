@@ -71,9 +71,13 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-@cache
 def _release() -> str:
     """Name this release. Another may read a value differently, so its checksums are not used."""
+    return f"{_version()}/{_FORMAT}"
+
+
+@cache  # the look-up reads files, and each of many tables asks
+def _version() -> str:
     from importlib.metadata import version
 
-    return f"{version('recon-assets')}/{_FORMAT}"
+    return version("recon-assets")
