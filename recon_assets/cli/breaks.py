@@ -34,12 +34,17 @@ def _filter(metavar: str, help: str, *names: str) -> Any:
 
 Ids = Annotated[list[int] | None, typer.Argument(metavar="[CASE]...", help="Cases, by number.")]
 PipelineFilter = Annotated[str | None, _filter("NAME", "Only the cases of this spec.")]
+TableFilter = Annotated[str | None, _filter("NAME", "Only these tables: a name or a pattern.")]
 TypeFilter = Annotated[str | None, _filter("TYPE", "Only this type of break.", "--type")]
 ClassFilter = Annotated[
     str | None, _filter("NAME", "Only this classification, such as OPEN_BREAK.")
 ]
 RunFilter = Annotated[str | None, _filter("ID", "Only the cases that this run found first.")]
 Overdue = Annotated[bool, typer.Option("--overdue", help="Only the cases past their SLA.")]
+Unwatched = Annotated[
+    bool,
+    typer.Option("--unwatched", help="Only the cases that no spec compares now."),
+]
 By = Annotated[str, typer.Option(metavar="PERSON", help="Who is responsible for this.")]
 
 
@@ -47,27 +52,34 @@ By = Annotated[str, typer.Option(metavar="PERSON", help="Who is responsible for 
 def list_(
     pipeline: PipelineFilter = None,
     target: TargetName = None,
+    table: TableFilter = None,
     type_: TypeFilter = None,
     classification: ClassFilter = None,
     run: RunFilter = None,
     overdue: Overdue = False,
+    unwatched: Unwatched = False,
     every: Annotated[bool, typer.Option("--all", help="Include resolved cases.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List the unresolved cases."""
     from recon_assets.cli import cases
+    from recon_assets.control.runs.unwatched import note_removals
     from recon_assets.ledger.cases import UNRESOLVED
 
     selection = _selection(
         None,
         pipeline=pipeline,
         target=target,
+        table=table,
         break_type=type_,
         classification=classification,
         run_id=run,
         overdue=overdue,
+        unwatched=unwatched,
     )
     with project.opened() as state:
+        if unwatched:
+            note_removals(state)
         which = [*selection.conditions(state), *([] if every else [UNRESOLVED])]
         (cases.print_json_list if as_json else cases.print_list)(state.ledger, which)
 
@@ -95,26 +107,32 @@ def resolve(
     ] = ResolvedAs.FIXED,
     pipeline: PipelineFilter = None,
     target: TargetName = None,
+    table: TableFilter = None,
     type_: TypeFilter = None,
     classification: ClassFilter = None,
     run: RunFilter = None,
     overdue: Overdue = False,
+    unwatched: Unwatched = False,
 ) -> None:
     """Resolve the named cases, or all that the filters choose."""
     from recon_assets.control.cases import resolve as decisions
-    from recon_assets.control.runs.unwatched import clear_unwatched
+    from recon_assets.control.runs.unwatched import clear_unwatched, note_removals
     from recon_assets.ledger.cases import Resolution
 
     selection = _selection(
         ids,
         pipeline=pipeline,
         target=target,
+        table=table,
         break_type=type_,
         classification=classification,
         run_id=run,
         overdue=overdue,
+        unwatched=unwatched,
     )
     with project.opened() as state:
+        if unwatched:
+            note_removals(state)
         resolved = decisions.resolve(state, selection, Resolution(how), by, note)
         clear_unwatched(state)
     print(f"Resolved {counted(resolved, 'case')} as {how}.")
@@ -126,6 +144,7 @@ def replay(
     ids: Ids = None,
     pipeline: PipelineFilter = None,
     target: TargetName = None,
+    table: TableFilter = None,
     type_: TypeFilter = None,
     classification: ClassFilter = None,
     run: RunFilter = None,
@@ -138,6 +157,7 @@ def replay(
         ids,
         pipeline=pipeline,
         target=target,
+        table=table,
         break_type=type_,
         classification=classification,
         run_id=run,
@@ -162,6 +182,7 @@ def repair(
     ids: Ids = None,
     every: project.AllSpecs = False,
     target: TargetName = None,
+    table: TableFilter = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .sql file. [default: standard output]")
     ] = None,
@@ -175,8 +196,9 @@ def repair(
         raise InputError(f"--out {out} must end in .sql.")
     with project.opened() as state:
         chosen = _targets(project.one_or_every(state, name, every=every), target)
-        which, (first, copy) = CaseSelection(ids or ()).conditions(state), chosen[0]
-        sensitive = [name for spec, _ in chosen for name in spec.sensitive]
+        which = list(CaseSelection(ids or (), table=table).conditions(state))
+        first, copy = chosen[0]
+        sensitive = [name for spec, _ in chosen for name in spec.all_sensitive]
         with redacting(sensitive), closing(Script(state.job(first).targets[copy])) as script:
             for spec, own in chosen:
                 try:
@@ -184,7 +206,7 @@ def repair(
                 except (InputError, InconclusiveError) as error:
                     if not every or isinstance(error, LedgerError):
                         raise
-                    script.leave_out(spec.name, error.message(redact=bool(spec.sensitive)))
+                    script.leave_out(spec.name, error.message(redact=bool(spec.all_sensitive)))
             parts = script.parts(f"{copy} agree with the source of {name or 'each spec'}")
             if out:
                 with atomic_write(out) as file:

@@ -9,7 +9,7 @@ from rich.table import Column
 from rich.text import Text
 
 from recon_assets.cli import output
-from recon_assets.ledger import case_money, cases
+from recon_assets.ledger import case_money, cases, schema
 from recon_assets.ledger.cases import Case, Condition
 from recon_assets.ledger.database import Ledger
 from recon_assets.report.differences import NO_ROW
@@ -55,10 +55,12 @@ def print_list(ledger: Ledger, which: Sequence[Condition]) -> None:
     total, now = cases.count(ledger, *which), clock.now()
     listed = next(cases.pages(ledger, *which, size=_MOST_LISTED), [])
     money = [case_money.of_case(case.detail) for case in listed]
+    has_tables = any(case.table_name is not None for case in listed)
     table = plain_table(
         Column("case", justify="right"),
         "pipeline",
         "target",
+        *([Column("table", overflow="fold")] if has_tables else []),
         Column("key", overflow="fold"),
         "break",
         "classification",
@@ -73,8 +75,12 @@ def print_list(ledger: Ledger, which: Sequence[Condition]) -> None:
         )
         if case.resolved_at:
             state, ends = Text(f"closed: {case.resolution_type}", "green"), Text()
-        named = str(case.break_id), case.pipeline_name, case.target, Text(visible(case.entity_id))
-        table.add_row(*named, case.break_type, state, ends, *([Text(in_words(own))] if own else []))
+        table.add_row(
+            *(str(case.break_id), case.pipeline_name, case.target),
+            *([Text(printable(case.table_name or ""))] if has_tables else []),
+            *(Text(visible(case.entity_id)), case.break_type, state, ends),
+            *([Text(in_words(own))] if own else []),
+        )
     more = f" The first {_MOST_LISTED} are shown; --json has all." if total > _MOST_LISTED else ""
     summary = f"{counted(total, 'case')}.{more}"
     output.print_laid_out(
@@ -83,12 +89,17 @@ def print_list(ledger: Ledger, which: Sequence[Condition]) -> None:
 
 
 def _money_of_unresolved(ledger: Ledger, which: Sequence[Condition]) -> Iterator[RenderableType]:
-    for (pipeline, target), money in case_money.of_unresolved(ledger, *which).items():
-        yield from ("", Text(f"Unresolved in {pipeline} → {target}:", "bold"))
-        if money["currencies"]:
-            yield money_table(money)
-        if note := lacking_in_cases(money):
-            yield Text(note)
+    """Yield each table's money. Tables are not added up, since two can record one payment."""
+    name = schema.cases.c.table_name
+    for table in cases.tally(ledger, name, cases.UNRESOLVED, case_money.IS_VALUED, *which):
+        own = case_money.of_unresolved(ledger, name == table, *which)
+        for (pipeline, target), money in own.items():
+            place = f"{pipeline} → {target}" + ("" if table is None else f", {visible(table)}")
+            yield from ("", Text(f"Unresolved in {place}:", "bold"))
+            if money["currencies"]:
+                yield money_table(money)
+            if note := lacking_in_cases(money):
+                yield Text(note)
 
 
 def print_case(ledger: Ledger, which: Sequence[Condition], as_json: bool) -> None:
@@ -105,6 +116,7 @@ def print_case(ledger: Ledger, which: Sequence[Condition], as_json: bool) -> Non
     )
     facts = [
         ("pipeline", f"{case.pipeline_name} → {case.target}"),
+        *([] if case.table_name is None else [("table", visible(case.table_name))]),
         ("key", ", ".join(f"{visible(name)} = {visible(v)}" for name, v in found["key"].items())),
         ("classification", f"{case.classification or 'none yet'}. {case.reason or ''}"),
         ("deadline", clock.stamp(case.sla_deadline)),
@@ -134,6 +146,7 @@ def _as_json(case: Case) -> dict[str, Any]:
     source, target = detail["source"], detail["target"]
     values = {"key": detail["key"], "source_values": source, "target_values": target}
     columns = list(source) if source and target else []
-    found = {name: getattr(case, name) for name in _FIELDS} | values | {"columns": columns}
+    found = {name: getattr(case, name) for name in _FIELDS} | values
+    found |= {"table": case.table_name, "columns": columns}
     money = case_money.of_case(case.detail)
     return found | {"money": money} if money else found

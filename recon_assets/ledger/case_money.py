@@ -12,6 +12,7 @@ from recon_assets.ledger.schema import cases as table
 
 # This text cannot occur in a key or a value, since those are JSON strings or null.
 _MARK = ', "money": ['
+IS_VALUED = table.c.detail.contains(_MARK)
 
 
 def with_stakes(detail: str, text: str) -> str:
@@ -36,8 +37,8 @@ def of_unresolved(ledger: Ledger, *which: Condition) -> dict[tuple[str, str], di
     Targets are never added together, since one wrong row can be a case in each. A case that was
     opened before its spec named an amount has no money until it is read again.
     """
-    valued, found = table.c.detail.contains(_MARK), {}
-    owners = sa.select(table.c.pipeline_name, table.c.target).where(UNRESOLVED, valued, *which)
+    found = {}
+    owners = sa.select(table.c.pipeline_name, table.c.target).where(UNRESOLVED, IS_VALUED, *which)
     for pipeline, target in sorted(map(tuple, ledger.rows(owners.distinct()))):
         own = UNRESOLVED, table.c.pipeline_name == pipeline, table.c.target == target, *which
         money, lacking = MoneyTotals(), 0

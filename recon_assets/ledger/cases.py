@@ -4,7 +4,7 @@ Every write handles a batch of cases.
 """
 
 from collections import defaultdict, namedtuple
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -26,6 +26,7 @@ AUTOMATIC = "recon"
 WATCHED = "The sides agree, but only the source was seen to change. It is read again first."
 SOURCE_RETURNED = "The sides agree, but only the source was seen to change."
 GONE = "The row is now gone from both sides."  # before the target was seen to match
+UNWATCHED = "No run compares its table now."  # the start of a reason
 UNRESOLVED = cases.c.resolved_at.is_(None)
 _CLOCK_COLUMNS = "detected_at", "warn_at", "sla_deadline", "replay_attempted"
 BATCH_SIZE = 30_000  # within SQLite's limit on parameters
@@ -175,6 +176,12 @@ def found_by(run_ids: Collection[str], table: sa.FromClause = cases) -> Conditio
     return sa.func.coalesce(table.c.run_id, "").in_(run_ids) | table.c.break_id.in_(again)
 
 
+def unwatched(targets: Collection[str]) -> Condition:
+    """Select a spec's cases that no recheck can close, since their target or table has left it."""
+    lost_its_table = sa.func.coalesce(cases.c.reason, "").startswith(UNWATCHED)
+    return cases.c.target.not_in(targets) | lost_its_table
+
+
 def past_sla(now: datetime) -> Condition:
     """Select the cases that are unresolved past their deadline, or were resolved after it."""
     return cases.c.sla_deadline <= sa.func.coalesce(
@@ -200,6 +207,13 @@ def _as_cases(rows: Sequence[Row]) -> list[Case]:
     """Copy rows to named tuples, whose attributes are read twenty times as fast."""
     shape = namedtuple("shape", rows[0]._fields if rows else ())  # type: ignore[misc]
     return cast(list[Case], list(map(shape._make, rows)))
+
+
+def by_table(some: Iterable[Case]) -> dict[str | None, list[Case]]:
+    found = defaultdict(list)
+    for case in some:
+        found[case.table_name].append(case)
+    return found
 
 
 def count(ledger: Ledger, *conditions: Condition) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
@@ -85,11 +85,10 @@ class Alerter:
         """Raise an alert and queue its messages, or return the unresolved one about `subject`."""
         if subject and (standing := self.standing(kind, subject)):
             return standing[0]
-        page(self.db, [alert := self.store(kind, summary, subject, new_key(kind))], self.now)
+        _page(self.db, [alert := self._store(kind, summary, subject, _new_key(kind))], self.now)
         return alert
 
-    def store(self, kind: AlertKind, summary: str, subject: str | None, dedup_key: str) -> Alert:
-        """Store an alert under a key that others can share. The caller passes it to `page`."""
+    def _store(self, kind: AlertKind, summary: str, subject: str | None, dedup_key: str) -> Alert:
         new = alerts.insert().values(
             pipeline_name=self.pipeline,
             kind=kind,
@@ -117,11 +116,34 @@ class Alerter:
             _post(self.db, channel, ended, "resolve", self.now)
 
 
-def new_key(kind: AlertKind) -> str:
+class Trouble(NamedTuple):
+    """One of several things to alert on. It can join the page of an alert that is `like` it."""
+
+    alerter: Alerter
+    subject: str
+    summary: str
+    like: sa.ColumnElement[bool] | None = None
+
+
+def trigger_together(kind: AlertKind, troubles: Iterable[Trouble]) -> None:
+    """Raise an alert for each trouble that has none, as one page. All must share a transaction."""
+    new, fresh_key = defaultdict(list), _new_key(kind)
+    # An alert of an earlier release does not list its channels, so it cannot be joined.
+    keys = sa.select(alerts.c.dedup_key).where(STANDING, alerts.c.channels.is_not(None))
+    for alerter, subject, summary, like in troubles:
+        if not alerter.standing(kind, subject):
+            similar = keys.where(alerts.c.kind == kind, sa.false() if like is None else like)
+            key = alerter.db.scalar(similar.limit(1)) or fresh_key
+            new[key].append(alerter._store(kind, summary, subject, key))
+    for shared in new.values():
+        _page(alerter.db, shared, alerter.now)
+
+
+def _new_key(kind: AlertKind) -> str:
     return f"recon-{kind}-{uuid.uuid4()}"
 
 
-def page(db: sa.Connection, new: Sequence[Alert], now: datetime) -> None:
+def _page(db: sa.Connection, new: Sequence[Alert], now: datetime) -> None:
     """Queue one message a channel for new alerts that share a key.
 
     A channel gets none if it already has an unresolved alert under that key.

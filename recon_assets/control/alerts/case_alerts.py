@@ -1,14 +1,21 @@
 """Raise and resolve alerts about cases. Cases that reach a state together share one alert."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.alerter import STANDING, Alert, Alerter, AlertKind
+from recon_assets.control.alerts.alerter import (
+    STANDING,
+    Alert,
+    Alerter,
+    AlertKind,
+    Trouble,
+    trigger_together,
+)
 from recon_assets.ledger.cases import (
     GONE,
     UNRESOLVED,
@@ -16,14 +23,17 @@ from recon_assets.ledger.cases import (
     Classification,
     Condition,
     Resolution,
+    unwatched,
 )
 from recon_assets.ledger.database import Row
 from recon_assets.ledger.runs import Status
 from recon_assets.ledger.schema import alerted, alerts, cases, runs
+from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support.clock import stamp
 from recon_assets.support.diagnostics import counted
+from recon_assets.support.visible import printable
 
 # Most severe first. An alert stands in for the less severe kinds, so a case pages once at a time.
 _KINDS = AlertKind.SLA_BREACH, AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING
@@ -33,6 +43,7 @@ _STATES = {
     AlertKind.SLA_WARNING: "at half the SLA",
 }
 _STREAM_COOLDOWN = timedelta(minutes=15)
+_TABLES_NAMED = 5
 _FAILURES_THAT_PAGE = 3  # in a row
 _LATEST_RUNS, _LOOKBACK = 200, timedelta(days=93)  # how far back to look for failures
 
@@ -50,17 +61,16 @@ def alert_on_cases(
     The caller must have just rechecked the due cases, or must give a `grace` period for which an
     alert has to be overdue. With `only`, just that kind of alert is raised.
     """
-    own = sa.and_(cases.c.pipeline_name == alerter.pipeline, UNRESOLVED)
-    as_of = alerter.now - grace
+    own, as_of = _unresolved_of(alerter), alerter.now - grace
     for place, kind in enumerate(_KINDS):
         due = own & _due(kind, as_of)
         if grace and kind == AlertKind.OPEN_BREAK:
             due &= cases.c.classified_at <= as_of
-        if only in (None, kind) and (alert := _trigger(alerter, kind, due)):
+        for alert, own_due in _alerts_for(alerter, kind, due) if only in (None, kind) else ():
             for covered in reversed(_KINDS[place:]):
                 also = sa.true() if kind == AlertKind.SLA_BREACH else _due(covered, as_of)
                 named = sa.literal(covered.value), sa.literal(alert.alert_id)
-                rows = sa.select(cases.c.break_id, *named).where(due, also, _unalerted(covered))
+                rows = sa.select(cases.c.break_id, *named).where(own_due, also, _unalerted(covered))
                 alerter.db.execute(alerted.insert().from_select(list(alerted.c), rows))
     alert_on_resolved(alerter)
 
@@ -78,59 +88,95 @@ def alert_on_resolved(alerter: Alerter) -> None:
             alerter.resolve(recounted)
 
 
+def unwatched_cases(alerter: Alerter, which: Condition, why: str) -> list[Trouble]:
+    """Return what to alert on if any selected case is unresolved. Otherwise resolve that alert."""
+    if not (groups := _groups(alerter, _unresolved_of(alerter) & which)):
+        for alert in alerter.standing(AlertKind.UNWATCHED):
+            alerter.resolve(alert)
+        return []
+    targets = names.listed(sorted({group.target for group in groups}))
+    summary = (
+        f"no spec watches {counted(sum(group.total for group in groups), 'open case')} in "
+        f"{targets}: {why}.{_worst_tables(groups)} Restore it, or resolve the cases that "
+        f"`recon breaks list --pipeline {alerter.pipeline} --unwatched` shows."
+    )
+    return [Trouble(alerter, "cases", summary)]
+
+
+def alert_on_unwatched(alerter: Alerter, spec: Spec) -> None:
+    """Alert while a target or a table that has left the spec has unresolved cases."""
+    why = "the spec has no such target or table now"
+    trigger_together(AlertKind.UNWATCHED, unwatched_cases(alerter, unwatched(spec.targets), why))
+
+
 def alert_on_fleeting_breaks(alerter: Alerter, spec: Spec, project: Path) -> None:
     """Alert on a target whose runs keep failing on rows that are deleted before they can page.
 
     Each kind of run is counted separately, since daily runs can pass while every sweep fails.
     """
-    mode = spec.profile(project).mode
-    failing, since = set(), alerter.now - _LOOKBACK
+
+    def is_keyed(table: str | None) -> bool:
+        mode = spec.for_table(table if spec.is_database else None).profile(project).mode
+        return not mode or mode.keyed
+
+    failing, since = [], alerter.now - _LOOKBACK
     for kind in RunKind:
         own = sa.select(runs.c.run_id, runs.c.targets).where(runs.c.started_at > since)
         own = own.filter_by(pipeline_name=alerter.pipeline, kind=kind, status=Status.COMPLETED)
         newest_first = own.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc())
         latest = alerter.db.execute(newest_first.limit(_LATEST_RUNS)).all()
         for target in latest[0].targets or () if latest else ():
-            if _has_fleeting_breaks(alerter, target, latest, keyed=not mode or mode.keyed):
+            if tables := _with_fleeting_breaks(alerter, target, latest, is_keyed):
+                named = printable(names.listed([table for table in tables if table]))
                 summary = (
                     f"{target} has failed {_FAILURES_THAT_PAGE} {kind} runs in a row, with rows "
-                    "that left the source before the target was seen to match them. "
-                    f"See `recon breaks list --all --pipeline {alerter.pipeline}`. "
+                    f"{named and f'of {named} '}that left the source before the target was seen to "
+                    f"match them. See `recon breaks list --all --pipeline {alerter.pipeline}`. "
                     "If the target only lags, set `settle`."
                 )
-                failing.add(subject := f"{kind} {target}")
-                alerter.trigger(AlertKind.KEEPS_FAILING, summary, subject)
+                failing.append(Trouble(alerter, f"{kind} {target}", summary))
+    trigger_together(AlertKind.KEEPS_FAILING, failing)
     for alert in alerter.standing(AlertKind.KEEPS_FAILING):
-        if alert.subject not in failing:
+        if alert.subject not in (one.subject for one in failing):
             alerter.resolve(alert)
 
 
-def _has_fleeting_breaks(
-    alerter: Alerter, target: str, latest: Sequence[Row], *, keyed: bool
-) -> bool:
-    """Return True if each of the last few runs had a case whose row then left both sides.
-
-    Runs with deferred cases are skipped. In a keyed mode, a converged case shows that the target
-    follows, and ends the streak. Without a key it does not, since the deleted rows may be updates
-    of one row.
-    """
+def _with_fleeting_breaks(
+    alerter: Alerter, target: str, latest: Sequence[Row], is_keyed: Callable[[str | None], bool]
+) -> list[str | None]:
+    """Return the tables in which each of the last few runs had a row that then left both sides."""
 
     def has_breaks(run: Row) -> bool:
         return any((run.targets or {}).get(target, {}).get("breaks", {}).values())
 
     if len(failed := [run.run_id for run in takewhile(has_breaks, latest)]) < _FAILURES_THAT_PAGE:
-        return False
-    case, fates = cases.c, defaultdict(set)
+        return []
+    case, fates = cases.c, defaultdict[str | None, dict[str, set[str]]](dict)
     is_open = case.classification.is_not_distinct_from(Classification.OPEN_BREAK)
     fate = sa.case(
         (UNRESOLVED & ~is_open, "deferred"),
         ((case.reason == GONE) & ~case.quiet, "gone"),
         ((case.resolution_type == Resolution.CONVERGED) & (case.break_type != "phantom"), "copied"),
     )
-    found = sa.select(case.run_id, fate).where(case.target == target, case.run_id.in_(failed))
-    for run_id, one in alerter.db.execute(found.distinct()):
-        fates[run_id].add(one)
-    decided = [fates[run_id] for run_id in failed if "deferred" not in fates[run_id]]
+    found = sa.select(case.table_name, case.run_id, fate).filter_by(target=target)
+    for table, run_id, one in alerter.db.execute(found.where(case.run_id.in_(failed)).distinct()):
+        fates[table].setdefault(run_id, set()).add(one)
+    return [
+        table
+        for table, by_run in fates.items()
+        if len(by_run) >= _FAILURES_THAT_PAGE
+        and _is_a_streak([by_run.get(run_id, set()) for run_id in failed], keyed=is_keyed(table))
+    ]
+
+
+def _is_a_streak(fates: Sequence[set[str]], *, keyed: bool) -> bool:
+    """Return True if the fates of one table's cases, newest run first, show fleeting breaks.
+
+    Runs with deferred cases are skipped. In a keyed mode, a converged case shows that the target
+    follows, and ends the streak. Without a key it does not, since the deleted rows may be updates
+    of one row.
+    """
+    decided = (seen for seen in fates if "deferred" not in seen)
     fleeting = takewhile(lambda seen: "gone" in seen and not (keyed and "copied" in seen), decided)
     return len(list(fleeting)) >= _FAILURES_THAT_PAGE
 
@@ -142,33 +188,65 @@ def _reworded(alerter: Alerter, alert: Alert, summary: str) -> Alert:
     return alerter.db.execute(this.values(summary=summary).returning(alerts)).one()
 
 
-def _trigger(alerter: Alerter, kind: AlertKind, due: Condition) -> Alert | None:
-    """Raise or reuse an alert for the `due` cases, and return it. Return None if none is due."""
-    if not (groups := _groups(alerter, due)):
-        return None
+def _alerts_for(
+    alerter: Alerter, kind: AlertKind, due: Condition
+) -> Iterator[tuple[Alert, Condition]]:
+    """Yield the alerts that take the `due` cases, each with its share of them.
+
+    The cases of one run can fall due at different times. They join the unresolved alert that has
+    others of that run, and only the rest raise a new one.
+    """
+    finders = set(alerter.db.scalars(sa.select(cases.c.run_id).where(due).distinct()))
+    standing = alerter.standing(kind) if finders else []
+    for alert in standing:
+        named = sa.select(alerted.c.break_id).filter_by(alert_id=alert.alert_id)
+        its_runs = sa.select(cases.c.run_id).where(cases.c.break_id.in_(named)).distinct()
+        if shared := finders.intersection(filter(None, alerter.db.scalars(its_runs))):
+            finders -= shared
+            yield alert, due & cases.c.run_id.in_(shared)
     # A stream finds a few cases at a time. Reuse a recent alert, or it would page for each batch.
-    if not any(from_runs for _, _, _, from_runs, _ in groups):
-        for alert in alerter.standing(kind):
-            if alerter.now - alert.raised_at < _STREAM_COOLDOWN:
-                return alert
-    return alerter.trigger(kind, _summary(alerter, kind, groups))
+    recent = [alert for alert in standing if alerter.now - alert.raised_at < _STREAM_COOLDOWN]
+    if finders == {None} and recent:
+        yield recent[0], due
+    elif finders:
+        yield alerter.trigger(kind, _summary(alerter, kind, _groups(alerter, due))), due
+
+
+def _unresolved_of(alerter: Alerter) -> Condition:
+    return sa.and_(cases.c.pipeline_name == alerter.pipeline, UNRESOLVED)
 
 
 def _groups(alerter: Alerter, which: Condition) -> list[Row]:
-    """Count cases by target and type. Each row has all, those from runs, and the first deadline."""
-    totals = sa.func.count(), sa.func.count(cases.c.run_id), sa.func.min(cases.c.sla_deadline)
-    group = cases.c.target, cases.c.break_type
+    """Count cases by target, type and table. Each row has a `total` and the first `deadline`."""
+    totals = sa.func.count().label("total"), sa.func.min(cases.c.sla_deadline).label("deadline")
+    group = cases.c.target, cases.c.break_type, cases.c.table_name
     query = sa.select(*group, *totals).where(which).group_by(*group).order_by(*group)
     return list(alerter.db.execute(query))
 
 
 def _summary(alerter: Alerter, kind: AlertKind, groups: Sequence[Row]) -> str:
-    each = ", ".join(f"{rows:,} {type_} in {target}" for target, type_, rows, _, _ in groups)
-    total, deadline = sum(row[2] for row in groups), min(row[4] for row in groups)
+    by_type = Counter[str]()
+    for group in groups:
+        by_type[f"{group.break_type} in {group.target}"] += group.total
+    each = ", ".join(f"{total:,} {what}" for what, total in by_type.items())
+    deadline = min(group.deadline for group in groups)
     return (
-        f"{counted(total, 'break')} {_STATES[kind]} ({each}). The first deadline is "
-        f"{stamp(deadline)}. See `recon breaks list --pipeline {alerter.pipeline}`."
+        f"{counted(by_type.total(), 'break')} {_STATES[kind]} ({each}).{_worst_tables(groups)} "
+        f"The first deadline is {stamp(deadline)}. "
+        f"See `recon breaks list --pipeline {alerter.pipeline}`."
     )
+
+
+def _worst_tables(groups: Sequence[Row]) -> str:
+    """Return a sentence that names the tables with the most cases, and counts the others."""
+    totals = Counter[str]()
+    for group in (group for group in groups if group.table_name is not None):
+        totals[group.table_name] += group.total
+    worst = sorted(totals, key=lambda table: (-totals[table], table))[:_TABLES_NAMED]
+    named = ", ".join(f"{printable(table)} ({totals[table]:,})" for table in worst)
+    others = len(totals) - len(worst)
+    more = f" and {others:,} more" if others else ""
+    return f" In {counted(len(totals), 'table')}: {named}{more}." if totals else ""
 
 
 def _due(kind: AlertKind, now: datetime) -> Condition:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.alerter import STANDING, Alerter, AlertKind, new_key, page
+from recon_assets.control.alerts.alerter import Alerter, AlertKind, Trouble, trigger_together
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
 from recon_assets.ledger.schema import alerts, checkpoints, jobs, runs
@@ -30,23 +30,16 @@ def alert_on_late_runs(watched: Sequence[tuple[Alerter, SpecHistory]]) -> None:
     A stopped scheduler is one event. So the runs that are found late together share a page, and a
     run that falls late afterwards joins that page if it is for the same day, or of the same kind.
     """
-    new, fresh_key = defaultdict(list), new_key(AlertKind.RUN_LATE)
-    late = [(alerter, _review_late_runs(alerter, history)) for alerter, history in watched]
-    for alerter, summaries in late:
-        for subject, summary in summaries.items():
-            key = _recent_key(alerter, subject) or fresh_key
-            new[key].append(alerter.store(AlertKind.RUN_LATE, summary, subject, key))
-    for shared in new.values():
-        page(watched[0][0].db, shared, watched[0][0].now)
+    late = [
+        Trouble(alerter, subject, summary, _recently(subject, alerter.now))
+        for alerter, history in watched
+        for subject, summary in _review_late_runs(alerter, history).items()
+    ]
+    trigger_together(AlertKind.RUN_LATE, late)
 
 
-def _recent_key(alerter: Alerter, subject: str) -> str | None:
-    """Return the key of any spec's recent, unresolved alert that such a run is late."""
-    found = sa.select(alerts.c.dedup_key).filter_by(kind=AlertKind.RUN_LATE, subject=subject)
-    is_recent = alerts.c.raised_at > alerter.now - _ONE_STOPPAGE
-    # An alert of an earlier release does not list its channels, so it cannot be shared.
-    found = found.where(STANDING, is_recent, alerts.c.channels.is_not(None))
-    return alerter.db.scalar(found.limit(1))
+def _recently(subject: str, now: datetime) -> sa.ColumnElement[bool]:
+    return (alerts.c.subject == subject) & (alerts.c.raised_at > now - _ONE_STOPPAGE)
 
 
 def _review_late_runs(alerter: Alerter, history: SpecHistory) -> dict[str, str]:

@@ -6,7 +6,14 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from recon_assets.ledger.cases import GONE, SOURCE_RETURNED, WATCHED, Classification, Resolution
+from recon_assets.ledger.cases import (
+    GONE,
+    SOURCE_RETURNED,
+    UNWATCHED,
+    WATCHED,
+    Classification,
+    Resolution,
+)
 from recon_assets.support.clock import stamp
 
 _RECHECK_DURING_CAUSE = timedelta(minutes=1)  # while the outage is going on
@@ -26,6 +33,7 @@ class RecheckOutcome(Enum):
     RULED_OUT = auto()  # equal or gone only since the spec was changed
     DIFFERENT = auto()
     UNREAD = auto()
+    UNWATCHED = auto()  # the spec no longer compares the table
 
 
 class RecheckResult(NamedTuple):
@@ -51,6 +59,7 @@ class CaseState(NamedTuple):
     replay_attempted: bool = False
     warn_at: datetime | None = None
     is_watched: bool = False  # whether the last read found that only the source had changed
+    has_a_window: bool = True  # False for a table that is read whole, whatever the cut-off
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,9 @@ def classify(
 ) -> Decision:
     """Decide a case's next state from its recheck. The first rule that applies wins."""
     explained = _explanation(case, recheck.changed_at, circumstances, now)
+    if recheck.outcome == RecheckOutcome.UNWATCHED:
+        advice = "Restore the table, or resolve the case by hand."
+        return escalated(f"{UNWATCHED} {recheck.reason} {advice}", now)
     if recheck.outcome == RecheckOutcome.RULED_OUT:
         return Decision(Classification.SPEC_CHANGED, recheck.reason, None, Resolution.SPEC_CHANGED)
     if recheck.outcome in (RecheckOutcome.EQUAL, RecheckOutcome.GONE):
@@ -238,7 +250,8 @@ def _explanation(
         return None
     lag, new = circumstances.lag, case.classification is None
     just_now = abs(now - changed) < lag
-    if just_now or (new and circumstances.cut_off and abs(circumstances.cut_off - changed) <= lag):
+    cut_off = circumstances.cut_off if case.has_a_window else None
+    if just_now or (new and cut_off and abs(cut_off - changed) <= lag):
         reason = "The row changed within the lag of the cut-off."
         return Decision(Classification.PENDING_PROPAGATION, reason, now + lag if just_now else now)
     for cause in sorted(

@@ -1,7 +1,8 @@
 """Tell a case that has converged from one that is equal only because the spec has changed.
 
-The audit log keeps every version of a spec. A case closes as converged only if its key is also
-equal under each version that has been in force since the case was found.
+A case closes as converged only if its key is also equal under each version that has been in force
+since the case was found. The audit log keeps every version of a spec. For a database spec, the
+ledger also keeps the settings of each table under each version that read the table's cases.
 """
 
 import json
@@ -17,12 +18,14 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from recon_assets.compare.plan.model import SIDES
 from recon_assets.control.cases.classification import RecheckOutcome, RecheckResult
 from recon_assets.control.cases.identity import Casebook, key_names, key_of
-from recon_assets.control.cases.recheck import Rechecker
+from recon_assets.control.cases.recheck import Rechecker, Recheckers
 from recon_assets.control.state import State
 from recon_assets.ledger import audit, schema
 from recon_assets.ledger.cases import Case
+from recon_assets.ledger.database import Ledger, Row
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.profile import Profile
 from recon_assets.support import clock
@@ -40,6 +43,7 @@ EqualitySettings = dict[
 
 _COLUMNS = "key", "columns", "exclude", "version_column"
 _RELATION = "resource", "schema", "table", "query", "where"
+_PLACES = [f"{side}.{name}" for side in SIDES for name in ("resource", "schema", "table")]
 _LONGEST_SETTING = 120
 
 
@@ -52,10 +56,10 @@ class EarlierSettings:
 
 
 class EarlierSpecs:
-    """The earlier versions of a spec whose settings for one target differ from today's."""
+    """The versions of a spec whose settings for one table and target differ from today's."""
 
-    def __init__(self, state: State, spec: Spec, target: str) -> None:
-        self._state, self._spec, self._target = state, spec, target
+    def __init__(self, state: State, spec: Spec, target: str, current: Recheckers) -> None:
+        self._state, self._spec, self._target, self._current = state, spec, target, current
 
     def changed_since(self, case: Case) -> bool:
         """Return True if any earlier version has been in force since the case was found."""
@@ -121,7 +125,11 @@ class EarlierSpecs:
         for case in cases:
             by_window[case.window_start, case.window_end].append(case)
         spec, profile = self._restored(version.settings)
-        with closing(Rechecker(self._state, spec, self._target, profile)) as rechecker:
+        is_moved = any(version.settings[n] != self._current_settings[n] for n in _PLACES)
+        # Close what is open, or a resource with one connection would deadlock.
+        (self._current.close if is_moved else self._current.close_table)()
+        within = None if is_moved else self._current.databases
+        with closing(Rechecker(self._state, spec, self._target, profile, within)) as rechecker:
             for window, some in by_window.items():
                 names = rechecker.planned(window)[1].key_names
                 if keys := {key_of(self._state, c): c for c in some if key_names(c) == names}:
@@ -164,17 +172,16 @@ class EarlierSpecs:
 
     @cached_property
     def _current_settings(self) -> EqualitySettings:
-        return _settings(self._state.described(self._spec), self._target)
+        return _settings_now(self._state, self._spec, self._target)
 
     @cached_property
     def _versions(self) -> list[EarlierSettings]:
         """The earlier versions, oldest first. Of those with equal settings, the last is kept."""
-        ledger, distinct = self._state.ledger, dict[str, EarlierSettings]()
-        noted = audit.spec_versions(ledger, self._spec.name)
-        contents = audit.spec_contents(ledger, self._spec.name) if len(noted) > 1 else {}
+        distinct = dict[str, EarlierSettings]()
+        noted = audit.spec_versions(self._state.ledger, self._spec.name)
+        by_hash = self._settings_by_hash() if len(noted) > 1 else {}
         for one, successor in pairwise(noted):
-            if self._target in contents[one.hash]["content"]["targets"]:
-                settings = _settings(contents[one.hash], self._target)
+            if settings := by_hash.get(one.hash):
                 distinct[json.dumps(settings, sort_keys=True)] = EarlierSettings(
                     settings, successor.seen_at
                 )
@@ -182,6 +189,17 @@ class EarlierSpecs:
             version for version in distinct.values() if version.settings != self._current_settings
         )
         return sorted(others, key=lambda version: version.replaced_at)
+
+    def _settings_by_hash(self) -> dict[str, EqualitySettings]:
+        """Return the settings of each version of the spec that had this table and target."""
+        ledger, spec, target = self._state.ledger, self._spec, self._target
+        if spec.table_name is not None:
+            return {row.spec_hash: row.settings for row in _noted(ledger, spec, target)}
+        return {
+            hash_: _settings(one["content"], one["profile"], target)
+            for hash_, one in audit.spec_contents(ledger, spec.name).items()
+            if target in one["content"]["targets"] and one["content"].get("tables") is None
+        }
 
     @cached_property
     def _run_starts(self) -> dict[str, datetime]:
@@ -195,8 +213,34 @@ def _under(part: str, settings: EqualitySettings) -> EqualitySettings:
     return {name.partition(".")[2]: settings[name] for name in own}
 
 
-def _settings(described: Mapping[str, Any], target: str) -> EqualitySettings:
-    content = described["content"]
+def note_settings(state: State, spec: Spec, target: str) -> None:
+    """Store what this version of a database spec says of a table, before it judges its cases."""
+    if spec.table_name is None:
+        return
+    own = _owner(spec, target) | {"spec_hash": state.described(spec)["hash"]}
+    if not state.ledger.rows(noted := schema.table_settings.select().filter_by(**own)):
+        new = schema.table_settings.insert().values(settings=_settings_now(state, spec, target))
+        with state.ledger.writing() as db:
+            if not db.execute(noted).first():
+                db.execute(new.values(**own))
+
+
+def _noted(ledger: Ledger, spec: Spec, target: str) -> list[Row]:
+    return ledger.rows(schema.table_settings.select().filter_by(**_owner(spec, target)))
+
+
+def _owner(spec: Spec, target: str) -> dict[str, str | None]:
+    return {"pipeline_name": spec.name, "target": target, "table_name": spec.table_name}
+
+
+def _settings_now(state: State, spec: Spec, target: str) -> EqualitySettings:
+    profile = spec.profile(state.project.folder).summary
+    return _settings(spec.model_dump(mode="json"), profile, target)
+
+
+def _settings(
+    content: Mapping[str, Any], profile: Mapping[str, Any], target: str
+) -> EqualitySettings:
     return {
         **{name: content[name] for name in _COLUMNS},
         **{f"source.{name}": content["source"].get(name) for name in _RELATION},
@@ -204,5 +248,5 @@ def _settings(described: Mapping[str, Any], target: str) -> EqualitySettings:
             f"target.{name}": content["targets"][target].get(name)
             for name in (*_RELATION, "mapping")
         },
-        **{f"equality.{name}": rules for name, rules in described["profile"]["rules"].items()},
+        **{f"equality.{name}": rules for name, rules in profile["rules"].items()},
     }

@@ -29,7 +29,7 @@ _IDENTITY_BYTES = 20
 
 
 class Casebook:
-    """Identifies and opens the cases of one target under one plan."""
+    """Identifies and opens the cases of one table and target under one plan."""
 
     def __init__(self, state: State, spec: Spec, target: str, plan: Plan) -> None:
         self._state, self._spec = state, spec
@@ -37,7 +37,9 @@ class Casebook:
         self.key_names = [pair.name for pair in key]
         window = None if plan.rules.mode.keyed else plan.rules.window
         start, end = (window.start, window.end) if window else (None, None)
-        self._prefix = canonical([spec.name, target, self.key_names, start, end])
+        table = [] if spec.table_name is None else [spec.table_name]
+        self._prefix = canonical([spec.name, target, self.key_names, start, end, *table])
+        self.has_a_window = bool(plan.rules.time_column)
         self._keyed = state.seal.keyed if spec.sensitive else bytes
         self._key_rules = [
             [p.common.kind, *(p.field(side).rule.settings for side in SIDES)] for p in key
@@ -53,6 +55,7 @@ class Casebook:
             quiet=False,
             window_start=start,
             window_end=end,
+            table_name=spec.table_name,
         )
 
     def basis_with(self, source: Side, target: Side) -> str:

@@ -1,7 +1,7 @@
 """Recheck a target's cases, classify them, and store the decisions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -22,9 +22,18 @@ from recon_assets.control.cases.classification import (
     classify,
     escalated,
 )
-from recon_assets.control.cases.earlier_specs import EarlierSpecs
+from recon_assets.control.cases.earlier_specs import EarlierSpecs, note_settings
 from recon_assets.control.cases.identity import key_names, key_of
-from recon_assets.control.cases.recheck import KEY_CHANGED, Rechecker, followers, trial_length
+from recon_assets.control.cases.recheck import (
+    KEY_CHANGED,
+    RecheckedCase,
+    Rechecker,
+    Recheckers,
+    followers,
+    not_read,
+    trial_length,
+)
+from recon_assets.control.cases.tables import UnwatchedError
 from recon_assets.control.state import State
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.case_money import stakes_in
@@ -33,6 +42,7 @@ from recon_assets.ledger.cases import (
     GONE,
     SOURCE_RETURNED,
     UNRESOLVED,
+    UNWATCHED,
     WATCHED,
     Case,
     Classification,
@@ -50,7 +60,7 @@ _UNUSED = {"entity_id", "quiet", "classified_at", "auto_classified"}
 _UNUSED |= {"resolved_at", "resolution_type", "resolved_by"}
 _READ = [column for column in schema.cases.c if column.name not in _UNUSED]
 # While its classification holds, a case's reason is updated only to or from one of these.
-_LATEST_REASONS = WATCHED, SOURCE_RETURNED, GONE, UNREAD
+_LATEST_REASONS = WATCHED, SOURCE_RETURNED, GONE, UNREAD, UNWATCHED
 
 
 @dataclass(frozen=True)
@@ -101,8 +111,8 @@ def investigate(
 ) -> Investigation:
     """Recheck and classify the unresolved cases that `which` selects, and request any replays.
 
-    The caller must hold the lock from `lock_name`. `waited` is how long the run has already spent
-    settling the new breaks, which counts towards the lag.
+    Only the tables that have such cases are opened. The caller must hold the lock from `lock_name`.
+    `waited` is how long the run has already spent settling, which counts towards the lag.
     """
     own, notes, closed = of_target(spec, target), list[Diagnostic](), 0
     if cases.count(state.ledger, own, *which):
@@ -123,13 +133,13 @@ def investigate(
             else circumstances
         )
         replays: list[Case] = []
-        history = EarlierSpecs(state, spec, target)
-        with closing(Rechecker(state, spec, target)) as rechecker:
+        with closing(Recheckers(state, spec, target)) as recheckers:
             size = spec.tuning().lookup_keys
             for page in cases.pages(state.ledger, own, *which, size=size, columns=_READ):
-                rechecked = _recheck(rechecker, history, page)
-                decided = _decide(rechecked, circumstances, now := clock.now())
-                _hold_trials(state, spec, rechecker, rechecked, decided, circumstances, now)
+                rechecked = _recheck_page(state, target, recheckers, page)
+                decide = partial(_decide, circumstances, recheckers.without_a_window, clock.now())
+                decided = decide(rechecked)
+                _hold_trials(state, recheckers, rechecked, decided, decide)
                 pulse.beat()
                 for decision in [decision for decision in decided if decision.replay]:
                     if how and len(replays) + len(decided[decision]) > how.limit:
@@ -138,7 +148,7 @@ def investigate(
                     else:
                         replays += decided[decision]
                 closed += _store(state, decided, _changed(rechecked), _revalued(rechecked))
-                closed -= _open_successors(rechecker, decided, rechecked)
+                closed -= _open_successors(recheckers, decided, rechecked)
                 del page, rechecked, decided  # or two pages would be in memory at once
         if replays:
             request_replay(state, spec, target, replays, AUTOMATIC)
@@ -159,18 +169,35 @@ def request_replay(
     assert how, "the caller has checked"
     keys = (dict(zip(key_names(c), identities.texts(key_of(state, c)), strict=True)) for c in some)
     requests = [
-        replay.request_for(case, spec.source.table, key, by, now)
+        replay.request_for(case, case.table_name or spec.source.table, key, by, now)
         for case, key in zip(some, keys, strict=True)
     ]
     return replay.replay(state.ledger, how, requests, by, now)
 
 
 Decided = dict[Decision, list[Case]]
-Rechecked = list[tuple[Case, RecheckResult, ObservedBreak | None]]
+Rechecked = list[RecheckedCase]
+
+
+def _recheck_page(
+    state: State, target: str, recheckers: Recheckers, page: Sequence[Case]
+) -> Rechecked:
+    rechecked: Rechecked = []
+    for table, some in cases.by_table(page).items():
+        try:
+            rechecker = recheckers.of(table)
+        except UnwatchedError as error:
+            rechecked += not_read(some, error, redact=False)
+        else:
+            note_settings(state, rechecker.spec, target)
+            history = EarlierSpecs(state, rechecker.spec, target, recheckers)
+            rechecked += _recheck(rechecker, history, some)
+        pulse.beat()
+    return rechecked
 
 
 def _recheck(rechecker: Rechecker, history: EarlierSpecs, page: Sequence[Case]) -> Rechecked:
-    """Recheck the cases, and recheck under earlier specs any that would now close."""
+    """Recheck one table's cases, and recheck under earlier specs any that would now close."""
     rechecked = list(rechecker.recheck_cases(page))
     for place, (case, result, _) in enumerate(rechecked):
         if result.outcome == RecheckOutcome.FILTERED:
@@ -185,7 +212,6 @@ def _recheck(rechecker: Rechecker, history: EarlierSpecs, page: Sequence[Case]) 
     )
     if not (doubted := list(filter(history.changed_since, closing_now))):
         return rechecked
-    rechecker.close()  # or a resource with one connection would deadlock
     earlier = history.recheck_under_earlier(doubted)
 
     def worse(case: Case, result: RecheckResult) -> RecheckResult:
@@ -197,8 +223,10 @@ def _recheck(rechecker: Rechecker, history: EarlierSpecs, page: Sequence[Case]) 
     return [(case, worse(case, result), seen) for case, result, seen in rechecked]
 
 
-def _decide(rechecked: Rechecked, circumstances: Circumstances, now: datetime) -> Decided:
-    """Group the cases by decision."""
+def _decide(
+    circumstances: Circumstances, read_whole: Set[str | None], now: datetime, rechecked: Rechecked
+) -> Decided:
+    """Group the cases by decision. No cut-off applies to the tables that are `read_whole`."""
     decided: Decided = defaultdict(list)
     decision = cache(partial(classify, circumstances=circumstances, now=now))
     for case, result, seen in rechecked:
@@ -211,6 +239,7 @@ def _decide(rechecked: Rechecked, circumstances: Circumstances, now: datetime) -
             case.replay_attempted,
             case.warn_at,
             case.reason == WATCHED,
+            case.table_name not in read_whole,
         )
         if case.changed_at:
             result = result._replace(
@@ -222,12 +251,10 @@ def _decide(rechecked: Rechecked, circumstances: Circumstances, now: datetime) -
 
 def _hold_trials(
     state: State,
-    spec: Spec,
-    rechecker: Rechecker,
+    recheckers: Recheckers,
     rechecked: Rechecked,
     decided: Decided,
-    circumstances: Circumstances,
-    now: datetime,
+    decide: Callable[[Rechecked], Decided],
 ) -> None:
     """Hold the trials that `decided` asks for, and replace each by its final decisions."""
     for decision in list(decided):
@@ -236,9 +263,9 @@ def _hold_trials(
         numbers = {case.break_id for case in decided.pop(decision)}
         tried = [(c, result, seen) for c, result, seen in rechecked if c.break_id in numbers]
         breaks = [(case, seen) for case, _, seen in tried if seen]
-        good = followers(state, spec, rechecker, breaks, decision.trial)
+        good = followers(state, recheckers, breaks, decision.trial)
         judged = [(c, r._replace(follows=c.break_id in good), seen) for c, r, seen in tried]
-        for final, some in _decide(judged, circumstances, now).items():
+        for final, some in decide(judged).items():
             decided[final] += some
 
 
@@ -251,7 +278,7 @@ def _changed(rechecked: Rechecked) -> dict[int, ObservedBreak]:
     }
 
 
-def _open_successors(rechecker: Rechecker, decided: Decided, rechecked: Rechecked) -> int:
+def _open_successors(recheckers: Recheckers, decided: Decided, rechecked: Rechecked) -> int:
     """Open a new case for each superseded one. Return how many were opened."""
     superseded = {
         case.break_id
@@ -262,9 +289,10 @@ def _open_successors(rechecker: Rechecker, decided: Decided, rechecked: Rechecke
     successors = defaultdict(list)
     for case, _, still in rechecked:
         if still and case.break_id in superseded:
-            successors[(case.window_start, case.window_end), case.run_id].append(still)
-    for (window, run_id), seen in successors.items():
-        rechecker.planned(window)[1].open_cases(seen, run_id)
+            window = case.window_start, case.window_end
+            successors[case.table_name, window, case.run_id].append(still)
+    for (table, window, run_id), seen in successors.items():
+        recheckers.of(table).casebooks[window].open_cases(seen, run_id)
     return sum(map(len, successors.values()))
 
 

@@ -14,24 +14,26 @@ from typing import Any
 
 from recon_assets.compare.breaks.key_lookup import Lookup
 from recon_assets.compare.breaks.records import records
-from recon_assets.compare.breaks.witness import CUT, Fate, Found, Witness, changed_in_target, rounds
+from recon_assets.compare.breaks.witness import CUT, Fate, Witness, changed_in_target, rounds
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import precheck
 from recon_assets.control.cases.classification import RecheckOutcome, RecheckResult
 from recon_assets.control.cases.identity import Casebook, as_found, key_names, key_of
-from recon_assets.control.connection_limits import reserve_connections
+from recon_assets.control.cases.tables import SharedDatabases, UnwatchedError, spec_of
+from recon_assets.control.connection_limits import reserve_connections, with_reserved_connections
 from recon_assets.control.state import State
 from recon_assets.engines.protocol import Table
 from recon_assets.ledger.cases import Case, ObservedBreak
+from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenTable, TablePair
 from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import Profile
-from recon_assets.spec.request import Endpoint, Tuning
 from recon_assets.support import clock, pulse
-from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError, ReconError
 
 CaseWindow = tuple[datetime | None, datetime | None]
+RecheckedCase = tuple[Case, RecheckResult, ObservedBreak | None]  # the break, if it still has one
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -72,31 +74,40 @@ class RecheckedKeys:
 
 
 class Rechecker:
-    """Reads keys again for one target. It opens both tables, in new snapshots, on first use."""
+    """Reads one table's keys again for one target. It opens both sides on first use.
+
+    A table of a database is read `within` that database's snapshots. Any other takes new ones.
+    """
 
     def __init__(
-        self, state: State, spec: Spec, target: str, profile: Profile | None = None
+        self,
+        state: State,
+        spec: Spec,
+        target: str,
+        profile: Profile | None = None,
+        within: SharedDatabases | None = None,
     ) -> None:
-        self._state, self._spec, self._target = state, spec, target
-        self._profile = profile  # in place of the spec's
+        self._state, self.spec, self._target = state, spec, target
+        self._profile, self._within = profile, within  # the profile replaces the spec's
         self._cleanup = ExitStack()
         self.tables: Sequence[Table] = ()  # while they are open
-        self._plans: dict[CaseWindow, tuple[Plan, Casebook]] = {}
+        self._plans: dict[CaseWindow, Plan] = {}
+        self.casebooks: dict[CaseWindow, Casebook] = {}  # kept when the tables are closed
 
     def planned(self, window: CaseWindow = (None, None)) -> tuple[Plan, Casebook]:
         """Return the plan and casebook for a window, opening the tables if they are not open."""
         if window not in self._plans:
-            job = self._state.job(self._spec, *window, self._target)
-            target = job.targets[self._target]
+            job = self._state.job(self.spec, *window, self._target)
             if not self.tables:
-                self._open(job.source, target)
+                self._open(job)
             rules = replace(job.rules, profile=self._profile or job.rules.profile)
-            checked = precheck(self.tables[0], self.tables[1], rules, target.mapping)
+            mapping = job.targets[self._target].mapping
+            checked = precheck(self.tables[0], self.tables[1], rules, mapping)
             if not checked.plan:
                 raise InconclusiveError(checked.problems[0].code, checked.problems[0].message)
-            casebook = Casebook(self._state, self._spec, self._target, checked.plan)
-            self._plans[window] = checked.plan, casebook
-        return self._plans[window]
+            self._plans[window] = checked.plan
+            self.casebooks[window] = Casebook(self._state, self.spec, self._target, checked.plan)
+        return self._plans[window], self.casebooks[window]
 
     @contextmanager
     def reopened(self) -> Iterator[Sequence[Table]]:
@@ -105,17 +116,23 @@ class Rechecker:
         with reserve_connections(ledger, self._endpoints), self._pair.reopened() as tables:
             yield tables
 
-    def _open(self, *endpoints: Endpoint) -> None:
+    def _open(self, job: Job) -> None:
+        self._endpoints = job.source, job.targets[self._target]
         with ExitStack() as opening:
-            sides = opening.enter_context(reserve_connections(self._state.ledger, endpoints))
-            source = opening.enter_context(closing(OpenTable(sides[0])))
-            copy = opening.enter_context(closing(OpenTable(sides[1], beside=source)))
-            self._endpoints, self._pair = endpoints, TablePair(source, copy)
+            if self._within and self.spec.table_name is not None:
+                job = self._within.within(job, self.spec.table_name)
+            else:
+                job = opening.enter_context(with_reserved_connections(self._state.ledger, job, 1))
+            source = OpenTable(job.source, job.databases.get("source"))
+            opening.callback(source.close)
+            copy = OpenTable(job.targets[self._target], job.databases.get("target"), beside=source)
+            opening.callback(copy.close)
+            self._pair = TablePair(source, copy)
             self.tables, self._cleanup = self._pair.tables, opening.pop_all()
 
     def lookup(self, keys: Sequence[bytes], window: CaseWindow = (None, None)) -> Lookup:
         plan, _ = self.planned(window)
-        return Lookup(plan, self.tables, list(dict.fromkeys(keys)), self._spec.tuning())
+        return Lookup(plan, self.tables, list(dict.fromkeys(keys)), self.spec.tuning())
 
     def read(self, keys: Sequence[bytes], window: CaseWindow = (None, None)) -> RecheckedKeys:
         lookup = self.lookup(keys, window)
@@ -126,9 +143,7 @@ class Rechecker:
                 lookup, dict(self.planned(window)[1].observed_breaks(map(records, found)))
             )
 
-    def recheck_cases(
-        self, page: Sequence[Case]
-    ) -> Iterator[tuple[Case, RecheckResult, ObservedBreak | None]]:
+    def recheck_cases(self, page: Sequence[Case]) -> Iterator[RecheckedCase]:
         """Yield each case with the result of its recheck, and its break if it still has one."""
         by_window = defaultdict(list)
         for case in page:
@@ -141,11 +156,7 @@ class Rechecker:
             except LedgerError:
                 raise
             except (InconclusiveError, InputError) as error:
-                reason = error.message(redact=bool(self._spec.sensitive))
-                yield from (
-                    (case, RecheckResult(RecheckOutcome.UNREAD, None, reason), None)
-                    for case in some
-                )
+                yield from not_read(some, error, redact=bool(self.spec.sensitive))
                 continue
             for case, key in zip(some, keys, strict=True):
                 seen = rechecked.broken.get(key)
@@ -183,13 +194,56 @@ class Rechecker:
                 unmoved.add(key)
             elif not was_missing and key in held:
                 to_compare[key] = as_found(cases[key])
-        changed = changed_in_target(plan, self.tables, to_compare, self._spec.tuning())
+        changed = changed_in_target(plan, self.tables, to_compare, self.spec.tuning())
         return unmoved | (to_compare.keys() - changed)
 
     def close(self) -> None:
         """Close the tables and release their connections. The next read opens them again."""
         self.tables, self._plans = (), {}
         self._cleanup.close()
+
+
+class Recheckers:
+    """Gives the `Rechecker` of each table of one target, and keeps one table open at a time."""
+
+    def __init__(self, state: State, spec: Spec, target: str) -> None:
+        self._state, self._spec, self._target = state, spec, target
+        self.databases = SharedDatabases(state, spec, target)
+        self._known: dict[str | None, Rechecker] = {}
+        self._current: Rechecker | None = None
+
+    def of(self, table: str | None) -> Rechecker:
+        """Return a table's rechecker. Raise `UnwatchedError` if the spec rules the table out."""
+        if table not in self._known:
+            own = spec_of(self._spec, table)
+            self._known[table] = Rechecker(self._state, own, self._target, within=self.databases)
+        if self._current is not self._known[table]:
+            self.close_table()
+        self._current = self._known[table]
+        return self._current
+
+    @property
+    def without_a_window(self) -> set[str | None]:
+        """The tables that were planned, and that every run reads whole."""
+        planned = ((name, one.casebooks.values()) for name, one in self._known.items())
+        return {name for name, books in planned if any(not one.has_a_window for one in books)}
+
+    def close_table(self) -> None:
+        if self._current:
+            self._current.close()
+
+    def close(self) -> None:
+        """Release every connection. The next read takes new snapshots."""
+        self.close_table()
+        self.databases.close()
+
+
+def not_read(some: Sequence[Case], error: ReconError, *, redact: bool) -> list[RecheckedCase]:
+    """Return the result of cases whose table could not be read."""
+    is_unwatched = isinstance(error, UnwatchedError)
+    outcome = RecheckOutcome.UNWATCHED if is_unwatched else RecheckOutcome.UNREAD
+    result = RecheckResult(outcome, None, error.message(redact=redact))
+    return [(case, result, None) for case in some]
 
 
 def _still_different(
@@ -243,51 +297,82 @@ def trial_length(spec: Spec) -> timedelta:
     return max(_SHORTEST, min(2 * spec.lag, spec.sla / 2, _LONGEST))
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """The busy rows of one table and window, by key, and what their reads have shown."""
+
+    rechecker: Rechecker
+    witness: Witness
+    cases: Mapping[bytes, Case]
+
+
 def followers(
     state: State,
-    spec: Spec,
-    rechecker: Rechecker,
+    recheckers: Recheckers,
     breaks: Sequence[tuple[Case, ObservedBreak]],
     length: timedelta,
 ) -> set[int]:
     """Hold a trial, and return the numbers of the cases whose target follows the source.
 
-    The rules are those of settling.
+    The rules are those of settling, and all tables share the time. If a read of a table fails, none
+    of its rows counts as following.
     """
-    by_window, numbers = defaultdict(list), set[int]()
+    limit, trials = length.total_seconds(), list[_Trial]()
+    grouped = defaultdict[tuple[str | None, CaseWindow], list[tuple[Case, ObservedBreak]]](list)
     for case, seen in breaks:
-        by_window[case.window_start, case.window_end].append((key_of(state, case), case, seen))
-    for window, some in by_window.items():
-        found = {key: as_found(seen) for key, _, seen in some}
-        good = _converging(rechecker, window, found, spec.tuning(), length.total_seconds())
-        numbers |= {case.break_id for key, case, _ in some if key in good}
-    return numbers
+        grouped[case.table_name, (case.window_start, case.window_end)].append((case, seen))
+    for (table, window), some in grouped.items():
+        with _unless_unreadable():
+            trials.append(_begin_trial(state, recheckers.of(table), window, some, limit))
+    recheckers.close()  # open snapshots could hold up the writers
+    witnesses = [trial.witness for trial in trials]
+    for _ in rounds(witnesses, limit, _now, lambda s: clock.sleep(timedelta(seconds=s))):
+        trials = list(filter(_read_again, trials))
+        witnesses[:] = (trial.witness for trial in trials)
+    return {
+        case.break_id
+        for trial in trials
+        for key, case in trial.cases.items()
+        if trial.witness.fate(key) == Fate.CONVERGED
+    }
 
 
-def _converging(
+def _begin_trial(
+    state: State,
     rechecker: Rechecker,
     window: CaseWindow,
-    found: Mapping[bytes, Found],
-    tuning: Tuning,
+    breaks: Sequence[tuple[Case, ObservedBreak]],
     limit: float,
-) -> set[bytes]:
-    """Return the keys that converge within `limit` seconds, or none if a read fails."""
-    try:
-        witness = Witness(rechecker.planned(window)[0], found, tuning, limit)
-        witness.busy_from = _now()  # if the next update is lost, the next case finds it
-        witness.read_first(rechecker.tables, _now(), lambda keys: {k: found[k] for k in keys})
-        rechecker.close()  # open snapshots could hold up the writers
-        for _ in rounds([witness], limit, _now, lambda s: clock.sleep(timedelta(seconds=s))):
+) -> _Trial:
+    cases = {key_of(state, case): case for case, _ in breaks}
+    found = {key_of(state, case): as_found(seen) for case, seen in breaks}
+    witness = Witness(rechecker.planned(window)[0], found, rechecker.spec.tuning(), limit)
+    witness.busy_from = _now()  # if the next update is lost, the next case finds it
+    witness.read_first(rechecker.tables, _now(), lambda keys: {k: found[k] for k in keys})
+    return _Trial(rechecker, witness, cases)
+
+
+def _read_again(trial: _Trial) -> bool:
+    """Read a trial's waiting keys in new snapshots. Return False if they cannot be read."""
+    pulse.beat()
+    with _unless_unreadable():
+        if trial.witness.waiting:
             opened_at = _now()
-            with rechecker.reopened() as tables:
-                witness.read(tables, opened_at)
-            pulse.beat()
+            with trial.rechecker.reopened() as tables:
+                trial.witness.read(tables, opened_at)
+        return True
+    return False
+
+
+@contextmanager
+def _unless_unreadable() -> Iterator[None]:
+    """Leave the block if a side cannot be read. An error of the ledger is raised."""
+    try:
+        yield
     except LedgerError:
         raise
     except (InconclusiveError, InputError):
-        rechecker.close()
-        return set()
-    return {key for key in found if witness.fate(key) == Fate.CONVERGED}
+        return
 
 
 def _now() -> float:

@@ -108,7 +108,7 @@ def _produce(cluster: Kafka, topic: str, requests: Sequence[ReplayRequest]) -> I
             producer.produce(
                 topic,
                 json.dumps(request),
-                json.dumps([request["pipeline"], request["key"]]),
+                json.dumps([request["pipeline"], request["key"], request["table"]]),
                 on_delivery=lambda error, _, n=request["break_id"]: answers.update({n: error}),
             )
         producer.flush()

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
@@ -10,6 +11,7 @@ from recon_assets.compare.breaks.model import BreakType
 from recon_assets.control.alerts.case_alerts import alert_on_resolved
 from recon_assets.control.cases.identity import key_of
 from recon_assets.control.cases.investigate import of_target, request_replay
+from recon_assets.control.cases.tables import SharedDatabases, UnwatchedError, spec_of
 from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.state import State, operator
 from recon_assets.ledger import cases, schema
@@ -21,13 +23,14 @@ from recon_assets.ledger.cases import (
     Condition,
     Resolution,
 )
-from recon_assets.ledger.runs import dagster_launcher
+from recon_assets.ledger.runs import dagster_launcher, table_states
+from recon_assets.pipeline.job import Job
 from recon_assets.repair.collecting import Page
 from recon_assets.repair.script import Script
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
-from recon_assets.support.errors import InputError
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.support.visible import printable, visible
 
 _LARGEST_ID = 2**63 - 1
@@ -46,6 +49,8 @@ class CaseSelection:
     run_id: str | None = None
     overdue: bool = False
     key: str | None = None
+    table: str | None = None  # a name or a pattern
+    unwatched: bool = False  # only the cases whose spec, target or table is no longer compared
 
     def conditions(self, state: State) -> Iterator[Condition]:
         """Yield the SQL conditions that select the cases.
@@ -84,8 +89,28 @@ class CaseSelection:
             "entity_id": self.key,
         }
         yield from (table[name] == given for name, given in equal.items() if given)
+        if self.table:
+            yield self._of_tables(state, self.table)
+        if self.unwatched:
+            yield _unwatched(state)
         if self.overdue:
             yield cases.past_sla(clock.now())
+
+    def _of_tables(self, state: State, wanted: str) -> Condition:
+        """Select the cases of the tables that match, including those of one-table specs."""
+        case, specs = schema.cases.c, state.project.specs.values()
+        own = [case.pipeline_name == self.pipeline] if self.pipeline else []
+        with_cases = cases.tally(state.ledger, case.table_name, *own)
+        named = (table for spec in specs for table in (spec.source.table, *spec.named_tables))
+        known = set(filter(None, [*with_cases, *named]))
+        found = names.like(wanted, known) or names.like(wanted, _last_compared(state))
+        if not found:
+            hint = names.suggestion(wanted, sorted(known))
+            raise InputError(f"No spec or case has a table {wanted!r}. {hint}")
+        alone = [spec.name for spec in specs if spec.source.table in found]
+        return case.table_name.in_(found) | (
+            case.table_name.is_(None) & case.pipeline_name.in_(alone)
+        )
 
     def unresolved(self, state: State) -> list[Condition]:
         """Return the conditions for the selection's unresolved cases. Raise if there are none."""
@@ -97,6 +122,28 @@ class CaseSelection:
 
     def first_unresolved(self, state: State, most: int) -> list[Case]:
         return next(cases.pages(state.ledger, *self.unresolved(state), size=most), [])
+
+
+def _last_compared(state: State) -> set[str]:
+    """Return the tables that the latest run of each database spec found."""
+    run, tables = schema.runs.c, set[str]()
+    for spec in (spec for spec in state.project.specs.values() if spec.is_database):
+        own = sa.select(run.targets).filter_by(pipeline_name=spec.name)
+        latest = own.where(run.targets.is_not(None)).order_by(run.started_at.desc()).limit(1)
+        for (targets,) in state.ledger.rows(latest):
+            tables.update(*map(table_states, (targets or {}).values()))
+    return tables
+
+
+def _unwatched(state: State) -> Condition:
+    """Select the cases that no recheck can close. Another project's specs are left alone."""
+    case, specs = schema.cases.c, state.project.specs
+    removed = [name for name, one in state.roster.items() if one.removed and name not in specs]
+    by_targets = defaultdict(list)
+    for name, spec in specs.items():
+        by_targets[tuple(spec.targets)].append(name)
+    left = (case.pipeline_name.in_(own) & cases.unwatched(its) for its, own in by_targets.items())
+    return sa.or_(case.pipeline_name.in_(removed), *left)
 
 
 def _found_by(state: State, run_id: str) -> Condition:
@@ -134,8 +181,12 @@ def sign_off_replay(state: State, choice: CaseSelection, by: str) -> tuple[int, 
     """Request a replay of the selected cases. Return how many were tried, and any errors."""
     conditions, person, tried, failures = choice.unresolved(state), _checked_name(by), 0, []
     table = schema.cases.c
-    kinds = sa.select(table.pipeline_name, table.target, table.break_type).where(*conditions)
-    for pipeline, target, type_ in state.ledger.rows(kinds.distinct()):
+    kinds = sa.select(*table["pipeline_name", "target", "table_name", "break_type"])
+    for pipeline, target, name, type_ in state.ledger.rows(kinds.where(*conditions).distinct()):
+        try:
+            spec_of(state.project.spec(pipeline), name)
+        except UnwatchedError as error:
+            raise InputError(f"Some cases of {pipeline} cannot be replayed. {error}") from None
         copy = state.project.spec(pipeline).targets.get(target)
         if not (copy and copy.replay and type_ in copy.replay.types):
             raise InputError(
@@ -161,13 +212,40 @@ def _checked_name(name: str) -> str:
 
 
 def add_cases(script: Script, state: State, spec: Spec, target: str, *which: Condition) -> None:
-    """Read the keys of the cases again on both sides, and add a repair for each that is broken."""
+    """Read the keys of the cases again on both sides, and add a repair for each that is broken.
+
+    In a database, a table that cannot be mended is left out with its reason.
+    """
+    own, case = (of_target(spec, target), *which), schema.cases.c
 
     def titled(page: Sequence[Case]) -> Page:
-        titles = {key_of(state, c): f"Case {c.break_id}, key {visible(c.entity_id)}" for c in page}
+        titles = {key_of(state, one): _title(one) for one in page}
         return list(titles), lambda key, _: titles[key]
 
-    with with_reserved_connections(state.ledger, state.job(spec, None, None, target), 1) as job:
+    def add(job: Job, table: str | None) -> None:
         size = job.tuning.lookup_keys
-        pages = cases.pages(state.ledger, of_target(spec, target), *which, size=size)
+        pages = cases.pages(state.ledger, *own, case.table_name == table, size=size)
         script.add_table(job, map(titled, pages))
+
+    if not spec.is_database:
+        job = state.job(spec, None, None, target)
+        with with_reserved_connections(state.ledger, job, 1) as job:
+            add(job, None)
+    with closing(SharedDatabases(state, spec, target)) as databases:
+        for table in sorted(cases.tally(state.ledger, case.table_name, *own), key=str):
+            try:
+                job = state.job(spec_of(spec, table), None, None, target)
+                if table is not None:
+                    # With `settle`, a repair would take the databases for closed.
+                    job = replace(job, rules=replace(job.rules, settle=None))
+                    add(databases.within(job, table), table)
+            except LedgerError:
+                raise
+            except (InputError, InconclusiveError) as error:
+                reason = error.message(redact=bool(spec.all_sensitive))
+                script.leave_out(table or f"of {spec.name}", f"its cases were not read. {reason}")
+
+
+def _title(case: Case) -> str:
+    table = "" if case.table_name is None else f"{visible(case.table_name)}, "
+    return f"Case {case.break_id}, {table}key {visible(case.entity_id)}"

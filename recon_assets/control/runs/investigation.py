@@ -12,6 +12,7 @@ from recon_assets.compare.execution.sinks import Progress
 from recon_assets.control.alerts.case_alerts import alert_on_cases
 from recon_assets.control.cases.causes import deleted_in_an_outage, watch_connector
 from recon_assets.control.cases.classification import UNDATED
+from recon_assets.control.cases.earlier_specs import note_settings
 from recon_assets.control.cases.identity import Casebook
 from recon_assets.control.cases.investigate import Investigation, investigate, lock_name
 from recon_assets.control.state import State
@@ -76,9 +77,10 @@ class FollowUp:
         total = sum(one.result.tally.by_type.total() for one in found)
         quiet = bool(intraday and total < intraday.threshold) and self.kind == RunKind.INTRADAY
         deleted = deleted_in_an_outage(state, self.spec, target)
-        for _, _, result, records in found:
+        for _, table, result, records in found:
             if result.plan:
-                casebook = Casebook(state, self.spec, target, result.plan)
+                note_settings(state, spec := self.spec.for_table(table), target)
+                casebook = Casebook(state, spec, target, result.plan)
                 seen = (
                     one._replace(changed_at=deleted)
                     if deleted and one.break_type == "phantom"

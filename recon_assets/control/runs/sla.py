@@ -12,6 +12,7 @@ from recon_assets.control.alerts.case_alerts import (
     about_to_alert,
     alert_on_cases,
     alert_on_fleeting_breaks,
+    alert_on_unwatched,
 )
 from recon_assets.control.alerts.run_alerts import (
     alert_on_failed_runs,
@@ -22,7 +23,6 @@ from recon_assets.control.alerts.run_alerts import (
 from recon_assets.control.cases.causes import watch_connector
 from recon_assets.control.cases.investigate import Investigation, investigate, lock_name, of_target
 from recon_assets.control.runs.endings import end_dead_runs
-from recon_assets.control.runs.unwatched import alert_on_removed_targets
 from recon_assets.control.state import State, operator
 from recon_assets.ledger.cases import Condition
 from recon_assets.ledger.checkpoints import discard_expired
@@ -89,6 +89,7 @@ def _recheck(
     with state.ledger.writing() as db:
         # Alert as of `now`: a case that fell due since then has not been rechecked.
         alert_on_cases(alerter := state.alerter(db, spec, now))
+        alert_on_unwatched(alerter, spec)
         if any(one.closed for one in found.values()):
             alert_on_fleeting_breaks(alerter, spec, state.project.folder)
     return {target: found[target] for target in targets}
@@ -107,7 +108,7 @@ def watch_runs(state: State, specs: Collection[Spec]) -> None:
             alerter = state.alerter(db, spec)
             alert_on_failed_runs(alerter, history)
             alert_on_stalled_runs(alerter, spec)
-            alert_on_removed_targets(alerter, spec)
+            alert_on_unwatched(alerter, spec)
             resolve_swept(alerter, spec)
             for alert in alerter.standing(AlertKind.SPEC_UNREADABLE):
                 alerter.resolve(alert)

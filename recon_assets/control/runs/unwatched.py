@@ -9,17 +9,15 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.alerter import STANDING, Alerter, AlertKind
-from recon_assets.control.alerts.case_alerts import alert_on_resolved
+from recon_assets.control.alerts.alerter import STANDING, Alerter, AlertKind, trigger_together
+from recon_assets.control.alerts.case_alerts import alert_on_resolved, unwatched_cases
 from recon_assets.control.runs.endings import end_dead_runs
 from recon_assets.control.state import INLINE, OWN_LEDGER, State, operator
 from recon_assets.ledger import schema
-from recon_assets.ledger.cases import UNRESOLVED, Condition
+from recon_assets.ledger.cases import UNRESOLVED, Condition, unwatched
 from recon_assets.ledger.roster import SpecRecord, machine_of
-from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
-from recon_assets.support.diagnostics import counted
 
 _OF_CASES = AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING, AlertKind.SLA_BREACH, AlertKind.UNWATCHED
 _OVERDUE = timedelta(days=1)  # after this, another project's case counts as unwatched
@@ -73,7 +71,8 @@ def _is_gone(project: str) -> bool:
 def watch_other_specs(state: State) -> list[str]:
     """Alert on the cases of removed or abandoned specs. Return the names of those specs."""
     note_removals(state)
-    present, unwatched = {*(state.project.in_files or ()), *state.project.specs}, []
+    present = {*(state.project.in_files or ()), *state.project.specs}
+    found: list[tuple[SpecRecord, Condition, str]] = []
     own = own_projects(state)
     for record in (one for one in state.roster.values() if one.name not in present):
         which: Condition = sa.true()
@@ -86,19 +85,24 @@ def watch_other_specs(state: State) -> list[str]:
             why = "it is not in this project, and nothing runs it"
         else:
             continue
-        unwatched.append(record.name)
-        with state.ledger.writing() as db:
+        found.append((record, which, why))
+    if not found:
+        return []
+    with state.ledger.writing() as db:
+        troubles = []
+        for record, which, why in found:
             alerter = alerter_of(state, db, record.history.latest.spec)
-            _alert(alerter, which, why)
+            troubles += unwatched_cases(alerter, which, why)
             alert_on_resolved(alerter)
             if record.removed:  # no run can resolve its other alerts now
                 for alert in alerter.find(STANDING, schema.alerts.c.kind.not_in(_OF_CASES)):
                     alerter.resolve(alert)
-    return unwatched
+        trigger_together(AlertKind.UNWATCHED, troubles)
+    return [record.name for record, _, _ in found]
 
 
 def clear_unwatched(state: State) -> None:
-    """Resolve the alerts of removed specs and targets whose last case has been resolved."""
+    """Resolve the alerts of removed specs, targets and tables whose last case has been resolved."""
     case, alert = schema.cases.c, schema.alerts.c
     with state.ledger.writing() as db:
         alerted = sa.select(alert.pipeline_name).where(STANDING, alert.kind.in_(_OF_CASES))
@@ -107,34 +111,12 @@ def clear_unwatched(state: State) -> None:
             left = sa.exists().where(
                 case.pipeline_name == name,
                 UNRESOLVED,
-                case.target.not_in(spec.targets if spec else ()),
+                unwatched(spec.targets if spec else ()),
             )
             alert_on_resolved(alerter)
             for one in () if db.scalar(sa.select(left)) else alerter.standing(AlertKind.UNWATCHED):
                 alerter.resolve(one)
     state.deliver()
-
-
-def alert_on_removed_targets(alerter: Alerter, spec: Spec) -> None:
-    """Alert while a target that was removed from the spec has unresolved cases."""
-    _alert(alerter, schema.cases.c.target.not_in(spec.targets), "the spec has no such target now")
-
-
-def _alert(alerter: Alerter, which: Condition, why: str) -> None:
-    """Keep one alert standing while any selected case of the pipeline is unresolved."""
-    case = schema.cases.c
-    own = sa.select(case.target, sa.func.count()).filter_by(pipeline_name=alerter.pipeline)
-    found = alerter.db.execute(own.where(UNRESOLVED, which).group_by(case.target)).all()
-    if found:
-        targets = names.listed(sorted(target for target, _ in found))
-        summary = (
-            f"no spec watches {counted(sum(count for _, count in found), 'open case')} in "
-            f"{targets}: {why}. Restore it, or resolve the cases that "
-            f"`recon breaks list --pipeline {alerter.pipeline}` shows."
-        )
-        alerter.trigger(AlertKind.UNWATCHED, summary, "cases")
-    for alert in () if found else alerter.standing(AlertKind.UNWATCHED):
-        alerter.resolve(alert)
 
 
 def alerter_of(state: State, db: sa.Connection, logged: Spec) -> Alerter:

@@ -1,0 +1,86 @@
+"""Find the table of a case among the tables that its spec compares now."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from recon_assets.compare.plan.model import SideName
+from recon_assets.control.connection_limits import with_reserved_connections
+from recon_assets.control.state import State
+from recon_assets.pipeline.databases.entries import open_spec_tables
+from recon_assets.pipeline.databases.pairing import Databases
+from recon_assets.pipeline.job import Job
+from recon_assets.spec.models import Spec
+from recon_assets.spec.request import Endpoint
+from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
+
+
+class UnwatchedError(InputError):
+    """The spec no longer compares a table, so nothing can close that table's cases."""
+
+
+def spec_of(spec: Spec, table: str | None) -> Spec:
+    """Return the one-table spec for a case's `table_name`, or raise `UnwatchedError`."""
+    if table is None and spec.is_database:
+        raise UnwatchedError("The spec had one table then, and now covers a database.")
+    if table is not None and not spec.is_database:
+        raise UnwatchedError("The spec covered a database then, and now has one table.")
+    if table is not None and (reason := spec.skip_reason(table)):
+        raise UnwatchedError(f"The table {table!r} is skipped: {reason.rstrip('.')}.")
+    return spec.for_table(table)
+
+
+class SharedDatabases:
+    """The two databases of a spec and one target. They open on first use, once for all tables."""
+
+    def __init__(self, state: State, spec: Spec, target: str) -> None:
+        self._state, self._spec, self._target = state, spec, target
+        self._cleanup = ExitStack()
+        self._opened: Databases | InputError | None = None
+
+    @property
+    def paired(self) -> Databases:
+        """The databases, paired as a run pairs them. A failure to open them is not retried."""
+        if self._opened is None:
+            try:
+                self._opened = self._open()
+            except LedgerError:
+                raise
+            except (InconclusiveError, InputError) as error:
+                message = error.message(redact=bool(self._spec.all_sensitive))
+                self._opened = InputError(message)
+        if isinstance(self._opened, Exception):
+            raise self._opened.with_traceback(None)
+        return self._opened
+
+    def within(self, job: Job, table: str) -> Job:
+        """Return a table's job, on the connections of the databases.
+
+        The name must match exactly, or a table with a similar name could answer for a dropped one.
+        """
+        paired = self.paired
+        if table in paired.only_in["source"]:
+            raise InputError(f"The target has no table {table!r}.")
+        if table not in paired.pairs:
+            raise UnwatchedError(f"The source has no table {table!r} that the spec compares.")
+
+        def located(side: SideName, own: Endpoint, name: str) -> Endpoint:
+            opened = paired.sides[side]
+            reserved = replace(own, load_limits=opened.endpoint.load_limits, table=None)
+            return opened.database.endpoint_of(reserved, name)
+
+        copy = located("target", job.targets[self._target], paired.pairs[table])
+        source = located("source", job.source, table)
+        return replace(job, source=source, targets={self._target: copy}, databases=paired.sides)
+
+    def close(self) -> None:
+        """End the snapshots and release the connections. The next use opens new ones."""
+        self._opened = None
+        self._cleanup.close()
+
+    def _open(self) -> Databases:
+        job = self._state.job(self._spec, None, None, self._target)
+        with ExitStack() as opening:
+            job = opening.enter_context(with_reserved_connections(self._state.ledger, job, 1))
+            paired = opening.enter_context(open_spec_tables(self._spec, job))[self._target]
+            self._cleanup = opening.pop_all()
+        return paired
