@@ -22,7 +22,11 @@ from recon_assets.spec import names
 _NANOSECONDS = {"Micro": 10**3, "Nano": 1, "": 10**6}
 KeyReadings = tuple[tuple[Any, ...], ...]
 """The possible values of one event's key, since Debezium's encodings are ambiguous."""
+TableKey = tuple[str | None, KeyReadings]  # the table is None for a spec of one table
 
+_ORIGIN = "schema", "db", "table", "collection"
+# The key's fields in which Debezium's topic routers keep an event's original topic.
+_ROUTED_FROM = "__dbz__physicalTableIdentifier", "__dbz__sourceIdentifier"
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MALFORMED = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
 
@@ -89,6 +93,36 @@ class ChangeEvent:
     changed_at: datetime | None = None
     leaves_a_row: bool = False  # whether the current key exists in the source after the event
     tombstone: bool = False  # a tombstone needs no key, since it follows a delete event
+    table: str | None = None  # in a database spec
+    counts_as: str | None = None  # `skipped` or `unchecked`, if its table is not being checked
+
+    @property
+    def table_keys(self) -> list[TableKey]:
+        return [(self.table, key) for key in self.keys]
+
+
+def origin_of(
+    key: bytes | None, value: bytes | None, topic: str, pattern: str
+) -> tuple[str | None, str | None]:
+    """Return the schema and the table that a message is about, as far as it says.
+
+    The envelope decides, then the fields that Debezium's transforms add, then the topic's name.
+    """
+    with suppress(*_MALFORMED):
+        event, _ = _unwrapped(value)
+        for part, prefix in ((event.get("source"), ""), (event, "__"), (event, "__source_")):
+            if isinstance(part, dict):
+                schema, db, table, collection = (part.get(prefix + name) for name in _ORIGIN)
+                if isinstance(name := table or collection, str):
+                    return str(schema or db or "") or None, name
+    with suppress(*_MALFORMED):
+        fields, _ = _unwrapped(key)
+        for name in (name for name in _ROUTED_FROM if name in fields):
+            *_, schema, table = fields[name].split(".")
+            return schema, table
+    before, wildcard, after = pattern.partition("*")
+    schema, _, table = topic.removeprefix(before).removesuffix(after).rpartition(".")
+    return (schema or None, table) if wildcard else (None, None)
 
 
 def decode(key: bytes | None, value: bytes | None, by: EventKey) -> ChangeEvent:

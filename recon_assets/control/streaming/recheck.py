@@ -1,7 +1,8 @@
 """Map the keys in change events to the spec's keys, compare their rows, and update the cases."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 from itertools import compress
 from typing import Any
@@ -14,17 +15,25 @@ from recon_assets.compare.breaks.key_lookup import keys_by
 from recon_assets.compare.plan.model import Pair, Plan
 from recon_assets.control.cases.causes import watch_connector
 from recon_assets.control.cases.classification import RecheckOutcome
+from recon_assets.control.cases.earlier_specs import note_settings
 from recon_assets.control.cases.investigate import investigate
-from recon_assets.control.cases.recheck import Rechecker
+from recon_assets.control.cases.recheck import Rechecker, Recheckers
 from recon_assets.control.state import State
-from recon_assets.control.streaming.events import EventKey, KeyReadings
+from recon_assets.control.streaming.events import EventKey, KeyReadings, TableKey
 from recon_assets.engines.documents.table import BSON_TEXT_AS
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.scanning.conversion import read_cells
 from recon_assets.ledger import schema
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
-from recon_assets.support.errors import InputError, redacting
+from recon_assets.support.errors import (
+    ConnectError,
+    InconclusiveError,
+    InputError,
+    LedgerError,
+    RetryableReadError,
+    redacting,
+)
 
 _WORST_FIRST = (
     RecheckOutcome.DIFFERENT,
@@ -32,6 +41,10 @@ _WORST_FIRST = (
     RecheckOutcome.EQUAL,
     RecheckOutcome.GONE,
 )
+
+
+class KeyChangedError(InputError):
+    """The events that are waiting were decoded by a key that the table no longer has."""
 
 
 class KeyFinder:
@@ -105,43 +118,78 @@ def _document_value(text: str) -> Any:
         return text  # Debezium's flattening gives the bare id, which is not JSON
 
 
-def keyed_plan(state: State, spec: Spec, target: str) -> tuple[Plan, KeyFinder]:
-    """Open the tables, and return their plan and a `KeyFinder`. Refuse a spec with no key."""
-    with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
-        plan, _ = rechecker.planned()
-        if not plan.rules.mode.keyed:
-            raise InputError(f"A stream needs a key, and {spec.name} is compared without one.")
-        return plan, KeyFinder(plan, rechecker.tables)
+def key_finder(rechecker: Rechecker) -> KeyFinder:
+    """Open a table on both sides, and return its `KeyFinder`. Refuse a table with no key."""
+    plan, _ = rechecker.planned()
+    if not plan.rules.mode.keyed:
+        name = rechecker.spec.table_name or rechecker.spec.name
+        raise InputError(f"A stream needs a key, and {name} is compared without one.")
+    return KeyFinder(plan, rechecker.tables)
+
+
+@contextmanager
+def unless_unusable(spec: Spec) -> Iterator[None]:
+    """Leave the block if a table of a database cannot be checked, so that the others go on.
+
+    An error that another attempt could cure is raised, since the events then are not lost.
+    """
+    try:
+        yield
+    except (LedgerError, ConnectError, RetryableReadError, KeyChangedError):
+        raise
+    except (InconclusiveError, InputError):
+        if not spec.is_database:
+            raise
 
 
 def recheck(
     state: State,
     spec: Spec,
     target: str,
-    changes: Mapping[KeyReadings, datetime | None],
-    by: EventKey,
-) -> dict[KeyReadings, RecheckOutcome]:
-    """Recheck the changed keys, and update their cases. The caller must hold the cases' lock."""
-    with redacting(spec.sensitive), closing(Rechecker(state, spec, target)) as rechecker:
-        plan, casebook = rechecker.planned()
-        finder = KeyFinder(plan, rechecker.tables)
-        if [pair.name for pair in finder.pairs] != [column.name for column in by.columns]:
-            raise InputError(
-                f"The key columns of {spec.name} have changed. Start the stream again. "
-                "No event is lost."
-            )
-        found = finder.find(list(changes), spec.tuning().batch_bytes)
-        meant = dict(zip(changes, found, strict=True))
-        changed_at = {identity: changes[key] for key in changes for identity in meant[key]}
-        rechecked = rechecker.read(list(changed_at))
+    changes: Mapping[TableKey, datetime | None],
+    by: Mapping[str | None, EventKey],
+) -> dict[TableKey, RecheckOutcome]:
+    """Recheck the changed keys, and update their cases. The caller must hold the cases' lock.
+
+    The result leaves out the keys of each table that cannot be checked.
+    """
+    by_table = defaultdict[str | None, dict[KeyReadings, datetime | None]](dict)
+    for (table, key), at in changes.items():
+        by_table[table][key] = at
+    outcomes, touched = dict[TableKey, RecheckOutcome](), list[bytes]()
+    with redacting(spec.all_sensitive), closing(Recheckers(state, spec, target)) as recheckers:
+        if spec.is_database:
+            _ = recheckers.databases.paired  # an error here is about no one table
+        for table, own in by_table.items():
+            with unless_unusable(spec):
+                finder = key_finder(rechecker := recheckers.of(table))
+                if [pair.name for pair in finder.pairs] != [one.name for one in by[table].columns]:
+                    raise KeyChangedError(
+                        f"The key columns of {table or spec.name} have changed. Start the stream "
+                        "again. No event is lost."
+                    )
+                note_settings(state, rechecker.spec, target)
+                found, identities = _recheck_table(rechecker, finder, own)
+                outcomes |= {(table, key): outcome for key, outcome in found.items()}
+                touched += identities
+    if RecheckOutcome.DIFFERENT in outcomes.values():
+        watch_connector(state, spec, target, [])
+    investigate(state, spec, target, schema.cases.c.identity.in_(touched))
+    return outcomes
+
+
+def _recheck_table(
+    rechecker: Rechecker, finder: KeyFinder, changes: Mapping[KeyReadings, datetime | None]
+) -> tuple[dict[KeyReadings, RecheckOutcome], list[bytes]]:
+    """Open a case for each broken key. Return each key's outcome, and the identities of all."""
+    found = finder.find(list(changes), rechecker.spec.tuning().batch_bytes)
+    meant = dict(zip(changes, found, strict=True))
+    changed_at = {identity: changes[key] for key in changes for identity in meant[key]}
+    rechecked, (_, casebook) = rechecker.read(list(changed_at)), rechecker.planned()
     casebook.open_cases(
         (seen._replace(changed_at=changed_at[key]) for key, seen in rechecked.broken.items()), None
     )
-    if rechecked.broken:
-        watch_connector(state, spec, target, [])
-    touched = schema.cases.c.identity.in_(list(map(casebook.identity, changed_at)))
-    investigate(state, spec, target, touched)
-    return {
+    outcomes = {
         key: min(
             (rechecked.result_of(identity).outcome for identity in identities),
             key=_WORST_FIRST.index,
@@ -149,3 +197,4 @@ def recheck(
         )
         for key, identities in meant.items()
     }
+    return outcomes, list(map(casebook.identity, changed_at))

@@ -1,4 +1,4 @@
-"""A Flink job that joins two topics of change events by key, and reports keys that disagree.
+"""A Flink job that joins two streams of change events by key, and reports keys that disagree.
 
 It is a screen: `recon stream` confirms each suspect against the tables. Run it on this machine with
 `python job.py`, or on a cluster with `flink run -py job.py`. It needs Python 3.11 or later, PyFlink
@@ -37,8 +37,11 @@ class Decode(ProcessFunction):  # type: ignore[misc]
             return
         if change := screen.decode(side, key, value, context.timestamp(), self.settings):
             yield Row(change.identity, side, change.key, json.dumps(change.version))
+        elif "tables" in self.settings:
+            own_key, origin = screen.unscreened(key, value)
+            yield Row("", side, own_key, json.dumps(origin))
         else:
-            yield Row("", side, "", "")
+            yield Row("", side, None, "{}")
 
 
 class Screen(KeyedProcessFunction):  # type: ignore[misc]
@@ -54,7 +57,7 @@ class Screen(KeyedProcessFunction):  # type: ignore[misc]
     def process_element(self, change: Row, context: Any) -> Iterator[Row]:
         identity, side, key, encoded = change
         if not identity:
-            yield _finding("unreadable", None, None)
+            yield _finding("unreadable", key, json.loads(encoded))
             return
         history = screen.KeyHistory.loads(self.state.value())
         if history.add(side, key, version := screen.RowVersion(*json.loads(encoded))):
@@ -68,7 +71,8 @@ class Screen(KeyedProcessFunction):  # type: ignore[misc]
             return
         history = screen.KeyHistory.loads(stored)
         if outcome := history.judge(timestamp, self.lag):
-            yield _finding(outcome, history.key, history.changed_at)
+            origin = screen.origin_of(context.get_current_key(), history.changed_at)
+            yield _finding(outcome, history.key, origin)
         if history.last_sent + self.kept <= timestamp:
             self.state.clear()
         else:
@@ -161,8 +165,10 @@ def _message_schema(sql_type: str) -> Any:
 
 def _kafka(settings: Mapping[str, Any], topic: str, schema: Any) -> Any:
     """Describe a Kafka table with raw keys and values."""
+    name = settings["topics"][topic]
+    pattern = ".*".join(map(re.escape, name.split("*")))
     options = {
-        "topic": settings["topics"][topic],
+        **({"topic-pattern": pattern} if "*" in name else {"topic": name}),
         "key.format": "raw",
         "key.fields": "message_key",
         "value.format": "raw",
@@ -182,8 +188,8 @@ def _variable(reference: re.Match[str]) -> str:
     return value
 
 
-def _finding(outcome: str, key: str | None, changed_at: int | None) -> Row:
-    message = {"format": 1, "suspect": outcome, "source": {"ts_ms": changed_at}}
+def _finding(outcome: str, key: str | None, origin: Mapping[str, Any]) -> Row:
+    message = {"format": 1, "suspect": outcome, "source": {"ts_ms": None, **origin}}
     return Row(outcome=outcome, message_key=key, message=json.dumps(message))
 
 

@@ -9,7 +9,7 @@ This file needs only the standard library. Times are milliseconds since 1970.
 import base64
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -48,7 +48,7 @@ class RowVersion(NamedTuple):
 class DecodedEvent(NamedTuple):
     """A decoded event."""
 
-    identity: str  # the key, normalised so that both sides match
+    identity: str  # the key, normalised so that both sides match; in a database, under its table
     key: str  # the key as the source's connector could have sent it
     version: RowVersion
 
@@ -143,12 +143,41 @@ def _suspicion(source: list[RowVersion], downstream: list[RowVersion]) -> str:
     return "divergent" if in_source == in_downstream else "missing" if in_source else "phantom"
 
 
+def table_of(source: Mapping[str, Any], known: Container[str], schema: str | None) -> str | None:
+    """Return the `known` table that an event's `source` names, or None.
+
+    A known name has its schema only if it needs one, and `NAME.*` stands for a schema left out.
+    """
+    name, own = source.get("table"), source.get("schema") or source.get("db")
+    is_another = schema and own and own.casefold() != schema.casefold()
+    if is_another or f"{own}.*" in known:
+        return None
+    return next((one for one in (f"{own}.{name}", name) if one and one in known), None)
+
+
+def unscreened(key: bytes | None, value: bytes) -> tuple[str | None, dict[str, Any]]:
+    """Return the key and the origin of an event that `decode` left, for `recon stream` to judge."""
+    with suppress(*_MALFORMED):
+        source = _unwrapped(value)[0]["source"]
+        origin = {name: source.get(name) for name in ("db", "schema", "table", "ts_ms")}
+        return key.decode() if key else None, origin
+    return None, {}
+
+
 def decode(
     side: str, key: bytes | None, value: bytes, sent: int, settings: Mapping[str, Any]
 ) -> DecodedEvent | None:
-    """Decode an event. Return None if it names no row, as a truncation does."""
+    """Decode an event. Return None if it names no row, as a truncation does.
+
+    In a job for a database, also return None if the job does not screen the event's table.
+    """
     with suppress(*_MALFORMED):
         event, schema = _unwrapped(value)
+        table = None
+        if "tables" in settings:
+            own = settings["databases"][side]
+            table = own["known"][table_of(event["source"], **own)]
+            settings = settings["tables"][table]
         part = "before" if event["op"] == "d" else "after"
         row, types = event[part] or {}, _fields(_fields(schema).get(part))
         named, key_types = row, types
@@ -159,14 +188,21 @@ def decode(
         hashes = [_hash(row, types, column, side) for column in settings["columns"]]
         log = event["source"]
         position = log["ts_ms"], log.get("lsn") or log.get("pos") or 0, log.get("row") or 0
+        parts = [_spelled(named, key_types, column[side]) for column in settings["key"]]
         return DecodedEvent(
-            json.dumps([_spelled(named, key_types, column[side]) for column in settings["key"]]),
+            json.dumps(parts if table is None else {table: parts}),
             _as_source_key(named, key_types, settings["key"], side),
             RowVersion(
                 list(map(int, position)), sent, event["op"], hashes if part == "after" else None
             ),
         )
     return None
+
+
+def origin_of(identity: str, changed_at: int) -> dict[str, Any]:
+    """Return the `source` of a suspect's message: its time, and its table in a database."""
+    named = json.loads(identity)
+    return {"ts_ms": changed_at} | ({"table": min(named)} if isinstance(named, dict) else {})
 
 
 def _unwrapped(data: bytes) -> tuple[Any, Any]:
