@@ -100,15 +100,20 @@ def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:
 
 
 def alert_on_lost_structure(alerter: Alerter) -> None:
-    """Alert while the latest verdict shows lost structure, for which no case is opened."""
-    decided = runs.select().filter_by(pipeline_name=alerter.pipeline, status=Status.COMPLETED)
-    latest = decided.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc()).limit(1)
+    """Alert on lost structure, for which no case is opened, until a verdict no longer shows it.
+
+    A run with no verdict can raise the alert, since its other tables may have been compared.
+    """
+    ended = runs.select().filter_by(pipeline_name=alerter.pipeline)
+    ended = ended.where(runs.c.status.in_([Status.COMPLETED, Status.INCONCLUSIVE]))
+    latest = ended.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc()).limit(1)
     for run in alerter.db.execute(latest).all():
         if lost := lost_structure(run):
             summary = f"lost or weakened: {printable(names.listed(lost))}."
             alerter.trigger(AlertKind.STRUCTURE, summary, "structure")
-        for alert in () if lost else alerter.standing(AlertKind.STRUCTURE):
-            alerter.resolve(alert)
+        elif run.status == Status.COMPLETED:
+            for alert in alerter.standing(AlertKind.STRUCTURE):
+                alerter.resolve(alert)
 
 
 def alert_on_stalled_runs(alerter: Alerter, spec: Spec) -> None:

@@ -123,9 +123,9 @@ class Rechecker:
                 job = self._within.within(job, self.spec.table_name)
             else:
                 job = opening.enter_context(with_reserved_connections(self._state.ledger, job, 1))
-            source = OpenTable(job.source, job.databases.get("source"))
+            source = OpenTable(job.source, job.database_of("source"))
             opening.callback(source.close)
-            copy = OpenTable(job.targets[self._target], job.databases.get("target"), beside=source)
+            copy = OpenTable(job.targets[self._target], job.database_of("target"), beside=source)
             opening.callback(copy.close)
             self._pair = TablePair(source, copy)
             self.tables, self._cleanup = self._pair.tables, opening.pop_all()

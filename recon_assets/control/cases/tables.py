@@ -70,7 +70,9 @@ class SharedDatabases:
 
         copy = located("target", job.targets[self._target], paired.pairs[table])
         source = located("source", job.source, table)
-        return replace(job, source=source, targets={self._target: copy}, databases=paired.sides)
+        return replace(
+            job, source=source, targets={self._target: copy}, databases={self._target: paired.sides}
+        )
 
     def close(self) -> None:
         """End the snapshots and release the connections. The next use opens new ones."""
@@ -82,5 +84,7 @@ class SharedDatabases:
         with ExitStack() as opening:
             job = opening.enter_context(with_reserved_connections(self._state.ledger, job, 1))
             paired = opening.enter_context(open_spec_tables(self._spec, job))[self._target]
+            if paired.unread:
+                raise InputError(paired.faults[0].message)
             self._cleanup = opening.pop_all()
         return paired
