@@ -1,14 +1,21 @@
 """Find the table of a case among the tables that its spec compares now."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+import sqlalchemy as sa
+
 from recon_assets.compare.plan.model import SideName
+from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.state import State
-from recon_assets.pipeline.databases.entries import open_spec_tables
+from recon_assets.ledger import schema
+from recon_assets.ledger.runs import Status
+from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
 from recon_assets.pipeline.databases.pairing import Databases
+from recon_assets.pipeline.explain import precheck_without_rows
 from recon_assets.pipeline.job import Job
+from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
@@ -80,11 +87,37 @@ class SharedDatabases:
         self._cleanup.close()
 
     def _open(self) -> Databases:
-        job = self._state.job(self._spec, None, None, self._target)
+        job = self._job_of(self._spec)
         with ExitStack() as opening:
             job = opening.enter_context(with_reserved_connections(self._state.ledger, job, 1))
             paired = opening.enter_context(open_spec_tables(self._spec, job))[self._target]
             if paired.unread:
                 raise InputError(paired.faults[0].message)
+            if self._spec.all_sensitive and not self._has_been_run():
+                self._refuse_misspelt_secrets(job, paired)
             self._cleanup = opening.pop_all()
         return paired
+
+    def _has_been_run(self) -> bool:
+        """Return True if a run has accepted this version of the spec."""
+        state, spec, run = self._state, self._spec, schema.runs.c
+        since = state.history(spec).latest.since
+        accepted = run.started_at >= since, run.status.not_in([Status.FAILED, Status.SKIPPED])
+        own = sa.select(run.run_id).filter_by(pipeline_name=spec.name)
+        return bool(state.ledger.rows(own.where(*accepted).limit(1)))
+
+    def _refuse_misspelt_secrets(self, job: Job, paired: Databases) -> None:
+        """Check the sensitive names as a run does, or a recheck could store what they hide."""
+        tables = SpecTables(self._spec, job, {self._target: paired}, self._job_of)
+        checked: dict[str, list[Precheck]] = {table: [] for table in paired.pairs}
+        for table, found in checked.items():
+            with suppress(InconclusiveError, InputError):  # its own recheck reports that
+                own = tables.job_for(table)
+                copy = own.targets[self._target]
+                with open_for_inspection(own.source, copy, paired.sides) as sides:
+                    found.append(precheck_without_rows(*sides, own.rules, copy.mapping))
+        for problem in tables.misspelt_secrets(checked, broken=paired.pairs):
+            raise InputError(problem.message)
+
+    def _job_of(self, spec: Spec) -> Job:
+        return self._state.job(spec, None, None, self._target)

@@ -198,6 +198,18 @@ def test_each_table_has_its_own_sensitive_columns(shop):
     assert shop.states() == {"loan": "converged", "sale": "OPEN_BREAK"}
 
 
+@pytest.mark.parametrize("entries", [{"*": {"sensitive": ["w"]}}, {"l0*": {"sensitive": ["v"]}}])
+def test_a_recheck_shows_no_value_that_a_misspelt_edit_leaves_unmasked(shop, clock, entries):
+    shop.configure({"*": {"sensitive": ["v"]}})
+    shop.spoil("loan")
+    shop.run()
+    clock.advance(minutes=1)
+    shop.configure(entries)
+    recon("check")
+    [case] = shop.cases()
+    assert ("wrong" in str(case), "sensitive column" in case["reason"]) == (False, True)
+
+
 def test_money_is_listed_for_each_table_that_has_it(shop):
     shop.configure({"loan": {"money": {"amount": "amount", "currency": "v"}}})
     shop.target("DELETE FROM loan WHERE id = 2; DELETE FROM sale WHERE id = 2")
