@@ -125,8 +125,12 @@ def of_the_whole_table(spec: Spec) -> sa.ColumnElement[bool]:
 
 def lost_structure(run: RunRow) -> list[str]:
     """Describe each constraint or other structure that the run found a target to have lost."""
-    targets = (run.targets or {}).items()
-    return [f"{x['source']} in {name}" for name, one in targets for x in one.get("structure", ())]
+    return [
+        f"{lost['source']}{table and f' of {table}'} in {target}"
+        for target, summary in (run.targets or {}).items()
+        for table, own in summary.get("tables", {"": summary}).items()
+        for lost in own.get("structure", ())
+    ]
 
 
 def table_states(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:

@@ -9,9 +9,12 @@ from threading import Lock
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from recon_assets.control.alerts.alerter import AlertKind
+import sqlalchemy as sa
+
+from recon_assets.control.alerts.alerter import AlertKind, Trouble, trigger_together
 from recon_assets.control.state import State
 from recon_assets.evidence.bundle import place_of
+from recon_assets.ledger.schema import alerts
 from recon_assets.pipeline.databases.result import TargetResult, comparisons
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
@@ -75,10 +78,7 @@ class Monitor:
             for attempt in self._state.ledger.attempts():
                 with attempt, self._state.ledger.writing() as db:
                     summary = f"{place_of(target, table)}, {self._period}: {facts['message']}"
-                    kind = AlertKind(facts["code"])
-                    self._state.alerter(db, self._spec).trigger(
-                        kind, summary, self._subject(kind, target)
-                    )
+                    self._alert(db, AlertKind(facts["code"]), target, summary)
             self._state.deliver()
         elif self._metrics and event == "range":
             self._metrics.seconds.labels(**self._group, target=target).observe(facts["seconds"])
@@ -87,6 +87,13 @@ class Monitor:
             self._is_behind = True
             if table is None or time.monotonic() - self._exported >= _EXPORT_INTERVAL:
                 self.flush()
+
+    def _alert(self, db: sa.Connection, kind: AlertKind, target: str, summary: str) -> None:
+        """Raise a target's alert. It joins the page of another target that has the same trouble."""
+        subjects = [self._subject(kind, name) for name in self._spec.targets]
+        like = (alerts.c.pipeline_name == self._spec.name) & alerts.c.subject.in_(subjects)
+        alerter = self._state.alerter(db, self._spec)
+        trigger_together(kind, [Trouble(alerter, self._subject(kind, target), summary, like)])
 
     def resolve(self, results: Mapping[str, TargetResult]) -> None:
         """Resolve the telemetry alerts that a target did not repeat, if it finished every read."""

@@ -2,10 +2,16 @@
 
 import random
 from datetime import timedelta
+from itertools import product
+from pathlib import Path
 
 import pytest
 
 from recon_assets.control.cases.identity import Casebook
+from recon_assets.control.runs.metrics import Monitor
+from recon_assets.control.state import open_state
+from recon_assets.spec.project import load_project
+from recon_assets.spec.timetable import Timetable
 from tests.command import recon
 from tests.control.shop import Shop
 
@@ -62,6 +68,16 @@ def test_new_tables_on_one_side_page_once_until_they_are_copied(shop):
     shop.target(creation)
     shop.run()
     assert len(shop.messages("run_failed", "resolve")) == 1
+
+
+def test_a_warning_about_several_tables_and_targets_pages_once(shop, clock):
+    shop.configure(targets={name: {"resource": "copy"} for name in ("east", "west")})
+    with open_state(load_project(Path.cwd())) as state:
+        spec = state.project.spec("shop")
+        monitor = Monitor(state, spec, Timetable(spec).sweep(clock.now))
+        for target, table in product(spec.targets, MANY):
+            monitor(target, "warning", {"code": "dead_letter", "message": "Lost.", "table": table})
+    assert shop.hook.pages == ["dead_letter"]
 
 
 def test_lost_structure_pages_although_another_table_has_no_verdict(shop):
