@@ -20,12 +20,15 @@ from recon_assets.control.cases.investigate import investigate
 from recon_assets.control.cases.recheck import Rechecker, Recheckers
 from recon_assets.control.state import State
 from recon_assets.control.streaming.events import EventKey, KeyReadings, TableKey
+from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.documents.table import BSON_TEXT_AS
 from recon_assets.engines.protocol import Table
 from recon_assets.engines.scanning.conversion import read_cells
 from recon_assets.ledger import schema
+from recon_assets.pipeline.open_table import OpenDatabase
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
+from recon_assets.spec.request import OWN_FOLDER
 from recon_assets.support.errors import (
     ConnectError,
     InconclusiveError,
@@ -116,6 +119,15 @@ def _document_value(text: str) -> Any:
         return from_extended_json(text)
     except ValueError:
         return text  # Debezium's flattening gives the bare id, which is not JSON
+
+
+def listing(side: OpenDatabase) -> dict[str, Any]:
+    """Return what places an event in a database: its objects, and its one schema."""
+    catalog, endpoint = side.database.catalog, side.endpoint
+    schema = None if endpoint.schema == OWN_FOLDER else endpoint.schema
+    if side.database.schemas_are_databases:
+        schema = schema or Url.parse(endpoint.location).database
+    return {"known": [*catalog.tables, *catalog.others], "schema": schema or None}
 
 
 def key_finder(rechecker: Rechecker) -> KeyFinder:

@@ -9,11 +9,8 @@ from recon_assets.control.cases.recheck import Recheckers
 from recon_assets.control.state import State
 from recon_assets.control.streaming.events import ChangeEvent, EventKey, decode, origin_of
 from recon_assets.control.streaming.flink.screen import table_of
-from recon_assets.control.streaming.recheck import key_finder, unless_unusable
-from recon_assets.engines.connections.urls import Url
-from recon_assets.pipeline.open_table import OpenDatabase
+from recon_assets.control.streaming.recheck import key_finder, listing, unless_unusable
 from recon_assets.spec.models import Spec
-from recon_assets.spec.request import OWN_FOLDER
 from recon_assets.support.errors import redacting
 
 _Origin = tuple[str | None, str | None]  # a schema and a table, as an event names them
@@ -71,12 +68,3 @@ class Router:
                     self.keys[table] = key_finder(recheckers.of(table)).event_key
                 return ChangeEvent(table=table)
         return ChangeEvent(table=table or ".".join(filter(None, origin)), counts_as="unchecked")
-
-
-def listing(side: OpenDatabase) -> dict[str, Any]:
-    """Return what `table_of` needs to know of a database: its objects, and its one schema."""
-    catalog, endpoint = side.database.catalog, side.endpoint
-    schema = None if endpoint.schema == OWN_FOLDER else endpoint.schema
-    if side.database.schemas_are_databases:
-        schema = schema or Url.parse(endpoint.location).database
-    return {"known": [*catalog.tables, *catalog.others], "schema": schema or None}

@@ -248,6 +248,21 @@ def test_an_outage_defers_the_cases_of_every_table(shop):
     )
 
 
+def test_the_busy_rows_of_all_tables_are_watched_at_the_same_time(shop, clock):
+    tables = "loan", "sale", "zone"
+    for table in tables:
+        shop.both(f"ALTER TABLE {table} ADD at timestamp")
+        shop.source(f"INSERT INTO {table} VALUES (4, 'd', 40, '2026-03-03 02:00:00')")
+    shop.configure(window={"column": "at", "lag": "5s"})
+    recon("run", "shop", "--sweep")
+    shop.source("".join(f"UPDATE {table} SET v = 'e' WHERE id = 4;" for table in tables))
+    clock.advance(seconds=20)
+    start = clock.now
+    recon("check")
+    assert 10 <= (clock.now - start).total_seconds() < 20  # a watch takes ten seconds
+    assert ["does not take those values" in case["reason"] for case in shop.cases()] == [True] * 3
+
+
 def test_one_repair_script_mends_all_tables_with_parents_first(shop):
     shop.both("CREATE TABLE item (id int PRIMARY KEY, sale int REFERENCES sale (id))")
     shop.source("INSERT INTO sale VALUES (4, 'd', 40); INSERT INTO item VALUES (1, 4)")

@@ -11,8 +11,7 @@ from recon_assets.canonical.types import Kind
 from recon_assets.compare.plan.model import Pair
 from recon_assets.control.cases.recheck import Rechecker, Recheckers
 from recon_assets.control.state import State
-from recon_assets.control.streaming.recheck import key_finder, unless_unusable
-from recon_assets.control.streaming.routing import listing
+from recon_assets.control.streaming.recheck import key_finder, listing, unless_unusable
 from recon_assets.control.transport.kafka import check_tls
 from recon_assets.engines.protocol import Column
 from recon_assets.pipeline.run_files import atomic_write

@@ -56,14 +56,18 @@ def cluster(changes):
         connector = {"kafka": {"brokers": cluster.brokers}, "topic": SOURCE, "flink": screened}
         sides = Place(changes[0], "t"), {"copy": Place(changes[0], "copy")}
         write_project(*sides, {"connector": connector}, settle=f"{LAG}s")
-        assert recon("flink", "orders", "--out", "job").exit == 0
-        settings = json.loads((path := Path("job/settings.json")).read_text())
-        settings["idle_seconds"] = 15
-        settings["flink"] = {"execution.checkpointing.interval": "1 s", "parallelism.default": "2"}
-        for host in ("rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"):
-            settings["flink"][host] = HOST
-        path.write_text(json.dumps(settings))
+        write_job()
         yield cluster
+
+
+def write_job():
+    assert recon("flink", "orders", "--out", "job").exit == 0
+    settings = json.loads((path := Path("job/settings.json")).read_text())
+    settings["idle_seconds"] = 15
+    settings["flink"] = {"execution.checkpointing.interval": "1 s", "parallelism.default": "2"}
+    for host in ("rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"):
+        settings["flink"][host] = HOST
+    path.write_text(json.dumps(settings))
 
 
 def send(cluster, events, at):
@@ -106,6 +110,28 @@ def test_a_lost_a_stale_and_a_phantom_row_are_found_despite_repeats_and_disorder
         ("3", "field_divergence"),
         ("4", "phantom"),
     ]
+
+
+def test_a_job_for_a_database_reads_patterns_and_names_each_suspects_table(cluster, changes):
+    url, events = changes
+    screened = {"downstream": "core.public.cop*", "suspects": SUSPECTS}
+    connector = {"kafka": {"brokers": cluster.brokers}, "topic": "core.*.t", "flink": screened}
+    tables = {
+        "*": {"skip": "Not copied."},
+        "t": {"skip": False, "targets": {"copy": {"table": "copy"}}},
+    }
+    write_project(
+        Place(url), {"copy": Place(url)}, {"connector": connector}, settle=f"{LAG}s", tables=tables
+    )
+    write_job()
+    mark = json.dumps({"op": "c", "after": {"id": 9}, "source": {"table": "marks", "ts_ms": 1}})
+    send(cluster, [*events, (SOURCE, None, mark)], at=(time.time() // 900 - 2) * 900)
+    with flink.running(Path("job").resolve()) as job:
+        once(job, lambda: len(cluster.values(SUSPECTS)) >= 4)
+    batches = map(json.loads, recon("stream", "orders", "--until-idle").stdout.splitlines())
+    assert sum(map(Counter, batches), Counter()) == Counter(events=4, different=3, skipped=1)
+    cases = recon("breaks", "list", "--json").json
+    assert sorted((case["table"], case["entity_id"]) for case in cases) == [("t", n) for n in "234"]
 
 
 def test_a_job_that_is_killed_goes_on_from_its_checkpoint_to_the_same_suspects(cluster, changes):
