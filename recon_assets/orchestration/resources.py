@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import dagster as dg
-from pydantic import Field, PrivateAttr, create_model
+from pydantic import ConfigDict, Field, PrivateAttr, create_model, model_validator
 
 from recon_assets.engines.registry import engine_if_known_offline
-from recon_assets.spec import yaml_file
+from recon_assets.spec import names, yaml_file
 from recon_assets.spec.environment import variables
 from recon_assets.spec.models import Resource
 from recon_assets.spec.option import Names, Option, Switch, WholeNumber, declared
@@ -73,6 +73,16 @@ class EngineResource(_Read, dg.ConfigurableResource):  # type: ignore[type-arg]
     environment: list[str] = Field(default=[], description="The variables that the file reads.")
 
     engine: ClassVar[str | None] = None
+    model_config = ConfigDict(hide_input_in_errors=True)  # a value can hold a password
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_fields(cls, given: Any) -> Any:
+        """Refuse a field that this resource lacks. Dagster would drop it, even a load limit."""
+        if unknown := [name for name in given if name not in cls.model_fields]:
+            advice = names.suggestion(unknown[0], cls.model_fields)
+            raise InputError(f"{cls.__name__} has no field {unknown[0]!r}. {advice}")
+        return given
 
     def load(self) -> Resource:
         """Validate the settings, and return them as a run takes them."""

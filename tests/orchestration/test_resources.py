@@ -9,6 +9,8 @@ import pytest
 import recon_assets
 from recon_assets import (
     CsvResource,
+    EngineResource,
+    MysqlResource,
     PostgresResource,
     ReconError,
     SqliteResource,
@@ -104,6 +106,27 @@ def test_a_resource_stands_in_for_the_file_of_a_spec_in_a_folder(bank):
 def test_a_wrong_resource_fails_every_check_with_the_cause(bank, core, cause):
     done = run(reconciliation_defs("orders", resources={"core": "core"}), core=core)
     assert [cause in check.description for check in checks(done).values()] == [True] * 6
+
+
+@pytest.mark.parametrize(
+    ("resource", "field", "said"),
+    [
+        (PostgresResource, "conections", "Did you mean 'connections'"),
+        (MysqlResource, "max_lag", "Choose from: .*statement_timeout"),
+        (EngineResource, "statement_timeout", "Choose from: .*rows_per_second"),
+        (SqliteResource, "where", "Choose from: .*url"),
+    ],
+)
+def test_a_field_that_a_resource_lacks_is_refused_and_not_dropped(resource, field, said):
+    with pytest.raises(ReconError, match=f"{resource.__name__} has no field '{field}'. {said}"):
+        resource(url="x", **{field: "5s"})
+
+
+def test_a_secret_of_the_wrong_type_is_not_quoted():
+    for given in ({"password_command": "echo hunter2"}, {"url": ["postgresql://u:hunter2@h"]}):
+        with pytest.raises(ValueError, match="should be a valid") as refused:
+            PostgresResource(**given)
+        assert "hunter2" not in str(refused.value)
 
 
 def test_a_mistake_in_an_inline_spec_names_the_spec_and_the_key():
