@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
 from functools import update_wrapper
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, getdoc
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -50,6 +50,7 @@ def _taking(
         for name, option in _KEYWORDS.items()
     )
     signature = Signature(parameters, return_annotation=Diff)
+    described = "\n".join(f"    {name}: {option.help}" for name, option in _KEYWORDS.items())
 
     def decorate(function: Callable[[_Arguments], Diff]) -> Callable[P, Diff]:
         def call(*sides: P.args, **keywords: P.kwargs) -> Diff:
@@ -58,13 +59,18 @@ def _taking(
                 advice = names.suggestion(unknown[0], signature.parameters)
                 raise TypeError(f"{function.__name__}() has no keyword {unknown[0]!r}. {advice}")
             try:
+                signature.bind(*sides, **keywords)
+            except TypeError as error:
+                raise TypeError(f"{function.__name__}() {error}") from None
+            try:
                 with facing(Face.PYTHON):
                     keywords.update(_parsed(keywords))
                     return function(arguments(*sides, **keywords))
             except ReconError as error:
                 raise error.with_traceback(None) from None
 
-        update_wrapper(call, function, assigned=("__name__", "__qualname__", "__doc__"))
+        update_wrapper(call, function, assigned=("__name__", "__qualname__"))
+        call.__doc__ = f"{getdoc(function)}\n\nKeywords:\n{described}"
         vars(call)["__signature__"] = signature
         return call
 

@@ -26,6 +26,12 @@ def diff(
 ) -> None:
     """Compare a table with its copy, and name every row and column that differs.
 
+    Given two databases and no --table, it compares every table. TABLE.COLUMN then names a column
+    of one table.
+
+    To give a list, repeat the flag. A flag shown with A,B or A=B also takes commas, with double
+    quotes around a name that contains one. A second --where, --query or the like is refused.
+
     Exits with 0 if they are equal, 1 if there are breaks, 2 on a wrong call or unreadable input,
     and 3 if there is no verdict.
     """

@@ -15,7 +15,7 @@ import typer
 from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
 from recon_assets.spec.folder import project_folder
-from recon_assets.spec.option import split_names
+from recon_assets.spec.option import once, split_names
 from recon_assets.spec.options import Options
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
@@ -33,7 +33,7 @@ def init(
         Listed, typer.Option(metavar="A,B", help="Only these. [default: every table]")
     ] = None,
     target_table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The target's, if its name differs.")
+        Listed, typer.Option(metavar="NAME", help="The target's, if its name differs.")
     ] = None,
     tables: Annotated[Listed, flags.flag(Options.tables)] = None,
     exclude_table: Annotated[Listed, flags.flag(Options.exclude_table)] = None,
@@ -53,8 +53,9 @@ def init(
     from recon_assets.report.terminal import labelled
     from recon_assets.spec import request
 
-    named = split_names(table, Options.table) if table else tuple(filter(None, [target_table]))
-    if target_table and len(named) > 1:
+    copy = once(target_table, Options.target_table)
+    named = split_names(table, Options.table) if table else tuple(filter(None, [copy]))
+    if copy and len(named) > 1:
         raise InputError("--target-table is for one table. Name only that with --table.")
     patterns = flags.value(Options.tables, tables)
     request.table_pairs(Options(table=named, tables=patterns))  # refuses the two together
@@ -65,7 +66,7 @@ def init(
         schemas=request.schemas(
             flags.value(Options.schema, schema), flags.value(Options.target_schema, target_schema)
         ),
-        tables={name: target_table or name for name in named},
+        tables={name: copy or name for name in named},
         patterns=patterns,
         excluded=flags.value(Options.exclude_table, exclude_table),
         key=flags.value(Options.key, key),

@@ -10,6 +10,7 @@ from typing import TypeVar
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
+from recon_assets.spec.option import of_a_side
 from recon_assets.spec.options import Options
 from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 from recon_assets.support.errors import InputError
@@ -92,9 +93,10 @@ def tables_by_schema(entries: Iterable[CatalogEntry]) -> dict[str, list[str]]:
 
 def find_schema(wanted: str, schemas: Collection[str], database: str) -> str:
     if len(found := names.matches(wanted, schemas)) != 1:
+        option = of_a_side(Options.schema, Options.target_schema)
         raise InputError(
             f"{database} has no table in a schema {wanted!r}. Name each side's schema with "
-            f"{Options.schema} and {Options.target_schema}. {names.suggestion(wanted, schemas)}"
+            f"{option}. {names.suggestion(wanted, schemas)}"
         )
     return found[0]
 
@@ -102,9 +104,8 @@ def find_schema(wanted: str, schemas: Collection[str], database: str) -> str:
 def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
     if wanted is None:
         choice = f"It has: {names.listed(tables)}." if tables else "It has no tables."
-        raise InputError(
-            f"Name a table of {database} with {Options.table} or {Options.target_table}. {choice}"
-        )
+        option = of_a_side(Options.table, Options.target_table)
+        raise InputError(f"Name a table of {database} with {option}. {choice}")
     found = names.matches(wanted, tables)
     if len(found) != 1:
         problem = "more than one table like" if found else "no table"
@@ -117,7 +118,7 @@ def find_table(wanted: str | None, tables: Mapping[str, T], database: str) -> T:
 
 def _in_another_schema(wanted: str, tables: Iterable[str]) -> str:
     found = [name for name in tables if names.matches(wanted, [name.partition(".")[2]])]
-    advice = f"Name the schema with {Options.schema} or {Options.target_schema}."
+    advice = f"Name the schema with {of_a_side(Options.schema, Options.target_schema)}."
     return f"It has {names.listed(found)}. {advice}" if found else ""
 
 

@@ -27,6 +27,7 @@ from recon_assets.spec.options import (
     FileOptions,
     Options,
     PostgresOptions,
+    SideOptions,
     TuningOptions,
 )
 from recon_assets.spec.profile import Profile
@@ -53,8 +54,8 @@ class Side(Model):
     resource: Name
     schema_name: Text | None = Field(default=None, alias="schema")  # pydantic has its own `schema`
     table: Text | None = None
-    query: Text | None = None
-    where: Text | None = None
+    query: Text | None = Field(default=None, repr=False)  # SQL can hold a password
+    where: Text | None = Field(default=None, repr=False)
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
@@ -64,8 +65,8 @@ class Side(Model):
 
     def endpoint(self, resources: Mapping[str, Resource], project: Path) -> request.Endpoint:
         located = resources[self.resource].endpoint(self.resource, project)
-        own = {"schema_name", "table", "query", "where", "mapping"}
-        return replace(located, **self.model_dump(include=own))
+        keys = {option.key for option in declared(SideOptions)}
+        return replace(located, **{k: one for k, one in self.model_dump().items() if k in keys})
 
 
 class Target(Side):

@@ -50,6 +50,7 @@ class Face(Enum):
     COMMAND = auto()
     PYTHON = auto()
     SPEC = auto()
+    INIT = auto()  # `recon init`: flags choose the tables, and the files that it writes do the rest
 
 
 FACE = ContextVar("face", default=Face.COMMAND)
@@ -68,7 +69,12 @@ def facing(face: Face) -> Iterator[None]:
 
 def together(*spelled: str) -> str:
     """Join options with their values as the user would write them in one call."""
-    return (" " if FACE.get() is Face.COMMAND else ", ").join(spelled)
+    return (", " if FACE.get() in (Face.PYTHON, Face.SPEC) else " ").join(spelled)
+
+
+def of_a_side(source: "Option", target: "Option") -> str:
+    """Name an option for whichever side needs it. A spec has the same key under both."""
+    return str(source) if FACE.get() is Face.SPEC else f"{source} or {target}"
 
 
 class KeyIn(Enum):
@@ -81,6 +87,11 @@ class KeyIn(Enum):
     NOWHERE = auto()
 
 
+# The options that each face names by their keys. It names the others as flags.
+_BY_KEY = {
+    Face.SPEC: (KeyIn.SPEC, KeyIn.SIDE, KeyIn.TARGET, KeyIn.RESOURCE),
+    Face.INIT: (KeyIn.SPEC, KeyIn.RESOURCE),
+}
 _WHERE = {KeyIn.TARGET: " in the target", KeyIn.RESOURCE: " in its resource"}
 _TYPE_NAMES: dict[type, str] = {
     str: "a string",
@@ -111,7 +122,7 @@ class Option:
         key_in: KeyIn | None = None,  # if not where the group has its keys
         written: Any = None,  # the type in a project's files, if not that of the value
         once: bool = False,  # whether to refuse a second flag. Otherwise the last one wins.
-        secret: bool = False,
+        secret: bool = False,  # whether to keep the value out of every `repr`
         read_by: tuple[str, ...] = (),  # for a file's option: the engines that use it
     ) -> None:
         self.metavar, self.help, self.default, self.unset = metavar, help, default, unset
@@ -155,7 +166,7 @@ class Option:
         values, types = (given, each) if each and is_a_list else ([given], one)
         for value in values:
             if not (bool in types if isinstance(value, bool) else isinstance(value, tuple(types))):
-                takes = self.takes or " or ".join(_TYPE_NAMES[t] for t in one if t is not NoneType)
+                takes = self.takes or _either([_TYPE_NAMES[t] for t in one if t is not NoneType])
                 found = "None" if value is None else f"a {type(value).__name__}"
                 raise InputError(f"{self.name}= must be {takes}, and not {found}.")
 
@@ -173,7 +184,7 @@ class Option:
             value = next(iter(value)) if len(value) == 1 else list(value)
         if FACE.get() is Face.PYTHON:
             return f"{self.name}={'' if value is None else self.in_python(value)}"
-        if FACE.get() is Face.SPEC and self.key_in and self.key_in is not KeyIn.NOWHERE:
+        if self.key_in and self.key_in in _BY_KEY.get(FACE.get(), ()):
             setting = self.key if value is None else f"{self.key}: {self.in_yaml(value)}"
             return f"`{setting}`{_WHERE.get(self.key_in, '')}"
         text = None if value is None else self.after_flag(value)
@@ -211,7 +222,7 @@ class Sql(Plain):
     takes = "SQL in a string"
 
     def __init__(self, help: str, **settings: Any) -> None:
-        super().__init__("SQL", help, once=True, **settings)
+        super().__init__("SQL", help, once=True, secret=True, **settings)  # it can hold a password
 
 
 class WithParser(TypedOption[Given, Parsed]):
@@ -316,7 +327,7 @@ class ByColumn(TypedOption[Mapping[str, Given] | None, Mapping[str, Parsed]]):
             try:
                 found[str(column)] = self.parser(str(value))
             except ValueError as error:
-                raise InputError(f"{self({str(column): value})}: {error}.") from None
+                raise InputError(f"{self({str(column): str(value)})}: {error}.") from None
         return found
 
     def from_flags(self, texts: Sequence[str]) -> object:
@@ -448,6 +459,10 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 def _class_of(annotation: Any) -> Any:
     origin = get_origin(annotation)
     return str if origin is Literal else origin or annotation
+
+
+def _either(choices: Sequence[str]) -> str:
+    return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
 
 
 def _texts(given: object) -> tuple[str, ...]:

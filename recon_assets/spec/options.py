@@ -66,30 +66,45 @@ def _start(given: object) -> datetime:
     raise ValueError("must be a time such as 2030-01-31 or 2030-01-31T18:00+01:00, or such as 4h")
 
 
-def _in_the_target(key: str) -> dict[str, Any]:
-    return {"key": key, "key_in": KeyIn.TARGET}
+def _in_the_target(key: str, unset: str = "the source's") -> dict[str, Any]:
+    return {"key": key, "key_in": KeyIn.TARGET, "unset": unset}
 
 
 @group("Which tables and rows", KeyIn.SIDE)
 class SideOptions:
     """Options that choose each side's rows. A spec has their keys under each side."""
 
-    table: Names = Names("NAME", "A table or a view. Can be repeated.", unset="every table")
-    target_table: Names = Names(
-        "NAME", "The target's table, if its name differs.", **_in_the_target("table")
+    table: Names = Names(
+        "NAME",
+        "A table, view, collection or index. Can be repeated. A file needs none.",
+        unset="every table",
     )
-    tables: Names = Names("A,B*", "Only the tables that match.", key_in=KeyIn.NOWHERE)
+    target_table: Names = Names(
+        "NAME", "The target's name for each table, in the same order.", **_in_the_target("table")
+    )
+    tables: Names = Names(
+        "A,B*", "Only the tables that match. * and ? are wildcards.", key_in=KeyIn.NOWHERE
+    )
     exclude_table: Names = Names("A,B*", "Leave out the tables that match.", key_in=KeyIn.NOWHERE)
     schema: Plain = Plain("NAME", "The schema that holds the tables.", once=True)
     target_schema: Plain = Plain(
-        "NAME", "The target's schema, if its name differs.", once=True, **_in_the_target("schema")
+        "NAME", "The target's schema.", once=True, **_in_the_target("schema")
     )
-    query: Sql = Sql("A query, in place of a table.")
-    target_query: Sql = Sql("A query, in place of the target's table.", **_in_the_target("query"))
+    query: Sql = Sql("A query in place of the table, for a SQL engine or a file.")
+    target_query: Sql = Sql(
+        "A query in place of the target's table.", **_in_the_target("query", unset="")
+    )
     where: Sql = Sql("Compare only the rows that meet this.")
-    target_where: Sql = Sql("The target's filter, if it differs.", **_in_the_target("where"))
+    target_where: Sql = Sql(
+        "The target's filter. An empty one leaves it unfiltered.", **_in_the_target("where")
+    )
     since: WithParser[str | date | timedelta | None, datetime | None] = WithParser(
-        _start, "TIME", "Only rows whose version is this new.", once=True, key_in=KeyIn.NOWHERE
+        _start,
+        "TIME",
+        "Only rows whose version is at or after 2030-01-31, 2030-01-31T18:00+01:00 or 4h ago. "
+        "A time with no zone is UTC.",
+        once=True,
+        key_in=KeyIn.NOWHERE,
     )
     mapping: ByColumn[str, str] = ByColumn(
         str,
@@ -122,7 +137,9 @@ def _settling_time(given: object) -> timedelta:
 class RuleOptions:
     """Options that the comparison reads from `Rules`."""
 
-    key: Names = Names("A,B", "What identifies a row.", unset="the primary key")
+    key: Names = Names(
+        "A,B", "What identifies a row.", unset="the source's primary key, or else the target's"
+    )
     columns: Names = Names("A,B", "Compare only these columns and the key.")
     exclude: Names = Names("A,B*", "Leave out the columns that match.")
     structure: Switch[bool] = Switch("Also compare constraints, defaults, indexes and sequences.")
@@ -130,12 +147,20 @@ class RuleOptions:
         "Report added or dropped columns and tables, and compare the rest.", key_in=KeyIn.NOWHERE
     )
     settle: WithParser[str | timedelta | None, timedelta | None] = WithParser(
-        _settling_time, "TIME", "For a copy that lags: read broken keys again for up to this long."
+        _settling_time,
+        "TIME",
+        "For a copy that lags: read broken keys again for this long at most, from 1s to 1h.",
     )
     sample: WithParser[str | None, Decimal | None] = WithParser(
-        _share, "N%", "Compare only this share of the key ranges.", once=True, key_in=KeyIn.NOWHERE
+        _share,
+        "N%",
+        "Compare only this share of the key ranges. A pass says nothing of the rest.",
+        once=True,
+        key_in=KeyIn.NOWHERE,
     )
-    fail_fast: Switch[bool] = Switch("Stop at the first break.", key_in=KeyIn.NOWHERE)
+    fail_fast: Switch[bool] = Switch(
+        "Stop after the first range that has a break.", key_in=KeyIn.NOWHERE
+    )
 
 
 # What counts as equal
@@ -176,30 +201,44 @@ class EqualityOptions:
         )
     )
     casts: ByColumn[str, Cast] = ByColumn(
-        _cast, "A=TYPE", "Compare a column as this type.", example="id=integer", flags=("--cast",)
+        _cast,
+        "A=TYPE",
+        f"Compare a column as this type: {', '.join(Cast)}.",
+        example="id=integer",
+        flags=("--cast",),
     )
     abs_tol: ByColumn[str | float | Decimal, ValueRule] = ByColumn(
         _absolute_tolerance,
         "A=X",
-        "Allow a difference such as 0.01 or 2s.",
+        "Allow a column to differ by this much, such as 0.01 or 2s.",
         example="amount=0.01",
         key_in=KeyIn.NOWHERE,
     )
     rel_tol: ByColumn[str | float | Decimal, ValueRule] = ByColumn(
         _relative_tolerance,
         "A=X",
-        "Allow a share of the larger value.",
+        "Allow a column to differ by this share of the larger value, such as 0.01.",
         example="amount=0.01",
         key_in=KeyIn.NOWHERE,
     )
     mode: OneOf[str | None, Mode | None] = OneOf("How rows are matched.", unset=Mode.KEYED_BAG)
-    order_by: Names = Names("A,B", "For mode ordered, such as 'at desc nulls last'.")
+    order_by: Names = Names("A,B", "For mode ordered: the order, such as 'at desc nulls last'.")
     group_by: Names = Names("A,B", "For mode aggregate: the columns that form each group.")
-    measures: Names = Names("A,B", "For mode aggregate: the totals, such as 'sum(amount)'.")
+    measures: Names = Names(
+        "A,B",
+        "For mode aggregate: count, or a column's count, sum, min, max or nulls, as in "
+        "'sum(amount)'.",
+        unset="all",
+    )
     # A run over several tables takes one of each of these two for each table.
-    version_column: Names = Names("NAME", "Tells older rows from newer ones.", written=str)
+    version_column: Names = Names(
+        "NAME", "The column that tells older rows from newer ones.", written=str
+    )
     deleted: Markers = Markers(
-        "A[=X,Y]", "The column that marks deleted rows, and the values that do.", written=Deleted
+        "A[=X,Y]",
+        "The column that marks deleted rows, and the values that do. With no values, true or "
+        "any time does.",
+        written=Deleted,
     )
     digest: OneOf[Literal["sha256", "blake3", "blake2b", "xxh3-128"] | None, Algorithm | None] = (
         OneOf("The hash function.", unset=Algorithm.SHA256)
@@ -220,8 +259,12 @@ class OutputOptions:
     breaks_out: OnePath = OnePath("FILE", "Every break: .csv, .parquet or .jsonl.")
     report: Paths = Paths("FILE", "A report: .pdf, .md, .html, .xml or .jsonld. Can be repeated.")
     evidence: OnePath = OnePath("DIR", "A new folder for signed evidence.")
-    repair_out: OnePath = OnePath("FILE", "A .sql script that would mend the target.")
-    digests_out: OnePath = OnePath("FILE", "Every digest, down to rows.")
+    repair_out: OnePath = OnePath(
+        "FILE", "A .sql script that would mend the target. Recon never runs it."
+    )
+    digests_out: OnePath = OnePath(
+        "FILE", "Every digest, down to rows, in the same formats as breaks."
+    )
 
 
 # Speed and memory
@@ -253,7 +296,7 @@ class TuningOptions:
     """Options that the comparison reads from `Tuning`."""
 
     jobs: WholeNumber[int, int] = WholeNumber(
-        "Workers.",
+        "Workers, up to 64.",
         most=64,
         default=max(2, min(os.cpu_count() or 1, 4)),
         unset="the number of cores, from 2 to 4",
@@ -263,10 +306,11 @@ class TuningOptions:
         "Source rows in each key range.", most=MOST_RANGE_ROWS, default=DEFAULT_RANGE_ROWS
     )
     pushdown: OneOf[Literal["auto", "always", "never"] | None, Pushdown] = OneOf(
-        "Whether checksums are computed in the database.", default="auto"
+        "Whether checksums are computed in the database. With auto, both ways are timed.",
+        default="auto",
     )
     memory: WithParser[str | None, int] = WithParser(
-        _memory, "SIZE", "The budget for the whole process.", default="500MB"
+        _memory, "SIZE", "The budget for the whole process, from 300MB.", default="500MB"
     )
 
 
@@ -351,7 +395,7 @@ class FileOptions:
     header: WithParser[str | int | None, int | None] = WithParser(
         _header,
         "first|none|N",
-        "The row that names the columns.",
+        "The row that names the columns, counted from 1.",
         unset="detected",
         read_by=("csv", "xlsx"),
     )

@@ -54,10 +54,10 @@ OWN_FOLDER = "."  # the location is a folder, and each entry of it is a table
 class Endpoint:
     """Where one side's rows are."""
 
-    location: str = field(repr=False)  # a URL can hold a password
+    location: str = field(repr=False)  # a URL can hold a password, and so can SQL
     table: str | None = None
-    where: str | None = None
-    query: str | None = None  # in place of a table
+    where: str | None = field(default=None, repr=False)
+    query: str | None = field(default=None, repr=False)  # in place of a table
     schema: str | None = None  # or DEFAULT_SCHEMA, or OWN_FOLDER
     file_options: FileOptions = field(default_factory=FileOptions)
     folder: Path = Path()  # what a relative path is relative to

@@ -163,13 +163,13 @@ class ValueRule:
             elif name in ("time_unit", "time_tol"):
                 nanoseconds(given)
             elif name.endswith("_tol") and not (given.is_finite() and given >= 0):
-                raise ValueError(f"needs a {name} that is a number and not negative")
+                raise ValueError(f"needs {name} to be a number that is not negative")
             elif name.endswith("_factor") and not (given.is_finite() and given):
-                raise ValueError(f"needs a {name} that is a number and not zero")
+                raise ValueError(f"needs {name} to be a number that is not zero")
             elif name.endswith(("_tol", "_factor")) and not _within_the_scale(given):
                 raise ValueError(
-                    f"needs a {name} within the limit of {_LARGEST_SCALE:,} digits on each side "
-                    "of the point"
+                    f"needs {name} to be within the limit of {_LARGEST_SCALE:,} digits on each "
+                    "side of the point"
                 )
         if self.time_unit and NANOSECONDS["d"] % (nanoseconds(self.time_unit) or 7):
             raise ValueError("needs a time_unit that divides a day, such as 1ms or 15m")

@@ -2,9 +2,11 @@
 
 import ast
 import inspect
+import pydoc
 import random
 import re
 import shlex
+import sqlite3
 import subprocess
 import sys
 from dataclasses import fields, replace
@@ -27,6 +29,7 @@ from recon_assets.spec.option import Face, KeyIn, OneOf, declared, facing, toget
 from recon_assets.spec.options import FileOptions, Options, PostgresOptions
 from recon_assets.spec.project import load_project
 from recon_assets.spec.request import Request, Thresholds
+from recon_assets.spec.value_rule import Cast
 from recon_assets.support.errors import InputError
 from tests import command
 
@@ -79,6 +82,16 @@ def test_the_help_lists_each_flag_under_its_subject():
         "--help": "Other options",
     }
     assert (found["--sheet"], found["--cast"]) == ("How a file was saved", "What counts as equal")
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_the_help_fits_and_gives_what_a_flag_takes(width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    printed = command.recon("diff", "--help").stdout
+    assert max(map(len, printed.splitlines())) <= width
+    said = " ".join(printed.split())
+    for fact in (*Cast, "2030-01-31", "1s to 1h", "300MB", "double quotes", "the source's"):
+        assert fact in said
 
 
 # By keyword: the same setting as flags, as the keyword's value, and as YAML.
@@ -223,7 +236,8 @@ def test_a_sample_is_not_overridden_in_silence():
     ],
 )
 def test_each_face_spells_a_reference_in_its_own_way(spell, as_flag, in_python, in_a_spec):
-    for face, spelled in zip(Face, (as_flag, in_python, in_a_spec), strict=True):
+    faces = {Face.COMMAND: as_flag, Face.PYTHON: in_python, Face.SPEC: in_a_spec}
+    for face, spelled in faces.items():
         with facing(face):
             assert spell() == spelled
 
@@ -263,6 +277,43 @@ def test_the_run_of_a_spec_names_keys():
     said = " ".join((answer.stdout + answer.stderr).split())
     assert "`mode: bag`" in said
     assert "--mode" not in said
+
+
+def test_the_run_of_a_spec_names_a_key_of_either_side_once():
+    sqlite3.connect("a.db").executescript("CREATE TABLE t (id int)").connection.close()
+    write("resources/a.yaml", "url: a.db")
+    sides = "source: {resource: a, table: t}\ntargets: {b: {resource: a}}"
+    write("profiles/it.yaml", f"version: 1\nname: it\n{sides}")
+    assert "a.db with `table`. It has: t." in command.recon("run", "it").stderr
+
+
+@pytest.mark.parametrize(
+    ("sides", "keywords", "said"),
+    [
+        (["a"], {}, "diff() missing a required argument: 'target'"),
+        (["a", "b", "t"], {}, "diff() too many positional arguments"),
+        (["a", "b"], {"casts": {"v": None}}, 'casts={"v": "None"}: choose from'),
+        (["a", "b"], {"since": 1.5}, "must be a string, a time or a timedelta, and not a float."),
+        (["a", "b"], {"abs_tol": {"v": -1}}, "abs_tol to be a number that is not negative"),
+    ],
+)
+def test_a_wrong_call_is_explained_in_its_own_terms(sides, keywords, said):
+    with pytest.raises((TypeError, ReconError), match=re.escape(said)):
+        diff(*sides, **keywords)
+
+
+def test_help_in_python_describes_every_keyword():
+    said = " ".join(pydoc.render_doc(diff, renderer=pydoc.plaintext).split())
+    assert all(f"{option.name}: {option.help}" in said for option in OPTIONS)
+
+
+def test_no_repr_shows_sql_since_it_can_hold_a_password():
+    sql = "dblink('password=hunter2')"
+    options = Options(query=sql, target_query=sql, where=sql, target_where=sql)
+    side = Target(resource="a", query=sql, where=sql)
+    endpoint = side.endpoint({"a": Resource(url="a.db")}, Path())
+    assert (endpoint.query, endpoint.where) == (sql, sql)
+    assert "hunter2" not in repr((options, side, endpoint))
 
 
 def test_no_message_outside_the_command_spells_a_flag_of_diff():

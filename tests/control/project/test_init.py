@@ -183,3 +183,21 @@ def test_nothing_is_written_if_a_side_cannot_be_read():
         in recon("init", source, "c.csv", "--table", "a", "--key", "idd").refusal
     )
     assert sorted(map(str, Path().iterdir())) == ["a.db", "c.csv"]
+
+
+def test_advice_names_a_flag_only_if_init_has_it():
+    source = database("a.db", "CREATE TABLE t (id int, v int)", "CREATE TABLE u (id int)")
+    target = database("b.db", "CREATE TABLE t (id int, v text)")
+    Path("c.csv").write_bytes(b"id\n\xff\n")
+    Path("resources").mkdir()
+    Path("resources/c.yaml").write_text("url: c.csv\nencoding: utf-8")
+    assert "with `encoding` in its resource" in recon("init", source, "c", "--table", "t").refusal
+    assert "with --table or --target-table" in recon("init", source, "c").refusal
+    said = " ".join(recon("init", source, target).stdout.split())
+    assert 'with `casts: {"v": "integer"}`' in said
+    assert "with `exclude: v`" in said
+
+
+def test_a_second_target_table_is_not_dropped():
+    tables = "--table", "t", "--target-table", "t", "--target-table", "u"
+    assert "--target-table is given more than once" in recon("init", "a", "b", *tables).refusal

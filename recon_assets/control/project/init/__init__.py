@@ -23,6 +23,7 @@ from recon_assets.pipeline.databases.pairing import Databases, open_databases
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
+from recon_assets.spec.option import Face, facing
 from recon_assets.spec.options import Options
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.request import OWN_FOLDER, Rules, TableChoice
@@ -166,6 +167,7 @@ def _stem(location: str) -> str:
     return next(parts, "").rpartition("@")[2].partition(".")[0]
 
 
+@facing(Face.INIT)
 def _proposed(
     resources: ResourcePair,
     pair: TableNames,
