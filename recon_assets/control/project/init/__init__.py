@@ -107,7 +107,9 @@ def _every_pair(databases: Databases, new_project: NewProject) -> list[TableName
         new_project.notes += [Diagnostic("unpaired_table", message)] if lone else []
     for name in databases.unmatched:
         new_project.notes.append(Diagnostic("unused_option", f"No table matches {name!r}."))
-    new_project.notes += DatabaseResult(databases, {}).notes
+    # A loader's own tables get no spec, so there is nothing to exclude.
+    notes = DatabaseResult(databases, {}).notes
+    new_project.notes += (note for note in notes if note.code != "loader_columns")
     return list(databases.pairs.items())
 
 
