@@ -25,7 +25,7 @@ def test_the_shipped_schema_is_current_and_explains_each_key():
 
 def test_the_examples_of_the_manual_are_valid():
     page = Path(spec_schema.__file__).with_name("projects.md").read_text()
-    examples = [text for text in re.findall(r"(?s)```yaml\n(.*?)```", page) if "window:" in text]
+    examples = [text for text in re.findall(r"(?s)```yaml\n(.*?)```", page) if "url:" not in text]
     assert [errors(LEAST, text) for text in examples] == [[], []]
 
 
