@@ -69,16 +69,18 @@ class Clickhouse(Warehouse):
 
     def connect(self, endpoint: Endpoint) -> None:
         is_local = scheme_of(endpoint.location) == "chdb"
-        self._start(InProcess(endpoint) if is_local else OverHttp(_http_client(endpoint)))
-
-    def use(self, connection: Any) -> None:
-        self._start(OverHttp(connection.client))
-
-    def _start(self, client: "Client") -> None:
-        self._client = client
+        self._client: Client = InProcess(endpoint) if is_local else OverHttp(_http_client(endpoint))
         self.schema = self._client.database or "default"
         self._client.settings = overrides(self._ask, self.name)
         check_session(self._ask, self.name)
+
+    def use(self, connection: Any) -> None:
+        """Read in the session's current database. Do not send `readonly`, which chDB would keep."""
+        self._client = OverHttp(connection.client)
+        settings = overrides(self._ask, self.name)
+        self._client.settings = {name: v for name, v in settings.items() if name != "readonly"}
+        check_session(self._ask, self.name)
+        [(self.schema,)] = self._ask("SELECT currentDatabase()")
 
     def _ask(self, sql: str) -> list[tuple[Any, ...]]:
         """Run a query that returns text, before the setting that makes Arrow strings is sent."""
@@ -110,6 +112,9 @@ class Clickhouse(Warehouse):
             name LIKE '.inner%', 'view storage', 'table')
             FROM system.tables WHERE database = {literal(schema)}""")
         return dict(found)
+
+    def temporary_tables(self) -> Mapping[str, str]:
+        return self.objects("") if self._lender else {}
 
     def hidden_tables(self, schema: str) -> str | None:
         every = f"{self.quote(schema)}.*"

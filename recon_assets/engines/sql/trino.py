@@ -90,6 +90,8 @@ class Trino(Warehouse):
 
     def table(self, schema: str, name: str) -> Relation[FormAttribute]:
         def version() -> tuple[str, str] | None:
+            if self._connection.transaction:  # the query below can fail, which would abort it
+                return None
             references = f"{self.quote(schema)}.{self.quote(f'{name}$refs')}"
             found = self.rows(f"SELECT snapshot_id FROM {references} WHERE name = 'main'")
             return next(((f"FOR VERSION AS OF {n}", f"snapshot {n}") for (n,) in found), None)

@@ -225,13 +225,17 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
     @abstractmethod
     def form(self, native: str) -> Form: ...
 
+    def temporary_tables(self) -> Mapping[str, str]:
+        """Return the `objects` that only the caller's session has. Their schema is empty text."""
+        return {}
+
     def hidden_tables(self, schema: str) -> str | None:
         """See `Database.hidden_tables`."""
         return CANNOT_TELL
 
     def table(self, schema: str, name: str) -> Relation[FormAttribute]:
         """Describe a table, pinned to one version if the engine can."""
-        return self.relation(f"{self.quote(schema)}.{self.quote(name)}")
+        return self.relation(".".join(map(self.quote, filter(None, (schema, name)))))
 
     # The SQL of checksums.
 
@@ -312,7 +316,7 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
                 return replace(self.relation(subquery(endpoint.query)), label=label)
             label = self.name
             schema, name = self._find(endpoint)
-            label = f"{self.name} {schema}.{name}"
+            label = f"{self.name} {'.'.join(filter(None, (schema, name)))}"
             return replace(self.table(schema, name), label=label)
         except RetryableReadError:
             raise
@@ -387,7 +391,10 @@ class Warehouse(Dialect[FormAttribute, WarehouseLanes]):
         if dot and not endpoint.schema and names.matches(schema, self.schemas()):
             endpoint = replace(endpoint, schema=schema, table=table)
         schema = self.schema_of(endpoint)
-        return schema, find_table(endpoint.table, {n: n for n in self.objects(schema)}, self.name)
+        locations = {name: (schema, name) for name in self.objects(schema)}
+        if not endpoint.schema:
+            locations |= {name: ("", name) for name in self.temporary_tables()}
+        return find_table(endpoint.table, locations, self.name)
 
     def _batches(self, sql: str) -> Generator[pa.RecordBatch]:
         with self._errors():
@@ -509,7 +516,9 @@ class WarehouseDatabase(Database):
             try:
                 self._schema = own.schema_of(endpoint)
                 others = ((f"{name}.*", "schema") for name in own.schemas() if name != self._schema)
-                catalog = Catalog.of([*own.objects(self._schema).items(), *others])
+                self._temporary = {} if endpoint.schema else own.temporary_tables()
+                kinds = {**own.objects(self._schema), **self._temporary}
+                catalog = Catalog.of([*kinds.items(), *others])
             except ReadError as error:
                 raise InputError(f"Cannot list the tables of {own.name}: {error.reason}.") from None
             opening.pop_all()
@@ -521,7 +530,8 @@ class WarehouseDatabase(Database):
             dialect.listed_schema = self._schema
             return dialect
 
-        located = replace(with_password(endpoint), schema=self._schema)
+        schema = None if endpoint.table in self._temporary else self._schema
+        located = replace(with_password(endpoint), schema=schema)
         return SqlTable(connect, located, self._findings)
 
     def hidden_tables(self) -> str | None:

@@ -269,6 +269,7 @@ def _is_in_transaction(driver: Any) -> bool:
         getattr(driver, "in_transaction", False)  # sqlite3
         or getattr(getattr(driver, "info", None), "transaction_status", 0)  # psycopg 2 and 3
         or getattr(driver, "server_status", 0) & _IN_TRANSACTION  # PyMySQL
+        or getattr(getattr(driver, "transaction", None), "id", None)  # Trino
     )
 
 

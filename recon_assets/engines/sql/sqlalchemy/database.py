@@ -7,6 +7,7 @@ from typing import Any
 
 from recon_assets.engines.catalog import Catalog, Database, find_schema
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
+from recon_assets.engines.connections.urls import Url, public
 from recon_assets.engines.engine import TypeProof
 from recon_assets.engines.sql.clickhouse import Clickhouse
 from recon_assets.engines.sql.proof import Findings
@@ -94,13 +95,22 @@ class SqlalchemyDatabase(Database):
 
 
 def _client_of(endpoint: Endpoint) -> SqlalchemyClient:
-    client = endpoint.session if isinstance(endpoint, BorrowedEndpoint) else UrlClient(endpoint)
-    if url := _REFUSED.get(client.dialect.name):
+    if isinstance(endpoint, BorrowedEndpoint):
+        client: SqlalchemyClient = endpoint.session
+    else:  # first by the scheme, or the user would be told to install a dialect that is refused
+        url = endpoint.location.removeprefix("sqlalchemy+")
+        _check_not_refused(Url.parse(url).engine, public(url))
+        client = UrlClient(endpoint)
+    _check_not_refused(client.dialect.name, client.name)
+    return client
+
+
+def _check_not_refused(dialect: str, label: str) -> None:
+    if url := _REFUSED.get(dialect):
         raise InputError(
-            f"{client.name} cannot be read through SQLAlchemy. Pass a URL for Recon's own engine "
+            f"{label} cannot be read through SQLAlchemy. Pass a URL for Recon's own engine "
             f"instead, as in {url}."
         )
-    return client
 
 
 def _connector(client: SqlalchemyClient) -> Connect:
