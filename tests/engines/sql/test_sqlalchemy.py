@@ -167,6 +167,109 @@ def test_text_with_no_unicode_character_is_told_from_a_question_mark(stores):
     assert diff(generic(table), generic(other)).breaks == {"field_divergence": 1}
 
 
+def engine_of(place, **options):
+    url = generic(place).location.removeprefix("sqlalchemy+")
+    return sa.create_engine(url, poolclass=sa.NullPool, **options)
+
+
+def differing(connection, table, other):
+    """Return the number of differences in each column of two tables."""
+    found = recon_assets.diff(connection, connection, table=table, target_table=other, key="id")
+    assert found.outcome == "failed", found
+    return found.to_dict()["columns"]
+
+
+@pytest.mark.parametrize(
+    ("hidden", "grants"),
+    [("int", ()), ("int INVISIBLE", ()), ("int", ["GRANT INSERT (id) ON $T TO $U"])],
+)
+def test_a_mysql_column_that_is_not_granted_is_never_left_out(stores, hidden, grants):
+    table = stores.mariadb.create(f"id int PRIMARY KEY, v {hidden}", "")
+    limited = generic(stores.mariadb.as_user(table, "GRANT SELECT (id) ON $T TO $U", *grants))
+    assert "command denied" in diff(limited, limited).refusal
+
+
+def test_a_mysql_view_needs_only_select_on_all_of_it(stores):
+    table = stores.mariadb.create("id int, v int", "(1, 1)", "CREATE VIEW $T_v AS SELECT * FROM $T")
+    view = replace(table, table=f"{table.table}_v")
+    whole, part = (
+        generic(stores.mariadb.as_user(view, f"GRANT SELECT {columns} ON $T TO $U"))
+        for columns in ("", "(id)")
+    )
+    assert diff(whole, whole, "--key", "id").breaks == {}
+    assert "command denied" in diff(part, part, "--key", "id").refusal
+
+
+@pytest.mark.parametrize("setting", ["sql_mode = ORACLE", "character_set_results = binary"])
+def test_a_mysql_session_is_read_in_any_mode(stores, setting):
+    shape, rows = "id int, v char(1), w char(1) CHARSET cp1250", "(1, '{}', NULL)".format
+    table, other = (stores.mariadb.create(shape, rows(value)) for value in "aA")
+    with engine_of(table).connect() as own:
+        own.exec_driver_sql(f"SET {setting}")
+        assert differing(own, table.table, other.table) == {"v": 1}
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+@pytest.mark.parametrize("encoding", ["LATIN1", "SJIS"])
+def test_postgresqls_client_encoding_alters_no_text(stores, driver, encoding):
+    """The server would send a yen sign to an SJIS client as a backslash."""
+    shape, rows = "id int, v text, w jsonb", """(1, '{0}', '"{1}"')""".format
+    values = ("\u00a5", "\u00e9"), ("\\", "\u00e8")
+    table, other = (stores.postgresql.create(shape, rows(*pair)) for pair in values)
+    url = table.location.replace("postgresql:", f"postgresql+{driver}:")
+    own = engine_of(Place(url), connect_args={"client_encoding": encoding})
+    assert differing(own, table.table, other.table) == {"v": 1, "w": 1}
+    assert recon_assets.diff(own, table.location, table=table.table, key="id").passed
+
+
+def test_sqlites_catalog_is_read_without_the_callers_text_factory():
+    with sa.create_engine("sqlite://").connect() as own:
+        for name in "ab":
+            own.exec_driver_sql(f"CREATE TABLE {name} AS SELECT 1 AS id, '{name}' AS v")
+        own.connection.driver_connection.text_factory = bytes
+        assert differing(own, "a", "b") == {"v": 1}
+        assert own.exec_driver_sql("SELECT 'a'").scalar() == b"a"
+
+
+@HEAVY
+def test_a_callers_trino_transaction_stays_open_and_usable(stores):
+    table, other = (stores.trino.create("id int, v int", f"(1, {v})") for v in (1, 2))
+    with engine_of(table).connect() as own:
+        driver = own.connection.driver_connection
+        transaction = driver.start_transaction()
+        assert differing(own, table.table, other.table) == {"v": 1}
+        assert driver.transaction is transaction
+        assert own.exec_driver_sql(f"SELECT v FROM {other.table}").scalar() == 2
+
+
+@HEAVY
+def test_a_clickhouse_connection_is_read_as_its_session_sees_it_and_is_left_as_it_was(stores):
+    changed = "SELECT name, value FROM system.settings WHERE changed"
+    with engine_of(Place(stores.clickhouse.url)).connect() as own:
+        run = own.exec_driver_sql
+        run("CREATE DATABASE used")
+        run("USE used")
+        for name, value in (("a", 1), ("b", 1), ("c", 2)):
+            run(f"CREATE TABLE {name} ORDER BY () AS SELECT 1 AS id, {value} AS v")
+        run("CREATE TEMPORARY TABLE b AS SELECT 1 AS id, 2 AS v")
+        run("SET max_block_size = 7")
+        before = run(changed).all()
+        assert differing(own, "a", "c") == differing(own, "a", "b") == {"v": 1}
+        assert recon_assets.diff(own, own, table="a", target_table="used.b", key="id").passed
+        whole = recon_assets.diff(own, stores.clickhouse.url, target_schema="used").to_dict()
+        assert [name for name, one in whole["tables"].items() if one["outcome"] == "failed"] == [
+            "b"
+        ]
+        assert run(changed).all() == before
+        run("DROP DATABASE used")
+
+
+@pytest.mark.parametrize("name", ["snowflake", "clickhouse"])
+def test_a_refused_url_is_not_told_to_install_a_dialect(name):
+    side = Place(f"sqlalchemy+{name}://user:secret@127.0.0.1:1/db", "t")
+    assert f"instead, as in {name}://user:password@" in diff(side, side).refusal
+
+
 def test_mysql_is_read_without_recons_own_driver():
     module = "recon_assets.engines.sql.sqlalchemy.database"
     probe = f"import sys, {module}; sys.exit('pymysql' in sys.modules)"

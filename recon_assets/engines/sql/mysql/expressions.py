@@ -163,7 +163,7 @@ def _as_utf8(x: str, attribute: MysqlAttribute) -> str:
         return converted
     stored, back = f"CAST({x} AS BINARY)", f"CONVERT({converted} USING {attribute.charset})"
     marked = f"CONCAT(X'FF', CAST('{attribute.charset}:' AS BINARY), {stored})"
-    return f"IF(CAST({back} AS BINARY) = {stored}, CAST({converted} AS BINARY), {marked})"
+    return f"IF(CAST({back} AS BINARY) <=> {stored}, CAST({converted} AS BINARY), {marked})"
 
 
 def _bytes(
@@ -245,7 +245,8 @@ def edge_relation(
     columns = ["n"]
     for name, one in specimens.items():
         items = ("NULL" if e is None else f"_utf8mb4 X'{e.encode().hex()}'" for e in one.edges)
-        text = f"ELT({one.index_sql()}, {', '.join(items)})"
+        index = one.index_sql().replace("%", "MOD")  # MariaDB's ORACLE mode has no %
+        text = f"ELT({index}, {', '.join(items)})"
         columns.append(f"{_cast(one.native).format(text)} AS {name}")
     sql = f"(SELECT {', '.join(columns)} FROM {_numbers(rows)}) AS edges"
     return Relation("edges", sql, {"n": MysqlAttribute(ROW_NUMBER, "bigint", None)})

@@ -5,11 +5,11 @@ module. It adds only the transaction, and the conversion of the driver's values.
 """
 
 import json
-from collections.abc import Generator, Hashable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -33,6 +33,9 @@ from recon_assets.engines.sql.sqlalchemy.dialect import (
     SqlalchemyDialect,
 )
 from recon_assets.spec.value_rule import Cast
+from recon_assets.support.errors import ReadError
+
+T = TypeVar("T")
 
 _REPEATABLE_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 
@@ -44,6 +47,7 @@ class PostgresAdapter(SqlalchemyDialect[PostgresAttribute]):
     usual_types = catalog.USUAL_TYPES
     # A query's column with one of these notations is compared as an export of it would be.
     _AS_EXPORTS = Notation.PRINTED, Notation.MONEY, Notation.INET, Notation.MAC, Notation.GEOMETRY
+    _FREE_TEXT = Kind.TEXT, Kind.JSON, Kind.LIST, Kind.UNSUPPORTED
 
     def start(self) -> str:
         """Read under a savepoint, which undoes Recon's settings and errors.
@@ -106,21 +110,32 @@ class PostgresAdapter(SqlalchemyDialect[PostgresAttribute]):
         if column.type.kind == Kind.FLOAT:  # a driver would read a `real` as its shortest decimal
             fetch = f"{fetch}::float8"
             arrow = pa.float32() if attribute.base == "float4" else pa.float64()
+        elif column.type.kind in self._FREE_TEXT and self._converts_from_utf8:
+            fetch, arrow = f"convert_to({fetch}, 'UTF8')", pa.large_string()
 
         def decode(values: Sequence[Any]) -> Cells:
             if typed is field:
                 return read_cells(pa.array(values, arrow), field)
             return read_cells(parsed(values, column.type.kind), field)
 
-        return self.checked(column.name, fetch, decode, {str, bytes, float if arrow else bool})
+        trusted = {str, bytes, float if column.type.kind == Kind.FLOAT else bool}
+        return self.checked(column.name, fetch, decode, trusted)
 
     def specimen(self, attribute: PostgresAttribute, field: Field) -> Specimen[PostgresAttribute]:
+        if self._converts_from_utf8:  # the connection could not send the Unicode edge values
+            attribute = replace(attribute, utf8=False)
         return expressions.specimen(attribute, _typed(attribute, field))
 
     def edge_relation(
         self, specimens: Mapping[str, Specimen[PostgresAttribute]], rows: int
     ) -> Relation[PostgresAttribute]:
         return expressions.edge_relation(specimens, rows)
+
+    @cached_property
+    def _converts_from_utf8(self) -> bool:
+        """True if text would be sent in a narrower encoding, which can merge two characters."""
+        server, client = (f"current_setting('{end}_encoding')" for end in ("server", "client"))
+        return bool(self._value(f"SELECT {server} = 'UTF8' AND {client} <> 'UTF8'"))
 
     def _in_a_query(self, attribute: PostgresAttribute) -> PostgresAttribute:
         declared = attribute.column.type
@@ -147,8 +162,8 @@ class MysqlAdapter(SqlalchemyDialect[MysqlAttribute]):
 
     def start(self) -> str:
         client = self.client
-        [saved] = self.rows("SELECT @@time_zone, @@sql_select_limit, @@sql_mode LIMIT 1")
-        zone, limit, modes = (v.decode() if isinstance(v, bytes) else v for v in saved)
+        saved = "SELECT @@time_zone, @@sql_select_limit, @@sql_mode LIMIT 1"
+        [(zone, limit, modes)] = self.rows(saved)
         kept = ",".join(mode for mode in modes.split(",") if mode not in self._MODES_OFF)
         change = "SET time_zone = '{}', sql_select_limit = {}, sql_mode = '{}'".format
         client.execute(change("+00:00", 2**64 - 1, kept))
@@ -158,6 +173,13 @@ class MysqlAdapter(SqlalchemyDialect[MysqlAttribute]):
                 _REPEATABLE_READ, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
             )
         return ONE_TRANSACTION
+
+    def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
+        """Decode the catalog's text, which some connections return as bytes."""
+        return [
+            tuple(v.decode(errors="surrogateescape") if isinstance(v, bytes) else v for v in row)
+            for row in super().rows(sql)
+        ]
 
     def hidden_tables(self, schema: str | None) -> str | None:
         if not (schema := schema or self.client.dialect.default_schema_name):
@@ -170,6 +192,7 @@ class MysqlAdapter(SqlalchemyDialect[MysqlAttribute]):
 
     def table_attributes(self, location: Location, sql: str) -> dict[str, MysqlAttribute]:
         """Read a BOOLEAN, a SET and MariaDB's JSON as they are stored. Digests depend on that."""
+        self._check_every_column_is_granted(sql)
         found = mysql_catalog.attributes(self.rows, sql)
         for name, attribute in found.items():
             if attribute.column.type.kind == Kind.BOOLEAN:
@@ -234,6 +257,15 @@ class MysqlAdapter(SqlalchemyDialect[MysqlAttribute]):
     ) -> Relation[MysqlAttribute]:
         return mysql_expressions.edge_relation(specimens, rows)
 
+    def _check_every_column_is_granted(self, table: str) -> None:
+        """Raise `ReadError` unless the catalog lists every column. It hides those not granted."""
+        self.rows(f"SELECT * FROM {table} LIMIT 0")
+        try:  # this needs a grant on the whole table, and so covers its invisible columns
+            self.rows(f"SHOW CREATE TABLE {table}")
+        except ReadError as refusal:
+            if "SHOW VIEW" not in refusal.reason:  # a view has no invisible columns
+                raise
+
 
 class SqliteAdapter(SqlalchemyDialect[Attribute]):
     """SQLite. The driver returns each value as it is stored, so there is nothing to prove."""
@@ -267,21 +299,17 @@ class SqliteAdapter(SqlalchemyDialect[Attribute]):
         file = file_id(files.get(schema or "main"))
         return file and (file, name)
 
+    def inspect(self, ask: Callable[[Any], T]) -> T:
+        with self._unaltered_text():
+            return super().inspect(ask)
+
+    def rows(self, sql: str, purpose: Purpose = Purpose.SCAN) -> list[tuple[Any, ...]]:
+        with self._unaltered_text():
+            return super().rows(sql)
+
     def stream(self, sql: str, batch_bytes: int, purpose: Purpose) -> Generator[Sequence[Any]]:
-        """Fetch each batch without the caller's `text_factory`, which could alter text."""
-        driver = self.client.driver
-        if (factory := getattr(driver, "text_factory", str)) is str:
-            yield from super().stream(sql, batch_bytes, purpose)
-            return
         with closing(super().stream(sql, batch_bytes, purpose)) as batches:
-            while True:
-                driver.text_factory = str
-                try:
-                    if (batch := next(batches, None)) is None:
-                        return
-                finally:
-                    driver.text_factory = factory
-                yield batch
+            yield from iter(self._unaltered_text()(lambda: next(batches, ())), ())
 
     def column_sql(self, attribute: Attribute, field: Field) -> ColumnSql[None]:
         # A plus changes no value. It hides the declared type, by which sqlite3 picks a converter.
@@ -290,6 +318,18 @@ class SqliteAdapter(SqlalchemyDialect[Attribute]):
 
     def specimen(self, attribute: Attribute, field: Field) -> None:
         return None
+
+    @contextmanager
+    def _unaltered_text(self) -> Iterator[None]:
+        """Set aside the caller's `text_factory`, which could alter text."""
+        driver = self.client.driver
+        if (factory := getattr(driver, "text_factory", str)) is not str:
+            driver.text_factory = str
+        try:
+            yield
+        finally:
+            if factory is not str:
+                driver.text_factory = factory
 
 
 def _typed(attribute: Attribute, field: Field) -> Field:

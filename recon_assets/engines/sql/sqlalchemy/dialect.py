@@ -134,7 +134,7 @@ class SqlalchemyDialect(Dialect[A, None]):
             own = self.start()
             client.snapshot = "the caller's transaction" if client.in_callers_transaction else own
             if isinstance(client, BorrowedClient) and self.database_sql:
-                client.name_database(client.rows(self.database_sql)[0][0])
+                client.name_database(self.rows(self.database_sql)[0][0])
         return client.snapshot
 
     def close(self) -> None:
