@@ -75,8 +75,8 @@ class Comparison:
         # 1. Pair the columns and freeze the plan. If asked, compare the structure too.
         if not (plan := self.freeze_plan(tables)):
             return self.found
+        loop = self._range_loop(plan, self.task.sinks)  # first, as it logs every retry
         self._compare_structure(tables)
-        loop = self._range_loop(plan, self.task.sinks)
         with ExitStack() as readers:
             # 2. Cut the source's keys into ranges.
             sides = loop.plan_ranges(tables, readers)

@@ -154,6 +154,8 @@ class TablePair:
         With `same_files`, a file must be unchanged too.
         """
         self.source.open_if_closed()
+        if self.source.table is not self._checked[0] and self.target.table is self._checked[1]:
+            self.target.close()  # another target reopened the source, so this snapshot is too old
         self.target.open_if_closed()
         if self.tables == self._checked:
             return

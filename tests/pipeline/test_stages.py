@@ -34,7 +34,9 @@ def recording(heard):
     return StageListener(**{field.name: note(field.name) for field in fields(StageListener)})
 
 
-@pytest.mark.parametrize(("read", "call"), [("boundaries", 1), ("fetch", 2), ("count", 1)])
+@pytest.mark.parametrize(
+    ("read", "call"), [("structure", 1), ("boundaries", 1), ("fetch", 2), ("count", 1)]
+)
 def test_a_lost_snapshot_repeats_no_stage_and_no_range(stores, monkeypatch, read, call):
     source = stores.postgresql.create(SHAPE, ROWS)
     wrong = stores.postgresql.create(SHAPE, ROWS, "DELETE FROM $T WHERE id IN (5, 395)")
@@ -68,6 +70,19 @@ def test_every_target_is_prechecked_first_and_one_that_fails_it_still_has_a_resu
         *(("copy 0", f"on_{stage}") for stage in ("ranges", "totals", "roots", "result")),
         ("copy 1", "on_result"),
     ]
+
+
+def test_a_later_target_is_reopened_with_the_source_that_it_shares(stores, monkeypatch):
+    server = stores.postgresql
+    source, first, second = tables = [server.create("id int PRIMARY KEY", "(1)") for _ in "abc"]
+
+    def write_to_all(target, event, facts):
+        if event == "retry":
+            server.execute(*(f"INSERT INTO {one.table} VALUES (2)" for one in tables))
+
+    tap(monkeypatch, first, count=at_call(1, lose_the_snapshot))
+    found = reconcile(job_of(source, first, second, listener=write_to_all))
+    assert [(one.outcome, one.rows) for one in found.values()] == [("passed", (2, 2))] * 2
 
 
 def test_a_file_that_changed_before_it_was_reopened_gives_no_verdict(stores, monkeypatch):
