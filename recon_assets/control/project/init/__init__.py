@@ -30,6 +30,7 @@ from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.open_table import open_for_inspection
 from recon_assets.spec import names
 from recon_assets.spec.models import Side, Spec
+from recon_assets.spec.option import Face, facing
 from recon_assets.spec.options import Options
 from recon_assets.spec.project import Project, load_project
 from recon_assets.spec.request import OWN_FOLDER, Rules, TableChoice
@@ -53,6 +54,7 @@ class NewProject:
     in_dg_project: bool = False
 
 
+@facing(Face.INIT)
 def start(
     folder: Path,
     source: str,
@@ -109,7 +111,9 @@ def _add_tables(
     key: tuple[str, ...],
 ) -> None:
     """Propose a spec for each pair of tables that has none."""
-    new_project.notes += DatabaseResult(databases, {}).notes if databases else []
+    notes = DatabaseResult(databases, {}).notes if databases else []
+    # A loader's own tables get no spec, so there is nothing to exclude.
+    new_project.notes += (note for note in notes if note.code != "loader_columns")
     taken = _taken_names(project)
     existing = {sides: spec for sides, spec, _ in _existing(project) if not spec.is_database}
     for pair in pairs:
