@@ -9,9 +9,7 @@ import dagster as dg
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult, unread_structure
 from recon_assets.compare.verdict import Outcome
-from recon_assets.control.cases.investigate import Investigation, unresolved_counts
-from recon_assets.control.state import State
-from recon_assets.ledger import cases, schema
+from recon_assets.control.cases.investigate import Investigation
 from recon_assets.orchestration.metadata import (
     Metadata,
     diagnostics_table,
@@ -100,7 +98,7 @@ _CHECKS = (
 )
 _OUTCOME = _CHECKS[-1]
 _MOST_REASONS = 3
-_SCHEMA_COMPATIBLE, _NO_OPEN_BREAKS = "schema_compatible", "no_open_breaks"
+_SCHEMA_COMPATIBLE, NO_OPEN_BREAKS = "schema_compatible", "no_open_breaks"
 _STRUCTURE_KEPT = "structure_kept"
 
 
@@ -126,7 +124,7 @@ def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetC
             key = stage_key(spec, target, check.stage)
             yield _check_spec(check.name, key, check.description, check.gate, days)
         yield _check_spec(
-            _NO_OPEN_BREAKS,
+            NO_OPEN_BREAKS,
             stage_key(spec, target, Stage.CLASSIFICATION),
             "Passes if this target has no unexplained break left, from any day.",
             gate=False,
@@ -165,40 +163,32 @@ def describe_error(error: Exception) -> str:
     return _inert(f"The run could not be made. {reason}")
 
 
-def changed_open_breaks(
-    state: State, spec: Spec, reported: dict[str, str]
-) -> Iterator[dg.AssetCheckEvaluation]:
-    """Evaluate `no_open_breaks` from the ledger, for each target whose cases have changed.
-
-    `reported` holds each target's counts at the last evaluation, and is updated in place.
-    """
-    for target in spec.targets:
-        own = schema.cases.c.pipeline_name == spec.name, schema.cases.c.target == target
-        if not (ever := cases.count(state.ledger, *own)):  # only a run may pass such a target
-            continue
-        found = Investigation(unresolved_counts(state, spec, target), closed=0, notes=())
-        if reported.get(name := f"{spec.name}/{target}") != (now := f"{found.open} of {ever}"):
-            reported[name] = now
-            yield dg.AssetCheckEvaluation(
-                asset_key=stage_key(spec, target, Stage.CLASSIFICATION),
-                check_name=_NO_OPEN_BREAKS,
-                passed=not found.open,
-                severity=dg.AssetCheckSeverity.WARN,
-                description=found.summary,
-            )
+def outcome(key: dg.AssetKey, passed: bool, description: str) -> dg.AssetCheckResult:
+    """Return a result of `outcome_passed` for a run that was made elsewhere."""
+    return _result(key, _OUTCOME.name, passed, description, gate=True)
 
 
-def evaluation_of(result: dg.AssetCheckResult, day: str) -> dg.AssetCheckEvaluation:
-    """Convert a check's result to an event that can be logged. Such an event blocks nothing."""
-    assert result.asset_key and result.check_name, "`PendingChecks` gives both"  # noqa: PT018
-    return dg.AssetCheckEvaluation(
-        asset_key=result.asset_key,
-        check_name=result.check_name,
-        passed=result.passed,
-        metadata=result.metadata,
-        severity=result.severity,
-        description=result.description,
-        partition=None if result.check_name == _NO_OPEN_BREAKS else day,
+def open_breaks(key: dg.AssetKey, found: Investigation) -> dg.AssetCheckResult:
+    """Return a result of `no_open_breaks` for cases that were changed elsewhere."""
+    return _result(key, NO_OPEN_BREAKS, not found.open, found.summary, gate=False)
+
+
+def _result(
+    key: dg.AssetKey,
+    name: str,
+    passed: bool,
+    description: str,
+    shown: Metadata | None = None,
+    *,
+    gate: bool,
+) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=name,
+        passed=passed,
+        severity=dg.AssetCheckSeverity.ERROR if gate else dg.AssetCheckSeverity.WARN,
+        description=_inert(description),
+        metadata=shown,
     )
 
 
@@ -214,7 +204,7 @@ class PendingChecks:
             (_SCHEMA_COMPATIBLE, Stage.SCHEMA_PRECHECK, True),
             *([(_STRUCTURE_KEPT, Stage.SCHEMA_PRECHECK, True)] if spec.options.structure else []),
             *((check.name, check.stage, check.gate) for check in _CHECKS),
-            (_NO_OPEN_BREAKS, Stage.CLASSIFICATION, False),
+            (NO_OPEN_BREAKS, Stage.CLASSIFICATION, False),
         ]
         self._pending = {
             (t, name): (stage, gate) for t in spec.targets for name, stage, gate in every
@@ -252,7 +242,7 @@ class PendingChecks:
             )
 
     def of_cases(self, target: str, found: Investigation) -> dg.AssetCheckResult:
-        return self._answer(target, _NO_OPEN_BREAKS, not found.open, found.summary)
+        return self._answer(target, NO_OPEN_BREAKS, not found.open, found.summary)
 
     def failed(self, error: Exception) -> Iterator[dg.AssetCheckResult]:
         """Fail every check that is still pending."""
@@ -263,14 +253,8 @@ class PendingChecks:
         self, target: str, name: str, passed: bool, description: str, shown: Metadata | None = None
     ) -> dg.AssetCheckResult:
         stage, gate = self._pending.pop((target, name))
-        return dg.AssetCheckResult(
-            asset_key=stage_key(self._spec, target, stage),
-            check_name=name,
-            passed=passed,
-            severity=dg.AssetCheckSeverity.ERROR if gate else dg.AssetCheckSeverity.WARN,
-            description=_inert(description),
-            metadata=shown,
-        )
+        key = stage_key(self._spec, target, stage)
+        return _result(key, name, passed, description, shown, gate=gate)
 
 
 def _inert(description: str) -> str:

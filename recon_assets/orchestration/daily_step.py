@@ -1,7 +1,7 @@
 """The Dagster step behind a spec's daily assets, which runs the selected assets and checks."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from contextvars import copy_context
 from datetime import date
 from typing import TypeVar
@@ -11,6 +11,7 @@ from greenlet import getcurrent, greenlet
 
 from recon_assets.compare.comparison import Roots
 from recon_assets.compare.plan.precheck import Precheck
+from recon_assets.compare.structure.model import StructureResult, unread_structure
 from recon_assets.compare.verdict import Outcome
 from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.project.check import check_target
@@ -18,9 +19,15 @@ from recon_assets.control.runs import sla
 from recon_assets.control.runs.reports import write_day_report, write_run_report
 from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
-from recon_assets.orchestration import metadata
-from recon_assets.orchestration.checks import PendingChecks, evaluation_of
-from recon_assets.orchestration.naming import Stage, reconciled_key, run_key, stage_key
+from recon_assets.orchestration import metadata, unselected
+from recon_assets.orchestration.checks import NO_OPEN_BREAKS, PendingChecks
+from recon_assets.orchestration.naming import (
+    Stage,
+    reconciled_assets,
+    reconciled_key,
+    run_key,
+    stage_key,
+)
 from recon_assets.orchestration.wiring import (
     Wiring,
     as_failure,
@@ -34,6 +41,7 @@ from recon_assets.pipeline.stages import StageListener
 from recon_assets.report.differences import cause
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
+from recon_assets.support import clock
 from recon_assets.support.errors import ReconError
 
 StepEvent = dg.MaterializeResult[None] | dg.AssetCheckResult
@@ -61,6 +69,15 @@ def as_emitted(work: Callable[[Emit], None]) -> Iterator[StepEvent]:
         worker.throw()  # if the step ends first, the work unwinds as it does after Ctrl-C
 
 
+def _day_of(context: dg.AssetExecutionContext, spec: Spec) -> date:
+    """Return the step's day. The UI's Execute button gives a check none, so it gets the latest."""
+    if context.selected_asset_keys or context.has_partition_key or context.has_partition_key_range:
+        return date.fromisoformat(context.partition_key)
+    day = Timetable(spec).last_day(clock.now())
+    context.log.info(f"No day was chosen, so this is for the latest that has closed, {day}.")
+    return day
+
+
 class DailyStep:
     """One execution of the step, for one day."""
 
@@ -69,7 +86,12 @@ class DailyStep:
         self._assets, self._checks = context.selected_asset_keys, context.selected_asset_check_keys
         self._touched = {*self._assets, *(check.asset_key for check in self._checks)}
         self._pending = PendingChecks(spec)
-        self._day = date.fromisoformat(context.partition_key)
+        self._day = _day_of(context, spec)
+        self._run: RecordedRun | None = None
+        self._shown: set[dg.AssetKey] = set()  # the assets that have been materialized
+        self._awaiting_structure: dict[str, Precheck] = {}
+        self._faults: list[str] = []  # why a selected asset was not materialized
+        self._closed_gates: list[str] = []  # why a selected blocking check failed
 
     def events(self) -> Iterator[StepEvent]:
         """Yield an event for each selected asset and check, doing only the work that they need."""
@@ -79,20 +101,52 @@ class DailyStep:
                     self._spec = current_spec(state, self._spec)
                     alone = {key.path[-1] for key in self._touched} <= _STANDALONE
                     work = self._stages_alone if alone else self._recorded_run
-                    for event in work(state):
-                        if self._is_selected(event):
-                            yield event
-                        elif not alone:
-                            self._log(event)
+                    with closing(work(state)) as events:  # an unfinished run holds locks
+                        yield from self._sent(events)
+                if reasons := self._faults or self._closed_gates:
+                    raise dg.Failure("\n".join(dict.fromkeys(reasons)), allow_retries=False)
             except Exception as error:
-                yield from filter(self._is_selected, self._pending.failed(error))
+                unanswered = self._pending.failed(error)
+                if self._run and self._run.evidence:
+                    self._fail_the_unselected()
+                    yield from self._sent(unanswered)
+                else:
+                    yield from filter(self._is_selected, unanswered)
                 raise
 
-    def _stages_alone(self, state: State) -> Iterator[StepEvent]:
+    def _sent(self, events: Iterable[StepEvent]) -> Iterator[StepEvent]:
+        """Yield the selected events. Record the others, so that the UI shows no stale result."""
+        day = self._day.isoformat()
+        for event in events:
+            assert event.asset_key, "every event here names its asset"
+            if is_selected := self._is_selected(event):
+                yield event
+            if isinstance(event, dg.AssetCheckResult):
+                is_daily = event.check_name != NO_OPEN_BREAKS
+                # In a run with no partition, Dagster leaves a result out of the check's calendar.
+                if not is_selected or (is_daily and not self._context.has_partition_key):
+                    unselected.evaluate(self._context, event, day if is_daily else None)
+                is_a_gate = event.severity == dg.AssetCheckSeverity.ERROR
+                if is_selected and is_a_gate and not event.passed:
+                    self._closed_gates.append(f"{event.check_name}, {day}: {event.description}")
+            else:
+                self._shown.add(event.asset_key)
+                if not is_selected and self._run:
+                    assert event.data_version, "`_event` gives one"
+                    shown, version = event.metadata or {}, event.data_version.value
+                    unselected.materialize(self._context, event.asset_key, day, shown, version)
+
+    def _fail_the_unselected(self) -> None:
+        """Turn red each unselected asset that this run, which is failing, did not materialize."""
+        spec = self._spec
+        keys = [stage_key(spec, target, stage) for target in spec.targets for stage in Stage]
+        for key in (*keys, *(one.key for one in reconciled_assets(spec))):
+            if key not in self._shown and key not in self._assets:
+                unselected.plan(self._context, key, self._day.isoformat())
+
+    def _stages_alone(self, state: State) -> Generator[StepEvent, None, None]:
         for target in self._targets_of(Stage.SCHEMA_PRECHECK):
-            checked, structure = check_target(state, self._spec, target)
-            yield from self._of_precheck(target, checked)
-            yield from self._pending.of_structure(target, structure)
+            yield from self._of_precheck(target, *check_target(state, self._spec, target))
         if targets := self._targets_of(Stage.CLASSIFICATION):
             for target, found in sla.recheck_cases(state, self._spec, targets, every=True).items():
                 yield from self._of_cases(state, target, found)
@@ -100,9 +154,9 @@ class DailyStep:
             shown = metadata.report(state, *write_day_report(state, self._spec, self._day))
             yield self._event(key, shown)
 
-    def _recorded_run(self, state: State) -> Iterator[StepEvent]:
+    def _recorded_run(self, state: State) -> Generator[StepEvent, None, None]:
         period = Timetable(self._spec).daily(self._day)
-        run = run_in_step(self._context, state, self._spec, period)
+        run = self._run = run_in_step(self._context, state, self._spec, period)
         try:
             yield from self._of_stages(run)
         except Exception:
@@ -122,8 +176,8 @@ class DailyStep:
                 return lambda target, one: emit([self._materialized(target, stage, describe(one))])
 
             listener = StageListener(
-                on_precheck=lambda target, one: emit(self._of_precheck(target, one)),
-                on_structure=lambda target, one: emit(self._pending.of_structure(target, one)),
+                on_precheck=lambda target, one: emit(self._after_pairing(target, one)),
+                on_structure=lambda target, one: emit(self._after_structure(target, one)),
                 on_ranges=materializing(Stage.KEY_RANGES, metadata.ranges),
                 on_totals=materializing(Stage.COLUMN_CHECKSUMS, metadata.checksums),
                 on_roots=lambda target, one: emit([self._of_roots(target, one)]),
@@ -140,13 +194,40 @@ class DailyStep:
         return self._event(key, metadata.roots(roots), metadata.data_version({target: roots}))
 
     def _of_result(self, target: str, result: Result) -> Iterator[StepEvent]:
+        yield from self._after_structure(target, unread_structure(result.problems))
         if result.totals:  # with no range read, a count of zero breaks would look like a pass
             yield self._materialized(target, Stage.BREAKS, metadata.breaks(result))
         yield from self._pending.of_result(target, result)
 
-    def _of_precheck(self, target: str, checked: Precheck) -> Iterator[StepEvent]:
-        yield self._materialized(target, Stage.SCHEMA_PRECHECK, metadata.precheck(checked))
-        yield self._pending.of_precheck(target, checked)
+    def _after_pairing(self, target: str, checked: Precheck) -> Iterator[StepEvent]:
+        if checked.plan and self._spec.options.structure:
+            self._awaiting_structure[target] = checked
+        else:
+            yield from self._of_precheck(target, checked, None)
+
+    def _after_structure(self, target: str, found: StructureResult) -> Iterator[StepEvent]:
+        if checked := self._awaiting_structure.pop(target, None):
+            yield from self._of_precheck(target, checked, found)
+
+    def _of_precheck(
+        self, target: str, checked: Precheck, structure: StructureResult | None
+    ) -> Iterator[StepEvent]:
+        results = [self._pending.of_precheck(target, checked)]
+        results += self._pending.of_structure(target, structure) if structure else ()
+        yield from self._if_checks_pass(target, metadata.precheck(checked), results)
+
+    def _if_checks_pass(
+        self, target: str, shown: metadata.Metadata, results: Sequence[dg.AssetCheckResult]
+    ) -> Iterator[StepEvent]:
+        """Yield the pre-check's results, and materialize it only if all passed.
+
+        Dagster shows a materialized asset in green, whatever its checks say.
+        """
+        if not (failed := [one for one in results if not one.passed]):
+            yield self._materialized(target, Stage.SCHEMA_PRECHECK, shown)
+        elif stage_key(self._spec, target, Stage.SCHEMA_PRECHECK) in self._assets:
+            self._faults.append(f"The pre-check of {target} failed. {failed[0].description}")
+        yield from results
 
     def _of_cases(self, state: State, target: str, found: Investigation) -> Iterator[StepEvent]:
         listed = metadata.unresolved_cases(state, self._spec, target)
@@ -167,8 +248,8 @@ class DailyStep:
         yield self._event(run_key(spec, "report"), shown)
 
     def _of_outcomes(self, run: RecordedRun) -> Iterator[StepEvent]:
-        """Materialize `reconciled` for each target that passed, and fail the step for the rest."""
-        failures, too_late = [], run.late.text if run.late and not run.late.counts else ""
+        """Materialize `reconciled` for each target that passed, and note a fault for the rest."""
+        too_late = run.late.text if run.late and not run.late.counts else ""
         for target, result in run.results.items():
             key = reconciled_key(self._spec, target)
             void = SAME_TABLE.message if result.is_trivial else too_late
@@ -176,25 +257,14 @@ class DailyStep:
                 sides = map(self._wiring.asset_of, [self._spec.source, self._spec.targets[target]])
                 shown = metadata.reconciled(result, *sides) | metadata.evidence(run)
                 yield self._event(key, shown, metadata.data_version({target: result.roots}))
-            elif key in self._assets:
+            else:
                 why = void if result.outcome == Outcome.PASSED else cause(result)
-                failures.append(f"{target} is not reconciled for {self._day}. {why}")
-        if failures:
-            raise dg.Failure("\n".join(failures), allow_retries=False)
+                self._not_reconciled(key, f"{target} is not reconciled for {self._day}. {why}")
 
-    def _log(self, event: StepEvent) -> None:
-        """Log an event for an asset that was not selected, so that the UI shows no stale result."""
-        day = self._context.partition_key
-        assert event.asset_key, "every event here names its asset"
-        if isinstance(event, dg.AssetCheckResult):
-            self._context.log_event(evaluation_of(event, day))
-        else:
-            assert event.data_version, "`_event` gives one"
-            shown = dict(event.metadata or {})
-            tags = {"dagster/data_version": event.data_version.value}
-            self._context.log_event(
-                dg.AssetMaterialization(event.asset_key, metadata=shown, partition=day, tags=tags)
-            )
+    def _not_reconciled(self, key: dg.AssetKey, why: str) -> None:
+        unselected.amend(self._context, key, self._day.isoformat(), why)
+        if key in self._assets:
+            self._faults.append(why)
 
     def _materialized(self, target: str, stage: Stage, shown: metadata.Metadata) -> StepEvent:
         return self._event(stage_key(self._spec, target, stage), shown)

@@ -1,6 +1,11 @@
-"""Build the metadata of each materialization. Counts are integers, so that Dagster plots them."""
+"""Build the metadata of each materialization. Counts are integers, so that Dagster plots them.
 
-from collections.abc import Iterable, Mapping, Sequence
+In a window of 1280 pixels, the UI has room for about 40 characters of a table, and it wraps only
+between words. So tables have few columns, with those that matter most on the left.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -22,7 +27,7 @@ from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import Classification
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
-from recon_assets.report.differences import MEANINGS, SampleLine, sample_lines
+from recon_assets.report.differences import MEANINGS, sample_lines
 from recon_assets.report.money import CurrencyLine, currency_lines
 from recon_assets.report.period.report import Report, cause_in_words
 from recon_assets.report.period.run_lines import RunLine
@@ -34,6 +39,9 @@ from recon_assets.support.visible import printable, visible
 
 Metadata = dict[str, Any]
 _MOST_CASES = 300
+_SAMPLE = "break", "source", "target"
+_LONG_WORD = re.compile(r"[!-~]{10}(?=[!-~])")
+_SHORT_HASH = len("sha256:") + 16
 ROW_COUNT = "dagster/row_count"
 
 
@@ -126,8 +134,8 @@ def whole_run(run: RecordedRun) -> Metadata:
         for name, result in run.results.items()
         for figure, value in (result.totals.telemetry.items() if result.totals else ())
     )
-    samples = [(name, *line) for name, one in run.results.items() for line in sample_lines(one)]
-    shown = {"sample_breaks": table(("in target", *SampleLine._fields), samples)} if samples else {}
+    samples = [(*line, name) for name, one in run.results.items() for line in _samples(one)]
+    shown = {"sample_breaks": table((*_SAMPLE, "in target"), samples)} if samples else {}
     shown["telemetry"] = table(("target", "figure", "value"), figures)
     counts = {name: count for name, count in row_counts(run.results).items() if count is not None}
     if "source_row_count" in counts:
@@ -163,14 +171,12 @@ def precheck(checked: Precheck) -> Metadata:
         metadata |= column_schema(plan)
         metadata["columns_compared"] = len(plan.compared)
         metadata["columns"] = table(
-            ("column", "key", "source type", "target type", "compared as"),
+            ("column", "compared as", "source → target"),
             (
                 (
-                    pair.name,
-                    "key" if n in plan.key else "",
-                    pair.source.native,
-                    pair.target.native,
+                    f"{pair.name} (key)" if n in plan.key else pair.name,
                     str(pair.common),
+                    f"{pair.source.native} → {pair.target.native}",
                 )
                 for n, pair in enumerate(plan.compared)
             ),
@@ -209,12 +215,23 @@ def checksums(totals: Totals) -> Metadata:
     }
 
 
+def _samples(result: Result) -> Iterator[tuple[str, str, str]]:
+    for type_, key, column, source, target in sample_lines(result):
+        which = " ".join(filter(None, [type_, key, column]))
+        yield which, _wrappable(source), _wrappable(target)
+
+
+def _wrappable(value: str) -> str:
+    """Let the UI wrap a long word, at zero-width spaces. `visible` has escaped a value's own."""
+    return _LONG_WORD.sub("\\g<0>\u200b", value)
+
+
 def found_breaks(result: Result) -> Metadata:
     """Describe the breaks. If no range was read the count is left out, as zero would mislead."""
     tally = result.tally
     metadata: Metadata = {"breaks": tally.by_type.total()} if result.totals else {}
     if tally.samples:
-        metadata["sample_breaks"] = table(SampleLine._fields, sample_lines(result))
+        metadata["sample_breaks"] = table(_SAMPLE, _samples(result))
         types = ((t.value, MEANINGS[t], tally.by_type[t]) for t in BreakType if tally.by_type[t])
         metadata["by_type"] = table(("type", "meaning", "rows"), types)
     if tally.by_column:
@@ -238,9 +255,9 @@ def breaks(result: Result) -> Metadata:
         **{type_.value: result.tally.by_type[type_] for type_ in BreakType},
         **{f"equal_{level}": rows for level, rows in result.levels.items()},
         "profile": result.rules.profile.identity,
-        "profile_hash": result.rules.profile.content_hash,
-        "source_snapshot": result.source.snapshot,
-        "target_snapshot": result.target.snapshot,
+        "profile_hash": result.rules.profile.content_hash[:_SHORT_HASH],  # whole in the evidence
+        "source_snapshot": result.source.snapshot and _wrappable(result.source.snapshot),
+        "target_snapshot": result.target.snapshot and _wrappable(result.target.snapshot),
         "seconds": round(result.seconds, 3),
     }
 
@@ -265,16 +282,17 @@ def unresolved_cases(state: State, spec: Spec, target: str) -> Metadata:
     rows = [
         (
             one.break_id,
-            visible(one.entity_id),
-            one.break_type,
-            cause_in_words(one.classification),
             clock.stamp(one.sla_deadline),
+            visible(one.entity_id),
+            f"{one.break_type}, {cause_in_words(one.classification)}",
+            *([visible(one.table_name or "")] if spec.is_database else []),
         )
         for one in state.ledger.rows(urgent.limit(_MOST_CASES))
     ]
     if not rows:
         return {}
-    listed: Metadata = {"open_cases": table(("case", "key", "break", "cause", "deadline"), rows)}
+    names = "case", "deadline", "key", "break, cause", *(["table"] if spec.is_database else [])
+    listed: Metadata = {"open_cases": table(names, rows)}
     rest = f"`recon breaks list --pipeline {spec.name} --target {target}` lists them all."
     return listed | _the_rest(len(rows), cases.count(state.ledger, own), rest)
 
@@ -301,18 +319,12 @@ def report(state: State, facts: Report, files: Sequence[Path]) -> Metadata:
     if facts.by_column:
         shown["by_column"] = table(("column", "rows"), facts.by_column)
     if lines := facts.cases[:_MOST_CASES]:
-        names = (
-            "case",
-            "target",
-            "key",
-            "break",
-            "source → target",
-            "cause",
-            "state",
-            "deadline (UTC)",
-        )
+        names = "case", "key", "deadline (UTC)", "source → target", "state", "break"
         rows = (
-            (c.id, c.where, c.key, c.type, c.values_in_words, c.cause, c.state, c.deadline)
+            (
+                *(c.id, c.key, c.deadline, _wrappable(c.values_in_words), c.state),
+                f"{c.type} in {c.where}, {c.cause}",
+            )
             for c in lines
         )
         shown["breaks"] = table(names, rows)

@@ -12,6 +12,7 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepo
 
 from recon_assets.orchestration import schedules
 from recon_assets.orchestration.assets import extra_run_asset, stage_assets, table_asset
+from recon_assets.orchestration.following import follow_job, follow_sensor
 from recon_assets.orchestration.naming import identifier, table_key
 from recon_assets.orchestration.operations import follow_up_job, recheck_job, resolve_job
 from recon_assets.orchestration.resources import resource_from_file
@@ -81,11 +82,12 @@ def runs_and_sensors(wiring: Wiring) -> dg.Definitions:
     runner = executor(wiring.project.settings.celery)
     jobs = [schedules.job(*run, runner) for run in runs]
     rechecks = {spec.name: recheck_job(spec, wiring) for spec in specs}
+    follower = follow_job(wiring)
     return dg.Definitions(
         assets=[one for _, _, assets in runs for one in assets],
-        jobs=[*jobs, *rechecks.values(), resolve_job(wiring), follow_up_job(wiring)],
+        jobs=[*jobs, *rechecks.values(), resolve_job(wiring), follow_up_job(wiring), follower],
         schedules=[schedules.schedule(*run[:2], job) for run, job in zip(runs, jobs, strict=True)],
-        sensors=sensors(wiring, rechecks),
+        sensors=[*sensors(wiring, rechecks), follow_sensor(wiring, follower)],
         resources=RESOURCES if any(spec.steps for spec in specs) else {},
     )
 

@@ -1,6 +1,5 @@
 """The sensors. A tick reads only the ledger, and requests a run where tables must be read."""
 
-import json
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +13,6 @@ from recon_assets.control.alerts.outbox import waiting
 from recon_assets.control.runs import sla
 from recon_assets.control.runs.unwatched import watch_other_specs
 from recon_assets.control.state import State, open_state
-from recon_assets.orchestration import checks
 from recon_assets.orchestration.pools import keep_pools
 from recon_assets.orchestration.wiring import Wiring
 from recon_assets.spec.models import Spec
@@ -22,6 +20,7 @@ from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
 
 _BETWEEN_CONNECTOR_CHECKS = timedelta(minutes=2)
+_MOST_NAMED = 10
 _AFTER_A_FAILURE = timedelta(minutes=5)
 _GIVEN_UP_AFTER = timedelta(hours=1)  # a run whose process died stays "started" in Dagster
 
@@ -30,29 +29,23 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
     """Return the sensors that watch cases and runs. `rechecks` has each spec's recheck job."""
 
     def watch_cases(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        requests, changed = [], list[dg.AssetCheckEvaluation]()
-        reported = json.loads(context.cursor or "{}")
+        requests = []
 
         def watch(state: State, spec: Spec) -> None:
             sla.alert_without_a_recheck(state, spec)
-            if job := rechecks.get(spec.name):  # a spec that is new has none until Dagster reloads
-                if _needs_a_run(context, job, spec, is_due=sla.has_cases_due(state, spec)):
-                    context.log.info(f"Requested {job.name}.")
-                    requests.append(dg.RunRequest(job_name=job.name))
-                loaded = wiring.project.specs[spec.name]
-                changed.extend(checks.changed_open_breaks(state, loaded, reported))
+            job = rechecks.get(spec.name)  # a spec that is new has none until Dagster reloads
+            if job and _needs_a_run(context, job, spec, is_due=sla.has_cases_due(state, spec)):
+                context.log.info(f"Requested {job.name}.")
+                requests.append(dg.RunRequest(job_name=job.name))
 
         def watch_each(state: State) -> None:
             for spec in state.project.specs.values():
                 watch(state, spec)
 
         summary = _tick(context, wiring, watch_each)
-        return dg.SensorResult(
-            run_requests=requests,
-            skip_reason=None if requests else summary,
-            asset_events=[*changed],
-            cursor=json.dumps(reported),
-        )
+        if requests:  # a tick that requests a run can give no reason
+            context.log.info(summary)
+        return dg.SensorResult(run_requests=requests, skip_reason=None if requests else summary)
 
     def watch_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         def watch(state: State) -> None:
@@ -89,7 +82,7 @@ def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg
 def _tick(
     context: dg.SensorEvaluationContext, wiring: Wiring, watch: Callable[[State], None]
 ) -> str:
-    """Call `watch` and deliver the outbox. Return a summary of the alerts that changed."""
+    """Call `watch` and deliver the outbox. Return the alerts that changed or stand, in words."""
     try:
         project = wiring.current()
     except InputError as error:
@@ -111,7 +104,10 @@ def _tick(
     for change in changes:
         context.log.info(change)
     totals = f"{counted(len(after), 'alert')} standing, {counted(len(unsent), 'message')} unsent."
-    return " ".join([*changes, totals])
+    older = [f"Standing {a.kind} for {a.summary}" for n, a in after.items() if n in before]
+    if (more := len(older) - _MOST_NAMED) > 0:
+        older[_MOST_NAMED:] = [f"`recon check` lists the other {more:,}."]
+    return " ".join([*changes, totals, *older])
 
 
 def _needs_a_run(

@@ -1,5 +1,6 @@
 """The sensors, which only watch, and the jobs that do the work."""
 
+from logging import WARNING
 from pathlib import Path
 
 import dagster as dg
@@ -51,8 +52,6 @@ def test_a_tick_requests_a_recheck_which_closes_a_mended_case_before_it_pages(ba
 
     assert (quiet.run_requests, bank.hook.pages) == ([], ["open_break"])
     assert bank.states() == {"1": "OPEN_BREAK converged"}
-    [evaluation] = tick(cursor=quiet.cursor).asset_events
-    assert (evaluation.asset_check_key, evaluation.passed) == (NO_OPEN_BREAKS, True)
 
 
 def test_no_alert_waits_for_a_recheck_that_hangs_and_the_tick_names_it(bank, clock, tick):
@@ -69,9 +68,9 @@ def test_no_alert_waits_for_a_recheck_that_hangs_and_the_tick_names_it(bank, clo
         clock.advance(minutes=1)
         late = tick(instance=instance)
 
-    assert (waiting.run_requests, waiting.skip_message) == (
-        [],
-        "1 alert standing, 0 messages unsent.",
+    assert waiting.run_requests == []
+    assert waiting.skip_message.startswith(
+        "1 alert standing, 0 messages unsent. Standing open_break for orders: 1 "
     )
     assert late.skip_message.startswith("Raised sla_warning for orders: 1 break at half the SLA")
     assert bank.hook.pages == ["open_break", "sla_warning"]
@@ -108,6 +107,41 @@ def test_cases_are_resolved_by_key_and_by_dagster_run_and_the_check_turns_green(
     assert resolve(key="2") == ([named, "Resolved 1 case as fixed."], "FAILED")
     lines, status = resolve(run_id=run_id[:8])
     assert (lines[-1], status) == ("Resolved 2 cases as fixed.", "SUCCEEDED")
+
+
+def submit(**filters):
+    """Fill in the resolve form. Return the run's error, or else its warnings."""
+    config = {"by": "the head of operations", "note": "Loaded by hand.", **filters}
+    instance = dg.DagsterInstance.ephemeral()
+    done = job("resolve_breaks").execute_in_process(
+        {"ops": {"resolve": {"config": config}}}, instance, raise_on_error=False
+    )
+    if not done.success:
+        return done.failure_data_for_node("resolve").error.message
+    return " ".join(x.user_message for x in instance.all_logs(done.run_id) if x.level == WARNING)
+
+
+def test_the_form_takes_what_the_list_shows_and_names_the_cases_that_were_closed(bank):
+    bank.target("DELETE FROM t")
+    bank.run()
+    assert submit(key=1, classification="unexplained") == ""
+    closed = "Case 1 was already closed as fixed, by the head of operations at 2026-03-03 02:00"
+    assert closed in submit(key=1)
+    assert closed in submit(cases=[1, 2])
+    assert [case["entity_id"] for case in bank.cases()] == ["3"]
+
+
+def test_the_form_closes_no_other_key_than_the_one_that_was_typed(bank):
+    bank.both("DROP TABLE t")
+    bank.both("CREATE TABLE t (id text PRIMARY KEY, v text, at timestamp)")
+    for key in ("8", "010", "1.1", "1.10", "a "):
+        bank.source(f"INSERT INTO t VALUES ('{key}', 'v', '{NOON}')")
+    bank.run()
+    for typed in ("010", "1.10"):
+        assert "Put the key in quotes" in submit(key=yaml.safe_load(typed))
+    assert "The key is empty" in submit(key="", pipeline="orders")
+    assert submit(key="010") == submit(key="a·") == ""
+    assert sorted(case["entity_id"] for case in bank.cases()) == ["1.1", "1.10", "8"]
 
 
 def test_a_tick_finds_a_removed_spec_and_leaves_an_inline_one_alone(bank, clock):

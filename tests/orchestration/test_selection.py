@@ -30,6 +30,8 @@ def test_the_precheck_alone_reads_no_row_and_records_no_run(bank, monkeypatch):
         False,
     )
     assert "'fee'" in checks(drifted)["schema_compatible"].description
+    assert "'fee'" in drifted.failure_data_for_node("reconcile_orders").error.message
+    assert materialized(drifted) == {}
     assert (scans, bank.ledger("SELECT 1 FROM recon_runs")) == ([], [])
 
 
@@ -74,7 +76,7 @@ def test_classification_alone_rechecks_the_cases_and_lists_those_that_stay(bank)
     run = select("orders/copy/classification")
 
     [case] = materialized(run)["classification"]["open_cases"].records
-    assert list(case.data.values()) == [2, "2", "missing", "unexplained", "2026-03-03 06:00:00 UTC"]
+    assert list(case.data.values()) == [2, "2026-03-03 06:00:00 UTC", "2", "missing, unexplained"]
     assert (bank.states()["1"], checks(run)["no_open_breaks"].passed) == (
         "OPEN_BREAK converged",
         False,
@@ -166,6 +168,7 @@ def test_the_structure_check_always_answers(stores, clock, selected, columns, sa
     check = checks(run)["structure_kept"]
     assert said in check.description
     assert check.passed == run.success == (said == "Nothing was lost.")
+    assert check.passed == ("schema_precheck" in materialized(run))
 
 
 def test_a_backfill_with_no_window_does_not_reconcile_its_day(bank, clock):

@@ -1,0 +1,73 @@
+"""Record events for daily assets and checks that the current run does not yield.
+
+Dagster colours a partition from two events. It is green after a materialization, and red after a
+plan to materialize it in a run that then failed. Dagster plans only the selected assets, so Recon
+plans the others itself.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
+from dagster._core.events import AssetMaterializationPlannedData
+
+from recon_assets.orchestration.wiring import Context
+
+DATA_VERSION = "dagster/data_version"
+
+
+def plan(context: Context, key: dg.AssetKey, day: str) -> None:
+    """Record that this run means to materialize a day, which turns red if the run fails first.
+
+    Unless it is materialized, the run must fail. Dagster would otherwise show an earlier green.
+    """
+    step = context.op_execution_context.get_step_execution_context().step.key
+    event = dg.DagsterEvent.build_asset_materialization_planned_event(
+        context.run.job_name, step, AssetMaterializationPlannedData(key, partition=day)
+    )
+    context.instance.report_dagster_event(event, context.run.run_id, "DEBUG")
+
+
+def materialize(
+    context: Context, key: dg.AssetKey, day: str, shown: Mapping[str, Any], version: str | None
+) -> None:
+    """Materialize a day. Without the plan, the UI would go on citing the last run that failed."""
+    plan(context, key, day)
+    tags = {DATA_VERSION: version} if version else None
+    context.log_event(dg.AssetMaterialization(key, metadata=shown, partition=day, tags=tags))
+
+
+def amend(context: Context, key: dg.AssetKey, day: str, summary: str, **more: str) -> None:
+    """Replace the summary on a day's page, which shows the last materialization even when red."""
+    shown = {"summary": summary, **more}
+    context.log_event(dg.AssetObservation(key, partition=day, metadata=shown))
+
+
+def evaluate(context: Context, result: dg.AssetCheckResult, day: str | None) -> None:
+    """Record a check's result, for a day or for all days. Such a result blocks nothing.
+
+    A check's calendar shows only the results that name their day's latest materialization.
+    """
+    assert result.asset_key and result.check_name, "every result here has both"  # noqa: PT018
+    of_the_day = dg.AssetRecordsFilter(result.asset_key, asset_partitions=[day] if day else None)
+    latest = (
+        AssetCheckEvaluationTargetMaterializationData(
+            storage_id=one.storage_id, run_id=one.run_id, timestamp=one.timestamp
+        )
+        for one in context.instance.fetch_materializations(of_the_day, limit=1).records
+    )
+    context.log_event(
+        dg.AssetCheckEvaluation(
+            asset_key=result.asset_key,
+            check_name=result.check_name,
+            passed=result.passed,
+            metadata=result.metadata,
+            target_materialization_data=next(latest, None),
+            severity=result.severity,
+            description=result.description,
+            partition=day,
+        )
+    )

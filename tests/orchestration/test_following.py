@@ -1,0 +1,164 @@
+"""What Dagster shows follows the ledger, whoever changed it."""
+
+import random
+from datetime import date, timedelta
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from recon_assets.orchestration.project import definitions
+from tests.bank import DAY, NOON
+from tests.command import recon
+from tests.orchestration.runs import checks, select
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
+
+SIGNED = "--by", "the head of operations", "--note", "Loaded by hand."
+
+
+class Desk:
+    """A Dagster instance, read as the UI reads it, with the daemon's part done on request."""
+
+    def __init__(self, instance):
+        self.instance, self.cursor = instance, None
+
+    def follow(self):
+        """Tick until the sensor rests, and return how many runs it requested."""
+        defs = definitions(Path.cwd())
+        for made in range(3):
+            context = dg.build_sensor_context(self.instance, self.cursor)
+            tick = defs.resolve_sensor_def("ledger_sensor").evaluate_tick(context)
+            self.cursor = tick.cursor
+            if not tick.run_requests:
+                assert tick.skip_message == "Dagster shows what the ledger holds."
+                return made
+            job, config = defs.resolve_job_def("follow_ledger"), tick.run_requests[0].run_config
+            job.execute_in_process(config, self.instance, raise_on_error=False)
+        pytest.fail("the sensor never rests")
+
+    def colour(self, asset="copy/reconciled", day=DAY):
+        days = definitions(Path.cwd()).resolve_assets_def(key(asset)).partitions_def
+        status = self.instance.get_status_by_partition(key(asset), [day], days)[day]
+        return status and {"MATERIALIZED": "green", "FAILED": "red"}[status.value]
+
+    def latest(self, asset, day=None):
+        wanted = dg.AssetRecordsFilter(key(asset), asset_partitions=day and [day])
+        return self.instance.fetch_materializations(wanted, limit=1).records[0]
+
+    def listed(self, asset="copy/classification", entry="open_cases", column="key", day=None):
+        shown = self.latest(asset, day).asset_materialization.metadata
+        return [row.data[column] for row in shown[entry].records] if entry in shown else []
+
+    def has_a_banner(self, asset):
+        planned = self.instance.get_latest_planned_materialization_info(key(asset), DAY).run_id
+        failed = self.instance.get_run_by_id(planned).is_failure
+        return failed and planned != self.latest(asset, DAY).run_id
+
+    def calendar(self, asset="copy/breaks", check="outcome_passed"):
+        check_key = dg.AssetCheckKey(key(asset), check)
+        days = self.instance.event_log_storage.get_asset_check_partition_info([check_key])
+        current = (one for one in days if one.partition_key and one.is_current)
+        return {one.partition_key: one.latest_execution_status.value for one in current}
+
+
+def key(asset):
+    return dg.AssetKey.from_user_string(f"orders/{asset}")
+
+
+@pytest.fixture
+def desk():
+    return Desk(dg.DagsterInstance.ephemeral())
+
+
+def test_a_day_follows_recon_run_in_both_directions(bank, desk):
+    select(instance=desk.instance)
+    assert (desk.follow(), desk.colour()) == (0, "green")
+    bank.target("UPDATE t SET v = 'x' WHERE id = 1")
+    bank.run()
+    assert (desk.follow(), desk.colour(), desk.calendar()) == (1, "red", {DAY: "FAILED"})
+    bank.run("--skip", "Nothing to read.")
+    assert (desk.follow(), desk.colour()) == (0, "red")
+    bank.target("UPDATE t SET v = 'a' WHERE id = 1")
+    bank.run()
+    assert (desk.follow(), desk.colour(), desk.calendar()) == (1, "green", {DAY: "SUCCEEDED"})
+    assert not desk.has_a_banner("copy/reconciled")
+
+
+def test_a_rerun_of_one_asset_gives_all_of_them_its_result(bank, desk):
+    select(instance=desk.instance)
+    bank.target("UPDATE t SET v = 'x' WHERE id = 1")
+    select("orders/copy/breaks", instance=desk.instance)
+    assert desk.colour() == "red"
+    bank.target("UPDATE t SET v = 'a' WHERE id = 1")
+    select("orders/copy/reconciled", instance=desk.instance)
+    assert (desk.colour(), desk.has_a_banner("copy/breaks")) == ("green", False)
+    assert desk.calendar() == desk.calendar("copy/digest_rollup", "digests_equal")
+    assert desk.calendar() == {DAY: "SUCCEEDED"}
+    bank.target("ALTER TABLE t ADD fee int")
+    select("orders/copy/reconciled", instance=desk.instance)
+    assert (desk.colour(), desk.colour("copy/schema_precheck")) == ("red", "red")
+
+
+def test_the_lists_follow_a_sweep_and_a_resolution(bank, desk):
+    bank.target("DELETE FROM t WHERE id = 1")
+    select(instance=desk.instance)
+    bank.source("INSERT INTO t VALUES (9, 'z', '2020-01-01 00:00:00')")
+    bank.run("--sweep")
+    desk.follow()
+    assert desk.listed() == ["1", "9"]
+    recon("breaks", "resolve", 1, *SIGNED)
+    desk.follow()
+    assert (desk.listed(), desk.listed("report", "breaks", "state")[0][:5]) == (["9"], "fixed")
+    assert not desk.has_a_banner("copy/classification")
+    assert desk.colour() == "red"
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "schema_precheck:schema_compatible",
+        "breaks:outcome_passed",
+        "classification:no_open_breaks",
+    ],
+)
+def test_a_check_with_no_partition_is_for_the_latest_day(bank, desk, check):
+    stage, name = check.split(":")
+    job = definitions(Path.cwd()).resolve_job_def("orders_job")
+    alone = {dg.AssetCheckKey(key(f"copy/{stage}"), name)}
+    job = job.get_subset(asset_selection=set(), asset_check_selection=alone)
+    assert checks(job.execute_in_process(instance=desk.instance))[name].passed
+    expected = {} if name == "no_open_breaks" else {DAY: "SUCCEEDED"}
+    assert desk.calendar(f"copy/{stage}", name) == expected
+
+
+@pytest.mark.heavy
+def test_an_old_day_gives_up_a_list_that_is_out_of_date(bank, clock, desk):
+    bank.target("DELETE FROM t WHERE id < 3")
+    bank.run()
+    clock.advance(days=8)
+    days = [str(date.fromisoformat(DAY) + timedelta(n)) for n in range(8)]
+    job = definitions(Path.cwd()).resolve_job_def("orders_job")
+    for day in reversed(days):
+        job.execute_in_process(
+            None, desk.instance, day, asset_selection=[key("copy/classification")]
+        )
+    recon("breaks", "resolve", 1, *SIGNED)
+    desk.follow()
+    assert [desk.listed(day=day) for day in (*days, None)] == [[], *[["2"]] * 8]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", range(3))
+def test_the_colour_is_that_of_the_last_run_whoever_made_it(bank, desk, seed):
+    chance = random.Random(seed)
+    for _ in range(8):
+        for _ in range(chance.randint(1, 2)):
+            value = chance.choice("ax")
+            bank.target(f"UPDATE t SET v = '{value}', at = '{NOON}' WHERE id = 1")
+            if stage := chance.choice([None, None, "key_ranges", "breaks", "reconciled"]):
+                select(f"orders/copy/{stage}", instance=desk.instance)
+            else:
+                bank.run()
+        desk.follow()
+        assert desk.colour() == {"a": "green", "x": "red"}[value]
