@@ -238,7 +238,7 @@ class Result:
     def assurance(self) -> Assurance:
         return self.assurances[0]
 
-    @property
+    @cached_property
     def assurances(self) -> list[Assurance]:
         """Every assurance that applies, the weakest first."""
         reasons = {

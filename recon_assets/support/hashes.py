@@ -11,6 +11,8 @@ from typing import Any
 
 from recon_assets.support.clock import instant
 
+_SAFE_DIGITS = 15  # a longer integer may not fit a double, and the library then refuses it
+
 
 @dataclass(frozen=True)
 class RawJson:
@@ -35,8 +37,22 @@ def canonical(content: Any) -> bytes:
         ready.append(part.spelled)
         return f"{mark}{len(ready) - 1}"
 
-    valid = json.dumps(content, ensure_ascii=False, default=plain).encode(errors="replace")
-    spelled = rfc8785.dumps(json.loads(valid))
+    def number(value: float) -> RawJson:
+        return RawJson(rfc8785.dumps(value))
+
+    def integer(text: str) -> int | RawJson:
+        return int(text) if len(text) <= _SAFE_DIGITS else number(int(text))
+
+    # Python's encoder is several times faster than the library's. It differs only in the order of
+    # keys and in the spelling of numbers, so those are settled while the text is parsed again.
+    parsed = json.loads(
+        json.dumps(content, ensure_ascii=False, default=plain).encode(errors="replace"),
+        object_pairs_hook=lambda pairs: dict(sorted(pairs, key=lambda p: p[0].encode("utf-16-be"))),
+        parse_int=integer,
+        parse_float=lambda text: number(float(text)),
+        parse_constant=lambda text: number(float(text)),
+    )
+    spelled = json.dumps(parsed, ensure_ascii=False, separators=(",", ":"), default=plain).encode()
     return re.sub(f'"{mark}([0-9]+)"'.encode(), lambda found: ready[int(found[1])], spelled)
 
 

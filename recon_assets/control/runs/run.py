@@ -275,7 +275,8 @@ class RecordedRun:
 
     def _lateness(self, result: TargetResult, row: RunRow) -> list[Diagnostic]:
         """Return a `late` note if the result's data was read after the next run was due."""
-        read = read_at(row.started_at, [result.statement.to_json()])
+        each = result.results.values() if isinstance(result, DatabaseResult) else [result]
+        read = read_at(row.started_at, (one.statement.to_json() for one in each))
         if not (late := self._history.lateness(self.period, read)):
             return []
         self.late = late

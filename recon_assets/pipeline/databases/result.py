@@ -148,6 +148,14 @@ class DatabaseResult:
 
     def to_json(self, *, details: bool = True) -> dict[str, Any]:
         """Return the JSON. `details` is passed on to the result of each table."""
+        whole = self._detailed if details else self._json(details=False)
+        return whole | {"diagnostics": list(whole["diagnostics"])}  # callers add their own
+
+    @cached_property
+    def _detailed(self) -> dict[str, Any]:
+        return self._json(details=True)
+
+    def _json(self, *, details: bool) -> dict[str, Any]:
         alike = defaultdict(list)
         for name, state in self.states.items():
             alike[state].append(name)
