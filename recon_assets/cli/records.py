@@ -86,14 +86,18 @@ def report(
 
 def _details(facts: "Report") -> Iterator[str]:
     """Yield the terminal's lines for each pipeline: its days, its tables and its limits."""
+    from recon_assets.report.period.breaks import OPEN_CASES
     from recon_assets.report.period.run_lines import in_brief
 
     for pipeline in facts.pipelines:
         yield f"{pipeline.name}: {pipeline.day_counts}. {pipeline.removal}".rstrip()
         said = [*pipeline.tables.totals, *(f"  {group}" for group in pipeline.tables.groups)]
-        said += (f"{in_brief(one.limit)} ({one.runs})" for one in pipeline.limits)
+        limits = (one for one in pipeline.limits if one.limit.kind != "tables_skipped")
+        said += (f"{in_brief(one.limit)} ({one.runs})" for one in limits)
         said += (x.late.text for x in pipeline.runs if x.late and not x.late.counts)
         yield from (f"  {printable(' '.join(text.splitlines()))}" for text in said)
+    if any(pipeline.tables.lines for pipeline in facts.pipelines):
+        yield from (f"At stake in {line}" for line in facts.money if line.of == OPEN_CASES)
     if facts.omission:
         yield facts.omission
 

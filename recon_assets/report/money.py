@@ -57,7 +57,7 @@ def unvalued(money: Json) -> str:
 
 def lacking_in_cases(money: Json) -> str:
     """Return the reason why the sums of some cases are incomplete, or "" if they are complete."""
-    unread = "The sums leave out cases that have not been read since the spec named its money."
+    unread = "The sums leave out cases whose table had no `money` when they were last read."
     return "" if money["complete"] else unvalued(money) or unread
 
 

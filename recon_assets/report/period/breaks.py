@@ -18,6 +18,8 @@ from recon_assets.pipeline.statement import VERDICTS, Json
 from recon_assets.report.money import CurrencyLine, currency_lines, lacking_in_cases, unvalued
 from recon_assets.support.diagnostics import counted
 
+OPEN_CASES = "open cases"
+
 
 class TargetResult(NamedTuple):
     """What one run found in one target."""
@@ -94,6 +96,10 @@ class MoneyLine:
     other_columns: str
     note: str
 
+    def __str__(self) -> str:
+        amount = " ".join(filter(None, [self.at_stake, self.currency]))
+        return ". ".join(filter(None, [f"{self.where}, {self.of}: {amount}", self.note]))
+
 
 def money_lines(
     ledger: Ledger, findings: Sequence[TargetResult], which: Condition
@@ -103,7 +109,7 @@ def money_lines(
     No line is the sum of others, since several runs or targets can have the same break.
     """
     for (pipeline, target), money in case_money.of_unresolved(ledger, which).items():
-        yield from _lines(f"{pipeline} / {target}", "open cases", money, lacking_in_cases(money))
+        yield from _lines(f"{pipeline} / {target}", OPEN_CASES, money, lacking_in_cases(money))
     for one in findings:
         if "money" in one.result:
             money = one.result["money"]

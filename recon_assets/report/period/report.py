@@ -36,6 +36,7 @@ _MOST_COLUMNS = 3  # shown for each case
 _MOST_LIMITS, _LONGEST_LIMIT = 3, 120  # in the verdict
 _DAY = timedelta(days=1)
 _OF_ONE_RUN = "window", "late"  # the limits that a run's own line shows
+_SHOWN_ELSEWHERE = *_OF_ONE_RUN, "unpaired_table"  # the list of tables has the last
 
 
 @dataclass(frozen=True)
@@ -227,11 +228,11 @@ def days_in(
         first -= _DAY
     while is_off(last) and not period.is_open:
         last += _DAY
-    earliest, ends = min(first, last - (_TREND_DAYS - 1) * _DAY), schema.runs.c.window_end
+    earliest = min(first, last - (_TREND_DAYS - 1) * _DAY)
     # Two days on each side allow for any change of the spec's zone.
     start = datetime.combine(earliest - 2 * _DAY, time(), UTC)
     end = history.governing(last).timetable.period_of(last).end + 2 * _DAY
-    rows = runs.find(ledger, history.latest.spec.name, ends > start, ends <= end)
+    rows = _runs_between(ledger, history.latest.spec.name, start, end)
     with_cases = {
         row.run_id: _tables_with_cases(ledger, row.run_id)
         for row in rows
@@ -239,6 +240,28 @@ def days_in(
     }
     between = partial(days_of, history, rows, with_cases, now=period.now)
     return between(first, last), between(earliest, first - _DAY)
+
+
+def _runs_between(ledger: Ledger, name: str, start: datetime, end: datetime) -> list[runs.RunRow]:
+    """Return the runs whose windows end in (start, end], earliest first.
+
+    Each run of a database lists its tables, mostly as the one before did. To hold each list only
+    once, the runs are read a week at a time, and equal lists are shared.
+    """
+    found, lists, ends = [], dict[tuple[str, ...], tuple[str, ...]](), schema.runs.c.window_end
+    while start < end:
+        until = min(start + 7 * _DAY, end)
+        found += (week := runs.find(ledger, name, ends > start, ends <= until))
+        start = until
+        results = (one for row in week for one in (row.targets or {}).values())
+        for result in (one for one in results if "table_states" in one):
+            for parts, key in (
+                (result["table_states"], "tables"),
+                (result["statement"]["limits"], "of"),
+            ):
+                for part in parts:
+                    part[key] = lists.setdefault(tuple(part[key]), tuple(part[key]))
+    return sorted(found, key=lambda row: row.started_at)
 
 
 def _tables_with_cases(ledger: Ledger, run_id: str) -> TablesByTarget:
@@ -321,7 +344,7 @@ def _pipeline(
         lines = [line for line in lines if line.state != DayState.NOT_DUE]
     holders = defaultdict(list)
     for line in lines:
-        for limit in (one for one in line.limits if one.kind not in _OF_ONE_RUN):
+        for limit in (one for one in line.limits if one.kind not in _SHOWN_ELSEWHERE):
             holders[limit].append(line)
     open_by_table = _cases_by_table(ledger, UNRESOLVED, which | (others & is_earlier))
     return PipelineReport(

@@ -11,12 +11,11 @@ from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger import runs
 from recon_assets.pipeline.statement import VERDICTS, Limit, Statement
 from recon_assets.report.period.days import Day, DayState, JudgedRun
-from recon_assets.report.period.tables import not_passed_in
 from recon_assets.spec import names
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.timetable import Lateness, RunKind
 from recon_assets.support.diagnostics import counted
-from recon_assets.support.visible import printable, visible
+from recon_assets.support.visible import printable
 
 TOO_LATE = "too late"  # a run that passed, but that does not count for its period
 _Naming = Callable[[JudgedRun, str], str]  # names the two tables that a run compared for a target
@@ -65,13 +64,17 @@ class RunLine:
         return f"{self.completed_at:%Y-%m-%d %H:%M}" if self.completed_at else ""
 
 
-def in_brief(limit: Limit) -> str:
+def in_brief(limit: Limit, rest: str = "the HTML report has all of it") -> str:
     """Return a limit in a few lines, for a layout that has no room for a long list of tables."""
-    text, of = limit.text, limit.of
+    text = limit.text
     if len(text) > _LONGEST_LIMIT:
-        text = f"{text[:_LONGEST_LIMIT]}… (the HTML report has all of it)"
-    more = f" and {len(of) - _MOST_NAMES:,} more" if len(of) > _MOST_NAMES else ""
-    return f"In {', '.join(of[:_MOST_NAMES])}{more}: {text}" if of else text
+        text = f"{text[:_LONGEST_LIMIT]}… ({rest})"
+    return f"In {_first_few(limit.of)}: {text}" if limit.of else text
+
+
+def _first_few(tables: Sequence[str]) -> str:
+    more = f" and {len(tables) - _MOST_NAMES:,} more" if len(tables) > _MOST_NAMES else ""
+    return ", ".join(tables[:_MOST_NAMES]) + more
 
 
 def run_lines(days: Sequence[Day]) -> list[RunLine]:
@@ -185,8 +188,9 @@ def _notes(run: JudgedRun) -> Iterator[str]:
         yield reason
     elif lost := runs.lost_structure(run.row):
         yield printable(f"Lost or weakened: {names.listed(lost)}.")
-    if tables := not_passed_in(run):
-        yield f"Did not pass: {names.listed(list(map(visible, tables)))}."
+    summaries = (pair for one in run.results.values() for pair in one.get("tables", {}).items())
+    if failed := dict.fromkeys(table for table, own in summaries if own["outcome"] == "failed"):
+        yield printable(f"Tables that failed: {_first_few(list(failed))}.")
     if run.late and not run.results:  # otherwise its statement says so
         yield run.late.text
     if run.superseded and run.standing:

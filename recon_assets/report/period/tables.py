@@ -96,8 +96,8 @@ class TableGroup(NamedTuple):
 
     def __str__(self) -> str:
         cases = f" {counted(self.open, 'case')} open." if self.open else ""
-        said = f"{self.outcome} in {self.target} ({self.runs})"
-        return f"{', '.join(self.names)}: {said}.{_sentence(self.finding)}{cases}"
+        tables = f"{', '.join(self.names)} in {self.target}"
+        return f"{tables}: {self.outcome} ({self.runs}).{_sentence(self.finding)}{cases}"
 
 
 def _sentence(finding: str) -> str:
@@ -206,11 +206,3 @@ def _states(run: JudgedRun) -> Iterator[tuple[_State, Sequence[str]]]:
             too_late = state._replace(outcome=TableOutcome.TOO_LATE, reason=_LATE)
             yield too_late, [table for table in group["tables"] if table in late]
             yield state, [table for table in group["tables"] if table not in late]
-
-
-def not_passed_in(run: JudgedRun) -> list[str]:
-    """Return the tables that a run neither passed nor skipped, with the failed ones first."""
-    groups = (one for result in run.results.values() for one in result.get("table_states", ()))
-    wrong = (one for one in groups if one["outcome"] not in ("passed", "skipped"))
-    ordered = sorted(wrong, key=lambda one: one["outcome"] != "failed")
-    return list(dict.fromkeys(table for one in ordered for table in one["tables"]))

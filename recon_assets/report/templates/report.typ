@@ -10,9 +10,14 @@
 #let rest(count) = if count > 0 { text(8pt, grey)[And #number(count) more, in the HTML report.] }
 #let fitted(items, total, room, draw) = layout(size => {
   let shown(count) = { draw(first(items, count)); rest(total - count) }
-  let count = calc.min(items.len(), 64)
-  while count > 1 and measure(shown(count), width: size.width).height > room { count -= 1 }
-  shown(count)
+  // Typst keeps every layout that it measures, so the count is found by bisection.
+  let (low, high) = (calc.min(items.len(), 1), calc.min(items.len(), 64))
+  let count = high
+  while low < high {
+    if measure(shown(count), width: size.width).height > room { high = count - 1 } else { low = count }
+    count = calc.quo(low + high + 1, 2)
+  }
+  shown(low)
 })
 #let filling(items, total, draw) = block(height: 1fr, clip: true, layout(size => fitted(items, total, size.height - 2mm, draw)))
 
@@ -80,6 +85,7 @@
   has since been removed: #hash("recon verify ARCHIVE --public-key KEY --head NEWEST_EVIDENCE")
 ]
 
+#let listed(names) = names.map(name => own(name, 1000)).join(", ")
 #let with-tables = facts.pipelines.filter(p => p.tables != ())
 #if with-tables != () { pagebreak() }
 #for p in with-tables [
@@ -92,12 +98,13 @@
     inset: (left: 0pt, right: 7pt, y: 2pt),
     table.header([Table], [Target], [Outcome], [In], [Reason, or what the last of these runs found], [Open cases]),
     ..p.tables.map(row => (
-      row.names.map(name => own(name, 1000)).join(", "),
+      if row.names.len() > 4 [#number(row.names.len()) tables, below] else { listed(row.names) },
       own(row.target, 20),
       text(weight: "bold", colours.at(row.outcome, default: amber), row.outcome),
       row.runs.replace(", ", "\n"),
       own(row.finding, 1000),
-      number(row.open),
+      if row.open > 0 { number(row.open) } else [],
+      ..if row.names.len() > 4 { (table.cell(colspan: 6, text(grey, listed(row.names))),) },
     )).flatten(),
   )
 ]
