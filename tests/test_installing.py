@@ -72,7 +72,7 @@ def test_the_wheel_alone_runs_the_default_path(stores, clone, tmp_path):
     from_init_to_verify(recon, *urls)
     with dagster_ui.start(Path.cwd(), programs) as url:
         assert len(dagster_ui.ask(url, "{ assetNodes { id } }")["assetNodes"]) == 2 + 7 + 2
-    assert run(recon, "demo").count("PASSED") == 5
+    assert run(recon, "demo").count("PASSED  3 tables") == 4
 
     packages = {line.partition("==")[0].lower() for line in run(programs / "pip", "freeze").split()}
     assert packages.isdisjoint(

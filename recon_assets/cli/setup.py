@@ -166,12 +166,13 @@ def demo(
     from recon_assets.control.project import demo as project
     from recon_assets.control.runs.run import RecordedRun
     from recon_assets.orchestration.project import backfill
+    from recon_assets.pipeline.databases.result import comparisons
     from recon_assets.report.terminal import badge
 
     folder = folder.resolve()
     home, days = project.create(folder)
     console = output.console()
-    console.print("A week of payments in SQLite, against a Parquet copy. One Dagster run a day:\n")
+    console.print("A payments database in SQLite, against a Parquet copy. One Dagster run a day:\n")
     finished: list[RecordedRun] = []
 
     def on_result(run: RecordedRun) -> None:
@@ -183,6 +184,9 @@ def demo(
                 )
             )
 
+    def breaks_of(run: RecordedRun) -> int:
+        return sum(result.tally.differences for *_, result in comparisons(run.results))
+
     backfill(folder, project.NAME, days, home, on_result)
     if len(finished) < len(days):
         console.print(
@@ -190,9 +194,7 @@ def demo(
         )
         raise typer.Exit(NO_VERDICT)
     console.print()
-    output.print_run(
-        max(finished, key=lambda run: sum(r.tally.differences for r in run.results.values()))
-    )
+    output.print_run(max(finished, key=breaks_of))
     there = (
         ""
         if folder == Path.cwd()

@@ -14,7 +14,8 @@ REPOSITORY = Path(__file__).parents[3]
 @pytest.mark.heavy
 def test_the_demo_finds_a_break_of_every_type_and_can_be_run_again_on_a_later_day(clock):
     clock.now = datetime(2026, 3, 7, 12, tzinfo=UTC)
-    for failed in (["2026-03-02", "2026-03-04"], ["2026-03-03", "2026-03-05"]):
+    for first in (1, 2):
+        failed = [f"2026-03-0{first + later}" for later in (0, 1, 3)]
         answer = recon("demo", ".")
         days = [x.split()[:2] for x in answer.stdout.splitlines() if x.startswith("  2026")]
         assert ([day for day, outcome in days if outcome != "PASSED"], len(days)) == (failed, 7)
@@ -41,6 +42,15 @@ def test_the_demo_fills_the_last_seven_days_that_have_closed(clock, now, last):
     with closing(sqlite3.connect(".recon/demo/core.db")) as database:
         assert database.execute(by_day).fetchall() == [(str(day), 4000) for day in days]
     assert (len(days), str(days[-1])) == (7, last)
+
+
+def test_on_one_day_the_payments_are_equal_and_the_refunds_are_lost():
+    day = demo.create(Path.cwd()).days[1]
+    answer = recon("run", "payments", "--date", str(day), "--json")
+    outcomes = {table: one["outcome"] for table, one in answer.json["tables"].items()}
+    assert outcomes == {"payments": "passed", "rates": "passed", "refunds": "failed"}
+    assert answer.breaks == {"missing": 5}
+    assert list(answer.json["left_out"]["skipped"]) == ["tmp_import"]
 
 
 def test_the_repository_is_the_demo_project():

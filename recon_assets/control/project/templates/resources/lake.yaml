@@ -1,2 +1,2 @@
-# The demo's copy: Parquet files in Hive partitions. Paths are relative to the project folder.
+# The demo's copy: Parquet files, in a folder for each table. Paths start at the project folder.
 url: .recon/demo/lake
