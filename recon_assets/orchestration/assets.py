@@ -12,7 +12,7 @@ from typing import Any
 import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
-from recon_assets.orchestration import checks, conventions, metadata
+from recon_assets.orchestration import checks, conventions, metadata, table_lines
 from recon_assets.orchestration.daily_step import DailyStep, StepEvent
 from recon_assets.orchestration.naming import (
     Stage,
@@ -136,11 +136,11 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
             except Exception as error:
                 yield dg.AssetCheckResult(passed=False, description=checks.describe_error(error))
                 raise
-        version = metadata.data_version({name: one.roots for name, one in run.results.items()})
         yield dg.MaterializeResult(
             asset_key=key,
-            metadata=metadata.whole_run(run),
-            data_version=version or dg.DataVersion(context.run.run_id),
+            metadata=metadata.whole_run(run) | table_lines.of_run(run.results),
+            data_version=table_lines.data_version(run.results)
+            or dg.DataVersion(context.run.run_id),
         )
         yield dg.AssetCheckResult(
             passed=worst_outcome(run.results) == Outcome.PASSED,

@@ -1,7 +1,7 @@
 """The asset checks. A gate blocks what is downstream, and the other checks only warn."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
@@ -10,6 +10,8 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult, unread_structure
 from recon_assets.compare.verdict import Outcome
 from recon_assets.control.cases.investigate import Investigation
+from recon_assets.control.project.check import CheckedTables
+from recon_assets.orchestration import table_lines
 from recon_assets.orchestration.metadata import (
     Metadata,
     diagnostics_table,
@@ -18,10 +20,12 @@ from recon_assets.orchestration.metadata import (
     structure,
 )
 from recon_assets.orchestration.naming import Stage, stage_key
+from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult
 from recon_assets.pipeline.result import Result
 from recon_assets.report.differences import cause, losses
 from recon_assets.spec.models import Spec
-from recon_assets.support.diagnostics import counted
+from recon_assets.spec.options import Options
+from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import ReconError
 from recon_assets.support.visible import printable
 
@@ -36,8 +40,41 @@ class _AssetCheck:
     describe: Callable[[Result], str]
 
 
-def _verdict(result: Result) -> str:
-    return f"{result.outcome}: {cause(result)}"
+def _verdict(found: TargetResult) -> str:
+    return f"{found.outcome}: {why(found)}"
+
+
+def why(found: TargetResult) -> str:
+    """Return the headline and its cause. For a database, that is the cause in its worst tables."""
+    if isinstance(found, Result):
+        return cause(found)
+    faults = {
+        table: cause(found.results[table])
+        for table in table_lines.worst_first(found)
+        if table in found.results and found.results[table].outcome != Outcome.PASSED
+    }
+    return f"{found.statement.headline}. {_first_faults(faults, found.problems)}".rstrip()
+
+
+def _first_faults(faults: Mapping[str, str], problems: Sequence[Diagnostic]) -> str:
+    """Describe the first few faults of the tables and the database, and count the rest."""
+    every = [*(f"{t}: {fault}" for t, fault in faults.items()), *(x.message for x in problems)]
+    rest = len(every) - _MOST_REASONS
+    return printable(" ".join([*every[:_MOST_REASONS], *([f"And {rest:,} more."] * (rest > 0))]))
+
+
+def _reasons(checked: Precheck) -> str:
+    reasons = checked.problems or checked.notes
+    return " ".join(printable(one.message) for one in reasons[:_MOST_REASONS])
+
+
+def _structure_faults(found: StructureResult) -> list[str]:
+    return [*(x.message for x in found.problems), *([losses(found.lost)] if found.lost else [])]
+
+
+def _compares_structure(spec: Spec) -> bool:
+    of_tables = (entry.of_rows.get(Options.structure.key) for entry in (spec.tables or {}).values())
+    return spec.options.structure or any(of_tables)
 
 
 def _coverage(result: Result) -> str:
@@ -111,7 +148,7 @@ def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetC
             gate=True,
             partitions=days,
         )
-        if spec.options.structure:
+        if _compares_structure(spec):
             yield _check_spec(
                 _STRUCTURE_KEPT,
                 stage_key(spec, target, Stage.SCHEMA_PRECHECK),
@@ -152,7 +189,7 @@ def _check_spec(
         )
 
 
-def describe_run(results: Mapping[str, Result]) -> str:
+def describe_run(results: Mapping[str, TargetResult]) -> str:
     """Describe every target of a run, for a check that covers them all."""
     return _inert(" ".join(f"{target} {_verdict(result)}" for target, result in results.items()))
 
@@ -202,7 +239,11 @@ class PendingChecks:
         self._spec = spec
         every = [
             (_SCHEMA_COMPATIBLE, Stage.SCHEMA_PRECHECK, True),
-            *([(_STRUCTURE_KEPT, Stage.SCHEMA_PRECHECK, True)] if spec.options.structure else []),
+            *(
+                [(_STRUCTURE_KEPT, Stage.SCHEMA_PRECHECK, True)]
+                if _compares_structure(spec)
+                else []
+            ),
             *((check.name, check.stage, check.gate) for check in _CHECKS),
             (NO_OPEN_BREAKS, Stage.CLASSIFICATION, False),
         ]
@@ -214,18 +255,13 @@ class PendingChecks:
         if checked.plan:
             paired = f"{counted(len(checked.plan.compared), 'column')} paired"
             return self._answer(target, _SCHEMA_COMPATIBLE, True, paired)
-        reasons = checked.problems or checked.notes
-        description = " ".join(printable(one.message) for one in reasons[:_MOST_REASONS])
-        shown = {"problems": diagnostics_table(reasons)}
-        return self._answer(target, _SCHEMA_COMPATIBLE, False, description, shown)
+        shown = {"problems": diagnostics_table(checked.problems or checked.notes)}
+        return self._answer(target, _SCHEMA_COMPATIBLE, False, _reasons(checked), shown)
 
     def of_structure(self, target: str, found: StructureResult) -> Iterator[dg.AssetCheckResult]:
         """Evaluate `structure_kept`, if the spec has that check and it is still pending."""
         if (target, _STRUCTURE_KEPT) in self._pending:
-            faults = [
-                *(x.message for x in found.problems),
-                *([losses(found.lost)] * bool(found.lost)),
-            ]
+            faults = _structure_faults(found)
             said = [*(faults or ["Nothing was lost."]), *(note.message for note in found.notes)]
             yield self._answer(
                 target, _STRUCTURE_KEPT, not faults, printable(" ".join(said)), structure(found)
@@ -233,13 +269,54 @@ class PendingChecks:
 
     def of_result(self, target: str, result: Result) -> Iterator[dg.AssetCheckResult]:
         yield from self.of_structure(target, result.structure or unread_structure(result.problems))
-        why = {"problems": diagnostics_table(result.problems)} if result.problems else {}
+        problems = {"problems": diagnostics_table(result.problems)} if result.problems else {}
         for check in _CHECKS:
-            shown = why | of_statement(result.statement)
+            shown = problems | of_statement(result.statement)
             shown |= found_breaks(result) if check is _OUTCOME else {}
             yield self._answer(
                 target, check.name, check.passes(result), check.describe(result), shown
             )
+
+    def of_prechecks(self, target: str, checked: CheckedTables) -> Iterator[dg.AssetCheckResult]:
+        """Evaluate a database's pre-check. A check passes only if it does in every table."""
+        tables, problems = checked.tables, checked.problems
+        unpaired = {table: _reasons(one) for table, (one, _) in tables.items() if not one.plan}
+        shown = table_lines.of_precheck(checked)
+        yield self._of_tables(target, _SCHEMA_COMPATIBLE, len(tables), unpaired, problems, shown)
+        if (target, _STRUCTURE_KEPT) in self._pending:
+            asked = {t: tables[t][1] for t in tables if self._spec.for_table(t).options.structure}
+            lost = {t: " ".join(some) for t in asked if (some := _structure_faults(asked[t]))}
+            yield self._of_tables(target, _STRUCTURE_KEPT, len(asked), lost, problems)
+
+    def of_database(self, target: str, found: DatabaseResult) -> Iterator[dg.AssetCheckResult]:
+        results = {
+            t: found.results[t] for t in table_lines.worst_first(found) if t in found.results
+        }
+        for check in _CHECKS:
+            if check is _OUTCOME:
+                passed, shown = found.outcome == Outcome.PASSED, table_lines.of_verdict(found)
+                yield self._answer(target, check.name, passed, _verdict(found), shown)
+                continue
+            faults = {t: check.describe(one) for t, one in results.items() if not check.passes(one)}
+            faults |= dict.fromkeys([*found.not_reached, *found.databases.unread], "Not compared.")
+            shown = of_statement(found.statement)
+            yield self._of_tables(target, check.name, len(results), faults, found.problems, shown)
+
+    def _of_tables(
+        self,
+        target: str,
+        name: str,
+        count: int,
+        faults: Mapping[str, str],
+        problems: Sequence[Diagnostic],
+        shown: Metadata | None = None,
+    ) -> dg.AssetCheckResult:
+        """Evaluate a check over `count` tables, from each failing table's fault."""
+        said = _first_faults(faults, problems)
+        lines = table_lines.listed(("table", "fault"), list(faults.items()))
+        shown = lines | table_lines.diagnostics(problems) | (shown or {})
+        description = said or f"It holds in {counted(count, 'table')}."
+        return self._answer(target, name, not said, description, shown)
 
     def of_cases(self, target: str, found: Investigation) -> dg.AssetCheckResult:
         return self._answer(target, NO_OPEN_BREAKS, not found.open, found.summary)

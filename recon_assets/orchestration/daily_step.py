@@ -14,17 +14,17 @@ from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult, unread_structure
 from recon_assets.compare.verdict import Outcome
 from recon_assets.control.cases.investigate import Investigation
-from recon_assets.control.project.check import check_target
+from recon_assets.control.project.check import CheckedTables, check_tables, check_target
 from recon_assets.control.runs import sla
 from recon_assets.control.runs.reports import write_day_report, write_run_report
 from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
-from recon_assets.orchestration import metadata, unselected
-from recon_assets.orchestration.checks import NO_OPEN_BREAKS, PendingChecks
+from recon_assets.orchestration import metadata, table_lines, unselected
+from recon_assets.orchestration.checks import NO_OPEN_BREAKS, PendingChecks, why
 from recon_assets.orchestration.naming import (
+    Reconciled,
     Stage,
     reconciled_assets,
-    reconciled_key,
     run_key,
     stage_key,
 )
@@ -35,19 +35,21 @@ from recon_assets.orchestration.wiring import (
     run_in_step,
     step_state,
 )
+from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.same_table import SAME_TABLE
 from recon_assets.pipeline.stages import StageListener
-from recon_assets.report.differences import cause
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Timetable
 from recon_assets.support import clock
 from recon_assets.support.errors import ReconError
+from recon_assets.support.visible import printable
 
 StepEvent = dg.MaterializeResult[None] | dg.AssetCheckResult
 Emit = Callable[[Iterable[StepEvent]], None]
 T = TypeVar("T")
 
+_MOST_REASONS = 20
 # These need no comparison. Any other asset or check takes a whole recorded run.
 _STANDALONE = {Stage.SCHEMA_PRECHECK, Stage.CLASSIFICATION, "report"}
 
@@ -78,6 +80,22 @@ def _day_of(context: dg.AssetExecutionContext, spec: Spec) -> date:
     return day
 
 
+def _result_of(asset: Reconciled, found: TargetResult) -> TargetResult | str:
+    """Return the result that decides a `reconciled` asset, or why its table has none."""
+    if asset.table is None or isinstance(found, Result):
+        return found
+    if not (table := found.table_named(asset.table)):
+        return "No one table has that name."
+    state = found.states[table].outcome.replace("_", " ")
+    return found.results.get(table) or f"It was not compared: {state}."
+
+
+def _first_reasons(reasons: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(reasons))
+    rest = len(distinct) - _MOST_REASONS
+    return "\n".join([*distinct[:_MOST_REASONS], *([f"And {rest:,} more."] * (rest > 0))])
+
+
 class DailyStep:
     """One execution of the step, for one day."""
 
@@ -86,6 +104,7 @@ class DailyStep:
         self._assets, self._checks = context.selected_asset_keys, context.selected_asset_check_keys
         self._touched = {*self._assets, *(check.asset_key for check in self._checks)}
         self._pending = PendingChecks(spec)
+        self._reconciled = reconciled_assets(spec)  # as loaded: an edit may name other tables
         self._day = _day_of(context, spec)
         self._run: RecordedRun | None = None
         self._shown: set[dg.AssetKey] = set()  # the assets that have been materialized
@@ -104,7 +123,7 @@ class DailyStep:
                     with closing(work(state)) as events:  # an unfinished run holds locks
                         yield from self._sent(events)
                 if reasons := self._faults or self._closed_gates:
-                    raise dg.Failure("\n".join(dict.fromkeys(reasons)), allow_retries=False)
+                    raise dg.Failure(_first_reasons(reasons), allow_retries=False)
             except Exception as error:
                 unanswered = self._pending.failed(error)
                 if self._run and self._run.evidence:
@@ -140,13 +159,16 @@ class DailyStep:
         """Turn red each unselected asset that this run, which is failing, did not materialize."""
         spec = self._spec
         keys = [stage_key(spec, target, stage) for target in spec.targets for stage in Stage]
-        for key in (*keys, *(one.key for one in reconciled_assets(spec))):
+        for key in (*keys, *(one.key for one in self._reconciled)):
             if key not in self._shown and key not in self._assets:
                 unselected.plan(self._context, key, self._day.isoformat())
 
     def _stages_alone(self, state: State) -> Generator[StepEvent, None, None]:
         for target in self._targets_of(Stage.SCHEMA_PRECHECK):
-            yield from self._of_precheck(target, *check_target(state, self._spec, target))
+            if self._spec.is_database:
+                yield from self._of_prechecks(target, check_tables(state, self._spec, target))
+            else:
+                yield from self._of_precheck(target, *check_target(state, self._spec, target))
         if targets := self._targets_of(Stage.CLASSIFICATION):
             for target, found in sla.recheck_cases(state, self._spec, targets, every=True).items():
                 yield from self._of_cases(state, target, found)
@@ -183,7 +205,10 @@ class DailyStep:
                 on_roots=lambda target, one: emit([self._of_roots(target, one)]),
                 on_result=lambda target, one: emit(self._of_result(target, one)),
             )
-            run.execute(listener=listener)
+            run.execute(
+                listener=listener,
+                on_database=lambda target, found: emit(self._of_database(target, found)),
+            )
 
         yield from as_emitted(compare)
         for target, found in run.investigated.items():
@@ -198,6 +223,26 @@ class DailyStep:
         if result.totals:  # with no range read, a count of zero breaks would look like a pass
             yield self._materialized(target, Stage.BREAKS, metadata.breaks(result))
         yield from self._pending.of_result(target, result)
+
+    def _of_database(self, target: str, found: DatabaseResult) -> Iterator[StepEvent]:
+        tables = {
+            table: (
+                one.checked if one.checked.plan else Precheck(None, one.problems, one.notes),
+                one.structure or unread_structure(one.problems),
+            )
+            for table, one in found.results.items()
+        }
+        yield from self._of_prechecks(target, CheckedTables(tables, found.problems))
+        for stage, shown in table_lines.of_stages(found):
+            version = (
+                table_lines.data_version({target: found}) if stage == Stage.DIGEST_ROLLUP else None
+            )
+            yield self._event(stage_key(self._spec, target, stage), shown, version)
+        yield from self._pending.of_database(target, found)
+
+    def _of_prechecks(self, target: str, checked: CheckedTables) -> Iterator[StepEvent]:
+        results = list(self._pending.of_prechecks(target, checked))
+        yield from self._if_checks_pass(target, table_lines.of_precheck(checked), results)
 
     def _after_pairing(self, target: str, checked: Precheck) -> Iterator[StepEvent]:
         if checked.plan and self._spec.options.structure:
@@ -248,23 +293,34 @@ class DailyStep:
         yield self._event(run_key(spec, "report"), shown)
 
     def _of_outcomes(self, run: RecordedRun) -> Iterator[StepEvent]:
-        """Materialize `reconciled` for each target that passed, and note a fault for the rest."""
+        """Materialize `reconciled` for each target or table that passed, or note its fault."""
         too_late = run.late.text if run.late and not run.late.counts else ""
-        for target, result in run.results.items():
-            key = reconciled_key(self._spec, target)
-            void = SAME_TABLE.message if result.is_trivial else too_late
-            if result.outcome == Outcome.PASSED and not void:
-                sides = map(self._wiring.asset_of, [self._spec.source, self._spec.targets[target]])
-                shown = metadata.reconciled(result, *sides) | metadata.evidence(run)
-                yield self._event(key, shown, metadata.data_version({target: result.roots}))
+        about_the_run = metadata.evidence(run) | ({"late": run.late.text} if run.late else {})
+        for asset in self._reconciled:
+            found = _result_of(asset, run.results[asset.target])
+            if isinstance(found, str):
+                self._not_reconciled(asset, found)
+            elif found.outcome != Outcome.PASSED:
+                self._not_reconciled(asset, why(found))
+            elif void := SAME_TABLE.message if found.is_trivial else too_late:
+                self._not_reconciled(asset, void)
             else:
-                why = void if result.outcome == Outcome.PASSED else cause(result)
-                self._not_reconciled(key, f"{target} is not reconciled for {self._day}. {why}")
+                shown = self._of_a_pass(asset, found) | about_the_run
+                yield self._event(asset.key, shown, table_lines.data_version({asset.target: found}))
 
-    def _not_reconciled(self, key: dg.AssetKey, why: str) -> None:
-        unselected.amend(self._context, key, self._day.isoformat(), why)
-        if key in self._assets:
-            self._faults.append(why)
+    def _not_reconciled(self, asset: Reconciled, fault: str) -> None:
+        name = f"{printable(asset.table)} in {asset.target}" if asset.table else asset.target
+        said = f"{name} is not reconciled for {self._day}. {fault}"
+        unselected.amend(self._context, asset.key, self._day.isoformat(), said)
+        if asset.key in self._assets:
+            self._faults.append(said)
+
+    def _of_a_pass(self, asset: Reconciled, found: TargetResult) -> metadata.Metadata:
+        if isinstance(found, DatabaseResult):
+            return table_lines.of_verdict(found) | {metadata.ROW_COUNT: found.rows[1]}
+        own = self._spec.for_table(asset.table)
+        sides = own.source, own.targets[asset.target]
+        return metadata.reconciled(found, *(self._wiring.columns_of(one, own) for one in sides))
 
     def _materialized(self, target: str, stage: Stage, shown: metadata.Metadata) -> StepEvent:
         return self._event(stage_key(self._spec, target, stage), shown)

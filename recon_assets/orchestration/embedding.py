@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
-from recon_assets.orchestration import metadata
+from recon_assets.orchestration import metadata, table_lines
 from recon_assets.orchestration.checks import OUTCOME, describe_run
 from recon_assets.orchestration.naming import identifier, table_key, table_name
 from recon_assets.orchestration.pools import pool_of
@@ -242,7 +242,7 @@ def guest_check(
         return dg.AssetCheckResult(
             passed=worst_outcome(run.results) == Outcome.PASSED,
             description=describe_run(run.results),
-            metadata=metadata.whole_run(run),
+            metadata=metadata.whole_run(run) | table_lines.of_run(run.results),
         )
 
     with warnings.catch_warnings():

@@ -5,7 +5,7 @@ between words. So tables have few columns, with those that matter most on the le
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -23,8 +23,10 @@ from recon_assets.control.cases.investigate import Investigation, of_target
 from recon_assets.control.runs.manifest import row_counts
 from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
+from recon_assets.evidence.bundle import place_of
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import Classification
+from recon_assets.pipeline.databases.result import comparisons
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report.differences import MEANINGS, sample_lines
@@ -38,10 +40,12 @@ from recon_assets.support.hashes import canonical, hash_of
 from recon_assets.support.visible import printable, visible
 
 Metadata = dict[str, Any]
-_MOST_CASES = 300
-_SAMPLE = "break", "source", "target"
+_Locate = Callable[[str], dg.TableColumnDep]
+_MOST_CASES = _MOST_SAMPLES = 300
+SAMPLE_COLUMNS = "break", "source", "target"
 _LONG_WORD = re.compile(r"[!-~]{10}(?=[!-~])")
 _SHORT_HASH = len("sha256:") + 16
+PAIR_COLUMNS = "column", "compared as", "source → target"
 ROW_COUNT = "dagster/row_count"
 
 
@@ -68,15 +72,10 @@ def column_schema(plan: Plan) -> Metadata:
     return {"dagster/column_schema": dg.TableSchema(columns)}
 
 
-def column_lineage(plan: Plan, source: dg.AssetKey, target: dg.AssetKey) -> Metadata:
+def column_lineage(plan: Plan, source: _Locate, target: _Locate) -> Metadata:
     """Trace each compared column to the two that it pairs. A computed column has no lineage."""
     deps = {
-        pair.name: list(
-            {
-                dg.TableColumnDep(source, pair.source.name),
-                dg.TableColumnDep(target, pair.target.name),
-            }
-        )
+        pair.name: list({source(pair.source.name), target(pair.target.name)})
         for pair in plan.compared
         if pair.is_stored
     }
@@ -104,8 +103,8 @@ def evidence(run: RecordedRun) -> Metadata:
     }
 
 
-def reconciled(result: Result, source: dg.AssetKey, target: dg.AssetKey) -> Metadata:
-    """Describe a table that passed. `source` and `target` are the assets of its two sides."""
+def reconciled(result: Result, source: _Locate, target: _Locate) -> Metadata:
+    """Describe a table that passed. `source` and `target` locate a column in each side's asset."""
     assert result.plan, "no table passes without one"
     columns = column_schema(result.plan) | column_lineage(result.plan, source, target)
     return of_statement(result.statement) | {ROW_COUNT: result.rows[1]} | columns
@@ -132,10 +131,15 @@ def whole_run(run: RecordedRun) -> Metadata:
     figures = (
         (name, figure, str(value))
         for name, result in run.results.items()
-        for figure, value in (result.totals.telemetry.items() if result.totals else ())
+        if isinstance(result, Result) and result.totals
+        for figure, value in result.totals.telemetry.items()
     )
-    samples = [(*line, name) for name, one in run.results.items() for line in _samples(one)]
-    shown = {"sample_breaks": table((*_SAMPLE, "in target"), samples)} if samples else {}
+    samples = [
+        (*line, place_of(target, name))
+        for target, name, result in comparisons(run.results)
+        for line in sample_rows(result)
+    ][:_MOST_SAMPLES]
+    shown = {"sample_breaks": table((*SAMPLE_COLUMNS, "in target"), samples)} if samples else {}
     shown["telemetry"] = table(("target", "figure", "value"), figures)
     counts = {name: count for name, count in row_counts(run.results).items() if count is not None}
     if "source_row_count" in counts:
@@ -165,22 +169,18 @@ def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValu
     return table(("code", "message"), ((found.code, found.message) for found in diagnostics))
 
 
+def pair_rows(plan: Plan) -> Iterator[tuple[str, str, str]]:
+    for n, pair in enumerate(plan.compared):
+        name = f"{pair.name} (key)" if n in plan.key else pair.name
+        yield name, str(pair.common), f"{pair.source.native} → {pair.target.native}"
+
+
 def precheck(checked: Precheck) -> Metadata:
     metadata: Metadata = {"problems": len(checked.problems)}
     if plan := checked.plan:
         metadata |= column_schema(plan)
         metadata["columns_compared"] = len(plan.compared)
-        metadata["columns"] = table(
-            ("column", "compared as", "source → target"),
-            (
-                (
-                    f"{pair.name} (key)" if n in plan.key else pair.name,
-                    str(pair.common),
-                    f"{pair.source.native} → {pair.target.native}",
-                )
-                for n, pair in enumerate(plan.compared)
-            ),
-        )
+        metadata["columns"] = table(PAIR_COLUMNS, pair_rows(plan))
     if found := (*checked.problems, *checked.notes):
         metadata["diagnostics"] = diagnostics_table(found)
     return metadata
@@ -215,7 +215,7 @@ def checksums(totals: Totals) -> Metadata:
     }
 
 
-def _samples(result: Result) -> Iterator[tuple[str, str, str]]:
+def sample_rows(result: Result) -> Iterator[tuple[str, str, str]]:
     for type_, key, column, source, target in sample_lines(result):
         which = " ".join(filter(None, [type_, key, column]))
         yield which, _wrappable(source), _wrappable(target)
@@ -231,7 +231,7 @@ def found_breaks(result: Result) -> Metadata:
     tally = result.tally
     metadata: Metadata = {"breaks": tally.by_type.total()} if result.totals else {}
     if tally.samples:
-        metadata["sample_breaks"] = table(_SAMPLE, _samples(result))
+        metadata["sample_breaks"] = table(SAMPLE_COLUMNS, sample_rows(result))
         types = ((t.value, MEANINGS[t], tally.by_type[t]) for t in BreakType if tally.by_type[t])
         metadata["by_type"] = table(("type", "meaning", "rows"), types)
     if tally.by_column:

@@ -58,6 +58,18 @@ class Wiring:
         """Return the key of a side's table or database: the user's, or else Recon's own."""
         return self.user_keys.get(key := table_key(side), key)
 
+    def columns_of(self, side: Side, spec: Spec) -> Callable[[str], dg.TableColumnDep]:
+        """Return a function that locates a column of one table in the asset graph.
+
+        A table of a database that has no asset of its own is found in the database's asset.
+        """
+        key, prefix = self.asset_of(side), ""
+        if spec.table_name:
+            own = table_key(Side(resource=side.resource, table=side.table))
+            key = self.user_keys.get(own) or self.asset_of(Side(resource=side.resource))
+            prefix = "" if own in self.user_keys else f"{side.table}."
+        return lambda column: dg.TableColumnDep(key, prefix + column)
+
     def tables(self, sides: Iterable[Side]) -> list[dg.AssetDep]:
         """Return dependencies on the sides' tables, and on the user's assets within a database.
 
