@@ -370,10 +370,10 @@ def stated(whole: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_structure(parts: Collection[Statement], limits: list[Limit]) -> bool:
-    """Return True if the structure of every table was compared, apart from that of views."""
+    """Return True if the structure of every table was compared, or a limit names the rest."""
     compared = [part.with_structure for part in parts]
-    has_views = any(limit.kind == "structure_of_views" for limit in limits)
-    return any(compared) and (has_views or all(compared))
+    names_the_rest = any(x.kind in ("structure_of_views", "structure_of_some") for x in limits)
+    return any(compared) and (names_the_rest or all(compared))
 
 
 def _span(moments: list[str]) -> Read | None:

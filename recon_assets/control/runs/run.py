@@ -75,6 +75,7 @@ from recon_assets.support.errors import (
 from recon_assets.support.visible import printable
 
 T = TypeVar("T")
+DatabaseListener = Callable[[str, DatabaseResult], None]  # gets a target and its result
 _MAX_INTERVAL = 60  # seconds
 
 
@@ -104,7 +105,7 @@ class RecordedRun:
         *,
         fresh: bool = False,
         on_spark: bool = False,
-        on_database: Callable[[str, DatabaseResult], None] = lambda target, found: None,
+        on_database: DatabaseListener = lambda target, found: None,
     ) -> None:
         """Do the run, and report each stage of its comparisons to the listener.
 
@@ -131,46 +132,21 @@ class RecordedRun:
                 self.spec.incremental and self.period.kind == RunKind.SWEEP
             ):
                 job = replace(job, incremental=partial(self._incremental, fresh=fresh))
-            with_stores = self._checkpointing()
-
-            def equipped(own: Job) -> Job:
-                records = {name: self._records_of(name, own.table) for name in own.targets}
-                sinks = {name: {Output.RECORDS: already_open(one)} for name, one in records.items()}
-                return replace(with_stores(own), sinks=sinks)
-
-            def keep(target: str, result: Result) -> None:
-                result = with_money(result, self._records_of(target, None))
-                result = replace(result, notes=(*result.notes, *self._lateness(result, row)))
-                self.results[target] = result
-                listener.on_result(target, result)
-
-            def keep_database(target: str, found: DatabaseResult) -> None:
-                found = with_money_of_tables(found, partial(self._records_of, target))
-                if late := self._lateness(found, row):
-                    found = replace(found, remarks=(*found.remarks, *late))
-                self.results[target] = found
-                on_database(target, found)
-
             with with_reserved_connections(self.state.ledger, job) as job:
                 if on_spark:
-                    compare_on_spark(equipped(job), progress, self.spec.steps)
+                    compare_on_spark(self._equipping()(job), progress, self.spec.steps)
                 cleanup.enter_context(
                     heartbeat(self.state.ledger, self.run_id, self.spec.stall_after)
                 )
                 if self.spec.is_database:
-                    with self._tables(job) as tables:
-                        for target, found in tables.reconcile(equipped, progress).items():
-                            keep_database(target, found)
+                    self._compare_database(job, row, progress, on_database)
                 else:
-                    reconcile(equipped(job), progress, replace(listener, on_result=keep))
+                    self._compare_table(job, row, progress, listener)
             monitor.flush()
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
             self._investigate(progress)
-            compared = {
-                place_of(name, table): one for name, table, one in comparisons(self.results)
-            }
-            self._patiently(self._discard_checkpoints, worth_resuming(compared))
+            self._patiently(self._discard_checkpoints, self._worth_resuming())
             self._conclude(row)
             monitor.resolve(self.results)
 
@@ -273,6 +249,28 @@ class RecordedRun:
         """Call an idempotent step, and retry it if the ledger's connection drops."""
         return self.state.ledger.attempts()(step, *arguments)
 
+    def _compare_table(
+        self, job: Job, row: RunRow, progress: Progress, listener: StageListener
+    ) -> None:
+        def keep(target: str, result: Result) -> None:
+            result = with_money(result, self._records_of(target, None))
+            result = replace(result, notes=(*result.notes, *self._lateness(result, row)))
+            self.results[target] = result
+            listener.on_result(target, result)
+
+        reconcile(self._equipping()(job), progress, replace(listener, on_result=keep))
+
+    def _compare_database(
+        self, job: Job, row: RunRow, progress: Progress, on_database: DatabaseListener
+    ) -> None:
+        with self._tables(job) as tables:
+            by_target = tables.reconcile(self._equipping(), progress)
+        for target, found in by_target.items():
+            found = with_money_of_tables(found, partial(self._records_of, target))
+            found = replace(found, remarks=(*found.remarks, *self._lateness(found, row)))
+            self.results[target] = found
+            on_database(target, found)
+
     def _lateness(self, result: TargetResult, row: RunRow) -> list[Diagnostic]:
         """Return a `late` note if the result's data was read after the next run was due."""
         each = result.results.values() if isinstance(result, DatabaseResult) else [result]
@@ -310,6 +308,17 @@ class RecordedRun:
         with redacting(self.spec.all_sensitive), open_spec_tables(self.spec, job) as databases:
             yield SpecTables(self.spec, job, databases, lambda t: self.state.job(t, *self._window))
 
+    def _equipping(self) -> Callable[[Job], Job]:
+        """Return a function that gives the job of a table its checkpoints and its sinks."""
+        with_stores = self._checkpointing()
+
+        def equipped(job: Job) -> Job:
+            records = {name: self._records_of(name, job.table) for name in job.targets}
+            sinks = {name: {Output.RECORDS: already_open(one)} for name, one in records.items()}
+            return replace(with_stores(job), sinks=sinks)
+
+        return equipped
+
     def _checkpointing(self, *, for_another_process: bool = False) -> Callable[[Job], Job]:
         """Return a function that gives the job of a table its checkpoints in the ledger."""
         ledger, name, period = self.state.ledger, self.spec.name, self.period.key
@@ -332,7 +341,7 @@ class RecordedRun:
 
     @property
     def _breaks(self) -> dict[str, SpilledTables]:
-        """The breaks to sign. A database's are signed only with its results, which clear them."""
+        """The breaks to sign. A database's wait for its results, which show that all are masked."""
         places: Iterable[tuple[str, str | None]] = ((name, None) for name in self.spec.targets)
         if self.spec.is_database:
             places = ((target, table) for target, table, _ in comparisons(self.results))
@@ -353,6 +362,16 @@ class RecordedRun:
         place = place_of(target, job.table)
         store = LedgerBaseline(self.state.ledger, self.spec.name, place, self._seal)
         return Incremental(store, self.run_id, fresh=fresh or not self._is_incremental)
+
+    def _worth_resuming(self) -> set[str]:
+        """Return the comparisons whose checkpoints another attempt can use."""
+        compared = {place_of(name, table): one for name, table, one in comparisons(self.results)}
+        return worth_resuming(compared) | {
+            place_of(name, table)
+            for name, found in self.results.items()
+            if isinstance(found, DatabaseResult)
+            for table in found.databases.unread
+        }
 
     def _discard_checkpoints(self, keeping: Set[str] = frozenset()) -> None:
         ledger, name, period = self.state.ledger, self.spec.name, self.period.key

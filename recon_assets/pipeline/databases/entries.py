@@ -11,12 +11,14 @@ from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.catalog import Catalog, Database
+from recon_assets.engines.files.file import withheld
 from recon_assets.pipeline.databases import pairing
 from recon_assets.pipeline.databases.pairing import Databases, Sides
 from recon_assets.pipeline.databases.result import DatabaseResult
-from recon_assets.pipeline.databases.scheduler import compare_tables, rows_only, unused_by_engines
+from recon_assets.pipeline.databases.scheduler import compare_tables, unused_by_engines
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable
+from recon_assets.pipeline.result import Result
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint, Request
@@ -54,6 +56,11 @@ def _open(
         raise InputError(
             f"`tables` needs a database or a folder of tables on each side, and the {side}, "
             f"{endpoint.load_limits.resource}, is a single table or an empty folder."
+        )
+    if any(withheld(name, endpoint.sensitive) != name for name in opened.database.catalog.tables):
+        raise InputError(
+            f"The {side}, {endpoint.load_limits.resource}, is one table in partitions, whose names "
+            "hold sensitive values. Name the folder above it, or drop `tables`."
         )
     return opened
 
@@ -192,8 +199,7 @@ class SpecTables:
         unused, found = list(self.unused(checked)), {}
         for target, databases in self.databases.items():
             results = {table: by_table[table][target] for table in databases.pairs}
-            views = [t for t in databases.source_views if self._request(t).rules.structure]
-            remarks = [*rows_only(views), *unused_by_engines(databases, results), *unused]
+            remarks = [*_rows_only(results), *unused_by_engines(databases, results), *unused]
             found[target] = DatabaseResult(databases, results, remarks)
         return found
 
@@ -296,6 +302,14 @@ class SpecTables:
             target: one.renamed({t: self._request(t).targets[target].mapping for t in one.pairs})
             for target, one in self.databases.items()
         }
+
+
+def _rows_only(results: Mapping[str, Result]) -> Iterator[Diagnostic]:
+    """Yield a note on the tables and views whose structure was not compared, if any other's was."""
+    plain = [name for name, result in results.items() if not result.compares_structure]
+    if 0 < len(plain) < len(results):
+        message = f"Only the rows of these were compared, and no structure: {', '.join(plain)}."
+        yield Diagnostic("structure_of_some", message)
 
 
 def _knows_the_columns(checked: Precheck) -> bool:

@@ -120,7 +120,9 @@ class DatabaseResult:
             if apart := self._outside_the_snapshot(side):
                 message = f"Read outside the {side}'s one snapshot: {names.listed(apart)}."
                 notes.append(Diagnostic("several_snapshots", message))
-        lone = [*databases.only_in.values(), *(one.unpaired for one in self.results.values())]
+        lone = [one.unpaired for one in self.results.values()]
+        if FACE.get() is not Face.SPEC:  # where `exclude` leaves out only columns
+            lone[:0] = map(tuple, databases.only_in.values())
         return [
             *notes,
             *loader_note(dict.fromkeys(n for some in lone for n in some)),

@@ -50,7 +50,7 @@ def reconcile_tables(
     found = {table: own[table] for table, own in by_table.items()}
     views = databases.source_views if options.job.rules.structure else ()
     unused = _unused(options, found) if len(found) == len(databases.pairs) else ()
-    return DatabaseResult(databases, found, [*rows_only(views), *unused])
+    return DatabaseResult(databases, found, [*_rows_only(views), *unused])
 
 
 def compare_tables(
@@ -136,7 +136,7 @@ def _scheduled(
             yield from (work(job_for(table), table, False) for table in group)
 
 
-def rows_only(views: Collection[str]) -> Iterator[Diagnostic]:
+def _rows_only(views: Collection[str]) -> Iterator[Diagnostic]:
     """Yield a note on the views whose structure was asked for, and so not compared."""
     if views:
         message = f"Only the rows of these views were compared: {names.listed(views)}."

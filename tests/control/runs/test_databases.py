@@ -300,6 +300,37 @@ def test_the_structure_of_each_table_is_compared_under_its_name_in_the_target(sh
     assert (run().exit, [one["kind"] for one in recorded()["structure"]]) == (1, ["foreign_key"])
 
 
+def test_the_statement_names_the_tables_whose_structure_was_left_out(shop):
+    shop({"client": {"structure": False}}, structure=True)
+    assert [text.split(": ")[-1] for text, _ in limits(run(), "structure_of_some")] == ["client."]
+
+
+def test_a_folder_of_partitions_with_sensitive_names_is_no_database(clock):
+    for side in "ab":
+        Path(side, "iban=SECRET").mkdir(parents=True)
+        Path(side, "iban=SECRET", "part.csv").write_text("id\n1\n")
+    write_project(Place("a"), {"copy": Place("b")}, tables={"*": {"sensitive": "iban"}})
+    answer = run()
+    assert ("in partitions" in answer.refusal, "SECRET" in everything_kept(answer)) == (True, False)
+
+
+def test_the_tables_keep_to_a_resources_limit_on_connections(shop, stores, monkeypatch):
+    source, _ = shop(engine="postgresql", script=SHOP + LARGE, jobs=4)
+    Path("resources/core.yaml").write_text(f"{{url: '{source}', connections: 2}}")
+    Path("recon.yaml").write_text(f"ledger: {stores.postgresql.database()}")
+    sessions = (
+        f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{source.rpartition('/')[2]}'"
+    )
+    seen = []
+
+    def counting(real, *arguments):
+        seen.append(stores.postgresql.execute(sessions)[0][0])
+        return real(*arguments)
+
+    tap(monkeypatch, Place(source), reader=counting)
+    assert (run().exit, max(seen) <= 2) == (0, True)
+
+
 def test_the_tables_settle_together(shop, monkeypatch):
     _, copy = shop(settle="5s")
     execute(copy, "DELETE FROM sale WHERE id = 2; DELETE FROM client WHERE id = 2")
@@ -356,6 +387,7 @@ def test_steps_share_out_the_tables_and_the_result_names_their_snapshots(shop, m
             Path("log.jsonl").write_text("")
             assert RecordedRun(state, spec, period, "test", attempt="one").prepare(share) == []
             read.append({entry["table"] for entry in logged("range")})
+        execute(source, "UPDATE sale SET ccy = ccy")  # or the snapshots could be equal
         (last := RecordedRun(state, spec, period, "test", attempt="one")).execute()
     assert read == [set(), {"client", "sale", "wide"}, {"large", "wide"}]
     found = last.to_json()

@@ -249,6 +249,7 @@ class PostgresDatabase(Database):
     """
 
     export: Export
+    server_id: str | None = None  # once a table has asked for it
 
     def __init__(self, endpoint: Endpoint) -> None:
         with ExitStack() as opening:
@@ -344,6 +345,10 @@ class _SharedPostgres(Postgres):
         self._database, self._server, self._leader = database, database.server, database.borrow()
         self._cleanup = ExitStack()
         self._cleanup.callback(database.give_back, self._leader)
+
+    def server_id(self) -> str | None:
+        self._database.server_id = self._database.server_id or super().server_id()
+        return self._database.server_id
 
     def describe(self, endpoint: Endpoint) -> Relation[PostgresAttribute]:
         database, table = self._database, self._database.entry_of(endpoint)
