@@ -128,9 +128,9 @@ class DailyStep:
                 unanswered = self._pending.failed(error)
                 if self._run and self._run.evidence:
                     self._fail_the_unselected()
-                    yield from self._sent(unanswered)
                 else:
-                    yield from filter(self._is_selected, unanswered)
+                    unanswered = filter(self._is_selected, unanswered)
+                yield from self._sent(unanswered)
                 raise
 
     def _sent(self, events: Iterable[StepEvent]) -> Iterator[StepEvent]:
@@ -138,12 +138,15 @@ class DailyStep:
         day = self._day.isoformat()
         for event in events:
             assert event.asset_key, "every event here names its asset"
-            if is_selected := self._is_selected(event):
+            is_selected = self._is_selected(event)
+            # Dagster cannot take a daily check's result from a run that has no partition.
+            if is_yielded := is_selected and self._context.has_partition_key:
                 yield event
             if isinstance(event, dg.AssetCheckResult):
                 is_daily = event.check_name != NO_OPEN_BREAKS
-                # In a run with no partition, Dagster leaves a result out of the check's calendar.
-                if not is_selected or (is_daily and not self._context.has_partition_key):
+                if is_selected and is_daily and not is_yielded:  # Dagster planned it with no day
+                    unselected.evaluate(self._context, event, None)
+                if not is_yielded:
                     unselected.evaluate(self._context, event, day if is_daily else None)
                 is_a_gate = event.severity == dg.AssetCheckSeverity.ERROR
                 if is_selected and is_a_gate and not event.passed:
