@@ -23,10 +23,11 @@ def test_the_shipped_schema_is_current_and_explains_each_key():
     assert [key for key, about in SHIPPED["properties"].items() if "description" not in about] == []
 
 
-def test_the_examples_of_the_manual_are_valid():
-    page = Path(spec_schema.__file__).with_name("projects.md").read_text()
+@pytest.mark.parametrize(("name", "count"), [("projects.md", 2), ("databases.md", 1)])
+def test_the_examples_of_the_manual_are_valid(name, count):
+    page = Path(spec_schema.__file__).with_name(name).read_text()
     examples = [text for text in re.findall(r"(?s)```yaml\n(.*?)```", page) if "url:" not in text]
-    assert [errors(LEAST, text) for text in examples] == [[], []]
+    assert [errors(LEAST, text) for text in examples] == [[]] * count
 
 
 @pytest.mark.parametrize(

@@ -266,6 +266,34 @@ def test_all_tables_and_targets_share_one_snapshot_of_the_source(shop, monkeypat
     assert run().breaks == {"phantom": 8}
 
 
+@pytest.mark.heavy
+def test_the_targets_can_be_of_other_engines_with_other_spellings(stores, clock):
+    source = new_database(stores, "postgresql", SHOP)
+    script = SHOP.replace("sale", "Sale").replace("SECRET-2", "SECRET-3")
+    copies = {name: Place(new_database(stores, name, script)) for name in ("mariadb", "duckdb")}
+    write_project(Place(source), copies, tables={"CLIENT": {"sensitive": "iban"}, "sale": {}})
+    answer = run()
+    assert [states(name) for name in copies] == [{"client": "failed", "sale": "passed"}] * 2
+    assert answer.json["cases"] == {name: {"OPEN_BREAK": 1} for name in copies}
+    assert "SECRET" not in everything_kept(answer, recon("breaks", "list"))
+    assert recon("verify", answer.json["evidence"], "--live", "--ledger").exit == 0
+
+
+def test_a_run_that_was_interrupted_resumes_its_large_tables(shop, monkeypatch):
+    source, copy = shop(engine="postgresql", script=SHOP + LARGE, range_rows=2, pushdown="always")
+    execute(copy, "DELETE FROM large WHERE id IN (0, 49)")
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        tap(patch, Place(source, "large"), checksums=at_call(3, interrupt))
+        assert run().exit == 130
+    answer = run()
+    assert (answer.breaks, outcomes(answer, "assurance")["large"]) == ({"missing": 2}, "resumed")
+    assert recon("verify", ".recon/archive", "--ledger").exit == 0
+
+
 def test_a_database_against_itself_is_trivial(shop):
     source, _ = shop()
     write_project(Place(source), {"copy": Place(source)}, tables={})
