@@ -44,7 +44,9 @@ def follow(page):
             )
         )
         assert re.fullmatch(pattern, printed), f"$ {command}\n{done.stdout}{done.stderr}"
-        assert status == printed.startswith("FAILED"), done.stderr
+        assert status == {"FAILED": 1, "INCONCLUSIVE": 3}.get(printed.partition(" ")[0], 0), (
+            done.stderr
+        )
     return len(commands)
 
 
@@ -69,7 +71,7 @@ def test_the_commands_of_the_readme_work_on_real_servers(stores):
     replica = f"{stores.mariadb.url.rpartition('/')[0]}/readme"
     Path("lake").mkdir()
     Path("lake/part.csv").write_text("id\n1\n")
-    script = "".join(blocks("README.md", "sh"))
+    script = "".join(blocks("README.md", "sh")).replace("run core", f"run {core.split('/')[-1]}")
     script = script.replace("postgresql://me@db/core", core).replace(
         "mysql://me@replica/core", replica
     )

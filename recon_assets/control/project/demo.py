@@ -123,7 +123,7 @@ def _write_copy(folder: Path, tables: Mapping[str, _Rows]) -> None:
         pq.write_to_dataset(
             pa.Table.from_pylist(rows, pa.schema(_LAKE[table])),
             folder / table,
-            partition_cols=["value_date"],
+            partition_cols=None if table == "rates" else ["value_date"],
             basename_template="part-{i}.parquet",
         )
 
