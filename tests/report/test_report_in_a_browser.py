@@ -10,6 +10,7 @@ import pytest
 from recon_assets.compare.breaks.model import BreakType
 from tests.bank import DAY
 from tests.command import recon
+from tests.report.period.test_tables import add, cover
 from tests.servers import browser
 
 PHONE, LAPTOP = 390, 1280
@@ -59,6 +60,26 @@ def test_the_report_shows_every_day_value_and_zone_without_scrolling_sideways(mo
 
         terms = page.get_by_role("term").all_inner_texts()
         assert {type_.replace("_", " ") for type_ in BreakType} <= set(terms)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("width", [PHONE, LAPTOP])
+def test_a_databases_report_fits_and_folds_its_long_lists(bank, width):
+    long, scratch = "ledger_" * 12, [f"tmp_{n}" for n in range(30)]
+    add(bank.both, long, *scratch)
+    add(bank.source, "fresh")
+    bank.target(f"UPDATE {long} SET v = '{'x' * 150}'")
+    cover({"tmp_*": {"skip": "Scratch data."}})
+    bank.run()
+    recon("report", "--out=r.html")
+    with browser.page(width, 800) as page:
+        page.goto(Path("r.html").absolute().as_uri())
+        assert page.get_by_role("row").filter(has_text=long).first.inner_text().count("failed") == 1
+        assert not (last := page.get_by_text("tmp_9", exact=True)).is_visible()
+        for summary in page.locator("summary").all():
+            summary.click()
+        assert last.is_visible()
+        assert page.evaluate(OFF_SCREEN) == []
 
 
 def test_the_pdf_gives_its_zones_and_explains_each_kind_of_break(month):
