@@ -7,7 +7,7 @@ ledger also keeps the settings of each table under each version that read the ta
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +25,6 @@ from recon_assets.control.cases.recheck import Rechecker, Recheckers
 from recon_assets.control.state import State
 from recon_assets.ledger import audit, schema
 from recon_assets.ledger.cases import Case
-from recon_assets.ledger.database import Ledger, Row
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.profile import Profile
 from recon_assets.support import clock
@@ -194,7 +193,9 @@ class EarlierSpecs:
         """Return the settings of each version of the spec that had this table and target."""
         ledger, spec, target = self._state.ledger, self._spec, self._target
         if spec.table_name is not None:
-            return {row.spec_hash: row.settings for row in _noted(ledger, spec, target)}
+            own = {"pipeline_name": spec.name, "target": target, "table_name": spec.table_name}
+            noted = ledger.rows(schema.table_settings.select().filter_by(**own))
+            return {row.spec_hash: row.settings for row in noted}
         return {
             hash_: _settings(one["content"], one["profile"], target)
             for hash_, one in audit.spec_contents(ledger, spec.name).items()
@@ -213,24 +214,20 @@ def _under(part: str, settings: EqualitySettings) -> EqualitySettings:
     return {name.partition(".")[2]: settings[name] for name in own}
 
 
-def note_settings(state: State, spec: Spec, target: str) -> None:
-    """Store what this version of a database spec says of a table, before it judges its cases."""
-    if spec.table_name is None:
+def note_settings(state: State, spec: Spec, target: str, tables: Iterable[str | None]) -> None:
+    """Store what this version of a database spec says of tables, before it judges their cases."""
+    named = [table for table in tables if table is not None and not spec.skip_reason(table)]
+    if not (spec.is_database and named):
         return
-    own = _owner(spec, target) | {"spec_hash": state.described(spec)["hash"]}
-    if not state.ledger.rows(noted := schema.table_settings.select().filter_by(**own)):
-        new = schema.table_settings.insert().values(settings=_settings_now(state, spec, target))
-        with state.ledger.writing() as db:
-            if not db.execute(noted).first():
-                db.execute(new.values(**own))
-
-
-def _noted(ledger: Ledger, spec: Spec, target: str) -> list[Row]:
-    return ledger.rows(schema.table_settings.select().filter_by(**_owner(spec, target)))
-
-
-def _owner(spec: Spec, target: str) -> dict[str, str | None]:
-    return {"pipeline_name": spec.name, "target": target, "table_name": spec.table_name}
+    own = {"pipeline_name": spec.name, "target": target, "spec_hash": state.described(spec)["hash"]}
+    noted = sa.select(schema.table_settings.c.table_name).filter_by(**own)
+    if not (new := set(named) - {table for (table,) in state.ledger.rows(noted)}):
+        return
+    settings = {table: _settings_now(state, spec.for_table(table), target) for table in new}
+    with state.ledger.writing() as db:
+        for table in new - set(db.scalars(noted)):
+            row = own | {"table_name": table, "settings": settings[table]}
+            db.execute(schema.table_settings.insert(), row)
 
 
 def _settings_now(state: State, spec: Spec, target: str) -> EqualitySettings:

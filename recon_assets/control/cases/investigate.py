@@ -136,7 +136,7 @@ def investigate(
         with closing(Recheckers(state, spec, target)) as recheckers:
             size = spec.tuning().lookup_keys
             for page in cases.pages(state.ledger, own, *which, size=size, columns=_READ):
-                rechecked = _recheck_page(state, target, recheckers, page)
+                rechecked = _recheck_page(state, spec, target, recheckers, page)
                 decide = partial(_decide, circumstances, recheckers.without_a_window, clock.now())
                 decided = decide(rechecked)
                 _hold_trials(state, recheckers, rechecked, decided, decide)
@@ -180,16 +180,16 @@ Rechecked = list[RecheckedCase]
 
 
 def _recheck_page(
-    state: State, target: str, recheckers: Recheckers, page: Sequence[Case]
+    state: State, spec: Spec, target: str, recheckers: Recheckers, page: Sequence[Case]
 ) -> Rechecked:
     rechecked: Rechecked = []
-    for table, some in cases.by_table(page).items():
+    note_settings(state, spec, target, by_table := cases.by_table(page))
+    for table, some in by_table.items():
         try:
             rechecker = recheckers.of(table)
         except UnwatchedError as error:
             rechecked += not_read(some, error, redact=False)
         else:
-            note_settings(state, rechecker.spec, target)
             history = EarlierSpecs(state, rechecker.spec, target, recheckers)
             rechecked += _recheck(rechecker, history, some)
         pulse.beat()

@@ -77,10 +77,10 @@ class FollowUp:
         total = sum(one.result.tally.by_type.total() for one in found)
         quiet = bool(intraday and total < intraday.threshold) and self.kind == RunKind.INTRADAY
         deleted = deleted_in_an_outage(state, self.spec, target)
+        note_settings(state, self.spec, target, (one.table for one in found))
         for _, table, result, records in found:
             if result.plan:
-                note_settings(state, spec := self.spec.for_table(table), target)
-                casebook = Casebook(state, spec, target, result.plan)
+                casebook = Casebook(state, self.spec.for_table(table), target, result.plan)
                 seen = (
                     one._replace(changed_at=deleted)
                     if deleted and one.break_type == "phantom"

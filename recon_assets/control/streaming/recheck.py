@@ -172,6 +172,7 @@ def recheck(
     with redacting(spec.all_sensitive), closing(Recheckers(state, spec, target)) as recheckers:
         if spec.is_database:
             _ = recheckers.databases.paired  # an error here is about no one table
+        note_settings(state, spec, target, by_table)
         for table, own in by_table.items():
             with unless_unusable(spec):
                 finder = key_finder(rechecker := recheckers.of(table))
@@ -180,7 +181,6 @@ def recheck(
                         f"The key columns of {table or spec.name} have changed. Start the stream "
                         "again. No event is lost."
                     )
-                note_settings(state, rechecker.spec, target)
                 found, identities = _recheck_table(rechecker, finder, own)
                 outcomes |= {(table, key): outcome for key, outcome in found.items()}
                 touched += identities
