@@ -16,7 +16,7 @@ from recon_assets.cli import flags
 from recon_assets.cli.flags import Listed
 from recon_assets.spec import names
 from recon_assets.spec.folder import project_folder
-from recon_assets.spec.option import once, split_names
+from recon_assets.spec.option import Face, facing, once, split_names
 from recon_assets.spec.options import Options
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
@@ -194,7 +194,8 @@ def demo(
         )
         raise typer.Exit(NO_VERDICT)
     console.print()
-    output.print_run(max(finished, key=breaks_of))
+    with facing(Face.SPEC):
+        output.print_run(max(finished, key=breaks_of))
     there = (
         ""
         if folder == Path.cwd()

@@ -203,9 +203,9 @@ def test_a_second_target_table_is_not_dropped():
     assert "--target-table is given more than once" in recon("init", "a", "b", *tables).refusal
 
 
-def test_a_loaders_tables_get_no_spec_and_no_advice():
+def test_a_loaders_tables_are_skipped_with_a_note_and_no_advice():
     source = database("a.db", "CREATE TABLE t (id int)")
     target = database("b.db", "CREATE TABLE t (id int)", "CREATE TABLE _dlt_loads (id int)")
     said = " ".join(recon("init", source, target).stdout.split())
-    assert "given no spec: _dlt_loads" in said
+    assert "Not compared: _dlt_loads" in said
     assert "--exclude" not in said
