@@ -155,10 +155,11 @@ def _page(db: sa.Connection, new: Sequence[Alert], now: datetime) -> None:
 
 
 def by_subject(some: Iterable[Alert]) -> list[list[Alert]]:
-    """Group the alerts that say the same of several specs."""
+    """Group the alerts that say that the same run is late in several specs. Others stay alone."""
     groups = defaultdict(list)
     for alert in some:
-        groups[alert.dedup_key, alert.subject].append(alert)
+        is_late = alert.kind == AlertKind.RUN_LATE
+        groups[(alert.dedup_key, alert.subject) if is_late else alert.alert_id].append(alert)
     return list(groups.values())
 
 

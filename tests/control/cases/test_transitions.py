@@ -103,7 +103,8 @@ def test_an_outage_defers_only_rows_that_changed_in_it_and_only_until_it_has_pas
         clock.advance(seconds=seconds)
         recon("check")
         assert bank.states()["1"] == state
-    assert bank.hook.pages == ["open_break"] * 2
+    assert bank.hook.pages == ["open_break"]  # one run found both
+    assert "2 breaks open" in recon("check").stdout
 
 
 def test_an_outage_that_never_ends_defers_only_until_the_deadline(bank, clock):
