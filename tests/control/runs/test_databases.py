@@ -268,8 +268,12 @@ def test_all_tables_and_targets_share_one_snapshot_of_the_source(shop, monkeypat
 
 @pytest.mark.heavy
 def test_the_targets_can_be_of_other_engines_with_other_spellings(stores, clock):
-    source = new_database(stores, "postgresql", SHOP)
-    script = SHOP.replace("sale", "Sale").replace("SECRET-2", "SECRET-3")
+    source = new_database(stores, "postgresql", SHOP.replace(" at ", " seen "))
+    script = (
+        SHOP.replace("sale", "Sale")
+        .replace("at timestamp", "seen datetime")
+        .replace("SECRET-2", "SECRET-3")
+    )
     copies = {name: Place(new_database(stores, name, script)) for name in ("mariadb", "duckdb")}
     write_project(Place(source), copies, tables={"CLIENT": {"sensitive": "iban"}, "sale": {}})
     answer = run()
