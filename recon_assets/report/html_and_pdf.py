@@ -72,7 +72,9 @@ def _pdf_line(name: str, line: RunLine, numbers: Mapping[tuple[str, Limit], int]
     """Return a run's line for the PDF, which lists each limit once and refers to it by number."""
     said, late = line.statement, line.late
     own = [str(numbers[name, limit]) for limit in line.limits if (name, limit) in numbers]
+    of_tables = any("table_states" in result for result in line.results.values())
     remarks = [
+        f"{said.headline.capitalize()}." if said and of_tables else "",
         f"Read {said.read}." if said and said.read else "",
         f"Assurance: {said.assurance}." if said else "",
         f"Limits: {names.listed(own)}." if own else "",

@@ -23,6 +23,7 @@ import yaml
 import recon_assets
 from recon_assets.pipeline.statement import Statement
 from recon_assets.spec.options import Options
+from recon_assets.spec.tables import TableEntry
 from tests.command import Place, diff, recon
 from tests.orchestration import runs as dagster
 from tests.projects import write_project
@@ -172,6 +173,11 @@ def test_each_rendering_of_a_recorded_run_shows_what_narrowed_it(seed, clock):
     if side:
         written = yaml.safe_load((path := Path("profiles/orders.yaml")).read_text())
         path.write_text(yaml.safe_dump(written | {"source": written["source"] | side}))
+    check(recorded_renderings(), chosen)
+
+
+def recorded_renderings():
+    """Every output of a recorded run, as plain text."""
     found = {
         "terminal": recon("run", "orders").stdout,
         "all": recon("run", "--all").stdout,
@@ -184,7 +190,42 @@ def test_each_rendering_of_a_recorded_run_shows_what_narrowed_it(seed, clock):
     for form in ("xml", "jsonld", "html", "pdf"):
         recon("report", "--out", path := Path(f"r.{form}"))
         found[form] = pdf_text(path) if form == "pdf" else path.read_text()
-    check({name: plain(text) for name, text in found.items()}, chosen)
+    return {name: plain(text) for name, text in found.items()}
+
+
+# What an entry of `tables` can narrow besides the options above. Any of these go together.
+OF_ENTRIES = {
+    "skip": Narrowing("Being rebuilt", spec={"x*": {"skip": "Being rebuilt."}}),
+    "source": Narrowing("id > -6", spec={"u": {"source": {"where": "id > -6"}}}),
+    "targets": Narrowing("id > -7", spec={"u": {"targets": {"copy": {"where": "id > -7"}}}}),
+    "columns": Narrowing("not compared: b2", spec={"v": {"columns": ["b1"]}}),
+    "mode": Narrowing("as sets", spec={"w": {"mode": "set"}}),
+    "window": Narrowing("1 in a window", spec={"u": {"window": {"column": "at"}}}),
+}
+
+
+def test_every_key_of_an_entry_is_known_to_narrow_a_run_or_not():
+    known = {*NARROWINGS, *ALONE, *OF_ENTRIES, *OF_THE_RUN, *NARROW_NOTHING}
+    assert set(TableEntry.model_fields) - known == {"equality", "sensitive", "money"}
+
+
+@pytest.mark.parametrize("seed", [0, 4, 9, 13])
+def test_each_rendering_of_a_database_spec_shows_what_its_entries_narrowed(seed, clock):
+    chosen = drawn(seed)
+    own = {name: one for n, (name, one) in enumerate(OF_ENTRIES.items()) if seed and (n + seed) % 3}
+    tables = {"t": {"equality": "../mine.yaml"}}
+    for one in chosen.values():
+        tables["t"] |= (one.spec or {}) | (one.side or {})
+    for table, entry in (pair for one in own.values() for pair in one.spec.items()):
+        tables[table] = tables.get(table, {}) | entry
+    more = "".join(f"CREATE TABLE {name} (id int PRIMARY KEY, b1 int, b2 int);" for name in "vwx")
+    source, target = map(Place, databases(more, more))
+    write_project(source, {"copy": target}, tables=tables)
+    found = recorded_renderings()
+    check(found, chosen)
+    assert silent(found, *(one.shown for one in own.values())) == []
+    absent = [one.shown for name, one in OF_ENTRIES.items() if name not in own]
+    assert [(n, words) for n, text in found.items() for words in absent if words in text] == []
 
 
 def test_the_seeds_draw_every_narrowing():

@@ -17,6 +17,7 @@ _FREE_TO_CHANGE = {
     *("columns", "exclude", "structure", "equality"),
 }
 _AMENDING = "mode", "order_by", "group_by", "measures", "deleted", "casts", "digest"
+_UNSET = object()
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Reading:
         """Return True if this added no rule, and compared structure if any was lost."""
         return (
             all(old._rules.get(name) == rule for name, rule in self._rules.items() if rule)
-            and self._overrides == old._overrides
+            and all(old._overrides.get(key, _UNSET) == one for key, one in self._overrides.items())
+            and not any(map(self._inherits, old._overrides.keys() - self._overrides.keys()))
             and (self._has_structure or not old._summary.get("structure"))
         )
 
@@ -78,6 +80,11 @@ class Reading:
     @property
     def _overrides(self) -> dict[str, Any]:
         return {key: one for key, one in self._of_entries.items() if key not in _FREE_TO_CHANGE}
+
+    def _inherits(self, key: str) -> bool:
+        """Return True if the top level or the profile sets a key that an entry can override."""
+        in_profile = "columns" if key == "casts" else key
+        return bool(self.version.logged["content"].get(key) or self._rules.get(in_profile))
 
     @cached_property
     def _rules(self) -> dict[str, Any]:

@@ -126,3 +126,91 @@ class Control:
                     outcome = "too late" if outcome == "passed" and not run.counts else outcome
                     found.add((run.kind, day, target, outcome))
         return found
+
+
+TABLES_WORST_FIRST = ["failed", "only in the source", "skipped", "too late", "passed"]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one run made of one table."""
+
+    outcome: str
+    narrowings: frozenset  # such as a filter, an exclusion or a looser profile
+    has_window: bool
+
+
+@dataclass(frozen=True, eq=False)
+class DatabaseRun:
+    day: date
+    tables: dict  # a `Seen` for each table that the source had
+    is_late: bool
+    names_tables: bool  # false while the spec had one table
+
+    @property
+    def has_a_verdict(self):
+        return all(seen.outcome != "only in the source" for seen in self.tables.values())
+
+    @property
+    def failed(self):
+        return {name for name, seen in self.tables.items() if seen.outcome == "failed"}
+
+    def outcome_of(self, table):
+        seen = self.tables[table]
+        return "too late" if seen.outcome == "passed" and self.is_too_late(table) else seen.outcome
+
+    def is_too_late(self, table):
+        return self.is_late and not self.tables[table].has_window
+
+    def replaces(self, run):
+        def reads_again(table):
+            return (
+                table in self.tables
+                and self.tables[table].outcome in ("passed", "failed")
+                and self.tables[table].narrowings <= run.tables[table].narrowings
+                and (run.is_too_late(table) or not self.is_too_late(table))
+            )
+
+        if not self.has_a_verdict:
+            return not run.has_a_verdict and not run.failed
+        return all(map(reads_again, run.failed))
+
+
+@dataclass
+class DatabaseControl:
+    """The diary of a spec that covers a database. Each table has one row a day, or one in all."""
+
+    runs: list = field(default_factory=list)
+
+    def standing(self):
+        return [
+            run
+            for n, run in enumerate(self.runs)
+            if not any(x.day == run.day and x.replaces(run) for x in self.runs[n + 1 :])
+        ]
+
+    def state(self, day):
+        own = [run for run in self.standing() if run.day == day]
+        if not own:
+            return "missed"
+        if any(run.failed and run.has_a_verdict for run in own):
+            return "failed"
+        is_passed = any(run.has_a_verdict for run in own) and not any(run.failed for run in own)
+        return "passed" if is_passed else "no verdict"
+
+    def breaks(self):
+        """Each broken row that a standing run saw: its table, and its day if it has one."""
+        return {
+            (table, run.day if run.tables[table].has_window else None)
+            for run in self.standing()
+            for table in run.failed
+        }
+
+    def outcomes(self):
+        """How many standing runs gave each table each outcome."""
+        runs = (run for run in self.standing() if run.names_tables)
+        return Counter((table, run.outcome_of(table)) for run in runs for table in run.tables)
+
+    def worst(self):
+        ranked = sorted(self.outcomes(), key=lambda one: -TABLES_WORST_FIRST.index(one[1]))
+        return dict(ranked)

@@ -166,6 +166,17 @@ def test_a_change_outside_the_entry_does_not_clear_a_failed_table(database, cloc
     assert (states(DAY, DAY), reported()["clean"]) == (["failed"], False)
 
 
+def test_a_table_that_falls_back_on_a_looser_profile_does_not_clear_its_failure(database, clock):
+    database.both("CREATE TABLE log AS SELECT v FROM t")
+    database.target("INSERT INTO log VALUES ('a')")
+    Path("sets.yaml").write_text(yaml.safe_dump({"name": "sets", "version": 1, "mode": "set"}))
+    cover({"log": {"mode": "bag"}}, equality="../sets.yaml")
+    assert database.run().exit == 1
+    clock.advance(minutes=1)
+    cover(equality="../sets.yaml")
+    assert (database.run().exit, states(DAY, DAY)) == (0, ["failed"])
+
+
 def test_a_rerun_without_a_tables_structure_does_not_clear_its_fault(database, clock):
     database.source("CREATE UNIQUE INDEX one_each ON u (v)")
     cover(structure=True)
