@@ -87,11 +87,14 @@ def stage_assets(spec: Spec, wiring: Wiring) -> dg.AssetsDefinition:
 def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
     trigger, policies = conventions.trigger(spec, wiring), conventions.freshness_policies(spec)
     follows = conventions.WITH_ITS_PARENTS if trigger else None
-    shared = conventions.labels(spec) | {"code_version": wiring.code_version(spec)}
+    labels, version = conventions.labels(spec), wiring.code_version(spec)
 
     def asset(key: dg.AssetKey, *upstream: dg.AssetKey | dg.AssetDep, **own: Any) -> dg.AssetSpec:
-        usual = {"description": _DESCRIPTIONS[key.path[-1]], "automation_condition": follows}
-        return dg.AssetSpec(key, deps=upstream, skippable=True, **shared, **usual | own)
+        own.setdefault("description", _DESCRIPTIONS[key.path[-1]])
+        own.setdefault("automation_condition", follows)
+        return dg.AssetSpec(
+            key, deps=upstream, skippable=True, code_version=version, **labels, **own
+        )
 
     for target, copy in spec.targets.items():
         yield asset(
@@ -116,11 +119,13 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
     is_incremental = spec.incremental and kind == RunKind.INTRADAY
     description = _INCREMENTAL if is_incremental else _RUN_DESCRIPTIONS[kind]
     tables = wiring.upstream(spec, kind, *spec.sides)
-    shared = conventions.labels(spec) | {"code_version": wiring.code_version(spec)}
+    labels, version = conventions.labels(spec), wiring.code_version(spec)
 
     @dg.multi_asset(
         name=f"{kind}_{identifier(spec.name)}",
-        specs=[dg.AssetSpec(key, deps=tables, description=description, **shared)],
+        specs=[
+            dg.AssetSpec(key, deps=tables, description=description, code_version=version, **labels)
+        ],
         check_specs=[checks.outcome_check(key, partitions)],
         partitions_def=partitions,
         pool=pool_of(spec, wiring),

@@ -8,6 +8,7 @@ import dagster as dg
 from pydantic import Field
 
 from recon_assets.orchestration.embedding import GuestProject, SpecOrName, guest_check, guest_defs
+from recon_assets.support.errors import InputError
 
 
 class _Scaffolder(dg.Scaffolder):
@@ -44,6 +45,16 @@ class Reconciliation(dg.Component, dg.Model, dg.Resolvable):
         description="Specs to run as one asset check each, with the key of the checked asset.",
         examples=[{"payments": "raw/payments"}],
     )
+    partitions: dict[str, Any] = Field(
+        default={},
+        description="For a spec under `checks`, the partitions of its asset, as a template.",
+        examples=[{"payments": "{{ days }}"}],
+    )
+    automation_condition: Any = Field(
+        default=None,
+        description="When a daily run or a check starts, as a template.",
+        examples=["{{ automation_condition.eager() }}"],
+    )
     name: str | None = Field(
         default=None, description="The prefix of the names of sensors and shared jobs."
     )
@@ -65,8 +76,14 @@ class Reconciliation(dg.Component, dg.Model, dg.Resolvable):
             found = GuestProject.of(wanted, folder, self.resources, self.settings)
             return replace(found, reads_files=reads_files)
 
-        checks = [guest_check(guest([inline.get(s, s)]), on) for s, on in self.checks.items()]
+        for name in self.partitions.keys() - self.checks.keys():
+            raise InputError(f"`partitions` names {name!r}, which is not under `checks`.")
+        when = self.automation_condition
+        checks = [
+            guest_check(guest([inline.get(name, name)]), on, self.partitions.get(name), when)
+            for name, on in self.checks.items()
+        ]
         assets = guest_defs(
-            guest([] if checks and specs is None else specs), self.assets, self.name
+            guest([] if checks and specs is None else specs), self.assets, self.name, when
         )
         return dg.Definitions.merge(assets, dg.Definitions(asset_checks=checks))

@@ -81,7 +81,7 @@ def trigger(spec: Spec, wiring: Wiring) -> Condition | None:
         return wiring.automation
     when = dg.AutomationCondition
     loaders = dg.AssetSelection.assets(*(t.asset_key for t in wiring.tables(spec.targets.values())))
-    condition = (
+    condition: Condition = (
         when.in_latest_time_window()
         & when.any_deps_updated().allow(loaders).since_last_handled()
         & ~when.any_deps_in_progress()

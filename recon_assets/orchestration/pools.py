@@ -32,9 +32,12 @@ def keep_pools(context: dg.SensorEvaluationContext, wiring: Wiring, state: State
     Dagster itself never frees the slot of a killed process, which would stop every later run.
     """
     limits = {resource: limit for resource, limit in wiring.connections.items() if limit}
-    if not (limits and context.instance.event_log_storage.supports_global_concurrency_limits):
+    try:
+        storage = context.instance.event_log_storage
+    except dg.DagsterInvariantViolationError:  # a context in a test may have no instance
         return
-    storage = context.instance.event_log_storage
+    if not (limits and storage.supports_global_concurrency_limits):
+        return
     for resource, limit in limits.items():
         name, slots = _pool(resource), min(limit, _MOST_SLOTS)
         pool = storage.get_concurrency_info(name)

@@ -67,14 +67,15 @@ def schedule(spec: Spec, kind: RunKind, its_job: "Job") -> dg.ScheduleDefinition
 def _daily(spec: Spec, timetable: Timetable) -> tuple[str, OnTick]:
     def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         now = context.scheduled_execution_time
+        has_records = context.instance_ref is not None  # a context in a test may have no instance
         day, zone = timetable.last_day(now), ZoneInfo(spec.timezone)
         if not business_days(spec).has_partition_key(day.isoformat()):
             return dg.SkipReason(f"{day} is before the first window.")
         if (timetable.daily(day).due or now).astimezone(zone).date() != now.astimezone(zone).date():
-            if timetable.last_closed(now) in spec.calendar.holidays:
+            if has_records and timetable.last_closed(now) in spec.calendar.holidays:
                 stay_fresh_on_a_holiday(context.instance, spec, day)
             return dg.SkipReason("Days off are reconciled with the next business day.")
-        if spec.schedule.after_load and _was_run(context.instance, spec, day):
+        if has_records and spec.schedule.after_load and _was_run(context.instance, spec, day):
             return dg.SkipReason(f"{day} was reconciled after its load.")
         return dg.RunRequest(run_key=str(day), partition_key=str(day))
 

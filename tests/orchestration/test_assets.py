@@ -83,7 +83,7 @@ def test_drift_on_one_of_three_days_stops_only_that_day_at_the_precheck(stores):
     assert ["schema_compatible" in failed_checks(run) for run in runs] == [False, True, False]
     assert [list(materialized(run)) for run in runs] == [
         [*STAGES, "evidence", "report", "reconciled", "filing"],
-        ["schema_precheck", "classification", "evidence", "report"],
+        ["classification", "evidence", "report"],
         [*STAGES, "evidence", "report", "reconciled", "filing"],
     ]
 

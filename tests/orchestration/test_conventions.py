@@ -14,8 +14,9 @@ from dagster._core.definitions import freshness_evaluator
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 from dagster._core.test_utils import freeze_time
+from dagster.components.resolved.context import ResolutionContext
 
-from recon_assets import ReconError, reconciliation_check, reconciliation_defs
+from recon_assets import Reconciliation, ReconError, reconciliation_check, reconciliation_defs
 from recon_assets.orchestration.project import definitions
 from tests.bank import DAY, RUN_TIME
 from tests.command import recon
@@ -230,3 +231,25 @@ def test_a_check_has_the_partitions_of_its_asset(bank, by_key):
     [found] = dg.materialize([loaded, check], partition_key=DAY).get_asset_check_evaluations()
     assert (found.partition, found.metadata["dagster/row_count"].value) == (DAY, 3)
     assert "1 day: 1 passed" in recon("report", "--date", DAY, "--out", "r.xml").stdout
+
+
+def test_the_component_takes_partitions_and_a_condition_as_templates(bank):
+    days, eager = dg.DailyPartitionsDefinition(DAY), dg.AutomationCondition.eager()
+    attributes = Reconciliation.model()(
+        specs=["orders"],
+        checks={"orders": "raw"},
+        partitions={"orders": "{{ days }}"},
+        automation_condition="{{ automation_condition.eager() }}",
+    )
+    scope = ResolutionContext.default().with_scope(days=days)
+    component = Reconciliation.resolve_from_model(scope, attributes)
+    defs = component.build_defs(SimpleNamespace(project_root=Path.cwd()))
+    [[check]] = (one.check_specs for one in defs.asset_checks)
+    first = defs.resolve_assets_def(RECONCILED).specs_by_key[
+        dg.AssetKey(["orders", "copy", "schema_precheck"])
+    ]
+    assert (check.partitions_def, check.automation_condition, first.automation_condition) == (
+        days,
+        eager,
+        eager,
+    )
