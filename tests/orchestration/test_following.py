@@ -10,6 +10,7 @@ import pytest
 from recon_assets.orchestration.project import definitions
 from tests.bank import DAY, NOON
 from tests.command import recon
+from tests.control.shop import Shop
 from tests.orchestration.runs import checks, select
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
@@ -98,6 +99,25 @@ def test_a_rerun_of_one_asset_gives_all_of_them_its_result(bank, desk):
     bank.target("ALTER TABLE t ADD fee int")
     select("orders/copy/reconciled", instance=desk.instance)
     assert (desk.colour(), desk.colour("copy/schema_precheck")) == ("red", "red")
+
+
+def test_each_table_of_a_database_has_its_own_colour_and_names_its_cases(hook, clock, desk):
+    shop = Shop(hook, "loans", "fees", "notes")
+    Path("profiles/shop.yaml").unlink()
+    shop.configure({"loans": {}, "fees": {}}, name="orders")
+    assets = "copy/reconciled", "copy/loans/reconciled", "copy/fees/reconciled"
+
+    def colours():
+        recon("run", "orders", "--date", DAY)
+        desk.follow()
+        return [desk.colour(asset) for asset in assets]
+
+    shop.spoil("fees")
+    assert colours() == ["red", "green", "red"]
+    assert desk.listed(column="table") == ["fees"]
+    shop.mend("fees")
+    shop.target("DROP TABLE loans")
+    assert colours() == ["red", "red", "green"]
 
 
 def test_the_lists_follow_a_sweep_and_a_resolution(bank, desk):
