@@ -43,6 +43,7 @@ Metadata = dict[str, Any]
 _Locate = Callable[[str], dg.TableColumnDep]
 _MOST_CASES = _MOST_SAMPLES = 300
 SAMPLE_COLUMNS = "break", "source", "target"
+WRAP = "\u200b"  # a zero-width space, at which the UI may wrap a line
 _LONG_WORD = re.compile(r"[!-~]{10}(?=[!-~])")
 _SHORT_HASH = len("sha256:") + 16
 PAIR_COLUMNS = "column", "compared as", "source → target"
@@ -222,8 +223,8 @@ def sample_rows(result: Result) -> Iterator[tuple[str, str, str]]:
 
 
 def _wrappable(value: str) -> str:
-    """Let the UI wrap a long word, at zero-width spaces. `visible` has escaped a value's own."""
-    return _LONG_WORD.sub("\\g<0>\u200b", value)
+    """Let the UI wrap a long word. `visible` has escaped the value's own zero-width spaces."""
+    return _LONG_WORD.sub(rf"\g<0>{WRAP}", value)
 
 
 def found_breaks(result: Result) -> Metadata:
@@ -284,14 +285,14 @@ def unresolved_cases(state: State, spec: Spec, target: str) -> Metadata:
             one.break_id,
             clock.stamp(one.sla_deadline),
             visible(one.entity_id),
-            f"{one.break_type}, {cause_in_words(one.classification)}",
-            *([visible(one.table_name or "")] if spec.is_database else []),
+            f"{one.break_type}{f' in {visible(one.table_name)}' if one.table_name else ''}, "
+            f"{cause_in_words(one.classification)}",
         )
         for one in state.ledger.rows(urgent.limit(_MOST_CASES))
     ]
     if not rows:
         return {}
-    names = "case", "deadline", "key", "break, cause", *(["table"] if spec.is_database else [])
+    names = "case", "deadline", "key", "break, cause"
     listed: Metadata = {"open_cases": table(names, rows)}
     rest = f"`recon breaks list --pipeline {spec.name} --target {target}` lists them all."
     return listed | _the_rest(len(rows), cases.count(state.ledger, own), rest)

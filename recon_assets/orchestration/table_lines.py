@@ -145,7 +145,7 @@ def _verdict(found: DatabaseResult, table: str) -> Line:
 def _what_differs(found: DatabaseResult) -> Metadata:
     results = [(t, found.results[t]) for t in worst_first(found) if t in found.results]
     samples = [
-        (f"{table}: {which}", *values)
+        (f"{printable(table)}: {which}", *values)
         for table, result in results
         for which, *values in islice(metadata.sample_rows(result), _SAMPLES_A_TABLE)
     ]
@@ -185,7 +185,8 @@ def listed(columns: Sequence[str], lines: Sequence[Line], name: str = "tables") 
 def _short(cell: str | int) -> str | int:
     if isinstance(cell, int):
         return cell
-    return printable(cell if len(cell) <= _LONGEST_CELL else f"{cell[:_LONGEST_CELL]}…")
+    cut = cell if len(cell) <= _LONGEST_CELL else f"{cell[:_LONGEST_CELL]}…"
+    return metadata.WRAP.join(map(printable, cut.split(metadata.WRAP)))
 
 
 def _said(found: Sequence[Diagnostic]) -> str:

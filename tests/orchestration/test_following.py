@@ -114,7 +114,7 @@ def test_each_table_of_a_database_has_its_own_colour_and_names_its_cases(hook, c
 
     shop.spoil("fees")
     assert colours() == ["red", "green", "red"]
-    assert desk.listed(column="table") == ["fees"]
+    assert desk.listed(column="break, cause") == ["field_divergence in fees, unexplained"]
     shop.mend("fees")
     shop.target("DROP TABLE loans")
     assert colours() == ["red", "red", "green"]
