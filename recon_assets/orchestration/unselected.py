@@ -60,7 +60,7 @@ def evaluate(context: Context, result: dg.AssetCheckResult, day: str | None) -> 
         for one in context.instance.fetch_materializations(of_the_day, limit=1).records
     )
     context.log_event(
-        dg.AssetCheckEvaluation(
+        dg.AssetCheckEvaluation(  # type: ignore[arg-type]  # accepted, though not annotated
             asset_key=result.asset_key,
             check_name=result.check_name,
             passed=result.passed,
