@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import jsonschema
+import pymongo
 import pytest
 
 from tests.command import recon
@@ -165,6 +166,16 @@ def test_a_folder_of_files_is_a_database():
     database(source, "CREATE TABLE b (id int PRIMARY KEY)")
     Path("out/b.csv").write_text("id\n1\n")
     assert run().breaks == {"phantom": 1}
+
+
+def test_collections_need_no_entry(stores):
+    server = stores.mongodb.create([{"id": 1}]).location.rpartition("/")[0]
+    with pymongo.MongoClient(server) as client:
+        client.init_source.sales.insert_one({"_id": 1, "v": "a"})
+        client.init_target.sales.insert_one({"_id": 1, "v": "b"})
+    recon("init", f"{server}/init_source", f"{server}/init_target")
+    assert spec("init_source")["tables"] == {"*": {}}
+    assert recon("run", "init_source", "--json").breaks == {"field_divergence": 1}
 
 
 def test_a_second_call_keeps_the_spec_and_another_target_gets_its_own():

@@ -111,9 +111,7 @@ def _add_tables(
     key: tuple[str, ...],
 ) -> None:
     """Propose a spec for each pair of tables that has none."""
-    notes = DatabaseResult(databases, {}).notes if databases else []
-    # A loader's own tables get no spec, so there is nothing to exclude.
-    new_project.notes += (note for note in notes if note.code != "loader_columns")
+    new_project.notes += DatabaseResult(databases, {}).notes if databases else []
     taken = _taken_names(project)
     existing = {sides: spec for sides, spec, _ in _existing(project) if not spec.is_database}
     for pair in pairs:
@@ -196,7 +194,8 @@ def _database_notes(databases: Databases) -> Iterator[Diagnostic]:
             )
     for name in databases.unmatched:
         yield Diagnostic("unused_option", f"No table matches {name!r}.")
-    yield from DatabaseResult(databases, {}).notes
+    # The note on a loader's tables advises `exclude`, and the spec has a `skip` for each.
+    yield from (n for n in DatabaseResult(databases, {}).notes if n.code != "loader_columns")
 
 
 def _with_sensitive(

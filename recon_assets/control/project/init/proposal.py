@@ -141,7 +141,13 @@ def propose(source: Table, target: Table, table: str, key: tuple[str, ...]) -> P
         declared = [ColumnMatch(c.name, c, c) for side in (source, target) for c in side.columns]
         own = (side.primary_key for side in sorted((source, target), key=lambda t: not t.columns))
         key = key or tuple(next(filter(None, own), ()))
-        return replace(known, key=key or _likely_key(declared, table), key_is_a_guess=not key)
+        is_declared = key == tuple(source.primary_key) == tuple(target.primary_key)
+        return replace(
+            known,
+            key=key or _likely_key(declared, table),
+            key_is_a_guess=not key,
+            key_is_declared=bool(key) and is_declared,
+        )
     lone = ColumnMatches(source, target, {}, ()).all
     loader_columns = tuple(s.name for s in lone if not s.source and _LOADER.match(s.name.lower()))
     mapping = _likely_mapping(
