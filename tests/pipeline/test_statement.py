@@ -200,7 +200,7 @@ OF_ENTRIES = {
     "targets": Narrowing("id > -7", spec={"u": {"targets": {"copy": {"where": "id > -7"}}}}),
     "columns": Narrowing("not compared: b2", spec={"v": {"columns": ["b1"]}}),
     "mode": Narrowing("as sets", spec={"w": {"mode": "set"}}),
-    "window": Narrowing("1 in a window", spec={"u": {"window": {"column": "at"}}}),
+    "window": Narrowing("in a window", spec={"u": {"window": {"column": "at"}}}),
 }
 
 
