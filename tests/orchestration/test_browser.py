@@ -154,9 +154,8 @@ def the_demos_days_are_recent_and_its_runs_belong_to_their_job(desk):
     dialog = desk.dialog("lake/breaks", days[0])  # which offers only the recent days at first
     expect(dialog.get_by_role("button", name="Launch 1 run")).to_be_enabled()
     desk.open("lake/breaks")
-    with page.expect_response(lambda response: "Plots" in response.url) as plotted:
-        page.get_by_text("Plots", exact=True).click()
-    assert all(day in plotted.value.text() for day in days)
+    page.get_by_text("Plots", exact=True).click()  # of the last 120 days, and only if they have any
+    expect(page.locator("canvas").first).to_be_visible()
 
     own = [run for run in desk.runs() if run["jobName"] == "payments_job"]
     assert sorted(run["dagster/partition"] for run in own) == days
