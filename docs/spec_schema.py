@@ -23,8 +23,9 @@ _AS_WRITTEN = {
     **{one.key: _DURATION for one in _KEYS if one.value_type is timedelta},
     **dict.fromkeys(("lag", "every", "wait", "sla", "resume_within", "stall_after"), _DURATION),
     **{one.key: _NAMES for one in _KEYS if isinstance(one, Names) and not one.written},
-    **dict.fromkeys(("sensitive", "alerts", "values"), _NAMES),
+    **dict.fromkeys(("sensitive", "alerts", "values", "owners"), _NAMES),
     "skip": {"type": ["string", "boolean", "null"]},
+    "tags": {"type": "object", "additionalProperties": _TEXT},
     "options": {"type": "object", "additionalProperties": _TEXT},
 }
 _MEANINGS = {
@@ -36,6 +37,8 @@ _MEANINGS = {
     "version": "The format of this file.",
     "name": "What `recon run`, Dagster and the evidence call this reconciliation.",
     "description": "Shown in Dagster.",
+    "owners": "Mail addresses and `team:NAME`, who own its assets in Dagster.",
+    "tags": "Put on its assets and runs in Dagster.",
     "source": "The system of record.",
     "targets": "Its copies, each under a name.",
     "resource": "A file in resources/, without its ending.",
@@ -58,6 +61,7 @@ _MEANINGS = {
     "sweep": "When the whole table is read: `sun 04:00`, a time for every day, or never.",
     "intraday": "Also reconcile each part of a day.",
     "since": "No run counts as missed before this day.",
+    "after_load": "Dagster starts the daily run as soon as a target's asset is updated.",
     "calendar": "Days off, which go with the next business day.",
     "sla": "How long a break may stay unresolved, such as 4h.",
     "alerts": "Channels of recon.yaml. By default all.",

@@ -81,7 +81,7 @@ def trigger(spec: Spec, wiring: Wiring) -> Condition | None:
         return wiring.automation
     when = dg.AutomationCondition
     loaders = dg.AssetSelection.assets(*(t.asset_key for t in wiring.tables(spec.targets.values())))
-    condition: Condition = (
+    condition = (
         when.in_latest_time_window()
         & when.any_deps_updated().allow(loaders).since_last_handled()
         & ~when.any_deps_in_progress()
@@ -91,5 +91,5 @@ def trigger(spec: Spec, wiring: Wiring) -> Condition | None:
         hour, minute = divmod(-(-spec.window.lag // _MINUTE), 60)
         closed = when.cron_tick_passed(f"{minute} {hour} * * *", spec.timezone)
         midnight = when.cron_tick_passed("0 0 * * *", spec.timezone)
-        condition &= ~midnight.since(closed).with_label("within the lag")
-    return condition.with_label("after_load")
+        return condition & ~midnight.since(closed).with_label("within the lag")
+    return condition
