@@ -199,7 +199,8 @@ def a_resolved_case_leaves_the_lists(desk):
 
 def a_tick_names_the_standing_alerts(desk):
     desk.page.goto(f"{desk.url}/locations/recon/sensors/run_sla_sensor")
-    desk.page.get_by_role("row").get_by_text("0 runs requested").last.click()
+    tick = desk.page.get_by_role("row").filter(has_text="View logs").filter(has_text="0 runs").first
+    tick.get_by_text("0 runs requested").last.click()
     desk.sees("Standing open_break for payments")
 
 
@@ -218,7 +219,7 @@ def a_day_follows_a_run_of_any_asset(desk):
     assert desk.calendar("lake/breaks", "outcome_passed")[day] == "SUCCEEDED"
     assert desk.calendar("lake/digest_rollup", "digests_equal")[day] == "SUCCEEDED"
     desk.open("lake/breaks", day)
-    desk.sees("all equal")
+    desk.sees("3 of 3 tables passed")
     expect(desk.page.get_by_text(BANNER)).to_have_count(0)
 
 
@@ -249,7 +250,7 @@ def the_desk_follows_the_command_line(desk):
     in_the_source("UPDATE payments SET status = 'SETTLED' WHERE payment_id IN (500, 14000)")
     recon("run", "payments", "--date", day)
     desk.awaits("lake/reconciled", day, "MATERIALIZED")
-    desk.sees("all equal")
+    desk.sees("3 of 3 tables passed")
     expect(desk.page.get_by_text(BANNER)).to_have_count(0)
 
 
