@@ -143,7 +143,10 @@ class Bank:
             file.unlink()
         if self.is_on_a_server:
             others = "datname = current_database() AND pid <> pg_backend_pid()"
-            ending = f"SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"
+            # Those that wait for a lock go first, or the end of its holder would hand it to them.
+            ending = f"""
+                SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}
+                ORDER BY wait_event IS DISTINCT FROM 'advisory'"""
             ended = {pid for pid, _ in self.ledger(ending)}
             until(
                 lambda: not any(pid in ended for (pid,) in self.ledger("SELECT pid FROM pg_locks"))

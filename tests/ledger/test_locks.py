@@ -95,10 +95,7 @@ def test_nothing_is_written_under_a_lock_that_was_lost(bank, ledger):
     assert bank.ledger("SELECT n FROM written ORDER BY n") == [(1,), (4,)]
 
 
-def test_a_lease_goes_back_to_its_holder_before_one_who_was_waiting(bank, ledger, monkeypatch):
-    # The tests' usual half second is too short for the holder on a busy machine.
-    monkeypatch.setattr("recon_assets.ledger.locks.GRACE", 30)
-
+def test_a_lease_goes_back_to_its_holder_before_one_who_was_waiting(bank, ledger):
     def wait_for_it():
         with ledger.for_a_run(lambda _: None).lease("period"):
             order.append("waiter")
