@@ -58,7 +58,7 @@ class OpenTable:
     ) -> None:
         self._beside = beside
         self._shared, self._cleanup, self._is_open = shared, ExitStack(), False
-        if endpoint.schema == OWN_FOLDER:
+        if endpoint.schema == OWN_FOLDER or _names_a_subfolder(endpoint):
             endpoint = _entry_of_its_folder(endpoint, must_exist=True) or endpoint
         try:
             self._open_first(endpoint, within)
@@ -188,6 +188,12 @@ def _row_settings(endpoint: Endpoint) -> dict[str, Any]:
         "query": endpoint.query,
         "file_options": {name: value for name, value in file_options if value is not None},
     }
+
+
+def _names_a_subfolder(endpoint: Endpoint) -> bool:
+    if not endpoint.table or endpoint.query or not (folder := folder_of(endpoint)):
+        return False
+    return folder.has_among_others(endpoint.table)
 
 
 def _entry_of_its_folder(endpoint: Endpoint, *, must_exist: bool) -> Endpoint | None:

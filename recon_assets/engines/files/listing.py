@@ -306,6 +306,14 @@ class Folder(Database):
         """Whether the entries' names show them to be the parts of a single table."""
         return all(map(_PART.fullmatch, self._tables))
 
+    def has_among_others(self, table: str) -> bool:
+        """Return True if a subfolder has the table's name, and other entries lie beside it.
+
+        A file with that name does not count, since it may be one part of the table.
+        """
+        found = [self._tables[name] for name in names.matches(table, self._tables)]
+        return len(found) == 1 < len(self._tables) and self._entries[found[0]] is None
+
     def endpoint_of(self, endpoint: Endpoint, table: str) -> Endpoint:
         tables = self._tables
         if endpoint.sensitive and not names.matches(table, tables):  # the error lists the others

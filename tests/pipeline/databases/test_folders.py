@@ -72,6 +72,14 @@ def test_a_folder_of_one_tables_files_stays_one_table(stores):
     assert "primary key" in diff(f"{export('c')}/sale", f"{export('d')}/sale").refusal
 
 
+def test_a_named_subfolder_is_read_without_the_folders_beside_it():
+    write("sale.parquet", {"id": [1, 2], "n": [5, 6]})
+    write("lake/sale/part-0.parquet", {"id": [1], "n": [5]})
+    write("lake/refund/part-0.parquet", {"id": [2], "n": [6]})
+    answer = diff("sale.parquet", "lake", "--table", "sale", "--key", "id")
+    assert (answer.breaks, answer.json["target"]["table"]) == ({"missing": 1}, "lake/sale")
+
+
 def test_init_gives_each_entry_a_spec_that_reads_that_entry_alone(stores):
     write("out/customer.jsonl", b'{"id": 1, "name": "a"}')
     write("out/sale.jsonl", b'{"id": 1, "n": 5}')
