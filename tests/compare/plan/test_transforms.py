@@ -155,7 +155,7 @@ def test_a_transform_is_cited_and_is_approximate_only_if_it_can_merge(stores, ru
 @pytest.mark.parametrize(
     ("column", "rule", "message"),
     [
-        ("v", {"target_factor": 0}, "a number and not zero"),
+        ("v", {"target_factor": 0}, "a number that is not zero"),
         ("v", {"target_factor": "1e-2000"}, "1,000 digits"),
         ("name", {"target_factor": 2}, "means nothing for 'name'"),
         ("day", {"source_factor": 2}, "means nothing for 'day'"),
