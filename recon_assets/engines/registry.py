@@ -43,7 +43,7 @@ _BUILT_IN = (
     ),
     Engine(
         name="sqlite",
-        module="recon_assets.engines.sql.sqlite",
+        module="recon_assets.engines.sql.sqlite.table",
         schemes=("sqlite",),
         capabilities=(*_DATABASE, Capability.DATABASE_FILE),
     ),

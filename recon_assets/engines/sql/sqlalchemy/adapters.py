@@ -18,7 +18,6 @@ from recon_assets.canonical.types import UNDECLARED, Kind, Notation, Type, own_t
 from recon_assets.engines.catalog import file_id
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.scanning.conversion import read_cells
-from recon_assets.engines.sql import sqlite
 from recon_assets.engines.sql.dialect import UNTYPED, A, Attribute, ColumnSql, Purpose, Relation
 from recon_assets.engines.sql.edge_values import Specimen
 from recon_assets.engines.sql.forms import parsed
@@ -32,6 +31,8 @@ from recon_assets.engines.sql.sqlalchemy.dialect import (
     Location,
     SqlalchemyDialect,
 )
+from recon_assets.engines.sql.sqlite import table as sqlite
+from recon_assets.engines.sql.sqlite.session import identifier as sqlite_identifier
 from recon_assets.spec.value_rule import Cast
 from recon_assets.support.errors import ReadError
 
@@ -314,7 +315,7 @@ class SqliteAdapter(SqlalchemyDialect[Attribute]):
     def column_sql(self, attribute: Attribute, field: Field) -> ColumnSql[None]:
         # A plus changes no value. It hides the declared type, by which sqlite3 picks a converter.
         name, decode = attribute.column.name, partial(read_cells, field=field)
-        return self.checked(name, f"+{sqlite.identifier(name)}", decode, {int, float, str, bytes})
+        return self.checked(name, f"+{sqlite_identifier(name)}", decode, {int, float, str, bytes})
 
     def specimen(self, attribute: Attribute, field: Field) -> None:
         return None

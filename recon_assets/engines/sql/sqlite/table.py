@@ -1,11 +1,13 @@
-"""The SQLite engine. SQLite does not enforce declared types, so each value's own type is read."""
+"""Reads a SQLite database, table, view or query.
+
+SQLite does not enforce declared types, so each value's own type is read.
+"""
 
 import re
 import sqlite3
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,6 @@ from recon_assets.engines.catalog import (
     SMALL_BYTES,
     Catalog,
     Database,
-    database_file,
     database_stamp,
     file_id,
     find_table,
@@ -26,74 +27,18 @@ from recon_assets.engines.catalog import (
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.reader import ScanningReader
-from recon_assets.engines.sql import create_statement
 from recon_assets.engines.sql.clauses import quoted
+from recon_assets.engines.sql.sqlite.session import SqliteSession, errors, identifier
+from recon_assets.engines.sql.sqlite.structure import read_structure
 from recon_assets.engines.structure import (
-    Check,
-    Counter,
-    Default,
-    ForeignKey,
-    Index,
-    IndexPart,
     Structure,
 )
-from recon_assets.spec import limits
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import clock
-from recon_assets.support.errors import InputError, quoted_in
+from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from sqlglot.tokenizer_core import Token
-
-
-class SqliteSession:
-    """A read-only connection, which threads may share. Its snapshot starts at the first read."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.label, self.path = (
-            endpoint.location.partition("?")[0],
-            database_file(endpoint, "SQLite"),
-        )
-        uri = f"{self.path.resolve().as_uri()}?mode=ro"
-        with errors(self.label):
-            # Python's cache can hand one statement to two threads.
-            self.connection = sqlite3.connect(
-                uri, uri=True, check_same_thread=False, cached_statements=0
-            )
-            self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.row_bytes())
-            # Text is taken undecoded, since SQLite does not check that it is UTF-8.
-            self.connection.text_factory = bytearray
-            self.connection.execute("BEGIN")
-
-    def records(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        """Run a small query, and return its rows with their text decoded."""
-        with errors(self.label):
-            rows = self.connection.execute(sql, values).fetchall()
-        return [
-            tuple(x.decode(errors="replace") if type(x) is bytearray else x for x in row)
-            for row in rows
-        ]
-
-    def close(self) -> None:
-        self.connection.close()
-
-
-@contextmanager
-def errors(label: str) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_TOOBIG:
-            raise limits.value_too_large(f"A value in {label}") from None
-        raise InputError(
-            f"Cannot read {label}: {error}. Check that it is a whole SQLite database and that no "
-            "writer holds it locked.",
-            quoting=quoted_in(str(error)),
-        ) from None
-
-
-def identifier(name: str) -> str:
-    return quoted(name, "`")
 
 
 def tokens(sql: str) -> list["Token"]:
@@ -286,72 +231,6 @@ def _sum(terms: Sequence[str]) -> str:
         return terms[0] if terms else "0"
     middle = len(terms) // 2
     return f"({_sum(terms[:middle])} + {_sum(terms[middle:])})"
-
-
-_COLUMNS = 'SELECT name, "notnull", dflt_value, pk FROM pragma_table_xinfo(?)'
-_KEY = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
-_INDEXES = 'SELECT name, "unique", origin, partial FROM pragma_index_list(?) ORDER BY seq DESC'
-_PARTS = "SELECT name FROM pragma_index_xinfo(?) WHERE key ORDER BY seqno"
-_REFERENCES = """
-    SELECT id, "from", "to", "table", on_delete, on_update FROM pragma_foreign_key_list(?)
-    ORDER BY id DESC, seq
-"""
-
-
-def read_structure(session: SqliteSession, table: str, definition: str) -> Structure:
-    columns, indexes = session.records(_COLUMNS, table), session.records(_INDEXES, table)
-    items, _ = create_statement.items(definition, "sqlite")
-    key = _primary_key(session, table)
-    # A key with no index of its own is the row id. Any other takes NULLs unless it says NOT NULL.
-    row_id = key if all(origin != "pk" for _, _, origin, _ in indexes) else []
-    asked = "AUTOINCREMENT" in definition.upper() and any(
-        create_statement.has_word("AUTOINCREMENT", item, "sqlite") for item in items
-    )
-    computed = (
-        Default(column[0], sql, "always")
-        for column, item in zip(columns, items, strict=False)  # the columns come first
-        for sql in create_statement.after("AS", item, "sqlite")
-    )
-    return Structure(
-        dialect="sqlite",
-        name=table,
-        primary_key=key,
-        not_null=[name for name, not_null, _, _ in columns if not_null or name in row_id],
-        indexes=[
-            _index(session, name, unique=bool(unique), partial=bool(partial))
-            for name, unique, origin, partial in indexes
-            if origin != "pk"
-        ],
-        foreign_keys=list(_foreign_keys(session, table)),
-        checks=[
-            Check(sql) for item in items for sql in create_statement.after("CHECK", item, "sqlite")
-        ],
-        defaults=[*(Default(name, sql) for name, _, sql, _ in columns if sql), *computed],
-        counters=[Counter(name, is_implicit=not asked) for name in row_id],
-    )
-
-
-def _primary_key(session: SqliteSession, table: str) -> list[str]:
-    return [name for (name,) in session.records(_KEY, table)]
-
-
-def _index(session: SqliteSession, name: str, *, unique: bool, partial: bool) -> Index:
-    columns = [column for (column,) in session.records(_PARTS, name)]
-    if all(columns) and not partial:
-        return Index(tuple(map(IndexPart, columns)), unique)
-    [(sql,)] = session.records(
-        "SELECT sql FROM sqlite_master WHERE name = ? AND type = 'index'", name
-    )
-    return create_statement.index_of(sql, "sqlite", unique=unique)
-
-
-def _foreign_keys(session: SqliteSession, table: str) -> Iterator[ForeignKey]:
-    for _, rows in groupby(session.records(_REFERENCES, table), itemgetter(0)):
-        _, columns, referred, [parent, *_], [on_delete, *_], [on_update, *_] = zip(
-            *rows, strict=True
-        )
-        referred = referred if all(referred) else tuple(_primary_key(session, parent))
-        yield ForeignKey(columns, parent, referred, on_delete, on_update, enforced=None)
 
 
 _OBJECTS = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY 1"
