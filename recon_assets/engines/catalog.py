@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from recon_assets.engines.connections.urls import Url, scheme_of
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Table
 from recon_assets.spec import names
 from recon_assets.spec.option import of_a_side
@@ -192,6 +193,10 @@ class Database:
 
     def hidden_tables(self) -> str | None:
         """Return the reason why the catalog may lack tables, or None if it is complete."""
+        return None
+
+    def inventory(self) -> Inventory | None:
+        """Read the objects of no table in the chosen schema, or return None if it cannot."""
         return None
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:

@@ -15,6 +15,7 @@ from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.notations import needs_respelling
 from recon_assets.canonical.types import Kind, Type
 from recon_assets.engines.account import Account
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.profile import Algorithm
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
@@ -281,6 +282,10 @@ class Table(ABC):
 
     def structure(self) -> Structure | None:
         """Read the table's constraints and indexes. A file, a view or a query has none."""
+        return None
+
+    def inventory(self) -> Inventory | None:
+        """Read the table's other objects, or return None if the engine cannot list them."""
         return None
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:

@@ -5,21 +5,11 @@ Nothing here holds a constraint's name, since structure is compared by meaning.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Literal, NamedTuple
 
+from recon_assets.spec.structure import Aspect
+
 BTREE = "btree"  # any index that serves equality and order on its leading parts
-
-
-class Aspect(StrEnum):
-    PRIMARY_KEY = "primary_key"
-    UNIQUE = "unique"
-    NOT_NULL = "not_null"
-    FOREIGN_KEY = "foreign_key"
-    CHECK = "check"
-    DEFAULT = "default"
-    INDEX = "index"
-    SEQUENCE = "sequence"
 
 
 class IndexPart(NamedTuple):

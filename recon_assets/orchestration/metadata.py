@@ -84,7 +84,11 @@ def column_lineage(plan: Plan, source: _Locate, target: _Locate) -> Metadata:
 
 
 def structure(found: StructureResult) -> Metadata:
-    parts = {name: vars(found)[name] for name in ("lost", "not_compared", "only_in_target")}
+    parts = {
+        "lost": found.lost,
+        "not_compared": found.unproven,
+        "only_in_target": found.only_in_target,
+    }
     return {"faults": len(found.lost)} | {
         name: table(
             ("kind", "source", "target"), ((x.kind, x.source or "", x.target or "") for x in some)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -242,7 +242,8 @@ class Result:
     def assurances(self) -> list[Assurance]:
         """Every assurance that applies, the weakest first."""
         reasons = {
-            Assurance.PARTIAL: not all(change.compared for change in self.changes),
+            Assurance.PARTIAL: not all(change.compared for change in self.changes)
+            or (self.structure and self.structure.is_partial),
             Assurance.SAMPLED: self.rules.sample,
             Assurance.STOPPED: self.stopped,
             Assurance.TRIVIAL: self.is_trivial,
@@ -415,6 +416,7 @@ def combined_json(
     It has the sums, the worst outcome, and each result's own object under the key `under`.
     """
     each = {name: result.to_json(details=details) for name, result in results.items()}
+    compares_structure = any(result.compares_structure for result in results.values())
     return {
         "format": FORMAT,
         "outcome": worst_outcome(results, problems),
@@ -437,10 +439,17 @@ def combined_json(
                 for found in one["diagnostics"]
             ),
         ],
-        **{
-            part: [finding for one in each.values() for finding in one.get(part, ())]
-            for part in StructureResult().to_json()
-            if any(result.compares_structure for result in results.values())
-        },
+        **(_summed_structure(each.values()) if compares_structure else {}),
         under: each,
     }
+
+
+def _summed_structure(results: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Join the findings of structure in several results' JSON, and add up their counts."""
+    whole = StructureResult().to_json()
+    counts = Counter(whole.pop("structure_counts"))
+    for one in results:
+        counts.update(one.get("structure_counts", {}))
+        for part, findings in whole.items():
+            findings.extend(one.get(part, ()))
+    return whole | {"structure_counts": dict(counts)}

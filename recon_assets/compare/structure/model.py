@@ -1,34 +1,79 @@
-"""The result of comparing the structure of two tables."""
+"""The result of comparing structure: each thing of the source is kept, lost, unproven or waived."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
-from recon_assets.engines.structure import Aspect
 from recon_assets.spec import names
+from recon_assets.spec.structure import Aspect
 from recon_assets.support.diagnostics import Diagnostic
+
+
+class Standing(StrEnum):
+    """What became of one piece of the source's structure."""
+
+    KEPT = "kept"  # the target has the same or stronger
+    LOST = "lost"  # it has nothing that could be it, or something weaker
+    UNPROVEN = "unproven"  # it may have the same, but no rule can show that
+    WAIVED = "waived"  # lost or unproven, and a profile accepts that
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One constraint, default, index or sequence, as each side has it. None means it is absent."""
+    """One piece of structure, as each side has it. None means that the side lacks it."""
 
-    table: str
+    table: str | None  # None for an object of no table
     kind: Aspect
     columns: tuple[str, ...]
     source: str | None
     target: str | None
+    name: str | None = None  # of an object that has one, such as a view or a trigger
+    why: str | None = None  # a clause that explains its standing, where the two sides do not
+
+
+@dataclass(frozen=True)
+class Waived:
+    """A finding that a waiver accepts."""
+
+    finding: Finding
+    was: Standing
+    reason: str
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self.finding) | {"was": self.was, "reason": self.reason}
 
 
 @dataclass
 class StructureResult:
-    """The structure that the target lost, that was not compared, and that only the target has."""
+    """The findings by their standing. What is kept is only counted."""
 
+    kept: int = 0
     lost: list[Finding] = field(default_factory=list)
-    not_compared: list[Finding] = field(default_factory=list)
+    unproven: list[Finding] = field(default_factory=list)
+    waived: list[Waived] = field(default_factory=list)
     only_in_target: list[Finding] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)  # any of them rules out a verdict
     sequences: list[str] = field(default_factory=list)  # the SQL names of the target's checked ones
+
+    def __add__(self, other: "StructureResult") -> "StructureResult":
+        return StructureResult(
+            **{part: own + vars(other)[part] for part, own in vars(self).items()}
+        )
+
+    @property
+    def counts(self) -> dict[Standing, int]:
+        return {
+            Standing.KEPT: self.kept,
+            Standing.LOST: len(self.lost),
+            Standing.UNPROVEN: len(self.unproven),
+            Standing.WAIVED: len(self.waived),
+        }
+
+    @property
+    def is_partial(self) -> bool:
+        """True if a pass would rest on something unproven or waived."""
+        return bool(self.unproven or self.waived)
 
     @property
     def notes(self) -> list[Diagnostic]:
@@ -36,7 +81,7 @@ class StructureResult:
             (
                 "structure_not_compared",
                 "Not compared",
-                [one.source or one.target for one in self.not_compared],
+                [one.source or one.target for one in self.unproven],
             ),
             (
                 "structure_only_in_target",
@@ -53,8 +98,10 @@ class StructureResult:
     def to_json(self) -> dict[str, Any]:
         return {
             "structure": list(map(vars, self.lost)),
-            "structure_not_compared": list(map(vars, self.not_compared)),
+            "structure_not_compared": list(map(vars, self.unproven)),
+            "structure_waived": [one.to_json() for one in self.waived],
             "structure_only_in_target": list(map(vars, self.only_in_target)),
+            "structure_counts": self.counts,
         }
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.engines.account import Account
 from recon_assets.engines.connections import cancelling
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import (
     Count,
     Documents,
@@ -108,6 +109,9 @@ class PacedTable(Table):
 
     def structure(self) -> Structure | None:
         return self._table.structure()
+
+    def inventory(self) -> Inventory | None:
+        return self._table.inventory()
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         return self._table.records(sql)

@@ -19,6 +19,7 @@ import numpy as np
 from recon_assets.canonical.batch import Batch, Key
 from recon_assets.canonical.cells import Cells
 from recon_assets.canonical.types import UNDECLARED, Kind, Type
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import (
     Column,
     Field,
@@ -229,6 +230,10 @@ class Dialect(ABC, Generic[A, Lanes]):
 
     def structure(self) -> Structure | None:
         """Read the constraints and indexes of the table that was described."""
+        return None
+
+    def inventory(self) -> Inventory | None:
+        """See `Table.inventory`."""
         return None
 
     def history(self, select: "Select[A, Lanes]") -> RowHistory | None:

@@ -10,6 +10,7 @@ from typing import Any
 from recon_assets.canonical.types import Kind, own_type
 from recon_assets.engines.account import Account
 from recon_assets.engines.engine import TypeProof
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Field, Reader, Selection, Table
 from recon_assets.engines.sql.dialect import Dialect, Relation, Select
 from recon_assets.engines.sql.proof import Findings, Proof
@@ -52,6 +53,9 @@ class SqlTable(Table):
 
     def structure(self) -> Structure | None:
         return self._dialect.structure()
+
+    def inventory(self) -> Inventory | None:
+        return self._dialect.inventory()
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         return self._dialect.rows(sql)

@@ -39,9 +39,10 @@ from recon_assets.engines.documents.table import (
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.reader import read_ahead
-from recon_assets.engines.structure import Aspect, Index, IndexPart, Structure
+from recon_assets.engines.structure import Index, IndexPart, Structure
 from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint
+from recon_assets.spec.structure import Aspect
 from recon_assets.support.errors import ConnectError, InputError, ReadError, SnapshotLostError
 
 # PyMongo refuses an unknown option itself, but takes the last of two that have one name.
