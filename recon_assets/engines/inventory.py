@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from recon_assets.engines.structure import Counter
 from recon_assets.spec.structure import Aspect
 
 
@@ -52,3 +53,4 @@ class Inventory:
     objects: Sequence[CatalogObject] = ()
     # Each kind that the account may not list in full, with the reason as a clause.
     hidden: Mapping[Aspect, str] = field(default_factory=dict)
+    sequences: Sequence[Counter] = ()  # of a database, with those that its columns draw on
