@@ -70,16 +70,16 @@ _BUILT_IN = (
     *(
         Engine(
             name=name,
-            module=f"recon_assets.engines.sql.{name}",
+            module=f"recon_assets.engines.sql.{module}",
             schemes=schemes,
             extra=extra,
             capabilities=_SQL_SERVER,
         )
-        for name, schemes, extra in (
-            ("clickhouse", ("clickhouse", "chdb"), "clickhouse"),
-            ("trino", ("trino",), "trino"),
-            ("spark", ("sc",), "spark-connect"),
-            ("snowflake", ("snowflake",), "snowflake"),
+        for name, module, schemes, extra in (
+            ("clickhouse", "clickhouse.dialect", ("clickhouse", "chdb"), "clickhouse"),
+            ("trino", "trino", ("trino",), "trino"),
+            ("spark", "spark", ("sc",), "spark-connect"),
+            ("snowflake", "snowflake", ("snowflake",), "snowflake"),
         )
     ),
     Engine(

@@ -58,15 +58,18 @@ class OpenTable:
     ) -> None:
         self._beside = beside
         self._shared, self._cleanup, self._is_open = shared, ExitStack(), False
-        if endpoint.schema == OWN_FOLDER or endpoint.is_one_of_many or _names_a_subfolder(endpoint):
-            endpoint = _entry_of_its_folder(endpoint, must_exist=True) or endpoint
+        named = endpoint.table or ""
+        folder = folder_of(endpoint) if named and not endpoint.query else None
+        is_an_entry = endpoint.schema == OWN_FOLDER or endpoint.is_one_of_many
+        if folder and (is_an_entry or folder.has_among_others(named)):
+            endpoint, folder = folder.endpoint_of(endpoint, named), None
         try:
             self._open_first(endpoint, within)
         except (InputError, InconclusiveError):
             # A folder that cannot be read as one table may hold the table that was named.
-            if not (entry := _entry_of_its_folder(endpoint, must_exist=False)):
+            if not folder or len(names.matches(named, folder.catalog.tables)) != 1:
                 raise
-            self._open_first(entry, None)
+            self._open_first(folder.endpoint_of(endpoint, named), None)
 
     def open_if_closed(self) -> None:
         """Open the table if it is closed.
@@ -188,20 +191,6 @@ def _row_settings(endpoint: Endpoint) -> dict[str, Any]:
         "query": endpoint.query,
         "file_options": {name: value for name, value in file_options if value is not None},
     }
-
-
-def _names_a_subfolder(endpoint: Endpoint) -> bool:
-    if not endpoint.table or endpoint.query or not (folder := folder_of(endpoint)):
-        return False
-    return folder.has_among_others(endpoint.table)
-
-
-def _entry_of_its_folder(endpoint: Endpoint, *, must_exist: bool) -> Endpoint | None:
-    """Return the endpoint of the named table, if the location is a folder that holds it."""
-    if not endpoint.table or endpoint.query or not (folder := folder_of(endpoint)):
-        return None
-    is_there = must_exist or len(names.matches(endpoint.table, folder.catalog.tables)) == 1
-    return folder.endpoint_of(endpoint, endpoint.table) if is_there else None
 
 
 @contextmanager

@@ -26,7 +26,8 @@ from recon_assets.engines.sql.dialect import Relation
 from recon_assets.engines.sql.edge_values import NOT_FINITE_IN_SHORT
 from recon_assets.engines.sql.forms import Form, FormAttribute
 from recon_assets.engines.sql.table import SqlTable, prove_types
-from recon_assets.engines.sql.warehouse import TAG, Warehouse, WarehouseDatabase, literal
+from recon_assets.engines.sql.warehouse.database import WarehouseDatabase
+from recon_assets.engines.sql.warehouse.dialect import TAG, Warehouse, literal
 from recon_assets.spec.request import Endpoint
 
 # Without this, the connector asks each cloud's metadata address where it runs.

@@ -7,7 +7,8 @@ import pytest
 from recon_assets.engines.connections import libpq
 from recon_assets.engines.connections.urls import Url
 from recon_assets.engines.lakes.iceberg import _catalog_properties
-from recon_assets.engines.sql import clickhouse, trino
+from recon_assets.engines.sql import trino
+from recon_assets.engines.sql.clickhouse.urls import connection_arguments
 from recon_assets.engines.sql.mysql import session as mysql
 from recon_assets.support.errors import InconclusiveError, InputError
 from tests.servers import certificates
@@ -33,7 +34,7 @@ def picked(arguments, expected):
     ],
 )
 def test_clickhouse(url, expected):
-    assert picked(clickhouse.connection_arguments(url), expected) == expected
+    assert picked(connection_arguments(url), expected) == expected
 
 
 @pytest.mark.parametrize(

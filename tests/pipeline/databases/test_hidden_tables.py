@@ -3,7 +3,7 @@
 import pymongo
 import pytest
 
-from recon_assets.engines.sql.clickhouse import Clickhouse
+from recon_assets.engines.sql.clickhouse.dialect import Clickhouse
 from recon_assets.support.errors import ReadError
 from tests.command import diff
 from tests.databases import execute, new_database, outcomes

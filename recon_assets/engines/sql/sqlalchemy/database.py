@@ -9,14 +9,15 @@ from recon_assets.engines.catalog import Catalog, Database, find_schema
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.engines.connections.urls import Url, public
 from recon_assets.engines.engine import TypeProof
-from recon_assets.engines.sql.clickhouse import Clickhouse
+from recon_assets.engines.sql.clickhouse.dialect import Clickhouse
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.sqlalchemy import adapters, vendors
 from recon_assets.engines.sql.sqlalchemy.client import SqlalchemyClient, UrlClient
 from recon_assets.engines.sql.sqlalchemy.dialect import SqlalchemyDialect
 from recon_assets.engines.sql.sqlalchemy.standard import StandardSql
 from recon_assets.engines.sql.table import Connect, SqlTable, prove_types
-from recon_assets.engines.sql.warehouse import Warehouse, WarehouseDatabase
+from recon_assets.engines.sql.warehouse.database import WarehouseDatabase
+from recon_assets.engines.sql.warehouse.dialect import Warehouse
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError, ReadError, ReconError
 

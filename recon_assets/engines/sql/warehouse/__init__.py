@@ -1,0 +1,1 @@
+"""What the engines for ClickHouse, Trino, Spark and Snowflake share."""
