@@ -187,6 +187,9 @@ class Database:
         """
         return None
 
+    def expect(self, tables: Iterable[str]) -> None:
+        """Take note that only these tables will be opened, so that no others are read ahead."""
+
     def sizes(self, tables: Collection[str]) -> Mapping[str, int]:
         """Estimate the size in bytes of each table for which an estimate is cheap."""
         return {}

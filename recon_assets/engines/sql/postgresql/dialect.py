@@ -1,7 +1,7 @@
 """PostgreSQL's dialect. It locks the table, takes a snapshot and checks that no row is hidden."""
 
 import json
-from collections.abc import Collection, Generator, Hashable, Mapping, Sequence
+from collections.abc import Collection, Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -268,8 +268,7 @@ class PostgresDatabase(Database):
         label = f"{self.server.name} {endpoint.schema or ''}".rstrip()
         super().__init__(label, catalog_of(self._whole, self._chosen))
         self.snapshot, self._findings = self.export.description, Findings[PostgresAttribute]()
-        self._in_order = [self._chosen[name] for name in self.catalog.tables]
-        self._places = {entry.oid: place for place, entry in enumerate(self._in_order)}
+        self.expect(self.catalog.tables)
         self._definitions: dict[int, Definition] = {}
         self._idle: LifoQueue[PostgresSession] = LifoQueue()
         self._idle.put(leader)
@@ -279,6 +278,10 @@ class PostgresDatabase(Database):
         with suppress(ReadError):  # on its own it is read as it is now, or gives the exact error
             return SqlTable(partial(_SharedPostgres, self), endpoint, self._findings)
         return None
+
+    def expect(self, tables: Iterable[str]) -> None:
+        self._in_order = [self._chosen[name] for name in tables if name in self._chosen]
+        self._places = {entry.oid: place for place, entry in enumerate(self._in_order)}
 
     def sizes(self, tables: Collection[str]) -> dict[str, int]:
         entries = {name: self._chosen[name] for name in tables if name in self._chosen}
