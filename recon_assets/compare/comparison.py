@@ -16,6 +16,7 @@ from recon_assets.compare.plan.precheck import Precheck, precheck
 from recon_assets.compare.structure.model import StructureResult
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.protocol import Table
+from recon_assets.spec.structure import Waivers
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError, ReadError
 
@@ -145,7 +146,8 @@ class Comparison:
         if task.rules.structure and found.checked and not found.structure:
             from recon_assets.compare.structure.comparison import compare_structure  # loads sqlglot
 
-            found.structure = compare_structure(*tables.both, found.checked.stored, task.renamed)
+            whole = compare_structure(*tables.both, found.checked.stored, task.renamed, task.table)
+            found.structure = whole.waiving(Waivers(task.rules.profile.waive).about)
             task.on_structure(found.structure)
 
     def _range_loop(

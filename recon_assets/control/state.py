@@ -152,14 +152,17 @@ def described(spec: Spec, folder: Path) -> dict[str, Any]:
     """
     spec = spec.whole
     profile, of_tables = spec.profile(folder), spec.table_profiles(folder)
-    hashes = (one.content_hash for one in (profile, *of_tables.values()))
-    written = canonical([spec.model_dump(mode="json", exclude_unset=True), *hashes])
+    profiles = profile, *of_tables.values()
+    waivers = [vars(waiver) for one in profiles for waiver in one.waive]
+    hashes = (one.content_hash for one in profiles)
+    written = canonical([spec.model_dump(mode="json", exclude_unset=True), *hashes, *waivers])
     summaries = {name: one.summary for name, one in of_tables.items()}
     return {
         "hash": hash_of(written),
         "content": spec.model_dump(mode="json"),
         "profile": profile.summary,
         **({"table_profiles": summaries} if summaries else {}),
+        **({"profile_waivers": waivers} if waivers else {}),
     }
 
 

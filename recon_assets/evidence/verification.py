@@ -211,6 +211,10 @@ def _contradictions(
     unpaired = any(manifest.get("unpaired_tables", {}).values())
     if unpaired and manifest["outcome"] == "passed" and manifest["assurance"] != "partial":
         yield "it passes, and some tables are on one side only"
+    wholes = manifest, *(target["result"] for target in manifest["targets"].values())
+    has_lost = any(whole.get("objects", {}).get("structure") for whole in wholes)
+    if has_lost and manifest["outcome"] == "passed":
+        yield "it passes, and has lost objects"
     for name, database in manifest["targets"].items():
         if "tables" in database:
             yield from (f"for {name}, {fault}" for fault in _of_a_database(database, manifest))

@@ -125,12 +125,12 @@ def of_the_whole_table(spec: Spec) -> sa.ColumnElement[bool]:
 
 def lost_structure(run: RunRow) -> list[str]:
     """Describe each constraint or other structure that the run found a target to have lost."""
-    return [
-        f"{lost['source']}{table and f' of {table}'} in {target}"
-        for target, summary in (run.targets or {}).items()
-        for table, own in summary.get("tables", {"": summary}).items()
-        for lost in own.get("structure", ())
-    ]
+    found = []
+    for target, summary in (run.targets or {}).items():
+        for lost in summary.get("structure", ()):
+            of_table = f" of {lost['table']}" if "tables" in summary and lost["table"] else ""
+            found.append(f"{lost['source']}{of_table} in {target}")
+    return found
 
 
 def table_states(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:

@@ -152,8 +152,8 @@ def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetC
             yield _check_spec(
                 _STRUCTURE_KEPT,
                 stage_key(spec, target, Stage.SCHEMA_PRECHECK),
-                "Passes if the target has the source's constraints, defaults and indexes, and its "
-                "sequences are past its keys.",
+                "Passes if the target lost none of the source's structure that no waiver covers. "
+                "Some of it may be unproven.",
                 gate=True,
                 partitions=days,
             )
@@ -286,7 +286,12 @@ class PendingChecks:
         if (target, _STRUCTURE_KEPT) in self._pending:
             asked = {t: tables[t][1] for t in tables if self._spec.for_table(t).options.structure}
             lost = {t: " ".join(some) for t in asked if (some := _structure_faults(asked[t]))}
-            yield self._of_tables(target, _STRUCTURE_KEPT, len(asked), lost, problems)
+            if checked.objects and checked.objects.lost:
+                lost = {"The database": losses(checked.objects.lost), **lost}
+            whole = sum(asked.values(), checked.objects or StructureResult())
+            yield self._of_tables(
+                target, _STRUCTURE_KEPT, len(asked), lost, problems, structure(whole)
+            )
 
     def of_database(self, target: str, found: DatabaseResult) -> Iterator[dg.AssetCheckResult]:
         results = {

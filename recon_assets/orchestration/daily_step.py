@@ -235,7 +235,9 @@ class DailyStep:
             )
             for table, one in found.results.items()
         }
-        yield from self._of_prechecks(target, CheckedTables(tables, found.problems))
+        yield from self._of_prechecks(
+            target, CheckedTables(tables, found.problems, objects=found.objects)
+        )
         for stage, shown in table_lines.of_stages(found):
             version = (
                 table_lines.data_version({target: found}) if stage == Stage.DIGEST_ROLLUP else None

@@ -87,9 +87,11 @@ def structure(found: StructureResult) -> Metadata:
     parts = {
         "lost": found.lost,
         "not_compared": found.unproven,
+        "waived": [one.finding for one in found.waived],
         "only_in_target": found.only_in_target,
     }
-    return {"faults": len(found.lost)} | {
+    counts = {f"{standing}_count": count for standing, count in found.counts.items()}
+    return {"faults": len(found.lost), **counts} | {
         name: table(
             ("kind", "source", "target"), ((x.kind, x.source or "", x.target or "") for x in some)
         )

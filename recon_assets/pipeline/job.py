@@ -67,6 +67,7 @@ class Job(Request):
             attempt=self.attempt,
             checkpoints=self.checkpoints.get(target),
             renamed=self.renamed.get(target, {}),
+            table=self.source.table if self.rules.many_tables else None,
             evidence=self.evidence,
             incremental=self.incremental(self, target) if self.incremental else None,
             ranges=self.ranges.get(target, ()),

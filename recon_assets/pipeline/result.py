@@ -439,12 +439,12 @@ def combined_json(
                 for found in one["diagnostics"]
             ),
         ],
-        **(_summed_structure(each.values()) if compares_structure else {}),
+        **(summed_structure(each.values()) if compares_structure else {}),
         under: each,
     }
 
 
-def _summed_structure(results: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+def summed_structure(results: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Join the findings of structure in several results' JSON, and add up their counts."""
     whole = StructureResult().to_json()
     counts = Counter(whole.pop("structure_counts"))

@@ -19,7 +19,7 @@ from recon_assets.compare.plan.accounts import obstacles, remarks
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.runtime import retries
-from recon_assets.compare.structure.model import StructureResult
+from recon_assets.compare.structure.model import StructureResult, unused_waivers
 from recon_assets.compare.verdict import Outcome, problem_of
 from recon_assets.engines.account import Account
 from recon_assets.engines.engine import Capability
@@ -31,6 +31,7 @@ from recon_assets.pipeline.same_table import SAME_TABLE, compares_with_itself
 from recon_assets.pipeline.settling import Settling, settle
 from recon_assets.pipeline.shown_sql import shown_sql
 from recon_assets.pipeline.unused_options import unused_options
+from recon_assets.spec.structure import Waivers
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import (
     InconclusiveError,
@@ -232,6 +233,8 @@ class _TargetRun:
         notes += [SAME_TABLE] if self._is_trivial else ()
         if self._source and self._target and not self._job.rules.many_tables:
             notes += unused_options([(s.endpoint, s.engine) for s in (self._source, self._target)])
+        if checked.plan and not self._job.rules.many_tables:
+            notes += unused_waivers(Waivers(self._job.rules.profile.waive), [found.structure])
         return Result(
             rules=checked.plan.rules if checked.plan else self._job.rules,
             tuning=self._job.tuning,

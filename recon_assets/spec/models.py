@@ -43,6 +43,7 @@ from recon_assets.spec.options import (
     TuningOptions,
 )
 from recon_assets.spec.profile import Profile
+from recon_assets.spec.structure import Waiver
 from recon_assets.spec.tables import EntryIndex, TableEntry, merged
 
 
@@ -110,6 +111,7 @@ class Spec(Model):
     targets: Annotated[dict[Name, Target], Field(min_length=1)]
     tables: dict[Text, _Entry] | None = None
     sensitive: Columns = ()
+    waive: tuple[Waiver, ...] = ()  # in addition to the profile's
     money: Money | None = None
     window: WindowSettings | None = None
     incremental: bool = False
@@ -322,8 +324,10 @@ class Spec(Model):
         window, zone = None, ZoneInfo(self.timezone)
         if (column := self.window.column if self.window else None) and start and end:
             window = request.Window(column, start.astimezone(zone), end.astimezone(zone))
+        profile = shared.rules.profile
         rules = replace(
             shared.rules,
+            profile=replace(profile, waive=(*self.waive, *profile.waive)),
             sensitive=self.all_sensitive,
             window=window,
             time_column=column,

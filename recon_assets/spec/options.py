@@ -142,7 +142,7 @@ class RuleOptions:
     )
     columns: Names = Names("A,B", "Compare only these columns and the key.")
     exclude: Names = Names("A,B*", "Leave out the columns that match.")
-    structure: Switch[bool] = Switch("Also compare constraints, defaults, indexes and sequences.")
+    structure: Switch[bool] = Switch("Also compare types, constraints, triggers, views and so on.")
     shared_only: Switch[bool] = Switch(
         "Report added or dropped columns and tables, and compare the rest.", key_in=KeyIn.NOWHERE
     )

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from recon_assets.spec import names
 from recon_assets.spec.folder import yaml_files
+from recon_assets.spec.structure import Waiver
 from recon_assets.spec.value_rule import NO_RULE, TRANSFORMING, Sign, TypeName, ValueRule
 from recon_assets.support.errors import InputError
 
@@ -117,6 +118,7 @@ class Profile:
     rollup: RollupFamily | None = None
     source_skip_rows: SkipRows | None = None
     target_skip_rows: SkipRows | None = None
+    waive: tuple[Waiver, ...] = ()  # not part of `content`, as no digest depends on it
 
     def __post_init__(self) -> None:
         if not all(row for name in _SKIPS for row in getattr(self, name) or ()):
@@ -126,11 +128,12 @@ class Profile:
                 raise ValueError(f"{setting} is for a column, and not for the type {name}")
 
     def over(self, base: "Profile") -> "Profile":
-        """Return this profile with its unset settings taken from the base."""
+        """Return this profile with the base's waivers, and its unset settings from the base."""
         own = {name: getattr(self, name) for name in (*_RELATION, "digest", "rollup")}
         inherited = {name: getattr(base, name) for name, given in own.items() if given is None}
         types, columns = _merged(base.types, self.types), _merged(base.columns, self.columns)
-        return replace(self, types=types, columns=columns, **inherited)
+        waive = *self.waive, *base.waive
+        return replace(self, types=types, columns=columns, waive=waive, **inherited)
 
     def amended(self, **settings: Any) -> "Profile":
         """Apply settings from options. If equality changes, add `+amended` to the name."""

@@ -1,6 +1,16 @@
-"""The kinds of structure that a database has."""
+"""The kinds of structure that a database has, and the waivers that accept the loss of some."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
+from itertools import product
+from typing import ClassVar
+
+_PLACEHOLDER = re.compile(r"<.*>|\W*(todo|tbd|fixme|x+|reason|why|none|n/a)?\W*", re.IGNORECASE)
+_WILDCARDS = {"*": ".*", "?": "."}
 
 
 class Aspect(StrEnum):
@@ -27,3 +37,85 @@ class Aspect(StrEnum):
     PRIVILEGE = "privilege"  # or an owner
     SETTING = "setting"  # of a column, a table or a database
     OTHER = "other"  # anything else in the catalog
+
+
+_OF_NO_TABLE = Aspect.VIEW, Aspect.ROUTINE, Aspect.EVENT, Aspect.EXTENSION
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Accepts the lost or unproven structure that it matches, for a reason.
+
+    `table`, `columns` and `name` each take a name, a pattern or a list of them. Left out, they
+    match anything.
+    """
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    kind: Aspect
+    reason: str | None  # None is refused below, in plainer words than pydantic's
+    table: str | tuple[str, ...] | None = None
+    columns: str | tuple[str, ...] | None = None
+    name: str | tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if _PLACEHOLDER.fullmatch((self.reason or "").strip()):
+            raise ValueError("needs a reason that says why the target can do without this")
+        for key in ("table", "columns", "name"):
+            if (given := getattr(self, key)) is not None and not (given and all(given)):
+                raise ValueError(f"has an empty `{key}`. Name one, or drop the key to match all")
+
+    def __str__(self) -> str:
+        parts = {"": self.name, "of ": self.table, "on ": self.columns}.items()
+        return " ".join([self.kind, *(word + ", ".join(_each(x)) for word, x in parts if x)])
+
+    def accepts(
+        self, kind: Aspect, table: str | None, columns: Sequence[str], name: str | None
+    ) -> bool:
+        """Return True if this matches a finding. `table` can also name an object of no table."""
+        return (
+            kind == self.kind
+            and _matches(self.table, table or name)
+            and _matches(self.name, name)
+            and all(_matches(self.columns, column) for column in columns or [""])
+        )
+
+
+class Waivers:
+    """Finds the waivers that may apply to a table, in a time that does not grow with the others."""
+
+    def __init__(self, given: Iterable[Waiver]) -> None:
+        self.each = list(dict.fromkeys(one for waiver in given for one in _singly(waiver)))
+        self._by_subject: dict[str, list[Waiver]] = defaultdict(list)
+        for one in self.each:
+            subject = str(one.table or (one.kind in _OF_NO_TABLE and one.name) or "*")
+            self._by_subject["*" if re.search(r"[*?]", subject) else subject.lower()].append(one)
+
+    def about(self, *subjects: str | None) -> tuple[Waiver, ...]:
+        """Return the waivers that name one of these tables or objects, and then the wider ones."""
+        keys = dict.fromkeys([*(subject.lower() for subject in subjects if subject), "*"])
+        return tuple(one for key in keys for one in self._by_subject.get(key, ()))
+
+
+def _singly(waiver: Waiver) -> Iterator[Waiver]:
+    """Split a waiver into one for each table and name that it lists."""
+    for table, name in product(_each(waiver.table) or [None], _each(waiver.name) or [None]):
+        yield replace(waiver, table=table, name=name)
+
+
+def _each(given: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else given or ()
+
+
+def _matches(patterns: str | tuple[str, ...] | None, name: str | None) -> bool:
+    if patterns is None:
+        return True
+    return bool(name) and any(_compiled(one).fullmatch(name or "") for one in _each(patterns))
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern that ignores case. A backslash makes a wildcard after it plain text."""
+    pieces = re.findall(r"\\[*?]|.", re.sub(r"(?<!\\)\*+", "*", pattern), re.DOTALL)
+    spelled = (_WILDCARDS.get(piece) or re.escape(piece[-1]) for piece in pieces)
+    return re.compile("".join(spelled), re.IGNORECASE | re.DOTALL)

@@ -11,13 +11,15 @@ from recon_assets.spec.fields import Columns, Model, Name, Text, with_keys
 from recon_assets.spec.option import KeyIn, declared
 from recon_assets.spec.options import EqualityOptions, Options, RuleOptions
 from recon_assets.spec.profile import Measure, Mode
+from recon_assets.spec.structure import Waiver
 
 _ROW_OPTIONS = [
     option
     for option in (*declared(RuleOptions), *declared(EqualityOptions))
     if option.key_in is KeyIn.SPEC and option is not Options.settle  # all tables settle together
 ]
-_ADDED_UP = "sensitive", "exclude"  # so that no entry can show a column that another one hides
+_HIDING = "sensitive", "exclude"
+_ADDED_UP = *_HIDING, "waive"  # so that no entry can show a column that another one hides
 _BY_COLUMN = "casts", "mapping"
 _ONLY_IN_MODES = {
     **dict.fromkeys(("key", "version_column"), (Mode.KEYED_BAG, Mode.KEYED_LATEST)),
@@ -63,6 +65,7 @@ class TableEntry(_Overrides):
 
     skip: Annotated[Text | None, BeforeValidator(_reason)] = None
     sensitive: Columns = ()
+    waive: tuple[Waiver, ...] = ()
     money: Money | None = None
     window: TableWindow | None = None
     where: Text | None = None  # on every side
@@ -79,13 +82,14 @@ class TableEntry(_Overrides):
     @property
     def of_rows(self) -> dict[str, Any]:
         """The written settings that a one-table spec has under the same keys."""
-        return written(self, [*(option.key for option in _ROW_OPTIONS), "sensitive", "money"])
+        own = "sensitive", "waive", "money"
+        return written(self, [*(option.key for option in _ROW_OPTIONS), *own])
 
     @property
     def columns_named(self) -> Iterator[str]:
         """The columns that a table could lack without an error, if a pattern had named them."""
         given = self.of_rows
-        for setting in (*_ADDED_UP, "casts"):
+        for setting in (*_HIDING, "casts"):
             yield from (name for name in given.get(setting, ()) if not names.is_pattern(name))
         yield from self.mapping
         yield from (name for target in self.targets.values() for name in target.mapping)

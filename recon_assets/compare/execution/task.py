@@ -49,6 +49,7 @@ class Task:
     attempt: str  # see `Job.attempt`
     checkpoints: Checkpoints | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)  # the target's names for other tables
+    table: str | None = None  # the table's name in a run over many
     evidence: bool = False  # whether each range's checksums are kept, for a manifest
     incremental: Incremental | None = None
     ranges: Sequence[KeyRange] = ()  # if given, no new ranges are cut

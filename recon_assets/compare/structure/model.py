@@ -1,12 +1,13 @@
 """The result of comparing structure: each thing of the source is kept, lost, unproven or waived."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from recon_assets.spec import names
-from recon_assets.spec.structure import Aspect
+from recon_assets.spec.options import Options
+from recon_assets.spec.structure import Aspect, Waiver, Waivers
 from recon_assets.support.diagnostics import Diagnostic
 
 
@@ -38,7 +39,11 @@ class Waived:
 
     finding: Finding
     was: Standing
-    reason: str
+    waiver: Waiver
+
+    @property
+    def reason(self) -> str:
+        return str(self.waiver.reason)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self.finding) | {"was": self.was, "reason": self.reason}
@@ -60,6 +65,38 @@ class StructureResult:
         return StructureResult(
             **{part: own + vars(other)[part] for part, own in vars(self).items()}
         )
+
+    def of_table(self, table: str) -> "StructureResult":
+        """Return this result with another name for its table."""
+        parts = {
+            "lost": self.lost,
+            "unproven": self.unproven,
+            "only_in_target": self.only_in_target,
+        }
+        named: dict[str, Any] = {
+            part: [replace(one, table=table) for one in some] for part, some in parts.items()
+        }
+        return replace(self, **named)
+
+    def waiving(
+        self, about: Callable[[str | None, str | None], Iterable[Waiver]]
+    ) -> "StructureResult":
+        """Return this result with each finding that a waiver accepts moved to `waived`.
+
+        `about` gives the waivers that may apply to a finding's table and name.
+        """
+        result = replace(self, lost=[], unproven=[], waived=list(self.waived))
+        for was, findings, left in (
+            (Standing.LOST, self.lost, result.lost),
+            (Standing.UNPROVEN, self.unproven, result.unproven),
+        ):
+            for one in findings:
+                near, subject = about(one.table, one.name), (one.table, one.columns, one.name)
+                if waiver := next((w for w in near if w.accepts(one.kind, *subject)), None):
+                    result.waived.append(Waived(one, was, waiver))
+                else:
+                    left.append(one)
+        return result
 
     @property
     def counts(self) -> dict[Standing, int]:
@@ -103,6 +140,21 @@ class StructureResult:
             "structure_only_in_target": list(map(vars, self.only_in_target)),
             "structure_counts": self.counts,
         }
+
+
+def unused_waivers(
+    waivers: Waivers, results: Iterable[StructureResult | None]
+) -> Iterator[Diagnostic]:
+    """Yield a note on the waivers that accepted nothing. None is a comparison of rows only."""
+    if not waivers.each:
+        return
+    used, was_compared = set[Waiver](), False
+    for result in filter(None, results):
+        used.update(one.waiver for one in result.waived)
+        was_compared = True
+    if idle := [str(one) for one in waivers.each if one not in used]:
+        why = "matched nothing" if was_compared else f"do nothing unless {Options.structure} is on"
+        yield Diagnostic("unused_rule", f"Waivers that {why}: {names.listed(idle)}.")
 
 
 def unread_structure(problems: Sequence[Diagnostic]) -> StructureResult:

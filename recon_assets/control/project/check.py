@@ -27,6 +27,7 @@ from recon_assets.spec import names
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import OWN_FOLDER, Endpoint, Rules
+from recon_assets.spec.structure import Waivers
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
@@ -47,6 +48,7 @@ class CheckedTables(NamedTuple):
     tables: Mapping[str, tuple[Precheck, StructureResult]]  # of the tables that pair
     problems: Sequence[Diagnostic]  # of the databases, such as a table on one side only
     notes: Sequence[Diagnostic] = ()
+    objects: StructureResult | None = None  # of no table, if structure is compared
 
 
 def check_tables(state: State, spec: Spec, target: str) -> CheckedTables:
@@ -57,15 +59,17 @@ def check_tables(state: State, spec: Spec, target: str) -> CheckedTables:
         with open_spec_tables(spec, job) as databases:
             tables = SpecTables(spec, job, databases, lambda view: state.job(view, *window, target))
             pairs = databases[target].pairs
+            objects = tables.compare_objects(target)
             found = {table: _checked(partial(tables.job_for, table), rules) for table in pairs}
         prechecks = {table: [checked] for table, (checked, _) in found.items()}
         misspelt = tables.misspelt_secrets(prechecks, broken=())
-        problems = [*DatabaseResult(databases[target], {}).problems, *misspelt]
+        problems = [*DatabaseResult(databases[target], {}, objects=objects).problems, *misspelt]
     except LedgerError:
         raise
     except (InconclusiveError, InputError) as error:
         return CheckedTables({}, [problem_of(error, rules)])
-    return CheckedTables(found, problems, [*databases[target].hidden, *tables.unused(prechecks)])
+    notes = [*databases[target].hidden, *tables.unused(prechecks)]
+    return CheckedTables(found, problems, notes, objects)
 
 
 class Setup(NamedTuple):
@@ -86,7 +90,11 @@ def check_setup(state: State, spec: Spec, target: str) -> Setup:
     return Setup(
         counted(ready, "table") if ready else "",
         [*found.problems, *_by_finding({table: one.problems for table, one in each.items()})],
-        [*found.notes, *_by_finding({table: one.notes for table, one in each.items()})],
+        [
+            *found.notes,
+            *_lost(found.objects),
+            *_by_finding({table: one.notes for table, one in each.items()}),
+        ],
     )
 
 
@@ -94,8 +102,13 @@ def _setup_of(checked: Precheck, structure: StructureResult) -> Setup:
     plan, problems, notes = checked.plan, list(checked.problems), list(checked.notes)
     if plan and plan.rules.structure:
         problems += structure.problems
-        notes += [Diagnostic("structure", losses(structure.lost))] if structure.lost else []
+        notes += _lost(structure)
     return Setup(counted(len(plan.compared), "column") if plan else "", problems, notes)
+
+
+def _lost(structure: StructureResult | None) -> Iterator[Diagnostic]:
+    if structure and structure.lost:
+        yield Diagnostic("structure", losses(structure.lost))
 
 
 def _by_finding(by_table: Mapping[str, Sequence[Diagnostic]]) -> Iterator[Diagnostic]:
@@ -121,8 +134,10 @@ def _checked(build: Callable[[], Job], rules: Rules) -> tuple[Precheck, Structur
         with open_for_inspection(job.source, target, job.databases.get(name)) as tables:
             checked = precheck_without_rows(*tables, job.rules, target.mapping)
             if checked.plan and job.rules.structure:
-                renamed = job.renamed.get(name, {})
-                return checked, compare_structure(*tables, checked.stored, renamed)
+                found = compare_structure(
+                    *tables, checked.stored, job.renamed.get(name, {}), job.table
+                )
+                return checked, found.waiving(Waivers(job.rules.profile.waive).about)
     except LedgerError:
         raise
     except (InconclusiveError, InputError) as error:

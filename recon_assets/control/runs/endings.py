@@ -33,7 +33,7 @@ _STATUSES = dict.fromkeys(VERDICTS, Status.COMPLETED) | {
 }
 _TARGET_FIELDS = (
     *("outcome", "assurance", "statement"),
-    *("rows", "breaks", "columns", "structure", "money"),
+    *("rows", "breaks", "columns", "structure", "structure_counts", "money"),
 )
 _TABLE_FIELDS = [name for name in _TARGET_FIELDS if name != "statement"]
 _ACCOUNTED_FOR = *VERDICTS, "skipped"

@@ -81,6 +81,7 @@ def ad_hoc_manifest(
         "totals": row_counts(results)
         | ({"source_row_count": whole["rows"]["source"]} if read else {}),
         **{part: whole[part] for part in _OF_DATABASES if "tables" in whole},
+        **({"objects": whole["objects"]} if "objects" in whole else {}),
         "targets": {
             name: _target(result, whole["tables"][name] if "tables" in whole else whole)
             for name, result in results.items()

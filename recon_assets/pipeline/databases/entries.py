@@ -1,20 +1,21 @@
 """Applies a database spec to its open databases: pairs the tables, and builds the job of each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from recon_assets.compare.execution.sinks import NoProgress, Progress
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.plan.precheck import Precheck
+from recon_assets.compare.structure.model import StructureResult, unused_waivers
 from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.catalog import Catalog, Database
 from recon_assets.engines.files.file import withheld
 from recon_assets.pipeline.databases import pairing
 from recon_assets.pipeline.databases.pairing import Databases, Sides
-from recon_assets.pipeline.databases.result import DatabaseResult
+from recon_assets.pipeline.databases.result import DatabaseResult, structures
 from recon_assets.pipeline.databases.scheduler import compare_tables, unused_by_engines
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable
@@ -22,10 +23,12 @@ from recon_assets.pipeline.result import Result
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint, Request
+from recon_assets.spec.structure import Waiver, Waivers
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
 
 Prechecks = Mapping[str, Collection[Precheck]]  # by table, one for each target that has it
+_NO_TABLE = ""  # a name that only the entry `*` matches
 
 
 @contextmanager
@@ -92,6 +95,7 @@ def _pair(spec: Spec, target: str, sides: Sides) -> Databases:
         hidden=list(pairing.hidden(sides)),
         skipped=skipped,
         skipped_copies={pairs[table] for table in skipped if table in pairs},
+        skipped_views={v for own in catalogs.values() for v in own.views if spec.skip_reason(v)},
     )
     meant = defaultdict(list)
     for table in every:
@@ -145,6 +149,7 @@ class SpecTables:
         self.spec, self.job, self.databases = spec, job, databases
         self._request_of = request_of
         self._requests: dict[tuple[str, ...], Request] = {}  # by the entries that apply
+        self._indexed = cache(Waivers)
 
     def job_for(self, table: str) -> Job:
         """Return the job that compares a table with each target that has it."""
@@ -169,6 +174,7 @@ class SpecTables:
             },
             rules=replace(
                 own.rules,
+                profile=replace(own.rules.profile, waive=self._waivers_of(table).about(table)),
                 tokens=self.job.rules.tokens if own.rules.sensitive else None,
                 structure=own.rules.structure and table not in first.source_views,
             ),
@@ -184,6 +190,7 @@ class SpecTables:
 
         `equipped` adds to a table's job where its findings go.
         """
+        objects = {target: self.compare_objects(target) for target in self.databases}
         by_table = compare_tables(
             self.job,
             self.databases.values(),
@@ -199,9 +206,28 @@ class SpecTables:
         unused, found = list(self.unused(checked)), {}
         for target, databases in self.databases.items():
             results = {table: by_table[table][target] for table in databases.pairs}
-            remarks = [*_rows_only(results), *unused_by_engines(databases, results), *unused]
-            found[target] = DatabaseResult(databases, results, remarks)
+            remarks = [
+                *_rows_only(results, databases.source_views if objects[target] else ()),
+                *unused_by_engines(databases, results),
+                *unused_waivers(self._all_waivers(), structures(results, objects[target])),
+                *unused,
+            ]
+            found[target] = DatabaseResult(databases, results, remarks, objects=objects[target])
         return found
+
+    def compare_objects(self, target: str) -> StructureResult | None:
+        """Compare the objects of no table, if the top level or the entry `*` sets `structure`."""
+        databases, rules = self.databases[target], self._request(_NO_TABLE).rules
+        if not rules.structure or databases.unread:
+            return None
+        found = databases.compare_objects(self._renamed[target], rules)
+        views = set(databases.sides["source"].database.catalog.views)
+
+        def about(table: str | None, name: str | None) -> Sequence[Waiver]:
+            subject = table or name or ""
+            return self._waivers_of(subject if subject in views else _NO_TABLE).about(table, name)
+
+        return found.waiving(about)
 
     def misspelt_secrets(self, checked: Prechecks, broken: Collection[str]) -> Iterator[Diagnostic]:
         """Yield a problem for each sensitive column that a misspelt name may have left unmasked.
@@ -279,9 +305,15 @@ class SpecTables:
 
     def _request(self, table: str) -> Request:
         """Return a table's settings, as a request that tables with the same entries share."""
-        if (keys := self._applying[table]) not in self._requests:
+        if (keys := tuple(self.spec.entries_for(table))) not in self._requests:
             self._requests[keys] = self._request_of(self.spec.for_table(table))
         return self._requests[keys]
+
+    def _waivers_of(self, table: str) -> Waivers:
+        return self._indexed(self._request(table).rules.profile.waive)
+
+    def _all_waivers(self) -> Waivers:
+        return Waivers(w for one in self._requests.values() for w in one.rules.profile.waive)
 
     @cached_property
     def _every(self) -> Collection[str]:
@@ -304,9 +336,12 @@ class SpecTables:
         }
 
 
-def _rows_only(results: Mapping[str, Result]) -> Iterator[Diagnostic]:
-    """Yield a note on the tables and views whose structure was not compared, if any other's was."""
-    plain = [name for name, result in results.items() if not result.compares_structure]
+def _rows_only(results: Mapping[str, Result], defined: Collection[str]) -> Iterator[Diagnostic]:
+    """Yield a note on the tables and views whose structure was not compared, if any other's was.
+
+    `defined` are the views whose definitions were compared.
+    """
+    plain = [n for n, one in results.items() if not (one.compares_structure or n in defined)]
     if 0 < len(plain) < len(results):
         message = f"Only the rows of these were compared, and no structure: {', '.join(plain)}."
         yield Diagnostic("structure_of_some", message)

@@ -16,6 +16,7 @@ from recon_assets.spec import names
 from recon_assets.spec.option import Option, once
 from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Measure, SkipRows
+from recon_assets.spec.structure import Waivers
 from recon_assets.spec.value_rule import NO_RULE, ValueRule
 from recon_assets.support.errors import InconclusiveError, InputError
 
@@ -49,11 +50,13 @@ class TableOptions:
     def __init__(self, job: Job, databases: Databases) -> None:
         self.job, self.databases = job, databases
         self._markers = job.markers or list(filter(None, [job.rules.profile.deleted]))
+        self.waivers = Waivers(job.rules.profile.waive)
         tables = dict.fromkeys([*databases.pairs, *databases.pairs.values()])
         self._split = cache(partial(_split, tables=tables))
 
     @cached_property
-    def _renamed(self) -> dict[str, str]:
+    def renamed(self) -> dict[str, str]:
+        """See `Databases.renamed`."""
         [target] = self.job.targets.values()
         scopes = map(self.scope, self.databases.pairs if target.mapping else ())
         return self.databases.renamed({own.table: own.mapping(target.mapping) for own in scopes})
@@ -79,6 +82,7 @@ class TableOptions:
             source_skip_rows=own.rows(rules.profile.source_skip_rows or ()) or None,
             target_skip_rows=own.rows(rules.profile.target_skip_rows or ()) or None,
             deleted=replace(markers[marker[0]], column=marker[1]) if marker else None,
+            waive=self.waivers.about(table),
         )
         rules = replace(
             rules,
@@ -99,7 +103,7 @@ class TableOptions:
             rules,
             self.job.tuning,
             evidence=self.job.evidence,
-            renamed={table: self._renamed},
+            renamed={table: self.renamed},
             databases={table: sides},
             incremental=self.job.incremental,
         )

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import product
 
 from recon_assets.compare.plan.model import SIDES, SideName
+from recon_assets.compare.structure.model import StructureResult, unread_structure
+from recon_assets.compare.verdict import problem_of
 from recon_assets.engines.connections.urls import Url, scheme_of
 from recon_assets.engines.files.listing import Folder
 from recon_assets.engines.registry import engine_of, open_database
@@ -35,9 +37,11 @@ class Databases:
     hints: Sequence[Diagnostic] = ()
     unmatched: Sequence[str] = ()  # the names to exclude that match no table
     hidden: Sequence[Diagnostic] = ()  # one for each side that may not list all its tables
+    is_whole: bool = True  # false if the user chose some tables
     # Only a spec gives the rest.
     skipped: Mapping[str, str] = field(default_factory=dict)  # each with its reason
     skipped_copies: Collection[str] = ()  # the target's names for the skipped tables that pair
+    skipped_views: Collection[str] = ()  # those that only one side has
     absent: Sequence[str] = ()  # the tables that it names, and neither side has
     unread: Sequence[str] = ()  # the source's tables, if the target could not be opened
     faults: Sequence[Diagnostic] = ()  # each rules out a verdict
@@ -65,11 +69,40 @@ class Databases:
         paired = self.pairs if side == "source" else self.pairs.values()
         listed = {*paired, *self.only_in[side], *set(self.excluded).intersection(catalog.views)}
         listed.update(self.skipped, self.skipped_copies)
+        if len(set(map(_server, self.sides.values()))) == 1:  # then each lists the other's schema
+            shared = set.intersection(
+                *(set(s.database.catalog.others) for s in self.sides.values())
+            )
+            listed.update(n for n, k in catalog.others.items() if k == "schema" and n not in shared)
         return {name: kind for name, kind in catalog.others.items() if name not in listed}
+
+    def compare_objects(self, renamed: Mapping[str, str], rules: Rules) -> StructureResult:
+        """Compare the objects of no table. If some tables were chosen, only views among them."""
+        from recon_assets.compare.structure.comparison import compare_databases  # loads sqlglot
+
+        if not (self.is_whole or self.source_views):
+            return StructureResult()
+        source, target = (side.database for side in self.sides.values())
+        try:
+            return compare_databases(source, target, self.pairs, renamed, self.has_in_scope)
+        except InconclusiveError as error:
+            return unread_structure([problem_of(error, rules)])
+
+    def has_in_scope(self, view: str | None) -> bool:
+        """Return True if a view's definition is compared, or with None those of other objects."""
+        return view in self._paired or (self.is_whole and view not in self._left_out)
+
+    @cached_property
+    def _paired(self) -> set[str]:
+        return {*self.pairs, *self.pairs.values()}
+
+    @cached_property
+    def _left_out(self) -> set[str]:
+        return {*self.excluded, *self.skipped, *self.skipped_copies, *self.skipped_views}
 
     @cached_property
     def source_views(self) -> Collection[str]:
-        """The paired sources that are views. A view has no structure for a copy to keep."""
+        """The paired sources that are views. Their structure is compared with the database's."""
         views = self.sides["source"].database.catalog.views
         return dict.fromkeys(name for name in views if name in self.pairs)
 
@@ -197,6 +230,7 @@ def _pair_by_name(sides: Sides, choice: TableChoice, *, shared_only: bool) -> Da
         only_in=only_in,
         unmatched=[name for name in choice.excluded if not every.like([name])],
         hidden=list(hidden(sides)) if is_open_ended else (),
+        is_whole=not patterns or "*" in patterns,
     ).without((listed - chosen) | every.like(choice.excluded))
 
 
@@ -241,7 +275,7 @@ def _pair_named(sides: Sides, named: Sequence[tuple[str, str]]) -> Databases:
         tables = dict.fromkeys(side.database.catalog.tables)
         chosen = {table for name in given for table in names.matches(name, tables)}
         excluded |= dict.fromkeys(table for table in tables if table not in chosen)
-    return Databases(sides, dict(named), excluded=list(excluded))
+    return Databases(sides, dict(named), excluded=list(excluded), is_whole=False)
 
 
 def other_schemas(sides: Mapping[SideName, OpenDatabase]) -> Iterator[Diagnostic]:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from recon_assets.compare.plan.column_names import loader_note
 from recon_assets.compare.plan.model import SIDES, SideName
+from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.pairing import Databases
-from recon_assets.pipeline.result import Result, combined_json, worst_outcome
+from recon_assets.pipeline.result import Result, combined_json, summed_structure, worst_outcome
 from recon_assets.pipeline.statement import VERDICTS, Statement, stated
 from recon_assets.spec import names
 from recon_assets.spec.option import FACE, Face
@@ -36,6 +37,7 @@ class DatabaseResult:
     results: Mapping[str, Result]
     remarks: Sequence[Diagnostic] = ()  # such as on options that did not apply
     money: Mapping[str, Any] | None = None  # at stake in all the tables, as JSON
+    objects: StructureResult | None = None  # of no table, if structure was compared
 
     @cached_property
     def states(self) -> dict[str, TableState]:
@@ -73,7 +75,13 @@ class DatabaseResult:
 
     @property
     def compares_structure(self) -> bool:
-        return any(result.compares_structure for result in self.results.values())
+        return bool(self.objects) or any(one.compares_structure for one in self.results.values())
+
+    @property
+    def lost(self) -> list[Finding]:
+        """The structure that the target lost or weakened, in its tables and outside them."""
+        compared = filter(None, structures(self.results, self.objects))
+        return [finding for one in compared for finding in one.lost]
 
     @cached_property
     def unshared(self) -> list[str]:
@@ -97,7 +105,8 @@ class DatabaseResult:
             for side, tables in databases.only_in.items()
             for name in tables
         )
-        return [] if self.unshared else [*databases.faults, *databases.hints, *unpaired]
+        of_pairing = [] if self.unshared else [*databases.faults, *databases.hints, *unpaired]
+        return [*of_pairing, *(self.objects.problems if self.objects else ())]
 
     @cached_property
     def notes(self) -> list[Diagnostic]:
@@ -112,6 +121,10 @@ class DatabaseResult:
             notes.append(
                 Diagnostic("unshared_tables", f"Not compared: {names.listed(self.unshared)}.")
             )
+        if self.objects and not databases.is_whole:
+            message = "Of the structure, only that of the chosen tables and views was compared."
+            notes.append(Diagnostic("structure_of_chosen", message))
+        notes += self.objects.notes if self.objects else ()
         for side in SIDES:
             if others := self._others(side):
                 listed = names.listed([f"{kind} {name}" for name, kind in others.items()])
@@ -131,14 +144,18 @@ class DatabaseResult:
 
     @property
     def outcome(self) -> Outcome:
-        return worst_outcome(self.results, self.problems)
+        of_tables = worst_outcome(self.results, self.problems)
+        has_lost = self.objects and self.objects.lost
+        return Outcome.FAILED if has_lost and of_tables == Outcome.PASSED else of_tables
 
     @property
     def assurance(self) -> Assurance:
         reasons = {
             Assurance.UNKNOWN: self.problems,
             Assurance.STOPPED: self.not_reached,
-            Assurance.PARTIAL: self.unshared or self.databases.hidden,
+            Assurance.PARTIAL: self.unshared
+            or self.databases.hidden
+            or (self.objects and self.objects.is_partial),
         }
         applying = (one for one, applies in reasons.items() if applies)
         of_tables = (result.assurance for result in self.results.values())
@@ -171,7 +188,12 @@ class DatabaseResult:
             "not_reached": self.not_reached,
             "unread": databases.unread,
         }
-        return combined_json(self.results, "tables", self.problems, self.notes, details=details) | {
+        whole = combined_json(self.results, "tables", self.problems, self.notes, details=details)
+        if self.objects:
+            own = self.objects.to_json()
+            whole |= summed_structure([own, whole]) | {"objects": own}
+        return whole | {
+            "outcome": self.outcome,
             "assurance": self.assurance,
             "databases": {side: self._origin(side) for side in SIDES},
             "unpaired_tables": databases.only_in,
@@ -188,7 +210,14 @@ class DatabaseResult:
         spelled = (re.sub('["`]', "", name) for one in compared if one for name in one.sequences)
         checked = {form for name in spelled for form in (name, name.rpartition(".")[2])}
         others = self.databases.others(side).items()
-        return {name: kind for name, kind in others if kind != "sequence" or name not in checked}
+
+        def is_compared(name: str, kind: str) -> bool:
+            if kind == "sequence":
+                return name in checked or (listed and self.databases.is_whole)
+            return listed and kind.endswith("view") and self.databases.has_in_scope(name)
+
+        listed = bool(self.objects and not self.objects.problems)
+        return {name: kind for name, kind in others if not is_compared(name, kind)}
 
     def _origin(self, side: SideName) -> dict[str, Any]:
         database = self.databases.sides[side].database
@@ -215,6 +244,14 @@ def comparisons(results: Mapping[str, TargetResult]) -> Iterator[tuple[str, str 
             yield target, None, found
         else:
             yield from ((target, table, result) for table, result in found.results.items())
+
+
+def structures(
+    results: Mapping[str, Result], objects: StructureResult | None
+) -> Iterator[StructureResult | None]:
+    """Yield the result for the objects of no table, and then for each table's structure."""
+    yield objects
+    yield from (result.structure for result in results.values())
 
 
 def _snapshots(result: Result, side: SideName) -> Iterator[str | None]:

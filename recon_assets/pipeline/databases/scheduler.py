@@ -10,12 +10,13 @@ from typing import TypeVar
 from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
 from recon_assets.compare.execution.task import Share
 from recon_assets.compare.runtime.threads import in_order
+from recon_assets.compare.structure.model import StructureResult, unused_waivers
 from recon_assets.compare.verdict import Outcome
 from recon_assets.engines.catalog import SMALL_BYTES
 from recon_assets.engines.registry import ENGINES
 from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases
-from recon_assets.pipeline.databases.result import DatabaseResult
+from recon_assets.pipeline.databases.result import DatabaseResult, structures
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import BreakRecords
@@ -45,12 +46,14 @@ def reconcile_tables(
 
     for table in databases.pairs:  # so that a wrong option is refused before any row is read
         options.job_for(table)
+    rules, objects = options.job.rules, None
+    if rules.structure:
+        objects = databases.compare_objects(options.renamed, rules).waiving(options.waivers.about)
     progress = over_tables or NoProgress(), within_table
     by_table = compare_tables(options.job, [databases], job_for, *progress)
     found = {table: own[table] for table, own in by_table.items()}
-    views = databases.source_views if options.job.rules.structure else ()
-    unused = _unused(options, found) if len(found) == len(databases.pairs) else ()
-    return DatabaseResult(databases, found, [*_rows_only(views), *unused])
+    unused = _unused(options, found, objects) if len(found) == len(databases.pairs) else ()
+    return DatabaseResult(databases, found, list(unused), objects=objects)
 
 
 def compare_tables(
@@ -136,13 +139,6 @@ def _scheduled(
             yield from (work(job_for(table), table, False) for table in group)
 
 
-def _rows_only(views: Collection[str]) -> Iterator[Diagnostic]:
-    """Yield a note on the views whose structure was asked for, and so not compared."""
-    if views:
-        message = f"Only the rows of these views were compared: {names.listed(views)}."
-        yield Diagnostic("structure_of_views", message)
-
-
 def _has_failed(first: FirstPass) -> bool:
     return not first.settling and first.result.outcome == Outcome.FAILED
 
@@ -191,10 +187,13 @@ def unused_by_engines(databases: Databases, found: Mapping[str, Result]) -> Iter
     yield from unused_options(sides) if found else ()
 
 
-def _unused(options: TableOptions, found: Mapping[str, Result]) -> Iterator[Diagnostic]:
+def _unused(
+    options: TableOptions, found: Mapping[str, Result], objects: StructureResult | None
+) -> Iterator[Diagnostic]:
     """Yield a note for each option that had no effect on any table."""
     databases = options.databases
     yield from unused_by_engines(databases, found)
+    yield from unused_waivers(options.waivers, structures(found, objects))
     for name in databases.unmatched:
         yield Diagnostic(
             "unused_option", f"{name!r}, given for {Options.exclude_table}, matched nothing."

@@ -93,6 +93,8 @@ class Reading:
             return {}
         mapping = logged["content"]["targets"][self.target]["mapping"]
         rules = {"mapping": mapping | self._spec.targets[self.target].mapping}
+        waivers = *logged["content"].get("waive", ()), *logged.get("profile_waivers", ())
+        rules |= {f"waiver {sorted(one.items())}": True for one in waivers}
         if "equality" not in self._of_entries:
             return {**logged["profile"]["rules"], **rules}
         chosen = logged.get("table_profiles", {}).get(self._of_entries["equality"], {})
