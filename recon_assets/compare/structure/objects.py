@@ -215,8 +215,7 @@ class _ObjectComparison:
         for side, inventory in (("source", self._source), ("target", self._target)):
             for kind, reason in inventory.hidden.items():
                 unseen = f"any {kind.replace('_', ' ')} that is hidden in the {side}"
-                sides = (unseen, None) if side == "source" else (None, unseen)
-                yield Finding(self._owner.table, kind, (), *sides, why=reason)
+                yield Finding(self._owner.table, kind, (), unseen, None, why=reason)
 
     def _finding(
         self, one: CatalogObject, source: str | None, target: str | None, why: str | None
