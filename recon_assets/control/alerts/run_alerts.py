@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from recon_assets.control.alerts.alerter import Alerter, AlertKind, Trouble, trigger_together
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
-from recon_assets.ledger.schema import alerts, checkpoints, jobs, runs
+from recon_assets.ledger.schema import alerts, bundles, checkpoints, jobs, runs
 from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
@@ -104,9 +104,9 @@ def alert_on_lost_structure(alerter: Alerter) -> None:
 
     A run with no verdict can raise the alert, since its other tables may have been compared.
     """
-    ended = runs.select().filter_by(pipeline_name=alerter.pipeline)
+    ended = runs.select().filter_by(pipeline_name=alerter.pipeline).join(bundles)
     ended = ended.where(runs.c.status.in_([Status.COMPLETED, Status.INCONCLUSIVE]))
-    latest = ended.order_by(runs.c.started_at.desc(), runs.c.completed_at.desc()).limit(1)
+    latest = ended.order_by(runs.c.started_at.desc(), bundles.c.sequence.desc()).limit(1)
     for run in alerter.db.execute(latest).all():
         if lost := lost_structure(run):
             summary = f"lost or weakened: {printable(names.listed(lost))}."
