@@ -31,7 +31,8 @@ from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Statement
 from recon_assets.report.differences import MEANINGS, sample_lines
 from recon_assets.report.money import CurrencyLine, currency_lines
-from recon_assets.report.period.report import Report, cause_in_words
+from recon_assets.report.period.cases import cause_in_words
+from recon_assets.report.period.report import Report
 from recon_assets.report.period.run_lines import RunLine
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock

@@ -19,7 +19,7 @@ from recon_assets.orchestration.following import Position, refresh_lists
 from recon_assets.orchestration.naming import identifier
 from recon_assets.orchestration.wiring import Wiring, as_failure, launcher, step_state
 from recon_assets.pipeline.result import worst_outcome
-from recon_assets.report.period.report import cause_in_words
+from recon_assets.report.period.cases import cause_in_words
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted

@@ -11,7 +11,8 @@ from recon_assets.pipeline.statement import VERDICTS, Json, Statement
 from recon_assets.report import exports, html_and_pdf
 from recon_assets.report.exports import TargetOutcome
 from recon_assets.report.period.days import DayState
-from recon_assets.report.period.report import PipelineReport, Report
+from recon_assets.report.period.pipelines import PipelineReport
+from recon_assets.report.period.report import Report
 from recon_assets.report.period.tables import TableLine, TableOutcome
 from recon_assets.report.sign_off import markdown, results_of, sign_off
 from recon_assets.spec.timetable import RunKind

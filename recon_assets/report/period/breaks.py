@@ -1,17 +1,14 @@
-"""List the money at stake in a report: that of each run, and that of the open cases.
-
-No line is the sum of others, since several runs or targets can have the same break.
-"""
+"""Counts the distinct breaks of a period, and lists its money at stake."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from recon_assets.ledger import case_money, cases, schema
+from recon_assets.ledger import case_money, schema
 from recon_assets.ledger.cases import Case, Condition
 from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.statement import VERDICTS, Json
@@ -19,6 +16,7 @@ from recon_assets.report.money import CurrencyLine, currency_lines, lacking_in_c
 from recon_assets.support.diagnostics import counted
 
 OPEN_CASES = "open cases"
+_CASES_AT_ONCE = 5000
 
 
 class TargetResult(NamedTuple):
@@ -46,37 +44,55 @@ def count_breaks(ledger: Ledger, findings: Sequence[TargetResult]) -> BreakCount
     """Count the distinct breaks of the findings, by type and by column.
 
     A run that shares no break with earlier ones adds its own counts. Any other adds one break for
-    each of its new cases. Cases are matched by their table and the fingerprint of their values, so
-    one that came back, or that a sweep opened again outside its window, is not new.
+    each of its new cases.
     """
-    counts, taken, table = BreakCounts(), dict[tuple[str, str], list[str]](), schema.cases
+    counts, by_target = BreakCounts(), defaultdict(list)
+    for one in (one for one in findings if any(one.result["breaks"].values())):
+        by_target[one.pipeline, one.target].append(one)
+    for own in by_target.values():
+        repeating, new_cases = _repeats(ledger, own) if len(own) > 1 else ((), ())
+        for one in (one for one in own if one.run_id not in repeating):
+            counts.by_type.update(one.result["breaks"])
+            counts.by_column.update(one.result["columns"])
+        for start in range(0, len(new_cases), _CASES_AT_ONCE):
+            ids = new_cases[start : start + _CASES_AT_ONCE]
+            for case in ledger.rows(schema.cases.select().where(schema.cases.c.break_id.in_(ids))):
+                table = "" if case.table_name is None else f"{case.table_name}."
+                counts.by_type[case.break_type] += 1
+                counts.by_column.update(table + name for name in differing_columns(case))
+    return BreakCounts(+counts.by_type, +counts.by_column)
+
+
+def _repeats(ledger: Ledger, findings: Sequence[TargetResult]) -> tuple[set[str], list[int]]:
+    """Return the runs of one target that saw an earlier one's break, and the new cases of those.
+
+    Cases are matched by their table and the fingerprint of their values, so one that came back, or
+    that a sweep opened again outside its window, is not new.
+    """
+    case, again, run = schema.cases.c, schema.repeats.c, schema.runs.c
+    run_ids = [one.run_id for one in findings]
     # The cases of a one-table spec name no table, even once the spec covers a database.
-    unnamed = {one.pipeline: one.table for one in findings if one.table}
-    for pipeline, target, run_id, _, result, _ in findings:
-        if not any(result["breaks"].values()):
-            continue
-        earlier, other = taken.setdefault((pipeline, target), []), table.alias()
-        ours, theirs = (
-            (one.c.fingerprint, sa.func.coalesce(one.c.table_name, unnamed.get(pipeline, "")))
-            for one in (table, other)
-        )
-        known = sa.select(*theirs).where(other.c.target == target, cases.found_by(earlier, other))
-        own = sa.and_(table.c.target == target, cases.found_by([run_id]))
-        # SQLite answers NOT IN for a pair of columns in quadratic time, so the ids are listed.
-        seen = sa.select(table.c.break_id).where(own, sa.tuple_(*ours).in_(known)).correlate(None)
-        if earlier and ledger.rows(seen.limit(1)):
-            for page in cases.pages(ledger, own, table.c.break_id.not_in(seen)):
-                counts.by_type.update(case.break_type for case in page)
-                counts.by_column.update(
-                    f"{case.table_name}.{name}" if case.table_name else name
-                    for case in page
-                    for name in differing_columns(case)
-                )
-        else:
-            counts.by_type += Counter(result["breaks"])
-            counts.by_column += Counter(result["columns"])
-        earlier.append(run_id)
-    return counts
+    unnamed = next((one.table for one in reversed(findings) if one.table), "")
+    seen = sa.union(
+        sa.select(case.run_id, case.break_id).where(case.run_id.in_(run_ids)),
+        sa.select(again.run_id, again.break_id).where(again.run_id.in_(run_ids)),
+    ).subquery()
+    first_run = sa.func.first_value(run.run_id).over(
+        partition_by=(case.fingerprint, sa.func.coalesce(case.table_name, unnamed)),
+        order_by=(run.started_at, run.run_id),
+    )
+    sightings = (
+        sa.select(run.run_id, case.break_id, (run.run_id == first_run).label("is_new"))
+        .where(run.run_id == seen.c.run_id, case.break_id == seen.c.break_id)
+        .where(case.target == findings[0].target)
+        .subquery()
+        .c
+    )
+    old = sa.select(sightings.run_id).where(~sightings.is_new).distinct()
+    if not (repeating := {run_id for (run_id,) in ledger.rows(old)}):
+        return repeating, []
+    new = sa.select(sightings.break_id).where(sightings.is_new, sightings.run_id.in_(repeating))
+    return repeating, ledger.read(lambda db: list(db.scalars(new)))
 
 
 def differing_columns(case: Case) -> dict[str, tuple[str | None, str | None]]:
@@ -121,9 +137,8 @@ def money_lines(
 def _tables_left_out(result: Json) -> str:
     tables = result.get("tables", {}).values()
     count = sum(any(one["breaks"].values()) and "money" not in one for one in tables)
-    return f"The sums leave out the breaks of {counted(count, 'table')} with no money." * bool(
-        count
-    )
+    left_out = f"The sums leave out the breaks of {counted(count, 'table')} with no money."
+    return left_out if count else ""
 
 
 def _lines(where: str, of: str, money: Json, note: str) -> Iterator[MoneyLine]:

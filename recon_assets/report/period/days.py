@@ -234,8 +234,6 @@ def _by_day(
         run = JudgedRun(
             row, version, lateness_of(history, row), unread, with_cases.get(row.run_id, {})
         )
-        if run.late and run.state in VERDICTS and not any(map(run.windowed_tables, run.results)):
-            run = replace(run, late=replace(run.late, counts=False))
         if row.kind == RunKind.INTRADAY:
             day = row.window_start.astimezone(ZoneInfo(run.version.spec.timezone)).date()
         else:
