@@ -5,8 +5,8 @@ no other project has adopted the spec since.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from recon_assets.ledger import audit, schema
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.pipeline.statement import VERDICTS, Json
 from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Lateness, Period
@@ -114,14 +115,28 @@ def lateness_of(history: SpecHistory, run: RunRow) -> Lateness | None:
     if run.status == Status.SKIPPED:
         return None
     period = Period(run.kind, run.period, run.window_start, run.window_end, run.scheduled_at)
-    statements = (result.get("statement", {}) for result in (run.targets or {}).values())
-    return history.lateness(period, read_at(run.started_at, statements))
+    statements = [result.get("statement", {}) for result in (run.targets or {}).values()]
+    return lateness(history, period, run.started_at, statements)
 
 
-def read_at(started_at: datetime, statements: Iterable[Mapping[str, Any]]) -> datetime:
-    """Return when a run opened its last snapshot, which waits and retries can delay."""
-    spans = (statement.get("read") for statement in statements)
-    return max([started_at, *(datetime.fromisoformat(span["last"]) for span in spans if span)])
+def lateness(
+    history: SpecHistory, period: Period, started_at: datetime, statements: Sequence[Json]
+) -> Lateness | None:
+    """Return how late a run opened its last snapshot, which waits and retries can delay.
+
+    `statements` are those of its targets. They show if no table had the column of a spec's window.
+    """
+    spans = filter(None, (statement.get("read") for statement in statements))
+    read_at = max([started_at, *(datetime.fromisoformat(span["last"]) for span in spans)])
+    late = history.lateness(period, read_at)
+    if late and statements and all(map(_is_a_verdict_with_no_window, statements)):
+        return replace(late, counts=False)
+    return late
+
+
+def _is_a_verdict_with_no_window(statement: Json) -> bool:
+    is_a_verdict = statement.get("outcome") in VERDICTS
+    return is_a_verdict and all(limit["kind"] != "window" for limit in statement["limits"])
 
 
 def machine_of(actor: str) -> str:

@@ -1,7 +1,7 @@
 """Run a spec for one period: compare, investigate the breaks, sign and record the result."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractContextManager,
     ExitStack,
@@ -11,14 +11,13 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from threading import Event, Thread
 from typing import Any, TypeVar
 
 from recon_assets.compare.execution.sinks import NoProgress, Output, Progress, already_open
 from recon_assets.compare.execution.task import Share
-from recon_assets.compare.incremental.carry import Incremental
 from recon_assets.compare.runtime.spill import SpilledTables
 from recon_assets.control.alerts.case_alerts import alert_on_fleeting_breaks
 from recon_assets.control.alerts.run_alerts import (
@@ -30,6 +29,7 @@ from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.runs.endings import end, end_dead_runs, fail, reason_for
 from recon_assets.control.runs.investigation import FollowUp, TableBreaks
+from recon_assets.control.runs.jobs import RunJobs
 from recon_assets.control.runs.manifest import manifest
 from recon_assets.control.runs.metrics import Monitor
 from recon_assets.control.state import State
@@ -37,22 +37,15 @@ from recon_assets.evidence.archive import Evidence
 from recon_assets.evidence.bundle import Manifest, place_of
 from recon_assets.ledger import runs
 from recon_assets.ledger.checkpoints import (
-    DeferredCheckpoints,
-    LedgerBaseline,
-    LedgerCheckpoints,
     all_dead_letters,
-    discard,
-    with_checkpoints,
 )
 from recon_assets.ledger.database import Ledger
-from recon_assets.ledger.roster import read_at
+from recon_assets.ledger.roster import lateness
 from recon_assets.ledger.runs import RunRow
-from recon_assets.ledger.sealing import Seal
-from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
 from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult, comparisons
 from recon_assets.pipeline.databases.scheduler import prepare_tables
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.result import Result, combined_json, worst_outcome, worth_resuming
+from recon_assets.pipeline.result import Result, combined_json, worst_outcome
 from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import NO_LISTENER, StageListener, prepare, reconcile
@@ -62,7 +55,7 @@ from recon_assets.spec import names
 from recon_assets.spec.history import SpecHistory
 from recon_assets.spec.models import Spec
 from recon_assets.spec.options import Options
-from recon_assets.spec.timetable import Lateness, Period, RunKind, Timetable
+from recon_assets.spec.timetable import Lateness, Period, Timetable
 from recon_assets.support import clock, pulse
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import (
@@ -70,7 +63,6 @@ from recon_assets.support.errors import (
     LeaseLostError,
     LedgerError,
     ReconError,
-    redacting,
 )
 from recon_assets.support.visible import printable
 
@@ -125,13 +117,10 @@ class RecordedRun:
             progress.stage("Waiting for its turn")
             cleanup.enter_context(self._period_lease())
             if fresh:
-                self._patiently(self._discard_checkpoints)
+                self._patiently(self._jobs.discard_checkpoints)
             monitor = Monitor(self.state, self.spec, self.period)
             job = replace(self._job(monitor), evidence=True)
-            if self._is_incremental or (
-                self.spec.incremental and self.period.kind == RunKind.SWEEP
-            ):
-                job = replace(job, incremental=partial(self._incremental, fresh=fresh))
+            job = self._jobs.with_baselines(job, self.run_id, fresh=fresh)
             with with_reserved_connections(self.state.ledger, job) as job:
                 if on_spark:
                     compare_on_spark(self._equipping()(job), progress, self.spec.steps)
@@ -146,7 +135,7 @@ class RecordedRun:
             self.notes += monitor.notes.values()
             progress.stage("Investigating")
             self._investigate(progress)
-            self._patiently(self._discard_checkpoints, self._worth_resuming())
+            self._patiently(self._jobs.discard_what_is_spent, self.results)
             self._conclude(row)
             monitor.resolve(self.results)
 
@@ -159,10 +148,10 @@ class RecordedRun:
             cleanup.enter_context(nullcontext() if share else self._period_lease())
             job = cleanup.enter_context(with_reserved_connections(self.state.ledger, job))
             cleanup.callback(monitor.flush)
-            with_stores = self._checkpointing(for_another_process=True)
+            with_stores = self._jobs.checkpointing(for_another_process=True)
             if not self.spec.is_database:
                 return prepare(with_stores(job), share)
-            tables = cleanup.enter_context(self._tables(job))
+            tables = cleanup.enter_context(self._jobs.tables(job))
             return prepare_tables(
                 job, tables.databases.values(), lambda t: with_stores(tables.job_for(t)), share
             )
@@ -254,7 +243,7 @@ class RecordedRun:
     ) -> None:
         def keep(target: str, result: Result) -> None:
             result = with_money(result, self._records_of(target, None))
-            result = replace(result, notes=(*result.notes, *self._lateness(result, row)))
+            result = replace(result, notes=(*result.notes, *self._note_lateness(row, [result])))
             self.results[target] = result
             listener.on_result(target, result)
 
@@ -263,54 +252,46 @@ class RecordedRun:
     def _compare_database(
         self, job: Job, row: RunRow, progress: Progress, on_database: DatabaseListener
     ) -> None:
-        with self._tables(job) as tables:
+        with self._jobs.tables(job) as tables:
             by_target = tables.reconcile(self._equipping(), progress)
+        late = self._note_lateness(row, by_target.values())
         for target, found in by_target.items():
             found = with_money_of_tables(found, partial(self._records_of, target))
-            found = replace(found, remarks=(*found.remarks, *self._lateness(found, row)))
+            found = replace(found, remarks=(*found.remarks, *late, *self._read_too_late(found)))
             self.results[target] = found
             on_database(target, found)
 
-    def _lateness(self, result: TargetResult, row: RunRow) -> list[Diagnostic]:
-        """Return a `late` note if the result's data was read after the next run was due."""
-        each = result.results.values() if isinstance(result, DatabaseResult) else [result]
-        read = read_at(row.started_at, (one.statement.to_json() for one in each))
-        if not (late := self._history.lateness(self.period, read)):
+    def _note_lateness(self, row: RunRow, results: Iterable[TargetResult]) -> list[Diagnostic]:
+        """Set `late`, and return its note, if the data was read after the next run was due."""
+        statements = [one.statement.to_json() for one in results]
+        if not (late := lateness(self._history, self.period, row.started_at, statements)):
             return []
         self.late = late
-        notes = [Diagnostic("late", late.text)]
-        tables = result.results if isinstance(result, DatabaseResult) and late.counts else {}
-        if whole := [name for name, one in tables.items() if not one.rules.window]:
-            later = (
-                f"These tables have no window, so their rows are later ones than {self.period}'s"
-            )
-            notes.append(Diagnostic("late", f"{later}: {names.listed(whole)}."))
-        return notes
+        return [Diagnostic("late", late.text)]
+
+    def _read_too_late(self, found: DatabaseResult) -> Iterator[Diagnostic]:
+        """Yield a note on the tables with no window, if the run is late and counts for the rest."""
+        whole = [table for table, one in found.results.items() if not one.rules.window]
+        if whole and self.late and self.late.counts:
+            later = f"their rows are those of a later time than {self.period}"
+            message = f"These tables have no window, so {later}: {names.listed(whole)}."
+            yield Diagnostic("late", message)
 
     def _period_lease(self) -> AbstractContextManager[bool]:
         """Lease the period. Two runs of one period would share checkpoints, so the second waits."""
         return self.state.ledger.lease(f"slot {self.spec.name} {self.period.key}")
 
-    def _job(self, monitor: Monitor) -> Job:
-        """Return the job, with no checkpoints yet. For a database it is each table's template."""
-        job = self.state.job(self.spec, *self._window)
-        memory = self.memory or job.tuning.memory
-        return replace(
-            job,
-            tuning=replace(job.tuning, memory=memory),  # type: ignore[arg-type]
-            spec_hash=self.state.described(self.spec)["hash"],
-            attempt=self.attempt or self.run_id,
-            listener=monitor,
-        )
+    @property
+    def _jobs(self) -> RunJobs:
+        return RunJobs(self.state, self.spec, self.period)
 
-    @contextmanager
-    def _tables(self, job: Job) -> Iterator[SpecTables]:
-        with redacting(self.spec.all_sensitive), open_spec_tables(self.spec, job) as databases:
-            yield SpecTables(self.spec, job, databases, lambda t: self.state.job(t, *self._window))
+    def _job(self, monitor: Monitor) -> Job:
+        template = self._jobs.template(self.attempt or self.run_id, self.memory)
+        return replace(template, listener=monitor)
 
     def _equipping(self) -> Callable[[Job], Job]:
         """Return a function that gives the job of a table its checkpoints and its sinks."""
-        with_stores = self._checkpointing()
+        with_stores = self._jobs.checkpointing()
 
         def equipped(job: Job) -> Job:
             records = {name: self._records_of(name, job.table) for name in job.targets}
@@ -319,70 +300,23 @@ class RecordedRun:
 
         return equipped
 
-    def _checkpointing(self, *, for_another_process: bool = False) -> Callable[[Job], Job]:
-        """Return a function that gives the job of a table its checkpoints in the ledger."""
-        ledger, name, period = self.state.ledger, self.spec.name, self.period.key
-        stored, seal = with_checkpoints(ledger, name, period), self._seal
-
-        def store(target: str, table: str | None) -> LedgerCheckpoints:
-            place = place_of(target, table)
-            at_once = table is None or for_another_process or place in stored
-            kind = LedgerCheckpoints if at_once else DeferredCheckpoints
-            return kind(ledger, name, period, place, max_age=self.spec.resume_within, seal=seal)
-
-        return lambda job: replace(job, checkpoints={t: store(t, job.table) for t in job.targets})
-
-    @property
-    def _seal(self) -> Seal | None:
-        return self.state.seal if self.spec.all_sensitive else None
-
     def _records_of(self, target: str, table: str | None) -> SpilledTables:
         return self._records.of(place_of(target, table))
 
     @property
     def _breaks(self) -> dict[str, SpilledTables]:
-        """The breaks to sign. A database's wait for its results, which show that all are masked."""
+        """The breaks to sign, by `place_of`.
+
+        A database has none until it has results, since a misspelt `sensitive` is found only then.
+        """
         places: Iterable[tuple[str, str | None]] = ((name, None) for name in self.spec.targets)
         if self.spec.is_database:
             places = ((target, table) for target, table, _ in comparisons(self.results))
         return {place_of(*place): self._records_of(*place) for place in places}
 
-    @property
-    def _window(self) -> tuple[datetime | None, datetime | None]:
-        return (None, None) if self._is_incremental else (self.period.start, self.period.end)
-
-    @property
-    def _is_incremental(self) -> bool:
-        kind = self.period.kind
-        return (
-            self.spec.incremental and kind != RunKind.SWEEP and not self.spec.has_window_for(kind)
-        )
-
-    def _incremental(self, job: Job, target: str, *, fresh: bool) -> Incremental:
-        place = place_of(target, job.table)
-        store = LedgerBaseline(self.state.ledger, self.spec.name, place, self._seal)
-        return Incremental(store, self.run_id, fresh=fresh or not self._is_incremental)
-
-    def _worth_resuming(self) -> set[str]:
-        """Return the comparisons whose checkpoints another attempt can use."""
-        compared = {place_of(name, table): one for name, table, one in comparisons(self.results)}
-        return worth_resuming(compared) | {
-            place_of(name, table)
-            for name, found in self.results.items()
-            if isinstance(found, DatabaseResult)
-            for table in found.databases.unread
-        }
-
-    def _discard_checkpoints(self, keeping: Set[str] = frozenset()) -> None:
-        ledger, name, period = self.state.ledger, self.spec.name, self.period.key
-        unwanted = with_checkpoints(ledger, name, period) - keeping
-        with ledger.writing() as db:
-            for place in unwanted:
-                discard(db, pipeline_name=name, slot=period, target=place)
-
     def _investigate(self, progress: Progress) -> None:
         """Open a case for each break, classify the unresolved cases, and raise their alerts."""
-        cut_off = self.period.end if self.spec.window and not self._is_incremental else None
+        cut_off = self.period.end if self.spec.window and not self._jobs.is_incremental else None
         follow_up = FollowUp(self.state, self.spec, self.run_id, self.period.kind, cut_off)
         found = [
             TableBreaks(target, table, result, self._records_of(target, table))
