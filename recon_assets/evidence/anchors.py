@@ -3,7 +3,7 @@
 Only an outside record can show that the newest bundle was removed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,6 +14,11 @@ from recon_assets.evidence.verification import CheckedBundle, Fault, Verificatio
 from recon_assets.ledger import audit, runs, schema
 from recon_assets.ledger.database import Ledger, Row
 from recon_assets.ledger.runs import Status
+from recon_assets.pipeline.statement import Json
+
+# The fields of a result that reports read from `recon_runs.targets`. Older runs lack the last few.
+_ALWAYS_KEPT = "outcome", "assurance", "rows", "breaks", "columns", "table_states"
+_KEPT_IF_PRESENT = "statement", "money"
 
 
 def against_heads(found: Verification, heads: Sequence[str]) -> Iterator[Fault]:
@@ -82,14 +87,38 @@ def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
             "ledger", f"audit entry {anchor['sequence']} is not the one that {one.label} saw"
         )
     rows = ledger.rows(schema.runs.select().filter_by(run_id=manifest["run"]["id"]))
-    signed = bundle.signed_facts(manifest)
     if not rows:
         yield Fault("ledger", f"the run of {one.label} was removed")
     elif rows[0].status != Status.RUNNING and not _kept_no_result(rows[0], manifest):
-        for name in (name for name, value in signed.items() if getattr(rows[0], name) != value):
+        for name in _changed_columns(rows[0], manifest):
             yield Fault(
                 "ledger", f"{name} of the run of {one.label} was changed, or never recorded"
             )
+
+
+def _changed_columns(run: Row, manifest: Manifest) -> Iterator[str]:
+    """Yield each column of a run's row that does not hold what its manifest signed."""
+    signed = bundle.signed_facts(manifest) | {n: manifest["run"][n] for n in ("kind", "period")}
+    yield from (name for name, value in signed.items() if getattr(run, name) != value)
+    parts = {} if manifest["run"]["error"] else manifest["targets"]
+    if not _summarise(run.targets or {}, parts):
+        yield "targets"
+
+
+def _summarise(summaries: Mapping[str, Json], parts: Mapping[str, Manifest]) -> bool:
+    """Return True if the ledger has a faithful summary of each target or table, and no other."""
+    return summaries.keys() == parts.keys() and all(
+        _is_faithful(summaries[name], part) for name, part in parts.items()
+    )
+
+
+def _is_faithful(summary: Json, part: Manifest) -> bool:
+    result, tables = part["result"], part.get("tables", {})
+    kept = (name for name in _KEPT_IF_PRESENT if name in summary)
+    not_passed = {name: one for name, one in tables.items() if one["result"]["outcome"] != "passed"}
+    return all(
+        summary.get(name) == result.get(name) for name in (*_ALWAYS_KEPT, *kept)
+    ) and _summarise(summary.get("tables", {}), not_passed)
 
 
 def _kept_no_result(run: Row, manifest: Manifest) -> bool:

@@ -5,7 +5,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
@@ -170,6 +170,19 @@ def test_a_late_run_names_the_tables_that_it_read_as_they_are_now(shop, clock):
     shop({"sale": {"window": {"column": "at"}}})
     late = limits(run("--date", "2025-03-02"), "late")
     assert [text.endswith(": client.") for text, _ in late] == [False, True]
+
+
+def test_a_late_run_does_not_count_if_no_table_has_the_windows_column(shop, clock):
+    shop(window={"column": "changed_at", "start": "2026-03-02"})
+    clock.now = datetime(2026, 3, 3, 12, tzinfo=UTC)
+    recon("check")
+    clock.advance(days=2)
+    late = run("--date", "2026-03-02").json["late"]
+    assert (late["counts"], "does not count" in late["message"]) == (False, True)
+    [pipeline] = recon("report", "--date", "2026-03-02", "--json").json["pipelines"]
+    assert (pipeline["days"][0]["state"], pipeline["runs"][0]["late"]) == ("missed", late)
+    recon("check")
+    assert ("daily 2026-03-02",) in ledger("SELECT subject FROM alerts WHERE resolved_at IS NULL")
 
 
 @pytest.mark.parametrize(
@@ -374,7 +387,7 @@ def test_the_tables_settle_together(shop, monkeypatch):
 
 
 def test_an_incremental_run_keeps_a_baseline_for_each_table(shop):
-    _, copy = shop(engine="postgresql", script=SHOP + LARGE, incremental=True, range_rows=10)
+    source, copy = shop(engine="postgresql", script=SHOP + LARGE, incremental=True, range_rows=10)
     assert run().json["assurance"] == "verified"
     execute(copy, "DELETE FROM large WHERE id = 5")
     answer = run()
@@ -384,6 +397,10 @@ def test_an_incremental_run_keeps_a_baseline_for_each_table(shop):
     )
     assert recon("verify", answer.json["evidence"], "--live").exit == 0
     assert run("--sweep").json["assurance"] == "verified"
+    for side in (source, copy):
+        execute(side, "DROP TABLE large")
+    run()
+    assert ledger("SELECT target FROM jobs ORDER BY 1") == [("copy/client",), ("copy/sale",)]
 
 
 def test_a_dead_letter_names_its_table_and_the_follow_up_resumes_the_others(shop, monkeypatch):
@@ -479,6 +496,35 @@ def test_a_manifest_follows_its_schema_and_cannot_hide_a_table(shop):
         shutil.rmtree(".recon/archive")
         bundle.write_lone_bundle(Path.cwd() / "edited", manifest, {}, state.keys.signing_key())
     assert "list of tables does not follow" in recon("verify", "edited").stdout
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "targets = json_set(targets, '$.copy.outcome', 'passed')",
+        "targets = json_remove(targets, '$.copy.table_states[1]')",
+        "targets = json_remove(targets, '$.copy.table_states')",
+        "targets = json_remove(targets, '$.copy.tables.sale')",
+        "targets = json_set(targets, '$.copy.tables.sale.breaks.missing', 0)",
+        "targets = json_set(targets, '$.copy.statement.limits', json('[]'))",
+        "targets = NULL",
+        "period = '2026-03-01'",
+        "kind = 'sweep'",
+    ],
+)
+def test_verification_finds_an_edit_of_what_the_report_reads_from_the_ledger(shop, edit):
+    _, copy = shop({"client": {"where": "id > 0"}})
+    execute(copy, "DELETE FROM sale")
+    run("--date", "2026-03-02")
+    assert recon("verify", ".recon/archive", "--ledger").exit == 0
+    with closing(sqlite3.connect(".recon/ledger.db")) as db, db:
+        for (guard,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+        ).fetchall():
+            db.execute(f"DROP TRIGGER {guard}")
+        db.execute(f"UPDATE recon_runs SET {edit}")
+    [fault] = recon("verify", ".recon/archive", "--ledger", "--json").json["faults"]
+    assert fault["problem"].startswith(f"{edit.split()[0]} of the run of")
 
 
 def test_the_terminal_counts_the_many_tables_that_passed(shop):
