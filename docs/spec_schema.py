@@ -48,6 +48,9 @@ _MEANINGS = {
     "tables": "Cover a whole database. Each name or pattern has the settings of its tables.",
     "skip": "Why these tables are not compared. The evidence repeats it.",
     "sensitive": "Compared, and never shown or stored.",
+    "waive": "Lost or unproven structure that is accepted. A run that needs a waiver is `partial`.",
+    "kind": "The kind of structure.",
+    "reason": "Why the target can do without it. The evidence repeats this.",
     "money": "The columns that value a row, for the money at stake in results and cases.",
     "amount": "A compared column of numbers.",
     "currency": "A compared column. Each of its values has its own sums.",
@@ -72,6 +75,12 @@ _MEANINGS = {
     "steps": "Spread a run over this many Dagster steps.",
     "thresholds": "When telemetry alerts, and when a run stops early.",
 }
+_OF_A_WAIVER = {
+    "table": "Only of the tables that match.",
+    "columns": "Only on the columns that match.",
+    "name": "Only the views, routines, triggers or other objects that match.",
+    "source": "Only the findings whose words match.",
+}
 
 
 def schema() -> dict[str, Any]:
@@ -80,6 +89,9 @@ def schema() -> dict[str, Any]:
         model.pop("title", None)
         for name, about in model.get("properties", {}).items():
             about = _AS_WRITTEN.get(name, about)
+            if model is found["$defs"]["Waiver"] and name in _OF_A_WAIVER:
+                model["properties"][name] = _NAMES | {"description": _OF_A_WAIVER[name]}
+                continue
             kept = {word: said for word, said in about.items() if word not in ("title", "default")}
             meaning = {"description": _MEANINGS[name]} if name in _MEANINGS else {}
             model["properties"][name] = kept | meaning

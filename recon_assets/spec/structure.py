@@ -11,6 +11,8 @@ from typing import ClassVar
 
 _PLACEHOLDER = re.compile(r"<.*>|\W*(todo|tbd|fixme|x+|reason|why|none|n/a)?\W*", re.IGNORECASE)
 _WILDCARDS = {"*": ".*", "?": "."}
+_Names = str | tuple[str, ...] | None  # None is a key that was left blank, and is refused
+_ANY = "*"
 
 
 class Aspect(StrEnum):
@@ -46,37 +48,45 @@ _OF_NO_TABLE = Aspect.VIEW, Aspect.ROUTINE, Aspect.EVENT, Aspect.EXTENSION
 class Waiver:
     """Accepts the lost or unproven structure that it matches, for a reason.
 
-    `table`, `columns` and `name` each take a name, a pattern or a list of them. Left out, they
-    match anything.
+    Each key after `reason` takes a name, a pattern or a list of them. Left out, it matches all.
     """
 
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     kind: Aspect
     reason: str | None  # None is refused below, in plainer words than pydantic's
-    table: str | tuple[str, ...] | None = None
-    columns: str | tuple[str, ...] | None = None
-    name: str | tuple[str, ...] | None = None
+    table: _Names = _ANY
+    columns: _Names = _ANY
+    name: _Names = _ANY
+    source: _Names = _ANY  # the finding's own words, for what the other keys cannot tell apart
 
     def __post_init__(self) -> None:
         if _PLACEHOLDER.fullmatch((self.reason or "").strip()):
             raise ValueError("needs a reason that says why the target can do without this")
-        for key in ("table", "columns", "name"):
-            if (given := getattr(self, key)) is not None and not (given and all(given)):
+        for key in ("table", "columns", "name", "source"):
+            if not ((given := getattr(self, key)) and all(given)):
                 raise ValueError(f"has an empty `{key}`. Name one, or drop the key to match all")
 
     def __str__(self) -> str:
-        parts = {"": self.name, "of ": self.table, "on ": self.columns}.items()
-        return " ".join([self.kind, *(word + ", ".join(_each(x)) for word, x in parts if x)])
+        parts = {"": self.name, "of ": self.table, "on ": self.columns, "as ": self.source}.items()
+        return " ".join(
+            [self.kind, *(word + ", ".join(_each(x)) for word, x in parts if x != _ANY)]
+        )
 
     def accepts(
-        self, kind: Aspect, table: str | None, columns: Sequence[str], name: str | None
+        self,
+        kind: Aspect,
+        table: str | None,
+        columns: Sequence[str],
+        name: str | None,
+        source: str | None = None,
     ) -> bool:
         """Return True if this matches a finding. `table` can also name an object of no table."""
         return (
             kind == self.kind
             and _matches(self.table, table or name)
             and _matches(self.name, name)
+            and _matches(self.source, source)
             and all(_matches(self.columns, column) for column in columns or [""])
         )
 
@@ -88,29 +98,27 @@ class Waivers:
         self.each = list(dict.fromkeys(one for waiver in given for one in _singly(waiver)))
         self._by_subject: dict[str, list[Waiver]] = defaultdict(list)
         for one in self.each:
-            subject = str(one.table or (one.kind in _OF_NO_TABLE and one.name) or "*")
-            self._by_subject["*" if re.search(r"[*?]", subject) else subject.lower()].append(one)
+            subject = str(one.name if one.table == _ANY and one.kind in _OF_NO_TABLE else one.table)
+            self._by_subject[_ANY if re.search(r"[*?]", subject) else subject.lower()].append(one)
 
     def about(self, *subjects: str | None) -> tuple[Waiver, ...]:
         """Return the waivers that name one of these tables or objects, and then the wider ones."""
-        keys = dict.fromkeys([*(subject.lower() for subject in subjects if subject), "*"])
+        keys = dict.fromkeys([*(subject.lower() for subject in subjects if subject), _ANY])
         return tuple(one for key in keys for one in self._by_subject.get(key, ()))
 
 
 def _singly(waiver: Waiver) -> Iterator[Waiver]:
     """Split a waiver into one for each table and name that it lists."""
-    for table, name in product(_each(waiver.table) or [None], _each(waiver.name) or [None]):
+    for table, name in product(_each(waiver.table), _each(waiver.name)):
         yield replace(waiver, table=table, name=name)
 
 
-def _each(given: str | tuple[str, ...] | None) -> tuple[str, ...]:
+def _each(given: _Names) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else given or ()
 
 
-def _matches(patterns: str | tuple[str, ...] | None, name: str | None) -> bool:
-    if patterns is None:
-        return True
-    return bool(name) and any(_compiled(one).fullmatch(name or "") for one in _each(patterns))
+def _matches(patterns: _Names, name: str | None) -> bool:
+    return any(_compiled(one).fullmatch(name or "") for one in _each(patterns))
 
 
 @cache

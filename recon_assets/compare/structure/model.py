@@ -32,6 +32,10 @@ class Finding:
     name: str | None = None  # of an object that has one, such as a view or a trigger
     why: str | None = None  # a clause that explains its standing, where the two sides do not
 
+    def is_accepted_by(self, waiver: Waiver) -> bool:
+        words = self.source or self.target
+        return waiver.accepts(self.kind, self.table, self.columns, self.name, words)
+
 
 @dataclass(frozen=True)
 class Waived:
@@ -91,8 +95,7 @@ class StructureResult:
             (Standing.UNPROVEN, self.unproven, result.unproven),
         ):
             for one in findings:
-                near, subject = about(one.table, one.name), (one.table, one.columns, one.name)
-                if waiver := next((w for w in near if w.accepts(one.kind, *subject)), None):
+                if waiver := next(filter(one.is_accepted_by, about(one.table, one.name)), None):
                     result.waived.append(Waived(one, was, waiver))
                 else:
                     left.append(one)
