@@ -37,6 +37,9 @@ class CatalogObject:
     is_called_by_name: bool = False  # if not, its counterpart may have any name
     is_active: bool = True  # false if it is disabled, or is a materialized view with no data
     is_strongest: bool = False  # it keeps any counterpart, as REPLICA IDENTITY FULL does
+    is_weakness: bool = False  # a table is safer without it, as an engine with no transactions
+    # The parts of the definition that can differ with neither side being the weaker.
+    unranked: Collection[str] = ()
     # True if it means nothing to another engine, as a storage engine or a trigger's function.
     is_internal: bool = False
 

@@ -158,6 +158,8 @@ class _ObjectComparison:
 
     def _decide_without_counterpart(self, one: CatalogObject) -> _Decision:
         kind = Aspect.TRIGGER if one.firing else one.kind
+        if one.is_weakness:
+            return Standing.KEPT, None
         if reason := self._target.hidden.get(kind):
             return Standing.UNPROVEN, f"the target may have it, but {reason}"
         if one.kind == Aspect.VIEW and one.name in self._owner.became_tables:
@@ -183,6 +185,8 @@ class _ObjectComparison:
         why = f"the definitions differ in {', '.join(parts)}"
         if parts == ["events"]:  # the counterparts cover its events, or it would be lost by now
             return Standing.UNPROVEN, why
+        if set(parts) <= set(one.unranked):
+            return Standing.UNPROVEN, why
         if self._source.release != self._target.release:
             return Standing.UNPROVEN, f"{why}, and two releases may print one in different ways"
         if _mentions(one, self._owner.renamed):
@@ -205,6 +209,10 @@ class _ObjectComparison:
 
     def _record_surplus(self, other: CatalogObject) -> None:
         """List an object that only the target has. One that acts unasked rules out `verified`."""
+        if other.is_weakness:
+            lacking = f"no {other}"
+            self._result.lost.append(self._finding(other, lacking, str(other), None))
+            return
         self._result.only_in_target.append(self._finding(other, None, str(other), None))
         if other.is_active and other.kind not in _IDLE_UNLESS_USED:
             why = "only the target has it, and it can change how the target behaves"
