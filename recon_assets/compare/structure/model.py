@@ -66,9 +66,7 @@ class StructureResult:
     sequences: list[str] = field(default_factory=list)  # the SQL names of the target's checked ones
 
     def __add__(self, other: "StructureResult") -> "StructureResult":
-        return StructureResult(
-            **{part: own + vars(other)[part] for part, own in vars(self).items()}
-        )
+        return self.total([self, other])
 
     def of_table(self, table: str) -> "StructureResult":
         """Return this result with another name for its table."""
@@ -100,6 +98,15 @@ class StructureResult:
                 else:
                     left.append(one)
         return result
+
+    @classmethod
+    def total(cls, results: Iterable["StructureResult"]) -> "StructureResult":
+        """Add up any number of results, without copying the findings at each step."""
+        whole = vars(cls())
+        for result in results:
+            for part, own in vars(result).items():
+                whole[part] += own
+        return cls(**whole)
 
     @property
     def counts(self) -> dict[Standing, int]:

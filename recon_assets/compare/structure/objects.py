@@ -162,6 +162,8 @@ class _ObjectComparison:
             return Standing.KEPT, None
         if reason := self._target.hidden.get(kind):
             return Standing.UNPROVEN, f"the target may have it, but {reason}"
+        if one.is_weakness:
+            return Standing.KEPT, None
         if one.kind == Aspect.VIEW and one.name in self._owner.became_tables:
             # A table is the usual port of a materialized view, to an engine that has none.
             is_port = one.noun != "view" and not self._is_one_product
@@ -183,7 +185,8 @@ class _ObjectComparison:
         if not parts:
             return Standing.UNPROVEN, "it is disabled only in the source"
         why = f"the definitions differ in {', '.join(parts)}"
-        if parts == ["events"]:  # the counterparts cover its events, or it would be lost by now
+        # The counterparts cover a trigger's events, or it would be lost by now.
+        if set(parts) <= {"events", *(part for each in (one, *found) for part in each.unranked)}:
             return Standing.UNPROVEN, why
         if set(parts) <= set(one.unranked):
             return Standing.UNPROVEN, why
@@ -214,7 +217,10 @@ class _ObjectComparison:
             self._result.lost.append(self._finding(other, lacking, str(other), None))
             return
         self._result.only_in_target.append(self._finding(other, None, str(other), None))
-        if other.is_active and other.kind not in _IDLE_UNLESS_USED:
+        if other.is_weakness:
+            why = "only the target has this weakness"
+            self._result.lost.append(self._finding(other, f"no {other}", str(other), why))
+        elif other.is_active and other.kind not in _IDLE_UNLESS_USED:
             why = "only the target has it, and it can change how the target behaves"
             self._result.unproven.append(self._finding(other, None, str(other), why))
 

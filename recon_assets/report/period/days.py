@@ -100,6 +100,12 @@ class JudgedRun:
             return {table for table, own in result["tables"].items() if _has_faults(own)}
         return set(filter(None, self.with_cases.get(target, ())))
 
+    def lost_objects(self, target: str) -> bool:
+        """Return True if a database lost structure that belongs to none of its tables."""
+        result = self.results.get(target, {})
+        in_tables = sum(len(own.get("structure", ())) for own in result.get("tables", {}).values())
+        return "tables" in result and len(result.get("structure", ())) > in_tables
+
     def decided_tables(self, target: str) -> set[str]:
         """Return the tables that a run with a result gave a verdict on."""
         if not self.version.spec.is_database:
@@ -140,7 +146,8 @@ class JudgedRun:
 
 
 def _has_faults(summary: Mapping[str, Any]) -> bool:
-    return summary["outcome"] == DayState.FAILED or any(summary["breaks"].values())
+    has_differences = any(summary["breaks"].values()) or bool(summary.get("structure"))
+    return summary["outcome"] == DayState.FAILED or has_differences
 
 
 @dataclass(frozen=True)
@@ -283,7 +290,9 @@ def _finds_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
         return False
     if not _has_the_sides(later, run, target):
         return False
-    if not (tables := run.faulty_tables(target)):  # the result that named them was lost
+    if run.lost_objects(target) and later.version is not run.version:
+        return False  # any edit could have left the objects out, or waived them
+    if not (tables := run.faulty_tables(target)):  # or the result that named them was lost
         return later.version is run.version
     too_late = later.too_late_tables(target) - run.too_late_tables(target) if run.counts else set()
     return tables <= later.decided_tables(target) - too_late and all(
