@@ -97,9 +97,12 @@ def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
         )
 
     for target, copy in spec.targets.items():
+        # A condition sees only an asset's parents, and the run that it starts reads every target.
         yield asset(
             stage_key(spec, target, Stage.SCHEMA_PRECHECK),
-            *wiring.upstream(spec, RunKind.DAILY, spec.source, copy),
+            *wiring.upstream(
+                spec, RunKind.DAILY, *(spec.sides if trigger else (spec.source, copy))
+            ),
             automation_condition=follows if spec.steps else trigger,
         )
         for before, stage in pairwise(Stage):

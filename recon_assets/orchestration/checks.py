@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult, unread_structure
-from recon_assets.compare.verdict import Outcome
+from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.control.cases.investigate import Investigation
 from recon_assets.control.project.check import CheckedTables
 from recon_assets.orchestration import table_lines
@@ -22,6 +23,7 @@ from recon_assets.orchestration.metadata import (
 from recon_assets.orchestration.naming import Stage, stage_key
 from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult
 from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.report.differences import cause, losses
 from recon_assets.spec.models import Spec
 from recon_assets.spec.options import Options
@@ -133,7 +135,7 @@ _CHECKS = (
         describe=_verdict,
     ),
 )
-_OUTCOME = _CHECKS[-1]
+_COVERAGE, _ROW_COUNTS, _DIGESTS, _OUTCOME = _CHECKS
 _MOST_REASONS = 3
 _SCHEMA_COMPATIBLE, NO_OPEN_BREAKS = "schema_compatible", "no_open_breaks"
 _STRUCTURE_KEPT = "structure_kept"
@@ -200,9 +202,29 @@ def describe_error(error: Exception) -> str:
     return _inert(f"The run could not be made. {reason}")
 
 
-def outcome(key: dg.AssetKey, passed: bool, description: str) -> dg.AssetCheckResult:
-    """Return a result of `outcome_passed` for a run that was made elsewhere."""
-    return _result(key, _OUTCOME.name, passed, description, gate=True)
+def of_recorded_run(
+    spec: Spec, target: str, summary: Mapping[str, Any], description: str
+) -> Iterator[dg.AssetCheckResult]:
+    """Evaluate the checks on rows for a run outside Dagster, from the ledger's summary of a target.
+
+    The ledger keeps no digests. Where a rule may have accepted a row, that check is left as it is.
+    """
+    outcome, assurance = summary.get("outcome"), summary.get("assurance")
+    is_whole = outcome in VERDICTS and assurance not in (Assurance.SAMPLED, Assurance.STOPPED)
+    counts = (one["rows"] for one in (summary, *summary.get("tables", {}).values()))
+    has_no_breaks = is_whole and not any(summary["breaks"].values())
+    passes = {
+        _COVERAGE: is_whole,
+        _ROW_COUNTS: is_whole and all(rows["source"] == rows["target"] for rows in counts),
+        _DIGESTS: has_no_breaks,
+        _OUTCOME: outcome == Outcome.PASSED,
+    }
+    limits = {one["kind"] for one in summary.get("statement", {}).get("limits", ())}
+    if has_no_breaks and ("rule" in limits or assurance != Assurance.VERIFIED):
+        del passes[_DIGESTS]
+    for check, passed in passes.items():
+        key = stage_key(spec, target, check.stage)
+        yield _result(key, check.name, passed, description, gate=check.gate)
 
 
 def open_breaks(key: dg.AssetKey, found: Investigation) -> dg.AssetCheckResult:

@@ -6,12 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from recon_assets.orchestration.naming import (
-    business_days,
-    cron_day,
-    identifier,
-    reconciled_assets,
-)
+from recon_assets.orchestration import unselected
+from recon_assets.orchestration.naming import cron_day, identifier, reconciled_assets
 from recon_assets.orchestration.wiring import Condition, Wiring
 from recon_assets.spec.fields import WEEKDAYS
 from recon_assets.spec.models import Spec
@@ -19,6 +15,7 @@ from recon_assets.spec.timetable import Timetable
 
 _HOUR, _MINUTE = timedelta(hours=1), timedelta(minutes=1)
 _MONDAY = date(2024, 1, 1)
+_MIDNIGHT = "0 0 * * *"
 # Dagster checks a policy against 1,000 ticks, for each asset and whenever it reads the definitions.
 _MOST_TABLES_WITH_A_POLICY = 100
 _cron_policy = cache(dg.FreshnessPolicy.cron)
@@ -61,10 +58,9 @@ def stay_fresh_on_a_holiday(instance: dg.DagsterInstance, spec: Spec, last_day: 
 
     A freshness policy is a cron expression, which can leave out a weekend but not a holiday.
     """
-    day, days = last_day.isoformat(), business_days(spec)
+    day = last_day.isoformat()
     for key in freshness_policies(spec):
-        status = (instance.get_status_by_partition(key, [day], days) or {}).get(day)
-        if status and status.value == "MATERIALIZED":
+        if unselected.colours(instance, spec, key, [day])[day] == unselected.GREEN:
             of_the_day = dg.AssetRecordsFilter(key, asset_partitions=[day])
             [record] = instance.fetch_materializations(of_the_day, limit=1).records
             assert record.asset_materialization, "only those were asked for"
@@ -74,22 +70,24 @@ def stay_fresh_on_a_holiday(instance: dg.DagsterInstance, spec: Spec, last_day: 
 def trigger(spec: Spec, wiring: Wiring) -> Condition | None:
     """Return the condition on which a daily run starts, or None if only its schedule starts it.
 
-    `after_load` starts the latest day once a target has been loaded and the lag has passed. An
-    update of the source starts nothing, since the copy is then still behind.
+    `after_load` starts the latest day once every target has been loaded since midnight and the lag
+    has passed, and again after each further load. One run compares all the targets, so one that is
+    still behind would have false breaks. For that reason an update of the source starts nothing.
     """
     if wiring.automation or not spec.schedule.after_load:
         return wiring.automation
     when = dg.AutomationCondition
-    loaders = dg.AssetSelection.assets(*(t.asset_key for t in wiring.tables(spec.targets.values())))
+    loaders = dg.AssetSelection.assets(*wiring.loaders(spec))
     condition = (
         when.in_latest_time_window()
         & when.any_deps_updated().allow(loaders).since_last_handled()
+        & when.all_deps_updated_since_cron(_MIDNIGHT, spec.timezone).allow(loaders)
         & ~when.any_deps_in_progress()
         & ~when.in_progress()
     )
     if spec.window and spec.window.lag:
         hour, minute = divmod(-(-spec.window.lag // _MINUTE), 60)
         closed = when.cron_tick_passed(f"{minute} {hour} * * *", spec.timezone)
-        midnight = when.cron_tick_passed("0 0 * * *", spec.timezone)
+        midnight = when.cron_tick_passed(_MIDNIGHT, spec.timezone)
         return condition & ~midnight.since(closed).with_label("within the lag")
     return condition

@@ -19,7 +19,7 @@ from recon_assets.control.runs import sla
 from recon_assets.control.runs.reports import write_day_report, write_run_report
 from recon_assets.control.runs.run import RecordedRun
 from recon_assets.control.state import State
-from recon_assets.orchestration import metadata, table_lines, unselected
+from recon_assets.orchestration import corrections, metadata, table_lines, unselected
 from recon_assets.orchestration.checks import NO_OPEN_BREAKS, PendingChecks, why
 from recon_assets.orchestration.naming import (
     Reconciled,
@@ -127,7 +127,7 @@ class DailyStep:
             except Exception as error:
                 unanswered = self._pending.failed(error)
                 if self._run and self._run.evidence:
-                    self._fail_the_unselected()
+                    self._fail_the_rest()
                 else:
                     unanswered = filter(self._is_selected, unanswered)
                 yield from self._sent(unanswered)
@@ -158,13 +158,15 @@ class DailyStep:
                     shown, version = event.metadata or {}, event.data_version.value
                     unselected.materialize(self._context, event.asset_key, day, shown, version)
 
-    def _fail_the_unselected(self) -> None:
-        """Turn red each unselected asset that this run, which is failing, did not materialize."""
-        spec = self._spec
-        keys = [stage_key(spec, target, stage) for target in spec.targets for stage in Stage]
-        for key in (*keys, *(one.key for one in self._reconciled)):
-            if key not in self._shown and key not in self._assets:
-                unselected.plan(self._context, key, self._day.isoformat())
+    def _fail_the_rest(self) -> None:
+        """Turn red each asset that this failing run did not materialize, selected or not."""
+        spec, day = self._spec, self._day.isoformat()
+        stages = {stage_key(spec, target, stage) for target in spec.targets for stage in Stage}
+        verdicts = {one.key for one in self._reconciled}
+        for key in (stages | verdicts) - self._shown - self._assets:
+            unselected.plan(self._context, key, day)
+        for key in verdicts - self._shown:
+            corrections.withdraw(self._context.instance, spec, key, [day])
 
     def _stages_alone(self, state: State) -> Generator[StepEvent, None, None]:
         for target in self._targets_of(Stage.SCHEMA_PRECHECK):

@@ -15,7 +15,8 @@ from recon_assets.control.state import State, open_state
 from recon_assets.ledger import cases, schema
 from recon_assets.ledger.cases import UNRESOLVED, Classification, Resolution
 from recon_assets.ledger.checkpoints import all_dead_letters
-from recon_assets.orchestration.following import Position, refresh_lists
+from recon_assets.orchestration.case_lists import last_case_event, refresh_lists
+from recon_assets.orchestration.metadata import WRAP
 from recon_assets.orchestration.naming import identifier
 from recon_assets.orchestration.wiring import Wiring, as_failure, launcher, step_state
 from recon_assets.pipeline.result import worst_outcome
@@ -81,7 +82,8 @@ def _stored_key(state: State, given: object) -> str:
     pages = cases.pages(state.ledger, UNRESOLVED, columns=columns)
     keys: Iterator[str] = (case.entity_id for page in pages for case in page)
     if isinstance(given, str):
-        return next((key for key in keys if key and visible(key) == given), given)
+        listed = given.replace(WRAP, "")
+        return next((key for key in keys if key and visible(key) == listed), given)
     for key in filter(_ODD_NUMBER.fullmatch, keys):
         if key != str(given) and yaml.safe_load(key) == given:
             raise InputError(f"YAML reads both {key} and {given} as {given}. {in_quotes}")
@@ -104,7 +106,7 @@ def resolve_job(wiring: Wiring) -> dg.JobDefinition:
     def resolve(context: dg.OpExecutionContext, config: Resolve) -> None:
         how = Resolution(config.resolution)
         with as_failure(), open_state(wiring.current()) as state:
-            chosen, before = _selection(state, config), Position.now(state)
+            chosen, before = _selection(state, config), last_case_event(state)
             closed = list(_already_closed(state, chosen))
             if closed and not cases.count(state.ledger, UNRESOLVED, *chosen.conditions(state)):
                 raise InputError(" ".join([*closed, "Nothing was changed."]))
@@ -119,7 +121,7 @@ def resolve_job(wiring: Wiring) -> dg.JobDefinition:
                     f"{visible(case.entity_id)} in {printable(' / '.join(place))}."
                 )
             context.log.info(f"Resolved {counted(resolved, 'case')} as {how}.")
-            refresh_lists(context, state, wiring.project.specs, before.event)
+            refresh_lists(context, state, wiring.project.specs, before)
 
     @dg.job(
         name=wiring.named("resolve_breaks"),

@@ -2,10 +2,11 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
 import dagster as dg
 
@@ -23,6 +24,26 @@ _BETWEEN_CONNECTOR_CHECKS = timedelta(minutes=2)
 _MOST_NAMED = 10
 _AFTER_A_FAILURE = timedelta(minutes=5)
 _GIVEN_UP_AFTER = timedelta(hours=1)  # a run whose process died stays "started" in Dagster
+
+
+class LastRun(NamedTuple):
+    """The latest run of a job that a sensor requests."""
+
+    run: dg.DagsterRun
+    age: timedelta
+
+    @property
+    def can_be_repeated(self) -> bool:
+        """True once the sensor has waited long enough after a run that has not done its work."""
+        return self.age >= (_AFTER_A_FAILURE if self.run.is_finished else _GIVEN_UP_AFTER)
+
+
+def last_run(context: dg.SensorEvaluationContext, job: dg.JobDefinition) -> LastRun | None:
+    with suppress(dg.DagsterInvariantViolationError):  # a context in a test may have no instance
+        for found in context.instance.get_run_records(dg.RunsFilter(job_name=job.name), limit=1):
+            age = timedelta(seconds=time.time() - found.create_timestamp.timestamp())
+            return LastRun(found.dagster_run, age)
+    return None
 
 
 def sensors(wiring: Wiring, rechecks: Mapping[str, dg.JobDefinition]) -> list[dg.SensorDefinition]:
@@ -117,13 +138,8 @@ def _needs_a_run(
     has_a_connector = any(t.connector.slot or t.connector.status for t in spec.targets.values())
     if not (is_due or has_a_connector):
         return False
-    latest: Sequence[dg.RunRecord] = ()
-    with suppress(dg.DagsterInvariantViolationError):  # a context in a test may have no instance
-        latest = context.instance.get_run_records(dg.RunsFilter(job_name=job.name), limit=1)
-    if not latest:
+    if not (last := last_run(context, job)):
         return True
-    run, age = latest[0].dagster_run, time.time() - latest[0].create_timestamp.timestamp()
-    pause = timedelta() if is_due else _BETWEEN_CONNECTOR_CHECKS
-    if not run.is_success:
-        pause = _AFTER_A_FAILURE if run.is_finished else _GIVEN_UP_AFTER
-    return age >= pause.total_seconds()
+    if last.run.is_success:
+        return is_due or last.age >= _BETWEEN_CONNECTOR_CHECKS
+    return last.can_be_repeated

@@ -5,7 +5,7 @@ plan to materialize it in a run that then failed. Dagster plans only the selecte
 plans the others itself.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -14,9 +14,20 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 )
 from dagster._core.events import AssetMaterializationPlannedData
 
+from recon_assets.orchestration.naming import business_days
 from recon_assets.orchestration.wiring import Context
+from recon_assets.spec.models import Spec
 
 DATA_VERSION = "dagster/data_version"
+GREEN, RED, RUNNING = "MATERIALIZED", "FAILED", "IN_PROGRESS"  # Dagster's states of a partition
+
+
+def colours(
+    instance: dg.DagsterInstance, spec: Spec, key: dg.AssetKey, days: Sequence[str]
+) -> dict[str, str | None]:
+    """Return the state that Dagster shows for each day, or None for a missing one."""
+    found = instance.get_status_by_partition(key, days, business_days(spec)) or {}
+    return {day: (status := found.get(day)) and status.value for day in days}
 
 
 def plan(context: Context, key: dg.AssetKey, day: str) -> None:

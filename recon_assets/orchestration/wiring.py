@@ -76,13 +76,19 @@ class Wiring:
         An embedded project depends on all partitions, since a user's asset can be partitioned in
         any way and in any time zone.
         """
-        keys = []
-        for side in sides:
-            own = table_key(side).path
-            within = (theirs for key, theirs in self.user_keys.items() if key.has_prefix(own))
-            keys += [self.asset_of(side), *within]
+        keys = (key for side in sides for key in (self.asset_of(side), *self._users_assets(side)))
         mapping = dg.AllPartitionMapping() if self.embedded_as else None
         return [dg.AssetDep(key, partition_mapping=mapping) for key in dict.fromkeys(keys)]
+
+    def loaders(self, spec: Spec) -> list[dg.AssetKey]:
+        """Return the assets whose updates say that a spec's targets have been loaded."""
+        targets = spec.targets.values()
+        return [key for side in targets for key in self._users_assets(side) or [table_key(side)]]
+
+    def _users_assets(self, side: Side) -> list[dg.AssetKey]:
+        """Return the user's assets that stand for a side, or for tables within it."""
+        own = table_key(side).path
+        return [theirs for key, theirs in self.user_keys.items() if key.has_prefix(own)]
 
     def upstream(self, spec: Spec, kind: RunKind, *sides: Side) -> list[dg.AssetDep]:
         """Return a run's dependencies: its shards if it is split into steps, or its tables."""

@@ -1,8 +1,12 @@
 """Dagster runs of the project in the current folder, and what they emitted."""
 
+import asyncio
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.definitions.freshness_evaluator import CronFreshnessPolicyEvaluator
+from dagster._core.loader import LoadingContextForTest
+from dagster._core.test_utils import freeze_time
 
 from recon_assets.orchestration.project import definitions
 from tests.bank import DAY
@@ -18,6 +22,13 @@ def select(*keys, instance=None, beside=()):
     return job.execute_in_process(
         partition_key=DAY, asset_selection=selected, instance=instance, raise_on_error=False
     )
+
+
+def freshness(node, instance, now):
+    """What Dagster's daemon makes of an asset's freshness policy."""
+    with freeze_time(now):
+        context = LoadingContextForTest(instance)
+        return asyncio.run(CronFreshnessPolicyEvaluator().evaluate_freshness(context, node)).value
 
 
 def checks(run):

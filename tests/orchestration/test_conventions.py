@@ -1,6 +1,5 @@
 """Dagster's conventions, each judged by the part of Dagster that acts on it."""
 
-import asyncio
 import random
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -19,8 +18,9 @@ from dagster.components.resolved.context import ResolutionContext
 from recon_assets import Reconciliation, ReconError, reconciliation_check, reconciliation_defs
 from recon_assets.orchestration.project import definitions
 from tests.bank import DAY, RUN_TIME
-from tests.command import recon
-from tests.orchestration.runs import materialized, select
+from tests.command import Place, recon
+from tests.orchestration.runs import freshness, materialized, select
+from tests.projects import write_project
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
 
@@ -106,14 +106,6 @@ def test_a_model_is_stale_only_if_the_data_changed_and_a_day_if_the_spec_did(ban
     assert status(RECONCILED) == "STALE"
 
 
-def freshness(node, context, now):
-    with freeze_time(now):
-        judged = freshness_evaluator.CronFreshnessPolicyEvaluator().evaluate_freshness(
-            context, node
-        )
-        return asyncio.run(judged).value
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_freshness_fails_only_while_a_business_day_is_overdue(bank, monkeypatch, seed):
     chance = random.Random(seed)
@@ -166,8 +158,8 @@ def test_a_holiday_keeps_the_freshness_of_the_day_before(bank, passed, expected)
                 dg.AssetMaterialization(RECONCILED, partition=passed)
             )
         assert daily_tick(instance, after_the_holiday).run_requests == []
-        node, loader = graph().get(RECONCILED), LoadingContextForTest(instance)
-        assert freshness(node, loader, after_the_holiday + timedelta(hours=5)) == expected
+        node = graph().get(RECONCILED)
+        assert freshness(node, instance, after_the_holiday + timedelta(hours=5)) == expected
 
 
 class Daemon:
@@ -202,6 +194,30 @@ def test_after_load_starts_the_whole_day_once_the_target_is_loaded_and_the_lag_i
     assert daemon.tick("2026-03-03 00:40", loaded=SOURCE) == {}
     assert daemon.tick("2026-03-03 00:50", loaded=COPY) == requested
     assert defs.resolve_sensor_def("after_load_sensor").default_status.value == "RUNNING"
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_after_load_waits_for_every_target_and_then_follows_each(bank, steps):
+    targets = {name: Place(f"{name}.db", "t") for name in ("copy", "lake")}
+    write_project(Place("core.db", "t"), targets, schedule={"after_load": True}, steps=steps)
+    daemon, lake = Daemon(definitions(Path.cwd())), dg.AssetKey(["lake", "t"])
+    assert daemon.tick("2026-03-02 23:40") == {}
+    assert daemon.tick("2026-03-02 23:50", loaded=lake) == {}  # before the day has closed
+    assert daemon.tick("2026-03-03 00:05") == {}
+    assert daemon.tick("2026-03-03 00:10", loaded=COPY) == {}
+    assert daemon.tick("2026-03-03 00:20", loaded=lake)["reconciled"] == {DAY}
+    assert daemon.tick("2026-03-03 00:30") == {}
+    assert daemon.tick("2026-03-03 00:40", loaded=COPY)["reconciled"] == {DAY}
+
+
+def test_after_load_waits_for_every_table_of_a_database_that_has_a_loader(bank):
+    sides = Place("core.db", None), {"copy": Place("copy.db", None)}
+    write_project(*sides, tables={}, schedule={"after_load": True})
+    loans, fees = dg.AssetKey("loans"), dg.AssetKey("fees")
+    daemon = Daemon(reconciliation_defs(assets={"copy/loans": loans, "copy/fees": fees}))
+    assert daemon.tick("2026-03-02 23:50") == daemon.tick("2026-03-03 00:05") == {}
+    assert daemon.tick("2026-03-03 00:10", loaded=loans) == {}
+    assert daemon.tick("2026-03-03 00:20", loaded=fees)["reconciled"] == {DAY}
 
 
 def test_the_schedule_runs_only_a_day_that_no_load_started(bank):

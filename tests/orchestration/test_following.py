@@ -1,17 +1,20 @@
 """What Dagster shows follows the ledger, whoever changed it."""
 
 import random
+import shutil
 from datetime import date, timedelta
 from pathlib import Path
 
 import dagster as dg
 import pytest
+from dagster._core.test_utils import freeze_time
 
 from recon_assets.orchestration.project import definitions
-from tests.bank import DAY, NOON
-from tests.command import recon
+from tests.bank import DAY, NOON, RUN_TIME
+from tests.command import Place, recon
 from tests.control.shop import Shop
-from tests.orchestration.runs import checks, select
+from tests.orchestration.runs import checks, freshness, select
+from tests.projects import write_project
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
 
@@ -24,18 +27,23 @@ class Desk:
     def __init__(self, instance):
         self.instance, self.cursor = instance, None
 
+    def tick(self):
+        sensor = definitions(Path.cwd()).resolve_sensor_def("ledger_sensor")
+        tick = sensor.evaluate_tick(dg.build_sensor_context(self.instance, self.cursor))
+        self.cursor = tick.cursor
+        return tick
+
+    def run(self, request):
+        job = definitions(Path.cwd()).resolve_job_def("follow_ledger")
+        job.execute_in_process(request.run_config, self.instance, raise_on_error=False)
+
     def follow(self):
         """Tick until the sensor rests, and return how many runs it requested."""
-        defs = definitions(Path.cwd())
         for made in range(3):
-            context = dg.build_sensor_context(self.instance, self.cursor)
-            tick = defs.resolve_sensor_def("ledger_sensor").evaluate_tick(context)
-            self.cursor = tick.cursor
-            if not tick.run_requests:
+            if not (tick := self.tick()).run_requests:
                 assert tick.skip_message == "Dagster shows what the ledger holds."
                 return made
-            job, config = defs.resolve_job_def("follow_ledger"), tick.run_requests[0].run_config
-            job.execute_in_process(config, self.instance, raise_on_error=False)
+            self.run(tick.run_requests[0])
         pytest.fail("the sensor never rests")
 
     def colour(self, asset="copy/reconciled", day=DAY):
@@ -84,6 +92,97 @@ def test_a_day_follows_recon_run_in_both_directions(bank, desk):
     bank.run()
     assert (desk.follow(), desk.colour(), desk.calendar()) == (1, "green", {DAY: "SUCCEEDED"})
     assert not desk.has_a_banner("copy/reconciled")
+
+
+@pytest.mark.parametrize("fault", ["DELETE FROM t WHERE id = 1", "ALTER TABLE t DROP v"])
+def test_the_checks_of_a_day_follow_recon_run(bank, desk, fault):
+    def calendars():
+        bank.run()
+        desk.follow()
+        return {desk.calendar(f"copy/{asset}", check)[DAY] for asset, check in of_rows}
+
+    of_rows = [("column_checksums", "row_counts_equal"), ("digest_rollup", "digests_equal")]
+    of_rows += [("column_checksums", "coverage_complete")] * ("DROP" in fault)
+    select(instance=desk.instance)
+    bank.target(fault)
+    assert calendars() == {"FAILED"}
+    shutil.copy("core.db", "copy.db")
+    assert calendars() == {"SUCCEEDED"}
+
+
+def test_a_day_turns_red_even_if_its_report_cannot_be_written(bank, desk):
+    select(instance=desk.instance)
+    bank.target("DELETE FROM t WHERE id = 1")
+    bank.run()
+    shutil.rmtree(".recon/reports")
+    Path(".recon/reports").touch()
+    desk.run(desk.tick().run_requests[0])
+    assert desk.colour() == "red"
+
+
+@pytest.mark.parametrize("by", ["the job", "another asset", "recon run"])
+@pytest.mark.parametrize("waits_for", ["copy/reconciled", "copy/t/reconciled"])
+def test_automation_starts_no_model_on_a_day_that_passed_and_then_failed(bank, desk, waits_for, by):
+    write_project(Place("core.db", None), {"copy": Place("copy.db", None)}, tables={"t": {}})
+    rates = dg.AssetSpec("rates")
+    model = dg.asset(
+        name="model",
+        deps=[key(waits_for), rates],
+        partitions_def=dg.DailyPartitionsDefinition(DAY),
+        automation_condition=dg.AutomationCondition.eager(),
+    )(lambda: None)
+    defs = dg.Definitions.merge(definitions(Path.cwd()), dg.Definitions([model, rates]))
+    cursors = [None]
+
+    def is_started():
+        found = dg.evaluate_automation_conditions(
+            defs, desk.instance, evaluation_time=RUN_TIME, cursor=cursors[-1]
+        )
+        cursors.append(found.cursor)
+        return found.get_requested_partitions(model.key) == {DAY}
+
+    select(instance=desk.instance)
+    assert not is_started()  # for want of the rates
+    bank.target("DELETE FROM t WHERE id = 1")
+    if by == "recon run":
+        bank.run()
+        desk.tick()  # the run that this requests is still in Dagster's queue
+    else:
+        select(*["orders/copy/breaks"] * (by == "another asset"), instance=desk.instance)
+    desk.instance.report_runless_asset_event(dg.AssetMaterialization(rates.key))
+    assert not is_started()
+
+    desk.follow()
+    desk.instance.wipe_asset_cached_status([key(waits_for)])  # as a new holiday does
+    bank.run()
+    desk.follow()
+    assert (desk.colour(waits_for), is_started()) == ("red", False)
+
+    shutil.copy("core.db", "copy.db")
+    bank.run()
+    desk.follow()
+    assert (desk.colour(waits_for), is_started()) == ("green", True)
+
+
+def test_only_a_pass_of_the_latest_day_makes_the_asset_fresh(bank, clock, desk):
+    clock.advance(days=2)
+    yesterday, job = "2026-03-04", definitions(Path.cwd()).resolve_job_def("orders_job")
+
+    def freshness_after(day):
+        with freeze_time(clock.now):
+            desk.instance.report_runless_asset_event(
+                dg.AssetMaterialization(key("copy/reconciled"), partition=day)
+            )
+        bank.run("--date", day)
+        desk.follow()
+        node = job.asset_layer.get(key("copy/reconciled"))
+        return freshness(node, desk.instance, clock.now + timedelta(hours=13))
+
+    assert [freshness_after(day) for day in (DAY, "2026-03-03")] == ["FAIL", "FAIL"]
+    assert [freshness_after(day) for day in (yesterday, DAY)] == ["PASS", "PASS"]
+    bank.source(f"INSERT INTO t VALUES (4, 'd', '{yesterday} 12:00:00')")
+    assert freshness_after(yesterday) == "FAIL"
+    assert [desk.colour(day=day) for day in (DAY, yesterday)] == ["green", "red"]
 
 
 def test_a_rerun_of_one_asset_gives_all_of_them_its_result(bank, desk):

@@ -131,6 +131,15 @@ def test_the_form_takes_what_the_list_shows_and_names_the_cases_that_were_closed
     assert [case["entity_id"] for case in bank.cases()] == ["3"]
 
 
+def test_the_form_takes_a_long_key_that_was_copied_from_a_sample(bank):
+    bank.both("DROP TABLE t")
+    bank.both("CREATE TABLE t (id text PRIMARY KEY, v text, at timestamp)")
+    bank.source(f"INSERT INTO t VALUES ('{'0123456789' * 3}', 'v', '{NOON}')")
+    bank.run()
+    assert submit(key="\u200b".join(["0123456789"] * 3)) == ""
+    assert bank.cases() == []
+
+
 def test_the_form_closes_no_other_key_than_the_one_that_was_typed(bank):
     bank.both("DROP TABLE t")
     bank.both("CREATE TABLE t (id text PRIMARY KEY, v text, at timestamp)")
