@@ -1,8 +1,10 @@
 """`make bench-memory`: peak memory on the shapes of table that strain it."""
 
 import argparse
+import sqlite3
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks import contenders
-from benchmarks.measure import race
+from benchmarks.many_tables import write_project
+from benchmarks.measure import RECON, Contender, race
 from recon_assets.spec.request import Tuning
 from tests.command import Place
 from tests.stores import Stores
@@ -59,6 +62,7 @@ def main() -> None:
     parser.add_argument("--engines", nargs="*", default=_ENGINES)
     parser.add_argument("--shapes", nargs="*", default=_SHAPES, choices=_SHAPES)
     parser.add_argument("--bag-times", type=int, default=10, help="its size, in memory budgets")
+    parser.add_argument("--tables", type=int, default=10_000, help="in a database to sign off")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
         stores = Stores(Path(name), servers)
@@ -76,6 +80,51 @@ def main() -> None:
             files = [_bag(Path(name, f"{seed}.parquet"), size, seed) for seed in (1, 2)]
             [figures] = race([contenders.recon(*files, "--mode", "bag")], 2, 1)
             print(f"| {size / 1e9:.0f} GB a side, unsorted, as a bag. | parquet | {figures} |")
+        for has_faults in (False, True) if arguments.tables else ():
+            for line in _sign_off(Path(name, f"faults {has_faults}"), arguments.tables, has_faults):
+                print(line, flush=True)
+
+
+def _sign_off(folder: Path, tables: int, has_faults: bool) -> Iterator[str]:
+    """Sign off a database of many small tables and verify that, ad hoc and as a spec."""
+    folder.mkdir()
+    sides = [
+        _database(folder / "source.db", tables, is_damaged=False),
+        _database(folder / "target.db", tables, is_damaged=has_faults),
+    ]
+    project = write_project(folder / "project", sides, {}, tables={}, structure=True)
+    files = "--report r.pdf --report r.html --report r.md --report r.xml --repair-out fix.sql"
+    commands = {
+        "`recon diff`, with every file": f"diff ../source.db ../target.db --structure {files} "
+        "--evidence signed",
+        "`recon verify`": "verify signed",
+        "`recon diff --json`": "diff ../source.db ../target.db --structure --json",
+        "`recon run`": "run bench",
+        "`recon verify --ledger`": "verify .recon/archive --ledger",
+    }
+    what = f"{tables:,} tables of 10 columns, {'each with faults' if has_faults else 'all equal'}"
+    for title, arguments in commands.items():
+        exit_code = int(has_faults and not arguments.startswith("verify"))
+        # It prints 0 breaks, as `race` is told to expect, only if the exit code is the right one.
+        script = f'cd "$1" && "$2" {arguments} >/dev/null; echo $(($? != {exit_code}))'
+        [figures] = race([Contender(title, ["sh", "-c", script, "sh", project, RECON], int)], 0, 1)
+        yield f"| {what} | sqlite: {title} | {figures} |"
+
+
+def _database(path: Path, tables: int, *, is_damaged: bool) -> str:
+    """In a damaged one, each table has two breaks, and lacks constraints and an index."""
+    rule = "" if is_damaged else "NOT NULL DEFAULT 0"
+    columns = ", ".join(f"c{n} integer {rule}" if n < 2 else f"c{n} text" for n in range(9))
+    rows = [(row, *range(row + (is_damaged and row == 1), row + 10))[:10] for row in range(5)]
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("BEGIN")
+        for table in (f"t{number:05}" for number in range(tables)):
+            database.execute(f"CREATE TABLE {table} (id integer PRIMARY KEY, {columns})")
+            database.executemany(f"INSERT INTO {table} VALUES ({'?,' * 9}?)", rows[is_damaged:])
+            if not is_damaged:
+                database.execute(f"CREATE INDEX {table}_c2 ON {table} (c2)")
+        database.commit()
+    return str(path)
 
 
 def _written(stores: Stores, engine: str, kinds: dict[str, str], rows: list[Any]) -> Place:

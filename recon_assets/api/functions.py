@@ -108,7 +108,7 @@ def _compare(given: _Arguments) -> Diff:
         found = run.compare(NoProgress(), NoProgress(), breaks := BreakRecords())
         run.write_reports(whole := run.sign(found))
         run.write_repair(found)
-        return Diff(whole, found, breaks, frame_schemas(run.job))
+        return Diff(whole, found, breaks, frame_schemas(run.job), run.waivers(found))
 
 
 def _parsed(keywords: Mapping[str, Any]) -> dict[str, Any]:

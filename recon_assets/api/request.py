@@ -111,6 +111,12 @@ def _check_outputs(options: Options, *sides: Endpoint) -> None:
         check_writable(path, (".pdf", ".md", ".html", ".xml", ".jsonld"))
     if options.repair_out:
         check_writable(options.repair_out, (".sql",))
+    if options.waivers_out:
+        from recon_assets.report.waivers import check_waivers_file
+
+        if not options.structure:
+            raise InputError(f"{Options.waivers_out} needs {Options.structure}.")
+        check_waivers_file(options.waivers_out)
     written = [
         (Options.breaks_out, options.breaks_out),
         (Options.digests_out, options.digests_out),
@@ -118,12 +124,14 @@ def _check_outputs(options: Options, *sides: Endpoint) -> None:
         (Options.incremental, options.incremental and options.incremental / "state"),
         *((Options.report, path) for path in options.report),
         (Options.repair_out, options.repair_out),
+        (Options.waivers_out, options.waivers_out),
         (Options.evidence, options.evidence),
     ]
     for option, place in written:
         if place:
             check_apart(place, str(option), *sides)
-    for path in filter(None, (options.breaks_out, options.repair_out, *options.report)):
+    files = options.breaks_out, options.repair_out, options.waivers_out, *options.report
+    for path in filter(None, files):
         if options.evidence and options.evidence.resolve() in path.resolve().parents:
             raise InputError(f"{path} would be added to the evidence. Put it beside that folder.")
 

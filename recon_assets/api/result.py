@@ -19,7 +19,8 @@ from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import NAMED_SCHEMA, BreakRecords, completed
 from recon_assets.pipeline.statement import Statement
-from recon_assets.report.terminal import as_text, explanation, report, reports
+from recon_assets.report.terminal import as_text, explanation, labelled, report, reports
+from recon_assets.report.waivers import Pasted
 from recon_assets.spec import names
 from recon_assets.spec.option import Face, facing
 from recon_assets.support.errors import InputError
@@ -51,8 +52,9 @@ class Diff:
         found: Result | DatabaseResult | None = None,  # None if `whole` is only a plan
         breaks: BreakRecords | None = None,
         frames: FrameSchemas | None = None,
+        waivers: Pasted | None = None,
     ) -> None:
-        self._frames = frames or {}
+        self._frames, self._waivers = frames or {}, waivers
         self._whole, self._found, self._breaks = whole, found, breaks or BreakRecords()
 
     @property
@@ -100,7 +102,7 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `recon diff --json` prints. Its messages name keywords."""
-        return dict(json.loads(json.dumps(self._whole)))
+        return dict(json.loads(json.dumps(self._whole, default=dict)))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A Diff is neither true nor false. Use `.passed`, or `assert_equal`.")
@@ -122,7 +124,13 @@ class Diff:
         found, where = self._found, "`.breaks` has them all."
         if not found:
             return explanation(self._whole)
-        return [report(found, where)] if isinstance(found, Result) else reports(found, where)
+        parts: list[RenderableType] = []
+        parts += [report(found, where)] if isinstance(found, Result) else reports(found, where)
+        if waivers := self._waivers:
+            parts += filter(
+                None, [labelled([("waivers", waivers.advice)]), "\n".join(waivers.lines)]
+            )
+        return parts
 
 
 def _whole(parts: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:

@@ -10,9 +10,10 @@ from recon_assets.compare.execution.sinks import Progress
 from recon_assets.ledger import checkpoints
 from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.result import Result, worth_resuming
+from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.spark import compare_on_spark
 from recon_assets.pipeline.stages import reconcile
+from recon_assets.pipeline.summary import TableSummary, worth_resuming
 from recon_assets.support.errors import InputError
 
 _AD_HOC = "diff"
@@ -31,7 +32,7 @@ def reconcile_resumably(
         if on_spark:
             compare_on_spark(job, progress)
         found = reconcile(job, progress)
-        if not worth_resuming(found):
+        if not worth_resuming({name: TableSummary.of(one) for name, one in found.items()}):
             with ledger.writing() as db:
                 checkpoints.discard(db, slot=_AD_HOC)
         return found

@@ -1,7 +1,7 @@
 """Runs an ad-hoc comparison, and writes its files."""
 
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from recon_assets.api.request import TARGET, job_of
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress, Sink, already_open
+from recon_assets.compare.structure.model import Finding
+from recon_assets.compare.verdict import Outcome
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.pipeline.databases.options import TableOptions, open_tables
 from recon_assets.pipeline.databases.result import DatabaseResult
@@ -20,6 +22,7 @@ from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import NAMED_SCHEMA, BreakRecords, in_folder, open_table_file
 from recon_assets.pipeline.stages import reconcile
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.spec.options import Executor, Options
 from recon_assets.spec.request import Endpoint
 from recon_assets.support import inline
@@ -27,6 +30,7 @@ from recon_assets.support.errors import InputError
 
 if TYPE_CHECKING:
     from recon_assets.api.signing import Signer
+    from recon_assets.report.waivers import Pasted
 
 
 @contextmanager
@@ -57,6 +61,7 @@ class AdHocRun:
     _tables: TableOptions | None
     _records: BreakRecords
     _signer: "Signer | None" = None
+    _restored: Container[Finding] = frozenset()  # by the repair script, once that is written
 
     def explain(self) -> dict[str, Any]:
         from recon_assets.pipeline.explain import explain, explain_tables
@@ -104,11 +109,30 @@ class AdHocRun:
         from recon_assets.repair.script import write_script
 
         tables = (
-            (self._tables.job_for(name) if self._tables else self.job, one, self._records.of(name))
+            (
+                self._tables.job_for(name) if self._tables else self.job,
+                one.load(),
+                self._records.of(name),
+            )
             for name, one in _by_table(found).items()
+            if one.outcome != Outcome.PASSED
         )
         unpaired = chain(*self._tables.databases.only_in.values()) if self._tables else ()
         return f"{path}: {write_script(path, self.job.targets[TARGET], tables, unpaired)}"
+
+    def waivers(self, found: Result | DatabaseResult) -> "Pasted | None":
+        """Return waivers for the lost structure that the repair script does not restore.
+
+        If a file was asked for, they are written to it, and only the advice is returned.
+        """
+        lost, path = [x for x in found.lost if x not in self._restored], self.options.waivers_out
+        if not (lost or path):
+            return None
+        from recon_assets.report.waivers import Pasted, to_paste, waiver_lines, write_waivers
+
+        if path:
+            return Pasted(write_waivers(path, waiver_lines(lost), self.options), ())
+        return to_paste(waiver_lines(lost), self.options)
 
     def _prepare(self) -> None:
         """Check that the evidence and the repair script can be written, before any row is read."""
@@ -149,8 +173,8 @@ class AdHocRun:
         return found
 
 
-def _by_table(found: Result | DatabaseResult) -> Mapping[str, Result]:
-    return {TARGET: found} if isinstance(found, Result) else found.results
+def _by_table(found: Result | DatabaseResult) -> Mapping[str, TableSummary]:
+    return {TARGET: TableSummary.of(found)} if isinstance(found, Result) else found.tables
 
 
 @contextmanager

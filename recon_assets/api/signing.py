@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from recon_assets.control.runs.manifest import ad_hoc_manifest
 from recon_assets.control.state import open_state, operator
 from recon_assets.evidence import bundle
-from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.pipeline.same_table import SAME_TABLE
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.spec.folder import project_folder
 from recon_assets.spec.project import load_project
 from recon_assets.support import clock
@@ -35,7 +35,7 @@ class Signer:
         self._run_id = run_id
 
     def sign(
-        self, whole: Mapping[str, Any], results: Mapping[str, Result], breaks: BreakRecords
+        self, whole: Mapping[str, Any], results: Mapping[str, TableSummary], breaks: BreakRecords
     ) -> dict[str, str]:
         """Write the bundle, and return the fields that it adds to the result's JSON."""
         if any(result.is_trivial for result in results.values()):

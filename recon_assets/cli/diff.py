@@ -92,6 +92,9 @@ def _compare(run: "AdHocRun", as_json: bool) -> int:
     run.write_reports(whole)
     if repair := run.write_repair(found):
         lines.append(("repair", repair))
+    waivers = run.waivers(found)
     if lines and not as_json:
         output.print_lines(lines)
+    if waivers and not as_json:
+        output.print_waivers(waivers)
     return exit_code(whole["outcome"])

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,11 +23,17 @@ if TYPE_CHECKING:
 
     from recon_assets.control.runs.run import RecordedRun
     from recon_assets.control.state import State
+    from recon_assets.report.waivers import Pasted
 
 
 def print_json(result: Mapping[str, Any] | Sequence[Any]) -> None:
-    json.dump(result, sys.stdout, indent=2, default=instant)
+    json.dump(result, sys.stdout, indent=2, default=_plain)
     print()
+
+
+def _plain(part: datetime | Mapping[str, Any]) -> object:
+    """Return the JSON of a time, or of a mapping that is kept on disk."""
+    return dict(part) if isinstance(part, Mapping) else instant(part)
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:
@@ -49,8 +56,16 @@ def print_lines(lines: list[tuple[str, str]]) -> None:
     print_laid_out(labelled(lines))
 
 
+def print_waivers(waivers: "Pasted") -> None:
+    """Print the advice, and then the YAML as plain lines, which no layout wraps."""
+    print_lines([("waivers", waivers.advice)])
+    if waivers.lines:
+        print("", *waivers.lines, sep="\n")
+
+
 def print_run(run: "RecordedRun") -> None:
     from recon_assets.report.terminal import labelled
+    from recon_assets.report.waivers import for_a_spec, waiver_lines
 
     assert run.evidence, "the run has ended"
     lines = [] if run.results else [("skipped", f"{run.spec.name}, {run.period}")]
@@ -70,6 +85,8 @@ def print_run(run: "RecordedRun") -> None:
         ("result hash", run.evidence.result_hash),
     )
     print_laid_out(labelled(lines))
+    if lost := [finding for result in run.results.values() for finding in result.lost]:
+        print_waivers(for_a_spec(waiver_lines(lost)))
 
 
 def relative_to_cwd(path: Path) -> Path:

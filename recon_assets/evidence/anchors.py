@@ -80,7 +80,7 @@ def _unfinished(run: Row, problem: str) -> Fault:
 
 def _against_run(one: CheckedBundle, ledger: Ledger) -> Iterator[Fault]:
     """Yield each disagreement between a bundle, its run's row and the audit log."""
-    manifest, anchor = one.manifest, one.manifest["audit_log"]
+    manifest, anchor = one.whole_manifest(), one.manifest["audit_log"]
     entry = ledger.rows(schema.audit.select().filter_by(sequence=anchor["sequence"]))
     if not entry or entry[0].hash != anchor["hash"]:
         yield Fault(

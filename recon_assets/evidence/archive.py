@@ -5,7 +5,6 @@ then listed in the ledger, and only then moved into place. So a writer that has 
 fork the chain, and any process can finish the move after a crash.
 """
 
-import json
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -134,12 +133,11 @@ class Chain:
             return None
         folder = self._folder / listed[0].name
         try:
-            signed = (folder / MANIFEST).read_bytes()
+            if bundle.file_hash(folder / MANIFEST) != listed[0].manifest_hash:
+                raise InputError(f"The bundle {folder} is not the one that the ledger recorded.")
+            manifest = bundle.read_manifest(folder)
         except OSError as error:
             raise InputError(f"Cannot read the bundle {folder}: {error.strerror}.") from None
-        if hash_of(signed) != listed[0].manifest_hash:
-            raise InputError(f"The bundle {folder} is not the one that the ledger recorded.")
-        manifest = json.loads(signed)
         return Evidence(folder, listed[0].manifest_hash, manifest["result_hash"]), manifest
 
     def _head(self) -> tuple[int, str | None]:
@@ -184,7 +182,7 @@ class Chain:
         for run in runs.find(self._ledger, self._pipeline, runs.LACKS_A_BUNDLE):
             if f'"id":"{run.run_id}"'.encode() in signed:
                 with suppress(ValueError, KeyError):  # `verify` reports a damaged manifest
-                    self._list(folder.name, json.loads(signed), hash_of(signed))
+                    self._list(folder.name, bundle.read_manifest(folder), hash_of(signed))
 
     def _list(self, name: str, manifest: Manifest, digest: str) -> None:
         """List a bundle in the ledger. The primary key refuses a sequence number that is taken."""

@@ -3,12 +3,14 @@
 import gzip
 import hashlib
 import io
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from recon_assets.canonical.cells import joined
 from recon_assets.compare.breaks.records import SHOWN_SCHEMA, json_strings
+from recon_assets.compare.runtime.shelf import LazyMapping, Shelf
 from recon_assets.support import keys
 from recon_assets.support.errors import InputError
 from recon_assets.support.hashes import canonical, hash_of
@@ -34,6 +37,7 @@ MANIFEST, SIGNATURE, PUBLIC_KEY, BREAKS = FILES = (
 DRAFT = ".draft"
 AD_HOC = "diff"  # the run kind in a bundle from `recon diff`, which is in no chain
 NAME = re.compile(r"([0-9]{6,})-.+")
+_NOT_ASCII, _CHUNK = re.compile(r"[^\x00-\x7f]+"), 1 << 20
 _HEADER = "target", "table", "type", "key", "columns", "source_values", "target_values", "paths"
 
 
@@ -108,6 +112,21 @@ def write_errors(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot write the evidence to {folder}: {error.strerror}.") from None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Parse a bundle's manifest. The part and the result of each table stay on disk."""
+    text, shelf = "", Shelf(LazyMapping)
+    with (folder / MANIFEST).open(encoding="utf-8", newline="") as file:
+        # In ASCII, since one wider character would make the whole text up to four times as large.
+        for chunk in iter(partial(file.read, _CHUNK), ""):
+            text += _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], chunk)
+
+    def shelved(members: dict[str, Any]) -> Mapping[str, Any]:
+        is_of_a_table = "plan_leaf" in members or "digest_profile" in members
+        return LazyMapping(shelf.put(members)) if is_of_a_table else members
+
+    return dict(json.loads(text, object_hook=shelved))
 
 
 def name_of(manifest: Manifest) -> str:

@@ -1,6 +1,6 @@
 """Verify bundles and their chains, using only their files."""
 
-import json
+import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,9 +14,10 @@ from recon_assets.evidence.bundle import FILES, MANIFEST, SIGNATURE, Manifest
 from recon_assets.pipeline.statement import VERDICTS, Statement
 from recon_assets.support import keys
 from recon_assets.support.errors import InputError
-from recon_assets.support.hashes import canonical, hash_of
+from recon_assets.support.hashes import canonical_parts, hash_of
 
 _IGNORED_FILES = {bundle.DRAFT, ".DS_Store", "Thumbs.db"}
+_BULKY = "targets", "diagnostics", "statement"
 _MALFORMED = KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError
 
 
@@ -30,13 +31,20 @@ class Fault:
 
 @dataclass(frozen=True)
 class CheckedBundle:
-    """A bundle with a valid signature. `manifest` keeps only each `result`."""
+    """A bundle with a valid signature. `manifest` has none of the `_BULKY` keys."""
 
     label: str
     folder: Path
     manifest: Manifest
     hash: str
     statement: Statement
+
+    def whole_manifest(self) -> Manifest:
+        """Read the manifest again, with every key."""
+        manifest = bundle.read_manifest(self.folder)
+        if not bundle.has_manifest(self.folder, self.hash):
+            raise InputError(f"{self.folder} was changed while it was being verified.")
+        return manifest
 
 
 @dataclass
@@ -149,9 +157,9 @@ def _check_bundle(found: Verification, folder: Path) -> CheckedBundle | None:
         found.fault(folder / name, "was removed")
     if MANIFEST not in present:
         return None
-    signed = (folder / MANIFEST).read_bytes()
     try:
-        manifest = json.loads(signed)
+        manifest = bundle.read_manifest(folder)
+        signed = (folder / MANIFEST).read_bytes()
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(manifest["signer"]["public_key"]))
         signature_valid = SIGNATURE in present and _is_valid_signature(
             key, (folder / SIGNATURE).read_bytes(), signed
@@ -166,25 +174,16 @@ def _check_bundle(found: Verification, folder: Path) -> CheckedBundle | None:
         statement = Statement.of_manifest(manifest)
         for problem in _contradictions(manifest, statement, signed, key):
             found.fault(folder / MANIFEST, f"was changed: {problem}")
-        targets = {name: _results_only(one) for name, one in manifest["targets"].items()}
         bundle.name_of(manifest)
     except _MALFORMED:
         found.fault(folder / MANIFEST, "was changed: it is not a manifest")
         return None
     if not signature_valid:
         return None
-    checked = CheckedBundle(
-        found.label(folder), folder, manifest | {"targets": targets}, hash_of(signed), statement
-    )
+    kept = {name: part for name, part in manifest.items() if name not in _BULKY}
+    checked = CheckedBundle(found.label(folder), folder, kept, hash_of(signed), statement)
     found.bundles.append(checked)
     return checked
-
-
-def _results_only(part: Manifest) -> Manifest:
-    kept = {"result": part["result"]}
-    if "tables" in part:
-        kept["tables"] = {name: _results_only(one) for name, one in part["tables"].items()}
-    return kept
 
 
 def _is_valid_signature(key: Ed25519PublicKey, signature: bytes, signed: bytes) -> bool:
@@ -198,7 +197,10 @@ def _contradictions(
     manifest: Manifest, stated: Statement, signed: bytes, key: Ed25519PublicKey
 ) -> Iterator[str]:
     """Yield each way in which a manifest contradicts itself."""
-    if canonical(manifest) != signed:
+    spelled = hashlib.sha256()
+    for piece in canonical_parts(manifest):
+        spelled.update(piece)
+    if spelled.digest() != hashlib.sha256(signed).digest():
         yield "it is not canonical JSON"
     if manifest["signer"]["key_id"] != keys.key_id(key):
         yield "its key_id does not match its public key"

@@ -33,7 +33,6 @@ from recon_assets.support.visible import visible
 
 FORMAT = 1
 _KEPT_RANGES = "half-open, as an earlier run cut them, and split where they had doubled"
-_RESUMABLE = {"dead_letter", "read_failed", "replica_lag", "spill_failed", "unreadable"}
 
 
 @dataclass(frozen=True)
@@ -286,15 +285,14 @@ class Result:
 
     @cached_property
     def statement(self) -> Statement:
-        return Statement.of(self._findings())
+        return Statement.of(self._findings)
 
-    def to_json(self, *, details: bool = True) -> dict[str, Any]:
-        """Return the JSON. Without `details`, it has no hints, samples or digests of columns."""
-        whole = self._findings() | {"statement": self.statement.to_json()}
-        whole["scope"]["covered"] = self.statement.covered
-        if not details:
-            return whole
-        return whole | {
+    def to_json(self) -> dict[str, Any]:
+        found = self._findings
+        return found | {
+            "diagnostics": list(found["diagnostics"]),  # callers add their own
+            "scope": found["scope"] | {"covered": self.statement.covered},
+            "statement": self.statement.to_json(),
             "hints": [asdict(hint) for hint in self.hints],
             "samples": [asdict(sample) for sample in self.tally.samples],
             "column_digests": {
@@ -303,8 +301,9 @@ class Result:
             },
         }
 
+    @cached_property
     def _findings(self) -> dict[str, Any]:
-        """Return the part of the JSON that the statement is built from."""
+        """The part of the JSON that the statement is built from."""
         tally = self.tally
         return {
             "format": FORMAT,
@@ -314,12 +313,12 @@ class Result:
             "breaks": {type_: tally.by_type[type_] for type_ in BreakType},
             "columns": dict(self.columns()),
             **({"money": self.money} if self.money else {}),
-            "digests": asdict(self.roots) if self.roots else dict.fromkeys(SIDES),
-            "diagnostics": [asdict(found) for found in (*self.problems, *self.remarks)],
+            "digests": dict(vars(self.roots)) if self.roots else dict.fromkeys(SIDES),
+            "diagnostics": [dict(vars(found)) for found in (*self.problems, *self.remarks)],
             "assurances": self.assurances,
             "levels": self.levels,
-            "source": asdict(self.source),
-            "target": asdict(self.target),
+            "source": dict(vars(self.source)),
+            "target": dict(vars(self.target)),
             "accounts": {side: account.to_json() for side, account in self.accounts.items()},
             "scope": self._scope(),
             "profile": self.rules.profile.summary,
@@ -379,24 +378,12 @@ class Finished(Protocol):
     @property
     def compares_structure(self) -> bool: ...
 
-    def to_json(self, *, details: bool = True) -> dict[str, Any]: ...
+    def to_json(self) -> Mapping[str, Any]: ...
 
 
 def worst_outcome(results: Mapping[str, Finished], problems: Sequence[Diagnostic] = ()) -> Outcome:
     outcomes = [result.outcome for result in results.values()]
     return Outcome.INCONCLUSIVE if problems else max(outcomes, key=list(Outcome).index)
-
-
-def worth_resuming(results: Mapping[str, Result]) -> set[str]:
-    """Return the comparisons whose checkpoints should be kept for another attempt.
-
-    Another attempt helps only after a failed read. If a read failed after its comparison had
-    started, the checkpoints of all are kept.
-    """
-    failed = {
-        name for name, result in results.items() if _RESUMABLE & {p.code for p in result.problems}
-    }
-    return set(results) if any(results[name].totals for name in failed) else failed
 
 
 def weakest_assurance(results: Mapping[str, Finished]) -> Assurance:
@@ -408,37 +395,32 @@ def combined_json(
     under: str,
     problems: Sequence[Diagnostic] = (),
     notes: Sequence[Diagnostic] = (),
-    *,
-    details: bool = True,
 ) -> dict[str, Any]:
     """Combine the results of several targets or tables into one JSON object.
 
     It has the sums, the worst outcome, and each result's own object under the key `under`.
     """
-    each = {name: result.to_json(details=details) for name, result in results.items()}
+    each = {name: result.to_json() for name, result in results.items()}
+    rows, breaks = Counter(dict.fromkeys(SIDES, 0)), Counter(dict.fromkeys(BreakType, 0))
+    columns, diagnostics = dict[str, int](), list(map(asdict, (*problems, *notes)))
+    for name, one in each.items():
+        rows.update(one["rows"])
+        breaks.update(one["breaks"])
+        columns |= {f"{name}.{column}": count for column, count in one["columns"].items()}
+        diagnostics += (
+            {"code": found["code"], "message": f"{name}: {found['message']}"}
+            for found in one["diagnostics"]
+        )
     compares_structure = any(result.compares_structure for result in results.values())
     return {
         "format": FORMAT,
         "outcome": worst_outcome(results, problems),
         "assurance": Assurance.UNKNOWN if problems else weakest_assurance(results),
-        **{
-            part: {name: sum(one[part][name] for one in each.values()) for name in names}
-            for part, names in (("rows", SIDES), ("breaks", BreakType))
-        },
-        "columns": {
-            f"{name}.{column}": rows
-            for name, one in each.items()
-            for column, rows in one["columns"].items()
-        },
+        "rows": dict(rows),
+        "breaks": dict(breaks),
+        "columns": columns,
         "digests": dict.fromkeys(SIDES),
-        "diagnostics": [
-            *map(asdict, (*problems, *notes)),
-            *(
-                {"code": found["code"], "message": f"{name}: {found['message']}"}
-                for name, one in each.items()
-                for found in one["diagnostics"]
-            ),
-        ],
+        "diagnostics": diagnostics,
         **(summed_structure(each.values()) if compares_structure else {}),
         under: each,
     }

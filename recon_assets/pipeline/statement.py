@@ -15,6 +15,8 @@ from typing import Any, NamedTuple, Self
 
 from recon_assets.canonical.digests import is_cryptographic
 from recon_assets.compare.plan.model import SIDES
+from recon_assets.compare.structure.model import Standing
+from recon_assets.pipeline.findings import LISTED_UNDER, SharedFinding, grouped
 from recon_assets.spec import names
 from recon_assets.support import clock
 from recon_assets.support.diagnostics import counted, share_of_rows
@@ -76,7 +78,17 @@ _WHICH_ROWS = {
     "query": " of a query",
     "window": " in the window",
 }
-_WITH_STRUCTURE = "Rows, constraints, defaults, indexes and sequences"
+_STRUCTURE_IS_PARTIAL = "Some of the structure is unproven or waived."
+_LEAVE_IT_PARTIAL = {"column_changes", "hidden_tables", "unshared_tables"}  # kinds of limit
+# What was compared, by what an inventory covered. Earlier releases took none.
+_COMPARED = {
+    None: "Rows, constraints, defaults, indexes and sequences",
+    "tables": "Rows and an inventory of the tables' own structure",
+    "database": "Rows and an inventory of the tables and the database's other objects",
+}
+# The kinds of limit that restate the findings of structure.
+OF_FINDINGS = "structure_not_compared", "waived"
+_MOST_FINDINGS = 20  # in one limit
 _EQUAL_IN_MODE = {"set": "equal as sets", "keyed_latest": "equal in their latest versions"}
 
 
@@ -91,11 +103,35 @@ class Limit(NamedTuple):
         return f"In {', '.join(self.of)}: {self.text}" if self.of else self.text
 
 
+ONLY_TABLES = Limit(
+    "inventory_of_tables",
+    "Views, routines and other objects that belong to no table are outside this verdict.",
+)
+
+
+class StructureCounts(NamedTuple):
+    """How much of the source's structure has each standing, and what the inventory covered."""
+
+    of: str  # `tables` for only their own objects, or `database` for those of no table too
+    kept: int
+    lost: int
+    unproven: int
+    waived: int
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.unproven or self.waived)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{getattr(self, standing):,} {standing}" for standing in Standing)
+
+
 def _limits_of_table(result: Json) -> Iterator[Limit]:
     """Yield the limits of one comparison: on its rows, its columns, its rules and its reading."""
     if "scope" in result:
         yield from _on_rows(result)
         yield from _on_columns(result)
+        yield from _on_structure(result)
         yield from _rules(result)
         yield from _on_reading(result)
     elif result["outcome"] in VERDICTS:  # the ledger's summary of an older run
@@ -167,8 +203,35 @@ def _on_columns(result: Json) -> Iterator[Limit]:
     if renamed:
         listed = ", ".join(f"{source} with the target's {target}" for source, target in renamed)
         yield Limit("mapping", f"Columns paired under other names: {listed}.")
-    if skipped := [x["source"] or x["target"] for x in result.get("structure_not_compared", ())]:
+
+
+def _on_structure(result: Json) -> Iterator[Limit]:
+    if "structure_counts" in result:
+        yield from _on_findings([result], names_tables=False)
+        yield ONLY_TABLES
+    elif skipped := [x["source"] or x["target"] for x in result.get("structure_not_compared", ())]:
         yield Limit("structure_not_compared", f"Structure not compared: {', '.join(skipped)}.")
+
+
+def _on_findings(results: Collection[Json], *, names_tables: bool) -> Iterator[Limit]:
+    """Yield one limit for all that is unproven, and one for each reason of a waiver."""
+
+    def having(standing: Standing) -> list[SharedFinding]:
+        found = (one for result in results for one in result.get(LISTED_UNDER[standing], ()))
+        return grouped(found if names_tables else ({**one, "table": None} for one in found))
+
+    def listed(found: list[SharedFinding]) -> str:
+        more = len(found) - _MOST_FINDINGS
+        rest = f"; and {more:,} more, which the JSON and the evidence list" if more > 0 else ""
+        return "; ".join(map(str, found[:_MOST_FINDINGS])) + rest
+
+    if unproven := having(Standing.UNPROVEN):
+        yield Limit("structure_not_compared", f"Not proven to be kept: {listed(unproven)}.")
+    by_reason = defaultdict(list)
+    for one in having(Standing.WAIVED):
+        by_reason[one.reason].append(one)
+    for reason, waived in by_reason.items():
+        yield Limit("waived", f"Waived ({reason}): {listed(waived)}.")
 
 
 def _rules(result: Json) -> Iterator[Limit]:
@@ -255,6 +318,7 @@ class Statement:
     limits: tuple[Limit, ...] = ()
     read: Read | None = None
     with_structure: bool = False
+    inventory: StructureCounts | None = None
 
     @classmethod
     def of(cls, result: Json) -> Self:
@@ -270,7 +334,10 @@ class Statement:
         opened = [one["opened_at"] for one in result.get("snapshots", ())]
         found = cls(result["outcome"], result["assurance"], "", limits, _span(opened))
         return replace(
-            found, headline=_headline(result, found), with_structure="structure" in result
+            found,
+            headline=_headline(result, found) + _beside(inventory := _inventory_of_table(result)),
+            with_structure="structure" in result,
+            inventory=inventory,
         )
 
     @classmethod
@@ -316,9 +383,14 @@ class Statement:
     @property
     def basis(self) -> str:
         """What was compared, when it was read, and how much the verdict proves."""
-        compared = _WITH_STRUCTURE if self.with_structure else "Only rows"
+        inventory = self.inventory
+        compared = _COMPARED[inventory and inventory.of] if self.with_structure else "Only rows"
         read = [f"{compared} were compared, as of {self.read}."] if self.read else []
-        return " ".join([*read, f"Assurance: {self.assurance}.", _ASSURANCES[self.assurance]])
+        proves = [_ASSURANCES[self.assurance]]
+        if self.assurance == "partial" and inventory and inventory.is_partial:
+            has_other_cause = any(limit.kind in _LEAVE_IT_PARTIAL for limit in self.limits)
+            proves = [_STRUCTURE_IS_PARTIAL, *(proves if has_other_cause else ())]
+        return " ".join([*read, f"Assurance: {self.assurance}.", *proves])
 
     def sentences(self) -> list[str]:
         """Return the whole statement as plain text, for an output with no layout."""
@@ -328,6 +400,7 @@ class Statement:
         return vars(self) | {
             "limits": [limit._asdict() | {"of": list(limit.of)} for limit in self.limits],
             "read": self.read and self.read._asdict(),
+            "inventory": self.inventory and self.inventory._asdict(),
         }
 
     @classmethod
@@ -339,17 +412,28 @@ class Statement:
             limits=tuple(Limit(x["kind"], x["text"], tuple(x["of"])) for x in stated["limits"]),
             read=stated["read"] and Read(stated["read"]["first"], stated["read"]["last"]),
             with_structure=stated["with_structure"],
+            inventory=StructureCounts(**counts) if (counts := stated.get("inventory")) else None,
         )
 
     @classmethod
     def _of_several(cls, whole: Json, results: Mapping[str, Json], noun: str) -> Self:
         """Join the statements of several tables, targets or specs. Shared limits appear once."""
-        parts = {name: cls.of(result) for name, result in results.items()}
-        holders = defaultdict(list)
-        for name, part in parts.items():
-            for limit in part.limits:
+        parts, holders = dict[str, Statement](), defaultdict(list)
+        is_database, objects = noun == "table", whole.get("objects")
+        for name, result in results.items():
+            part = cls.of(result)
+            parts[name] = replace(part, headline="", limits=())
+            # A database words the findings of all its tables at once.
+            restated = (*OF_FINDINGS, ONLY_TABLES.kind) if is_database and part.inventory else ()
+            for limit in (limit for limit in part.limits if limit.kind not in restated):
                 holders[limit].append(name)
-        limits = [*_limits_of_databases(whole, results)] if noun == "table" else []
+        limits = [*_limits_of_databases(whole, results)] if is_database else []
+        inventory = _joint_inventory(parts.values(), objects, limits)
+        if is_database and inventory:
+            partial = (name for name, x in parts.items() if x.inventory and x.inventory.is_partial)
+            each = [objects or {}, *(results[name] for name in partial)]
+            limits += _on_findings(each, names_tables=True)
+            limits += [] if objects else [ONLY_TABLES]
         for limit, some in holders.items():
             own = [f"{name}.{inner}" for name in some for inner in limit.of] or some
             is_of_all = len(some) == len(parts) and not limit.of
@@ -357,10 +441,11 @@ class Statement:
         return cls(
             outcome=whole["outcome"],
             assurance=whole["assurance"],
-            headline=_headline_of_several(whole, results, noun, limits),
+            headline=_headline_of_several(whole, results, noun, limits) + _beside(inventory),
             limits=tuple(sorted(limits, key=lambda limit: limit.kind not in _COVERED_UNDER)),
             read=_span([moment for part in parts.values() for moment in part.read or ()]),
-            with_structure=_with_structure(parts.values(), limits),
+            with_structure=_with_structure(parts.values(), limits, has_objects=bool(objects)),
+            inventory=inventory,
         )
 
 
@@ -369,11 +454,40 @@ def stated(whole: dict[str, Any]) -> dict[str, Any]:
     return whole | {"statement": Statement.of(whole).to_json()}
 
 
-def _with_structure(parts: Collection[Statement], limits: list[Limit]) -> bool:
-    """Return True if the structure of every table was compared, or a limit names the rest."""
+def _with_structure(
+    parts: Collection[Statement], limits: list[Limit], *, has_objects: bool
+) -> bool:
+    """Return True if the structure of every table was compared, or a limit names the rest.
+
+    A view's structure is compared among the database's objects.
+    """
     compared = [part.with_structure for part in parts]
     names_the_rest = any(x.kind in ("structure_of_views", "structure_of_some") for x in limits)
-    return any(compared) and (names_the_rest or all(compared))
+    return any(compared) and (has_objects or names_the_rest or all(compared))
+
+
+def _inventory_of_table(result: Json) -> StructureCounts | None:
+    """Return a table's counts, unless it took no inventory or ended before it had one."""
+    counts = result.get("structure_counts")
+    is_taken = counts and (result["outcome"] in VERDICTS or any(counts.values()))
+    return StructureCounts("tables", **result["structure_counts"]) if is_taken else None
+
+
+def _joint_inventory(
+    parts: Iterable[Statement], objects: Json | None, limits: list[Limit]
+) -> StructureCounts | None:
+    """Add up the counts of several statements, and those of a database's objects of no table."""
+    each = [part.inventory for part in parts if part.inventory]
+    covers_all = all(one.of == "database" for one in each)
+    if objects:
+        covers_all = all(limit.kind != "structure_of_chosen" for limit in limits)
+    each += [StructureCounts("database", **objects["structure_counts"])] if objects else []
+    sums = (sum(getattr(one, standing) for one in each) for standing in Standing)
+    return StructureCounts("database" if covers_all else "tables", *sums) if each else None
+
+
+def _beside(inventory: StructureCounts | None) -> str:
+    return f"; structure: {inventory}" if inventory else ""
 
 
 def _span(moments: list[str]) -> Read | None:
@@ -385,7 +499,7 @@ def _headline(result: Json, statement: Statement) -> str:
     breaks, rows = counted(sum(result["breaks"].values()), "break"), result["rows"]["source"]
     if result["outcome"] not in VERDICTS:
         return f"no verdict; {_progress(result, breaks)}"
-    lost, kinds = _faults(len(result.get("structure", ()))), {x.kind for x in statement.limits}
+    lost, kinds = _faults([result]), {x.kind for x in statement.limits}
     if sample := result.get("sample"):
         share = share_of_rows(sample["rows_read"]["source"], sample["rows"]["source"])
         counts = ", and the row counts differ" if "row_counts_differ" in kinds else ""
@@ -444,7 +558,7 @@ def _headline_of_several(
     every = [*results, *unpaired, *unread, *whole.get("absent_tables", ())]
     passed = sum(result["outcome"] == "passed" for result in results.values())
     breaks = sum(sum(result.get("breaks", {}).values()) for result in results.values())
-    lost = _faults(sum(len(result.get("structure", ())) for result in results.values()))
+    lost = _faults(results.values())
     narrowed = names.listed(dict.fromkeys(_narrowings(limits, results if noun == "table" else ())))
     return (
         f"{passed:,} of {counted(len(every), noun)} passed, {counted(breaks, 'break')}{lost}"
@@ -469,5 +583,7 @@ def _narrowings(limits: list[Limit], tables: Collection[str]) -> Iterator[str]:
     return (words[limit.kind] for limit in limits if limit.kind in words)
 
 
-def _faults(lost: int) -> str:
+def _faults(results: Iterable[Json]) -> str:
+    """Count the lost structure in the results of earlier releases, which have no other counts."""
+    lost = sum(len(one.get("structure", ())) for one in results if "structure_counts" not in one)
     return f", {counted(lost, 'fault')} of structure" if lost else ""

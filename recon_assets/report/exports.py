@@ -9,7 +9,9 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
+from recon_assets.pipeline.findings import grouped
 from recon_assets.pipeline.statement import VERDICTS, Json, Statement
+from recon_assets.spec import names
 from recon_assets.support.visible import printable
 
 _VOCABULARIES = {
@@ -81,8 +83,10 @@ def junit(entries: Sequence[TargetOutcome], of_all: Statement | None = None) -> 
                 counts = (
                     f"{n:,} {type_}" for type_, n in entry.result.get("breaks", {}).items() if n
                 )
-                lost = (f"lost {one['source']}" for one in entry.result.get("structure", ()))
-                message = ", ".join(filter(None, (entry.outcome, *counts, *lost, entry.note)))
+                lost = names.listed(
+                    [f"lost {x.source}" for x in grouped(entry.result.get("structure", ()))]
+                )
+                message = ", ".join(filter(None, (entry.outcome, *counts, lost, entry.note)))
                 ElementTree.SubElement(case, tag, message=_xml(message))
             lines = entry.said
             if entry.result_hash:

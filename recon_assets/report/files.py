@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from recon_assets.compare.verdict import Assurance
+from recon_assets.pipeline.findings import grouped
 from recon_assets.pipeline.run_files import atomic_write, check_writable
-from recon_assets.pipeline.statement import VERDICTS, Json, Statement
+from recon_assets.pipeline.statement import VERDICTS, Json, Statement, StructureCounts
 from recon_assets.report import exports, html_and_pdf
 from recon_assets.report.exports import TargetOutcome
 from recon_assets.report.period.days import DayState
@@ -15,6 +16,7 @@ from recon_assets.report.period.pipelines import PipelineReport
 from recon_assets.report.period.report import Report
 from recon_assets.report.period.tables import TableLine, TableOutcome
 from recon_assets.report.sign_off import markdown, results_of, sign_off
+from recon_assets.spec import names
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support import clock
 from recon_assets.support.clock import instant
@@ -59,11 +61,13 @@ def write_diff_report(whole: Json, path: Path) -> None:
             )
             for name, one in results.items()
         ]
+        if objects := whole.get("objects"):
+            entries.append(_objects_entry(objects, whole, at))
         is_asked = any(note["code"] == "unshared_tables" for note in whole["diagnostics"])
         unpaired = "skipped" if is_asked else "inconclusive"
-        for side, names in whole.get("unpaired_tables", {}).items():
+        for side, lone in whole.get("unpaired_tables", {}).items():
             entries += (
-                TargetOutcome("diff", name, "", unpaired, f"only in the {side}") for name in names
+                TargetOutcome("diff", name, "", unpaired, f"only in the {side}") for name in lone
             )
         not_reached = whole.get("left_out", {}).get("not_reached", ())
         entries += (
@@ -71,7 +75,18 @@ def write_diff_report(whole: Json, path: Path) -> None:
         )
         _write(path, export(entries, Statement.of(whole) if "tables" in whole else None))
     else:
-        _write(path, html_and_pdf.diff_html(results, whole, made_at).encode(errors="replace"))
+        with atomic_write(path) as file:
+            pieces = html_and_pdf.diff_html(whole, made_at)
+            file.writelines(piece.encode(errors="replace") for piece in pieces)
+
+
+def _objects_entry(objects: Json, whole: Json, at: str) -> TargetOutcome:
+    """Return the entry for a database's views, routines and other objects of no table."""
+    lost = names.listed([f"lost {one}" for one in grouped(objects["structure"])])
+    counts = StructureCounts("database", **objects["structure_counts"])
+    outcome = "failed" if lost else "passed" if whole["outcome"] in VERDICTS else "inconclusive"
+    said = [f"Objects of no table: {counts}."]
+    return TargetOutcome("diff", "(objects of no table)", "", outcome, lost, at, sentences=said)
 
 
 def rendered(facts: Report, form: str) -> bytes:

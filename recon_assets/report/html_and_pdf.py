@@ -1,24 +1,42 @@
 """Renders reports from the templates: as HTML, as PDF, and as the plain text of a mail."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from recon_assets.pipeline.statement import Limit, Statement
+from recon_assets.pipeline.findings import SharedFinding, grouped
+from recon_assets.pipeline.statement import Json, Limit, Statement
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.report import Report
 from recon_assets.report.period.run_lines import TOO_LATE, RunLine, in_brief
-from recon_assets.report.sign_off import SignOff
+from recon_assets.report.sign_off import (
+    ELSEWHERE,
+    Findings,
+    Line,
+    SignOff,
+    findings_of,
+    in_the_target,
+    limit_lines,
+    notes_on_all,
+    results_of,
+    stated_codes,
+    subject,
+)
 from recon_assets.spec import names
 from recon_assets.support.visible import printable, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _WORST_FIRST = [*DayState, TOO_LATE]
+# What a sign-off's PDF has room for: rows of a list, tables in a row's subject, and characters.
+_MOST_TABLES, _MOST_LINES, _MOST_NAMED = 500, 200, 20
+_MOST_TEXT, _MOST_NAMES, _LONGEST_REASON = 40_000, 100_000, 1000
 _MEANINGS = [
     ("missing", "The source has the row, and the target does not."),
     ("phantom", "The target has the row, and the source does not."),
@@ -31,12 +49,22 @@ def html(facts: Report) -> str:
     return _render("report.html", facts=facts, meanings=_MEANINGS)
 
 
-def diff_html(
-    results: Mapping[str, Mapping[str, Any]], whole: Mapping[str, Any], made_at: str
-) -> str:
-    """Render an ad-hoc run from its JSON: `results` by table, and `whole` for all of them."""
+def diff_html(whole: Json, made_at: str) -> Iterator[str]:
+    """Render an ad-hoc run from its JSON, in pieces. Unlike the PDF, it cuts no list short."""
     statement = Statement.of(whole)
-    return _render("diff.html", results=results, whole=whole, statement=statement, made_at=made_at)
+    stated = stated_codes(statement)
+    template = _environment().get_template("diff.html")
+    return template.generate(
+        whole=whole,
+        results=results_of(whole),
+        statement=statement,
+        stated=stated,
+        limits=list(limit_lines(statement)),
+        notes=notes_on_all(whole, stated),
+        findings=findings_of(whole),
+        only_in_target=grouped(whole.get("structure_only_in_target", ())),
+        made_at=made_at,
+    )
 
 
 def pdf(facts: Report) -> bytes:
@@ -74,7 +102,7 @@ def _pdf_line(name: str, line: RunLine, numbers: Mapping[tuple[str, Limit], int]
     own = [str(numbers[name, limit]) for limit in line.limits if (name, limit) in numbers]
     of_tables = any("table_states" in result for result in line.results.values())
     remarks = [
-        f"{said.headline.capitalize()}." if said and of_tables else "",
+        f"{said.headline.capitalize()}." if said and (of_tables or said.inventory) else "",
         f"Read {said.read}." if said and said.read else "",
         f"Assurance: {said.assurance}." if said else "",
         f"Limits: {names.listed(own)}." if own else "",
@@ -89,9 +117,66 @@ def _pdf_line(name: str, line: RunLine, numbers: Mapping[tuple[str, Limit], int]
 
 
 def sign_off_pdf(facts: SignOff) -> bytes:
-    """Render the sign-off of an ad-hoc run, on as many pages as it takes."""
-    tables = [vars(table) | {"result": None} for table in facts.tables]
-    return _typeset("sign_off.typ", vars(facts) | {"tables": tables})
+    """Render the sign-off of an ad-hoc run.
+
+    Typst holds the layout of every page at once, so each list is cut, and says what it left out.
+    """
+    tables = facts.tables
+    if len(tables) > _MOST_TABLES:
+        tables = sorted(tables, key=lambda table: table.outcome == "passed")
+    others = defaultdict(list)
+    for table in tables[_MOST_TABLES:]:
+        others[table.outcome].append(table.name)
+    data = vars(facts) | {
+        "limits": _pdf_lines(facts.limits),
+        "tables": [asdict(replace(table, result=None)) for table in tables[:_MOST_TABLES]],
+        "other_tables": [
+            (outcome, f"{len(some):,}", _in_part(", ".join(some), _MOST_NAMES // len(others)))
+            for outcome, some in others.items()
+        ],
+        "findings": _pdf_findings(facts.findings),
+        "sections": {title: _pdf_lines(lines) for title, lines in facts.sections.items()},
+    }
+    return _typeset("sign_off.typ", data)
+
+
+def _pdf_lines(lines: Sequence[Line]) -> dict[str, Any]:
+    rows, room = [], _MOST_TEXT
+    for of, text in lines[:_MOST_LINES]:
+        if room > 0:
+            rows.append((subject(of, _MOST_NAMED), _in_part(text, _MOST_TEXT // 4)))
+            room -= sum(map(len, rows[-1]))
+    return {"rows": rows, "more": _more(len(lines) - len(rows))}
+
+
+def _pdf_findings(findings: Sequence[Findings]) -> list[dict[str, Any]]:
+    """Return a table for each standing. In that of the waived, a row with one cell is a reason."""
+    tables = []
+    for title, some in groupby(findings, lambda part: part.title):
+        parts, rows, shown = list(some), list[Sequence[str]](), 0
+        for part in parts[:_MOST_LINES]:
+            # Every reason gets a line, however many the reasons before it have taken.
+            lines = part.lines[: max(1, _MOST_LINES - shown)]
+            rows += [[_in_part(printable(part.reason), _LONGEST_REASON)]] if part.reason else []
+            rows += map(_pdf_finding, lines)
+            shown += len(lines)
+        more = _more(sum(len(part.lines) for part in parts) - shown)
+        tables.append({"title": title, "rows": rows, "more": more})
+    return tables
+
+
+def _pdf_finding(one: SharedFinding) -> tuple[str, ...]:
+    kind = _words(one.kind) + (one.was and f", {one.was}")
+    of = subject(one.tables, _MOST_NAMED, "The database")
+    return of, kind, printable(one.source) or "none", in_the_target(one)
+
+
+def _in_part(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}… {ELSEWHERE}"
+
+
+def _more(count: int) -> str:
+    return f"And {count:,} more. {ELSEWHERE}" if count else ""
 
 
 def _typeset(template: str, data: Mapping[str, Any]) -> bytes:
@@ -128,6 +213,7 @@ def _environment() -> jinja2.Environment:
         "printable": printable,
         "words": _words,
         "in_brief": in_brief,
+        "in_the_target": in_the_target,
         "zip": zip,
     }
     return environment

@@ -12,6 +12,7 @@ from recon_assets.compare.plan.money import MoneyTotals, from_text, money_column
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.statement import Json
+from recon_assets.pipeline.summary import shelving
 from recon_assets.spec.request import MoneyNames
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.visible import visible
@@ -96,16 +97,25 @@ def with_money_of_tables(
     found: DatabaseResult, records_of: Callable[[str], Iterable[pa.Table]]
 ) -> DatabaseResult:
     """Return the result with each table's money, and with the sums over its tables."""
-    results = {name: with_money(one, records_of(name)) for name, one in found.results.items()}
-    if not (valued := [name for name, one in results.items() if one.money]):
-        return replace(found, results=results)
+    shelved = shelving()
+    wanted = {
+        name: shelved(with_money(one.load(), records_of(name)))
+        for name, one in found.tables.items()
+        if one.has_money
+    }
+    found = replace(found, tables={**found.tables, **wanted})
+    if not (
+        valued := {name: one.json["money"] for name, one in wanted.items() if "money" in one.json}
+    ):
+        return found
     totals = _totals(rows for name in valued for rows in records_of(name))
     is_whole = not found.problems and all(
-        one.money and one.is_whole for one in results.values() if one.rules.money
+        name in valued and one.load().is_whole for name, one in wanted.items()
     )
-    named = [results[name].money or {} for name in valued]
-    columns = {role: ", ".join(sorted({one[role] for one in named})) for role in MoneyNames._fields}
-    return replace(found, results=results, money=columns | totals.to_json(covers_all=is_whole))
+    columns = {
+        r: ", ".join(sorted({one[r] for one in valued.values()})) for r in MoneyNames._fields
+    }
+    return replace(found, money=columns | totals.to_json(covers_all=is_whole))
 
 
 def _totals(records: Iterable[pa.Table]) -> MoneyTotals:

@@ -5,22 +5,51 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 from recon_assets.compare.plan.model import SIDES
-from recon_assets.pipeline.statement import Json, Statement
+from recon_assets.compare.structure.model import Standing
+from recon_assets.pipeline.findings import LISTED_UNDER, SharedFinding, grouped
+from recon_assets.pipeline.statement import OF_FINDINGS, Json, Statement
 from recon_assets.spec import names
 from recon_assets.support.diagnostics import counted
-from recon_assets.support.visible import printable, visible
+from recon_assets.support.visible import printable, shortened, visible
 
-Line = tuple[str, str]  # a subject and its text
+T = TypeVar("T")
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536
 _LIST_LENGTHS = 30, 10, 3, 1  # tried in turn, until the whole fits
 _MOST_SAMPLES = 10
-_NAME, _SENTENCE = 80, 300  # characters
+_NAME, _SENTENCE, _REASON = 80, 300, 1000  # characters
+_MOST_NAMED = 5  # of the tables that share a line in a comment
+ELSEWHERE = "The JSON and the HTML report have the rest."
+_TITLES = {
+    Standing.LOST: "Structure lost or weakened",
+    Standing.UNPROVEN: "Structure not proven to be kept",
+    Standing.WAIVED: "Structure waived",
+}
+
+
+class Line(NamedTuple):
+    """A sentence, and the tables that it is about. With none, it is about the whole run."""
+
+    of: Sequence[str]
+    text: str
 
 
 @dataclass(frozen=True)
+class Findings:
+    """The structure that has one standing, or that was waived for one reason."""
+
+    standing: Standing
+    reason: str
+    lines: list[SharedFinding]
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.standing]
+
+
+@dataclass(frozen=True, slots=True)
 class TableLine:
     name: str
     outcome: str
@@ -42,9 +71,9 @@ class SignOff:
     limits: list[Line]
     sides: list[tuple[str, str, str]]  # each with its name and its snapshot
     tables: list[TableLine]
-    lost: list[tuple[str, str, str, str]]  # a table, the kind, the source's form and the target's
+    findings: list[Findings]
     sections: dict[str, list[Line]]
-    evidence: list[Line]
+    evidence: list[tuple[str, str]]
 
 
 def results_of(whole: Json) -> Mapping[str, Json]:
@@ -68,32 +97,21 @@ def sign_off(whole: Json, made_at: str) -> SignOff:
         for name in whole.get("left_out", {}).get("not_reached", ())
     )
     statement = Statement.of(whole)
-    stated = {limit.kind for limit in statement.limits} | {"structure_only_in_target"}
+    stated = stated_codes(statement)
     sections = {
         "Method": _by_table(results, _method),
-        "Only in the target": _by_table(results, _only_in_target),
-        "Notes": [*_notes_on_all(whole, stated), *_by_table(results, partial(_notes, stated))],
+        "Only in the target": [*_only_in_target(whole)],
+        "Notes": [*notes_on_all(whole, stated), *_by_table(results, partial(_notes, stated))],
     }
     return SignOff(
         made_at=made_at,
         outcome=whole["outcome"],
         verdict=printable(statement.verdict),
         basis=statement.basis,
-        limits=[
-            (", ".join(map(visible, limit.of)) or _all_of(results), printable(limit.text))
-            for limit in statement.limits
-        ],
+        limits=list(limit_lines(statement)),
         sides=[(side, *_origin(whole, side)) for side in SIDES],
         tables=tables,
-        lost=[
-            (
-                visible(one["table"]),
-                one["kind"].replace("_", " "),
-                printable(one["source"]),
-                printable(one["target"] or ""),
-            )
-            for one in whole.get("structure", ())
-        ],
+        findings=findings_of(whole),
         sections={title: lines for title, lines in sections.items() if lines},
         evidence=[
             (part.replace("_", " ").capitalize(), printable(whole[part]))
@@ -101,6 +119,42 @@ def sign_off(whole: Json, made_at: str) -> SignOff:
             if part in whole
         ],
     )
+
+
+def limit_lines(statement: Statement) -> Iterator[Line]:
+    """Yield the limits for a document that lists the findings of structure in full below them."""
+    counts = statement.inventory
+    if counts and counts.is_partial:
+        some = f"{counts.unproven:,} unproven and {counts.waived:,} waived"
+        yield Line((), f"Structure: {some}, as listed below.")
+    for limit in statement.limits:
+        if not (counts and limit.kind in OF_FINDINGS):
+            yield Line(limit.of, printable(limit.text))
+
+
+def stated_codes(statement: Statement) -> set[str]:
+    """Return the codes of the diagnostics that a document's limits and findings already show."""
+    return {limit.kind for limit in statement.limits} | {"structure_only_in_target"}
+
+
+def findings_of(whole: Json) -> list[Findings]:
+    """Return the structure that is lost, unproven and waived, the last under each reason."""
+    parts = defaultdict(list)
+    for standing, key in LISTED_UNDER.items():
+        for one in grouped(whole.get(key, ())):
+            parts[standing, one.reason].append(one)
+    return [Findings(*which, lines) for which, lines in parts.items()]
+
+
+def subject(tables: Sequence[str], most: int, otherwise: str = "The run") -> str:
+    """Name the tables that a line is about, or count them and name the first."""
+    named = ", ".join(map(visible, tables[:most]))
+    return f"{len(tables):,} tables: {named}, …" if tables[most:] else named or otherwise
+
+
+def in_the_target(one: SharedFinding) -> str:
+    """Say what the target has, and why that is not enough."""
+    return printable((one.target or "none") + (one.why and f" ({one.why})"))
 
 
 def _origin(whole: Json, side: str) -> tuple[str, str]:
@@ -129,20 +183,13 @@ def _table_line(name: str, result: Json) -> TableLine:
 
 
 def _by_table(results: Mapping[str, Json], say: Callable[[Json], Iterable[str]]) -> list[Line]:
-    """Return each table's lines. A line that every table has is given once."""
+    """Return what is said of the tables, each sentence once. Those that all share come first."""
     tables = defaultdict(list)
     for name, result in results.items():
         for said in dict.fromkeys(say(result)):
-            tables[printable(said)].append(visible(name))
-    of_all = {said for said, some in tables.items() if len(some) == len(results)}
-    lines = [(name, said) for said, some in tables.items() if said not in of_all for name in some]
-    return [(_all_of(results), said) for said in tables if said in of_all] + sorted(
-        lines, key=lambda x: x[0]
-    )
-
-
-def _all_of(results: Mapping[str, Json]) -> str:
-    return "The run" if len(results) > 1 else "The table"
+            tables[printable(said)].append(name)
+    lines = (Line(some if len(some) < len(results) else (), said) for said, some in tables.items())
+    return sorted(lines, key=lambda line: line.of[0] if line.of else "")
 
 
 def _method(result: Json) -> Iterator[str]:
@@ -156,16 +203,17 @@ def _method(result: Json) -> Iterator[str]:
         yield f"Version column: {version}."
 
 
-def _only_in_target(result: Json) -> Iterator[str]:
-    return (one["target"] for one in result.get("structure_only_in_target", ()))
+def _only_in_target(whole: Json) -> Iterator[Line]:
+    for one in grouped(whole.get("structure_only_in_target", ())):
+        yield Line(one.tables, printable(one.target))
 
 
-def _notes_on_all(whole: Json, stated: Container[str]) -> Iterator[Line]:
+def notes_on_all(whole: Json, stated: Container[str]) -> Iterator[Line]:
     """Yield the databases' own notes, which precede those of their tables in the JSON."""
     of_tables = sum(len(one["diagnostics"]) for one in results_of(whole).values())
     for note in whole["diagnostics"][: len(whole["diagnostics"]) - of_tables]:
         if note["code"] not in stated:
-            yield "The databases", printable(note["message"])
+            yield Line((), printable(note["message"]))
 
 
 def _notes(stated: Container[str], result: Json) -> Iterator[str]:
@@ -182,37 +230,47 @@ def _blocks(facts: SignOff, most: int) -> Iterator[str]:
     yield f"### {_plain(facts.verdict)}"
     yield f"{' against '.join(_text(name, _SENTENCE) for _, name, _ in facts.sides)}. {facts.basis}"
     if facts.limits:
-        limits = [(_text(of), _text(limit, _SENTENCE)) for of, limit in facts.limits]
-        yield _table(("Of", "Limit of this verdict"), limits, most)
+        yield _table(("Of", "Limit of this verdict"), facts.limits, _line_cells, most)
     worst_first = sorted(facts.tables, key=lambda table: table.outcome == "passed")
-    rows = [
-        (_text(t.name), _outcome(t), *t.rows, t.breaks, _columns(t.result)) for t in worst_first
-    ]
     yield _table(
         ("Table", "Outcome", "Source rows", "Target rows", "Breaks", "Columns that differ"),
-        rows,
+        worst_first,
+        lambda t: (_text(t.name), _outcome(t), *t.rows, t.breaks, _columns(t.result)),
         most,
     )
-    if facts.lost:
-        lost = [
-            (_text(table), kind, _text(a, _SENTENCE), _text(b, _SENTENCE) or "none")
-            for table, kind, a, b in facts.lost
-        ]
-        yield _table(("Table", "Structure lost", "Source", "Target"), lost, most)
-    with_samples = (table for table in facts.tables if table.result and table.result["samples"])
-    for table in islice(with_samples, most):
+    for part in facts.findings[: most + 2]:  # so that no lost or unproven one is cut for a reason
+        reason = part.reason and f". Reason: {_text(printable(part.reason), _REASON)}"
+        table = _table(("Of", "Kind", "Source", "Target"), part.lines, _finding_cells, most)
+        yield f"**{part.title}**{reason}\n\n{table}"
+    if more := len(facts.findings[most + 2 :]):
+        yield f"And waivers for {more:,} more reasons. {ELSEWHERE}"
+    with_samples = (one for one in facts.tables if one.result and one.result["samples"])
+    for broken in islice(with_samples, most):
         samples = _table(
             ("Break", "Key", "Column", "Source", "Target"),
-            list(_samples(table.result or {})),
+            list(_samples(broken.result or {})),
+            tuple,
             min(most, _MOST_SAMPLES),
         )
-        yield _folded("Some breaks", f"In {_text(table.name)}:\n\n{samples}")
+        yield _folded("Some breaks", f"In {_text(broken.name)}:\n\n{samples}")
     for title, lines in facts.sections.items():
-        yield _folded(
-            title, _table(("Of", title), [(_text(a), _text(b, _SENTENCE)) for a, b in lines], most)
-        )
+        yield _folded(title, _table(("Of", title), lines, _line_cells, most))
     if facts.evidence:
         yield ", ".join(f"{name} {_text(value, _SENTENCE)}" for name, value in facts.evidence)
+
+
+def _line_cells(line: Line) -> tuple[str, str]:
+    return _of(line.of, "The run"), _text(line.text, _SENTENCE)
+
+
+def _finding_cells(one: SharedFinding) -> tuple[str, ...]:
+    sides = printable(one.source) or "none", in_the_target(one)
+    kind = one.kind.replace("_", " ") + (one.was and f", {one.was}")
+    return _of(one.tables, "The database"), kind, *(_text(side, _SENTENCE) for side in sides)
+
+
+def _of(tables: Sequence[str], otherwise: str) -> str:
+    return _text(subject(tables, _MOST_NAMED), _SENTENCE) if tables else otherwise
 
 
 def _outcome(table: TableLine) -> str:
@@ -244,9 +302,12 @@ def _samples(result: Json) -> Iterator[tuple[str, ...]]:
             )
 
 
-def _table(heads: Sequence[str], rows: Sequence[Sequence[Any]], most: int) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows[:most])]
-    return "\n".join(lines) + (f"\n\nAnd {len(rows) - most:,} more." if rows[most:] else "")
+def _table(
+    heads: Sequence[str], rows: Sequence[T], cells_of: Callable[[T], Sequence[str]], most: int
+) -> str:
+    shown = heads, ["---"] * len(heads), *map(cells_of, rows[:most])
+    more = f"\n\nAnd {len(rows) - most:,} more. {ELSEWHERE}" if len(rows) > most else ""
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in shown) + more
 
 
 def _folded(title: str, body: str) -> str:
@@ -255,8 +316,7 @@ def _folded(title: str, body: str) -> str:
 
 def _text(text: str, most: int = _NAME) -> str:
     """Show a user's text as code, in which no markup, link or mention takes effect."""
-    text = " ".join(text.splitlines())
-    text = text if len(text) <= most else f"{text[:most]}…"
+    text = shortened(" ".join(text.splitlines()), most)
     if not {"`", "|", "<"} & set(text):
         return text and f"`{text}`"
     return f"<code>{_plain(text, allowed=' ')}</code>"

@@ -1,8 +1,10 @@
 """Lays out results for a terminal: one table's, a database's, several specs', and a plan."""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
 from textwrap import indent
 
 from rich import box, filesize
@@ -14,12 +16,23 @@ from rich.text import Text
 from recon_assets.compare.breaks.model import BreakType
 from recon_assets.compare.hints.findings import Hint
 from recon_assets.compare.plan.model import SIDES
+from recon_assets.compare.structure.model import Standing
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.result import DatabaseResult
+from recon_assets.pipeline.findings import grouped
 from recon_assets.pipeline.result import Result
-from recon_assets.pipeline.statement import VERDICTS, Json, Limit, Statement
+from recon_assets.pipeline.statement import (
+    OF_FINDINGS,
+    ONLY_TABLES,
+    VERDICTS,
+    Json,
+    Limit,
+    Statement,
+)
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.report.differences import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
 from recon_assets.report.money import currency_lines
+from recon_assets.report.sign_off import findings_of, in_the_target, stated_codes, subject
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode
@@ -27,9 +40,13 @@ from recon_assets.support.diagnostics import counted
 from recon_assets.support.visible import printable, visible
 
 COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red"}
+_STANDING_COLOURS = {Standing.LOST: "red", Standing.UNPROVEN: "yellow", Standing.WAIVED: ""}
 PLAIN_WIDTH = 140  # when the output is not a terminal
 _MOST_COLUMNS = 12
-_MOST_REPORTS, _MOST_PASSED = 5, 20  # tables, in a recorded run
+# How many tables get a report, and how many that passed get a line: ad hoc, and in a recorded run.
+_MOST_REPORTS, _MOST_PASSED = (50, 5), (200, 20)
+_MOST_TABLES, _MOST_FINDINGS, _MOST_LIMITS, _MOST_NAMED = 200, 40, 50, 3
+_IN_THE_JSON = "The JSON has them all."
 _LONGEST_LIMIT = 1000  # characters
 _MATCHED = {
     Mode.KEYED_BAG: "by {key}",
@@ -42,15 +59,18 @@ _MATCHED = {
 _UNITS = (3600, "h"), (60, "min"), (1, "s")
 
 
-def report(result: Result, every_break: str | None, title: str | None = None) -> Group:
-    """Lay out a result. `every_break` says where to find the breaks that the samples leave out."""
+def report(
+    result: Result, every_break: str | None, title: str | None = None, *, of_many: bool = False
+) -> Group:
+    """Lay out a result. `every_break` says where to find the breaks that the samples leave out.
+
+    The structure of a table that is one `of_many` is left to their summary.
+    """
     verdict = Text.assemble(badge(result.outcome), "  ", (result.statement.headline, "bold"))
     if title:
         verdict.append(f"  {printable(title)}", "dim")
-    sections = (
-        Padding(section, (0, 0, 1, 2), expand=False) for section in _sections(result, every_break)
-    )
-    return Group(verdict, "", *sections)
+    sections = _sections(result, every_break, of_many)
+    return Group(verdict, "", *(Padding(one, (0, 0, 1, 2), expand=False) for one in sections))
 
 
 def as_text(layout: RenderableType) -> str:
@@ -62,24 +82,25 @@ def badge(outcome: Outcome) -> Text:
     return Text(outcome.upper(), f"bold {COLOURS.get(outcome, 'yellow')}")
 
 
-def _sections(result: Result, every_break: str | None) -> Iterator[RenderableType]:
+def _sections(result: Result, every_break: str | None, of_many: bool) -> Iterator[RenderableType]:
     if result.problems:
         yield labelled([(problem.code, problem.message) for problem in result.problems], "yellow")
     problems = {(problem.code, problem.message) for problem in result.problems}
     limits = [one for one in result.statement.limits if (one.kind, one.text) not in problems]
-    yield labelled([*_scope(result), *_limit_lines(limits)])
+    apart = (*OF_FINDINGS, ONLY_TABLES.kind) if of_many else OF_FINDINGS
+    yield labelled([*_scope(result), *_limit_lines([x for x in limits if x.kind not in apart])])
     if total := result.tally.by_type.total():
         yield _counts(result)
         if result.money and result.money["currencies"]:
             yield money_table(result.money)
         yield _samples(result)
-    if result.lost:
-        yield _structure(result)
+    if result.structure and not of_many:
+        yield from _findings(result.structure.to_json(), with_tables=False)
     if result.hints:
         yield labelled(
             [line for hint in result.hints[:_MOST_COLUMNS] for line in _hint(hint)], "cyan"
         )
-    stated = {limit.kind for limit in limits}
+    stated = {limit.kind for limit in limits} | ({"structure_only_in_target"} if of_many else set())
     notes = [(note.code, note.message) for note in result.remarks if note.code not in stated]
     if total and every_break:
         notes.append(("every break", every_break))
@@ -109,12 +130,19 @@ def statement_lines(statement: Statement) -> list[tuple[str, str]]:
     return [("checked", statement.basis), *_limit_lines(statement.limits)]
 
 
-def _limit_lines(limits: Iterable[Limit]) -> Iterator[tuple[str, str]]:
-    """Yield each limit of a statement as a line for `labelled`."""
+def _limit_lines(limits: Sequence[Limit]) -> Iterator[tuple[str, str]]:
+    """Yield the limits of a statement as lines for `labelled`: the first few of each kind."""
+    seen = Counter[str]()
     for limit in limits:
+        seen[limit.kind] += 1
+        if seen[limit.kind] > _MOST_LIMITS:
+            continue
         text = f"In {names.listed(limit.of)}: {limit.text}" if limit.of else limit.text
         cut = f"{text[:_LONGEST_LIMIT]}… (the JSON has all of it)"
         yield limit.kind, text if len(text) <= len(cut) else cut
+    for kind, count in seen.items():
+        if count > _MOST_LIMITS:
+            yield kind, f"And {count - _MOST_LIMITS:,} more. {_IN_THE_JSON}"
 
 
 def _scope(result: Result) -> Iterator[tuple[str, str]]:
@@ -169,16 +197,23 @@ def money_table(money: Json) -> Table:
     return table
 
 
-def _structure(result: Result) -> Table:
-    sides = (Column(name, overflow="fold") for name in SIDES)
-    table = plain_table(Column("structure", no_wrap=True), *sides)
-    for one in result.lost:
-        said = (
-            Text(printable(text)) if text else Text("(none)", "dim")
-            for text in (one.source, one.target)
-        )
-        table.add_row(one.kind, *said)
-    return table
+def _findings(whole: Json, *, with_tables: bool) -> Iterator[RenderableType]:
+    """Lay out the structure that is lost, unproven and waived, with one table for each."""
+    for standing, parts in groupby(findings_of(whole), lambda part: part.standing):
+        lines = [one for part in parts for one in part.lines]
+        heads = [*["in"] * with_tables, *SIDES, *["reason"] * bool(lines[0].reason)]
+        first = Column(standing.value, no_wrap=True, style=_STANDING_COLOURS[standing])
+        table = plain_table(first, *(Column(head, overflow="fold") for head in heads))
+        for one in lines[:_MOST_FINDINGS]:
+            cells = {
+                "in": subject(one.tables, _MOST_NAMED, "the database"),
+                "source": printable(one.source) or "none",
+                "target": in_the_target(one),
+                "reason": printable(one.reason),
+            }
+            table.add_row(one.kind, *(Text(cells[head]) for head in heads))
+        more = len(lines) - _MOST_FINDINGS
+        yield Group(table, Text(f"And {more:,} more. {_IN_THE_JSON}", "dim")) if more > 0 else table
 
 
 def _samples(result: Result) -> Table:
@@ -213,49 +248,28 @@ def plain_table(*columns: Column | str) -> Table:
 def reports(
     found: DatabaseResult, every_break: str | None, run: str | None = None
 ) -> Iterator[Group]:
-    """Yield the report of each table that did not pass, and then the summary.
+    """Yield a report for each table with breaks or with no verdict, and then the summary.
 
-    `run` is the title of a recorded run. Its evidence has everything, so less is shown: reports of
-    only the worst tables, and a count in place of many tables that passed.
+    `run` is the title of a recorded run. Its evidence has everything, so less is shown.
     """
-    shown = [name for name, result in found.results.items() if result.outcome != Outcome.PASSED]
-    if run:
-        by_breaks = sorted(shown, key=lambda name: -found.results[name].tally.by_type.total())
-        shown = by_breaks[:_MOST_REPORTS]
+    tables, most = found.tables, _MOST_REPORTS[bool(run)]
+    shown = [name for name, one in tables.items() if _needs_a_report(one)]
+    if run or len(shown) > most:
+        shown = sorted(shown, key=lambda name: -tables[name].breaks)[:most]
     for name in shown:
-        yield report(found.results[name], every_break, name)
+        yield report(tables[name].load(), every_break, name, of_many=True)
     yield _summary(found, run)
 
 
+def _needs_a_report(table: TableSummary) -> bool:
+    """Return True unless the table passed, or failed only for its structure."""
+    if table.outcome == Outcome.FAILED and not table.breaks and table.compares_structure:
+        return any(note["code"] == "row_counts_differ" for note in table.json["diagnostics"])
+    return table.outcome != Outcome.PASSED
+
+
 def _summary(found: DatabaseResult, run: str | None) -> Group:
-    results, databases, statement = found.results, found.databases, found.statement
-    numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
-    table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
-    passed = {name for name, result in results.items() if result.outcome == Outcome.PASSED}
-    only_counted = passed if run and len(passed) > _MOST_PASSED else ()
-    for name, result in results.items():
-        if name in only_counted:
-            continue
-        counts = (
-            f"{n:,}" if result.totals else "" for n in (*result.rows, result.tally.by_type.total())
-        )
-        table.add_row(
-            Text(visible(name)), badge(result.outcome), *counts, Text(printable(_remark(result)))
-        )
-    for name in found.not_reached:
-        table.add_row(Text(visible(name)), "not reached")
-    for side, unpaired in databases.only_in.items():
-        for name in unpaired:
-            outcome = "left out" if found.unshared else badge(Outcome.INCONCLUSIVE)
-            table.add_row(Text(visible(name)), outcome, "", "", "", f"only in the {side}")
-    for name in databases.absent:
-        table.add_row(
-            Text(visible(name)), badge(Outcome.INCONCLUSIVE), "", "", "", "on neither side"
-        )
-    if only_counted:
-        rows = (sum(results[name].rows[n] for name in only_counted) for n in (0, 1))
-        label = counted(len(only_counted), "table")
-        table.add_row(label, badge(Outcome.PASSED), *(f"{count:,}" for count in rows), "0")
+    databases, statement = found.databases, found.statement
     title = Text.assemble(badge(found.outcome), "  ", (statement.headline, "bold"))
     if run:
         title.append(f"  {printable(run)}", "dim")
@@ -266,21 +280,55 @@ def _summary(found: DatabaseResult, run: str | None) -> Group:
         )
         for side, opened in databases.sides.items()
     ]
-    lines += statement_lines(statement)
-    stated = {limit.kind for limit in statement.limits}
+    limits = tuple(limit for limit in statement.limits if limit.kind not in OF_FINDINGS)
+    lines += statement_lines(replace(statement, limits=limits))
+    stated = stated_codes(statement)
     lines += ((x.code, x.message) for x in (*databases.hints, *found.notes) if x.code not in stated)
     lines += _structure_lines(found)
+    parts = [labelled(lines), _tables(found, run), *_findings(found.to_json(), with_tables=True)]
     if found.money and found.money["currencies"]:
-        return Group(title, "", labelled(lines), "", table, "", money_table(found.money))
-    return Group(title, "", labelled(lines), "", table)
+        parts.append(money_table(found.money))
+    return Group(title, *(line for part in parts for line in ("", part)))
+
+
+def _tables(found: DatabaseResult, run: str | None) -> Table:
+    """Lay out a line for each table. Of too many, the worst get one, and the rest are counted."""
+    tables, databases = found.tables, found.databases
+    numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
+    table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
+    passed = [name for name, one in tables.items() if one.outcome == Outcome.PASSED]
+    others = [name for name, one in tables.items() if one.outcome != Outcome.PASSED]
+    others.sort(key=lambda name: (tables[name].outcome == Outcome.FAILED, -tables[name].breaks))
+    only_counted = {*others[_MOST_TABLES:], *(passed if passed[_MOST_PASSED[bool(run)] :] else ())}
+    for name, one in tables.items():
+        if name not in only_counted:
+            counts = (f"{n:,}" if one.was_read else "" for n in (*one.rows, one.breaks))
+            remark = Text(printable(_remark(one.load())))
+            table.add_row(Text(visible(name)), badge(one.outcome), *counts, remark)
+    for name in found.not_reached:
+        table.add_row(Text(visible(name)), "not reached")
+    for side, unpaired in databases.only_in.items():
+        for name in unpaired:
+            outcome = "left out" if found.unshared else badge(Outcome.INCONCLUSIVE)
+            table.add_row(Text(visible(name)), outcome, "", "", "", f"only in the {side}")
+    for name in databases.absent:
+        table.add_row(
+            Text(visible(name)), badge(Outcome.INCONCLUSIVE), "", "", "", "on neither side"
+        )
+    for outcome in reversed(Outcome):
+        if some := [tables[name] for name in only_counted if tables[name].outcome == outcome]:
+            sums = map(sum, zip(*((*one.rows, one.breaks) for one in some), strict=True))
+            label, where = counted(len(some), "table"), "" if run else "each is in the JSON"
+            table.add_row(label, badge(outcome), *(f"{count:,}" for count in sums), where)
+    return table
 
 
 def _structure_lines(found: DatabaseResult) -> Iterator[tuple[str, str]]:
     if not found.compares_structure:
-        yield "structure", f"{Options.structure} adds constraints, indexes and sequences."
-    compared = (result.structure for result in found.results.values() if result.structure)
-    if extra := [f"{x.target} in {x.table}" for one in compared for x in one.only_in_target]:
-        yield "structure_only_in_target", f"Only the target has: {names.listed(extra)}."
+        yield "structure", f"{Options.structure} adds constraints, triggers, views and the rest."
+    if extra := grouped(found.to_json().get("structure_only_in_target", ())):
+        listed = names.listed([str(replace(one, source=one.target)) for one in extra])
+        yield "structure_only_in_target", f"Only the target has: {listed}."
 
 
 def _remark(result: Result) -> str:

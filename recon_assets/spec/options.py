@@ -262,6 +262,9 @@ class OutputOptions:
     repair_out: OnePath = OnePath(
         "FILE", "A .sql script that would mend the target. Recon never runs it."
     )
+    waivers_out: OnePath = OnePath(
+        "FILE", "A .yaml profile that would waive the lost structure, once it has your reasons."
+    )
     digests_out: OnePath = OnePath(
         "FILE", "Every digest, down to rows, in the same formats as breaks."
     )

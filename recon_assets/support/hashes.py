@@ -2,9 +2,10 @@
 
 import hashlib
 import hmac
+import io
 import json
-import re
 import uuid
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -26,16 +27,23 @@ def canonical(content: Any) -> bytes:
 
     Invalid Unicode, as a file's name can hold, is replaced by `?`.
     """
+    whole = io.BytesIO()
+    whole.writelines(canonical_parts(content))
+    return whole.getvalue()
+
+
+def canonical_parts(content: Any) -> Iterator[bytes]:
+    """Yield canonical JSON in pieces. A mapping that is no `dict` is read only in its turn."""
     import rfc8785  # lazily, since every command loads this module
 
-    ready: list[bytes] = []
+    apart: list[RawJson | Mapping[str, Any]] = []
     mark = uuid.uuid4().hex
 
-    def plain(part: datetime | RawJson) -> str:
+    def plain(part: datetime | RawJson | Mapping[str, Any]) -> str:
         if isinstance(part, datetime):
             return instant(part)
-        ready.append(part.spelled)
-        return f"{mark}{len(ready) - 1}"
+        apart.append(part)
+        return f"{mark}{len(apart) - 1}"
 
     def number(value: float) -> RawJson:
         return RawJson(rfc8785.dumps(value))
@@ -53,7 +61,13 @@ def canonical(content: Any) -> bytes:
         parse_constant=lambda text: number(float(text)),
     )
     spelled = json.dumps(parsed, ensure_ascii=False, separators=(",", ":"), default=plain).encode()
-    return re.sub(f'"{mark}([0-9]+)"'.encode(), lambda found: ready[int(found[1])], spelled)
+    del parsed
+    first, *marked = spelled.split(f'"{mark}'.encode())
+    yield first
+    for place, _, rest in (one.partition(b'"') for one in marked):
+        part = apart[int(place)]
+        yield from [part.spelled] if isinstance(part, RawJson) else canonical_parts(dict(part))
+        yield rest
 
 
 def hash_of(data: bytes) -> str:

@@ -14,7 +14,14 @@ _SPACE_MARK = "\u00b7"
 
 def printable(message: str) -> str:
     """Escape every character that a terminal would act on, except line breaks."""
+    if message.isprintable():
+        return message
     return "".join(c if c == "\n" or c.isprintable() else _escaped(c) for c in message)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut a text to `most` characters, and mark the cut."""
+    return text if len(text) <= most else f"{text[:most]}…"
 
 
 def visible(value: str | None, other: str | None = None) -> str:

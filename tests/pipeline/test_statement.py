@@ -85,6 +85,7 @@ NARROW_NOTHING = {
     *("table", "target_table", "schema", "target_schema", "key", "order_by"),
     *("rollup", "structure", "explain", "breaks_out", "report", "evidence", "repair_out"),
     *("digests_out", "jobs", "range_rows", "pushdown", "memory", "fresh", "executor"),
+    "waivers_out",
 }
 
 

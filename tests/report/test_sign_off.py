@@ -88,7 +88,6 @@ def test_the_pdf_lists_every_table_rule_and_exclusion(sides):
         "t12.v=0.5",
         "--where",
         "id < 9",
-        "--structure",
     )
     profile = write_profile(types={"text": {"trim": "right"}})
     answer = diff(*sides(views), *flags, *profile, "--evidence", "proof", "--report", "r.pdf")
@@ -144,7 +143,7 @@ def test_the_markdown_fits_a_comment_and_puts_failures_first(stores):
     )
     text = Path("r.md").read_text()
     assert len(text.encode()) < 65_536
-    assert text.startswith("### Failed: 10 of 70 tables passed, 180 breaks, 720 faults")
+    assert text.startswith("### Failed: 10 of 70 tables passed, 180 breaks; structure: ")
     assert ("| `t0` | **failed** | 3 | 3 | 3 |" in text, "`a00`" in text) == (True, False)
 
 

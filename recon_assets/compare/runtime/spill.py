@@ -30,7 +30,7 @@ def packed(table: pa.Table, compression: str | None = None) -> pa.Buffer:
 
 
 def free_bytes() -> int:
-    with _disk_errors():
+    with disk_errors():
         return shutil.disk_usage(tempfile.gettempdir()).free
 
 
@@ -47,7 +47,7 @@ class Spill:
 
     def write(self, table: pa.Table) -> Piece:
         data = packed(table)
-        with self._lock, _disk_errors():
+        with self._lock, disk_errors():
             if not self._file:
                 self._file = tempfile.TemporaryFile(prefix="recon-")  # noqa: SIM115
                 weakref.finalize(self, self._file.close)  # abandoned work never calls `close`
@@ -60,13 +60,13 @@ class Spill:
     def read(self, piece: Piece) -> pa.Table:
         assert self._file, "a piece comes from `write`"
         data = pa.allocate_buffer(piece.size)  # Arrow reuses memory that Python would ask for anew
-        with _disk_errors():
+        with disk_errors():
             size = os.preadv(self._file.fileno(), [data], piece.offset)
         return pa.ipc.open_stream(data.slice(0, size)).read_all()
 
     def close(self) -> None:
         if self._file:
-            with _disk_errors():
+            with disk_errors():
                 self._file.close()
 
 
@@ -88,12 +88,12 @@ class SpilledTables:
 
 
 @contextmanager
-def _disk_errors() -> Iterator[None]:
+def disk_errors(what: str = "Rows") -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InconclusiveError(
             "spill_failed",
-            f"Rows could not be spilled to {tempfile.gettempdir()}: {error.strerror}. Free some "
+            f"{what} could not be spilled to {tempfile.gettempdir()}: {error.strerror}. Free some "
             "space there, or point TMPDIR at a larger disk.",
         ) from None

@@ -18,9 +18,9 @@ from recon_assets.ledger.checkpoints import (
 )
 from recon_assets.ledger.sealing import Seal
 from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
-from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult, comparisons
+from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult, summaries
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.result import worth_resuming
+from recon_assets.pipeline.summary import worth_resuming
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period, RunKind
 from recon_assets.support.errors import redacting
@@ -89,7 +89,7 @@ class RunJobs:
 
     def discard_what_is_spent(self, results: Mapping[str, TargetResult]) -> None:
         """Delete the checkpoints that no attempt can resume, and the baselines of former tables."""
-        compared = {place_of(target, table): one for target, table, one in comparisons(results)}
+        compared = {place_of(target, table): one for target, table, one in summaries(results)}
         unread = {
             place_of(target, table)
             for target, found in results.items()

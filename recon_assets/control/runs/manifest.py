@@ -1,19 +1,21 @@
 """Build the content of a run's manifest, before it is chained and signed."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
 from recon_assets.compare.checksums.rollup import plan_leaf
+from recon_assets.compare.runtime.shelf import LazyMapping, Shelf
 from recon_assets.compare.verdict import Assurance
 from recon_assets.evidence import ranges
 from recon_assets.evidence.bundle import AD_HOC, Manifest
 from recon_assets.ledger.runs import RunRow
-from recon_assets.pipeline.databases.result import TargetResult, comparisons
+from recon_assets.pipeline.databases.result import TargetResult, summaries
 from recon_assets.pipeline.result import Result, weakest_assurance, worst_outcome
 from recon_assets.pipeline.statement import VERDICTS, Statement
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.spec.models import Spec
 from recon_assets.spec.profile import RollupFamily
 from recon_assets.support import clock
@@ -57,18 +59,18 @@ def manifest(
         "totals": row_counts(results if whole else {}),
         "targets": {name: _found(result) for name, result in results.items()},
     }
-    return _with_its_claim(content, results)
+    return _with_its_claim(content, was_read=any(one.was_read for *_, one in summaries(results)))
 
 
 def ad_hoc_manifest(
     whole: Mapping[str, Any],
-    results: Mapping[str, Result],
+    results: Mapping[str, TableSummary],
     run_id: str,
     launched_by: str,
     started_at: datetime,
 ) -> Manifest:
     """Return the manifest of `recon diff`, given its JSON as `whole`. Each table is a target."""
-    read, ended_at = [result for result in results.values() if result.totals], clock.now()
+    read, ended_at = [one for one in results.values() if one.was_read], clock.now()
     window = whole.get("scope", {}).get("window")
     run = {"id": run_id, "kind": AD_HOC, "period": str(ended_at.date())}
     content = {
@@ -78,22 +80,20 @@ def ad_hoc_manifest(
         "window": window or dict.fromkeys(("column", "start", "end")),
         "outcome": whole["outcome"],
         "assurance": whole["assurance"],
-        "totals": row_counts(results)
-        | ({"source_row_count": whole["rows"]["source"]} if read else {}),
+        "totals": _row_counts(results.items()),
         **{part: whole[part] for part in _OF_DATABASES if "tables" in whole},
         **({"objects": whole["objects"]} if "objects" in whole else {}),
-        "targets": {
-            name: _target(result, whole["tables"][name] if "tables" in whole else whole)
-            for name, result in results.items()
-        },
+        "targets": _tables(results)
+        if "tables" in whole
+        else {name: _target(one.load(), whole) for name, one in results.items()},
     }
-    return _with_its_claim(content, results)
+    return _with_its_claim(content, was_read=bool(read))
 
 
-def _with_its_claim(content: Manifest, results: Mapping[str, TargetResult]) -> Manifest:
+def _with_its_claim(content: Manifest, *, was_read: bool) -> Manifest:
     """Add the statement and the coverage. With no verdict, coverage says how far the run got."""
     statement = Statement.of_manifest(content)
-    reached = "partial" if any(one.totals for *_, one in comparisons(results)) else "nothing"
+    reached = "partial" if was_read else "nothing"
     coverage = statement.covered if statement.outcome in VERDICTS else reached
     return content | {"statement": statement.to_json(), "coverage": coverage}
 
@@ -107,15 +107,19 @@ def row_counts(results: Mapping[str, TargetResult]) -> dict[str, int | None]:
 
     If nothing was read, each total is None and not zero.
     """
+    return _row_counts((table, one) for _, table, one in summaries(results))
+
+
+def _row_counts(tables: Iterable[tuple[str | None, TableSummary]]) -> dict[str, int | None]:
     read, in_source = [], Counter[str | None]()
-    for _, table, result in comparisons(results):
-        if result.totals:
+    for table, result in tables:
+        if result.was_read:
             read.append(result)
             in_source[table] = max(in_source[table], result.rows[0])
     counts = {
         "source_row_count": in_source.total(),
         "downstream_row_count": sum(result.rows[1] for result in read),
-        "break_count": sum(result.tally.by_type.total() for result in read),
+        "break_count": sum(result.breaks for result in read),
     }
     return {name: count if read else None for name, count in counts.items()}
 
@@ -125,9 +129,16 @@ def _found(found: TargetResult) -> dict[str, Any]:
     whole = found.to_json()
     if isinstance(found, Result):
         return _target(found, whole)
-    each = whole.pop("tables")
-    tables = {name: _target(result, each[name]) for name, result in found.results.items()}
-    return {"result": whole, "tables": tables}
+    del whole["tables"]
+    return {"result": whole, "tables": _tables(found.tables)}
+
+
+def _tables(tables: Mapping[str, TableSummary]) -> dict[str, LazyMapping]:
+    """Return each table's part of the manifest. The parts stay on disk."""
+    shelf = Shelf(LazyMapping)
+    return {
+        name: LazyMapping(shelf.put(_target(one.load(), one.json))) for name, one in tables.items()
+    }
 
 
 def _target(result: Result, as_json: Mapping[str, Any]) -> dict[str, Any]:

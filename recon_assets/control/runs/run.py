@@ -42,7 +42,7 @@ from recon_assets.ledger.checkpoints import (
 from recon_assets.ledger.database import Ledger
 from recon_assets.ledger.roster import lateness
 from recon_assets.ledger.runs import RunRow
-from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult, comparisons
+from recon_assets.pipeline.databases.result import DatabaseResult, TargetResult, summaries
 from recon_assets.pipeline.databases.scheduler import prepare_tables
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.result import Result, combined_json, worst_outcome
@@ -271,7 +271,7 @@ class RecordedRun:
 
     def _read_too_late(self, found: DatabaseResult) -> Iterator[Diagnostic]:
         """Yield a note on the tables with no window, if the run is late and counts for the rest."""
-        whole = [table for table, one in found.results.items() if not one.rules.window]
+        whole = [table for table, one in found.tables.items() if not one.is_windowed]
         if whole and self.late and self.late.counts:
             later = f"their rows are those of a later time than {self.period}"
             message = f"These tables have no window, so {later}: {names.listed(whole)}."
@@ -311,7 +311,7 @@ class RecordedRun:
         """
         places: Iterable[tuple[str, str | None]] = ((name, None) for name in self.spec.targets)
         if self.spec.is_database:
-            places = ((target, table) for target, table, _ in comparisons(self.results))
+            places = ((target, table) for target, table, _ in summaries(self.results))
         return {place_of(*place): self._records_of(*place) for place in places}
 
     def _investigate(self, progress: Progress) -> None:
@@ -319,8 +319,9 @@ class RecordedRun:
         cut_off = self.period.end if self.spec.window and not self._jobs.is_incremental else None
         follow_up = FollowUp(self.state, self.spec, self.run_id, self.period.kind, cut_off)
         found = [
-            TableBreaks(target, table, result, self._records_of(target, table))
-            for target, table, result in comparisons(self.results)
+            TableBreaks(target, table, one.load(), self._records_of(target, table))
+            for target, table, one in summaries(self.results)
+            if one.breaks
         ]
         self.investigated = follow_up.investigate(found, progress, self.notes)
 

@@ -1,6 +1,5 @@
 """Verify a bundle against the live tables, for `recon verify --live`."""
 
-import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -11,14 +10,14 @@ from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.state import State
 from recon_assets.engines.protocol import KeyRange
 from recon_assets.evidence import ranges
-from recon_assets.evidence.bundle import MANIFEST, Manifest, comparisons, place_of
+from recon_assets.evidence.bundle import Manifest, comparisons, place_of
 from recon_assets.evidence.verification import CheckedBundle, Fault
 from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
 from recon_assets.pipeline.databases.scheduler import compare_tables
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.stages import reconcile
 from recon_assets.pipeline.statement import VERDICTS
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Request, Thresholds
@@ -30,7 +29,7 @@ _Where = tuple[str, str | None]  # a target, and in a database a table
 
 def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
     """Compare the bundle's window again, and yield a fault for each root that has changed."""
-    manifest = bundle.manifest
+    manifest = bundle.whole_manifest()
     spec, recorded = state.project.spec(manifest["pipeline"]), manifest["targets"]
     if manifest["outcome"] not in VERDICTS or recorded.keys() - spec.targets.keys():
         raise InputError(
@@ -42,7 +41,7 @@ def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
         at and datetime.fromisoformat(at) for at in map(manifest["window"].get, ("start", "end"))
     )
     is_incremental = bool(manifest["spec"]["content"].get("incremental"))
-    parts = _parts(bundle, with_ranges=is_incremental)
+    parts = {(target, table): part for target, table, part in comparisons(manifest)}
     if not any(part["result"]["scope"]["window"] for part in parts.values()):
         start = None
 
@@ -62,15 +61,16 @@ def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
                 spec, job, parts, lambda t: state.job(t, start, end), as_recorded
             )
         else:
-            found = {(name, None): one for name, one in reconcile(as_recorded(job)).items()}
+            results = reconcile(as_recorded(job)).items()
+            found = {(name, None): TableSummary.of(one) for name, one in results}
     same_spec = state.described(spec)["hash"] == manifest["spec"]["hash"]
     changed = "" if same_spec else " The spec has changed too."
     for where, part in parts.items():
         name = place_of(*where)
-        if not (result := found.get(where)):
+        if where not in found:
             yield Fault(name, f"was dropped or renamed on a side, or is skipped now.{changed}")
             continue
-        if not result.roots:
+        if not (result := found[where].load()).roots:
             raise InputError(
                 f"The tables of {name} could not be read again. {result.problems[0].message}"
             )
@@ -79,21 +79,13 @@ def against_tables(state: State, bundle: CheckedBundle) -> Iterator[Fault]:
                 yield Fault(f"{name}, {side}", f"was changed: it gives another root now.{changed}")
 
 
-def _parts(bundle: CheckedBundle, *, with_ranges: bool) -> dict[_Where, Manifest]:
-    """Return each table's part of the manifest. Only the bundle's file still has the ranges."""
-    manifest = (
-        json.loads((bundle.folder / MANIFEST).read_bytes()) if with_ranges else bundle.manifest
-    )
-    return {(target, table): part for target, table, part in comparisons(manifest)}
-
-
 def _compare_tables(
     spec: Spec,
     job: Job,
     wanted: Collection[_Where],
     request_of: Callable[[Spec], Request],
     as_recorded: Callable[[Job], Job],
-) -> dict[_Where, Result]:
+) -> dict[_Where, TableSummary]:
     """Compare those tables of a database that the bundle has, and that still pair."""
     with redacting(spec.all_sensitive), open_spec_tables(spec, job) as databases:
         for name, one in databases.items():

@@ -19,7 +19,7 @@ from recon_assets.pipeline.databases.result import DatabaseResult, structures
 from recon_assets.pipeline.databases.scheduler import compare_tables, unused_by_engines
 from recon_assets.pipeline.job import Job
 from recon_assets.pipeline.open_table import OpenDatabase, OpenTable
-from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint, Request
@@ -199,8 +199,8 @@ class SpecTables:
         )
         for databases in self.databases.values():
             databases.close()
-        checked = {table: [r.checked for r in own.values()] for table, own in by_table.items()}
-        broken = {t for t, own in by_table.items() if any(r.tally.by_type for r in own.values())}
+        checked = _ShelvedPrechecks(by_table)
+        broken = {t for t, own in by_table.items() if any(one.breaks for one in own.values())}
         for problem in self.misspelt_secrets(checked, broken):
             raise InputError(problem.message)
         unused, found = list(self.unused(checked)), {}
@@ -262,9 +262,9 @@ class SpecTables:
             if key not in used and key not in self.spec.named_tables:
                 yield Diagnostic("unused_option", f"The entry {key!r} matched no table.")
         lacked, had = dict[str, None](), set[str]()
-        for table, prechecks in checked.items():
+        for table in checked:
             named = self._request(table).rules.optional_columns
-            for one in filter(_knows_the_columns, prechecks):
+            for one in filter(_knows_the_columns, checked[table] if named else ()):
                 lacked |= dict.fromkeys(sorted(one.unmatched))
                 had |= named - one.unmatched
         if idle := [name for name in lacked if name not in had]:
@@ -283,11 +283,13 @@ class SpecTables:
 
         A table that cannot be opened may have it, but is not relied on if values would be shown.
         """
-        known = {t: list(filter(_knows_the_columns, checked.get(t, ()))) for t in tables}
-        if any(column not in one.unmatched for own in known.values() for one in own):
-            return False
-        is_sure = True
-        for table in (table for table in tables if not known[table]):
+        is_sure, unknown = True, []
+        for table in tables:
+            known = list(filter(_knows_the_columns, checked.get(table, ())))
+            if any(column not in one.unmatched for one in known):
+                return False
+            unknown += [] if known else [table]
+        for table in unknown:
             columns = self._source_columns(table)
             if columns and names.matches(column, columns):
                 return False
@@ -336,7 +338,25 @@ class SpecTables:
         }
 
 
-def _rows_only(results: Mapping[str, Result], defined: Collection[str]) -> Iterator[Diagnostic]:
+class _ShelvedPrechecks(Prechecks):
+    """The pre-checks in the results of a run, read from disk one table at a time."""
+
+    def __init__(self, by_table: Mapping[str, Mapping[str, TableSummary]]) -> None:
+        self._by_table = by_table
+
+    def __getitem__(self, table: str) -> Collection[Precheck]:
+        return [one.load().checked for one in self._by_table[table].values()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_table)
+
+    def __len__(self) -> int:
+        return len(self._by_table)
+
+
+def _rows_only(
+    results: Mapping[str, TableSummary], defined: Collection[str]
+) -> Iterator[Diagnostic]:
     """Yield a note on the tables and views whose structure was not compared, if any other's was.
 
     `defined` are the views whose definitions were compared.

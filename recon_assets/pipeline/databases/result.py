@@ -1,6 +1,5 @@
 """The result of comparing two databases, and its JSON form."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,8 @@ from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.result import Result, combined_json, summed_structure, worst_outcome
-from recon_assets.pipeline.statement import VERDICTS, Statement, stated
+from recon_assets.pipeline.statement import Statement, stated
+from recon_assets.pipeline.summary import TableResults, TableSummary
 from recon_assets.spec import names
 from recon_assets.spec.option import FACE, Face
 from recon_assets.support.diagnostics import Diagnostic, counted
@@ -34,18 +34,22 @@ class DatabaseResult:
     """The result for each pair of tables, with all that was not compared."""
 
     databases: Databases
-    results: Mapping[str, Result]
+    tables: Mapping[str, TableSummary]
     remarks: Sequence[Diagnostic] = ()  # such as on options that did not apply
     money: Mapping[str, Any] | None = None  # at stake in all the tables, as JSON
     objects: StructureResult | None = None  # of no table, if structure was compared
+
+    @property
+    def results(self) -> Mapping[str, Result]:
+        """Each table's whole result. It is read from disk, so take one at a time."""
+        return TableResults(self.tables)
 
     @cached_property
     def states(self) -> dict[str, TableState]:
         """The state of each table of the source, and of every other one that prevents a pass."""
         databases, states = self.databases, {}
-        for name, result in self.results.items():
-            covered = result.statement.covered if result.outcome in VERDICTS else "nothing"
-            states[name] = TableState(result.outcome, result.assurance, covered)
+        for name, one in self.tables.items():
+            states[name] = TableState(one.outcome, one.assurance, one.covered)
         for name in (*self.not_reached, *databases.unread):
             states[name] = TableState(Outcome.INCONCLUSIVE)
         catalog = databases.sides["source"].database.catalog
@@ -66,35 +70,36 @@ class DatabaseResult:
 
     @property
     def rows(self) -> tuple[int, int]:
-        rows = [result.rows for result in self.results.values()]
+        rows = [result.rows for result in self.tables.values()]
         return sum(source for source, _ in rows), sum(target for _, target in rows)
 
     @property
     def is_trivial(self) -> bool:
-        return any(result.is_trivial for result in self.results.values())
+        return any(result.is_trivial for result in self.tables.values())
 
     @property
     def compares_structure(self) -> bool:
-        return bool(self.objects) or any(one.compares_structure for one in self.results.values())
+        return bool(self.objects) or any(one.compares_structure for one in self.tables.values())
 
     @property
     def lost(self) -> list[Finding]:
         """The structure that the target lost or weakened, in its tables and outside them."""
-        compared = filter(None, structures(self.results, self.objects))
+        not_passed = {n: one for n, one in self.tables.items() if one.outcome != Outcome.PASSED}
+        compared = filter(None, structures(not_passed, self.objects))
         return [finding for one in compared for finding in one.lost]
 
     @cached_property
     def unshared(self) -> list[str]:
         """The tables on one side only, if the user asked to compare just the shared ones."""
-        asked = any(result.rules.shared_only for result in self.results.values())
+        asked = any(result.is_shared_only for result in self.tables.values())
         only_in = self.databases.only_in.items() if asked else ()
         return [f"{name} (only in the {side})" for side, tables in only_in for name in tables]
 
     @cached_property
     def not_reached(self) -> list[str]:
         """The tables after the one whose break stopped the run."""
-        pairs = self.databases.pairs if self.results else ()
-        return [table for table in pairs if table not in self.results]
+        pairs = self.databases.pairs if self.tables else ()
+        return [table for table in pairs if table not in self.tables]
 
     @cached_property
     def problems(self) -> list[Diagnostic]:
@@ -133,7 +138,7 @@ class DatabaseResult:
             if apart := self._outside_the_snapshot(side):
                 message = f"Read outside the {side}'s one snapshot: {names.listed(apart)}."
                 notes.append(Diagnostic("several_snapshots", message))
-        lone = [one.unpaired for one in self.results.values()]
+        lone = [one.unpaired for one in self.tables.values()]
         if FACE.get() is not Face.SPEC:  # where `exclude` leaves out only columns
             lone[:0] = map(tuple, databases.only_in.values())
         return [
@@ -144,7 +149,7 @@ class DatabaseResult:
 
     @property
     def outcome(self) -> Outcome:
-        of_tables = worst_outcome(self.results, self.problems)
+        of_tables = worst_outcome(self.tables, self.problems)
         has_lost = self.objects and self.objects.lost
         return Outcome.FAILED if has_lost and of_tables == Outcome.PASSED else of_tables
 
@@ -158,37 +163,33 @@ class DatabaseResult:
             or (self.objects and self.objects.is_partial),
         }
         applying = (one for one, applies in reasons.items() if applies)
-        of_tables = (result.assurance for result in self.results.values())
+        of_tables = (result.assurance for result in self.tables.values())
         return max([*of_tables, *applying], default=Assurance.UNKNOWN, key=list(Assurance).index)
 
     @cached_property
     def statement(self) -> Statement:
-        return Statement.of(self._findings(details=False))
+        return Statement.of(self._json)
 
-    def to_json(self, *, details: bool = True) -> dict[str, Any]:
-        """Return the JSON. `details` is passed on to the result of each table."""
-        whole = self._detailed if details else self._json(details=False)
-        return whole | {"diagnostics": list(whole["diagnostics"])}  # callers add their own
+    def to_json(self) -> dict[str, Any]:
+        """Return the JSON. Each table's own object in it is a mapping that stays on disk."""
+        return self._json | {"diagnostics": list(self._json["diagnostics"])}  # callers add theirs
 
     @cached_property
-    def _detailed(self) -> dict[str, Any]:
-        return self._json(details=True)
-
-    def _json(self, *, details: bool) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         alike = defaultdict(list)
         for name, state in self.states.items():
             alike[state].append(name)
         states = [state._asdict() | {"tables": tables} for state, tables in alike.items()]
-        return stated(self._findings(details=details)) | {"table_states": states}
+        return stated(self._findings()) | {"table_states": states}
 
-    def _findings(self, *, details: bool) -> dict[str, Any]:
+    def _findings(self) -> dict[str, Any]:
         databases = self.databases
         not_compared = {
             "skipped": databases.skipped,
             "not_reached": self.not_reached,
             "unread": databases.unread,
         }
-        whole = combined_json(self.results, "tables", self.problems, self.notes, details=details)
+        whole = combined_json(self.tables, "tables", self.problems, self.notes)
         if self.objects:
             own = self.objects.to_json()
             whole |= summed_structure([own, whole]) | {"objects": own}
@@ -206,8 +207,8 @@ class DatabaseResult:
 
     def _others(self, side: SideName) -> dict[str, str]:
         """Return a side's objects that were not compared. A checked sequence counts as compared."""
-        compared = (one.structure for one in self.results.values() if side == "target")
-        spelled = (re.sub('["`]', "", name) for one in compared if one for name in one.sequences)
+        compared = self.tables.values() if side == "target" else ()
+        spelled = (re.sub('["`]', "", name) for one in compared for name in one.sequences)
         checked = {form for name in spelled for form in (name, name.rpartition(".")[2])}
         others = self.databases.others(side).items()
 
@@ -230,8 +231,8 @@ class DatabaseResult:
     def _outside_the_snapshot(self, side: SideName) -> list[str]:
         """Return the tables that were not read in the database's shared snapshot, if it has one."""
         shared = self.databases.sides[side].database.snapshot
-        results = self.results.items() if shared else ()
-        return [name for name, result in results if set(_snapshots(result, side)) - {shared, None}]
+        tables, place = self.tables.items() if shared else (), SIDES.index(side)
+        return [name for name, one in tables if set(one.snapshots[place]) - {shared, None}]
 
 
 TargetResult = Result | DatabaseResult
@@ -246,16 +247,20 @@ def comparisons(results: Mapping[str, TargetResult]) -> Iterator[tuple[str, str 
             yield from ((target, table, result) for table, result in found.results.items())
 
 
+def summaries(
+    results: Mapping[str, TargetResult],
+) -> Iterator[tuple[str, str | None, TableSummary]]:
+    """Yield what `comparisons` does, with summaries in place of results. It reads no disk."""
+    for target, found in results.items():
+        if isinstance(found, Result):
+            yield target, None, TableSummary.of(found)
+        else:
+            yield from ((target, table, one) for table, one in found.tables.items())
+
+
 def structures(
-    results: Mapping[str, Result], objects: StructureResult | None
+    results: Mapping[str, TableSummary], objects: StructureResult | None
 ) -> Iterator[StructureResult | None]:
     """Yield the result for the objects of no table, and then for each table's structure."""
     yield objects
-    yield from (result.structure for result in results.values())
-
-
-def _snapshots(result: Result, side: SideName) -> Iterator[str | None]:
-    """Yield the snapshot that a side was last open in, and each that a range was read in."""
-    yield getattr(result, side).snapshot
-    for both in result.totals.snapshots if result.totals else ():
-        yield json.loads(both)[side]
+    yield from (result.load().structure for result in results.values())

@@ -18,9 +18,9 @@ from recon_assets.pipeline.databases.options import TableOptions
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.databases.result import DatabaseResult, structures
 from recon_assets.pipeline.job import Job
-from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import BreakRecords
 from recon_assets.pipeline.stages import FirstPass, first_pass, prepare, settle_together
+from recon_assets.pipeline.summary import TableSummary, shelving
 from recon_assets.pipeline.unused_options import unused_options
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
@@ -62,10 +62,11 @@ def compare_tables(
     job_for: Callable[[str], Job],
     over_tables: Progress,
     within_table: Progress | None = None,
-) -> dict[str, dict[str, Result]]:
+) -> dict[str, dict[str, TableSummary]]:
     """Run the job of each table that pairs in some target. Return the results by table and target.
 
-    If one table cannot be read, the rest are still compared.
+    If one table cannot be read, the rest are still compared. Each result goes to disk as soon as
+    it is final.
     """
     tables = _tables(paired)
 
@@ -74,17 +75,29 @@ def compare_tables(
         return first_pass(job, shown)
 
     over_tables.stage("Tables", len(tables))
-    passes: dict[str, dict[str, FirstPass]] = {}
+    shelved, found = shelving(), dict[str, dict[str, TableSummary]]()
+    waiting: dict[str, dict[str, FirstPass]] = {}
+
+    def conclude(table: str, by_target: Mapping[str, FirstPass]) -> None:
+        found[table] = {name: shelved(one.conclude()) for name, one in by_target.items()}
+
     with closing(_scheduled(compare, tables, template, job_for)) as done:
         for table, by_target in zip(tables, done, strict=True):
-            passes[table] = by_target
+            if any(one.settling and one.settling.witness for one in by_target.values()):
+                waiting[table] = by_target
+            else:
+                conclude(table, by_target)
             over_tables.advance(1)
             if template.rules.fail_fast and any(map(_has_failed, by_target.values())):
                 break
     for databases in paired if template.rules.settle else ():
         databases.close()  # their locks could hold up the writers
-    settle_together((one for own in passes.values() for one in own.values()), template, over_tables)
-    return {t: {name: one.conclude() for name, one in own.items()} for t, own in passes.items()}
+    settle_together(
+        (one for own in waiting.values() for one in own.values()), template, over_tables
+    )
+    for table, by_target in waiting.items():
+        conclude(table, by_target)
+    return {table: found[table] for table in tables if table in found}
 
 
 def prepare_tables(
@@ -177,18 +190,20 @@ def _in_one_lane(job: Job, lanes: int) -> Job:
     )
 
 
-def unused_by_engines(databases: Databases, found: Mapping[str, Result]) -> Iterator[Diagnostic]:
+def unused_by_engines(
+    databases: Databases, found: Mapping[str, TableSummary]
+) -> Iterator[Diagnostic]:
     """Yield a note for each option of a side that none of its engines reads."""
     sides = []
-    for side, opened in databases.sides.items():
-        used = {getattr(result, side).engine for result in found.values()}
+    for place, opened in enumerate(databases.sides.values()):
+        used = {one.engines[place] for one in found.values()}
         engines = [opened.engine] if opened.engine else [ENGINES[name] for name in used if name]
         sides += [(replace(opened.endpoint, table=None), engine) for engine in engines]
     yield from unused_options(sides) if found else ()
 
 
 def _unused(
-    options: TableOptions, found: Mapping[str, Result], objects: StructureResult | None
+    options: TableOptions, found: Mapping[str, TableSummary], objects: StructureResult | None
 ) -> Iterator[Diagnostic]:
     """Yield a note for each option that had no effect on any table."""
     databases = options.databases

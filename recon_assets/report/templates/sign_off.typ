@@ -1,4 +1,4 @@
-// As many pages as it takes: a sign-off leaves nothing out.
+// As many pages as it takes. A list that was cut says so in its `more`.
 #let facts = json(bytes(sys.inputs.facts))
 #import "style.typ": *
 #show: styled.with("Reconciliation sign-off, " + facts.made_at)
@@ -7,6 +7,9 @@
 #let whole(value) = if value.len() < 40 { value } else { value.replace(regex("\\S{40}"), found => found.text + "\u{200b}") }
 #let lines(heads, widths, rows) = text(8.5pt, table(columns: widths, table.header(..heads), ..rows.flatten().map(whole)))
 
+#let more(list) = if list.more != "" { text(8.5pt, grey, list.more) }
+#let sentences(head, list) = lines(("Of", head), (1fr, 3.2fr), list.rows) + more(list)
+
 #text(20pt, weight: "bold")[Reconciliation sign-off] \
 #text(grey)[Made #facts.made_at]
 
@@ -14,7 +17,20 @@
 #facts.basis
 
 = Limits of this verdict
-#if facts.limits == () [None.] else { lines(("Of", "Limit"), (1fr, 3.2fr), facts.limits) }
+#if facts.limits.rows == () [None.] else { sentences("Limit", facts.limits) }
+
+#for list in facts.findings [
+  = #list.title
+  #text(8.5pt, table(
+    columns: (1.3fr, 0.9fr, 2.2fr, 2fr),
+    table.header[Of][Kind][Source][Target],
+    // A reason is a header of its own, so that it is repeated above its rows on the next page.
+    ..list.rows.map(row => if row.len() == 1 {
+      table.header(level: 2, table.cell(colspan: 4, fill: navy.lighten(93%), strong("Reason: ") + whole(row.first())))
+    } else { row.map(whole) }).flatten(),
+  ))
+  #more(list)
+]
 
 = Sides
 #lines(("Side", "Database or table", "Snapshot"), (auto, 1fr, 1fr), facts.sides)
@@ -33,15 +49,15 @@
   )).flatten(),
 ))
 
-#if facts.lost != () [
-  = Structure that the target lost or weakened
-  #let rows = facts.lost.map(row => row.map(cell => if cell == "" { "none" } else { cell }))
-  #lines(("Table", "Kind", "Source", "Target"), (1fr, auto, 2fr, 2fr), rows)
+#for (outcome, count, names) in facts.other_tables [
+  #text(8.5pt)[*#count more, #outcome.* The JSON and the HTML report have their rows and digests.] \
+  #text(7.5pt, whole(names))
+
 ]
 
-#for (title, rows) in facts.sections [
+#for (title, list) in facts.sections [
   = #title
-  #lines(("Of", title), (1fr, 3.2fr), rows)
+  #sentences(title, list)
 ]
 
 #block(breakable: false)[

@@ -1,0 +1,86 @@
+"""Keeps Python objects on disk, so that a run over many tables holds only a few tables' at once."""
+
+import io
+import pickle
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from threading import Lock
+from typing import IO, Any, TypeVar
+
+from recon_assets.compare.runtime.spill import Piece, disk_errors
+
+T = TypeVar("T")
+
+_IN_MEMORY = 8_000_000  # bytes; a smaller shelf needs no disk
+_RECENT = 4  # values that are kept as they were last read
+
+
+class Shelf:
+    """A temporary file of pickled values, which lasts as long as anything refers to it.
+
+    The file has no name, so only this process can read it. Objects of the `shared` types stay in
+    memory: those that many values refer to, and those that hold a secret.
+    """
+
+    def __init__(self, *shared: type) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, prefix="recon-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._shared, self._held, self._lock = shared, dict[int, object](), Lock()
+        self._read = lru_cache(_RECENT)(self._unpickled)
+
+    def put(self, value: T) -> Callable[[], T]:
+        """Store a value, and return a function that reads it back. Callers must not change it."""
+        data = io.BytesIO()
+        pickler = _Pickler(data, self._shared, self._held) if self._shared else pickle.Pickler(data)
+        pickler.dump(value)
+        with self._lock, disk_errors("Results"):
+            piece = Piece(self._file.seek(0, io.SEEK_END), self._file.write(data.getvalue()))
+            self._file.flush()
+        return partial(self._read, piece)
+
+    def _unpickled(self, piece: Piece) -> Any:
+        with self._lock, disk_errors("Results"):
+            self._file.seek(piece.offset)
+            data = self._file.read(piece.size)
+        return _Unpickler(io.BytesIO(data), self._held).load()
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: IO[bytes], shared: tuple[type, ...], held: dict[int, object]) -> None:
+        super().__init__(file)
+        self._shared, self._held = shared, held
+
+    def persistent_id(self, part: object) -> int | None:
+        if type(part) not in self._shared:
+            return None
+        self._held[id(part)] = part
+        return id(part)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], held: Mapping[int, object]) -> None:
+        super().__init__(file)
+        self._held = held
+
+    def persistent_load(self, pid: int) -> object:
+        return self._held[pid]
+
+
+class LazyMapping(Mapping[str, Any]):
+    """A mapping that is fetched for each use, as from a shelf, and so is never held."""
+
+    __slots__ = ("_fetch",)
+
+    def __init__(self, fetch: Callable[[], Mapping[str, Any]]) -> None:
+        self._fetch = fetch
+
+    def __getitem__(self, key: str) -> Any:
+        return self._fetch()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fetch())
+
+    def __len__(self) -> int:
+        return len(self._fetch())
