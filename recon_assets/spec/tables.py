@@ -13,6 +13,7 @@ from recon_assets.spec.options import EqualityOptions, Options, RuleOptions
 from recon_assets.spec.profile import Measure, Mode
 from recon_assets.spec.structure import Waiver
 
+NO_TABLE = ""  # stands for the objects of no table, to which only the entry `*` applies
 _ROW_OPTIONS = [
     option
     for option in (*declared(RuleOptions), *declared(EqualityOptions))

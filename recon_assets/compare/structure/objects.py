@@ -203,10 +203,12 @@ class _ObjectComparison:
         standing: Standing,
         why: str | None,
     ) -> None:
-        if standing == Standing.KEPT:
-            self._result.kept += 1
-            return
         target = names.listed(dict.fromkeys(map(str, found))) or None
+        if standing == Standing.KEPT:  # by something stronger, as equal ones are not decided
+            self._result.kept += 1
+            stronger = self._finding(one, None, target or f"no {one}", "it is the stronger")
+            self._result.only_in_target.append(stronger)
+            return
         findings = self._result.lost if standing == Standing.LOST else self._result.unproven
         findings.append(self._finding(one, str(one), target, why))
 

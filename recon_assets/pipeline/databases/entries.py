@@ -24,11 +24,11 @@ from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.spec.request import Endpoint, Request
 from recon_assets.spec.structure import Waiver, Waivers
+from recon_assets.spec.tables import NO_TABLE
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InconclusiveError, InputError
 
 Prechecks = Mapping[str, Collection[Precheck]]  # by table, one for each target that has it
-_NO_TABLE = ""  # a name that only the entry `*` matches
 
 
 @contextmanager
@@ -217,7 +217,7 @@ class SpecTables:
 
     def compare_objects(self, target: str) -> StructureResult | None:
         """Compare the objects of no table, if the top level or the entry `*` sets `structure`."""
-        databases, rules = self.databases[target], self._request(_NO_TABLE).rules
+        databases, rules = self.databases[target], self._request(NO_TABLE).rules
         if not rules.structure or databases.unread:
             return None
         found = databases.compare_objects(self._renamed[target], rules)
@@ -225,7 +225,7 @@ class SpecTables:
 
         def about(table: str | None, name: str | None) -> Sequence[Waiver]:
             subject = table or name or ""
-            return self._waivers_of(subject if subject in views else _NO_TABLE).about(table, name)
+            return self._waivers_of(subject if subject in views else NO_TABLE).about(table, name)
 
         return found.waiving(about)
 

@@ -18,6 +18,7 @@ from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.report.period.readings import Reading
 from recon_assets.spec.history import SpecHistory, SpecVersion
 from recon_assets.spec.models import Spec
+from recon_assets.spec.tables import NO_TABLE
 from recon_assets.spec.timetable import Lateness, Period, RunKind
 
 _DAY = timedelta(days=1)
@@ -290,14 +291,23 @@ def _finds_it_again(later: JudgedRun, run: JudgedRun, target: str) -> bool:
         return False
     if not _has_the_sides(later, run, target):
         return False
-    if run.lost_objects(target) and later.version is not run.version:
-        return False  # any edit could have left the objects out, or waived them
-    if not (tables := run.faulty_tables(target)):  # or the result that named them was lost
-        return later.version is run.version
+    if (lost_objects := run.lost_objects(target)) and not _has_the_objects(later, run, target):
+        return False
+    if not (tables := run.faulty_tables(target)):  # the result that named them may be lost
+        return lost_objects or later.version is run.version
     too_late = later.too_late_tables(target) - run.too_late_tables(target) if run.counts else set()
     return tables <= later.decided_tables(target) - too_late and all(
         map(Reading.repeats, later.readings(target, tables), run.readings(target, tables))
     )
+
+
+def _has_the_objects(later: JudgedRun, run: JudgedRun, target: str) -> bool:
+    """Return True if the later run compared the objects of no table, and waived no more of them.
+
+    Any edit of an entry counts against it, since an entry can skip or waive a view.
+    """
+    new, old = (Reading(one.row, one.version, target, NO_TABLE, False) for one in (later, run))
+    return later.version.spec.tables == run.version.spec.tables and new.repeats(old)
 
 
 def _has_the_sides(later: JudgedRun, run: JudgedRun, target: str) -> bool:
