@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from recon_assets.compare.plan.model import Pair
-from recon_assets.compare.structure.guarantees import compare_guarantees
+from recon_assets.compare.structure.matching import TableMatching, compare_sequences
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.structure.objects import Owner, compare_objects, with_update_rules
 from recon_assets.engines.catalog import Database
@@ -20,11 +20,14 @@ def compare_structure(
     pairs: Sequence[Pair],
     renamed: Mapping[str, str],
     name: str | None = None,
+    *,
+    is_live: bool = False,
 ) -> StructureResult:
     """Compare the structure on the paired columns.
 
     `renamed` has the target's name for a `table` or `table.column` that a foreign key may refer to.
     `name` is what the findings call a table that is one of many, where two schemas can share one.
+    With `is_live`, the source is being written to, so a sequence of the target may just lag.
     """
     of_source, of_target = source.structure(), target.structure()
     if not of_source or not of_target:
@@ -33,7 +36,8 @@ def compare_structure(
             "Both sides must be tables of PostgreSQL, MySQL, SQLite, DuckDB or MongoDB."
         )
         return StructureResult(problems=[Diagnostic("unsupported_structure", message)])
-    found = compare_guarantees((source, target), (of_source, of_target), pairs, renamed)
+    structures = of_source, of_target
+    found = TableMatching((source, target), structures, pairs, renamed, is_live=is_live).result()
     own, copy = source.inventory(), target.inventory()
     if own and copy:
         if of_source.dialect != of_target.dialect:
@@ -53,6 +57,8 @@ def compare_databases(
     pairs: Mapping[str, str],
     renamed: Mapping[str, str],
     is_in_scope: Callable[[str | None], bool],
+    *,
+    is_live: bool,
 ) -> StructureResult:
     """Compare the objects of no table.
 
@@ -68,7 +74,8 @@ def compare_databases(
         renamed=_changed({**renamed, **pairs}),
         became_tables={view for view in source.catalog.views if pairs.get(view) in tables},
     )
-    return compare_objects(_within(own, is_in_scope), _within(copy, is_in_scope), owner)
+    found = compare_objects(_within(own, is_in_scope), _within(copy, is_in_scope), owner)
+    return found + compare_sequences(own, copy, is_live=is_live) if is_in_scope(None) else found
 
 
 def _changed(copies: Mapping[str, str]) -> list[str]:

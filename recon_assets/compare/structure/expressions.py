@@ -4,7 +4,7 @@ Equal forms have the same meaning. Different forms are known to differ in meanin
 plain: made of columns, literals, arithmetic and comparisons.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -29,10 +29,14 @@ _SYNONYMS = {
     **dict.fromkeys(("currentdate", "curdate", "current_date"), "today"),
     **dict.fromkeys(("uuid", "uuid_generate_v4", "gen_random_uuid"), "uuid"),
 }
+_LOCAL_NOW = "localtimestamp"
+_NEXT_VALUE = {"nextval", "nextvaluefor"}
 _MIRRORED = {"eq": "eq", "neq": "neq", "gt": "lt", "gte": "lte", "lt": "gt", "lte": "gte"}
 _HOLDS: dict[str, Callable[[Any, Any], bool]] = {"eq": eq, "gt": gt, "gte": ge, "lt": lt, "lte": le}
 _PLAIN = {"column", "number", "text", "null", "in", "is", "not", "or", "and", "add", "sub", "mul"}
 _PLAIN |= {"neg", *_MIRRORED, *_SYNONYMS.values()}
+_FALSE: SyntaxTree = ("number", Decimal(0))
+_TRUE: SyntaxTree = ("number", Decimal(1))
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,6 @@ class Expression:
     """The form of some SQL, with the columns that it reads."""
 
     form: SyntaxTree
-
-    @classmethod
-    def parse(cls, sql: str, dialect: str, column: Callable[[str], str]) -> "Expression":
-        """Parse and reduce some SQL. `column` translates this side's names to shared names."""
-        with suppress(sqlglot.errors.SqlglotError, RecursionError):
-            if dialect:
-                tree = sqlglot.parse_one(sql, dialect, into=exp.Condition)
-                return cls(_Reducer(column).form(tree))
-        return cls(("unparsed", dialect, sql))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -66,9 +61,18 @@ class Expression:
     def literal(self) -> str | None:
         return str(self.form[1]) if self.form[0] in ("number", "text") else None
 
-    def conditions(self) -> list["Expression"]:
-        """Split a condition into those that must all hold."""
-        return list(map(Expression, self.form[1:])) if self.form[0] == "and" else [self]
+    @property
+    def column(self) -> str | None:
+        """The column that this is, if it is nothing more."""
+        return str(self.form[1]) if self.form[0] == "column" else None
+
+    def compared(self, operand: "Expression") -> tuple[str, list[Any]] | None:
+        """Return the operator and the literals, if this compares `operand` with literals."""
+        operator, *operands = self.form
+        if operator not in ("in", *_HOLDS) or operands[0] != operand.form:
+            return None
+        is_literal = all(one[0] in ("number", "text") for one in operands[1:])
+        return (operator, [one[1] for one in operands[1:]]) if is_literal else None
 
     def implies(self, other: "Expression") -> bool:
         """Return True if this condition equals `other`, or narrows its bound or its list."""
@@ -79,52 +83,122 @@ class Expression:
             return False
         if wanted == "in":
             return own in ("in", "eq") and set(operands[1:]) <= set(bounds[1:])
-        if not ({own, wanted} <= _HOLDS.keys() and operands[1][0] == bounds[1][0] == "number"):
+        if wanted not in _HOLDS or any(one[0] != "number" for one in (*operands[1:], bounds[1])):
             return False
-        same_way = own == "eq" or own[0] == wanted[0]
-        return same_way and _HOLDS[wanted](operands[1][1], bounds[1][1])
+        is_alike = own in ("eq", "in") or (own in _HOLDS and own[0] == wanted[0])
+        return is_alike and all(_HOLDS[wanted](one[1], bounds[1][1]) for one in operands[1:])
+
+
+def column_named(name: str) -> Expression:
+    return Expression(("column", name))
+
+
+def length_of(operand: Expression) -> Expression:
+    """Return the expression for a text's length in characters."""
+    return Expression(("length", operand.form))
+
+
+def is_json(operand: Expression) -> Expression:
+    return Expression(("json_valid", operand.form))
 
 
 def is_not_null(column: str) -> Expression:
     return Expression(("not", ("is", ("column", column), NULL)))
 
 
-class _Reducer:
-    def __init__(self, column: Callable[[str], str]) -> None:
-        self._column = column
+def bounded(operand: Expression, operator: str, bound: int) -> Expression:
+    return Expression((operator, operand.form, ("number", Decimal(bound))))
 
-    def form(self, node: exp.Expr) -> SyntaxTree:
+
+def one_of(operand: Expression, values: Collection[str | int]) -> Expression:
+    forms = (("text", x) if isinstance(x, str) else ("number", Decimal(x)) for x in values)
+    return Expression(_one_of(operand.form, *forms))
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """Reads the SQL of one table."""
+
+    dialect: str
+    shared_name: Callable[[str], str]  # of a column
+    flags: Collection[str] = ()  # the shared names of the columns that hold only true and false
+    # True if the other side speaks the same dialect. Fewer spellings are then taken as one.
+    is_exact: bool = False
+
+    def value(self, sql: str) -> Expression:
+        return self._parse(sql, self._form)
+
+    def conditions(self, sql: str) -> list[Expression]:
+        """Return the parts of a condition, all of which must hold."""
+        form = self._parse(sql, self._condition).form
+        return list(map(Expression, form[1:] if form[0] == "and" else [form]))
+
+    def checks(self, sql: str) -> list[Expression]:
+        """Return the conditions of a check, which also passes if it is NULL."""
+        return [Expression(_without_null_guard(one.form)) for one in self.conditions(sql)]
+
+    def _parse(self, sql: str, reduce: Callable[[exp.Expr], SyntaxTree]) -> Expression:
+        with suppress(sqlglot.errors.SqlglotError, RecursionError):
+            if self.dialect:
+                return Expression(reduce(sqlglot.parse_one(sql, self.dialect, into=exp.Condition)))
+        return Expression(("unparsed", self.dialect, sql))
+
+    def _condition(self, node: exp.Expr) -> SyntaxTree:
+        form = self._form(node)
+        return self._of_flag(("neq", form, _FALSE)) if form[0] == "column" else form
+
+    def _of_flag(self, form: SyntaxTree) -> SyntaxTree:
+        """Write each test of a flag as `flag = 0` or `flag = 1`."""
+        match form:
+            case ("neq", ("column", name) as flag, value) | (
+                "not",
+                ("eq", ("column", name) as flag, value),
+            ) if name in self.flags and value in (_FALSE, _TRUE):
+                return "eq", flag, _TRUE if value == _FALSE else _FALSE
+            case "not", ("neq", *operands):
+                return "eq", *operands
+        return form
+
+    def _form(self, node: exp.Expr) -> SyntaxTree:
         name = (node.name if isinstance(node, exp.Anonymous) else node.key).lower()
         match node:
-            case _ if name in _SYNONYMS:
+            case _ if name in _SYNONYMS and not self.is_exact:
                 return (_SYNONYMS[name],)
+            case _ if name in _SYNONYMS and name != _LOCAL_NOW:
+                return _SYNONYMS[name], *(one.this for one in node.find_all(exp.Literal))
+            case _ if name in _NEXT_VALUE:  # the sequence is compared by its state
+                return ("nextval",)
             case exp.Paren():
-                return self.form(node.this)
+                return self._form(node.this)
             case exp.Introducer():  # MySQL's `_utf8mb4'text'`
-                return self.form(node.expression)
+                return self._form(node.expression)
             case exp.Column():
-                return "column", self._column(node.name)
+                return "column", self.shared_name(node.name)
             case exp.Boolean():
                 return "number", Decimal(bool(node.this))
             case exp.Literal():
                 return _number(node.this) if node.is_number else ("text", node.this)
             case exp.BitString():
                 return "number", Decimal(int(node.this or "0", 2))
-            case exp.Neg() if (inner := self.form(node.this))[0] == "number":
+            case exp.Neg() if (inner := self._form(node.this))[0] == "number":
                 return "number", -inner[1]
             case exp.Cast():
                 return self._cast(node)
             case exp.Between():
                 operand, low, high = (
-                    self.form(node.args[part]) for part in ("this", "low", "high")
+                    self._form(node.args[part]) for part in ("this", "low", "high")
                 )
                 return _joined("and", ("gte", operand, low), ("lte", operand, high))
             case exp.In() if node.expressions:
-                return _one_of(self.form(node.this), *map(self.form, node.expressions))
+                return _one_of(self._form(node.this), *map(self._form, node.expressions))
             case exp.And() | exp.Or():
-                return _joined(name, self.form(node.this), self.form(node.expression))
+                return _joined(name, self._condition(node.this), self._condition(node.expression))
+            case exp.Not():
+                return self._of_flag(("not", self._condition(node.this)))
+            case exp.Is() if isinstance(node.expression, exp.Boolean):
+                name = "is_boolean"  # not plain, since it differs from `=` only for NULL
             case exp.Binary() if name in _MIRRORED:
-                return self._comparison(name, node)
+                return self._of_flag(self._comparison(name, node))
         form = name, *self._operands(node)
         return ("not", form) if node.args.get("negate") else form
 
@@ -134,13 +208,13 @@ class _Reducer:
             is_the_name = role == "this" and isinstance(node, exp.Anonymous)
             for one in value if isinstance(value, list) else [value]:
                 if isinstance(one, exp.Expr) and not is_the_name:
-                    yield self.form(one)
+                    yield self._form(one)
                 elif one and role != "negate" and not is_the_name:
                     yield f"{role}={one}"
 
     def _cast(self, node: exp.Cast) -> SyntaxTree:
         """Drop a cast that changes no value, as PostgreSQL adds to nearly every operand."""
-        inner, to = self.form(node.this), node.to
+        inner, to = self._form(node.this), node.to
         if to.expressions and not to.is_type("array"):  # a length or a scale can cut the value
             return "cast", inner, to.sql()
         if inner[0] == "text" and to.is_type(*exp.DataType.NUMERIC_TYPES):
@@ -151,13 +225,16 @@ class _Reducer:
             to.is_type("decimal", "double", "bigint") and inner[0] == "number" and inner[1] % 1 == 0
         )
         keeps = to.is_type("text", "varchar", "decimal") and inner[0] in ("column", "number")
-        if widens or keeps or inner[0] in ("text", "null", "array", "now"):
+        if self.is_exact and to.is_type("decimal") and node.find_ancestor(exp.Div):
+            widens = keeps = False  # it turns a division of integers into one of decimals
+        keeps |= inner[0] == "now" and to.is_type("timestamp", "timestamptz", "datetime")
+        if widens or keeps or inner[0] in ("text", "null", "array"):
             return inner
         return "cast", inner, to.sql()
 
     def _comparison(self, name: str, node: exp.Binary) -> SyntaxTree:
         """Put the column first, and turn PostgreSQL's `= ANY (ARRAY[...])` back into an IN."""
-        left, right = self.form(node.this), self.form(node.expression)
+        left, right = self._form(node.this), self._form(node.expression)
         if right[0] in ("any", "all") and right[1][0] == "array":
             if (name, right[0]) == ("eq", "any"):
                 return _one_of(left, *right[1][1:])
@@ -183,6 +260,15 @@ def _one_of(operand: SyntaxTree, *values: SyntaxTree) -> SyntaxTree:
         if len(values) > 1
         else ("eq", operand, *values)
     )
+
+
+def _without_null_guard(form: SyntaxTree) -> SyntaxTree:
+    """Turn `n IS NULL OR n > 0` into `n > 0`."""
+    if form[0] == "or" and len(form) == 3:
+        for guard, rest in (form[1:], form[:0:-1]):
+            if rest[0] in ("in", *_MIRRORED) and guard == ("is", rest[1], NULL):
+                return tuple(rest)
+    return form
 
 
 def _joined(operator: str, *operands: SyntaxTree) -> SyntaxTree:

@@ -1,143 +1,59 @@
-"""Looks for each guarantee of the source in the target, and checks the target's sequences.
+"""Turns what an engine says of a table into guarantees, in names that both sides share."""
 
-A guarantee is a constraint, default, index or sequence, in column names that both sides share. Each
-kind defines `is_kept_by`, so guarantees are compared by their meaning and not by their SQL.
-"""
-
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pyarrow as pa
 
 from recon_assets.canonical import values
+from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.rules.normalising import normalise
+from recon_assets.canonical.types import Kind
 from recon_assets.compare.plan.model import Pair
-from recon_assets.compare.structure.expressions import NULL, Expression, is_not_null
-from recon_assets.compare.structure.model import Finding, StructureResult
-from recon_assets.engines import structure
-from recon_assets.engines.protocol import Table
-from recon_assets.engines.structure import BTREE, Counter, Structure
-from recon_assets.spec import names
+from recon_assets.compare.structure.constraints import (
+    CheckGuarantee,
+    DefaultGuarantee,
+    ForeignKeyGuarantee,
+    foreign_key_text,
+    validity_text,
+)
+from recon_assets.compare.structure.expressions import (
+    NULL,
+    Expression,
+    Reducer,
+    column_named,
+    is_not_null,
+)
+from recon_assets.compare.structure.indexes import (
+    CollationGuarantee,
+    IndexGuarantee,
+    Term,
+    UniqueGuarantee,
+    index_text,
+    unfolded,
+)
+from recon_assets.compare.structure.judging import Guarantee
+from recon_assets.compare.structure.sequences import CounterGuarantee
+from recon_assets.compare.structure.types import ColumnType, TypeGuarantee, type_text
+from recon_assets.engines.protocol import Column
+from recon_assets.engines.structure import (
+    Check,
+    Collation,
+    Counter,
+    Default,
+    ForeignKey,
+    Index,
+    IndexPart,
+    Structure,
+)
 from recon_assets.spec.structure import Aspect
-from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.spec.value_rule import TRANSFORMING
 
+UNPAIRED = "\0"  # starts the shared name of a column that is not compared
 _WHEN = {"insert": "DEFAULT", "update": "ON UPDATE", "always": "GENERATED AS"}
-_REFUSING = "NO ACTION", "RESTRICT"  # these differ at most in when they are checked
-_IndexTerm = tuple[Expression, int | None]  # of an index, with its prefix
-_UNPAIRED = "\0"  # starts the name of a column that is not compared
-
-
-@dataclass(frozen=True)
-class Guarantee:
-    """Something that a table promises. By default, any guarantee on the same columns keeps it."""
-
-    kind: Aspect
-    columns: tuple[str, ...]
-    text: str
-
-    def is_kept_by(self, other: Self) -> bool:
-        return self.resembles(other)
-
-    def resembles(self, other: Self) -> bool:
-        """Return True if `other` has the same subject, and so may be a changed form of this."""
-        return set(self.columns) == set(other.columns)
-
-    @property
-    def is_portable(self) -> bool:
-        """True if this guarantee can be compared with one from another engine."""
-        return True
-
-
-@dataclass(frozen=True)
-class _Indexed(Guarantee):
-    parts: tuple[_IndexTerm, ...]
-    predicate: frozenset[Expression]
-    index: structure.Index
-
-    def covers_rows_of(self, other: "_Indexed") -> bool:
-        wanted = self.predicate
-        return self.index.valid and all(any(p.implies(q) for p in other.predicate) for q in wanted)
-
-    @property
-    def is_portable(self) -> bool:
-        expressions = (*self.predicate, *(part for part, _ in self.parts))
-        return self.index.method in (BTREE, "hash") and all(one.is_plain for one in expressions)
-
-
-@dataclass(frozen=True)
-class UniqueGuarantee(_Indexed):
-    has_nulls: bool
-
-    def is_kept_by(self, other: Self) -> bool:
-        """Return True if `other` is at least as strict.
-
-        Fewer parts or shorter prefixes are stricter, and a narrower predicate is weaker.
-        """
-        lengths = dict(self.parts)
-        within = all(
-            part in lengths and (not lengths[part] or 0 < (prefix or 0) <= (lengths[part] or 0))
-            for part, prefix in other.parts
-        )
-        frees_nulls = self.index.nulls_collide and other.has_nulls and not other.index.nulls_collide
-        return within and other.covers_rows_of(self) and not frees_nulls
-
-
-@dataclass(frozen=True)
-class IndexGuarantee(_Indexed):
-    def is_kept_by(self, other: Self) -> bool:
-        leading = [part for part, _ in other.parts[: len(self.parts)]]
-        serves = other.index.method in (
-            self.index.method,
-            BTREE if self.index.method == "hash" else "",
-        )
-        usable = other.index.visible and other.covers_rows_of(self)
-        return leading == [part for part, _ in self.parts] and serves and usable
-
-
-@dataclass(frozen=True)
-class ForeignKeyGuarantee(Guarantee):
-    meaning: Hashable  # each column with what it refers to, and both actions
-    enforced: bool | None
-
-    def is_kept_by(self, other: Self) -> bool:
-        return self.meaning == other.meaning and (
-            other.enforced is not False or self.enforced is False
-        )
-
-
-@dataclass(frozen=True)
-class CheckGuarantee(Guarantee):
-    condition: Expression
-    enforced: bool
-
-    def is_kept_by(self, other: Self) -> bool:
-        return other.condition.implies(self.condition) and other.enforced >= self.enforced
-
-    def resembles(self, other: Self) -> bool:
-        unknown = not (self.condition.is_parsed and other.condition.is_parsed)
-        return unknown or set(self.columns) == set(other.columns)
-
-    @property
-    def is_portable(self) -> bool:
-        return self.condition.is_plain
-
-
-@dataclass(frozen=True)
-class DefaultGuarantee(Guarantee):
-    when: str
-    value: Expression
-
-    def is_kept_by(self, other: Self) -> bool:
-        return self.resembles(other) and (self.when, self.value) == (other.when, other.value)
-
-    def resembles(self, other: Self) -> bool:
-        return self.columns == other.columns and (self.when == "update") == (other.when == "update")
-
-    @property
-    def is_portable(self) -> bool:
-        return self.value.is_plain
+_BINARY = Collation("binary")
 
 
 @dataclass(frozen=True)
@@ -148,240 +64,226 @@ class SharedNames:
     referred: Callable[[str, str], tuple[str, str]]
 
 
+@dataclass(frozen=True)
+class Pairing:
+    """What the guarantees of both sides need to know of their comparison."""
+
+    pairs: Mapping[str, Pair]  # by shared name
+    is_one_engine: bool
+    is_live: bool
+
+    def is_secret(self, columns: Sequence[str]) -> bool:
+        """Return True if a definition on these columns may hold a sensitive value."""
+        if len(self._harmless) == len(self.pairs):
+            return False
+        return not (columns and self._harmless.issuperset(columns))
+
+    @cached_property
+    def _harmless(self) -> set[str]:
+        return {name for name, pair in self.pairs.items() if not pair.sensitive}
+
+
 class Guarantees:
-    """One table's guarantees: `own` are declared, and `implied` follow from the declared ones."""
+    """One table's guarantees. `own` are those that it declares."""
 
-    def __init__(self, table: Structure, names: SharedNames, pairs: Mapping[str, Pair]) -> None:
-        self._table, self._names, self._pairs = table, names, pairs
-        self._not_null = list(map(names.column, table.not_null))
-        self.own = list(self._declared())
-        self.implied = list(self._implied())
+    def __init__(
+        self, table: Structure, columns: Sequence[Column], names: SharedNames, pairing: Pairing
+    ) -> None:
+        self.table, self._names, self._pairing = table, names, pairing
+        flags = {
+            name
+            for name, pair in pairing.pairs.items()
+            if Kind.BOOLEAN in (pair.source.type.kind, pair.target.type.kind)
+        }
+        self._sql = Reducer(table.dialect, names.column, flags, pairing.is_one_engine)
+        self._not_null = {
+            names.column(x) for x in {*table.not_null} - {*table.unvalidated_not_null}
+        }
+        checks = [one for check in table.checks for one in self._checks(check)]
+        self._types = self._column_types(columns, checks)
+        self.own: list[Guarantee] = [*self._constraints(checks), *self._of_columns()]
+        self._by_column = defaultdict[tuple[Aspect, str | None], list[Guarantee]](list)
+        for one in (*self.own, *self._implied()):
+            for column in one.columns or [None]:
+                self._by_column[one.kind, column].append(one)
 
-    def _declared(self) -> Iterator[Guarantee]:
-        table, column = self._table, self._names.column
-        if key := table.primary_key:
-            yield Guarantee(
-                Aspect.PRIMARY_KEY, tuple(map(column, key)), f"PRIMARY KEY ({', '.join(key)})"
-            )
-        for name in table.not_null:
-            yield Guarantee(Aspect.NOT_NULL, (column(name),), f"{name} NOT NULL")
-        yield from (self._index(one, unique=one.unique) for one in table.indexes)
+    def near(self, wanted: Guarantee) -> list[Guarantee]:
+        """Return the guarantees, declared or implied, that could be a counterpart of `wanted`."""
+        if wanted.kind == Aspect.PRIMARY_KEY or not wanted.columns:
+            keys = [key for key in self._by_column if key[0] == wanted.kind]
+        else:
+            keys = [(wanted.kind, column) for column in (*wanted.columns, None)]
+        found = list(dict.fromkeys(one for key in keys for one in self._by_column.get(key, ())))
+        if wanted.kind == Aspect.CHECK and len(wanted.columns) == 1:
+            found += self._implied_by_type(*wanted.columns)
+        return found
+
+    def _constraints(self, checks: Iterable[CheckGuarantee]) -> Iterator[Guarantee]:
+        table = self.table
+        if table.primary_key:
+            yield self._index(self._key, Aspect.PRIMARY_KEY)
+        yield from map(self._not_null_on, table.not_null)
+        for index in table.indexes:
+            yield self._index(index, Aspect.UNIQUE if index.unique else Aspect.INDEX)
         yield from map(self._foreign_key, table.foreign_keys)
-        for check in table.checks:
-            text = f"CHECK ({check.sql})" + ("" if check.enforced else ", not enforced")
-            for one in self._parse(check.sql).conditions():
-                yield CheckGuarantee(Aspect.CHECK, one.columns, text, one, check.enforced)
-        yield from (one for one in map(self._default, table.defaults) if one.value.form != NULL)
-        yield from (self._counter(one) for one in table.counters if not one.is_implicit)
+        yield from checks
+        for default in table.defaults:
+            # Across engines, ON UPDATE is compared with the triggers.
+            is_compared = default.when != "update" or self._pairing.is_one_engine
+            if is_compared and (one := self._default(default)).value.form != NULL:
+                yield one
+        yield from map(self._counter, table.counters)
+
+    def _of_columns(self) -> Iterator[Guarantee]:
+        pairing = self._pairing
+        for name, typed in self._types.items():
+            pair, own = pairing.pairs.get(name), typed.column.name
+            text = type_text(own, typed.declared, is_secret=pairing.is_secret([name]))
+            is_transformed = bool(pair and pair.rule.only(TRANSFORMING))
+            yield TypeGuarantee(
+                Aspect.TYPE, (name,), text, typed, is_transformed, pairing.is_one_engine
+            )
+            if collation := self._collation(name):
+                text = f"{own} COLLATE {collation.name}"
+                yield CollationGuarantee(Aspect.COLLATION, (name,), text, collation)
 
     def _implied(self) -> Iterator[Guarantee]:
-        table = self._table
-        if table.primary_key:
-            key = structure.Index(tuple(map(structure.IndexPart, table.primary_key)), unique=True)
-            yield from (self._index(key, unique=True), self._index(key, unique=False))
-        yield from (self._index(one, unique=False) for one in table.indexes if one.unique)
-        for name in self._not_null:
-            yield CheckGuarantee(
-                Aspect.CHECK, (name,), f"{name} NOT NULL", is_not_null(name), enforced=True
-            )
+        """Yield what follows from the declared guarantees, as a key's index does from the key."""
         for one in self.own:
-            if (
-                isinstance(one, CheckGuarantee)
-                and one.enforced
-                and [one.condition] == list(map(is_not_null, one.columns))
-            ):
-                yield Guarantee(Aspect.NOT_NULL, one.columns, one.text)
-        yield from (self._counter(one) for one in table.counters if one.is_implicit)
+            if isinstance(one, UniqueGuarantee):
+                yield IndexGuarantee(
+                    Aspect.INDEX, one.columns, one.text, one.fact, one.terms, one.predicate
+                )
+                if one.kind == Aspect.PRIMARY_KEY:
+                    yield replace(one, kind=Aspect.UNIQUE)
+                elif Aspect.NOT_NULL not in self.table.aspects:  # a document's own key is `_id`
+                    yield replace(one, kind=Aspect.PRIMARY_KEY)
+            elif isinstance(one, CheckGuarantee):
+                if one.kind == Aspect.NOT_NULL:
+                    yield replace(one, kind=Aspect.CHECK)
+                elif [one.condition] == list(map(is_not_null, one.columns)):
+                    yield replace(one, kind=Aspect.NOT_NULL)
 
-    def _parse(self, sql: str) -> Expression:
-        return Expression.parse(sql, self._table.dialect, self._names.column)
+    def _implied_by_type(self, column: str) -> Iterator[Guarantee]:
+        if typed := self._types.get(column):
+            text = type_text(typed.column.name, typed.declared, is_secret=True)
+            for condition in typed.implied_checks():
+                yield CheckGuarantee(Aspect.CHECK, (column,), text, Check(text), condition)
 
-    def _index(self, index: structure.Index, *, unique: bool) -> _Indexed:
-        parts = tuple(
-            (
-                Expression(("column", self._names.column(part.column)))
-                if part.column
-                else self._parse(str(part)),
-                part.prefix,
+    def _column_types(
+        self, columns: Sequence[Column], checks: Iterable[CheckGuarantee]
+    ) -> dict[str, ColumnType]:
+        limits = defaultdict[tuple[str, ...], list[Expression]](list)
+        for one in checks:
+            if one.fact.enforced and one.fact.validated and not one.fact.rest:
+                limits[one.columns].append(one.condition)
+        referring = {name for key in self.table.foreign_keys for name in key.columns}
+        shared = {column: self._names.column(column.name) for column in columns}
+        return {
+            name: ColumnType(
+                column, declared, column_named(name), limits[name,], column.name in referring
             )
-            for part in index.parts
-        )
-        columns = tuple(dict.fromkeys(name for part, _ in parts for name in part.columns))
-        predicate = set(self._parse(index.predicate).conditions() if index.predicate else ())
+            for column, name in shared.items()
+            if (declared := self.table.declarations.get(column.name))
+        }
+
+    def _collation(self, column: str) -> Collation | None:
+        if not (typed := self._types.get(column)) or not (collation := typed.declared.collation):
+            return None
+        # No two labels of an enum are equal, whatever its collation ignores.
+        return collation if typed.declared.labels is None else Collation(collation.name)
+
+    @property
+    def _key(self) -> Index:
+        plain = Index(tuple(map(IndexPart, self.table.primary_key)), unique=True)
+        return self.table.key_index or plain
+
+    def _not_null_on(self, name: str) -> CheckGuarantee:
+        column = self._names.column(name)
+        check = Check(f"{name} IS NOT NULL", validated=column in self._not_null)
+        text = f"{name} NOT NULL {validity_text(check)}".strip()
+        return CheckGuarantee(Aspect.NOT_NULL, (column,), text, check, is_not_null(column))
+
+    def _checks(self, check: Check) -> Iterator[CheckGuarantee]:
+        conditions = self._sql.checks(check.sql)
+        columns = [name for one in conditions for name in one.columns]
+        sql = f"on {_shown(columns)}" if self._pairing.is_secret(columns) else f"({check.sql})"
+        text = " ".join(filter(None, ("CHECK", sql, check.rest, validity_text(check))))
+        return (CheckGuarantee(Aspect.CHECK, x.columns, text, check, x) for x in conditions)
+
+    def _index(self, index: Index, kind: Aspect) -> Guarantee:
+        terms = tuple(map(self._term, index.parts))
+        columns = tuple(dict.fromkeys(name for term in terms for name in term.operand.columns))
+        predicate = set(self._sql.conditions(index.predicate) if index.predicate else ())
+        written = (*predicate, *(term.operand for term in terms if not term.operand.column))
+        text = index_text(index, kind)
+        if any(self._pairing.is_secret(one.columns) for one in written):
+            text = f"{kind.upper()} on {_shown(columns)}"
         predicate -= set(map(is_not_null, self._not_null))
-        if unique and not index.nulls_collide:  # then an index loses nothing by omitting NULLs
-            predicate -= {
-                is_not_null(part.form[1]) for part, _ in parts if part.form[0] == "column"
-            }
-        shared = columns, _index_text(index), parts, frozenset(predicate), index
-        if unique:
-            return UniqueGuarantee(
-                Aspect.UNIQUE, *shared, has_nulls=not set(columns) <= set(self._not_null)
-            )
-        return IndexGuarantee(Aspect.INDEX, *shared)
+        if kind == Aspect.INDEX:
+            return IndexGuarantee(kind, columns, text, index, terms, frozenset(predicate))
+        if not index.nulls_collide:  # then it loses nothing by omitting NULLs
+            predicate -= {is_not_null(name) for term in terms if (name := term.operand.column)}
+        has_nulls = not set(columns) <= self._not_null
+        return UniqueGuarantee(kind, columns, text, index, terms, frozenset(predicate), has_nulls)
 
-    def _foreign_key(self, key: structure.ForeignKey) -> ForeignKeyGuarantee:
+    def _term(self, part: IndexPart) -> Term:
+        name = self._names.column(part.column) if part.column else None
+        expression = column_named(name) if name else self._sql.value(str(part))
+        if name and name.startswith(UNPAIRED):  # an engine may index an expression through a column
+            computed = (
+                x for x in self.table.defaults if (x.column, x.when) == (part.column, "always")
+            )
+            expression = next((self._sql.value(one.sql) for one in computed), expression)
+        operand, folded = unfolded(expression)
+        is_declared = operand.column in self._types
+        collation = self._collation(operand.column or "") if is_declared else _BINARY
+        return Term(part, expression, operand, folded, part.collation or collation)
+
+    def _foreign_key(self, key: ForeignKey) -> ForeignKeyGuarantee:
         columns = tuple(map(self._names.column, key.columns))
         referred = [self._names.referred(key.table, name) for name in key.referred]
-        given = {"DELETE": key.on_delete, "UPDATE": key.on_update}
-        actions = "".join(f" ON {on} {do}" for on, do in given.items() if do not in _REFUSING)
-        own, others = ", ".join(key.columns), ", ".join(key.referred)
-        text = f"FOREIGN KEY ({own}) REFERENCES {key.table} ({others}){actions}"
-        text += ", not enforced or not validated" if key.enforced is False else ""
-        meaning = frozenset(zip(columns, referred, strict=False)), actions
-        return ForeignKeyGuarantee(Aspect.FOREIGN_KEY, columns, text, meaning, key.enforced)
+        return ForeignKeyGuarantee(
+            Aspect.FOREIGN_KEY,
+            columns,
+            foreign_key_text(key),
+            key,
+            links=frozenset(zip(columns, referred, strict=False)),
+            set_columns=frozenset(map(self._names.column, key.set_columns or key.columns)),
+            has_nulls=not set(columns) <= self._not_null,
+        )
 
-    def _default(self, default: structure.Default) -> DefaultGuarantee:
-        column, value = self._names.column(default.column), self._parse(default.sql)
-        if value.literal is not None and (pair := self._pairs.get(column)):
+    def _default(self, default: Default) -> DefaultGuarantee:
+        column, value = self._names.column(default.column), self._sql.value(default.sql)
+        if value.literal is not None and (pair := self._pairing.pairs.get(column)):
             # Normalise a literal like the column's values. If it becomes NULL, it is no default.
             cells = values.convert(pa.array([value.literal], pa.large_string()), pair.common)
             cells = normalise(cells, pair.common, pair.normalising)
             literal = values.literals(cells, pair.common)[0].as_py()
             value = Expression(NULL if literal is None else ("text", literal))
-        text = f"{default.column} {_WHEN[default.when]} {default.sql}"
-        return DefaultGuarantee(Aspect.DEFAULT, (column,), text, default.when, value)
+        sql = "..." if self._pairing.is_secret([column, *value.columns]) else default.sql
+        text = f"{default.column} {_WHEN[default.when]} {sql}"
+        return DefaultGuarantee(Aspect.DEFAULT, (column,), text, default, value)
 
-    def _counter(self, counter: structure.Counter) -> Guarantee:
+    def _counter(self, counter: Counter) -> CounterGuarantee:
         column = self._names.column(counter.column)
-        return Guarantee(Aspect.SEQUENCE, (column,), f"{counter.column} is numbered automatically")
-
-
-def _index_text(index: structure.Index) -> str:
-    words = [
-        "UNIQUE" if index.unique else "INDEX",
-        "" if index.method == BTREE else f"USING {index.method}",
-        "NULLS NOT DISTINCT" if index.nulls_collide else "",
-        f"({', '.join(map(str, index.parts))})",
-        f"WHERE {index.predicate}" if index.predicate else "",
-        "" if index.valid and index.visible else "(not usable)",
-    ]
-    return " ".join(filter(None, words))
-
-
-def compare_guarantees(
-    tables: tuple[Table, Table],
-    structures: tuple[Structure, Structure],
-    pairs: Sequence[Pair],
-    renamed: Mapping[str, str],
-) -> StructureResult:
-    """Compare the guarantees of a source and a target on the paired columns."""
-    (source, target), (of_source, of_target) = tables, structures
-    own = {f"{of_source.name}.{pair.name}": pair.target.name for pair in pairs}
-    renamed = {**renamed, **own, of_source.name: of_target.name}
-    source_names = SharedNames(
-        partial(_shared_name, source, of_source, {pair.name: pair.name for pair in pairs}),
-        partial(_referred, renamed),
-    )
-    target_names = SharedNames(
-        partial(_shared_name, target, of_target, {pair.target.name: pair.name for pair in pairs}),
-        partial(_referred, {}),
-    )
-    by_name = {pair.name: pair for pair in pairs}
-    comparison = _StructureComparison(of_source, of_target)
-    comparison.match(
-        Guarantees(of_source, source_names, by_name), Guarantees(of_target, target_names, by_name)
-    )
-    sensitive = {pair.name for pair in pairs if pair.sensitive}
-    for counter in of_target.counters:
-        column = target_names.column(counter.column)
-        comparison.check_counter(counter, column, show_values=column in by_name.keys() - sensitive)
-    return comparison.result
-
-
-def _shared_name(table: Table, structure: Structure, paired: Mapping[str, str], name: str) -> str:
-    """Return the source's name for a column, which SQL or a document may spell in another case."""
-    known = [column.name for column in table.columns] or paired
-    found = [name] if name in structure.exact_names else names.matches(name, known)
-    return paired[found[0]] if len(found) == 1 and found[0] in paired else _UNPAIRED + name
-
-
-def _referred(renamed: Mapping[str, str], table: str, column: str) -> tuple[str, str]:
-    in_target = renamed.get(table, table), renamed.get(f"{table}.{column}", column)
-    return names.loose(in_target[0]), names.loose(in_target[1])
-
-
-class _StructureComparison:
-    def __init__(self, source: Structure, target: Structure) -> None:
-        self._source, self._target = source, target
-        self.result = StructureResult()
-
-    def match(self, source: Guarantees, target: Guarantees) -> None:
-        """Record each unmatched guarantee as lost, not compared, or only in the target."""
-        keepers = [self._key_keeper(one, target) or _keeper(one, target) for one in source.own]
-        spare, lost_key = [one for one in target.own if one not in keepers], set[str]()
-        explained: list[Guarantee] = []
-        for one, keeper in zip(source.own, keepers, strict=True):
-            if isinstance(keeper, ForeignKeyGuarantee) and keeper.enforced is None:
-                said = f"whether {one.text} is enforced, which each connection decides"
-                self._add(self.result.unproven, one, said, keeper.text)
-            elif keeper:
-                self.result.kept += 1
-            if keeper or (one.kind == Aspect.NOT_NULL and lost_key.issuperset(one.columns)):
-                continue
-            alike = [other for other in spare if other.kind == one.kind and _is_like(one, other)]
-            found = self.result.lost if self._is_lost(one, alike) else self.result.unproven
-            self._add(found, one, one.text, "; ".join(dict.fromkeys(x.text for x in alike)) or None)
-            explained += alike
-            lost_key.update(one.columns if one.kind == Aspect.PRIMARY_KEY else ())
-        for one in spare:
-            if one not in explained and not _keeper(one, source):
-                self._add(self.result.only_in_target, one, None, one.text)
-
-    def check_counter(self, counter: Counter, column: str, *, show_values: bool) -> None:
-        """Check that a sequence of the target would not give a number that is already taken."""
-        wanted = Guarantee(
-            Aspect.SEQUENCE, (column,), f"the next {counter.column} is past every key"
+        typed = None if counter.inside_default else self._types.get(column)
+        is_alone = [one.column for one in self.table.counters].count(counter.column) == 1
+        how = (
+            "has a number in its default" if counter.inside_default else "is numbered automatically"
         )
-        self.result.sequences += filter(None, [counter.sql_name])
-        if not counter.readable:
-            message = (
-                f"The sequence {counter.sql_name} cannot be read. The user needs SELECT on it."
-            )
-            self.result.problems.append(Diagnostic("unreadable", message))
-        elif counter.is_behind is None:
-            self._add(self.result.unproven, wanted, wanted.text, "its next value is in a cache")
-        elif counter.is_behind and counter.next_values:
-            figures = f"gives {counter.next_values[-1]} next, and the keys reach {counter.last_key}"
-            said = f"{counter.sql_name} {figures if show_values else 'is behind the keys'}"
-            self._add(self.result.lost, wanted, wanted.text, said)
-
-    def _key_keeper(self, one: Guarantee, target: Guarantees) -> Guarantee | None:
-        """Find a unique index that keeps a primary key in a document store, whose key is `_id`."""
-        if one.kind != Aspect.PRIMARY_KEY or Aspect.NOT_NULL in self._target.aspects:
-            return None
-        whole = (x for x in target.own if isinstance(x, UniqueGuarantee) and not x.predicate)
-        return next((other for other in whole if set(other.columns) == set(one.columns)), None)
-
-    def _is_lost(self, one: Guarantee, alike: Sequence[Guarantee]) -> bool:
-        """Return True if the target certainly lacks the guarantee, in any form."""
-        if one.kind not in self._target.aspects or any(
-            c.startswith(_UNPAIRED) for c in one.columns
-        ):
-            return False
-        if self._source.dialect == self._target.dialect:
-            return True
-        if isinstance(one, DefaultGuarantee) and one.when == "update":
-            return False  # other engines do this with a trigger
-        if isinstance(one, UniqueGuarantee) and not one.predicate and one.is_portable:
-            return True  # a partial index is weaker, whatever its predicate
-        return not alike or all(x.is_portable for x in (one, *alike))
-
-    def _add(
-        self, found: list[Finding], one: Guarantee, source: str | None, target: str | None
-    ) -> None:
-        columns = tuple(name.removeprefix(_UNPAIRED) for name in one.columns)
-        finding = Finding(self._source.name, one.kind, columns, source, target)
-        if not any((x.kind, x.source, x.target) == (one.kind, source, target) for x in found):
-            found.append(finding)
+        return CounterGuarantee(
+            Aspect.SEQUENCE,
+            (column,),
+            f"{counter.column} {how}",
+            counter,
+            identity="" if is_alone else counter.name,
+            room=replace(typed, as_stored=True).room if typed else Capacity(),
+            schema=self.table.schema,
+            is_secret=self._pairing.is_secret([column]),
+            is_live=self._pairing.is_live,
+        )
 
 
-def _keeper(one: Guarantee, other_side: Guarantees) -> Guarantee | None:
-    if any(column.startswith(_UNPAIRED) for column in one.columns):
-        return None
-    same_kind = (x for x in (*other_side.own, *other_side.implied) if x.kind == one.kind)
-    return next(filter(one.is_kept_by, same_kind), None)
-
-
-def _is_like(one: Guarantee, other: Guarantee) -> bool:
-    return one.kind == Aspect.PRIMARY_KEY or one.resembles(other)
+def _shown(columns: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(x.removeprefix(UNPAIRED) for x in columns)) or "the table"

@@ -84,7 +84,9 @@ class Databases:
             return StructureResult()
         source, target = (side.database for side in self.sides.values())
         try:
-            return compare_databases(source, target, self.pairs, renamed, self.has_in_scope)
+            return compare_databases(
+                source, target, self.pairs, renamed, self.has_in_scope, is_live=bool(rules.settle)
+            )
         except InconclusiveError as error:
             return unread_structure([problem_of(error, rules)])
 
