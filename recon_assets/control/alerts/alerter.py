@@ -8,7 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +23,8 @@ from recon_assets.support.diagnostics import counted
 
 Alert: TypeAlias = Row
 STANDING = alerts.c.resolved_at.is_(None)
+# Two similar troubles count as one event only if they are found within this time of each other.
+LONGEST_GAP = timedelta(minutes=90)
 
 
 class AlertKind(StrEnum):
@@ -101,6 +103,13 @@ class Alerter:
         )
         return self.db.execute(new.returning(alerts)).one()
 
+    def reword(self, alert: Alert, summary: str) -> Alert:
+        """Give an unresolved alert a new summary, and send no message."""
+        if (summary := f"{self.pipeline}: {summary}") == alert.summary:
+            return alert
+        this = alerts.update().filter_by(alert_id=alert.alert_id)
+        return self.db.execute(this.values(summary=summary).returning(alerts)).one()
+
     def resolve(self, alert: Alert) -> None:
         """Resolve an alert, and notify each channel that has no other alert left under its key."""
         self.db.execute(
@@ -108,8 +117,8 @@ class Alerter:
         )
         if (channels := alert.channels) is None:
             channels = outbox.channels_of(self.db, alert.dedup_key)
+        shared = alerts.select().filter_by(dedup_key=alert.dedup_key).order_by("alert_id")
         for channel in sorted(set(channels) - _channels_waiting(self.db, alert.dedup_key)):
-            shared = alerts.select().filter_by(dedup_key=alert.dedup_key).order_by("alert_id")
             ended = [
                 one for one in self.db.execute(shared) if channel in (one.channels or channels)
             ]
@@ -117,12 +126,12 @@ class Alerter:
 
 
 class Trouble(NamedTuple):
-    """One of several things to alert on. It can join the page of an alert that is `like` it."""
+    """An alert that is yet to be raised. It joins the page of any alert that `like` selects."""
 
     alerter: Alerter
     subject: str
     summary: str
-    like: sa.ColumnElement[bool] | None = None
+    like: sa.ColumnElement[bool] = sa.false()
 
 
 def trigger_together(kind: AlertKind, troubles: Iterable[Trouble]) -> None:
@@ -132,8 +141,7 @@ def trigger_together(kind: AlertKind, troubles: Iterable[Trouble]) -> None:
     keys = sa.select(alerts.c.dedup_key).where(STANDING, alerts.c.channels.is_not(None))
     for alerter, subject, summary, like in troubles:
         if not alerter.standing(kind, subject):
-            similar = keys.where(alerts.c.kind == kind, sa.false() if like is None else like)
-            key = alerter.db.scalar(similar.limit(1)) or fresh_key
+            key = alerter.db.scalar(keys.where(alerts.c.kind == kind, like).limit(1)) or fresh_key
             new[key].append(alerter._store(kind, summary, subject, key))
     for shared in new.values():
         _page(alerter.db, shared, alerter.now)
@@ -155,31 +163,22 @@ def _page(db: sa.Connection, new: Sequence[Alert], now: datetime) -> None:
 
 
 def by_subject(some: Iterable[Alert]) -> list[list[Alert]]:
-    """Group the alerts that say that the same run is late in several specs. Others stay alone."""
+    """Group the alerts of one page that are about the same late or failed run of several specs."""
     groups = defaultdict(list)
     for alert in some:
-        is_late = alert.kind == AlertKind.RUN_LATE
-        groups[(alert.dedup_key, alert.subject) if is_late else alert.alert_id].append(alert)
+        of_a_run = alert.kind in (AlertKind.RUN_LATE, AlertKind.RUN_FAILED)
+        groups[(alert.dedup_key, alert.subject) if of_a_run else alert.alert_id].append(alert)
     return list(groups.values())
 
 
 def summary_of(shared: Sequence[Alert]) -> str:
     """Summarise alerts that share a key: the first in full, and the rest by name or number."""
-    [first, *others] = shared
-    specs = dict.fromkeys(one.pipeline_name for one in others)
-    specs.pop(first.pipeline_name, None)
-    more = len({one.subject for one in shared}) - 1
-    return " ".join(
-        [
-            first.summary,
-            *([f"`recon check` lists {more:,} more of this kind."] if more else []),
-            *(
-                [f"Also {counted(len(specs), 'other spec')}: {names.listed(specs)}."]
-                if specs
-                else []
-            ),
-        ]
-    )
+    first, sentences = shared[0], [shared[0].summary]
+    if more := len({one.subject for one in shared}) - 1:
+        sentences.append(f"`recon check` lists {more:,} more of this kind.")
+    if specs := sorted({one.pipeline_name for one in shared} - {first.pipeline_name}):
+        sentences.append(f"Also {counted(len(specs), 'other spec')}: {names.listed(specs)}.")
+    return " ".join(sentences)
 
 
 def _channels_waiting(db: sa.Connection, key: str, *which: sa.ColumnElement[bool]) -> set[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from recon_assets.control.alerts.alerter import (
+    LONGEST_GAP,
     STANDING,
     Alert,
     Alerter,
@@ -42,7 +43,9 @@ _STATES = {
     AlertKind.OPEN_BREAK: "open",
     AlertKind.SLA_WARNING: "at half the SLA",
 }
+RECHECK_GRACE = timedelta(minutes=2)  # how long an alert waits for a recheck that may avert it
 _STREAM_COOLDOWN = timedelta(minutes=15)
+_REMINDER = timedelta(days=1)  # an event that goes on pages again after this
 _TABLES_NAMED = 5
 _FAILURES_THAT_PAGE = 3  # in a row
 _LATEST_RUNS, _LOOKBACK = 200, timedelta(days=93)  # how far back to look for failures
@@ -78,12 +81,11 @@ def alert_on_cases(
 def alert_on_resolved(alerter: Alerter) -> None:
     """Resolve each case alert that has no unresolved case left, and update the others' counts."""
     for alert in alerter.find(STANDING, alerts.c.kind.in_(_KINDS)):
-        named = sa.select(alerted.c.break_id).filter_by(alert_id=alert.alert_id)
-        own = cases.c.break_id.in_(named)
+        own = _cases_of(alert)
         left = _groups(alerter, own & UNRESOLVED)
         # The summary of a resolved alert counts all of its cases.
         summary = _summary(alerter, alert.kind, left or _groups(alerter, own))
-        recounted = _reworded(alerter, alert, f"{alerter.pipeline}: {summary}")
+        recounted = alerter.reword(alert, summary)
         if not left:
             alerter.resolve(recounted)
 
@@ -100,6 +102,8 @@ def unwatched_cases(alerter: Alerter, which: Condition, why: str) -> list[Troubl
         f"{targets}: {why}.{_worst_tables(groups)} Restore it, or resolve the cases that "
         f"`recon breaks list --pipeline {alerter.pipeline} --unwatched` shows."
     )
+    for alert in alerter.standing(AlertKind.UNWATCHED):
+        alerter.reword(alert, summary)
     return [Trouble(alerter, "cases", summary)]
 
 
@@ -181,35 +185,55 @@ def _is_a_streak(fates: Sequence[set[str]], *, keyed: bool) -> bool:
     return len(list(fleeting)) >= _FAILURES_THAT_PAGE
 
 
-def _reworded(alerter: Alerter, alert: Alert, summary: str) -> Alert:
-    if summary == alert.summary:
-        return alert
-    this = alerts.update().filter_by(alert_id=alert.alert_id)
-    return alerter.db.execute(this.values(summary=summary).returning(alerts)).one()
-
-
 def _alerts_for(
     alerter: Alerter, kind: AlertKind, due: Condition
 ) -> Iterator[tuple[Alert, Condition]]:
     """Yield the alerts that take the `due` cases, each with its share of them.
 
-    The cases of one run can fall due at different times. They join the unresolved alert that has
-    others of that run, and only the rest raise a new one.
+    The cases of one run can fall due at different times, so they join the unresolved alert that has
+    others of that run. The rest raise a new alert, unless they continue an event that has one.
     """
     finders = set(alerter.db.scalars(sa.select(cases.c.run_id).where(due).distinct()))
     standing = alerter.standing(kind) if finders else []
     for alert in standing:
-        named = sa.select(alerted.c.break_id).filter_by(alert_id=alert.alert_id)
-        its_runs = sa.select(cases.c.run_id).where(cases.c.break_id.in_(named)).distinct()
+        its_runs = sa.select(cases.c.run_id).where(_cases_of(alert)).distinct()
         if shared := finders.intersection(filter(None, alerter.db.scalars(its_runs))):
             finders -= shared
             yield alert, due & cases.c.run_id.in_(shared)
-    # A stream finds a few cases at a time. Reuse a recent alert, or it would page for each batch.
-    recent = [alert for alert in standing if alerter.now - alert.raised_at < _STREAM_COOLDOWN]
-    if finders == {None} and recent:
-        yield recent[0], due
-    elif finders:
-        yield alerter.trigger(kind, _summary(alerter, kind, _groups(alerter, due))), due
+    if not finders:
+        return
+    new = _groups(alerter, due)
+    recent = [alert for alert in standing if alerter.now - alert.raised_at < _REMINDER]
+    # A stream finds a few cases at a time, and would page for each batch.
+    is_cooling = recent and alerter.now - recent[-1].raised_at < _STREAM_COOLDOWN
+    known = _groups(alerter, _cases_of(*recent) & UNRESOLVED)
+    if (finders == {None} and is_cooling) or _continues(known, new):
+        yield recent[-1], due
+    else:
+        yield alerter.trigger(kind, _summary(alerter, kind, new)), due
+
+
+def _continues(known: Sequence[Row], new: Sequence[Row]) -> bool:
+    """Return True if a database's new cases look like more of the event behind the known ones.
+
+    A stopped replica gives new cases at each run. They come with no long gap, and either in tables
+    that are broken already, or in a target with more broken tables than a page names.
+    """
+    broken = defaultdict(set)
+    for group in (group for group in known if group.table_name is not None):
+        broken[group.target].add(group.table_name)
+    if not all(
+        group.table_name in broken[group.target] or len(broken[group.target]) > _TABLES_NAMED
+        for group in new
+    ):
+        return False
+    gap = min(group.first_found for group in new) - max(group.last_found for group in known)
+    return bool(gap <= LONGEST_GAP)
+
+
+def _cases_of(*some: Alert) -> Condition:
+    own = alerted.c.alert_id.in_([alert.alert_id for alert in some])
+    return cases.c.break_id.in_(sa.select(alerted.c.break_id).where(own))
 
 
 def _unresolved_of(alerter: Alerter) -> Condition:
@@ -217,8 +241,13 @@ def _unresolved_of(alerter: Alerter) -> Condition:
 
 
 def _groups(alerter: Alerter, which: Condition) -> list[Row]:
-    """Count cases by target, type and table. Each row has a `total` and the first `deadline`."""
-    totals = sa.func.count().label("total"), sa.func.min(cases.c.sla_deadline).label("deadline")
+    """Count cases by target, type and table, with their first deadline and when they were found."""
+    totals = (
+        sa.func.count().label("total"),
+        sa.func.min(cases.c.sla_deadline).label("deadline"),
+        sa.func.min(cases.c.detected_at).label("first_found"),
+        sa.func.max(cases.c.detected_at).label("last_found"),
+    )
     group = cases.c.target, cases.c.break_type, cases.c.table_name
     query = sa.select(*group, *totals).where(which).group_by(*group).order_by(*group)
     return list(alerter.db.execute(query))

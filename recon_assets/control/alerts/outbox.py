@@ -49,14 +49,8 @@ def deliver(
         messages = waiting(ledger) if acquired else []
         for name in dict.fromkeys(row.channel for row in messages):
             own = [row for row in messages if row.channel == name]
-            _deliver(
-                ledger,
-                name,
-                known.get(name),
-                own,
-                now,
-                len(own) if everything else _MAX_PER_DELIVERY,
-            )
+            most = len(own) if everything else _MAX_PER_DELIVERY
+            _deliver(ledger, name, known.get(name), own, now, most)
 
 
 def _deliver(

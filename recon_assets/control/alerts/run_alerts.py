@@ -7,7 +7,13 @@ from itertools import islice
 
 import sqlalchemy as sa
 
-from recon_assets.control.alerts.alerter import Alerter, AlertKind, Trouble, trigger_together
+from recon_assets.control.alerts.alerter import (
+    LONGEST_GAP,
+    Alerter,
+    AlertKind,
+    Trouble,
+    trigger_together,
+)
 from recon_assets.ledger.roster import lateness_of
 from recon_assets.ledger.runs import RunRow, Status, lost_structure, of_period, of_the_whole_table
 from recon_assets.ledger.schema import alerts, bundles, checkpoints, jobs, runs
@@ -28,18 +34,19 @@ def alert_on_late_runs(watched: Sequence[tuple[Alerter, SpecHistory]]) -> None:
     """Alert on the specs' scheduled runs that have not started, and resolve once they have.
 
     A stopped scheduler is one event. So the runs that are found late together share a page, and a
-    run that falls late afterwards joins that page if it is for the same day, or of the same kind.
+    run that falls late afterwards joins that page if it does so soon, or has the same subject.
     """
     late = [
-        Trouble(alerter, subject, summary, _recently(subject, alerter.now))
+        Trouble(alerter, subject, summary, _of_one_stoppage(subject, alerter.now))
         for alerter, history in watched
         for subject, summary in _review_late_runs(alerter, history).items()
     ]
     trigger_together(AlertKind.RUN_LATE, late)
 
 
-def _recently(subject: str, now: datetime) -> sa.ColumnElement[bool]:
-    return (alerts.c.subject == subject) & (alerts.c.raised_at > now - _ONE_STOPPAGE)
+def _of_one_stoppage(subject: str, now: datetime) -> sa.ColumnElement[bool]:
+    alike = (alerts.c.subject == subject) & (alerts.c.raised_at > now - _ONE_STOPPAGE)
+    return alike | (alerts.c.raised_at > now - LONGEST_GAP)
 
 
 def _review_late_runs(alerter: Alerter, history: SpecHistory) -> dict[str, str]:
@@ -81,7 +88,8 @@ def _review_late_runs(alerter: Alerter, history: SpecHistory) -> dict[str, str]:
 def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:
     """Alert on each period whose latest run gave no verdict, until a rerun gives one.
 
-    A rerun that is too late to count cannot resolve the alert of a run that did count.
+    A rerun that is too late to count cannot resolve the alert of a run that did count. One outage
+    fails many runs, so those that fail soon after each other with the same error share a page.
     """
     recent = runs.select().where(
         runs.c.pipeline_name == alerter.pipeline, runs.c.completed_at > alerter.now - _LOOKBACK
@@ -93,27 +101,35 @@ def alert_on_failed_runs(alerter: Alerter, history: SpecHistory) -> None:
         counting = next((run for run in reversed(ended) if _counts(history, run)), ended[-1])
         undecided = [run for run in (ended[-1], counting) if run.status in _NO_VERDICT]
         for run in undecided[:1]:
-            summary = f"the {run.kind} run of {run.period} gave no verdict. {run.error}"
-            alerter.trigger(AlertKind.RUN_FAILED, summary, subject)
+            why = f"gave no verdict. {run.error}"
+            like = alerts.c.summary.endswith(why, autoescape=True)
+            like &= alerts.c.raised_at > alerter.now - LONGEST_GAP
+            summary = f"the {run.kind} run of {run.period} {why}"
+            trigger_together(AlertKind.RUN_FAILED, [Trouble(alerter, subject, summary, like)])
         for alert in () if undecided else alerter.standing(AlertKind.RUN_FAILED, subject):
             alerter.resolve(alert)
 
 
 def alert_on_lost_structure(alerter: Alerter) -> None:
-    """Alert on lost structure, for which no case is opened, until a verdict no longer shows it.
+    """Alert on each run that finds a new loss of structure, until a verdict shows none of its own.
 
-    A run with no verdict can raise the alert, since its other tables may have been compared.
+    A run with no verdict can raise an alert, since its other tables may have been compared.
     """
     ended = runs.select().filter_by(pipeline_name=alerter.pipeline).join(bundles)
     ended = ended.where(runs.c.status.in_([Status.COMPLETED, Status.INCONCLUSIVE]))
-    latest = ended.order_by(runs.c.started_at.desc(), bundles.c.sequence.desc()).limit(1)
-    for run in alerter.db.execute(latest).all():
-        if lost := lost_structure(run):
-            summary = f"lost or weakened: {printable(names.listed(lost))}."
-            alerter.trigger(AlertKind.STRUCTURE, summary, "structure")
-        elif run.status == Status.COMPLETED:
-            for alert in alerter.standing(AlertKind.STRUCTURE):
-                alerter.resolve(alert)
+    newest_first = ended.order_by(runs.c.started_at.desc(), bundles.c.sequence.desc())
+    if not (latest := alerter.db.execute(newest_first.limit(1)).first()):
+        return
+    lost, alerted = lost_structure(latest), set[str]()
+    for alert in alerter.standing(AlertKind.STRUCTURE):
+        # An alert of an earlier release names no run, and stands for every loss.
+        finder = alerter.db.execute(ended.where(runs.c.run_id == alert.subject)).first() or latest
+        alerted |= (own := set(lost_structure(finder)))
+        if latest.status == Status.COMPLETED and own.isdisjoint(lost):
+            alerter.resolve(alert)
+    if new := [loss for loss in lost if loss not in alerted]:
+        summary = f"lost or weakened: {printable(names.listed(new))}."
+        alerter.trigger(AlertKind.STRUCTURE, summary, latest.run_id)
 
 
 def alert_on_stalled_runs(alerter: Alerter, spec: Spec) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -9,19 +10,19 @@ from threading import Lock
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import sqlalchemy as sa
-
 from recon_assets.control.alerts.alerter import AlertKind, Trouble, trigger_together
 from recon_assets.control.state import State
 from recon_assets.evidence.bundle import place_of
 from recon_assets.ledger.schema import alerts
 from recon_assets.pipeline.databases.result import TargetResult, comparisons
+from recon_assets.spec import names
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import Period
 from recon_assets.support import clock, logs
-from recon_assets.support.diagnostics import Diagnostic
+from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InputError, missing_extra
+from recon_assets.support.visible import printable
 
 ALERTING = AlertKind.THROUGHPUT, AlertKind.SKEW, AlertKind.AMPLIFICATION, AlertKind.DEAD_LETTER
 _EXPORT_INTERVAL = 5  # seconds, between exports for the tables of a database
@@ -51,6 +52,7 @@ class Monitor:
         self.notes: dict[str, Diagnostic] = {}  # by the destination that could not be reached
         self._metrics: _Gauges | None = None
         self._figures: dict[str, dict[str | None, Mapping[str, Any]]] = {}  # by target and table
+        self._warnings = defaultdict[tuple[AlertKind, str], dict[str | None, str]](dict)
         self._started, self._exported = time.monotonic(), -math.inf
         self._is_behind, self._lock = False, Lock()  # small tables report from several threads
         if state.project.settings.metrics:
@@ -62,7 +64,12 @@ class Monitor:
             self._handle(target, facts.get("table"), event, facts)
 
     def flush(self) -> None:
-        """Export the figures that came since the last export."""
+        """Alert on the warnings that were held back, and export the latest figures."""
+        for kind, target in list(self._warnings):
+            self._alert(kind, target)
+        self._export_figures()
+
+    def _export_figures(self) -> None:
         if not (self._metrics and self._is_behind):
             return
         for target, by_table in self._figures.items():
@@ -75,25 +82,33 @@ class Monitor:
 
     def _handle(self, target: str, table: str | None, event: str, facts: Mapping[str, Any]) -> None:
         if event == "warning" and facts["code"] in ALERTING:
-            for attempt in self._state.ledger.attempts():
-                with attempt, self._state.ledger.writing() as db:
-                    summary = f"{place_of(target, table)}, {self._period}: {facts['message']}"
-                    self._alert(db, AlertKind(facts["code"]), target, summary)
-            self._state.deliver()
+            kind = AlertKind(facts["code"])
+            self._warnings[kind, target][table] = facts["message"]
+            # A database's warnings wait for its other tables, unless the run itself is slow.
+            if table is None or kind == AlertKind.THROUGHPUT:
+                self._alert(kind, target)
         elif self._metrics and event == "range":
             self._metrics.seconds.labels(**self._group, target=target).observe(facts["seconds"])
         elif self._metrics and event in ("progress", "end"):
             self._figures.setdefault(target, {})[table] = facts
             self._is_behind = True
             if table is None or time.monotonic() - self._exported >= _EXPORT_INTERVAL:
-                self.flush()
+                self._export_figures()
 
-    def _alert(self, db: sa.Connection, kind: AlertKind, target: str, summary: str) -> None:
+    def _alert(self, kind: AlertKind, target: str) -> None:
         """Raise a target's alert. It joins the page of another target that has the same trouble."""
+        [(first, message), *others] = self._warnings.pop((kind, target)).items()
+        summary = f"{printable(place_of(target, first))}, {self._period}: {message}"
+        if tables := [printable(table) for table, _ in others if table]:
+            summary += f" Also in {counted(len(tables), 'other table')}: {names.listed(tables)}."
         subjects = [self._subject(kind, name) for name in self._spec.targets]
         like = (alerts.c.pipeline_name == self._spec.name) & alerts.c.subject.in_(subjects)
-        alerter = self._state.alerter(db, self._spec)
-        trigger_together(kind, [Trouble(alerter, self._subject(kind, target), summary, like)])
+        for attempt in self._state.ledger.attempts():
+            with attempt, self._state.ledger.writing() as db:
+                alerter = self._state.alerter(db, self._spec)
+                trouble = Trouble(alerter, self._subject(kind, target), summary, like)
+                trigger_together(kind, [trouble])
+        self._state.deliver()
 
     def resolve(self, results: Mapping[str, TargetResult]) -> None:
         """Resolve the telemetry alerts that a target did not repeat, if it finished every read."""

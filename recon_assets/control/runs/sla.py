@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from recon_assets.control.alerts.alerter import STANDING, AlertKind, by_subject, summary_of
 from recon_assets.control.alerts.case_alerts import (
+    RECHECK_GRACE,
     about_to_alert,
     alert_on_cases,
     alert_on_fleeting_breaks,
@@ -32,8 +33,6 @@ from recon_assets.support import clock
 from recon_assets.support.diagnostics import Diagnostic
 from recon_assets.support.errors import InputError
 from recon_assets.support.visible import printable
-
-_GRACE = timedelta(minutes=2)  # how long an alert waits for a recheck that could make it needless
 
 
 def watch_cases(state: State, spec: Spec, *, every: bool = False) -> list[Diagnostic]:
@@ -67,7 +66,7 @@ def alert_without_a_recheck(state: State, spec: Spec) -> None:
     """Raise the case alerts whose recheck is overdue, so that a slow source delays no alert."""
     state.note_spec(spec, operator())
     with state.ledger.writing() as db:
-        alert_on_cases(state.alerter(db, spec), grace=_GRACE)
+        alert_on_cases(state.alerter(db, spec), grace=RECHECK_GRACE)
 
 
 def _due(now: datetime) -> Condition:
@@ -138,9 +137,8 @@ class StandingAlert(NamedTuple):
 def standing_alerts(state: State, of: Collection[str] | None = None) -> list[StandingAlert]:
     """Return the unresolved alerts, oldest first, optionally only those `of` some specs."""
     found = state.ledger.rows(alerts.select().where(STANDING).order_by(alerts.c.alert_id))
-    return [
-        StandingAlert._make(getattr(shared[0], name) for name in StandingAlert._fields)._replace(
-            summary=summary_of(shared)
-        )
-        for shared in by_subject(one for one in found if of is None or one.pipeline_name in of)
-    ]
+    shown = []
+    for shared in by_subject(one for one in found if of is None or one.pipeline_name in of):
+        first = {name: getattr(shared[0], name) for name in StandingAlert._fields}
+        shown.append(StandingAlert(**first | {"summary": summary_of(shared)}))
+    return shown

@@ -1,6 +1,7 @@
 """One event is one page, however many tables and targets it reaches."""
 
 import random
+import shutil
 from datetime import timedelta
 from itertools import product
 from pathlib import Path
@@ -58,6 +59,49 @@ def test_cases_that_fall_due_seconds_apart_share_each_page(shop, clock, monkeypa
     assert ["In 3 tables" in alert["summary"] for alert in alerts] == [True] * 3
 
 
+def write(shop, tables, key):
+    shop.source("".join(f"INSERT INTO {table} VALUES ({key}, 'd', 40);" for table in tables))
+
+
+def test_a_replica_that_stays_stopped_pages_once_a_day_for_each_kind(shop, clock):
+    write(shop, MANY[:6], 4)
+    shop.run()
+    for hour in range(1, 24):
+        clock.advance(hours=1)
+        write(shop, [MANY[-hour % 8]], 4 + hour)
+        shop.run()
+    assert shop.hook.pages == ["open_break", "sla_warning", "sla_breach"]
+    clock.advance(hours=1)
+    write(shop, MANY, 99)
+    shop.run()
+    assert shop.hook.pages[3:] == ["open_break"]
+
+
+@pytest.mark.parametrize(
+    ("table", "minutes", "pages"), [("t0", 90, 1), ("t0", 91, 2), ("t1", 1, 2)]
+)
+def test_new_cases_page_if_they_come_after_a_gap_or_in_another_table(
+    shop, clock, table, minutes, pages
+):
+    write(shop, ["t0"], 4)
+    shop.run()
+    clock.advance(minutes=minutes)
+    write(shop, [table], 5)
+    shop.run()
+    assert len(shop.messages("open_break")) == pages
+
+
+def test_a_target_that_breaks_pages_although_another_is_stopped(shop):
+    shutil.copy("core.db", "spare.db")
+    Path("resources/spare.yaml").write_text("url: spare.db")
+    shop.configure(targets={name: {"resource": name} for name in ("copy", "spare")})
+    shop.spoil(*MANY)
+    shop.run()
+    write(shop, ["t0"], 4)
+    shop.run()
+    assert len(shop.messages("open_break")) == 2
+
+
 def test_new_tables_on_one_side_page_once_until_they_are_copied(shop):
     assert shop.run().exit == 0
     shop.source(creation := Shop.creation("added") + Shop.creation("later"))
@@ -77,7 +121,9 @@ def test_a_warning_about_several_tables_and_targets_pages_once(shop, clock):
         monitor = Monitor(state, spec, Timetable(spec).sweep(clock.now))
         for target, table in product(spec.targets, MANY):
             monitor(target, "warning", {"code": "dead_letter", "message": "Lost.", "table": table})
-    assert shop.hook.pages == ["dead_letter"]
+        monitor.flush()
+    [page] = shop.messages("dead_letter")
+    assert ("east/t0" in page, "Also in 7 other tables: t1, t2" in page) == (True, True)
 
 
 def test_lost_structure_pages_although_another_table_has_no_verdict(shop):
@@ -87,6 +133,19 @@ def test_lost_structure_pages_although_another_table_has_no_verdict(shop):
     shop.run()
     [page] = shop.messages("structure")
     assert ("t0" in page, "t1" in page) == (True, True)
+
+
+def test_a_later_loss_of_structure_pages_although_an_earlier_one_stands(shop):
+    shop.configure(structure=True)
+    for table in ("t0", "t1"):
+        shop.source(f"CREATE UNIQUE INDEX of_{table} ON {table} (v)")
+        shop.run()
+    shop.run()
+    pages = shop.messages("structure")
+    assert [("of t0" in page, "of t1" in page) for page in pages] == [(True, False), (False, True)]
+    shop.source("DROP INDEX of_t0; DROP INDEX of_t1")
+    shop.run()
+    assert len(shop.messages("structure", "resolve")) == 2
 
 
 class Oracle:
@@ -136,7 +195,11 @@ class Oracle:
         self.open = {case for case in self.open if case in wrong or case[0] not in compared}
         self.events = [cases & self.open for cases in self.events]
         if is_a_run and (new := wrong - self.open):
-            self.events.append(new)
+            broken = {table for table, _ in self.open}
+            if len(broken) > 5 or {table for table, _ in new} <= broken:
+                [*filter(None, self.events)][-1] |= new
+            else:
+                self.events.append(new)
             self.open |= new
 
 

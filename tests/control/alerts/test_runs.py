@@ -156,3 +156,33 @@ def test_each_channel_hears_of_its_own_late_specs(bank, clock):
     recon("run", "loans")
     recon("check")
     assert bank.ledger("SELECT channel FROM outbox ORDER BY message_id") == [("a",), ("b",), ("b",)]
+
+
+def test_one_outage_pages_once_for_all_the_runs_that_it_fails(bank, clock):
+    for name in ("loans", "sales"):
+        copy_spec(name)
+    copy_spec("zones", key=["nothing"])
+    assert recon("run", "zones").exit > 1
+    Path("profiles/zones.yaml").rename("zones.yaml")
+    Path("copy.db").rename("moved.db")
+    recon("run", "--all")
+    assert [one["pipeline"] for one in bank.hook.received] == ["zones", "loans"]
+    [alert] = recon("check", "loans", "orders", "sales", "--json").json["alerts"]
+    assert "Also 2 other specs: orders, sales." in alert["summary"]
+    Path("moved.db").rename("copy.db")
+    clock.advance(seconds=1)
+    for name in ("loans", "orders", "sales"):
+        assert len(bank.hook.received) == 2
+        recon("run", name)
+    assert bank.hook.received[2]["dedup_key"] == bank.hook.received[1]["dedup_key"]
+
+
+def test_a_stopped_scheduler_pages_once_for_runs_of_several_kinds(bank, clock):
+    copy_spec("loans", schedule={"daily": "03:00", "intraday": {}})
+    clock.advance(minutes=15)
+    recon("check", "orders")
+    for _ in range(2):
+        recon("check")
+        clock.advance(minutes=45)
+    assert {alert[1] for alert in standing()} == {"daily", "intraday"}
+    assert len(bank.hook.received) == 1
