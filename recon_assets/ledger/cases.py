@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from recon_assets.ledger import audit
 from recon_assets.ledger.database import Ledger, Row
 from recon_assets.ledger.schema import UtcDateTime, cases, events, repeats
+from recon_assets.support.clock import stamp
 
 Case: TypeAlias = Row
 Condition = sa.ColumnElement[bool]
@@ -97,7 +98,6 @@ def open_cases(
     was resolved as fixed, or closed because only the source changed, and it comes back with the
     same values, its new case keeps the old SLA deadline.
     """
-    fresh = now, now + sla / 2, now + sla, False
     with ledger.writing() as db:
         latest = _latest(db, [one.identity for one in seen])
         new, not_fixed, no_longer_quiet, repeated = [], defaultdict(list), [], []
@@ -108,7 +108,7 @@ def open_cases(
                 no_longer_quiet += [case.break_id] if case.quiet and not discovery.quiet else []
                 repeated.append(case)
             elif case and unchanged and (case.resolution_type == Resolution.FIXED or case.returned):
-                not_fixed[tuple(getattr(case, name) for name in _CLOCK_COLUMNS)].append(one)
+                not_fixed[_clock_of(case)].append(one)
             elif case and unchanged and case.resolution_type == Resolution.ACCEPTED:
                 repeated.append(case)
             else:
@@ -121,20 +121,68 @@ def open_cases(
             )
             db.execute(repeats.insert().from_select(list(repeats.c), rows.where(numbers, ~listed)))
         finder = f"run {discovery.run_id}" if discovery.run_id else "a change event"
-        _insert(db, discovery, clock=fresh, seen=new, now=now, note=f"Found by {finder}.")
+        _insert(db, discovery, _new_clock(now, sla), new, now, note=f"Found by {finder}.")
         again = f"Found unchanged by {finder} after it was resolved. Its clock runs on."
         for clock, some in not_fixed.items():
-            _insert(db, discovery, clock=clock, seen=some, now=now, note=again)
+            _insert(db, discovery, clock, some, now, note=again)
         update(db, no_longer_quiet, quiet=False)
+
+
+def take_over(
+    ledger: Ledger,
+    discovery: Discovery,
+    seen: Sequence[tuple[ObservedBreak, ObservedBreak]],
+    basis: str,
+    *,
+    now: datetime,
+    sla: timedelta,
+) -> None:
+    """Open cases in the place of a former spec's, whose `basis` shows that they are the same rows.
+
+    Each break is given as the new spec stores it, and as the former spec would. An unresolved case
+    is superseded and passes on its SLA deadline. An acceptance is repeated if the values are equal.
+    """
+    with ledger.writing() as db:
+        latest = _latest(db, [one.identity for pair in seen for one in pair])
+        superseded, running_on, accepted = [], defaultdict(list), defaultdict(list)
+        for one, former in seen:
+            own, old = latest.get(one.identity), latest.get(former.identity)
+            if not old or old.basis != basis or (own and own.resolved_at):
+                continue
+            is_unchanged = old.fingerprint == former.fingerprint
+            if old.resolved_at is None:
+                superseded.append(old.break_id)
+                running_on[_clock_of(old)] += [] if own else [one]
+            elif old.resolution_type == Resolution.ACCEPTED and is_unchanged and not own:
+                by = f"{old.resolved_by} accepted it in {old.pipeline_name}"
+                accepted[f"{by} on {stamp(old.resolved_at)}."].append(one)
+        found = f"Found by run {discovery.run_id}, and taken over from a former spec."
+        for clock, some in running_on.items():
+            _insert(db, discovery, clock, some, now, note=f"{found} Its clock runs on.")
+        note = f"A case of {discovery.pipeline_name} takes it from here."
+        resolve(db, superseded, now, Resolution.SUPERSEDED, AUTOMATIC, note)
+        for note, some in accepted.items():
+            _insert(db, discovery, _new_clock(now, sla), some, now, note=found)
+            ids = [case.break_id for case in _latest(db, [one.identity for one in some]).values()]
+            resolve(db, ids, now, Resolution.ACCEPTED, AUTOMATIC, note)
+
+
+def _new_clock(now: datetime, sla: timedelta) -> tuple[Any, ...]:
+    return now, now + sla / 2, now + sla, False
+
+
+def _clock_of(case: Case) -> tuple[Any, ...]:
+    return tuple(getattr(case, name) for name in _CLOCK_COLUMNS)
 
 
 def _latest(db: sa.Connection, identities: Sequence[bytes]) -> dict[bytes, Case]:
     """Return the newest case of each identity that has any."""
-    state = "break_id", "identity", "fingerprint", "quiet", "resolved_at", "resolution_type"
+    what = "break_id", "identity", "pipeline_name", "basis", "fingerprint", "quiet"
+    ending = "resolved_at", "resolution_type", "resolved_by"
     # With no type, the values go to the driver as they are.
     among = sa.type_coerce(cases.c.identity, sa.types.NullType()).in_(sa.bindparam("wanted"))
     returned = (cases.c.reason == SOURCE_RETURNED).label("returned")
-    query = sa.select(*cases.c[*state, *_CLOCK_COLUMNS], returned).where(among)
+    query = sa.select(*cases.c[*what, *ending, *_CLOCK_COLUMNS], returned).where(among)
     query = query.order_by(cases.c.break_id)
     # Sorted identities visit each index page once. Statements of one size are prepared once.
     ordered = sorted(identities)

@@ -15,6 +15,7 @@ from recon_assets.control.cases.classification import UNDATED
 from recon_assets.control.cases.earlier_specs import note_settings
 from recon_assets.control.cases.identity import Casebook
 from recon_assets.control.cases.investigate import Investigation, investigate, lock_name
+from recon_assets.control.runs.handover import Handover
 from recon_assets.control.state import State
 from recon_assets.ledger.cases import UNRESOLVED, Classification
 from recon_assets.ledger.schema import cases
@@ -78,8 +79,11 @@ class FollowUp:
         quiet = bool(intraday and total < intraday.threshold) and self.kind == RunKind.INTRADAY
         deleted = deleted_in_an_outage(state, self.spec, target)
         note_settings(state, self.spec, target, (one.table for one in found))
+        handover = Handover(state, self.spec, self.run_id)
         for _, table, result, records in found:
             if result.plan:
+                if table is not None:
+                    handover.take_over(table, target, result.plan, records)
                 casebook = Casebook(state, self.spec.for_table(table), target, result.plan)
                 seen = (
                     one._replace(changed_at=deleted)
