@@ -36,9 +36,8 @@ from recon_assets.support.errors import (
     ReadError,
 )
 
-EqualitySettings = dict[
-    str, Any
-]  # the settings that decide whether a key is equal, by path in the spec
+# The settings that decide whether a key is equal, by their path in the spec.
+EqualitySettings = dict[str, Any]
 
 _COLUMNS = "key", "columns", "exclude", "version_column"
 _RELATION = "resource", "schema", "table", "query", "where"

@@ -115,25 +115,20 @@ def investigate(
     `waited` is how long the run has already spent settling, which counts towards the lag.
     """
     own, notes, closed = of_target(spec, target), list[Diagnostic](), 0
-    if cases.count(state.ledger, own, *which):
+    if tables := cases.tally(state.ledger, schema.cases.c.table_name, own, *which):
         how = spec.targets[target].replay
-        wait = max(spec.lag - waited, timedelta()) if spec.lags(target) else timedelta()
-        explanations = causes(state, spec, target, notes)
         circumstances = Circumstances(
             spec.lag,
-            explanations,
+            causes(state, spec, target, notes),
             cut_off,
-            undated_wait=wait,
+            undated_wait=max(spec.lag - waited, timedelta()) if spec.lags(target) else timedelta(),
             lags=spec.lags(target),
             trial=trial_length(spec),
         )
-        circumstances = (
-            replace(circumstances, replays=how.types, replay_wait=how.wait)
-            if how
-            else circumstances
-        )
+        if how:
+            circumstances = replace(circumstances, replays=how.types, replay_wait=how.wait)
         replays: list[Case] = []
-        with closing(Recheckers(state, spec, target)) as recheckers:
+        with closing(Recheckers(state, spec, target, tables)) as recheckers:
             size = spec.tuning().lookup_keys
             for page in cases.pages(state.ledger, own, *which, size=size, columns=_READ):
                 rechecked = _recheck_page(state, spec, target, recheckers, page)

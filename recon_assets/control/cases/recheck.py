@@ -6,7 +6,7 @@ that: both a lagging target and a wrong one hold values that no recheck saw in t
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -41,7 +41,8 @@ _CENTURY = 100 * 365 * 86_400 * 10**9
 _UNCHANGED = RecheckResult(RecheckOutcome.DIFFERENT)
 _FILTERED = RecheckResult(RecheckOutcome.FILTERED)
 KEY_CHANGED = RecheckResult(
-    RecheckOutcome.UNREAD, reason="The spec has changed how its key is read. Resolve it by hand."
+    RecheckOutcome.UNREAD,
+    reason="The spec or the table has changed how its key is read. Resolve it by hand.",
 )
 _PLACEHOLDER = RecheckResult(
     RecheckOutcome.UNREAD, reason="The target holds a placeholder, so the row cannot be checked."
@@ -206,9 +207,11 @@ class Rechecker:
 class Recheckers:
     """Gives the `Rechecker` of each table of one target, and keeps one table open at a time."""
 
-    def __init__(self, state: State, spec: Spec, target: str) -> None:
+    def __init__(
+        self, state: State, spec: Spec, target: str, expected: Collection[str | None] = ()
+    ) -> None:
         self._state, self._spec, self._target = state, spec, target
-        self.databases = SharedDatabases(state, spec, target)
+        self.databases = SharedDatabases(state, spec, target, expected)
         self._known: dict[str | None, Rechecker] = {}
         self._current: Rechecker | None = None
 

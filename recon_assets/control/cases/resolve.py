@@ -30,6 +30,7 @@ from recon_assets.repair.script import Script
 from recon_assets.spec import names
 from recon_assets.spec.models import Spec
 from recon_assets.support import clock
+from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InconclusiveError, InputError, LedgerError
 from recon_assets.support.visible import printable, visible
 
@@ -102,9 +103,8 @@ class CaseSelection:
         own = [case.pipeline_name == self.pipeline] if self.pipeline else []
         with_cases = cases.tally(state.ledger, case.table_name, *own)
         named = (table for spec in specs for table in (spec.source.table, *spec.named_tables))
-        known = set(filter(None, [*with_cases, *named]))
-        found = names.like(wanted, known) or names.like(wanted, _last_compared(state))
-        if not found:
+        known = set(filter(None, [*with_cases, *named, *_last_compared(state)]))
+        if not (found := names.like(wanted, known)):
             hint = names.suggestion(wanted, sorted(known))
             raise InputError(f"No spec or case has a table {wanted!r}. {hint}")
         alone = [spec.name for spec in specs if spec.source.table in found]
@@ -181,6 +181,11 @@ def sign_off_replay(state: State, choice: CaseSelection, by: str) -> tuple[int, 
     """Request a replay of the selected cases. Return how many were tried, and any errors."""
     conditions, person, tried, failures = choice.unresolved(state), _checked_name(by), 0, []
     table = schema.cases.c
+    if lost := cases.count(state.ledger, _unwatched(state), *conditions):
+        raise InputError(
+            f"{counted(lost, 'unwatched case')} cannot be replayed. "
+            "See `recon breaks list --unwatched`."
+        )
     kinds = sa.select(*table["pipeline_name", "target", "table_name", "break_type"])
     for pipeline, target, name, type_ in state.ledger.rows(kinds.where(*conditions).distinct()):
         try:
@@ -231,8 +236,9 @@ def add_cases(script: Script, state: State, spec: Spec, target: str, *which: Con
         job = state.job(spec, None, None, target)
         with with_reserved_connections(state.ledger, job, 1) as job:
             add(job, None)
-    with closing(SharedDatabases(state, spec, target)) as databases:
-        for table in sorted(cases.tally(state.ledger, case.table_name, *own), key=str):
+    tables = cases.tally(state.ledger, case.table_name, *own)
+    with closing(SharedDatabases(state, spec, target, tables)) as databases:
+        for table in sorted(tables, key=str):
             try:
                 job = state.job(spec_of(spec, table), None, None, target)
                 if table is not None:

@@ -1,5 +1,6 @@
 """Find the table of a case among the tables that its spec compares now."""
 
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -37,10 +38,15 @@ def spec_of(spec: Spec, table: str | None) -> Spec:
 
 
 class SharedDatabases:
-    """The two databases of a spec and one target. They open on first use, once for all tables."""
+    """The two databases of a spec and one target. They open on first use, once for all tables.
 
-    def __init__(self, state: State, spec: Spec, target: str) -> None:
-        self._state, self._spec, self._target = state, spec, target
+    If the tables that will be read are `expected`, the catalog describes no others ahead of time.
+    """
+
+    def __init__(
+        self, state: State, spec: Spec, target: str, expected: Collection[str | None] = ()
+    ) -> None:
+        self._state, self._spec, self._target, self._expected = state, spec, target, expected
         self._cleanup = ExitStack()
         self._opened: Databases | InputError | None = None
 
@@ -95,6 +101,9 @@ class SharedDatabases:
                 raise InputError(paired.faults[0].message)
             if self._spec.all_sensitive and not self._has_been_run():
                 self._refuse_misspelt_secrets(job, paired)
+            if wanted := [table for table in paired.pairs if table in self._expected]:
+                paired.sides["source"].database.expect(wanted)
+                paired.sides["target"].database.expect(paired.pairs[table] for table in wanted)
             self._cleanup = opening.pop_all()
         return paired
 

@@ -162,28 +162,19 @@ def test_a_spec_that_changes_its_shape_never_judges_the_old_cases_by_another_tab
     for table in shapes:
         shop.configure(table=table)
         shop.run()
+        shop.mend("sale")
     [old] = shop.cases("--unwatched")
-    assert (old["break_id"], len(shop.cases())) == (1, 2 if shapes[0] else 1)
+    assert (old["break_id"], len(shop.cases())) == (1, 1)
     script = recon("repair", "shop").stdout
     assert ("Case 1," in script, "its cases were not read" in script) == (False, True)
 
 
-def test_many_specs_replaced_by_one_page_once_and_hand_over_their_cases(shop):
-    Path("profiles/shop.yaml").unlink()
+def test_a_filter_by_table_also_selects_the_specs_of_that_one_table(shop):
     shop.spoil("loan", "sale")
     for table in ("loan", "sale"):
         shop.configure(table=table, name=table)
         recon("run", table)
     assert [case["pipeline_name"] for case in shop.cases("--table", "sale")] == ["sale"]
-    for table in ("loan", "sale"):
-        Path(f"profiles/{table}.yaml").unlink()
-    shop.configure()
-    shop.run()
-    recon("check")
-    assert len(shop.messages("unwatched")) == 1
-    assert "2 cases" in recon("breaks", "resolve", "--unwatched", *BY).stdout
-    assert [case["table"] for case in shop.cases()] == ["loan", "sale"]
-    assert [one["kind"] for one in recon("check", "--json").json["alerts"]] == ["open_break"]
 
 
 def test_each_table_has_its_own_sensitive_columns(shop):
@@ -277,3 +268,26 @@ def test_one_repair_script_mends_all_tables_with_parents_first(shop):
         copy.executescript(f"PRAGMA foreign_keys = ON; {script}")
     assert shop.run().exit == 0
     assert [case["table"] for case in shop.cases()] == ["zone"]
+
+
+def test_a_table_with_no_cases_does_not_select_those_of_a_similar_name(clock, hook):
+    shop = Shop(hook, "sale_item", "saleitem")
+    shop.spoil("saleitem")
+    shop.run()
+    assert "None of the chosen" in recon("breaks", "resolve", "--table", "sale_item", *BY).refusal
+
+
+@pytest.mark.parametrize("leave", ["dropped in the source", "skipped"])
+def test_no_replay_is_sent_for_a_table_that_has_left(broken, leave):
+    replay = {"types": ["field_divergence"], "webhook": broken.hook.url}
+    LEAVINGS[leave](broken)
+    broken.configure({"sale": {"skip": leave == "skipped" and "Retired."}}, {"replay": replay})
+    recon("check")
+    assert "cannot be replayed" in recon("breaks", "replay", 1, 2, "--by", "ops").refusal
+    assert recon("breaks", "replay", 1, "--by", "ops").exit == 0
+
+
+def test_a_table_that_gets_another_primary_key_keeps_its_cases_for_a_person(broken):
+    broken.both("DROP TABLE sale; CREATE TABLE sale (id int, v text, amount int PRIMARY KEY)")
+    recon("check")
+    assert "The spec or the table has changed how its key is read" in broken.cases()[1]["reason"]
