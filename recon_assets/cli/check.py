@@ -49,11 +49,12 @@ def check(
         raise typer.Exit(_prove(engine, as_json=as_json))
     found: dict[str, Any] = {"format": 1, "problems": [], "diagnostics": []}
     with project.opened() as state:
-        # A project whose last spec was removed can still have cases.
-        is_emptied = not (state.project.specs or names or setup) and state.roster
-        inline = {n: one for n, one in inline_specs(state).items() if n in (names or [n])}
+        inline = {n: one for n, one in inline_specs(state).items() if not names or n in names}
         in_files = [name for name in names or state.project.specs if name not in inline]
-        specs = project.specs(state, in_files) if in_files or not (is_emptied or inline) else []
+        # A project with no spec file is refused, unless its ledger still has something to watch.
+        if not (in_files or inline or (state.roster and not setup)):
+            state.project.require_specs()
+        specs = project.specs(state, in_files) if in_files else []
         lines = _validate(state, specs, found)
         for name in inline:
             note = not_checked(state, name)
@@ -119,12 +120,12 @@ def _watch(
     from recon_assets.cli import output
     from recon_assets.control.alerts.outbox import waiting
     from recon_assets.control.runs import sla
-    from recon_assets.control.runs.inline import watch_inline_runs
+    from recon_assets.control.runs.inline import watch_inline_specs
     from recon_assets.control.runs.unwatched import watch_other_specs
 
     try:
         sla.watch_runs(state, specs)
-        watch_inline_runs(state, inline.values())
+        watch_inline_specs(state, inline.values())
         notes = [note for spec in specs for note in sla.watch_cases(state, spec, every=True)]
         unwatched = watch_other_specs(state) if whole else []
     finally:

@@ -14,8 +14,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.Prev
 SAID = "loans is written in Dagster's definitions"
 
 
-def run_inline():
-    spec = yaml.safe_load(Path("profiles/orders.yaml").read_text()) | {"name": "loans"}
+def run_inline(**settings):
+    spec = yaml.safe_load(Path("profiles/orders.yaml").read_text()) | {"name": "loans"} | settings
     job = reconciliation_defs(spec, project=".").resolve_job_def("loans_job")
     job.execute_in_process(partition_key=DAY, raise_on_error=False)
 
@@ -52,3 +52,13 @@ def test_check_pages_for_a_missed_run_until_the_spec_is_retired(bank, clock):
     assert recon("ledger", "retire", "loan").exit == 2
     assert recon("ledger", "retire", "loans").exit == 0
     assert (recon("check").exit, bank.hook.received[-1]["action"]) == (0, "resolve")
+
+
+@pytest.mark.parametrize("channels", [{}, {"alerts": []}])
+def test_check_alerts_on_a_case_past_its_deadline_through_the_specs_channels(bank, clock, channels):
+    bank.target("DELETE FROM t WHERE id = 1")
+    run_inline(**channels)
+    clock.advance(hours=5)
+    alerts = recon("check", "loans", "--json").json["alerts"]
+    assert [one["kind"] for one in alerts] == ["open_break", "sla_breach"]
+    assert bank.hook.pages == ([] if channels else ["open_break", "sla_breach"])

@@ -120,8 +120,8 @@ def clear_unwatched(state: State) -> None:
 
 
 def alerter_of(state: State, db: sa.Connection, logged: Spec) -> Alerter:
-    """Return an alerter for a logged spec's channels, or for all if the project lacks those."""
-    channels = state.project.settings.alerts
+    """Return an alerter for a logged spec's channels, or for all if the project has lost those."""
+    channels = () if logged.alerts == () else state.project.settings.alerts
     remaining = [name for name in logged.alerts or () if name in channels]
     return Alerter(db, logged.name, remaining or list(channels), clock.now())
 
