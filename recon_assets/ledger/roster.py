@@ -7,7 +7,7 @@ no other project has adopted the spec since.
 import json
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -34,15 +34,11 @@ class SpecRecord:
     """One spec's state, as built from its entries in the audit log."""
 
     name: str
-    described: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # its latest hash, content and profile
+    described: Mapping[str, Any] = field(default_factory=dict)  # latest hash, content and profile
     removed: bool = False
     # The projects that hold the spec, in order of adoption, each with its host name.
     projects: dict[str, str] = field(default_factory=dict)
-    left: dict[str, datetime] = field(
-        default_factory=dict
-    )  # when each former project lost the spec
+    left: dict[str, datetime] = field(default_factory=dict)  # when each former project lost it
     changes: list[tuple[datetime, Mapping[str, Any], bool]] = field(default_factory=list)
 
     @property
@@ -153,7 +149,12 @@ def _spec(content: Mapping[str, Any]) -> Spec:
     }
     kept = {name: content[name] for name in _SETTINGS if content.get(name) is not None}
     if window := kept.get("window"):
-        # The lag is logged in seconds, which can exceed the six digits that a spec accepts.
-        minutes, seconds = divmod(int(window["lag"].removesuffix("s")), 60)
-        kept["window"] = window if seconds else window | {"lag": f"{minutes}m"}
+        kept["window"] = window | {"lag": _duration(window["lag"])}
+    if stall_after := content.get("stall_after"):
+        kept["stall_after"] = _duration(stall_after)
     return Spec.model_validate(kept | {"schedule": schedule, "targets": targets})
+
+
+def _duration(logged: str) -> timedelta:
+    """Parse a logged duration, whose seconds can exceed the six digits that a spec accepts."""
+    return timedelta(seconds=int(logged.removesuffix("s")))

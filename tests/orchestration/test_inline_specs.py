@@ -7,7 +7,8 @@ import yaml
 
 from recon_assets import reconciliation_defs
 from tests.bank import DAY
-from tests.command import recon
+from tests.command import Place, recon
+from tests.faults import at_call, tap
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")]
 
@@ -62,3 +63,13 @@ def test_check_alerts_on_a_case_past_its_deadline_through_the_specs_channels(ban
     alerts = recon("check", "loans", "--json").json["alerts"]
     assert [one["kind"] for one in alerts] == ["open_break", "sla_breach"]
     assert bank.hook.pages == ([] if channels else ["open_break", "sla_breach"])
+
+
+def test_check_alerts_on_a_run_that_has_stalled_by_the_specs_own_limit(bank, clock, monkeypatch):
+    def hang():
+        clock.advance(minutes=6)
+        recon("check", "loans")
+
+    tap(monkeypatch, Place("copy.db"), count=at_call(1, hang))
+    run_inline(stall_after="5m")
+    assert bank.hook.pages == ["run_stalled"]

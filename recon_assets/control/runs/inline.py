@@ -7,7 +7,11 @@ secrets. So a command can watch it and report on it, and cannot read its tables.
 from collections.abc import Collection
 
 from recon_assets.control.alerts.case_alerts import RECHECK_GRACE, alert_on_cases
-from recon_assets.control.alerts.run_alerts import alert_on_failed_runs, alert_on_late_runs
+from recon_assets.control.alerts.run_alerts import (
+    alert_on_failed_runs,
+    alert_on_late_runs,
+    alert_on_stalled_runs,
+)
 from recon_assets.control.runs.endings import end_dead_runs
 from recon_assets.control.runs.unwatched import alerter_of
 from recon_assets.control.state import INLINE, State, operator
@@ -41,7 +45,7 @@ def not_checked(state: State, name: str) -> Diagnostic:
 
 
 def watch_inline_specs(state: State, records: Collection[SpecRecord]) -> None:
-    """Raise the alerts that need only the ledger: late and failed runs, and overdue cases."""
+    """Raise the alerts that need only the ledger: those about runs, and about overdue cases."""
     for record in records:
         end_dead_runs(state, record.history.latest.spec)
     with state.ledger.writing() as db:
@@ -49,6 +53,7 @@ def watch_inline_specs(state: State, records: Collection[SpecRecord]) -> None:
         alert_on_late_runs(watched)
         for alerter, history in watched:
             alert_on_failed_runs(alerter, history)
+            alert_on_stalled_runs(alerter, history.latest.spec)
             alert_on_cases(alerter, grace=RECHECK_GRACE)
 
 

@@ -163,7 +163,7 @@ def _add_database(
         message = (
             f"These specs compare a table that the new one covers too: {names.listed(twice)}. "
             "Their windows, schedules, alerts and other targets were not copied. Move those over, "
-            "and remove each spec once its cases are closed."
+            "and remove each spec before the new one first runs, so that it takes over their cases."
         )
         new_project.notes.append(Diagnostic("compared_twice", message))
     stem = " ".join([_place_name(resources[0]), resources[0].endpoint.schema or ""])
