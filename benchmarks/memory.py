@@ -115,7 +115,7 @@ def _database(path: Path, tables: int, *, is_damaged: bool) -> str:
     """In a damaged one, each table has two breaks, and lacks constraints and an index."""
     rule = "" if is_damaged else "NOT NULL DEFAULT 0"
     columns = ", ".join(f"c{n} integer {rule}" if n < 2 else f"c{n} text" for n in range(9))
-    rows = [(row, *range(row + (is_damaged and row == 1), row + 10))[:10] for row in range(5)]
+    rows = [(*range(row, row + 9), f"{is_damaged and row == 1}") for row in range(5)]
     with closing(sqlite3.connect(path)) as database:
         database.execute("BEGIN")
         for table in (f"t{number:05}" for number in range(tables)):

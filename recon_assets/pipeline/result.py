@@ -179,6 +179,10 @@ class Result:
     checked: Precheck = field(default=Precheck(None), repr=False)
     range_plan: RangePlan | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the cached JSON out of a pickle. Hints stay in, as they are slow to find."""
+        return {name: part for name, part in vars(self).items() if name != "_findings"}
+
     @property
     def compares_structure(self) -> bool:
         return self.rules.structure

@@ -84,10 +84,8 @@ def shelving() -> Callable[[Result], TableSummary]:
 
 
 def _shelved(results: Shelf, as_json: Shelf, result: Result) -> TableSummary:
-    load = results.put(result)  # first, while it has cached no JSON
-    return replace(
-        TableSummary.of(result), load=load, json=LazyMapping(as_json.put(result.to_json()))
-    )
+    stored = LazyMapping(as_json.put(result.to_json()))
+    return replace(TableSummary.of(result), json=stored, load=results.put(result))
 
 
 def worth_resuming(results: Mapping[str, TableSummary]) -> set[str]:

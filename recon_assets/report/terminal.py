@@ -297,9 +297,12 @@ def _tables(found: DatabaseResult, run: str | None) -> Table:
     numbers = (Column(name, justify="right") for name in ("source", "target", "breaks"))
     table = plain_table(Column("table", overflow="fold"), "outcome", *numbers, "")
     passed = [name for name, one in tables.items() if one.outcome == Outcome.PASSED]
-    others = [name for name, one in tables.items() if one.outcome != Outcome.PASSED]
-    others.sort(key=lambda name: (tables[name].outcome == Outcome.FAILED, -tables[name].breaks))
-    only_counted = {*others[_MOST_TABLES:], *(passed if passed[_MOST_PASSED[bool(run)] :] else ())}
+    broken = [name for name, one in tables.items() if _needs_a_report(one)]
+    broken.sort(key=lambda name: (tables[name].outcome == Outcome.FAILED, -tables[name].breaks))
+    only_counted = set(broken[_MOST_TABLES:])
+    only_lost = tables.keys() - {*passed, *broken}  # the findings below name these
+    for alike, most in ((passed, _MOST_PASSED[bool(run)]), (only_lost, _MOST_FINDINGS)):
+        only_counted.update(alike if len(alike) > most else ())
     for name, one in tables.items():
         if name not in only_counted:
             counts = (f"{n:,}" if one.was_read else "" for n in (*one.rows, one.breaks))
