@@ -32,7 +32,7 @@ from recon_assets.engines.catalog import (
 from recon_assets.engines.protocol import Column
 from recon_assets.engines.sql.dialect import Attribute
 from recon_assets.engines.sql.postgresql import large_objects
-from recon_assets.engines.sql.postgresql.session import PostgresSession, identifier, literal
+from recon_assets.engines.sql.postgresql.session import PostgresSession, any_of, identifier, literal
 from recon_assets.spec.request import Endpoint
 from recon_assets.support.errors import InputError
 
@@ -49,6 +49,9 @@ USUAL_TYPES = (
 IS_AN_EXTENSION_VIEW = """c.relkind = 'v' AND EXISTS (
     SELECT 1 FROM pg_catalog.pg_depend
     WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
+# The end of a query for the fields of a composite type in `pg_type`.
+FIELDS = """FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum"""
 
 PARTITION = "partition"  # a kind of entry that is read with its parent
 _KINDS = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
@@ -155,7 +158,7 @@ def page_sizes(session: PostgresSession) -> tuple[int, int]:
 def definitions(session: PostgresSession, tables: Iterable[PostgresEntry]) -> dict[int, Definition]:
     """Describe several tables at once, by oid."""
     oids = [table.oid for table in tables]
-    own = f"= ANY (ARRAY{oids}::oid[])"
+    own = any_of(oids)
     keys = session.records(f"""
         SELECT conrelid::int8 AS oid, {column_names("conrelid", "conkey")} AS columns
         FROM pg_constraint WHERE conrelid {own} AND contype = 'p'
@@ -170,6 +173,14 @@ def column_names(table: str, numbers: str) -> str:
     return f"""ARRAY(
         SELECT attname FROM unnest({numbers}) WITH ORDINALITY AS k (number, place)
         JOIN pg_attribute ON attrelid = {table} AND attnum = k.number ORDER BY k.place)"""
+
+
+def types_within(query: str) -> str:
+    """Return a WITH clause for `used`: the types that a query lists, and all that they contain."""
+    return f"""WITH RECURSIVE used (oid) AS (
+        {query}
+        UNION SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid {FIELDS}))
+        FROM pg_type JOIN used USING (oid))"""
 
 
 def query_attributes(
@@ -226,17 +237,10 @@ def _attributes(records: Records, listed: str) -> dict[int, dict[str, PostgresAt
     """Describe rows like those of `pg_attribute`, by their table's oid and then by name."""
     extensions = ", ".join(map(literal, ["citext", *OF_EXTENSIONS]))
     amount = f"{MONEY_SAMPLE}::money"
-    fields = (  # of a composite type
-        "FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped "
-        "ORDER BY attnum"
-    )
     types = records(f"""
-        WITH RECURSIVE used (oid) AS (
-            SELECT atttypid FROM {listed}
-            UNION SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid {fields}))
-            FROM pg_type JOIN used USING (oid))
+        {types_within(f"SELECT atttypid FROM {listed}")}
         SELECT oid::int8, typname AS name, typtypmod AS modifier, typbasetype::int8 AS domain_of,
-               ARRAY(SELECT json_build_array(attname, atttypid::int8) {fields}) AS fields,
+               ARRAY(SELECT json_build_array(attname, atttypid::int8) {FIELDS}) AS fields,
                CASE WHEN has_schema_privilege(typnamespace, 'USAGE')
                     THEN format('%s.%I', typnamespace::regnamespace, typname) END AS sql,
                CASE WHEN oid = 'money'::regtype THEN json_build_array(
@@ -350,11 +354,8 @@ def resolved(row: Mapping[str, Any], types: Mapping[int, Mapping[str, Any]]) -> 
             depth += 1
         type_ = types[inner]
     base = type_["base"]
-    declared = _TYPES.get(base) or (None if depth else _single_type(type_))
-    size = modifier - _HEADER if modifier >= _HEADER and base in ("varchar", "bpchar") else None
-    if base == "numeric" and modifier >= _HEADER:
-        size, scale = divmod(modifier - _HEADER, 1 << 16)
-        declared = Type(Kind.DECIMAL, ((scale & 0x7FF) ^ 0x400) - 0x400)  # eleven bits, signed
+    declared, size = _with_modifier(base, modifier)
+    declared = declared or (None if depth else _single_type(type_))
     if not declared or depth > 1:
         own = engine_type(f"postgresql {_identity(row['type'], types)}")
         declared = PRINTABLE if type_["name"] in _ROUNDED else own
@@ -365,6 +366,21 @@ def resolved(row: Mapping[str, Any], types: Mapping[int, Mapping[str, Any]]) -> 
     room = Capacity() if depth else _capacity(base, declared, size, modifier)
     column = Column(row["name"], declared, row["native"], room)
     return Resolved(column, base, size, type_["sql"])
+
+
+def capacity_of(base: str, modifier: int) -> Capacity | None:
+    """Return what a plain built-in type holds, or None for any other type."""
+    declared, size = _with_modifier(base, modifier)
+    return declared and _capacity(base, declared, size, modifier)
+
+
+def _with_modifier(base: str, modifier: int) -> tuple[Type | None, int | None]:
+    """Return a plain built-in type, and its declared length or precision."""
+    if base == "numeric" and modifier >= _HEADER:
+        size, scale = divmod(modifier - _HEADER, 1 << 16)
+        return Type(Kind.DECIMAL, ((scale & 0x7FF) ^ 0x400) - 0x400), size  # eleven bits, signed
+    has_length = modifier >= _HEADER and base in ("varchar", "bpchar")
+    return _TYPES.get(base), modifier - _HEADER if has_length else None
 
 
 def _single_type(type_: Mapping[str, Any]) -> Type | None:

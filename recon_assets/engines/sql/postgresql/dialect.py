@@ -1,18 +1,21 @@
 """PostgreSQL's dialect. It locks the table, takes a snapshot and checks that no row is hidden."""
 
 import json
-from collections.abc import Collection, Generator, Hashable, Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from queue import Empty, LifoQueue
 from threading import Lock
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
+from recon_assets.canonical.types import ARITHMETIC
 from recon_assets.engines.catalog import Database, catalog_of, in_schema, subquery, tables_by_schema
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Field
 from recon_assets.engines.sql.dialect import ColumnSql, Dialect, Purpose, Relation, Select
 from recon_assets.engines.sql.edge_values import Specimen
@@ -24,8 +27,11 @@ from recon_assets.engines.sql.postgresql.catalog import (
     PostgresEntry,
 )
 from recon_assets.engines.sql.postgresql.history import XminHistory
+from recon_assets.engines.sql.postgresql.inventory import read_database_inventory, read_inventories
 from recon_assets.engines.sql.postgresql.lanes import PostgresLanes
+from recon_assets.engines.sql.postgresql.objects import Describer
 from recon_assets.engines.sql.postgresql.queries import PostgresQueries
+from recon_assets.engines.sql.postgresql.sequences import with_next_values
 from recon_assets.engines.sql.postgresql.session import (
     SAME_FILES_AND_CHILDREN,
     SAVEPOINT,
@@ -36,11 +42,11 @@ from recon_assets.engines.sql.postgresql.session import (
     begin,
     literal,
 )
-from recon_assets.engines.sql.postgresql.structure import read_structure
+from recon_assets.engines.sql.postgresql.structure import read_structures
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.structure import Structure
-from recon_assets.spec.request import Endpoint
+from recon_assets.spec.request import DEFAULT_SCHEMA, Endpoint
 from recon_assets.support.errors import (
     InconclusiveError,
     InputError,
@@ -49,6 +55,9 @@ from recon_assets.support.errors import (
     row_level_security,
 )
 
+T = TypeVar("T")
+
+_STORED = "table", catalog.PARTITION
 _INSUFFICIENT_PRIVILEGE = "42501"
 # A standby that has replayed all it has is not behind, however long ago the last change was.
 _LAG = """
@@ -139,16 +148,30 @@ class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
         return expressions.edge_relation(specimens, rows)
 
     def structure(self) -> Structure | None:
-        if not self._table or self._table.kind not in ("table", catalog.PARTITION):
+        if not (table := self._table) or table.kind not in _STORED:
             return None
         with self._snapshot.session(Purpose.SCAN) as session:
-            return read_structure(session, self._table)
+            found = self._read_structure(session, table)
+            counters = with_next_values(session, found.counters, table.sql, self._numbers)
+        return replace(found, counters=counters)
+
+    def inventory(self) -> Inventory | None:
+        if not (table := self._table) or table.kind not in _STORED:
+            return None
+        with self._snapshot.session(Purpose.SCAN) as session:
+            return self._read_inventory(session, table)
 
     def history(self, select: Select[PostgresAttribute, PostgresLanes]) -> XminHistory:
         return XminHistory(select, self._table, self._heap)
 
     def replica_lag(self) -> timedelta:
         return timedelta(seconds=self.rows(_LAG)[0][0])
+
+    def _read_structure(self, session: PostgresSession, table: PostgresEntry) -> Structure:
+        return read_structures(session, [table])[table.oid]
+
+    def _read_inventory(self, session: PostgresSession, table: PostgresEntry) -> Inventory:
+        return read_inventories(session, [table], Describer(session))[table.oid]
 
     def _describe_query(self, query: str, beside: object) -> Relation[PostgresAttribute]:
         label, sql = f"{self._server.name} (query)", subquery(query)
@@ -180,6 +203,11 @@ class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
         self, table: PostgresEntry, definition: Definition, size: int, page_sizes: tuple[int, int]
     ) -> Relation[PostgresAttribute]:
         self._table, key = table, definition.primary_key
+        self._numbers = [
+            name
+            for name, one in definition.attributes.items()
+            if one.column.type.kind in ARITHMETIC
+        ]
         if table.is_heap and table.lockable:
             self._heap = Heap(size // page_sizes[0], *page_sizes)
         return Relation(
@@ -188,7 +216,7 @@ class Postgres(Dialect[PostgresAttribute, PostgresLanes]):
             catalog.with_foreign_oids(definition.attributes, table.sql, self._leader.value),
             primary_key=key,
             unique_indexes={"primary key": key} if key and not table.inherited else {},
-            is_stored=table.kind in ("table", catalog.PARTITION),
+            is_stored=table.kind in _STORED,
         )
 
     def _in_snapshot(
@@ -239,6 +267,37 @@ _SIZE_IF_UNCHANGED = """
 """
 
 
+_SCHEMAS = """
+    SELECT nspname AS name, nspname = ANY (current_schemas(false)) AS is_on_path FROM pg_namespace
+    WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
+"""
+
+
+class _ReadAhead(Generic[T]):
+    """Reads the catalog for one table, and in the same queries for the tables opened next."""
+
+    def __init__(
+        self,
+        read: Callable[[PostgresSession, Sequence[PostgresEntry]], dict[int, T]],
+        following: Callable[[PostgresEntry], Sequence[PostgresEntry]],
+    ) -> None:
+        self._read, self._following, self._lock = read, following, Lock()
+        self._found = ChainMap[int, T]()
+
+    def of(self, table: PostgresEntry, session: PostgresSession) -> T:
+        with self._lock:
+            if table.oid not in self._found:
+                # Other threads may still be at the end of the batch before.
+                self._found = ChainMap(self._batch(table, session), self._found.maps[0])
+            return self._found[table.oid]
+
+    def _batch(self, table: PostgresEntry, session: PostgresSession) -> dict[int, T]:
+        # This table must not wait or fail because another is locked or has been dropped.
+        with suppress(ReadError), session.setting({"lock_timeout": "200ms"}):
+            return self._read(session, [table, *self._following(table)])
+        return self._read(session, [table])
+
+
 class PostgresDatabase(Database):
     """A whole database in one snapshot, on connections that its tables take in turn.
 
@@ -260,7 +319,7 @@ class PostgresDatabase(Database):
             catalog.check_version(leader, self.server.name)
             begin(leader, endpoint.beside)
             self.export, self.page_sizes = Export.of(leader), catalog.page_sizes(leader)
-            self._entries = catalog.entries(leader)
+            self._entries, self._describer = catalog.entries(leader), Describer(leader)
             leader.execute(f"SAVEPOINT {_IDLE}")
             self._whole = [entry for entry in self._entries if entry.kind != catalog.PARTITION]
             self._chosen = in_schema(self._whole, endpoint.schema, self.server.name)
@@ -269,7 +328,12 @@ class PostgresDatabase(Database):
         super().__init__(label, catalog_of(self._whole, self._chosen))
         self.snapshot, self._findings = self.export.description, Findings[PostgresAttribute]()
         self.expect(self.catalog.tables)
-        self._definitions: dict[int, Definition] = {}
+        self._schema = endpoint.schema
+        self.definitions = _ReadAhead(catalog.definitions, self._following)
+        self.structures = _ReadAhead(read_structures, self._following)
+        self.inventories = _ReadAhead(
+            partial(read_inventories, describer=self._describer), self._following
+        )
         self._idle: LifoQueue[PostgresSession] = LifoQueue()
         self._idle.put(leader)
         self.connections, self._lock = 1, Lock()
@@ -297,6 +361,16 @@ class PostgresDatabase(Database):
             sizes = {row["oid"]: row["size"] for row in found if row["size"] is not None}
         return {name: sizes[entry.oid] for name, entry in entries.items() if entry.oid in sizes}
 
+    def inventory(self) -> Inventory:
+        with ExitStack() as cleanup:
+            cleanup.callback(self.give_back, session := self.borrow())
+            schemas = {row["name"]: row["is_on_path"] for row in session.records(_SCHEMAS)}
+            home = [name for name, is_on_path in schemas.items() if is_on_path]
+            if self._schema not in (None, DEFAULT_SCHEMA):
+                home = list({entry.schema for entry in self._chosen.values()})
+            compared = home if self._schema else list(schemas)
+            return read_database_inventory(session, self._describer, compared, home)
+
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         return tables_by_schema(self._whole)
 
@@ -308,15 +382,6 @@ class PostgresDatabase(Database):
         if entry and entry.kind != "sequence":
             return entry
         return catalog.find_entry(self._entries, endpoint, self.server.name)
-
-    def definition_of(self, table: PostgresEntry, session: PostgresSession) -> Definition:
-        """Describe a table, and in the same query the tables that will be opened next."""
-        with self._lock:
-            if table.oid not in self._definitions:
-                place = self._places.get(table.oid, len(self._in_order))
-                following = self._in_order[place + 1 : place + _TABLES_A_QUERY]
-                self._definitions = catalog.definitions(session, [table, *following])
-            return self._definitions[table.oid]
 
     def borrow(self) -> PostgresSession:
         """Take an idle session or open one. If the server refuses that, wait for an idle one."""
@@ -339,6 +404,12 @@ class PostgresDatabase(Database):
                 self.connections -= 1
         else:
             self._idle.put(session)
+
+    def _following(self, table: PostgresEntry) -> list[PostgresEntry]:
+        """Return the tables of a table's schema that will be opened soon after it."""
+        place = self._places.get(table.oid, len(self._in_order))
+        soon = self._in_order[place + 1 : place + _TABLES_A_QUERY]
+        return [one for one in soon if one.schema == table.schema]
 
 
 class _SharedPostgres(Postgres):
@@ -367,12 +438,18 @@ class _SharedPostgres(Postgres):
         if size is None:
             raise ReadError(self._label_of(table), "it was rewritten after the snapshot was taken")
         self._leader.execute(f"SAVEPOINT {SAVEPOINT}")  # so the locks outlast a failed statement
-        definition = database.definition_of(table, self._leader)
+        definition = database.definitions.of(table, self._leader)
         relation = self._relation_of(table, definition, size, database.page_sizes)
         limit = endpoint.load_limits.connections
         return self._in_snapshot(
             relation, database.export, limit and limit - database.connections + 1
         )
+
+    def _read_structure(self, session: PostgresSession, table: PostgresEntry) -> Structure:
+        return self._database.structures.of(table, session)
+
+    def _read_inventory(self, session: PostgresSession, table: PostgresEntry) -> Inventory:
+        return self._database.inventories.of(table, session)
 
 
 prove = partial(prove_types, Postgres)

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import astuple, dataclass
 from queue import Empty, LifoQueue
 from threading import Lock
@@ -73,6 +73,14 @@ _SCANNING = "DEFAULT", "off", "DEFAULT"
 # of a range into a scan of the table.
 _SEEKING = "off", "DEFAULT", "0"
 _MOST_KEPT_MB = 30
+_READING_DEFINITIONS = {
+    # With these, every server prints a definition alike.
+    "quote_all_identifiers": "off",
+    "standard_conforming_strings": "on",
+    "lc_monetary": "C",
+    # A new database has no statistics, and the planner might scan the catalog for every batch.
+    **dict.fromkeys(("enable_seqscan", "enable_hashjoin", "enable_mergejoin"), "off"),
+}
 
 
 def identifier(name: str) -> str:
@@ -86,6 +94,11 @@ def literal(text: str) -> str:
 
 def bytea(data: bytes) -> str:
     return f"E'\\\\x{data.hex()}'::bytea"
+
+
+def any_of(oids: Iterable[int]) -> str:
+    """Return the end of a condition that an oid is one of these."""
+    return f"= ANY (ARRAY{sorted(oids)}::oid[])"
 
 
 def as_json(sql: str) -> str:
@@ -167,6 +180,22 @@ class PostgresSession:
         if (megabytes := min(megabytes, _MOST_KEPT_MB)) > self._kept:
             self.execute(f"SELECT octet_length(repeat(repeat('x', 10000), {100 * megabytes}))")
             self._kept = megabytes
+
+    @contextmanager
+    def setting(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """Change settings for one block. Its end also releases its locks, and undoes an error."""
+        calls = (f"set_config('{name}', {literal(to)}, true)" for name, to in settings.items())
+        self.execute("SAVEPOINT recon_block", f"SELECT {', '.join(calls)}")
+        try:
+            yield
+        finally:
+            with suppress(ReadError):  # a lost connection has said so, or will
+                self.execute("ROLLBACK TO recon_block", "RELEASE recon_block")
+
+    def reading_definitions(self, home: Collection[str]) -> AbstractContextManager[None]:
+        """Print names without the `home` schemas or `public`, where extensions usually are."""
+        path = ", ".join(map(identifier, ("pg_catalog", *home, "public")))
+        return self.setting(_READING_DEFINITIONS | {"search_path": path})
 
     def roll_back_to(self, savepoint: str) -> None:
         """Roll back to a savepoint. This undoes `plan_for`, which runs after every savepoint."""

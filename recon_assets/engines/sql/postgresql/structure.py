@@ -1,132 +1,240 @@
-"""Reads a table's constraints, indexes and sequences from PostgreSQL's catalog."""
+"""Reads the columns, constraints, indexes and sequences of tables from PostgreSQL's catalog.
+
+A column that not every version has is read from its row's JSON.
+"""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from recon_assets.engines.sql.postgresql.catalog import PostgresEntry, column_names
-from recon_assets.engines.sql.postgresql.session import PostgresSession, identifier
+from recon_assets.engines.sql.postgresql.declarations import DEFAULT_COLLATION, Declarations
+from recon_assets.engines.sql.postgresql.sequences import read_sequences
+from recon_assets.engines.sql.postgresql.session import PostgresSession, any_of
 from recon_assets.engines.structure import (
+    BTREE,
     Check,
     Counter,
     Default,
     ForeignKey,
     Index,
     IndexPart,
+    Search,
     Structure,
 )
 
+Row = dict[str, Any]
+
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
-# A column is numbered by its identity, or by a default that is nothing but `nextval`.
+_ONLY_NEXTVAL = re.compile(r"\(?nextval\('(?:[^']|'')*'::regclass\)(\)::[a-z ]+)?")
+_SHAPES = "geometry", "geography", "point", "box", "circle", "polygon"
 _COLUMNS = """
-    SELECT attname AS name, attnotnull OR typnotnull AS not_null, attidentity = 'a' AS always,
-           attgenerated <> '' AS generated, typcategory = 'N' AS is_number,
+    SELECT attrelid::int8 AS "table", attname AS name, atttypid::int8 AS type,
+           atttypmod AS modifier, format_type(atttypid, atttypmod) AS sql,
+           attcollation::int8 AS collation, attnotnull AS not_null, attidentity AS identity,
+           attgenerated AS generated,
            coalesce(pg_get_expr(adbin, adrelid), pg_get_expr(typdefaultbin, 0)) AS "default",
-           ARRAY(SELECT pg_get_expr(conbin, 0) FROM pg_constraint
-                 WHERE contypid = atttypid AND contype = 'c') AS domain_checks,
-           (pg_identify_object('pg_class'::regclass, seqrelid, 0)).identity AS sequence,
-           seqincrement AS step,
-           has_sequence_privilege(seqrelid, 'SELECT') AS readable
+           ARRAY(SELECT seqrelid::int8 FROM (
+                     SELECT objid FROM pg_depend WHERE attidentity <> '' AND deptype = 'i'
+                        AND (refclassid, refobjid, refobjsubid) = (classid, attrelid, attnum)
+                        AND refclassid = 'pg_class'::regclass
+                     UNION
+                     SELECT refobjid FROM pg_depend WHERE refclassid = 'pg_class'::regclass
+                        AND (atthasdef OR typdefaultbin IS NOT NULL) AND (classid, objid) = (
+                            coalesce(d.tableoid, t.tableoid), coalesce(d.oid, t.oid))
+                 ) AS used JOIN pg_sequence ON seqrelid = objid ORDER BY 1) AS sequences
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
-    LEFT JOIN LATERAL (
-        SELECT objid FROM pg_depend WHERE deptype = 'i' AND classid = 'pg_class'::regclass
-           AND (refclassid, refobjid, refobjsubid) = (classid, attrelid, attnum)
-        UNION ALL
-        SELECT refobjid FROM pg_depend
-        WHERE (classid, objid) = ('pg_attrdef'::regclass, d.oid) AND deptype = 'n'
-          AND pg_get_expr(adbin, adrelid) ~ '^[(]?nextval[(][^()]*[)]([)]::[a-z ]+)?$'
-        LIMIT 1) AS numbering ON true
-    LEFT JOIN pg_sequence ON seqrelid = numbering.objid
-    WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    WHERE attrelid {oids} AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum
 """
-# Through JSON, because `indnullsnotdistinct` is there only from version 15 on.
-_INDEXES = """
-    SELECT indisprimary AS "primary", indisunique AS "unique", indisvalid AS valid,
-           NOT indimmediate AS deferrable, pg_get_expr(indpred, indrelid) AS predicate,
+# Of a constraint `k`. Triggers enforce a foreign or deferrable key, and each partition has copies.
+IS_SWITCHED_OFF = """EXISTS (
+    WITH RECURSIVE copies (oid) AS (
+        SELECT k.oid
+        UNION SELECT p.oid FROM copies JOIN pg_constraint p ON conparentid = copies.oid)
+    SELECT FROM copies JOIN pg_trigger ON tgconstraint = copies.oid
+    WHERE tgenabled IN ('D', 'R'))"""
+# A type's default operator class can also be chosen for another type, as text's for citext.
+_INDEX_PARTS = """
+    SELECT json_build_object(
+        'column', a.attname, 'options', indoption[place - 1], 'type', input.typname,
+        'expression', CASE WHEN number = 0 THEN pg_get_indexdef(indexrelid, place::int, false) END,
+        'collation', indcollation[place - 1]::int8, 'class_options', own.attoptions,
+        'usual_collations', CASE WHEN number > 0 THEN ARRAY[a.attcollation::int8] ELSE ARRAY(
+            SELECT attcollation::int8 FROM pg_depend
+            JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+            WHERE (classid, objid) = (c.tableoid, c.oid) AND attcollation <> 0) END,
+        'class', CASE WHEN NOT opcdefault OR EXISTS (
+            SELECT FROM pg_type t JOIN pg_opclass usual ON usual.opcmethod = relam
+                AND usual.opcintype = coalesce(nullif(t.typbasetype, 0), t.oid)
+            WHERE t.oid = a.atttypid AND t.oid <> o.opcintype
+              AND usual.opcdefault AND usual.oid <> o.oid) THEN opcname END)
+    FROM unnest(indkey::int2[]) WITH ORDINALITY AS k (number, place)
+    LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (indrelid, number)
+    JOIN pg_attribute own ON (own.attrelid, own.attnum) = (indexrelid, place::int2)
+    JOIN pg_opclass o ON o.oid = indclass[place - 1] JOIN pg_type input ON input.oid = opcintype
+    WHERE place <= indnkeyatts ORDER BY place
+"""
+# An exclusion constraint is an object of the inventory. One that is unique is WITHOUT OVERLAPS.
+_INDEXES = f"""
+    SELECT indrelid::int8 AS "table", indisprimary AS "primary", indisunique AS "unique",
+           indisvalid AND NOT (k.oid IS NOT NULL AND {IS_SWITCHED_OFF}) AS valid,
+           NOT indimmediate AS deferrable, condeferred IS TRUE AS deferred,
+           indisexclusion AS without_overlaps, pg_get_expr(indpred, indrelid) AS predicate,
            (to_json(i) ->> 'indnullsnotdistinct')::bool IS TRUE AS nulls_collide, amname AS method,
-           ARRAY(SELECT json_build_array(attname, CASE WHEN attname IS NULL
-                        THEN pg_get_indexdef(indexrelid, place::int, false) END)
-                 FROM unnest(indkey::int2[]) WITH ORDINALITY AS k (number, place)
-                 LEFT JOIN pg_attribute ON (attrelid, attnum) = (indrelid, number)
-                 WHERE place <= indnkeyatts ORDER BY place) AS parts
-    FROM pg_index i JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
-    WHERE indrelid = {oid} ORDER BY indexrelid
+           {column_names("indrelid", "(indkey::int2[])[indnkeyatts:]")} AS included,
+           ARRAY({_INDEX_PARTS}) AS parts
+    FROM pg_index i JOIN pg_class c ON c.oid = indexrelid JOIN pg_am m ON m.oid = relam
+    LEFT JOIN pg_constraint k ON (conrelid, conindid) = (indrelid, indexrelid) AND contype <> 'f'
+    WHERE indrelid {{oids}} AND (indisunique OR NOT indisexclusion) ORDER BY indexrelid
 """
+_SET_COLUMNS = """ARRAY(SELECT jsonb_array_elements_text(
+    nullif(to_jsonb(k) -> 'confdelsetcols', 'null'))::int2)"""
 # A key that refers to a partitioned table has a hidden copy for each partition.
 _CONSTRAINTS = f"""
-    SELECT contype AS type, {column_names("conrelid", "conkey")} AS columns,
-           {column_names("confrelid", "confkey")} AS referred, nspname AS schema, relname AS name,
-           confdeltype AS on_delete, confupdtype AS on_update, condeferrable AS deferrable,
-           coalesce(pg_get_expr(conbin, conrelid), pg_get_constraintdef(c.oid)) AS sql,
-           convalidated AND NOT EXISTS (
-               SELECT FROM pg_trigger WHERE tgconstraint = c.oid AND tgenabled IN ('D', 'R')
-           ) AS enforced
-    FROM pg_constraint c LEFT JOIN pg_class r ON r.oid = confrelid
+    SELECT conrelid::int8 AS "table", contype AS type, nspname AS schema, relname AS name,
+           {column_names("conrelid", "conkey")} AS columns,
+           {column_names("confrelid", "confkey")} AS referred,
+           {column_names("conrelid", _SET_COLUMNS)} AS set_columns,
+           confdeltype AS on_delete, confupdtype AS on_update, confmatchtype = 'f' AS match_full,
+           condeferrable AS deferrable, condeferred AS deferred, convalidated AS validated,
+           pg_get_expr(conbin, conrelid) AS sql, connoinherit AS no_inherit,
+           (to_json(k) ->> 'conperiod')::bool IS TRUE AS period,
+           (to_json(k) ->> 'conenforced')::bool IS NOT FALSE AND NOT {IS_SWITCHED_OFF} AS enforced
+    FROM pg_constraint k LEFT JOIN pg_class r ON r.oid = confrelid
     LEFT JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE conrelid = {{oid}} AND contype IN ('f', 'c', 'x') AND NOT EXISTS (
-        SELECT FROM pg_constraint p WHERE p.oid = c.conparentid AND p.conrelid = c.conrelid)
-    ORDER BY c.oid
+    WHERE conrelid {{oids}} AND contype IN ('f', 'c', 'n') AND NOT EXISTS (
+        SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
+    ORDER BY k.oid
 """
+_KEY_FLAGS = "enforced", "deferrable", "deferred", "validated", "match_full", "period"
+_INDEX_FACTS = "unique", "predicate", "method", "valid", "nulls_collide", "deferrable", "deferred"
 
 
-def read_structure(session: PostgresSession, table: PostgresEntry) -> Structure:
-    columns, indexes, constraints = (
-        session.records(query.format(oid=table.oid)) for query in (_COLUMNS, _INDEXES, _CONSTRAINTS)
+def read_structures(
+    session: PostgresSession, tables: Sequence[PostgresEntry]
+) -> dict[int, Structure]:
+    """Describe tables of one schema, by oid. Their sequences have no next values yet."""
+    oids, schemas = any_of([table.oid for table in tables]), [tables[0].schema]
+    with session.reading_definitions(schemas):
+        columns, indexes, constraints = (
+            session.records(query.format(oids=oids)) for query in (_COLUMNS, _INDEXES, _CONSTRAINTS)
+        )
+        parts = [part for index in indexes for part in index["parts"]]
+        collations = {row["collation"] for row in (*columns, *parts)}
+        declarations = Declarations(session, {row["type"] for row in columns}, collations)
+        drawn_on = {oid for row in columns for oid in row["sequences"]}
+        sequences = read_sequences(session, drawn_on, schemas, schemas)
+    grouped = [_by_table(rows) for rows in (columns, indexes, constraints)]
+    return {
+        table.oid: _structure(table, declarations, sequences, *(by[table.oid] for by in grouped))
+        for table in tables
+    }
+
+
+def _by_table(rows: Sequence[Row]) -> Mapping[int, Sequence[Row]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row["table"]].append(row)
+    return found
+
+
+def _structure(
+    table: PostgresEntry,
+    declarations: Declarations,
+    sequences: Mapping[int, Counter],
+    *rows: Sequence[Row],
+) -> Structure:
+    columns, indexes, constraints = rows
+    key = next((_index(row, declarations) for row in indexes if row["primary"]), None)
+    checks = (
+        Check(row["sql"], row["enforced"], row["validated"], "NO INHERIT" * row["no_inherit"])
+        for row in constraints
+        if row["type"] == "c"
     )
-    keys = [row for row in indexes if row.pop("primary")]
-    numbered = [row for row in columns if row["sequence"]]
-    checks = (Check(row["sql"], row["enforced"]) for row in constraints if row["type"] != "f")
     return Structure(
         dialect="postgres",
         name=table.name,
         schema=table.schema,
-        primary_key=[column for key in keys for column, _ in key["parts"]],
-        not_null=[row["name"] for row in columns if row["not_null"]],
-        indexes=[
-            Index(tuple(IndexPart(*part) for part in row.pop("parts")), **row)
-            for row in indexes
-            if row not in keys
+        declarations={row["name"]: declarations.declaration(row) for row in columns},
+        primary_key=list(map(str, key.parts)) if key else [],
+        key_index=key,
+        not_null=[x["name"] for x in columns if x["not_null"] or declarations.forbids_null(x)],
+        unvalidated_not_null=[
+            row["columns"][0] for row in constraints if row["type"] == "n" and not row["validated"]
         ],
+        indexes=[_index(row, declarations) for row in indexes if not row["primary"]],
         foreign_keys=[_foreign_key(row, table) for row in constraints if row["type"] == "f"],
-        checks=[*checks, *(check for row in columns for check in _domain_checks(row))],
-        defaults=[
-            Default(row["name"], row["default"], "always" if row["generated"] else "insert")
-            for row in columns
-            if row["default"] and not row["sequence"]
-        ],
-        counters=[_counter(session, table, row) for row in numbered],
+        checks=[*checks, *(check for row in columns for check in declarations.checks(row))],
+        defaults=[_default(row) for row in columns if row["default"] and not _is_numbered(row)],
+        counters=[counter for row in columns for counter in _counters(row, sequences)],
     )
 
 
-def _foreign_key(row: Mapping[str, Any], table: PostgresEntry) -> ForeignKey:
+def _index(row: Row, declarations: Declarations) -> Index:
+    types = {part["type"] for part in row["parts"]} if row["method"] != BTREE else set()
+    serves = Search.SHAPES if types.intersection(_SHAPES) else None
+    return Index(
+        tuple(_index_part(part, declarations) for part in row["parts"]),
+        **{fact: row[fact] for fact in _INDEX_FACTS},
+        without_overlaps=row["without_overlaps"],
+        serves=Search.WORDS if "tsvector" in types else serves,
+        rest=f"INCLUDE ({', '.join(row['included'])})" if row["included"] else "",
+    )
+
+
+def _index_part(part: Row, declarations: Declarations) -> IndexPart:
+    descending, nulls_first = bool(part["options"] & 1), bool(part["options"] & 2)
+    has_own_collation = part["collation"] not in (part["usual_collations"] or [DEFAULT_COLLATION])
+    # Under text's operator class, citext compares by its collation alone.
+    has_own_collation |= part["class"] == "text_ops"
+    rest = (
+        part["class"],
+        part["class_options"] and f"({', '.join(sorted(part['class_options']))})",
+        descending != nulls_first and ("NULLS FIRST" if nulls_first else "NULLS LAST"),
+    )
+    return IndexPart(
+        part["column"],
+        part["expression"],
+        descending=descending,
+        collation=declarations.collations.get(part["collation"]) if has_own_collation else None,
+        rest=" ".join(filter(None, rest)),
+    )
+
+
+def _foreign_key(row: Row, table: PostgresEntry) -> ForeignKey:
     return ForeignKey(
         columns=tuple(row["columns"]),
         table=row["name"] if row["schema"] == table.schema else f"{row['schema']}.{row['name']}",
         referred=tuple(row["referred"]),
         on_delete=_ACTIONS[row["on_delete"]],
         on_update=_ACTIONS[row["on_update"]],
-        enforced=row["enforced"],
-        deferrable=row["deferrable"],
+        set_columns=tuple(row["set_columns"]),
+        **{flag: row[flag] for flag in _KEY_FLAGS},
     )
 
 
-def _domain_checks(column: Mapping[str, Any]) -> Iterator[Check]:
-    """Yield the checks of the column's domain, with the column's name in place of VALUE."""
-    name = identifier(column["name"])
-    for sql in column["domain_checks"]:
-        yield Check(re.sub(r"('[^']*')|\bVALUE\b", lambda found: found[1] or name, sql))
+def _default(column: Row) -> Default:
+    rest = "VIRTUAL" if column["generated"] == "v" else ""
+    return Default(
+        column["name"], column["default"], "always" if column["generated"] else "insert", rest
+    )
 
 
-def _counter(session: PostgresSession, table: PostgresEntry, column: Mapping[str, Any]) -> Counter:
-    name, sequence, step = column["name"], column["sequence"], column["step"]
-    known = {"step": step, "sql_name": sequence, "refuses_values": column["always"]}
-    if not column["readable"] or not column["is_number"]:
-        return Counter(name, readable=not column["is_number"], **known)
-    [found] = session.records(f"""
-        SELECT last_value + {step}::numeric * is_called::int AS next,
-               (SELECT trunc({"max" if step > 0 else "min"}({identifier(name)})::numeric)
-                FROM {table.sql}) AS last_key
-        FROM {sequence}
-    """)
-    return Counter(name, (found["next"],) * 2, found["last_key"], **known)
+def _is_numbered(column: Row) -> bool:
+    """Return True if the column is an identity, or if its default is nothing but `nextval`."""
+    return bool(
+        column["identity"] or (column["sequences"] and _ONLY_NEXTVAL.fullmatch(column["default"]))
+    )
+
+
+def _counters(column: Row, sequences: Mapping[int, Counter]) -> Iterator[Counter]:
+    for oid in column["sequences"]:
+        yield replace(
+            sequences[oid],
+            column=column["name"],
+            refuses_values=column["identity"] == "a",
+            inside_default=not _is_numbered(column),
+        )
