@@ -37,7 +37,8 @@ GENERATORS = [
         {_RELATIONS} AND relkind = 'S' AND relname <> 'countdown'""",
     """SELECT format(change, tgrelid::regclass, tgname) FROM pg_trigger JOIN pg_class c
        ON c.oid = tgrelid, unnest(ARRAY['DROP TRIGGER %2$I ON %1$s',
-           'ALTER TABLE %s DISABLE TRIGGER %I', 'ALTER TABLE %s ENABLE ALWAYS TRIGGER %I']) AS change
+           'ALTER TABLE %s DISABLE TRIGGER %I',
+           'ALTER TABLE %s ENABLE ALWAYS TRIGGER %I']) AS change
        WHERE NOT tgisinternal AND (change LIKE 'DROP%' AND tgparentid = 0
                                    OR change LIKE 'ALTER%' AND relkind = 'r')""",
     "SELECT format('DROP POLICY %I ON %s', polname, polrelid::regclass) FROM pg_policy",
@@ -59,6 +60,7 @@ GENERATORS = [
 WEAKENINGS = [
     # Types and collations
     ("mail citext NOT", "mail text NOT"),
+    ("mail citext NOT", 'mail citext COLLATE "C" NOT'),
     ("nick text COLLATE folded", "nick text"),
     ("COLLATE swedish", 'COLLATE "C"'),
     ("locale = 'sv'", "locale = 'de'"),
@@ -86,7 +88,8 @@ WEAKENINGS = [
     ("ratio float8", "ratio numeric(2, 1)"),
     ("code text", "code char(9)"),
     ("ticket bigint", "ticket int"),
-    "ALTER DOMAIN fee DROP CONSTRAINT fee_check; ALTER DOMAIN fee ADD CHECK (VALUE < 500) NOT VALID",
+    """ALTER DOMAIN fee DROP CONSTRAINT fee_check;
+       ALTER DOMAIN fee ADD CHECK (VALUE < 500) NOT VALID""",
     # Defaults and sequences
     "ALTER TABLE customer ALTER seen SET DEFAULT clock_timestamp()",
     "ALTER TABLE customer ALTER seen SET DEFAULT now()::date",
@@ -129,7 +132,8 @@ WEAKENINGS = [
     """ALTER TABLE customer DROP CONSTRAINT customer_nick_key;
        CREATE UNIQUE INDEX ON customer (nick COLLATE "C")""",
     "DROP INDEX by_sum; CREATE INDEX by_sum ON ONLY entry (sum)",
-    "ALTER TABLE entry DROP CONSTRAINT entry_pkey; ALTER TABLE ONLY entry ADD PRIMARY KEY (id, day, region)",
+    """ALTER TABLE entry DROP CONSTRAINT entry_pkey;
+       ALTER TABLE ONLY entry ADD PRIMARY KEY (id, day, region)""",
     # Partitions, inheritance and the table itself
     "DROP TABLE entry_later",
     "DROP TABLE entry_others",

@@ -22,9 +22,10 @@ from recon_assets.engines.sql.postgresql.system_catalogs import (
 )
 from recon_assets.spec.structure import Aspect
 
-_PRODUCT = "PostgreSQL"
 _OBJECTS_A_BATCH = 300  # each may take a lock, and a server has room for a few thousand
 _FIRST_USER_OID = 16384
+# The parts of a definition in which another value is neither weaker nor stronger.
+_UNRANKED = "owner", "version", "default collation", "firing order", "procost", "prorows"
 _KINDS = {
     **dict.fromkeys(("view", "materialized view"), Aspect.VIEW),
     **dict.fromkeys(("function", "procedure", "aggregate", "trigger function"), Aspect.ROUTINE),
@@ -50,6 +51,7 @@ class _Property(NamedTuple):
     is_shown: bool = False  # whether its value is safe to show
     usual: str | None = None  # the value that means nothing to another engine
     strongest: str | None = None
+    weakness: str | None = None
 
 
 _PROPERTIES = {
@@ -57,7 +59,7 @@ _PROPERTIES = {
     **dict.fromkeys(("partition key", "bound"), _Property(Aspect.PARTITION)),
     **dict.fromkeys(("inheritance", "row type", "access method"), _Property(is_shown=True)),
     "replica identity": _Property(Aspect.REPLICA_IDENTITY, True, "DEFAULT", "FULL"),
-    "durability": _Property(Aspect.SETTING, True, "LOGGED", "LOGGED"),
+    "durability": _Property(Aspect.SETTING, True, "LOGGED", "LOGGED", "UNLOGGED"),
     "encoding": _Property(is_shown=True, strongest="UTF8"),
     "default collation": _Property(Aspect.COLLATION, is_shown=True),
 }
@@ -160,7 +162,7 @@ def read_inventories(
     addresses = [address for own in parents.values() for address in own]
     found = _described(session, describer, addresses, home)
     return {
-        root: Inventory(_PRODUCT, str(describer.version), list(_TableObjects(root, own, found)))
+        root: _inventory(describer, _TableObjects(root, own, found))
         for root, own in parents.items()
     }
 
@@ -205,7 +207,12 @@ def read_database_inventory(
     for start in range(0, len(counters), _OBJECTS_A_BATCH):
         with session.reading_definitions(home):
             positioned += with_next_values(session, counters[start : start + _OBJECTS_A_BATCH])
-    return Inventory(_PRODUCT, str(describer.version), objects, sequences=positioned)
+    return replace(_inventory(describer, objects), sequences=positioned)
+
+
+def _inventory(describer: Describer, objects: Iterable[CatalogObject]) -> Inventory:
+    ranked = [replace(one, unranked=_UNRANKED) for one in objects]
+    return Inventory("PostgreSQL", str(describer.version), ranked)
 
 
 def _described(
@@ -384,9 +391,10 @@ def _properties(one: Described) -> Iterator[CatalogObject]:
             how.kind,
             noun,
             "",
-            {"value": value},
+            {noun: value},
             detail=value if how.is_shown else "",
             is_strongest=value == how.strongest,
+            is_weakness=value == how.weakness,
             is_internal=value == how.usual,
         )
 
@@ -394,7 +402,7 @@ def _properties(one: Described) -> Iterator[CatalogObject]:
 def _access(one: Described, parent: str | None = None) -> Iterator[CatalogObject]:
     """Yield an object's owner, and the privileges on it and on its columns."""
     if one.owner:
-        noun, role = f"{one.noun} owner", {"role": one.owner}
+        noun, role = f"{one.noun} owner", {"owner": one.owner}
         yield CatalogObject(
             Aspect.PRIVILEGE, noun, "", role, (), parent, one.owner, is_internal=True
         )
@@ -444,5 +452,5 @@ def _firing_orders(
             order = json.dumps([level, *(one.definition for one in in_order)], sort_keys=True)
             noun, name = f"order of the {when}", found[parent].name
             yield CatalogObject(
-                Aspect.TRIGGER, noun, "", {"order": order}, (), name, is_internal=True
+                Aspect.TRIGGER, noun, "", {"firing order": order}, (), name, is_internal=True
             )
