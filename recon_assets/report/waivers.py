@@ -62,13 +62,15 @@ def waiver_lines(lost: Iterable[Finding]) -> list[str]:
 
 
 def _line(match: _Match, tables: Sequence[str], found: str) -> str:
-    source = match.source and _literal(match.source[:_LONGEST_SOURCE])
+    source = match.source and _literal(match.source)
+    if match.source and len(match.source) > _LONGEST_SOURCE:
+        source = _literal(match.source[:_LONGEST_SOURCE].rstrip("\\")) + "*"
     given = {
         "kind": match.kind.value,
         "table": _listed(tables) if tables[1:] else tables and _name(tables[0]),
         "columns": match.columns and _listed(match.columns),
         "name": match.name and _name(match.name),
-        "source": source and _quoted(source + "*" * (len(found) > _LONGEST_SOURCE)),
+        "source": source and _quoted(source),
     }
     keys = ", ".join(f"{key}: {value}" for key, value in given.items() if value)
     comment = "" if source or tables[1:] else shortened(" ".join(found.split()), _LONGEST_COMMENT)
