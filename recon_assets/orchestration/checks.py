@@ -53,8 +53,10 @@ def why(found: TargetResult) -> str:
     faults = {
         table: cause(found.results[table])
         for table in table_lines.worst_first(found)
-        if table in found.results and found.results[table].outcome != Outcome.PASSED
+        if table in found.tables and found.tables[table].outcome != Outcome.PASSED
     }
+    if found.objects and found.objects.lost:
+        faults = {"The database": losses(found.objects.lost), **faults}
     return f"{found.statement.headline}. {_first_faults(faults, found.problems)}".rstrip()
 
 
@@ -316,18 +318,20 @@ class PendingChecks:
             )
 
     def of_database(self, target: str, found: DatabaseResult) -> Iterator[dg.AssetCheckResult]:
-        results = {
-            t: found.results[t] for t in table_lines.worst_first(found) if t in found.results
-        }
+        failing: dict[str, dict[str, str]] = {check.name: {} for check in _CHECKS}
+        for table in filter(found.tables.__contains__, table_lines.worst_first(found)):
+            result = found.results[table]
+            for check in (x for x in _CHECKS if x is not _OUTCOME and not x.passes(result)):
+                failing[check.name][table] = check.describe(result)
         for check in _CHECKS:
             if check is _OUTCOME:
                 passed, shown = found.outcome == Outcome.PASSED, table_lines.of_verdict(found)
                 yield self._answer(target, check.name, passed, _verdict(found), shown)
                 continue
-            faults = {t: check.describe(one) for t, one in results.items() if not check.passes(one)}
+            faults, count = failing[check.name], len(found.tables)
             faults |= dict.fromkeys([*found.not_reached, *found.databases.unread], "Not compared.")
             shown = of_statement(found.statement)
-            yield self._of_tables(target, check.name, len(results), faults, found.problems, shown)
+            yield self._of_tables(target, check.name, count, faults, found.problems, shown)
 
     def _of_tables(
         self,

@@ -18,7 +18,7 @@ from recon_assets.compare.execution.task import RangePlan
 from recon_assets.compare.execution.totals import Totals
 from recon_assets.compare.plan.model import Plan
 from recon_assets.compare.plan.precheck import Precheck
-from recon_assets.compare.structure.model import StructureResult
+from recon_assets.compare.structure.model import Standing, StructureResult
 from recon_assets.control.cases.investigate import Investigation, of_target
 from recon_assets.control.runs.manifest import row_counts
 from recon_assets.control.runs.run import RecordedRun
@@ -120,11 +120,13 @@ def reconciled(result: Result, source: _Locate, target: _Locate) -> Metadata:
 
 def of_statement(statement: Statement) -> Metadata:
     """Return a statement as metadata. Every asset or check that shows a verdict includes it."""
+    counts = statement.inventory
     limits = table(("kind", "limit"), ((one.kind, str(one)) for one in statement.limits))
     return {
         "summary": statement.headline,
         "covered": statement.extent,
         "assurance": str(statement.assurance),
+        **{f"structure_{one}": getattr(counts, one) for one in Standing if counts},
         **({"read": str(statement.read)} if statement.read else {}),
         **({"limits": limits} if statement.limits else {}),
     }

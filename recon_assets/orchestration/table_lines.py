@@ -64,7 +64,7 @@ def worst_first(found: DatabaseResult) -> list[str]:
     """List every table: the failed ones by their breaks, then those with no verdict, the rest."""
 
     def rank(table: str) -> tuple[int, int, str]:
-        breaks = found.results[table].tally.by_type.total() if table in found.results else 0
+        breaks = found.tables[table].breaks if table in found.tables else 0
         return _RANKS.get(found.states[table].outcome, 1), -breaks, table
 
     return sorted(found.states, key=rank)
@@ -143,13 +143,12 @@ def _verdict(found: DatabaseResult, table: str) -> Line:
 
 
 def _what_differs(found: DatabaseResult) -> Metadata:
-    results = [(t, found.results[t]) for t in worst_first(found) if t in found.results]
-    samples = [
-        (f"{printable(table)}: {which}", *values)
-        for table, result in results
-        for which, *values in islice(metadata.sample_rows(result), _SAMPLES_A_TABLE)
-    ]
-    hints = [(t, hint.message, hint.profile or "") for t, one in results for hint in one.hints]
+    samples, hints = list[Line](), list[Line]()
+    for table in filter(found.tables.__contains__, worst_first(found)):
+        result = found.results[table]
+        rows = islice(metadata.sample_rows(result), _SAMPLES_A_TABLE)
+        samples += ((f"{printable(table)}: {which}", *values) for which, *values in rows)
+        hints += ((table, hint.message, hint.profile or "") for hint in result.hints)
     money = list(currency_lines(found.money)) if found.money else []
     return (
         listed(metadata.SAMPLE_COLUMNS, samples, "sample_breaks")
