@@ -22,6 +22,11 @@ def programs(newest=False):
     )
 
 
+def oldest():
+    """The programs of the oldest version that Recon supports. This build has no ICU."""
+    return conda_forge("libpq", "13.*", "postgresql 13.*") / "bin"
+
+
 def with_extensions():
     """The programs of a build that has PostGIS and pgvector."""
     return conda_forge("postgis", "3.*", "pgvector") / "bin"

@@ -43,7 +43,7 @@ class Bank:
         return self.database(dump)
 
     def definitions(self, url):
-        return self.dump(url, "--schema-only", "--create").replace(url.rpartition("/")[2], "")
+        return self.dump(url, "--schema-only", "--create").replace(name_of(url), "")
 
     def weakenings(self):
         with psycopg.connect(self.url) as connection:
@@ -56,12 +56,12 @@ class Bank:
         """Yield the original as it was made or as it was restored, and a copy with the change."""
         if isinstance(change, str):
             original = self.restored
-            copy = self.database(IN_BANK + change, template=original.rpartition("/")[2])
+            copy = self.database(IN_BANK + change, template=name_of(original))
         else:
             assert self.script.count(change[0]) == 1, change
             original, copy = self.url, self.database(self.script.replace(*change))
         yield original, copy
-        drop = f"DROP DATABASE {copy.rpartition('/')[2]} WITH (FORCE)"
+        drop = f"DROP DATABASE {name_of(copy)} WITH (FORCE)"
         execute(f"{self.server}/postgres", drop)
 
     def unnoticed(self, changes, *keys):
@@ -79,6 +79,10 @@ class Bank:
 
     def missed_weakenings(self, changes):
         return self.unnoticed(changes, "structure", "structure_not_compared")
+
+
+def name_of(url):
+    return url.rpartition("/")[2]
 
 
 def compare(source, target, schema="bank"):
@@ -104,7 +108,19 @@ def newest_bank():
         yield Bank(server, postgresql.programs(newest=True), SCRIPT + mutations.OF_VERSION_18)
 
 
-@pytest.fixture(params=["bank", pytest.param("newest_bank", marks=pytest.mark.heavy)])
+@pytest.fixture(scope="module")
+def oldest_bank():
+    with postgresql.start(tls=False, build=postgresql.oldest()) as server:
+        without_icu = re.sub(r"provider = icu.*\)", "locale = 'C')", SCRIPT)
+        yield Bank(server, postgresql.oldest(), without_icu)
+
+
+@pytest.fixture(
+    params=[
+        "bank",
+        *(pytest.param(f"{x}_bank", marks=pytest.mark.heavy) for x in ("oldest", "newest")),
+    ]
+)
 def each_bank(request):
     return request.getfixturevalue(request.param)
 
@@ -127,10 +143,26 @@ def test_other_names_and_session_settings_change_nothing(each_bank):
     )
 
 
+def test_an_account_that_may_only_read_proves_all_but_a_user_mapping(each_bank):
+    reader = sql.new_name()
+    role = f"CREATE ROLE {reader} LOGIN BYPASSRLS PASSWORD 'secret'"
+    execute(f"{each_bank.server}/postgres", f"SET password_encryption = 'scram-sha-256'; {role}")
+    grants = f"""GRANT USAGE ON SCHEMA bank, lib TO {reader};
+        GRANT SELECT ON ALL TABLES IN SCHEMA bank TO {reader};
+        GRANT SELECT ON ALL SEQUENCES IN SCHEMA bank, lib TO {reader}"""
+    copies = (each_bank.database(grants, name_of(x)) for x in (each_bank.url, each_bank.restored))
+    answer = compare(*(url.replace("postgres@", f"{reader}:secret@") for url in copies))
+    assert (answer.exit, answer.json["structure"]) == (0, [])
+    assert [one["source"] for one in answer.json["structure_not_compared"]] == [
+        "user mapping pg_monitor on server archive"
+    ]
+
+
 @pytest.mark.heavy
-def test_a_dump_that_is_restored_on_a_later_version_is_verified(bank, newest_bank):
-    later = newest_bank.restore(bank.dump(bank.url))
-    result = compare(bank.url, later).json
+@pytest.mark.parametrize("older", ["bank", "oldest_bank"])
+def test_a_dump_that_is_restored_on_a_later_version_loses_nothing(request, older, newest_bank):
+    bank = request.getfixturevalue(older)
+    result = compare(bank.url, newest_bank.restore(bank.dump(bank.url))).json
     unproven = {(one["kind"], one["name"]) for one in result["structure_not_compared"]}
     assert result["structure"] == []
     assert {kind for kind, _ in unproven} <= {"extension"}, unproven  # which has a later version
@@ -150,6 +182,12 @@ def test_no_weakening_is_verified(bank, share):
 def test_no_weakening_is_verified_on_the_newest_version(newest_bank):
     sample = random.Random(18).sample(newest_bank.weakenings(), 20)
     assert newest_bank.missed_weakenings([*mutations.WEAKENINGS_OF_VERSION_18, *sample]) == []
+
+
+@pytest.mark.heavy
+def test_no_weakening_is_verified_on_the_oldest_version(oldest_bank):
+    statements = [one for one in oldest_bank.weakenings() if isinstance(one, str)]
+    assert oldest_bank.missed_weakenings(random.Random(13).sample(statements, 20)) == []
 
 
 @pytest.mark.heavy

@@ -371,7 +371,7 @@ def resolved(row: Mapping[str, Any], types: Mapping[int, Mapping[str, Any]]) -> 
 def capacity_of(base: str, modifier: int) -> Capacity | None:
     """Return what a plain built-in type holds, or None for any other type."""
     declared, size = _with_modifier(base, modifier)
-    return declared and _capacity(base, declared, size, modifier)
+    return _capacity(base, declared, size, modifier) if declared else None
 
 
 def _with_modifier(base: str, modifier: int) -> tuple[Type | None, int | None]:

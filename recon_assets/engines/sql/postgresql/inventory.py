@@ -73,6 +73,7 @@ _OF_TABLES = """
         SELECT root, p.objid, d.classid, d.objid FROM part p
         JOIN pg_depend d ON (refclassid, refobjid) = (p.classid, p.objid)
         WHERE p.classid = 'pg_class'::regclass AND d.classid <> 'pg_attrdef'::regclass
+          AND (d.classid, d.objid) <> (p.classid, p.objid)
           AND (deptype = 'a' OR deptype = 'i' AND refobjsubid > 0 AND d.classid = p.classid)
           AND NOT EXISTS (SELECT FROM pg_trigger t
                           WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND tgrelid <> p.objid))

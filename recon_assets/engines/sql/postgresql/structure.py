@@ -193,7 +193,7 @@ def _index_part(part: Row, declarations: Declarations) -> IndexPart:
     rest = (
         part["class"],
         part["class_options"] and f"({', '.join(sorted(part['class_options']))})",
-        descending != nulls_first and ("NULLS FIRST" if nulls_first else "NULLS LAST"),
+        None if descending == nulls_first else f"NULLS {'FIRST' if nulls_first else 'LAST'}",
     )
     return IndexPart(
         part["column"],
@@ -225,9 +225,8 @@ def _default(column: Row) -> Default:
 
 def _is_numbered(column: Row) -> bool:
     """Return True if the column is an identity, or if its default is nothing but `nextval`."""
-    return bool(
-        column["identity"] or (column["sequences"] and _ONLY_NEXTVAL.fullmatch(column["default"]))
-    )
+    is_plain = column["sequences"] and _ONLY_NEXTVAL.fullmatch(column["default"] or "")
+    return bool(column["identity"] or is_plain)
 
 
 def _counters(column: Row, sequences: Mapping[int, Counter]) -> Iterator[Counter]:

@@ -194,7 +194,10 @@ _POLICIES = SystemCatalog(
 )
 _ROUTINES = SystemCatalog(
     parts={
-        "arguments": "pg_get_function_arguments(k.oid)",
+        # From version 14 on, a procedure's arguments are printed with their default mode.
+        "arguments": """CASE WHEN prokind = 'p' AND pronargdefaults = 0
+            THEN regexp_replace(pg_get_function_arguments(k.oid), '(^|, )IN ', '\\1', 'g')
+            ELSE pg_get_function_arguments(k.oid) END""",
         "result": "pg_get_function_result(k.oid)",
         "language": "(SELECT lanname FROM pg_language WHERE oid = prolang)",
         # A body that the server has parsed (BEGIN ATOMIC, RETURN) has no source.
@@ -226,8 +229,10 @@ _TYPES = SystemCatalog(
             WHERE enumtypid = k.oid ORDER BY enumsortorder"""),
         "order": """(SELECT opcname FROM pg_range JOIN pg_opclass o ON o.oid = rngsubopc
             WHERE rngtypid = k.oid)""",
-        "multirange": """(SELECT (to_jsonb(r) ->> 'rngmultitypid')::oid::regtype FROM pg_range r
-            WHERE rngtypid = k.oid)""",
+        "multirange": """(SELECT m.typname FROM pg_range r
+            JOIN pg_type m ON m.oid = (to_jsonb(r) ->> 'rngmultitypid')::oid WHERE rngtypid = k.oid
+             AND m.typname NOT IN (k.typname || '_multirange',
+                                   regexp_replace(k.typname, 'range', 'multirange')))""",
     },
     # Across engines, a type is judged through the columns that use it.
     facts={"relation": "typrelid::int8", "is_internal": _is_used("k.oid", "typarray")},
