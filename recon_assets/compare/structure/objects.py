@@ -78,7 +78,8 @@ class _ObjectComparison:
         for other in offered:
             by_place[self._place(other)].append(other)
         # An object that one side lacks stands for its own triggers and privileges, which come last.
-        explained, lacked, surplus = set[int](), set[str](), set[str]()
+        lacked = _lone_sequences(self._source, self._target)
+        surplus, explained = _lone_sequences(self._target, self._source), set[int]()
         for one in sorted(wanted, key=lambda one: bool(one.parent)):
             if one.parent not in lacked:
                 found = [other for other in by_place[self._place(one)] if _could_be(one, other)]
@@ -238,6 +239,12 @@ class _ObjectComparison:
     ) -> Finding:
         table = one.parent or self._owner.table
         return Finding(table, one.kind, one.columns, source, target, one.name or None, why)
+
+
+def _lone_sequences(own: Inventory, other: Inventory) -> set[str]:
+    """Return the names of one side's stand-alone sequences that the other side lacks."""
+    others = {names.loose(one.name) for one in other.sequences}
+    return {x.name for x in own.sequences if not x.column and names.loose(x.name) not in others}
 
 
 def _as_parent(one: CatalogObject) -> tuple[str, ...]:
