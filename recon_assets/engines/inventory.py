@@ -57,3 +57,8 @@ class Inventory:
     # Each kind that the account may not list in full, with the reason as a clause.
     hidden: Mapping[Aspect, str] = field(default_factory=dict)
     sequences: Sequence[Counter] = ()  # of a database, with those that its columns draw on
+
+    @property
+    def sequences_by_name(self) -> dict[str, Counter]:
+        """The sequences by the name that callers use, which has its schema where it needs one."""
+        return {".".join(filter(None, (one.schema, one.name))): one for one in self.sequences}

@@ -243,8 +243,9 @@ class _ObjectComparison:
 
 def _lone_sequences(own: Inventory, other: Inventory) -> set[str]:
     """Return the names of one side's stand-alone sequences that the other side lacks."""
-    others = {names.loose(one.name) for one in other.sequences}
-    return {x.name for x in own.sequences if not x.column and names.loose(x.name) not in others}
+    named = own.sequences_by_name
+    paired = names.pair(named, other.sequences_by_name)
+    return {name for name, one in named.items() if not one.column and name not in paired}
 
 
 def _as_parent(one: CatalogObject) -> tuple[str, ...]:
