@@ -77,7 +77,7 @@ def print_list(ledger: Ledger, which: Sequence[Condition]) -> None:
             state, ends = Text(f"closed: {case.resolution_type}", "green"), Text()
         table.add_row(
             *(str(case.break_id), case.pipeline_name, case.target),
-            *([Text(printable(case.table_name or ""))] if has_tables else []),
+            *([Text(visible(case.table_name) if case.table_name else "")] if has_tables else []),
             *(Text(visible(case.entity_id)), case.break_type, state, ends),
             *([Text(in_words(own))] if own else []),
         )

@@ -34,7 +34,7 @@ from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support.clock import stamp
 from recon_assets.support.diagnostics import counted
-from recon_assets.support.visible import printable
+from recon_assets.support.visible import visible
 
 # Most severe first. An alert stands in for the less severe kinds, so a case pages once at a time.
 _KINDS = AlertKind.SLA_BREACH, AlertKind.OPEN_BREAK, AlertKind.SLA_WARNING
@@ -131,7 +131,7 @@ def alert_on_fleeting_breaks(alerter: Alerter, spec: Spec, project: Path) -> Non
         latest = alerter.db.execute(newest_first.limit(_LATEST_RUNS)).all()
         for target in latest[0].targets or () if latest else ():
             if tables := _with_fleeting_breaks(alerter, target, latest, is_keyed):
-                named = printable(names.listed([table for table in tables if table]))
+                named = names.listed([visible(table) for table in tables if table])
                 summary = (
                     f"{target} has failed {_FAILURES_THAT_PAGE} {kind} runs in a row, with rows "
                     f"{named and f'of {named} '}that left the source before the target was seen to "
@@ -272,7 +272,7 @@ def _worst_tables(groups: Sequence[Row]) -> str:
     for group in (group for group in groups if group.table_name is not None):
         totals[group.table_name] += group.total
     worst = sorted(totals, key=lambda table: (-totals[table], table))[:_TABLES_NAMED]
-    named = ", ".join(f"{printable(table)} ({totals[table]:,})" for table in worst)
+    named = ", ".join(f"{visible(table)} ({totals[table]:,})" for table in worst)
     others = len(totals) - len(worst)
     more = f" and {others:,} more" if others else ""
     return f" In {counted(len(totals), 'table')}: {named}{more}." if totals else ""

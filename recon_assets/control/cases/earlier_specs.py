@@ -24,7 +24,8 @@ from recon_assets.control.cases.identity import Casebook, key_names, key_of
 from recon_assets.control.cases.recheck import Rechecker, Recheckers
 from recon_assets.control.state import State
 from recon_assets.ledger import audit, schema
-from recon_assets.ledger.cases import Case
+from recon_assets.ledger.cases import UNRESOLVED, Case
+from recon_assets.spec.control import WindowSettings
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.profile import Profile
 from recon_assets.support import clock
@@ -41,6 +42,7 @@ EqualitySettings = dict[str, Any]
 
 _COLUMNS = "key", "columns", "exclude", "version_column"
 _RELATION = "resource", "schema", "table", "query", "where"
+_WINDOW = "column", "timezone"
 _PLACES = [f"{side}.{name}" for side in SIDES for name in ("resource", "schema", "table")]
 _LONGEST_SETTING = 120
 
@@ -123,6 +125,9 @@ class EarlierSpecs:
         for case in cases:
             by_window[case.window_start, case.window_end].append(case)
         spec, profile = self._restored(version.settings)
+        if any(start for start, _ in by_window):  # with no key, a case is about one window's rows
+            window_then = WindowSettings(**_under("window", version.settings))
+            spec = spec.model_copy(update={"window": window_then})
         is_moved = any(version.settings[n] != self._current_settings[n] for n in _PLACES)
         # Close what is open, or a resource with one connection would deadlock.
         (self._current.close if is_moved else self._current.close_table)()
@@ -203,8 +208,11 @@ class EarlierSpecs:
 
     @cached_property
     def _run_starts(self) -> dict[str, datetime]:
-        runs = schema.runs.c
-        own = sa.select(runs.run_id, runs.started_at).filter_by(pipeline_name=self._spec.name)
+        """When each run started that found an unresolved case of this table."""
+        runs, spec = schema.runs.c, self._spec
+        finders = sa.select(schema.cases.c.run_id).where(UNRESOLVED)
+        finders = finders.filter_by(pipeline_name=spec.name, table_name=spec.table_name)
+        own = sa.select(runs.run_id, runs.started_at).where(runs.run_id.in_(finders))
         return {run.run_id: run.started_at for run in self._state.ledger.rows(own)}
 
 
@@ -237,6 +245,7 @@ def _settings_now(state: State, spec: Spec, target: str) -> EqualitySettings:
 def _settings(
     content: Mapping[str, Any], profile: Mapping[str, Any], target: str
 ) -> EqualitySettings:
+    window = content.get("window")
     return {
         **{name: content[name] for name in _COLUMNS},
         **{f"source.{name}": content["source"].get(name) for name in _RELATION},
@@ -244,5 +253,6 @@ def _settings(
             f"target.{name}": content["targets"][target].get(name)
             for name in (*_RELATION, "mapping")
         },
+        **{f"window.{name}": window[name] for name in _WINDOW if window},
         **{f"equality.{name}": rules for name, rules in profile["rules"].items()},
     }

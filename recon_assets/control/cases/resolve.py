@@ -238,6 +238,8 @@ def add_cases(script: Script, state: State, spec: Spec, target: str, *which: Con
             add(job, None)
     tables = cases.tally(state.ledger, case.table_name, *own)
     with closing(SharedDatabases(state, spec, target, tables)) as databases:
+        if spec.is_database and tables:
+            _ = databases.paired  # an error here is about no one table
         for table in sorted(tables, key=str):
             try:
                 job = state.job(spec_of(spec, table), None, None, target)

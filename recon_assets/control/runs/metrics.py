@@ -22,7 +22,7 @@ from recon_assets.spec.timetable import Period
 from recon_assets.support import clock, logs
 from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import InputError, missing_extra
-from recon_assets.support.visible import printable
+from recon_assets.support.visible import visible
 
 ALERTING = AlertKind.THROUGHPUT, AlertKind.SKEW, AlertKind.AMPLIFICATION, AlertKind.DEAD_LETTER
 _EXPORT_INTERVAL = 5  # seconds, between exports for the tables of a database
@@ -98,8 +98,8 @@ class Monitor:
     def _alert(self, kind: AlertKind, target: str) -> None:
         """Raise a target's alert. It joins the page of another target that has the same trouble."""
         [(first, message), *others] = self._warnings.pop((kind, target)).items()
-        summary = f"{printable(place_of(target, first))}, {self._period}: {message}"
-        if tables := [printable(table) for table, _ in others if table]:
+        summary = f"{visible(place_of(target, first))}, {self._period}: {message}"
+        if tables := [visible(table) for table, _ in others if table]:
             summary += f" Also in {counted(len(tables), 'other table')}: {names.listed(tables)}."
         subjects = [self._subject(kind, name) for name in self._spec.targets]
         like = (alerts.c.pipeline_name == self._spec.name) & alerts.c.subject.in_(subjects)

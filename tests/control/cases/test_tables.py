@@ -291,3 +291,31 @@ def test_a_table_that_gets_another_primary_key_keeps_its_cases_for_a_person(brok
     broken.both("DROP TABLE sale; CREATE TABLE sale (id int, v text, amount int PRIMARY KEY)")
     recon("check")
     assert "The spec or the table has changed how its key is read" in broken.cases()[1]["reason"]
+
+
+@pytest.mark.parametrize("table", ["log", None], ids=["one table", "database"])
+def test_another_window_column_does_not_close_a_bags_case_as_deleted(shop, clock, table):
+    shop.both("CREATE TABLE log (made timestamp, seen timestamp)")
+    shop.source("INSERT INTO log VALUES ('2026-03-02 12:00:00', '2026-01-01 12:00:00')")
+    mode = {"mode": "bag"} if table else {}
+    shop.configure(table=table, window={"column": "made"}, **mode)
+    shop.run()
+    clock.advance(minutes=1)
+    shop.configure(table=table, window={"column": "seen"}, **mode)
+    recon("check")
+    [case] = shop.cases("--all")
+    assert case["resolution_type"] == "spec_changed"
+    assert 'window.column from "made" to "seen"' in case["reason"]
+
+
+def test_no_repair_is_written_if_a_database_cannot_be_opened(broken):
+    Path("core.db").rename("moved.db")
+    assert "core.db" in recon("repair", "shop").refusal
+
+
+def test_a_tables_name_adds_no_line_to_a_page_or_a_list(clock, hook):
+    shop = Shop(hook, name := '"a\nb"')
+    shop.spoil(name)
+    shop.run()
+    assert "a\\nb (1)" in shop.messages("open_break")[0]
+    assert "a\\nb" in recon("breaks", "list").stdout
