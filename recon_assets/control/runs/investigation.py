@@ -19,7 +19,7 @@ from recon_assets.control.runs.handover import Handover
 from recon_assets.control.state import State
 from recon_assets.ledger.cases import UNRESOLVED, Classification
 from recon_assets.ledger.schema import cases
-from recon_assets.pipeline.result import Result
+from recon_assets.pipeline.summary import TableSummary
 from recon_assets.spec.models import Spec
 from recon_assets.spec.timetable import RunKind
 from recon_assets.support import clock, pulse
@@ -33,7 +33,7 @@ class TableBreaks(NamedTuple):
 
     target: str
     table: str | None  # its name in the source; None for a spec of one table
-    result: Result
+    summary: TableSummary
     records: Iterable[pa.Table]
 
 
@@ -50,7 +50,7 @@ class FollowUp:
     def investigate(
         self, found: Sequence[TableBreaks], progress: Progress, notes: list[Diagnostic]
     ) -> dict[str, Investigation]:
-        """Return each target's investigation. `found` may leave out the tables with no break."""
+        """Return each target's investigation. `found` has the tables with a break."""
         done = self.state.ledger.attempts()(self._open_and_classify, found)
         if self._wait_for_undated(progress, notes):
             return self.state.ledger.attempts()(self._recheck_deferred, done)
@@ -62,25 +62,25 @@ class FollowUp:
             for target in spec.targets:
                 notes: list[Diagnostic] = []
                 watch_connector(state, spec, target, notes)
-                own = [one for one in found if one.target == target and one.result.tally.by_type]
-                self._open_cases(target, own)
+                waited = self._open_cases(target, [one for one in found if one.target == target])
                 # If the spec was edited during the run, this version judges only its own cases.
                 which = [] if state.is_latest(spec) else [cases.c.run_id == self.run_id]
-                settled = (one.result.settled.seconds if one.result.settled else 0 for one in own)
-                waited = timedelta(seconds=min(settled, default=0))
                 done = investigate(state, spec, target, *which, cut_off=self.cut_off, waited=waited)
                 investigated[target] = replace(done, notes=[*notes, *done.notes])
             self._alert()
         return investigated
 
-    def _open_cases(self, target: str, found: Sequence[TableBreaks]) -> None:
+    def _open_cases(self, target: str, found: Sequence[TableBreaks]) -> timedelta:
+        """Open the cases of a target. Return the least time that any table spent settling."""
         state, intraday = self.state, self.spec.schedule.intraday
-        total = sum(one.result.tally.by_type.total() for one in found)
+        total = sum(one.summary.breaks for one in found)
         quiet = bool(intraday and total < intraday.threshold) and self.kind == RunKind.INTRADAY
         deleted = deleted_in_an_outage(state, self.spec, target)
         note_settings(state, self.spec, target, (one.table for one in found))
-        handover = Handover(state, self.spec, self.run_id)
-        for _, table, result, records in found:
+        handover, settled = Handover(state, self.spec, self.run_id), []
+        for _, table, summary, records in found:
+            result = summary.load()  # one at a time, since every table can have breaks
+            settled.append(result.settled.seconds if result.settled else 0)
             if result.plan:
                 if table is not None:
                     handover.take_over(table, target, result.plan, records)
@@ -92,6 +92,7 @@ class FollowUp:
                     for _, one in casebook.observed_breaks(records)
                 )
                 casebook.open_cases(seen, self.run_id, quiet=quiet)
+        return timedelta(seconds=min(settled, default=0))
 
     def _wait_for_undated(self, progress: Progress, notes: list[Diagnostic]) -> bool:
         """Wait out the lag for the run's cases that have no timestamp. Return True if it waited.

@@ -319,7 +319,7 @@ class RecordedRun:
         cut_off = self.period.end if self.spec.window and not self._jobs.is_incremental else None
         follow_up = FollowUp(self.state, self.spec, self.run_id, self.period.kind, cut_off)
         found = [
-            TableBreaks(target, table, one.load(), self._records_of(target, table))
+            TableBreaks(target, table, one, self._records_of(target, table))
             for target, table, one in summaries(self.results)
             if one.breaks
         ]
