@@ -144,7 +144,9 @@ def take_over(
     """
     with ledger.writing() as db:
         latest = _latest(db, [one.identity for pair in seen for one in pair])
-        superseded, running_on, accepted = [], defaultdict(list), defaultdict(list)
+        superseded: list[int] = []
+        running_on = defaultdict[tuple[Any, ...], list[ObservedBreak]](list)  # by clock
+        accepted = defaultdict[str, list[ObservedBreak]](list)  # by note
         for one, former in seen:
             own, old = latest.get(one.identity), latest.get(former.identity)
             if not old or old.basis != basis or (own and own.resolved_at):

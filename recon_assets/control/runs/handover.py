@@ -50,7 +50,7 @@ class Handover:
     @cached_property
     def _predecessors(self) -> dict[str | None, list[tuple[Spec, str]]]:
         """The former specs and targets that have a case to hand over, by their source's table."""
-        found, case = defaultdict(list), schema.cases.c
+        found, case = defaultdict[str | None, list[tuple[Spec, str]]](list), schema.cases.c
         if formers := list(self._former_specs()):
             holders = sa.select(case.pipeline_name, case.target).distinct()
             holders = holders.where(

@@ -139,6 +139,6 @@ def standing_alerts(state: State, of: Collection[str] | None = None) -> list[Sta
     found = state.ledger.rows(alerts.select().where(STANDING).order_by(alerts.c.alert_id))
     shown = []
     for shared in by_subject(one for one in found if of is None or one.pipeline_name in of):
-        first = {name: getattr(shared[0], name) for name in StandingAlert._fields}
-        shown.append(StandingAlert(**first | {"summary": summary_of(shared)}))
+        first = StandingAlert(*(getattr(shared[0], name) for name in StandingAlert._fields))
+        shown.append(first._replace(summary=summary_of(shared)))
     return shown

@@ -80,6 +80,13 @@ def test_a_table_that_leaves_keeps_its_cases_until_a_person_resolves_them(broken
     assert len(broken.messages("unwatched", "resolve")) == 1
 
 
+def test_the_alert_on_unwatched_cases_names_a_table_that_leaves_later(broken):
+    for table in ("loan", "sale"):
+        broken.both(f"DROP TABLE {table}")
+        alerts = recon("check", "--json").json["alerts"]
+    assert "no spec watches 2 open cases" in alerts[-1]["summary"]
+
+
 def test_a_table_that_returns_has_its_cases_rechecked(broken):
     broken.configure({"*": {"skip": "Paused."}, "zone": {"skip": False}})
     assert broken.run().exit == 0
