@@ -83,8 +83,8 @@ _LEAVE_IT_PARTIAL = {"column_changes", "hidden_tables", "unshared_tables"}  # ki
 # What was compared, by what an inventory covered. Earlier releases took none.
 _COMPARED = {
     None: "Rows, constraints, defaults, indexes and sequences",
-    "tables": "Rows and an inventory of the tables' own structure",
-    "database": "Rows and an inventory of the tables and the database's other objects",
+    "tables": "Rows and each table's own structure",
+    "database": "Rows, the tables' structure and the database's views, routines and other objects",
 }
 # The kinds of limit that restate the findings of structure.
 OF_FINDINGS = "structure_not_compared", "waived"

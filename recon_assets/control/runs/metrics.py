@@ -14,7 +14,7 @@ from recon_assets.control.alerts.alerter import AlertKind, Trouble, trigger_toge
 from recon_assets.control.state import State
 from recon_assets.evidence.bundle import place_of
 from recon_assets.ledger.schema import alerts
-from recon_assets.pipeline.databases.result import TargetResult, comparisons
+from recon_assets.pipeline.databases.result import TargetResult, summaries
 from recon_assets.spec import names
 from recon_assets.spec.environment import expand
 from recon_assets.spec.models import Spec
@@ -113,11 +113,9 @@ class Monitor:
     def resolve(self, results: Mapping[str, TargetResult]) -> None:
         """Resolve the telemetry alerts that a target did not repeat, if it finished every read."""
         for target, found in results.items():
-            read = [
-                (one.totals, one.roots) for *_, one in comparisons({target: found}) if one.totals
-            ]
-            if read and all(roots for _, roots in read):
-                warnings = {kind for totals, _ in read for kind in totals.telemetry["warnings"]}
+            read = [one.json for *_, one in summaries({target: found}) if one.was_read]
+            if read and all(one["digests"]["source"] for one in read):
+                warnings = {kind for one in read for kind in one["telemetry"]["warnings"]}
                 self._resolve(target, warnings)
 
     def _resolve(self, target: str, warnings: Collection[str]) -> None:

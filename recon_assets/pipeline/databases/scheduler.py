@@ -1,5 +1,6 @@
 """Compares the paired tables: small ones side by side, and each large one with every worker."""
 
+import gc
 import math
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
@@ -29,6 +30,7 @@ from recon_assets.support import inline
 from recon_assets.support.diagnostics import Diagnostic
 
 T = TypeVar("T")
+_MOST_UNCOLLECTED = 50_000  # new objects
 
 
 def reconcile_tables(
@@ -74,6 +76,8 @@ def compare_tables(
         shown = _Titled(within_table, table) if within_table and not is_small else NoProgress()
         return first_pass(job, shown)
 
+    # Each table leaves cycles of garbage, which the command would let pile up by the hundreds.
+    gc.set_threshold(min(gc.get_threshold()[0], _MOST_UNCOLLECTED))
     over_tables.stage("Tables", len(tables))
     shelved, found = shelving(), dict[str, dict[str, TableSummary]]()
     waiting: dict[str, dict[str, FirstPass]] = {}
