@@ -75,8 +75,8 @@ _OF_TABLES = """
         WHERE p.classid = 'pg_class'::regclass AND d.classid <> 'pg_attrdef'::regclass
           AND (d.classid, d.objid) <> (p.classid, p.objid)
           AND (deptype = 'a' OR deptype = 'i' AND refobjsubid > 0 AND d.classid = p.classid)
-          AND NOT EXISTS (SELECT FROM pg_trigger t
-                          WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND tgrelid <> p.objid))
+          AND (d.classid <> 'pg_trigger'::regclass
+               OR p.objid = (SELECT tgrelid FROM pg_trigger WHERE oid = d.objid)))
     SELECT root::int8, parent::int8, classid::regclass AS catalog, objid::int8 AS oid FROM part
     ORDER BY objid
 """
@@ -102,10 +102,9 @@ _OF_A_DATABASE = f"""
         ) AS next (catalog, oid)
         WHERE next.oid >= {_FIRST_USER_OID} AND catalog <> 'pg_namespace'::regclass
           AND NOT {_IS_OF_AN_EXTENSION.format("catalog", "next.oid")}
-          AND NOT EXISTS (
-              SELECT FROM pg_class c WHERE catalog = c.tableoid AND relkind IN ('r', 'p')
-                 AND c.oid = coalesce(pg_partition_root(next.oid), next.oid)
-                 AND relnamespace <> ALL (ARRAY(TABLE compared))))
+          AND (catalog <> 'pg_class'::regclass OR (
+              SELECT relkind NOT IN ('r', 'p') OR relnamespace = ANY (ARRAY(TABLE compared))
+              FROM pg_class c WHERE c.oid = coalesce(pg_partition_root(next.oid), next.oid))))
     SELECT f.classid::regclass AS catalog, f.objid::int8 AS oid, own.relkind = 'S' AS is_sequence,
            whole.catalog AS parent_catalog, whole.oid::int8 AS parent
     FROM found f LEFT JOIN pg_class own ON (own.tableoid, own.oid) = (f.classid, f.objid)

@@ -50,12 +50,14 @@ _COLUMNS = """
     WHERE attrelid {oids} AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum
 """
 # Of a constraint `k`. Triggers enforce a foreign or deferrable key, and each partition has copies.
+# With joins in place of these subqueries, the planner would scan all constraints for each one.
 IS_SWITCHED_OFF = """EXISTS (
     WITH RECURSIVE copies (oid) AS (
-        SELECT k.oid
-        UNION SELECT p.oid FROM copies JOIN pg_constraint p ON conparentid = copies.oid)
-    SELECT FROM copies JOIN pg_trigger ON tgconstraint = copies.oid
-    WHERE tgenabled IN ('D', 'R'))"""
+        SELECT k.oid WHERE k.contype = 'f' OR k.condeferrable
+        UNION SELECT unnest(ARRAY(SELECT oid FROM pg_constraint WHERE conparentid = copies.oid))
+        FROM copies)
+    SELECT FROM copies WHERE (
+        SELECT bool_or(tgenabled IN ('D', 'R')) FROM pg_trigger WHERE tgconstraint = copies.oid))"""
 # A type's default operator class can also be chosen for another type, as text's for citext.
 _INDEX_PARTS = """
     SELECT json_build_object(
@@ -80,7 +82,7 @@ _INDEX_PARTS = """
 # An exclusion constraint is an object of the inventory. One that is unique is WITHOUT OVERLAPS.
 _INDEXES = f"""
     SELECT indrelid::int8 AS "table", indisprimary AS "primary", indisunique AS "unique",
-           indisvalid AND NOT (k.oid IS NOT NULL AND {IS_SWITCHED_OFF}) AS valid,
+           indisvalid AND NOT {IS_SWITCHED_OFF} AS valid,
            NOT indimmediate AS deferrable, condeferred IS TRUE AS deferred,
            indisexclusion AS without_overlaps, pg_get_expr(indpred, indrelid) AS predicate,
            (to_json(i) ->> 'indnullsnotdistinct')::bool IS TRUE AS nulls_collide, amname AS method,
@@ -88,7 +90,7 @@ _INDEXES = f"""
            ARRAY({_INDEX_PARTS}) AS parts
     FROM pg_index i JOIN pg_class c ON c.oid = indexrelid JOIN pg_am m ON m.oid = relam
     LEFT JOIN pg_constraint k ON (conrelid, conindid) = (indrelid, indexrelid) AND contype <> 'f'
-    WHERE indrelid {{oids}} AND (indisunique OR NOT indisexclusion) ORDER BY indexrelid
+    WHERE indrelid {{oids}} AND (indisunique OR NOT indisexclusion) ORDER BY indexrelid::int8
 """
 _SET_COLUMNS = """ARRAY(SELECT jsonb_array_elements_text(
     nullif(to_jsonb(k) -> 'confdelsetcols', 'null'))::int2)"""
@@ -107,7 +109,7 @@ _CONSTRAINTS = f"""
     LEFT JOIN pg_namespace n ON n.oid = relnamespace
     WHERE conrelid {{oids}} AND contype IN ('f', 'c', 'n') AND NOT EXISTS (
         SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
-    ORDER BY k.oid
+    ORDER BY k.oid::int8
 """
 _KEY_FLAGS = "enforced", "deferrable", "deferred", "validated", "match_full", "period"
 _INDEX_FACTS = "unique", "predicate", "method", "valid", "nulls_collide", "deferrable", "deferred"
