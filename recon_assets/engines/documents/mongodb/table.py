@@ -1,7 +1,7 @@
 """Reads a MongoDB collection or view, in a snapshot where the server supports one."""
 
 import struct
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -25,6 +25,7 @@ from recon_assets.engines.connections.options import (
     is_about_tls,
 )
 from recon_assets.engines.connections.urls import Url, public, scrub
+from recon_assets.engines.documents.mongodb import structure
 from recon_assets.engines.documents.mongodb.elements import Elements
 from recon_assets.engines.documents.mongodb.values import plain_values
 from recon_assets.engines.documents.table import (
@@ -36,13 +37,12 @@ from recon_assets.engines.documents.table import (
     FieldMap,
     is_json,
 )
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Field, Selection
 from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.reader import read_ahead
-from recon_assets.engines.structure import Index, IndexPart, Structure
-from recon_assets.spec import names
+from recon_assets.engines.structure import Structure
 from recon_assets.spec.request import Endpoint
-from recon_assets.spec.structure import Aspect
 from recon_assets.support.errors import ConnectError, InputError, ReadError, SnapshotLostError
 
 # PyMongo refuses an unknown option itself, but takes the last of two that have one name.
@@ -78,6 +78,7 @@ class MongoDatabase(Database):
     def __init__(self, endpoint: Endpoint) -> None:
         with ExitStack() as opening:
             self._database = opening.enter_context(_database(endpoint))
+            self._url = endpoint.location
             super().__init__(_label(endpoint), _catalog(self._database, endpoint.location))
             self._cleanup = opening.pop_all()
 
@@ -96,6 +97,12 @@ class MongoDatabase(Database):
             "MongoDB lists only the collections that a user has a privilege on, and this user "
             f"has neither `find` nor `listCollections` on all of {database.name}"
         )
+
+    def inventory(self) -> Inventory:
+        try:
+            return structure.database_inventory(self._database)
+        except PyMongoError as error:
+            raise ReadError(self.label, _reason(error, self._url)) from None
 
     def tables_by_schema(self) -> dict[str, Sequence[str]]:
         client = self._database.client
@@ -169,22 +176,12 @@ class MongoTable(DocumentTable):
             return None if self._is_a_view else self._collection.estimated_document_count()
 
     def structure(self) -> Structure | None:
-        if self._is_a_view:
-            return None
         with self._errors():
-            indexes, first = (
-                list(self._collection.list_indexes()),
-                self._collection.find_one() or {},
-            )
-        has_own_id = bool(names.matches("id", first.keys() - {"_id"}))
-        return Structure(
-            dialect="",
-            name=self._collection.name,
-            primary_key=self.primary_key,
-            indexes=[_unique_index(index) for index in indexes if index.get("unique")],
-            aspects={Aspect.PRIMARY_KEY, Aspect.UNIQUE},
-            exact_names=self.primary_key if has_own_id or not first else (),
-        )
+            return None if self._is_a_view else structure.read_structure(self._collection)
+
+    def inventory(self) -> Inventory:
+        with self._errors():
+            return structure.collection_inventory(self._collection)
 
     def plain(self, values: list[Any]) -> list[Any]:
         return plain_values(values)
@@ -306,12 +303,6 @@ def _catalog(database: DriverDatabase[Any], url: str) -> Catalog:
         raise ConnectError(public(url), _reason(error, url)) from None
     kinds |= {name: "system collection" for name in kinds if name.startswith("system.")}
     return Catalog.of(kinds.items())
-
-
-def _unique_index(index: Mapping[str, Any]) -> Index:
-    partial = index.get("partialFilterExpression")
-    predicate = partial and json_util.dumps(partial)
-    return Index(tuple(map(IndexPart, index["key"])), unique=True, predicate=predicate)
 
 
 def _filter(where: str) -> Document:

@@ -41,7 +41,21 @@ _ENTRIES = """
     WHERE {} ORDER BY kind, schema_name, name
 """
 
-Definitions = dict[tuple[str, str, str], list[dict[str, Any]]]  # by kind, schema and name
+_FUNCTIONS = """
+    SELECT DISTINCT function_name[8:] FROM duckdb_functions()
+    WHERE starts_with(function_name, 'duckdb_') AND function_type = 'table' AND parameters = []
+"""
+
+CatalogRow = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """The rows of the catalog functions, each of which is named without its `duckdb_`."""
+
+    of_table: dict[tuple[str, str, str], list[CatalogRow]]  # by function, schema and table
+    others: list[tuple[str, CatalogRow]]  # each with its function
+    sequences: dict[tuple[str, str], CatalogRow]  # by schema and name, in lower case
 
 
 @dataclass(frozen=True)
@@ -104,14 +118,26 @@ class DuckSession:
     @cached_property
     def definitions(self) -> Definitions:
         """The rows of DuckDB's catalog functions, cached because each visits every table."""
-        found: Definitions = defaultdict(list)
+        found = Definitions(defaultdict(list), [], {})
         listed = {(one.catalog, one.schema, one.name) for one in self.entries()}
-        for kind in ("tables", "columns", "constraints", "indexes", "sequences"):
-            for row in self._rows(f"FROM duckdb_{kind}() WHERE {self.catalogs}"):
-                place = row["schema_name"], row.get("table_name") or row["sequence_name"]
-                if (row["database_name"], *place) in listed:
-                    found[kind, *place].append(row)
+        for function in sorted(catalog_functions()):
+            for row in self._rows(f"FROM duckdb_{function}() WHERE {self.catalogs}"):
+                schema, table = row["schema_name"], row.get("table_name")
+                if (row["database_name"], schema, table) in listed:
+                    found.of_table[function, schema, row["table_name"]].append(row)
+                elif not (table or row.get("internal")):
+                    found.others.append((function, row))
+                if function == "sequences":
+                    found.sequences[schema.lower(), row["sequence_name"].lower()] = row
         return found
+
+    def answer(self, query: str) -> str:
+        """Return a query's one value or its error, which would end a shared transaction."""
+        with self._connection.cursor() as cursor:
+            try:
+                return str(cursor.execute(query).fetchall()[0][0])
+            except duckdb.Error as error:
+                return str(error)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -123,6 +149,15 @@ class DuckSession:
             return [dict(zip(found.columns, row, strict=True)) for row in found.fetchall()]
         finally:
             self.release(cursor)
+
+
+@cache
+def catalog_functions() -> frozenset[str]:
+    """Return each function of this DuckDB that lists the objects of a schema."""
+    with duckdb.connect(config=_SETTINGS) as empty:
+        listed = {name for (name,) in empty.execute(_FUNCTIONS).fetchall()} - {"schemas"}
+        place = {"database_name", "schema_name"}
+        return frozenset(x for x in listed if place <= set(empty.sql(f"FROM duckdb_{x}()").columns))
 
 
 def identifier(name: str) -> str:
@@ -198,9 +233,7 @@ class BorrowedDuckSession(DuckSession):
     def definitions(self) -> Definitions:
         """The catalog's rows, with each sequence starting at its next value, as in a file."""
         found = super().definitions
-        for row in (
-            row for place, rows in found.items() if place[0] == "sequences" for row in rows
-        ):
+        for row in found.sequences.values():
             if row["last_value"] is not None:
                 row["start_value"] = row["last_value"] + row["increment_by"]
         return found

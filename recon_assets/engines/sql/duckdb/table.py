@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -36,6 +37,7 @@ from recon_assets.engines.catalog import (
     tables_by_schema,
 )
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.scanning.conversion import arrow_column
 from recon_assets.engines.scanning.reader import ScanningReader, cut
@@ -47,7 +49,7 @@ from recon_assets.engines.sql.duckdb.session import (
     literal,
     reason,
 )
-from recon_assets.engines.sql.duckdb.structure import read_structure
+from recon_assets.engines.sql.duckdb.structure import TableDefinition, read_inventory
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.request import Endpoint
 from recon_assets.spec.value_rule import Cast
@@ -150,10 +152,10 @@ class DuckTable(Table):
         return Account(notes=tuple(self._notes))
 
     def structure(self) -> Structure | None:
-        if not self._entry or not self._stored:
-            return None
-        with self._errors():
-            return read_structure(self._connection, self._session.definitions, self._entry)
+        return self._definition and self._definition.structure
+
+    def inventory(self) -> Inventory | None:
+        return self._definition and self._definition.inventory()
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors():
@@ -173,6 +175,13 @@ class DuckTable(Table):
     def close(self) -> None:
         self._session.release(self._connection)
         self.cleanup.close()
+
+    @cached_property
+    def _definition(self) -> TableDefinition | None:
+        if not self._entry or not self._stored:
+            return None
+        with self._errors():
+            return TableDefinition(self._connection, self._session.definitions, self._entry)
 
     def _describe(self, endpoint: Endpoint, entry: DuckEntry | None) -> None:
         self._stored, self._filtered = False, bool(endpoint.where)
@@ -344,7 +353,7 @@ class DuckDatabase(Database):
                 else DuckSession(endpoint)
             )
             self._session = opening.enter_context(closing(session))
-            self._entries = session.entries()
+            self._entries, self._schema = session.entries(), endpoint.schema
             self._chosen = in_schema(self._entries, endpoint.schema, session.label)
             self._cleanup = opening.pop_all()
         label = f"{session.label} {endpoint.schema or ''}".rstrip()
@@ -363,6 +372,11 @@ class DuckDatabase(Database):
     def sizes(self, tables: Collection[str]) -> dict[str, int]:
         rows = {name: self._chosen[name].rows for name in tables if name in self._chosen}
         return {name: ROW_BYTES * count for name, count in rows.items() if count is not None}
+
+    def inventory(self) -> Inventory:
+        schemas = (entry.schema for entry in self._chosen.values())
+        chosen = None if self._schema is None else next(schemas, self._schema or "main")
+        return read_inventory(self._session, chosen)
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         return tables_by_schema(self._entries)

@@ -165,7 +165,7 @@ def attributes(run: Run, table: str, created: str = "") -> dict[str, MysqlAttrib
         return "json" if any(f"CHECK (json_valid({x}))" in created for x in spellings) else declared
 
     return {
-        name: _attribute(name, native(name, as_text(declared)), collation)
+        name: attribute(name, native(name, as_text(declared)), collation)
         for name, declared, collation, *_ in described
     }
 
@@ -180,7 +180,7 @@ def query_attributes(run: Run, query: str, natives: Mapping[str, str]) -> dict[s
     )
     [(*collations, _)] = run(f"SELECT {asked}, COUNT(*) FROM {query} WHERE false")
     return {
-        name: _attribute(name, native or ("longblob" if kept == "binary" else "longtext"), kept)
+        name: attribute(name, native or ("longblob" if kept == "binary" else "longtext"), kept)
         for (name, native), kept in zip(natives.items(), collations, strict=True)
     }
 
@@ -263,7 +263,7 @@ def native_of(field: Any) -> str:
     return f"{native} unsigned" if native in _BITS and field.flags & _UNSIGNED else native
 
 
-def _attribute(name: str, native: str, collation: str | None) -> MysqlAttribute:
+def attribute(name: str, native: str, collation: str | None) -> MysqlAttribute:
     base = re.split(r"[ (]", native)[0]
     kind = _KINDS.get(base, Kind.UNSUPPORTED)
     sizes = re.match(r"\w+\(([0-9]+)(?:,([0-9]+))?\)", native)

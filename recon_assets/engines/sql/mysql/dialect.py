@@ -1,9 +1,18 @@
 """MySQL's dialect, checksum queries and whole databases. They serve MariaDB too."""
 
 import re
-from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Generator,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from threading import Lock
 from typing import Any
 
@@ -17,6 +26,7 @@ from recon_assets.engines.catalog import (
     subquery,
     tables_by_schema,
 )
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Field, KeyRange, RangeChecksum
 from recon_assets.engines.sql.clauses import Bounds, spelled_out
 from recon_assets.engines.sql.dialect import (
@@ -32,8 +42,9 @@ from recon_assets.engines.sql.edge_values import Specimen
 from recon_assets.engines.sql.mysql import catalog, expressions
 from recon_assets.engines.sql.mysql.catalog import MysqlAttribute, MysqlEntry, identifier
 from recon_assets.engines.sql.mysql.expressions import MysqlLanes
+from recon_assets.engines.sql.mysql.schema import MysqlSchema
 from recon_assets.engines.sql.mysql.session import MysqlSession
-from recon_assets.engines.sql.mysql.structure import read_structure
+from recon_assets.engines.sql.mysql.structure import TableDefinition
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.structure import Structure
@@ -49,7 +60,7 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
 
     quote_mark = "`"
     key_type, usual_types = "SIGNED", catalog.USUAL_TYPES
-    _table: MysqlEntry | None = None  # a query has none
+    _read_definition: Callable[[], TableDefinition] | None = None  # only a stored table has one
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._session = MysqlSession(endpoint.location, endpoint.load_limits.deadline())
@@ -105,12 +116,17 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
         return expressions.edge_relation(specimens, rows)
 
     def structure(self) -> Structure | None:
-        table = self._table
-        return read_structure(self._session, table) if table and table.kind == "table" else None
+        return self._read_definition().structure if self._read_definition else None
+
+    def inventory(self) -> Inventory | None:
+        return self._read_definition().inventory() if self._read_definition else None
 
     def compare_key(self, key: Sequence[str], operator: str, bound: Sequence[str]) -> str:
         """Spell the comparison out, since the optimizer finds no range in `(a, b) >= (1, 2)`."""
         return spelled_out(key, operator, bound)
+
+    def _schema_of(self, table: MysqlEntry) -> MysqlSchema:
+        return MysqlSchema(self._session, table.schema)
 
     def _label_of(self, table: MysqlEntry, endpoint: Endpoint) -> str:
         schema = f"{table.schema}." if endpoint.schema else ""
@@ -119,15 +135,20 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
     def _relation_of(
         self, table: MysqlEntry, endpoint: Endpoint, snapshot: str
     ) -> Relation[MysqlAttribute]:
-        self._table, indexes = table, catalog.index_parts(self._session, table)
-        created = self.rows(f"SHOW CREATE TABLE {table.sql}")[0][1] if table.storage else ""
+        indexes, created = catalog.index_parts(self._session, table), ""
+        if table.kind == "table":
+            created = self._session.definitions(f"SHOW CREATE TABLE {table.sql}")[0]["create table"]
+        attributes = catalog.attributes(self.rows, table.sql, created)
+        if created:
+            described = self._schema_of(table), table, created, attributes, indexes
+            self._read_definition = cache(partial(TableDefinition, *described))
         if not table.transactional:
             none = f"none, as {table.storage} has none; one statement reads the rows"
             snapshot = none if table.storage else _QUERY_SNAPSHOT
         return Relation(
             label=self._label_of(table, endpoint),
             sql=table.sql,
-            attributes=catalog.attributes(self.rows, table.sql, created),
+            attributes=attributes,
             snapshot=snapshot,
             primary_key=[part.column for part in indexes.get("PRIMARY", ())],
             unique_indexes=catalog.unique_indexes(indexes) if table.transactional else {},
@@ -275,8 +296,8 @@ class MysqlDatabase(Database):
             )
             session.begin(limits.statement_timeout)
             self.snapshot: str = f"one consistent snapshot, taken {clock.instant(clock.now())}"
-            self._name = catalog.database_of(session, endpoint)
-            self.entries = catalog.entries(session, self._name)
+            self.schema = MysqlSchema(session, catalog.database_of(session, endpoint))
+            self.entries = self.schema.entries
             session.records(f"SAVEPOINT {_IDLE}")
             opening.pop_all()
         kinds = ((name, entry.kind) for name, entry in self.entries.items())
@@ -294,7 +315,14 @@ class MysqlDatabase(Database):
         return {entry.name: entry.size for entry in entries if entry.size is not None}
 
     def hidden_tables(self) -> str | None:
-        return catalog.hidden_tables(self._session.records, self._name)
+        return catalog.hidden_tables(self._session.records, self.schema.name)
+
+    def inventory(self) -> Inventory:
+        self.borrow()
+        try:
+            return self.schema.inventory()
+        finally:
+            self.give_back()
 
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         return tables_by_schema(catalog.every_entry(self._session))
@@ -331,6 +359,10 @@ class _SharedMysql(Mysql):
         # Reading a row fails if the table was truncated or rebuilt since the snapshot was taken.
         self.rows(f"SELECT 1 FROM (SELECT * FROM {table.sql} LIMIT 1) AS first_row")
         return self._relation_of(table, endpoint, self._database.snapshot)
+
+    def _schema_of(self, table: MysqlEntry) -> MysqlSchema:
+        shared = self._database.schema
+        return shared if table.schema == shared.name else super()._schema_of(table)
 
 
 prove = partial(prove_types, Mysql)

@@ -32,6 +32,7 @@ from recon_assets.support.errors import (
     ConnectError,
     InputError,
     ReadError,
+    RetryableReadError,
     SnapshotLostError,
     TransientReadError,
 )
@@ -83,6 +84,12 @@ class MysqlSession:
     def is_mariadb(self) -> bool:
         return "MariaDB" in self._connection.get_server_info()
 
+    @property
+    def product(self) -> tuple[str, str]:
+        """The server's name, and its version without the patch number."""
+        version = self._connection.get_server_info().removeprefix("5.5.5-")  # MariaDB's disguise
+        return "MariaDB" if self.is_mariadb else "MySQL", ".".join(version.split(".")[:2])
+
     def begin(self, timeout: timedelta | None = None) -> None:
         if timeout:
             name, unit = (
@@ -99,15 +106,31 @@ class MysqlSession:
             cursor.execute(sql, values or None)
             return list(cursor.fetchall())
 
-    def definitions(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        """Run a query that returns SQL, in a mode that quotes names with backticks."""
+    def definitions(self, sql: str, *values: object) -> list[dict[str, str]]:
+        """Run a query of the catalog, and return each row as texts by lower-case column name.
+
+        Names come quoted with backticks. Bytes that are not UTF-8 come escaped, as MariaDB prints
+        a binary default as it is.
+        """
         with self._locked(), self._connection.cursor() as cursor:
             cursor.execute("SET sql_mode = '', sql_quote_show_create = 1")
+            self._connection.use_unicode = False
             try:
                 cursor.execute(sql, values or None)
-                return list(cursor.fetchall())
+                columns = [column.lower() for column, *_ in cursor.description]
+                return [dict(zip(columns, map(_text, row), strict=True)) for row in cursor]
             finally:
+                self._connection.use_unicode = True
                 cursor.execute(f"SET sql_mode = {_SETTINGS['sql_mode']}")
+
+    def definitions_if_allowed(self, sql: str, *values: object) -> list[dict[str, str]] | None:
+        """Return `definitions`, or None if the server refuses the query."""
+        try:
+            return self.definitions(sql, *values)
+        except RetryableReadError:
+            raise
+        except ReadError:
+            return None
 
     def rows_unless_warned(self, sql: str) -> list[tuple[Any, ...]]:
         """Return a query's rows, or none if the server warns of a cut or changed value."""
@@ -216,6 +239,12 @@ class MysqlSession:
             return error.reason
         said = str(error.args[-1] if error.args else error) or "the connection is closed"
         return scrub(said, self._url).rstrip(".")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
 
 
 _MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")

@@ -1,111 +1,313 @@
-"""Reads a table's constraints and indexes from MySQL.
+"""Reads a table's structure from MySQL's SHOW CREATE TABLE, and accounts for each of its clauses.
 
-Foreign keys and checks come from SHOW CREATE TABLE, since `information_schema` can hide them from a
-user who may only read.
+`information_schema` can hide foreign keys and checks from a user who may only read, and its
+AUTO_INCREMENT is a cached statistic.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from recon_assets.engines.sql import create_statement
+from recon_assets.canonical import capacity
+from recon_assets.canonical.capacity import Capacity
+from recon_assets.canonical.types import NUMBERS, Kind, Type
+from recon_assets.engines.inventory import CatalogObject, Inventory
+from recon_assets.engines.sql.create_statement import (
+    GROUP,
+    INSIDE,
+    NAME,
+    QUALIFIED,
+    QUOTED,
+    Clauses,
+    names_in,
+    tokens,
+    unquoted,
+)
 from recon_assets.engines.sql.mysql import catalog
-from recon_assets.engines.sql.mysql.catalog import IndexColumn, MysqlEntry, as_text, identifier
-from recon_assets.engines.sql.mysql.session import MysqlSession
+from recon_assets.engines.sql.mysql.catalog import (
+    IndexColumn,
+    MysqlAttribute,
+    MysqlEntry,
+    identifier,
+)
+from recon_assets.engines.sql.mysql.schema import MysqlSchema, default_collation
 from recon_assets.engines.structure import (
+    ASCII,
+    BMP,
+    UNICODE,
+    Charset,
     Check,
+    Collation,
     Counter,
+    Declaration,
     Default,
     ForeignKey,
+    Ignored,
     Index,
     IndexPart,
+    Search,
     Structure,
 )
-from recon_assets.support.errors import ReadError, RetryableReadError
+from recon_assets.spec.structure import Aspect
 
-_NAME = "`(?:[^`]|``)*`"
-_NAMES = rf"\(((?:{_NAME}(?:, ?)?)+)\)"
-_FOREIGN_KEY = re.compile(
-    rf"CONSTRAINT {_NAME} FOREIGN KEY {_NAMES} REFERENCES ((?:{_NAME}\.)?{_NAME}) {_NAMES}"
-    r"(?: ON DELETE (.*?))?(?: ON UPDATE (.*))?"
+# The only clauses that are not compared. None of them changes a statement's result.
+_NO_BEARING = "|".join(
+    (
+        rf"COMMENT =? {QUOTED}",
+        r"(?:STATS_\w+|AVG_ROW_LENGTH|MIN_ROWS) = \S+",  # statistics, and hints of size
+        rf"(?:DATA|INDEX) DIRECTORY = {QUOTED}|TABLESPACE =? {NAME}",  # where it is stored
+        r"(?:ROW_FORMAT|KEY_BLOCK_SIZE|PACK_KEYS|COMPRESSION|AUTOEXTEND_SIZE) = \S+",  # and how
+        r"COMPRESSED(?:=\w+)?|COLUMN_FORMAT \w+|STORAGE (?:DISK|MEMORY)",
+    )
 )
-_NEXTVAL = re.compile(rf"nextval\(((?:{_NAME}\.)?{_NAME})\)")
-_IS_JSON = re.compile(rf"json_valid\({_NAME}\)")  # how MariaDB declares the type
+_ACTION = "(RESTRICT|CASCADE|NO ACTION|SET NULL|SET DEFAULT)"
+_FOREIGN_KEY = (
+    rf"^ CONSTRAINT {NAME} FOREIGN KEY {INSIDE} REFERENCES ({QUALIFIED}) {INSIDE}"
+    rf"(?: ON DELETE {_ACTION})?(?: ON UPDATE {_ACTION})?"
+)
+_SEARCHES = {"fulltext": Search.WORDS, "spatial": Search.SHAPES}
+_REPERTOIRES = {
+    **dict.fromkeys(("utf8mb4", "utf16", "utf16le", "utf32", "gb18030"), UNICODE),
+    **dict.fromkeys(("utf8mb3", "utf8", "ucs2"), BMP),
+    "ascii": ASCII,
+}
+_MOST_BYTES = {
+    size + kind: 2**bits - 1
+    for size, bits in {"tiny": 8, "": 16, "medium": 24}.items()
+    for kind in ("text", "blob")
+}
+_ESCAPES = {"''": "'", r"\0": "\0", r"\n": "\n", r"\r": "\r", r"\Z": "\x1a"}
 
 
-def read_structure(session: MysqlSession, table: MysqlEntry) -> Structure:
-    [(_, created)] = session.definitions(f"SHOW CREATE TABLE {table.sql}")
-    items, _ = create_statement.items(created, "mysql")
-    described = session.records(f"SHOW COLUMNS FROM {table.sql}")
-    defined = {_names(item)[0]: item for item in items if item.startswith("`")}
-    indexes = catalog.index_parts(session, table)
-    defaults = [one for name, item in defined.items() for one in _defaults(name, item)]
-    sequences = {one.column: found[1] for one in defaults if (found := _NEXTVAL.fullmatch(one.sql))}
-    return Structure(
-        dialect="mysql",
-        name=table.name,
-        schema=table.schema,
-        primary_key=[part.column for part in indexes.pop("PRIMARY", ())],
-        not_null=[name for name, _, nullable, *_ in described if nullable == "NO"],
-        indexes=list(map(_index, indexes.values())),
-        foreign_keys=[_foreign_key(key) for key in map(_FOREIGN_KEY.fullmatch, items) if key],
-        checks=[
-            Check(sql, enforced=not item.endswith("NOT ENFORCED */"))
-            for item in items
-            for sql in create_statement.after("CHECK", item, "mysql")
-            if not _IS_JSON.fullmatch(sql)
-        ],
-        defaults=[one for one in defaults if one.column not in sequences],
-        counters=[
-            *(Counter(row[0]) for row in described if "auto_increment" in as_text(row[-1])),
-            *(_sequence(session, table, column, name) for column, name in sequences.items()),
-        ],
-    )
+class TableDefinition:
+    """A table's CREATE statement, as its `structure` and an `inventory` of all else."""
 
-
-def _names(sql: str) -> tuple[str, ...]:
-    return tuple(name[1:-1].replace("``", "`") for name in re.findall(_NAME, sql))
-
-
-def _index(parts: Sequence[IndexColumn]) -> Index:
-    return Index(
-        tuple(
-            IndexPart(part.column, None if part.column else part.expression, part.prefix)
-            for part in parts
-        ),
-        unique=parts[0].unique,
-        method=parts[0].kind.lower(),
-        visible=not parts[0].hidden,
-    )
-
-
-def _foreign_key(found: re.Match[str]) -> ForeignKey:
-    columns, table, referred, on_delete, on_update = found.groups("NO ACTION")
-    return ForeignKey(
-        _names(columns), ".".join(_names(table)), _names(referred), on_delete, on_update
-    )
-
-
-def _defaults(column: str, definition: str) -> Iterator[Default]:
-    for computed in create_statement.after("AS", definition, "mysql"):
-        yield Default(column, computed, "always")
-    if sql := create_statement.value_after("DEFAULT", definition, "mysql"):
-        yield Default(column, sql)
-    if sql := create_statement.value_after("UPDATE", definition, "mysql"):
-        yield Default(column, sql, "update")
-
-
-def _sequence(session: MysqlSession, table: MysqlEntry, column: str, name: str) -> Counter:
-    """Describe a MariaDB sequence. The server shows only the range that its next value is in."""
-    try:
-        [(uncached, start, step, cache, most, least)] = session.records(
-            "SELECT next_not_cached_value, start_value, increment, cache_size, "
-            f"(SELECT MAX({identifier(column)}) FROM {table.sql}), "
-            f"(SELECT MIN({identifier(column)}) FROM {table.sql}) FROM {name}"
+    def __init__(
+        self,
+        schema: MysqlSchema,
+        table: MysqlEntry,
+        created: str,
+        attributes: Mapping[str, MysqlAttribute],
+        indexes: Mapping[str, Sequence[IndexColumn]],
+    ) -> None:
+        self._schema, self._table = schema, table
+        self._attributes, self._listed_indexes = attributes, indexes
+        self._declarations: dict[str, Declaration] = {}
+        self._not_null: list[str] = []
+        self._defaults: list[Default] = []
+        self._counters: list[Counter] = []
+        self._checks: list[Check] = []
+        self._foreign_keys: list[ForeignKey] = []
+        self._indexes: dict[str, Index] = {}
+        self._periods: dict[str, str] = {}
+        self._objects: list[CatalogObject] = []
+        options = Clauses(created, "mysql")
+        items = options.take_items()
+        self._next_number = int(options.take_value("AUTO_INCREMENT=([0-9]+)") or 1)
+        for item in items:
+            item.take_all(_NO_BEARING)
+            self._read_item(item)
+        self._read_options(options)
+        self.structure = Structure(
+            dialect="mysql",
+            name=table.name,
+            schema=table.schema,
+            primary_key=[part.column for part in indexes.get("PRIMARY", ())],
+            key_index=self._indexes.pop("PRIMARY", None),
+            not_null=self._not_null,
+            declarations=self._declarations,
+            indexes=list(self._indexes.values()),
+            foreign_keys=self._foreign_keys,
+            checks=self._checks,
+            defaults=self._defaults,
+            counters=self._counters,
         )
-    except RetryableReadError:
-        raise
-    except ReadError:
-        return Counter(column, sql_name=name, readable=False)
-    step = step or 1
-    earliest = uncached if uncached == start else uncached - step * max(cache - 1, 0)
-    return Counter(column, (earliest, uncached), most if step > 0 else least, step, name)
+
+    def inventory(self) -> Inventory:
+        return self._schema.inventory_of(self._table.name, self._objects)
+
+    def _read_item(self, item: Clauses) -> None:
+        if found := item.take(rf"^ ({QUOTED}) (\w+(?:{GROUP})?(?: unsigned)?(?: zerofill)?)"):
+            self._read_column(unquoted(found[1]), found[2], item)
+        elif found := item.take(rf"^ (\w+ )?KEY (?:({QUOTED}) )?{INSIDE}"):
+            self._read_index(*found[1:], item)
+        elif found := item.take(_FOREIGN_KEY):
+            self._foreign_keys.append(_foreign_key(*found[1:], rest=item.rest))
+        elif sql := item.take_value(rf"^ CONSTRAINT {NAME} CHECK {INSIDE}"):
+            self._checks.append(Check(sql, not item.take("NOT ENFORCED"), rest=item.rest))
+        elif found := item.take(rf"^ PERIOD FOR ({NAME}) {INSIDE} $"):
+            name, columns = unquoted(found[1]), names_in(found[2], "mysql")
+            self._periods[name] = f"period({found[2]})"
+            self._objects.append(
+                CatalogObject(Aspect.SETTING, "period", name, {}, columns, is_called_by_name=True)
+            )
+        else:
+            self._objects += item.rest_as_objects("clause", kind=Aspect.OTHER)
+
+    def _read_column(self, name: str, declared: str, item: Clauses) -> None:
+        item.take_all(r"(?:CHARACTER SET|COLLATE) \w+")  # its attribute has both
+        checks = [sql for _, sql in item.take_all(f"CHECK {INSIDE}")]
+        is_json = (json_check := f"json_valid({identifier(name)})") in checks
+        self._checks += (Check(sql) for sql in checks if sql != json_check)
+        self._declarations[name] = self._declaration(name, declared, is_json=is_json)
+        if found := item.take(f"GENERATED ALWAYS AS {INSIDE}(?: STORED| (VIRTUAL))"):
+            self._defaults.append(Default(name, found[1], "always", found[2]))
+        if sql := item.take_value(r"DEFAULT (\S+)"):
+            self._read_default(name, sql)
+        if sql := item.take_value(r"ON UPDATE (\S+)"):
+            self._defaults.append(Default(name, sql, "update"))
+        if item.take("AUTO_INCREMENT"):
+            self._counters.append(Counter(name, (self._next_number,) * 2))
+        if item.take_value("(NOT )?NULL"):
+            self._not_null.append(name)
+        self._objects += item.rest_as_objects("column attribute", (name,))
+
+    def _read_default(self, column: str, sql: str) -> None:
+        sequences = self._schema.sequences_in(sql)
+        is_a_number = bool(Clauses(sql, "mysql").take(f"^nextval{GROUP}$"))
+        if not is_a_number:
+            self._defaults.append(Default(column, self._schema.unqualified(sql)))
+        for sequence in sequences:
+            counter = replace(self._schema.sequence(*sequence), column=column)
+            last_key = self._last_key(counter) if is_a_number else None
+            self._counters.append(
+                replace(counter, last_key=last_key, inside_default=not is_a_number)
+            )
+
+    def _last_key(self, counter: Counter) -> int | None:
+        if self._attributes[counter.column].column.type.kind not in NUMBERS:
+            return None
+        last = f"{'MAX' if counter.step > 0 else 'MIN'}({identifier(counter.column)})"
+        [(key,)] = self._schema.session.records(f"SELECT {last} FROM {self._table.sql}")
+        return None if key is None else int(key)
+
+    def _declaration(self, name: str, declared: str, *, is_json: bool) -> Declaration:
+        """Describe a column's type. MariaDB's JSON is text with a check."""
+        attribute = catalog.attribute(name, declared, self._attributes[name].collation)
+        base, charset, collation = attribute.base, attribute.charset, attribute.collation
+        if is_json and base == "longtext":
+            return Declaration("json", Type(Kind.JSON))
+        found = Declaration(
+            _without_display_width(declared) + " with a check for JSON" * is_json,
+            Type(Kind.BOOLEAN) if declared == "tinyint(1) unsigned" else None,
+            _capacity(attribute),
+            _MOST_BYTES.get(base),
+            labels=_labels(declared) if base in ("enum", "set") else None,
+            padded=base in ("char", "binary"),
+        )
+        if not (charset and collation and attribute.column.type.kind == Kind.TEXT):
+            return found
+        return replace(
+            found,
+            charset=Charset(charset, _REPERTOIRES.get(charset), self._schema.char_bytes[charset]),
+            collation=Collation(collation, frozenset(_ignored(collation, base))),
+        )
+
+    def _read_index(self, kind: str, name: str, listed: str, item: Clauses) -> None:
+        name, parts = unquoted(name) or "PRIMARY", Clauses(listed, "mysql").split()
+        without_overlaps = bool(parts[-1].take("WITHOUT OVERLAPS"))
+        item.take(r"USING \w+")  # a wish, which the storage engine need not follow
+        method = self._listed_indexes[name][0].kind.lower()
+        self._indexes[name] = Index(
+            tuple(map(self._index_part, parts)),
+            unique=kind in ("PRIMARY", "UNIQUE"),
+            method=method,
+            visible=not item.take("INVISIBLE|IGNORED"),
+            without_overlaps=without_overlaps,
+            serves=_SEARCHES.get(method),
+            rest=item.rest,
+        )
+
+    def _index_part(self, part: Clauses) -> IndexPart:
+        descending = bool(part.take("DESC"))
+        _, name, prefix = part.take(rf"^ ({QUOTED})(?:{INSIDE})?") or ["", "", ""]
+        column = unquoted(name)
+        expression = self._periods.get(column) or part.take_value(INSIDE)
+        size = int(prefix) if prefix else None
+        return IndexPart(
+            None if expression else column, expression or None, size, descending, rest=part.rest
+        )
+
+    def _read_options(self, options: Clauses) -> None:
+        if partitioning := options.take_value("PARTITION BY .*"):
+            self._objects += _partitions(Clauses(partitioning, "mysql"))
+        options.take_all(_NO_BEARING)
+        engine, is_safe = options.take_value(r"ENGINE=(\w+)"), bool(self._table.transactional)
+        storage = CatalogObject(
+            Aspect.SETTING,
+            "storage engine",
+            "",
+            {"engine": engine},
+            detail=engine if is_safe else f"{engine}, without transactions",
+            is_strongest=engine == "InnoDB",
+            is_weakness=not is_safe,
+            is_internal=is_safe,
+        )
+        self._objects += storage, default_collation(options)
+        self._objects += options.rest_as_objects("table option")
+
+
+def _without_display_width(declared: str) -> str:
+    if declared.startswith("tinyint(1)") or declared.endswith("zerofill"):
+        return declared
+    return re.sub(r"^(\w*int|year)\([0-9]+\)", r"\1", declared)
+
+
+def _capacity(attribute: MysqlAttribute) -> Capacity:
+    native, room = attribute.column.native, attribute.column.capacity
+    if attribute.base == "time":
+        return Capacity(-838, 838, room.fraction)  # in hours
+    if sizes := re.match(r"(?:float|double)\(([0-9]+),([0-9]+)\)", native):
+        room = replace(capacity.decimals(*map(int, sizes.groups())), float_bits=room.float_bits)
+    return replace(room, lowest=0) if native.endswith(("unsigned", "zerofill")) else room
+
+
+def _labels(declared: str) -> tuple[str, ...]:
+    def unescaped(label: str) -> str:
+        return re.sub(r"''|\\.", lambda found: _ESCAPES.get(found[0], found[0][1]), label[1:-1])
+
+    return tuple(unescaped(label) for label in tokens(declared, "mysql")[2::2])
+
+
+def _ignored(collation: str, base: str) -> Iterator[Ignored]:
+    """Yield what a collation disregards, which MySQL spells out in its name."""
+    words = set(collation.split("_"))
+    if "ci" in words:
+        yield Ignored.CASE
+    if "ai" in words or ("ci" in words and "as" not in words):
+        yield Ignored.ACCENTS
+    if base == "char" or words.isdisjoint({"nopad", "0900", "binary"}):
+        yield Ignored.TRAILING_SPACES
+
+
+def _foreign_key(columns: str, table: str, referred: str, *actions: str, rest: str) -> ForeignKey:
+    on_delete, on_update = (x if x not in ("", "RESTRICT") else "NO ACTION" for x in actions)
+    own, parent, others = (names_in(sql, "mysql") for sql in (columns, table, referred))
+    return ForeignKey(own, ".".join(parent), others, on_delete, on_update, rest=rest)
+
+
+def _partitions(clause: Clauses) -> Iterator[CatalogObject]:
+    """Yield each partition, or one object for them all if the statement lists none."""
+    listed = clause.take_value(f"{INSIDE} $") if "(PARTITION " in clause.rest else ""
+    method = clause.rest
+    needs_bounds = bool(re.match("PARTITION BY (RANGE|LIST)", method))
+    for partition in Clauses(listed, "mysql").split() or [Clauses("", "mysql")]:
+        name, bound = _partition(partition)
+        is_open = re.match(r"DEFAULT|VALUES LESS THAN (MAXVALUE|\(MAXVALUE)", bound)
+        definition = {"method": " ".join(tokens(method, "mysql")), "bound": bound}
+        yield CatalogObject(
+            Aspect.PARTITION,
+            "partition" if name else "partitioning",
+            name,
+            definition,
+            is_strongest=bool(is_open) or not needs_bounds,
+        )
+
+
+def _partition(clause: Clauses) -> tuple[str, str]:
+    """Return a partition's name, and its bound and options with those of its subpartitions."""
+    name = unquoted(clause.take_value(rf"^ (?:SUB)?PARTITION ({NAME})"))
+    clause.take_all(rf"{_NO_BEARING}|ENGINE = \w+")
+    listed = clause.take_value(f"{INSIDE} $") if "(SUBPARTITION " in clause.rest else ""
+    inner = (f"({_partition(one)[1]})" for one in Clauses(listed, "mysql").split())
+    return name, " ".join((clause.rest, *inner))

@@ -1,8 +1,10 @@
 """A read-only connection to a SQLite file."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from recon_assets.engines.catalog import database_file
@@ -40,8 +42,28 @@ class SqliteSession:
             for row in rows
         ]
 
+    def created(self, kind: str, table: str) -> Mapping[str, str]:
+        """Return the CREATE statements of a table's objects of one kind by name, oldest first."""
+        return self._statements.get((kind, folded(table)), {})
+
+    @cached_property
+    def last_numbers(self) -> dict[str, int]:
+        """The last number that AUTOINCREMENT gave in each table."""
+        return dict(
+            self.records("SELECT name, CAST(seq AS INTEGER) FROM sqlite_sequence WHERE seq")
+        )
+
     def close(self) -> None:
         self.connection.close()
+
+    @cached_property
+    def _statements(self) -> dict[tuple[str, str], dict[str, str]]:
+        """All of `sqlite_master`, cached because it has no index."""
+        found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        listed = "SELECT type, tbl_name, name, sql FROM sqlite_master ORDER BY rowid"
+        for kind, table, name, sql in self.records(listed):
+            found[kind, folded(table)][name] = sql
+        return found
 
 
 @contextmanager
@@ -56,6 +78,11 @@ def errors(label: str) -> Iterator[None]:
             "writer holds it locked.",
             quoting=quoted_in(str(error)),
         ) from None
+
+
+def folded(name: str) -> str:
+    """Return a name in the case in which SQLite compares it. Only ASCII letters have two."""
+    return name.encode().lower().decode()
 
 
 def identifier(name: str) -> str:

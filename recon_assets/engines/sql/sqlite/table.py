@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,13 @@ from recon_assets.engines.catalog import (
     find_table,
     subquery,
 )
+from recon_assets.engines.inventory import Inventory
 from recon_assets.engines.protocol import Column, Field, Selection, Table
 from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.reader import ScanningReader
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.sqlite.session import SqliteSession, errors, identifier
-from recon_assets.engines.sql.sqlite.structure import read_structure
+from recon_assets.engines.sql.sqlite.structure import TableDefinition, read_inventory
 from recon_assets.engines.structure import (
     Structure,
 )
@@ -84,7 +86,7 @@ class SqliteTable(Table):
         definition: str = "",
     ) -> None:
         self._session, self._connection, self.label = session, session.connection, session.label
-        self._name, self._definition = name, definition
+        self._name, self._created = name, definition
         self.cleanup = ExitStack()
         self._describe(endpoint)
         self.stamp = database_stamp(session.path)
@@ -123,19 +125,17 @@ class SqliteTable(Table):
 
     def estimated_rows(self, selection: Selection) -> int | None:
         """Return the count that ANALYZE left, if it was run."""
-        if not self._session.records("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_stat1'"):
+        if not self._session.created("table", "sqlite_stat1"):
             return None
         counts = "SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = ?"
         rows: int | None = self._session.records(counts, self._name)[0][0]
         return rows
 
     def structure(self) -> Structure | None:
-        is_a_table = self._name and self._definition.upper().startswith("CREATE TABLE")
-        return (
-            read_structure(self._session, self._name or "", self._definition)
-            if is_a_table
-            else None
-        )
+        return self._definition and self._definition.structure
+
+    def inventory(self) -> Inventory | None:
+        return self._definition and self._definition.inventory()
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.records(sql)
@@ -146,6 +146,12 @@ class SqliteTable(Table):
 
     def close(self) -> None:
         self.cleanup.close()
+
+    @cached_property
+    def _definition(self) -> TableDefinition | None:
+        if self._name is None or self._created.upper().startswith("CREATE VIEW"):
+            return None
+        return TableDefinition(self._session, self._name, self._created)
 
     def _describe(self, endpoint: Endpoint) -> None:
         if (table := self._name) is None:
@@ -275,6 +281,9 @@ class SqliteDatabase(Database):
                     ROW_BYTES * self._session.records(f"SELECT count(*) FROM ({some})")[0][0]
                 )
         return sizes
+
+    def inventory(self) -> Inventory:
+        return read_inventory(self._session)
 
     def close(self) -> None:
         self._session.close()
