@@ -154,7 +154,8 @@ def subject(tables: Sequence[str], most: int, otherwise: str = "The run") -> str
 
 def in_the_target(one: SharedFinding) -> str:
     """Say what the target has, and why that is not enough."""
-    return printable((one.target or "none") + (one.why and f" ({one.why})"))
+    both = one.target and one.why and f"{one.target} ({one.why})"
+    return printable(both or one.target or one.why or "none")
 
 
 def _origin(whole: Json, side: str) -> tuple[str, str]:
