@@ -16,7 +16,7 @@ from recon_assets.report.money import CurrencyLine, currency_lines, lacking_in_c
 from recon_assets.support.diagnostics import counted
 
 OPEN_CASES = "open cases"
-_CASES_AT_ONCE = 5000
+_CASES_AT_ONCE = 1000
 
 
 class TargetResult(NamedTuple):
@@ -136,7 +136,7 @@ def money_lines(
 
 def _tables_left_out(result: Json) -> str:
     tables = result.get("tables", {}).values()
-    count = sum(any(one["breaks"].values()) and "money" not in one for one in tables)
+    count = sum(any(one["breaks"].values()) and not one["money"] for one in tables)
     left_out = f"The sums leave out the breaks of {counted(count, 'table')} with no money."
     return left_out if count else ""
 

@@ -116,5 +116,5 @@ def pipeline_report(
         open_before=cases.count(ledger, others, is_earlier),
         open_since=cases.count(ledger, others, ~is_earlier),
         open_by_table=open_by_table,
-        tables=table_report(days, open_by_table),
+        tables=table_report(ledger, days, open_by_table),
     )

@@ -28,6 +28,7 @@ from recon_assets.report.period.cases import (
 )
 from recon_assets.report.period.days import Day, DayState, days_of
 from recon_assets.report.period.pipelines import PipelineReport, pipeline_report
+from recon_assets.report.period.tables import TableShrinker
 from recon_assets.report.period.verdict import clean_in_brief, verdict_of
 from recon_assets.spec.history import SpecHistory
 from recon_assets.support.visible import visible
@@ -158,22 +159,15 @@ def days_in(
 def _runs_between(ledger: Ledger, name: str, start: datetime, end: datetime) -> list[runs.RunRow]:
     """Return the runs whose windows end in (start, end], earliest first.
 
-    Each run of a database lists its tables, mostly as the one before did. To hold each list only
-    once, the runs are read a week at a time, and equal lists are shared.
+    A database's runs can hold a megabyte each, so they are read a week at a time and made smaller.
     """
-    found, lists, ends = [], dict[tuple[str, ...], tuple[str, ...]](), schema.runs.c.window_end
+    found, shrink, ends = [], TableShrinker(), schema.runs.c.window_end
     while start < end:
         until = min(start + 7 * _DAY, end)
         found += (week := runs.find(ledger, name, ends > start, ends <= until))
         start = until
-        results = (one for row in week for one in (row.targets or {}).values())
-        for result in (one for one in results if "table_states" in one):
-            for parts, key in (
-                (result["table_states"], "tables"),
-                (result["statement"]["limits"], "of"),
-            ):
-                for part in parts:
-                    part[key] = lists.setdefault(tuple(part[key]), tuple(part[key]))
+        for result in (one for row in week for one in (row.targets or {}).values()):
+            shrink(result)
     return sorted(found, key=lambda row: row.started_at)
 
 

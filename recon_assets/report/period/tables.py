@@ -1,13 +1,18 @@
 """Gives each table of a database spec its states over a period, from the runs that stand."""
 
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import sqlalchemy as sa
+
 from recon_assets.compare.verdict import Assurance
+from recon_assets.ledger import schema
+from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.report.money import in_words
 from recon_assets.report.period.days import Day, JudgedRun
@@ -58,7 +63,8 @@ class TableLine:
     run_count: int = 0
     assurances: set[str] = field(default_factory=set)
     covered: set[str] = field(default_factory=set)  # the statement's codes
-    latest: Mapping[str, Any] = field(default_factory=dict)  # the ledger's summary of the last run
+    last_run: str | None = None  # its id, if the table failed or had no verdict
+    latest: Mapping[str, Any] = field(default_factory=dict)  # that run's summary of the table
     open: int = 0  # the table's open cases, of the period and of earlier days
 
     def __str__(self) -> str:
@@ -155,33 +161,80 @@ class TableReport:
         return {table for (_, table), own in self.by_table.items() if own[0].outcome in outcomes}
 
 
+class TableShrinker:
+    """Reduces the ledger's summaries of a database to what a report needs of every run.
+
+    A run mostly lists the same tables as the one before, so equal parts are held once. A table's
+    figures are dropped, and `table_report` reads those of its last run again.
+    """
+
+    def __init__(self) -> None:
+        self._lists: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._summaries: dict[str, dict[str, Any]] = {}
+
+    def __call__(self, result: dict[str, Any]) -> None:
+        """Shrink one target's summary in place."""
+        if "table_states" not in result:
+            return
+        for group in result["table_states"]:
+            group["tables"] = self._shared(group["tables"])
+        for limit in result["statement"]["limits"]:
+            limit["of"] = self._shared(limit["of"])
+        result["columns"] = {sys.intern(name): rows for name, rows in result["columns"].items()}
+        tables = result["tables"].items()
+        result["tables"] = {sys.intern(table): self._brief(own) for table, own in tables}
+
+    def _shared(self, names: Sequence[str]) -> tuple[str, ...]:
+        return self._lists.setdefault(tuple(names), tuple(names))
+
+    def _brief(self, summary: Mapping[str, Any]) -> dict[str, Any]:
+        brief = {
+            "outcome": summary["outcome"],
+            "breaks": {kind: bool(count) for kind, count in summary["breaks"].items()},
+            "structure": summary.get("structure", ()),
+            "money": "money" in summary,
+        }
+        return self._summaries.setdefault(repr(brief), brief)
+
+
 def table_report(
-    days: Sequence[Day], open_cases: Mapping[tuple[str, str | None], int]
+    ledger: Ledger, days: Sequence[Day], open_cases: Mapping[tuple[str, str | None], int]
 ) -> TableReport:
     """Return the tables of the days. `open_cases` has their number for each target and table."""
     lines = dict[tuple[str, str, TableOutcome, str], TableLine]()
     for day in days:
         # A day's runs mostly agree, so they are counted first, and each table is visited once.
         alike = defaultdict[_State, Counter[str]](Counter)
-        latest = dict[tuple[str, str, TableOutcome], Mapping[str, Any]]()
+        last_run = dict[tuple[str, str, TableOutcome], str]()
         for run in day.runs:
             for state, tables in _states(run):
                 alike[state].update(tables)
                 if state.outcome in (TableOutcome.FAILED, TableOutcome.NO_VERDICT):
-                    own = run.results[state.target]["tables"]
-                    latest |= {(state.target, t, state.outcome): own.get(t, {}) for t in tables}
+                    last_run |= {(state.target, t, state.outcome): run.row.run_id for t in tables}
         label = str(day.day)
         for state, counts in alike.items():
             for table, count in counts.items():
                 key = state.target, table, state.outcome, state.reason
                 line = lines.get(key) or lines.setdefault(key, TableLine(*key, first=label))
-                line.last, line.latest = label, latest.get(key[:3], {})
+                line.last, line.last_run = label, last_run.get(key[:3])
                 line.run_count += count
                 line.assurances.add(state.assurance)
                 line.covered.add(state.covered)
     for line in lines.values():
         line.open = open_cases.get((line.target, line.table), 0)
+    _read_latest(ledger, lines.values())
     return TableReport(sorted(lines.values(), key=_worst_first))
+
+
+def _read_latest(ledger: Ledger, lines: Iterable[TableLine]) -> None:
+    """Give each line the ledger's whole summary of the table in its last run."""
+    by_run = defaultdict(list)
+    for line in (line for line in lines if line.last_run):
+        by_run[line.last_run].append(line)
+    for run_id, own in by_run.items():
+        [(targets,)] = ledger.rows(sa.select(schema.runs.c.targets).filter_by(run_id=run_id))
+        for line in own:
+            line.latest = targets[line.target]["tables"].get(line.table, {})
 
 
 def _worst_first(line: TableLine) -> tuple[int, int, str, str]:

@@ -86,6 +86,8 @@
 ]
 
 #let listed(names) = names.map(name => own(name, 1000)).join(", ")
+// Typst holds the layout of every row at once, so only the worst tables get one. The rest are named.
+#let most-rows = 100
 #let with-tables = facts.pipelines.filter(p => p.tables != ())
 #if with-tables != () { pagebreak() }
 #for p in with-tables [
@@ -97,7 +99,7 @@
     align: (left, left, left, left, left, right),
     inset: (left: 0pt, right: 7pt, y: 2pt),
     table.header([Table], [Target], [Outcome], [In], [Reason, or what the last of these runs found], [Open cases]),
-    ..p.tables.map(row => (
+    ..first(p.tables, most-rows).map(row => (
       if row.names.len() > 4 [#number(row.names.len()) tables, below] else { listed(row.names) },
       own(row.target, 20),
       text(weight: "bold", colours.at(row.outcome, default: amber), row.outcome),
@@ -107,6 +109,14 @@
       ..if row.names.len() > 4 { (table.cell(colspan: 6, text(grey, listed(row.names))),) },
     )).flatten(),
   )
+  #let others = p.tables.slice(calc.min(most-rows, p.tables.len()))
+  #for (target, outcome) in others.map(row => (row.target, row.outcome)).dedup() [
+    #let names = others.filter(row => (row.target, row.outcome) == (target, outcome)).map(row => row.names).flatten()
+    *#number(names.len()) more in #own(target, 20): #outcome.* The HTML report has their runs, reasons and findings.
+
+    #for some in names.chunks(100) { par(text(grey, some.join(", "))) }
+
+  ]
 ]
 
 #pagebreak()
