@@ -129,7 +129,6 @@ def _materializations(
     """Yield the latest materialization of each day, unless a run is about to replace it."""
     for day, colour in unselected.colours(instance, spec, key, days).items():
         if colour in (unselected.GREEN, unselected.RED):
-            of_the_day = dg.AssetRecordsFilter(key, asset_partitions=[day])
-            for record in instance.fetch_materializations(of_the_day, limit=1).records:
-                assert record.asset_materialization, "only those were asked for"
-                yield record.asset_materialization
+            last = unselected.last_materialization(instance, key, day)
+            if last and last.asset_materialization:
+                yield last.asset_materialization

@@ -55,9 +55,13 @@ def why(found: TargetResult) -> str:
         for table in table_lines.worst_first(found)
         if table in found.tables and found.tables[table].outcome != Outcome.PASSED
     }
-    if found.objects and found.objects.lost:
-        faults = {"The database": losses(found.objects.lost), **faults}
-    return f"{found.statement.headline}. {_first_faults(faults, found.problems)}".rstrip()
+    said = _first_faults(_lost_objects(found.objects) | faults, found.problems)
+    return f"{found.statement.headline}. {said}".rstrip()
+
+
+def _lost_objects(objects: StructureResult | None) -> dict[str, str]:
+    """Return the fault of a database's objects of no table, in the form of a table's."""
+    return {"The database": losses(objects.lost)} if objects and objects.lost else {}
 
 
 def _first_faults(faults: Mapping[str, str], problems: Sequence[Diagnostic]) -> str:
@@ -310,9 +314,8 @@ class PendingChecks:
         if (target, _STRUCTURE_KEPT) in self._pending:
             asked = {t: tables[t][1] for t in tables if self._spec.for_table(t).options.structure}
             lost = {t: " ".join(some) for t in asked if (some := _structure_faults(asked[t]))}
-            if checked.objects and checked.objects.lost:
-                lost = {"The database": losses(checked.objects.lost), **lost}
-            whole = sum(asked.values(), checked.objects or StructureResult())
+            lost = _lost_objects(checked.objects) | lost
+            whole = StructureResult.total(filter(None, [checked.objects, *asked.values()]))
             yield self._of_tables(
                 target, _STRUCTURE_KEPT, len(asked), lost, problems, structure(whole)
             )

@@ -61,10 +61,9 @@ def stay_fresh_on_a_holiday(instance: dg.DagsterInstance, spec: Spec, last_day: 
     day = last_day.isoformat()
     for key in freshness_policies(spec):
         if unselected.colours(instance, spec, key, [day])[day] == unselected.GREEN:
-            of_the_day = dg.AssetRecordsFilter(key, asset_partitions=[day])
-            [record] = instance.fetch_materializations(of_the_day, limit=1).records
-            assert record.asset_materialization, "only those were asked for"
-            instance.report_runless_asset_event(record.asset_materialization)
+            last = unselected.last_materialization(instance, key, day)
+            if last and last.asset_materialization:
+                instance.report_runless_asset_event(last.asset_materialization)
 
 
 def trigger(spec: Spec, wiring: Wiring) -> Condition | None:

@@ -318,7 +318,7 @@ class DailyStep:
     def _not_reconciled(self, asset: Reconciled, fault: str) -> None:
         name = f"{printable(asset.table)} in {asset.target}" if asset.table else asset.target
         said = f"{name} is not reconciled for {self._day}. {fault}"
-        unselected.amend(self._context, asset.key, self._day.isoformat(), said)
+        unselected.supersede(self._context, asset.key, self._day.isoformat(), said)
         if asset.key in self._assets:
             self._faults.append(said)
 

@@ -235,16 +235,19 @@ def _show(context: Context, verdict: _Verdict) -> None:
     if fault:
         unselected.plan(context, asset.key, day)
         corrections.withdraw(context.instance, spec, asset.key, [day])
-        unselected.amend(context, asset.key, day, verdict.text)
+        unselected.supersede(context, asset.key, day, verdict.text)
     else:
-        is_stated = "statement" in found and not asset.table
-        stated = metadata.of_statement(Statement.of(found)) if is_stated else {}
-        signed = {"result_hash": run.result_hash, "ledger_run_id": run.run_id}
-        shown = {"summary": verdict.text} | stated | signed
+        shown = {
+            "summary": verdict.text,
+            "result_hash": run.result_hash,
+            "ledger_run_id": run.run_id,
+        }
+        if "statement" in found and not asset.table:
+            shown |= metadata.of_statement(Statement.of(found))
+            shown[metadata.ROW_COUNT] = found["rows"]["target"]
         unselected.materialize(context, asset.key, day, shown, run.result_hash)
     if not asset.table:
-        breaks, outcome = stage_key(spec, asset.target, Stage.BREAKS), found.get("outcome")
-        note = f"{verdict.text} The figures here may be from an earlier run."
-        unselected.amend(context, breaks, day, note, outcome=outcome or run.outcome)
+        breaks = stage_key(spec, asset.target, Stage.BREAKS)
+        unselected.supersede(context, breaks, day, verdict.text, found.get("outcome", run.outcome))
         for result in checks.of_recorded_run(spec, asset.target, found, verdict.text):
             unselected.evaluate(context, result, day)

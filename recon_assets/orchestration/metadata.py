@@ -43,6 +43,7 @@ from recon_assets.support.visible import printable, visible
 Metadata = dict[str, Any]
 _Locate = Callable[[str], dg.TableColumnDep]
 _MOST_CASES = _MOST_SAMPLES = 300
+_MOST_FINDINGS = 100
 SAMPLE_COLUMNS = "break", "source", "target"
 WRAP = "\u200b"  # a zero-width space, at which the UI may wrap a line
 _LONG_WORD = re.compile(r"[!-~]{10}(?=[!-~])")
@@ -85,6 +86,7 @@ def column_lineage(plan: Plan, source: _Locate, target: _Locate) -> Metadata:
 
 
 def structure(found: StructureResult) -> Metadata:
+    """Count the findings of each standing, and list the first of each."""
     parts = {
         "lost": found.lost,
         "not_compared": found.unproven,
@@ -94,7 +96,11 @@ def structure(found: StructureResult) -> Metadata:
     counts = {f"{standing}_count": count for standing, count in found.counts.items()}
     return {"faults": len(found.lost), **counts} | {
         name: table(
-            ("kind", "source", "target"), ((x.kind, x.source or "", x.target or "") for x in some)
+            ("kind", "source", "target", "table"),
+            (
+                (x.kind, x.source or "", x.target or "", x.table or "")
+                for x in some[:_MOST_FINDINGS]
+            ),
         )
         for name, some in parts.items()
         if some
@@ -226,9 +232,11 @@ def checksums(totals: Totals) -> Metadata:
 
 
 def sample_rows(result: Result) -> Iterator[tuple[str, str, str]]:
+    """Yield a row for each sampled column. Each names its break, unlike the terminal's lines."""
+    which = ""
     for type_, key, column, source, target in sample_lines(result):
-        which = " ".join(filter(None, [type_, key, column]))
-        yield which, _wrappable(source), _wrappable(target)
+        which = f"{type_} {key}".strip() or which
+        yield f"{which} {column}".strip(), _wrappable(source), _wrappable(target)
 
 
 def _wrappable(value: str) -> str:

@@ -51,9 +51,24 @@ def materialize(
     context.log_event(dg.AssetMaterialization(key, metadata=shown, partition=day, tags=tags))
 
 
-def amend(context: Context, key: dg.AssetKey, day: str, summary: str, **more: str) -> None:
-    """Replace the summary on a day's page, which shows the last materialization even when red."""
-    shown = {"summary": summary, **more}
+def last_materialization(
+    instance: dg.DagsterInstance, key: dg.AssetKey, day: str | None
+) -> dg.EventLogRecord | None:
+    """Return the latest materialization of one day, or of any day."""
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[day] if day else None)
+    return next(iter(instance.fetch_materializations(wanted, limit=1).records), None)
+
+
+def supersede(
+    context: Context, key: dg.AssetKey, day: str, summary: str, outcome: str = "not reconciled"
+) -> None:
+    """Replace the metadata on a day's page, which shows the last materialization even when red."""
+    last = last_materialization(context.instance, key, day)
+    old = last.asset_materialization.metadata if last and last.asset_materialization else {}
+    shown = {"summary": summary, "outcome": outcome}
+    shown |= {
+        name: "superseded" for name in old if name not in shown and not name.startswith("dagster/")
+    }
     context.log_event(dg.AssetObservation(key, partition=day, metadata=shown))
 
 
@@ -63,12 +78,9 @@ def evaluate(context: Context, result: dg.AssetCheckResult, day: str | None) -> 
     A check's calendar shows only the results that name their day's latest materialization.
     """
     assert result.asset_key and result.check_name, "every result here has both"  # noqa: PT018
-    of_the_day = dg.AssetRecordsFilter(result.asset_key, asset_partitions=[day] if day else None)
-    latest = (
-        AssetCheckEvaluationTargetMaterializationData(
-            storage_id=one.storage_id, run_id=one.run_id, timestamp=one.timestamp
-        )
-        for one in context.instance.fetch_materializations(of_the_day, limit=1).records
+    last = last_materialization(context.instance, result.asset_key, day)
+    judged = last and AssetCheckEvaluationTargetMaterializationData(
+        storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp
     )
     context.log_event(
         dg.AssetCheckEvaluation(  # type: ignore[arg-type]  # accepted, though not annotated
@@ -76,7 +88,7 @@ def evaluate(context: Context, result: dg.AssetCheckResult, day: str | None) -> 
             check_name=result.check_name,
             passed=result.passed,
             metadata=result.metadata,
-            target_materialization_data=next(latest, None),
+            target_materialization_data=judged,
             severity=result.severity,
             description=result.description,
             partition=day,

@@ -74,15 +74,16 @@ class Desk:
         """Click a button that launches a run. Open that run once it ends, and return its status."""
 
         def ended():
-            new = (run for run in self.runs() if run["id"] not in before)
-            own = (run for run in new if "dagster/sensor_name" not in run)
-            return next((run for run in own if run["status"] in ("SUCCESS", "FAILURE")), None)
+            [status] = (run["status"] for run in self.runs() if run["id"] == launched)
+            return status in ("SUCCESS", "FAILURE") and status
 
-        before = {run["id"] for run in self.runs()}
-        button.click()
-        run = until(ended, 400)
-        self.page.goto(f"{self.url}/runs/{run['id']}")
-        return run["status"]
+        with self.page.expect_response(re.compile("op=LaunchPipeline")) as answer:
+            button.click()
+        [result] = answer.value.json()["data"].values()
+        launched = result["run"]["id"]
+        status = until(ended, 400)
+        self.page.goto(f"{self.url}/runs/{launched}")
+        return status
 
     def dialog(self, asset, days):
         """Open an asset's Materialize dialog, and choose the days."""
@@ -93,6 +94,7 @@ class Desk:
         expect(confirm.or_(box).first).to_be_visible()
         if confirm.is_visible():  # that the tables upstream were never materialized
             confirm.click()
+        expect(dialog.get_by_text(re.compile(r"^\d{4}-\d\d-\d\d$")).first).to_be_visible()
         box.first.fill(days)
         box.first.press("Enter")
         return dialog
@@ -106,8 +108,9 @@ class Desk:
         self.page.locator(".CodeMirror").click()
         self.page.keyboard.press("Control+A")
         self.page.keyboard.insert_text(RESOLUTION % chosen)
+        is_saved = "text => JSON.stringify(localStorage).includes(text)"  # the editor waits a while
+        self.page.wait_for_function(is_saved, arg=RESOLUTION % chosen)
         self.sees("No missing config")
-        self.page.wait_for_timeout(2000)  # for the editor to hand its text over
         return self.launch(self.page.get_by_role("button", name="Launch Run"))
 
     def logged(self):
@@ -211,6 +214,7 @@ def a_day_follows_a_run_of_any_asset(desk):
     for asset in ("lake/reconciled", "lake/payments/reconciled"):
         desk.awaits(asset, day, "FAILED")
         desk.sees(f"is not reconciled for {day}")
+        expect(desk.page.get_by_text(re.compile(r"^passed$|all equal|3 of 3"))).to_have_count(0)
     assert desk.calendar("lake/breaks", "outcome_passed")[day] == "FAILED"
 
     in_the_source("UPDATE payments SET status = 'SETTLED' WHERE payment_id = 22000")
@@ -243,6 +247,10 @@ def the_desk_follows_the_command_line(desk):
     recon("run", "payments", "--date", day)
     desk.awaits("lake/payments/reconciled", day, "FAILED")
     desk.awaits("lake/reconciled", day, "FAILED")
+    assert desk.calendar("lake/digest_rollup", "digests_equal")[day] == "FAILED"
+    desk.open("lake/breaks", day)
+    desk.sees("2 of 3 tables passed, 1 break")
+    expect(desk.page.get_by_text("3 of 3")).to_have_count(0)
     desk.open("lake/classification")
     swept = desk.page.get_by_role("cell", name="500", exact=True)
     expect(swept.first).to_be_visible()
@@ -351,6 +359,10 @@ def test_the_report_fits_a_phone_and_explains_its_marks():
         page.set_viewport_size({"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert page.get_by_role("cell", name="16805.20").bounding_box()["width"] > 300
+        chart = page.get_by_role("img", name="Breaks by day")
+        assert chart.get_by_text(str(days[-1])[5:]).evaluate(ON_SCREEN)
+        expect(page.get_by_role("cell", name="00:00 Asia/Riyadh")).to_have_count(len(days))
+        assert {"missing", "phantom", "stale"} <= set(page.get_by_role("term").all_inner_texts())
 
 
 @pytest.mark.slow

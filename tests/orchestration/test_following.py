@@ -110,6 +110,19 @@ def test_the_checks_of_a_day_follow_recon_run(bank, desk, fault):
     assert calendars() == {"SUCCEEDED"}
 
 
+@pytest.mark.parametrize("by", ["the job", "recon run"])
+def test_the_page_of_a_red_day_keeps_nothing_of_its_earlier_pass(bank, desk, by):
+    write_project(Place("core.db", None), {"copy": Place("copy.db", None)}, tables={})
+    select(instance=desk.instance)
+    bank.target("DELETE FROM t WHERE id = 1")
+    select(instance=desk.instance) if by == "the job" else bank.run()
+    desk.follow()
+    [observed] = desk.instance.fetch_observations(key("copy/reconciled"), limit=1).records
+    page = desk.latest("copy/reconciled").asset_materialization.metadata
+    page |= observed.asset_observation.metadata  # as the UI merges them
+    assert (page["outcome"].value, page["tables_passed"].value) == ("not reconciled", "superseded")
+
+
 def test_a_day_turns_red_even_if_its_report_cannot_be_written(bank, desk):
     select(instance=desk.instance)
     bank.target("DELETE FROM t WHERE id = 1")

@@ -1,9 +1,9 @@
 """Chromium: the machine's own, or else Debian's."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
-from urllib.parse import urlparse
 
 from playwright.sync_api import sync_playwright
 
@@ -11,6 +11,8 @@ from tests.servers.packages import debian
 from tests.servers.process import HOST
 
 _QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# A function in place of this pattern would stall every request while the test sleeps.
+_ELSEWHERE = re.compile(rf"^\w+://(?!/|{re.escape(HOST)}[:/])")
 
 
 @contextmanager
@@ -26,7 +28,7 @@ def page(width=1500, height=950):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_QUIET, env=environment)
         opened = browser.new_page(viewport={"width": width, "height": height})
-        opened.route(lambda url: urlparse(url).hostname not in (HOST, None), lambda r: r.abort())
+        opened.route(_ELSEWHERE, lambda route: route.abort())
         opened.set_default_timeout(90_000)
         yield opened
         browser.close()
