@@ -59,6 +59,26 @@ def test_a_materialized_view_with_no_data_is_lost(database):
     assert found(answer) == [("view", "materialized view totals")]
 
 
+@pytest.mark.parametrize(
+    ("key", "bounds", "has_room"),
+    [
+        ("RANGE", ["FOR VALUES FROM (0) TO (9)"], False),
+        ("RANGE", ["FOR VALUES FROM (0) TO (9)", "FOR VALUES FROM (9) TO (MAXVALUE)"], True),
+        ("RANGE", ["FOR VALUES FROM (0) TO (9)", "DEFAULT"], True),
+        ("RANGE", ["FOR VALUES FROM (0) TO (9)", "DEFAULT PARTITION BY HASH (id)"], False),
+        ("HASH", ["FOR VALUES WITH (modulus 2, remainder 0)"], False),
+        ("HASH", [f"FOR VALUES WITH (modulus 2, remainder {n})" for n in (0, 1)], True),
+    ],
+)
+def test_a_copy_that_was_partitioned_needs_room_for_later_rows(database, key, bounds, has_room):
+    script = f"CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY {key} (id);"
+    script += "".join(f"CREATE TABLE p{n} PARTITION OF t {one};" for n, one in enumerate(bounds))
+    copy = database(f"{script} INSERT INTO t VALUES (1, 1)")
+    answer = diff(database(TABLE), copy, "--structure")
+    assert [kind for kind, _ in found(answer)] == ([] if has_room else ["partition"])
+    assert answer.json["assurance"] != "verified"
+
+
 def test_a_foreign_key_whose_triggers_are_off_in_one_partition_is_lost(database):
     script = f"""{TABLE} CREATE TABLE e (n int REFERENCES t) PARTITION BY LIST (n);
         CREATE TABLE e1 PARTITION OF e DEFAULT;"""

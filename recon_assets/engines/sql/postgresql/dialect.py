@@ -26,13 +26,14 @@ from recon_assets.engines.sql.postgresql.catalog import (
     PostgresAttribute,
     PostgresEntry,
 )
+from recon_assets.engines.sql.postgresql.descriptions import Describer
 from recon_assets.engines.sql.postgresql.history import XminHistory
 from recon_assets.engines.sql.postgresql.inventory import read_database_inventory, read_inventories
 from recon_assets.engines.sql.postgresql.lanes import PostgresLanes
-from recon_assets.engines.sql.postgresql.objects import Describer
 from recon_assets.engines.sql.postgresql.queries import PostgresQueries
 from recon_assets.engines.sql.postgresql.sequences import with_next_values
 from recon_assets.engines.sql.postgresql.session import (
+    BY_INDEX,
     SAME_FILES_AND_CHILDREN,
     SAVEPOINT,
     Export,
@@ -293,7 +294,7 @@ class _ReadAhead(Generic[T]):
 
     def _batch(self, table: PostgresEntry, session: PostgresSession) -> dict[int, T]:
         # This table must not wait or fail because another is locked or has been dropped.
-        with suppress(ReadError), session.setting({"lock_timeout": "200ms"}):
+        with suppress(ReadError), session.setting(BY_INDEX | {"lock_timeout": "200ms"}):
             return self._read(session, [table, *self._following(table)])
         return self._read(session, [table])
 

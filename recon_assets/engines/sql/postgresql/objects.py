@@ -1,318 +1,249 @@
-"""Describes any object of a PostgreSQL database, given its catalog and its oid."""
+"""Turns the descriptions of PostgreSQL's objects into the objects of an inventory."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
 
-from recon_assets.engines.sql.postgresql import printing
-from recon_assets.engines.sql.postgresql.session import (
-    PostgresSession,
-    any_of,
-    identifier,
-    literal,
-)
-from recon_assets.engines.sql.postgresql.system_catalogs import (
-    CATALOGS,
-    OF_A_COLUMN,
-    USUAL_VALUES,
-    SystemCatalog,
-)
+from recon_assets.engines.inventory import CatalogObject, Firing
+from recon_assets.engines.sql.postgresql.descriptions import Address, Described, Grant, Parts
+from recon_assets.spec.structure import Aspect
 
-Parts = dict[str, str]
+Descriptions = Mapping[Address, Described]
+Parents = Mapping[Address, Address]  # the relation or the type that each object belongs to
 
-_PRIVILEGES = {
-    "r": "SELECT",
-    "a": "INSERT",
-    "w": "UPDATE",
-    "d": "DELETE",
-    "D": "TRUNCATE",
-    "x": "REFERENCES",
-    "t": "TRIGGER",
-    "m": "MAINTAIN",
-    "X": "EXECUTE",
-    "U": "USAGE",
-    "C": "CREATE",
-    "c": "CONNECT",
-    "T": "TEMPORARY",
+_KINDS = {
+    **dict.fromkeys(("view", "materialized view"), Aspect.VIEW),
+    **dict.fromkeys(("function", "procedure", "aggregate", "trigger function"), Aspect.ROUTINE),
+    **dict.fromkeys(("trigger", "rule", "event trigger"), Aspect.TRIGGER),
+    **dict.fromkeys(("type", "domain constraint"), Aspect.TYPE),
+    **dict.fromkeys(("check", "exclusion constraint"), Aspect.CHECK),
+    "primary key": Aspect.PRIMARY_KEY,
+    "unique constraint": Aspect.UNIQUE,
+    "foreign key": Aspect.FOREIGN_KEY,
+    "not-null constraint": Aspect.NOT_NULL,
+    "index": Aspect.INDEX,
+    "policy": Aspect.POLICY,
+    "collation": Aspect.COLLATION,
+    "extension": Aspect.EXTENSION,
+    "default privileges": Aspect.PRIVILEGE,
 }
-_ALL_ON_A_TABLE = "arwdDxt"
-_FIRST_WITH_MAINTAIN = 17
-_ACL_ITEM = re.compile(r'("(?:[^"]|"")*"|[^=]*)=([^/]*)/(.*)', re.DOTALL)
-_UNSET: Sequence[object] = None, False, "", [], "0", "-"  # the last two: no oid, no function
-_SYSTEM_CATALOGS = """
-    SELECT relname AS name, has_table_privilege(oid, 'SELECT') AS is_readable,
-           ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
-                 AND NOT attisdropped ORDER BY attnum) AS columns
-    FROM pg_class c WHERE oid = 'pg_database'::regclass
-       OR relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' AND NOT relisshared
-"""
-_IDENTITIES = """
-    SELECT oid::int8, identity, type AS noun, NULL AS schema, NULL AS name
-    FROM unnest(ARRAY{oids}::oid[]) AS oid, pg_identify_object({catalog}::regclass, oid, 0)
-"""
-_OBJECTS = """
-    SELECT k.oid::int8, id.identity, id.type AS noun, {name} AS name,
-           (SELECT nspname FROM pg_namespace WHERE oid = {namespace}) AS schema,
-           pg_get_userbyid(CASE WHEN pg_get_userbyid({owner}) = 'pg_database_owner' THEN (
-               SELECT datdba FROM pg_database WHERE datname = current_database()
-           ) ELSE {owner} END) AS role, pg_get_userbyid({owner}) AS holder, {acl}::text[] AS acl,
-           coalesce((SELECT initprivs FROM pg_init_privs
-                     WHERE (objoid, classoid, objsubid) = (k.oid, k.tableoid, 0)),
-                    acldefault(({acl_type})::"char", {owner}))::text[] AS first_acl,
-           json_build_object({parts}) AS parts, json_build_object({facts}) AS facts, stored.rest,
-           (SELECT json_object_agg(refobjid, (pg_identify_object(refclassid, refobjid, 0)).identity)
-            FROM pg_depend WHERE (classid, objid) = (k.tableoid, k.oid)
-             AND strpos(stored.rest::text, refobjid::text) > 0) AS uses
-    FROM {catalog} k, pg_identify_object(k.tableoid, k.oid, 0) AS id, (SELECT {absent}) AS absent,
-         LATERAL (SELECT (to_jsonb(k) || coalesce({joined}, '{{}}')) - {known}::text[] OFFSET 0)
-             AS stored (rest)
-    WHERE k.oid {oids}
-"""
-_COLUMNS = f"""
-    SELECT attrelid::int8 AS relation, attname AS name, attacl::text[] AS acl,
-           concat_ws(' ', format_type(atttypid, atttypmod),
-                     'COLLATE ' || nullif(nullif(attcollation, 0), 100)::regcollation) AS type,
-           concat_ws(' ', CASE WHEN attnotnull THEN 'NOT NULL' END,
-                     'DEFAULT ' || attgenerated::text || pg_get_expr(adbin, adrelid)) AS clauses,
-           to_jsonb(a) - ARRAY{OF_A_COLUMN.split()} AS rest
-    FROM pg_attribute a LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid {{oids}} AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum
-"""
-# Those of the given names that are objects of their schema, and not of an extension.
-_OWN_NAMES = """
-    SELECT schema, name FROM (VALUES {names}) AS given (schema, name)
-    JOIN pg_namespace n ON nspname = schema::name WHERE EXISTS (
-        SELECT FROM (
-            SELECT tableoid, oid FROM pg_class WHERE (relname, relnamespace) = (name::name, n.oid)
-            UNION ALL
-            SELECT tableoid, oid FROM pg_proc WHERE (proname, pronamespace) = (name::name, n.oid)
-            UNION ALL
-            SELECT tableoid, oid FROM pg_type WHERE (typname, typnamespace) = (name::name, n.oid)
-        ) AS found (catalog, oid) WHERE NOT EXISTS (
-            SELECT FROM pg_depend WHERE (classid, objid, deptype) = (catalog, found.oid, 'e')))
-"""
+# The parts of a definition in which another value is neither weaker nor stronger.
+_UNRANKED = ("owner", "version", "default collation", "firing order", "procost", "prorows")
+_Object = partial(CatalogObject, unranked=_UNRANKED)
+_Privilege = partial(_Object, Aspect.PRIVILEGE)
 
 
-class Address(NamedTuple):
-    catalog: str
-    oid: int
+class _Property(NamedTuple):
+    """How one part of a table's or a database's definition is compared."""
+
+    kind: Aspect = Aspect.SETTING
+    is_shown: bool = True  # whether its value is safe and useful to show
+    usual: str | None = None  # the value that means nothing to another engine
+    strongest: str | None = None
+    weakness: str | None = None
 
 
-class Grant(NamedTuple):
-    """The privileges that one role was given or denied, as against a new object's."""
-
-    role: str
-    is_revoked: bool
-    privileges: Parts  # each with its grant option, and its grantor unless that is the owner
-
-
-class DescribedColumn(NamedTuple):
-    type: str
-    clauses: str  # NOT NULL and the default
-    rest: Parts
-    grants: Sequence[Grant]
+_PROPERTIES = {
+    **dict.fromkeys(("inheritance", "row type", "access method"), _Property()),
+    **dict.fromkeys(("partition key", "bound"), _Property(Aspect.PARTITION, is_shown=False)),
+    "row security": _Property(Aspect.POLICY, is_shown=False),
+    "row security for the owner": _Property(Aspect.POLICY, is_shown=False),
+    "replica identity": _Property(Aspect.REPLICA_IDENTITY, usual="DEFAULT", strongest="FULL"),
+    "durability": _Property(usual="LOGGED", strongest="LOGGED", weakness="UNLOGGED"),
+    "encoding": _Property(strongest="UTF8"),
+    "default collation": _Property(Aspect.COLLATION),
+}
 
 
-@dataclass(frozen=True)
-class Described:
-    """An object as its catalog has it."""
+class TableObjects:
+    """The objects of one table and of its partitions. A partition is known by its bounds."""
 
-    noun: str
-    name: str
-    parts: Parts | None  # None if the account may not read it, or if it has just been dropped
-    rest: Parts = field(default_factory=dict)  # the columns that no part accounts for
-    owner: str | None = None
-    grants: Sequence[Grant] = ()
-    columns: Mapping[str, DescribedColumn] = field(default_factory=dict)
-    detail: str = ""
-    function: int = 0  # that a trigger runs
-    relation: int = 0  # that holds the fields of a composite type
-    timing: Literal["before", "after", "instead of"] | None = None
-    events: Sequence[str] = ()
-    is_called_by_name: bool = True
-    is_active: bool = True
-    is_internal: bool = False
-    is_in_structure: bool = False  # whether `Structure` has it, if it is a table's own
-    is_implied: bool = False  # whether it only repeats what its parent or its column says
+    def __init__(self, table: Address, parents: Parents, found: Descriptions) -> None:
+        self._address, self._table = table, found[table]
+        self._parents, self._found = parents, found
+        self._partitions = defaultdict[Address, list[Address]](list)
+        for address, parent in parents.items():
+            if "bound" in found[address].parts:
+                self._partitions[parent].append(address)
+        self._open = self._open_partitions(table)
 
+    def __iter__(self) -> Iterator[CatalogObject]:
+        table = self._table
+        # A list of values may well name all that its column can hold.
+        is_closed = not self._open and not table.parts.get("partition key", "").startswith("LIST")
+        for one in _properties(table):
+            yield replace(one, is_weakness=is_closed) if one.noun == "partition key" else one
+        yield from _access(table)
+        for name, column in table.columns.items():
+            if column.rest:
+                yield _Object(Aspect.SETTING, "settings of a column", "", column.rest, (name,))
+        for address, parent in self._parents.items():
+            one = self._found[address]
+            if "bound" in one.parts:
+                yield self._partition(address)
+            elif one.noun == "sequence":
+                yield from _grants(one.noun, one.grants)
+            elif parent != self._address:
+                yield from () if one.is_implied else [self._of_a_partition(one, parent)]
+            elif one.rest or not (one.is_in_structure or one.is_implied):
+                yield _whole(one, self._found)
+        yield from (replace(x, parent=None) for x in _firing_orders(self._parents, self._found))
 
-class SystemTable(NamedTuple):
-    """A system catalog as this server has it."""
+    def _bounds(self, partition: Address) -> str:
+        bound, parent = self._found[partition].parts.get("bound", ""), self._parents[partition]
+        return bound if parent == self._address else f"{self._bounds(parent)}, then {bound}"
 
-    is_readable: bool
-    columns: Sequence[str]
+    def _partition(self, address: Address) -> CatalogObject:
+        one = self._found[address]
+        parts = one.parts | one.rest | _access_parts(one) | {"bound": self._bounds(address)}
+        for name, column in one.columns.items():
+            inherited = self._table.columns[name]
+            if (column.clauses, column.rest) != (inherited.clauses, inherited.rest):
+                parts[f"column {name}"] = f"{column.clauses} {column.rest}"
+        is_open = address in self._open
+        return _Object(Aspect.PARTITION, "partition", one.name, parts, is_strongest=is_open)
 
-    def column(self, role: str) -> str | None:
-        """Return the column that holds an object's name, namespace, owner or acl."""
-        endings = ("owner", "dba") if role == "owner" else role
-        return next((name for name in self.columns if name.endswith(endings)), None)
-
-
-class Describer:
-    """Describes the objects of one database. Its calls need `reading_definitions`."""
-
-    def __init__(self, session: PostgresSession) -> None:
-        self.version = session.value("SELECT current_setting('server_version_num')::int") // 10_000
-        self.catalogs = {
-            row.pop("name"): SystemTable(**row) for row in session.records(_SYSTEM_CATALOGS)
+    def _open_partitions(self, parent: Address) -> set[Address]:
+        """Return the partitions that leave their parent room for every later row."""
+        bounds = {
+            address: self._found[address].parts["bound"]
+            for address in self._partitions[parent]
+            if "partition key" not in self._found[address].parts or self._open_partitions(address)
         }
+        moduli = re.findall(r"(?m)^FOR VALUES WITH \(modulus (\d+)", "\n".join(bounds.values()))
+        if sum(Fraction(1, int(modulus)) for modulus in moduli) == 1:
+            return set(bounds)
+        return {at for at, bound in bounds.items() if bound == "DEFAULT" or "TO (MAXVALUE" in bound}
 
-    def describe(
-        self, session: PostgresSession, addresses: Iterable[Address], home: Collection[str]
-    ) -> dict[Address, Described]:
-        """Describe objects, and the functions of the triggers among them."""
-        oids = defaultdict[str, set[int]](set)
-        for catalog, oid in addresses:
-            oids[catalog].add(oid)
-        routines, found = oids.pop("pg_proc", set()), dict[Address, Described]()
-        for catalog, some in oids.items():
-            found |= self._read(session, catalog, some, home)
-        if routines := routines | {one.function for one in found.values() if one.function}:
-            found |= _with_neutral_sources(
-                session, self._read(session, "pg_proc", routines, home), home
+    def _of_a_partition(self, one: Described, partition: Address) -> CatalogObject:
+        placed = replace(one, parts=one.parts | {"partition": self._bounds(partition)})
+        plain, where = _whole(placed, self._found), self._found[partition].name
+        return replace(plain, detail=f"{plain.detail} of the partition {where}".lstrip())
+
+
+def database_objects(
+    parents: Parents, found: Descriptions, home: Collection[str]
+) -> Iterator[CatalogObject]:
+    """Yield the objects of no table. `Counter` has a sequence's definition."""
+    for address, parent in parents.items():
+        one = found[address]
+        if one.noun == "database":
+            yield from (replace(each, is_internal=True) for each in _properties(one))
+            yield from _access(one)
+        elif one.noun == "schema" and one.name in home:
+            yield from _access(one)
+        elif one.noun == "sequence":
+            yield from _access(one, one.name)
+        elif not one.is_implied:
+            yield replace(
+                _whole(one, found), parent=found[parent].name if parent in found else None
             )
-        return self._with_columns(session, found)
-
-    def _read(
-        self, session: PostgresSession, catalog: str, oids: Collection[int], home: Collection[str]
-    ) -> dict[Address, Described]:
-        table = self.catalogs[catalog]
-        query = (
-            _query(catalog, table, oids)
-            if table.is_readable
-            else _IDENTITIES.format(oids=sorted(oids), catalog=literal(catalog))
-        )
-        return {
-            Address(catalog, row["oid"]): self._described(row, {*home, "public", "pg_catalog"})
-            for row in session.records(query)
-        }
-
-    def _described(self, row: Mapping[str, Any], unqualified: Collection[str]) -> Described:
-        name = row["name"] or printing.without_schemas(row["identity"] or "", unqualified)
-        if "parts" not in row or not row["identity"]:
-            return Described(row["noun"], name, None)
-        facts = {fact: value for fact, value in row["facts"].items() if value is not None}
-        is_elsewhere = row["schema"] and row["schema"] not in unqualified
-        if is_elsewhere and facts.get("is_called_by_name", True) and row["noun"] != "extension":
-            name = f"{row['schema']}.{name}"
-        uses = {
-            oid: printing.without_schemas(f"{identity}.", unqualified).removesuffix(".") or "own"
-            for oid, identity in (row["uses"] or {}).items()
-        }
-        parts = {part: str(text) for part, text in row["parts"].items() if text}
-        if query := parts.get("query"):
-            parts["query"] = printing.without_table_prefix(query)
-        return Described(
-            **{"noun": row["noun"], "name": name, **facts},
-            parts=parts,
-            rest=_as_parts(row["rest"], uses),
-            owner=row["role"],
-            grants=list(self._grants(row["acl"], row["first_acl"] or (), row["holder"])),
-        )
-
-    def _with_columns(
-        self, session: PostgresSession, found: dict[Address, Described]
-    ) -> dict[Address, Described]:
-        holders = {
-            one.relation or address.oid: address
-            for address, one in found.items()
-            if one.relation
-            or (address.catalog == "pg_class" and one.noun not in ("index", "sequence"))
-        }
-        columns = defaultdict[Address, dict[str, DescribedColumn]](dict)
-        for row in session.records(_COLUMNS.format(oids=any_of(holders))) if holders else ():
-            address = holders[row["relation"]]
-            grants = list(self._grants(row["acl"], (), found[address].owner))
-            columns[address][row["name"]] = DescribedColumn(
-                row["type"], row["clauses"], _as_parts(row["rest"], {}), grants
-            )
-        return found | {at: replace(found[at], columns=own) for at, own in columns.items()}
-
-    def _grants(
-        self, acl: Sequence[str] | None, first: Sequence[str], owner: str | None
-    ) -> Iterator[Grant]:
-        """Yield how an access list differs from the one that the object began with."""
-        if acl is None:
-            return
-        now, before = self._privileges(acl, owner), self._privileges(first, owner)
-        for role in sorted({*now, *before}):
-            given = {what: how for what, how in now[role].items() if before[role].get(what) != how}
-            taken = {what: "revoked" for what in before[role] if what not in now[role]}
-            yield from (Grant(role, x is taken, x) for x in (given, taken) if x)
-
-    def _privileges(self, acl: Sequence[str], owner: str | None) -> defaultdict[str, Parts]:
-        def role(name: str) -> str:
-            name = name[1:-1].replace('""', '"') if name.startswith('"') else name
-            return "the owner" if name == owner else name or "PUBLIC"
-
-        found = defaultdict[str, Parts](dict)
-        for grantee, letters, grantor in (_ACL_ITEM.findall(item)[0] for item in acl):
-            held = dict(re.findall(r"(\w)(\*?)", letters))
-            if self.version < _FIRST_WITH_MAINTAIN and held.keys() >= set(_ALL_ON_A_TABLE):
-                held["m"] = min(held.values())  # which ALL has included since
-            for letter, option in held.items():
-                privileges, name = found[role(grantee)], _PRIVILEGES.get(letter, letter)
-                ways = [*privileges.get(name, "").splitlines(), f"by {role(grantor)}{option}"]
-                privileges[name] = "\n".join(sorted(ways))
-        return found
+            for each in _access(one, one.name + one.detail) if one.is_called_by_name else ():
+                yield replace(each, is_internal=each.is_internal or one.is_internal)
+    yield from _firing_orders(parents, found)
 
 
-def _query(catalog: str, table: SystemTable, oids: Collection[int]) -> str:
-    def pairs(expressions: Mapping[str, str]) -> str:
-        return ", ".join(f"{literal(key)}, {sql}" for key, sql in expressions.items())
+def changed_privileges(one: Described) -> Iterator[CatalogObject]:
+    """Yield the privileges on an object that the server or an extension defines."""
+    return _grants(one.noun, one.grants, parent=one.name + one.detail)
 
-    how = CATALOGS.get(catalog, SystemCatalog())
-    common = {role: table.column(role) for role in ("name", "namespace", "owner", "acl")}
-    known = ["oid", *filter(None, common.values()), *how.stated.split(), *how.left_out.split()]
-    absent = (
-        f"NULL::{of} AS {name}" for name, of in how.added_later.items() if name not in table.columns
-    )
-    return _OBJECTS.format(
-        **{role: f"k.{name}" if name else "NULL" for role, name in common.items()},
-        catalog=identifier(catalog),
-        oids=any_of(oids),
-        parts=pairs(how.parts),
-        facts=pairs(how.facts),
-        joined=how.joined,
-        acl_type=how.acl_type,
-        known=f"ARRAY{known}",
-        absent=", ".join(absent),
+
+def _whole(one: Described, found: Descriptions) -> CatalogObject:
+    """Return an object with its whole definition, and for a trigger its function's."""
+    parts = one.parts | one.rest | _column_parts(one)
+    if not one.is_called_by_name:  # a privilege could not name it as its parent
+        parts |= _access_parts(one)
+    if function := found.get(Address("pg_proc", one.function)):
+        runs_as = {"owner": str(function.owner)} if "security" in function.parts else {}
+        own = function.parts | function.rest | runs_as
+        parts |= {f"function's {part}": text for part, text in own.items()}
+    is_hidden = one.is_hidden or (function and function.is_hidden)
+    return _Object(
+        _KINDS.get(one.noun, Aspect.OTHER),
+        one.noun,
+        one.name,
+        None if is_hidden else parts,
+        detail=f"{one.timing} {' or '.join(one.events)}".upper() if one.timing else one.detail,
+        firing=Firing(one.timing, frozenset(one.events)) if one.timing else None,
+        is_called_by_name=one.is_called_by_name,
+        is_active=one.is_active,
+        is_internal=one.is_internal,
     )
 
 
-def _as_parts(values: Mapping[str, Any], uses: Mapping[str, str]) -> Parts:
-    """Spell the columns that are set. An oid, which JSON holds as text, becomes what it names."""
-
-    def spelled(value: object) -> str:
-        if isinstance(value, list):
-            return json.dumps(list(map(spelled, value)))
-        return uses.get(value, value) if isinstance(value, str) else json.dumps(value)
-
-    return {
-        name: spelled(value)
-        for name, value in values.items()
-        if value not in _UNSET and USUAL_VALUES.get(name) != value
-    }
+def _column_parts(one: Described) -> Parts:
+    """Spell the columns of a view, a foreign table or a type. A view's query has their types."""
+    is_view = _KINDS.get(one.noun) == Aspect.VIEW
+    columns = (
+        f"{name} {'' if is_view else column.type} {column.clauses} {column.rest}"
+        for name, column in one.columns.items()
+    )
+    return {"columns": ", ".join(columns)} if one.columns else {}
 
 
-def _with_neutral_sources(
-    session: PostgresSession, routines: Mapping[Address, Described], home: Collection[str]
-) -> dict[Address, Described]:
-    """Take the layout and the compared schema's name out of routines' source text."""
-    bodies = ((one.parts or {}).get("body", "") for one in routines.values())
-    named = {x for body in bodies for x in printing.qualified_names(body) if x[0] in home}
-    names = ", ".join(f"({literal(schema)}, {literal(name)})" for schema, name in named)
-    found = session.records(_OWN_NAMES.format(names=names)) if named else []
-    own = {(row["schema"], row["name"]) for row in found}
+def _properties(one: Described) -> Iterator[CatalogObject]:
+    """Yield each part of a table's or a database's definition as an object of its own."""
+    if one.is_hidden:
+        yield _Object(Aspect.OTHER, one.noun, "", None)
+    for noun, value in (one.parts | one.rest).items():
+        how = _PROPERTIES.get(noun, _Property(is_shown=False))
+        yield _Object(
+            how.kind,
+            noun,
+            "",
+            {noun: value},
+            detail=value if how.is_shown else "",
+            is_strongest=value == how.strongest,
+            is_weakness=value == how.weakness,
+            is_internal=value == how.usual,
+        )
 
-    def neutral(parts: Parts) -> Parts:
-        body = printing.with_neutral_schema(parts.get("body", ""), own)
-        if parts["language"] in ("sql", "plpgsql"):
-            body = printing.with_single_spaces(body)
-        settings = printing.with_neutral_path(parts.get("settings", ""), home)
-        return parts | {"body": body, "settings": settings}
 
-    return {at: replace(x, parts=x.parts and neutral(x.parts)) for at, x in routines.items()}
+def _access(one: Described, parent: str | None = None) -> Iterator[CatalogObject]:
+    """Yield an object's owner, and the privileges on it and on its columns."""
+    if one.owner:
+        noun, parts = f"{one.noun} owner", {"owner": one.owner}
+        yield _Privilege(noun, "", parts, parent=parent, detail=one.owner, is_internal=True)
+    yield from _grants(one.noun, one.grants, parent=parent)
+    for name, column in one.columns.items():
+        yield from _grants("column", column.grants, (name,), parent)
+
+
+def _grants(
+    on: str, grants: Iterable[Grant], columns: tuple[str, ...] = (), parent: str | None = None
+) -> Iterator[CatalogObject]:
+    for role, is_revoked, privileges in grants:
+        noun = f"{on} privilege {'revoked from' if is_revoked else 'granted to'}"
+        detail = f"({', '.join(privileges)})"
+        yield _Privilege(noun, role, privileges, columns, parent, detail, is_called_by_name=True)
+
+
+def _access_parts(one: Described) -> Parts:
+    """Return an object's owner and privileges as parts of its own definition."""
+    on_columns = {name: column.grants for name, column in one.columns.items() if column.grants}
+    parts = {"owner": one.owner, "privileges": one.grants, "columns' privileges": on_columns}
+    return {part: json.dumps(value, sort_keys=True) for part, value in parts.items() if value}
+
+
+def _firing_orders(parents: Parents, found: Descriptions) -> Iterator[CatalogObject]:
+    """Yield the order in which triggers fire on one event, which is that of their names."""
+    together = defaultdict(list)
+    for address, parent in parents.items():
+        one = found[address]
+        for event in one.events if one.is_active and parent in found else ():
+            together[parent, f"{one.noun}s {one.timing} {event}", one.parts.get("level")].append(
+                one
+            )
+    for (parent, when, level), fired in together.items():
+        if len(fired) > 1 and not all(one.is_implied for one in fired):
+            in_order = [
+                _whole(one, found).definition for one in sorted(fired, key=lambda x: x.name)
+            ]
+            parts = {"firing order": json.dumps([level, *in_order], sort_keys=True)}
+            noun, name = f"order of the {when}", found[parent].name
+            yield _Object(Aspect.TRIGGER, noun, "", parts, parent=name, is_internal=True)

@@ -73,14 +73,10 @@ _SCANNING = "DEFAULT", "off", "DEFAULT"
 # of a range into a scan of the table.
 _SEEKING = "off", "DEFAULT", "0"
 _MOST_KEPT_MB = 30
-_READING_DEFINITIONS = {
-    # With these, every server prints a definition alike.
-    "quote_all_identifiers": "off",
-    "standard_conforming_strings": "on",
-    "lc_monetary": "C",
-    # A new database has no statistics, and the planner might scan the catalog for every batch.
-    **dict.fromkeys(("enable_seqscan", "enable_hashjoin", "enable_mergejoin"), "off"),
-}
+# A new database has no statistics, so the planner might scan the catalog for every batch of tables.
+BY_INDEX = dict.fromkeys(("enable_seqscan", "enable_hashjoin", "enable_mergejoin"), "off")
+# With these, every server prints a definition alike.
+_PRINTING = {"quote_all_identifiers": "off", "standard_conforming_strings": "on"}
 
 
 def identifier(name: str) -> str:
@@ -195,7 +191,7 @@ class PostgresSession:
     def reading_definitions(self, home: Collection[str]) -> AbstractContextManager[None]:
         """Print names without the `home` schemas or `public`, where extensions usually are."""
         path = ", ".join(map(identifier, ("pg_catalog", *home, "public")))
-        return self.setting(_READING_DEFINITIONS | {"search_path": path})
+        return self.setting(BY_INDEX | _PRINTING | {"search_path": path})
 
     def roll_back_to(self, savepoint: str) -> None:
         """Roll back to a savepoint. This undoes `plan_for`, which runs after every savepoint."""

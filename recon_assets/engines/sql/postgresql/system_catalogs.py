@@ -67,6 +67,7 @@ def _is_used(*oids: str) -> str:
 
 
 _UNNAMED = {"is_called_by_name": "false"}
+_OPTIONS = _sorted("reloptions", f"one !~ '{_STORAGE_OPTIONS}'")
 _FUNCTION = "pg_get_functiondef(k.oid)"
 _RELATIONS = SystemCatalog(
     parts={
@@ -74,7 +75,7 @@ _RELATIONS = SystemCatalog(
         "index": f"""(SELECT concat(CASE WHEN indisunique THEN 'UNIQUE ' END, regexp_replace(
             {_after("pg_get_indexdef(k.oid)", "' USING '")}, ' WITH [(]\\w+=[^()]*[)]', ''))
             FROM pg_index WHERE indexrelid = k.oid)""",
-        "options": _sorted("reloptions", f"one !~ '{_STORAGE_OPTIONS}'"),
+        "options": f"replace({_OPTIONS}, '=on', '=true')",
         "row security": "relrowsecurity",
         "row security for the owner": "relforcerowsecurity",
         "replica identity": f"""CASE WHEN relkind IN ('r', 'p') THEN CASE relreplident
@@ -98,7 +99,7 @@ _RELATIONS = SystemCatalog(
         "is_active": """relispopulated
             AND NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = k.oid AND NOT indisvalid)""",
         "is_called_by_name": "relkind NOT IN ('i', 'I')",
-        "is_in_structure": "relkind IN ('i', 'I')",
+        "is_in_structure": f"relkind IN ('i', 'I') AND {_OPTIONS} = ''",
         "is_implied": "relkind IN ('i', 'I') AND relispartition",
     },
     stated="""reloptions relrowsecurity relforcerowsecurity relreplident relpersistence
