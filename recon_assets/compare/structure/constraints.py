@@ -59,8 +59,9 @@ class ForeignKeyGuarantee(Guarantee):
         return lost(None) if set(self.columns) == set(other.columns) else None
 
     @property
-    def acts_unasked(self) -> bool:
-        return not {self.fact.on_delete, self.fact.on_update} <= set(_REFUSING)
+    def doubt_if_added(self) -> str | None:
+        only_refuses = {self.fact.on_delete, self.fact.on_update} <= set(_REFUSING)
+        return None if only_refuses else "it changes rows only in the target"
 
 
 def foreign_key_text(key: ForeignKey) -> str:
@@ -137,8 +138,8 @@ class DefaultGuarantee(Guarantee):
         return lost(None) if len(whens) > 1 else _gap_between(self.value, other.value)
 
     @property
-    def acts_unasked(self) -> bool:
-        return True
+    def doubt_if_added(self) -> str:
+        return "it gives the column a value only in the target"
 
 
 def _gap_between(own: Expression, other: Expression) -> Gap:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 from recon_assets.compare.structure.constraints import deferral_text, gaps_in_deferral
 from recon_assets.compare.structure.expressions import Expression
@@ -55,8 +55,6 @@ def unfolded(expression: Expression) -> tuple[Expression, frozenset[Ignored]]:
 @dataclass(frozen=True, eq=False)
 class CollationGuarantee(Guarantee):
     """How a column compares its texts. Only a unique index can make a difference a loss."""
-
-    is_of_every_column: ClassVar[bool] = True
 
     fact: Collation
 
@@ -125,8 +123,8 @@ class _Indexed(Guarantee):
         return lost(None) if self.fact.valid else unproven("the source's is not valid")
 
     @property
-    def acts_unasked(self) -> bool:
-        return self.fact.expires_after is not None
+    def doubt_if_added(self) -> str | None:
+        return None if self.fact.expires_after is None else "only the target deletes old documents"
 
 
 def _gaps_in_order(own: Sequence[Term], copy: Sequence[Term]) -> Iterator[Gap]:
@@ -228,7 +226,7 @@ class IndexGuarantee(_Indexed):
             return None
         sides = self.fact, other.fact
         cannot_serve = any(x.serves for x in sides) and any(x.method == BTREE for x in sides)
-        is_known = cannot_serve or self.acts_unasked > other.acts_unasked
+        is_known = cannot_serve or self.fact.expires_after != other.fact.expires_after
         return lost(None) if is_known or (self.is_plain and other.is_plain) else changed(None)
 
 

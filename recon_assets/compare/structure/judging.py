@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 from recon_assets.compare.structure.model import Standing
 from recon_assets.spec.structure import Aspect
@@ -58,9 +58,6 @@ def gaps_in_rest(own: str, other: str) -> Iterator[Gap]:
 class Guarantee:
     """Something that a table promises, in column names that both sides share."""
 
-    # True for a property that every column has, which is never listed as only the target's.
-    is_of_every_column: ClassVar[bool] = False
-
     kind: Aspect
     columns: tuple[str, ...]
     text: str
@@ -83,6 +80,11 @@ class Guarantee:
         return lost(None)
 
     @property
-    def acts_unasked(self) -> bool:
-        """True if it changes rows, so that a target which alone has it is not simply stronger."""
-        return False
+    def is_listed(self) -> bool:
+        """True if the result names it when only the target has it."""
+        return self.kind not in (Aspect.TYPE, Aspect.COLLATION)  # the pre-check names new columns
+
+    @property
+    def doubt_if_added(self) -> str | None:
+        """Why a target that alone has this is unproven, if it is not simply stronger."""
+        return None

@@ -126,31 +126,24 @@ class TableMatching:
         for other in target.near(one):
             if other in spare and (gap := one.gap_to_changed(other)):
                 options.append(judged(other, [gap]))
-        if one.kind in target.table.aspects or one.is_of_every_column:
+        if one.kind in target.table.aspects or one.kind == Aspect.COLLATION:
             return options or [judged(None, [one.gap_if_absent])]
         return options or [judged(None, [unproven("the target's engine declares no such thing")])]
 
     def _add_target_alone(self, result: StructureResult) -> None:
         """List what the target has and the source lacks, or has in a weaker form."""
         explained = {x.counterpart for x in self.matches if x.standing != Standing.KEPT}
-        table = self._source.table.name
         for one in self._target.own:
-            if one in explained or (one.is_of_every_column and self._source.table.declarations):
-                continue
             matched = list(filter(one.is_matched_by, self._source.near(one)))
-            if matched and not self._is_stronger(one, matched):
+            if one in explained or (matched and not self._is_stronger(one, matched)):
                 continue
-            finding = Finding(table, one.kind, _plain(one.columns), None, one.text)
-            if one.is_of_every_column:
-                if one.kind == Aspect.TYPE and _is_paired(one):
-                    result.unproven.append(replace(finding, why="the source declares no type"))
-                continue
-            if isinstance(one, CounterGuarantee) and one.fact.is_implicit:
-                continue
-            if finding not in result.only_in_target:
+            finding = Finding(
+                self._source.table.name, one.kind, _plain(one.columns), None, one.text
+            )
+            if one.is_listed and finding not in result.only_in_target:
                 result.only_in_target.append(finding)
-            if one.acts_unasked and not matched and _is_paired(one):
-                result.unproven.append(replace(finding, why="it changes rows only in the target"))
+            if not matched and _is_paired(one) and (why := one.doubt_if_added):
+                result.unproven.append(replace(finding, why=why))
 
     def _is_stronger(self, one: Guarantee, matched: Sequence[Guarantee]) -> bool:
         """Return True if, within one engine, the target's guarantee has more than the source's."""
@@ -212,8 +205,8 @@ def _names(
 
 def compare_sequences(source: Inventory, target: Inventory, *, is_live: bool) -> StructureResult:
     """Compare the sequences that no column draws on. Callers know these by their names."""
-    result, copies = StructureResult(), {one.name: one for one in target.sequences}
-    paired = names.pair([one.name for one in source.sequences], copies)
+    own, copies = source.sequences_by_name, target.sequences_by_name
+    result, paired = StructureResult(), names.pair(own, copies)
     hidden = target.hidden.get(Aspect.SEQUENCE)
 
     def guarantee(one: Counter) -> CounterGuarantee:
@@ -221,8 +214,7 @@ def compare_sequences(source: Inventory, target: Inventory, *, is_live: bool) ->
         alone = replace(one, is_shared=False, refuses_values=False, last_key=None)
         return CounterGuarantee(Aspect.SEQUENCE, (), f"sequence {one.name}", alone, is_live=is_live)
 
-    for one in (guarantee(x) for x in source.sequences if not x.column):
-        name = one.fact.name
+    for name, one in ((name, guarantee(x)) for name, x in own.items() if not x.column):
         other = guarantee(copies[paired[name]]) if name in paired else None
         gaps = one.gaps(other) if other else [unproven(hidden) if hidden else lost(None)]
         match = Match.judged(one, other, gaps, is_one_engine=source.product == target.product)

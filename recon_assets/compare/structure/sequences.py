@@ -62,6 +62,10 @@ class CounterGuarantee(Guarantee):
         if own.rest != copy.rest:
             yield redefined("the two have other options")
 
+    @property
+    def is_listed(self) -> bool:
+        return not self.fact.is_implicit
+
     def gaps_to_rows(self) -> Iterator[Gap]:
         """Yield a gap if this counter may give a number that one of its own rows has."""
         counter = self.fact

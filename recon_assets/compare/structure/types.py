@@ -8,8 +8,8 @@ NaN, a NUL character or a year after 9999, are not counted.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from math import ceil, floor
-from typing import Any, ClassVar, Self
+from math import ceil, floor, inf
+from typing import Any, Self
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
@@ -29,6 +29,11 @@ from recon_assets.engines.structure import ASCII, BMP, UNICODE, Charset, Declara
 
 _UTF8 = Charset("UTF-8", UNICODE, 4)
 _HOURS_OF_A_DAY = 24
+_DOUBLE = Capacity(float_bits=64)
+_LESS_PRECISE = {
+    Kind.DATE: "no time of day",
+    **dict.fromkeys((Kind.TIMESTAMP, Kind.TIME), "fewer digits of a second"),
+}
 _UUID_LENGTHS = {Kind.TEXT: (32, 36), Kind.BINARY: (16,)}
 _CLOCKED = INSTANTS | {Kind.TIME}
 _PLAIN_NOTATIONS = None, Notation.MONEY, Notation.YEAR, Notation.SET  # these only spell their kind
@@ -154,8 +159,6 @@ class ColumnType:
 
 @dataclass(frozen=True, eq=False)
 class TypeGuarantee(Guarantee):
-    is_of_every_column: ClassVar[bool] = True
-
     fact: ColumnType
     is_transformed: bool  # whether a rule says that the two sides store different values
     is_one_engine: bool
@@ -169,13 +172,18 @@ class TypeGuarantee(Guarantee):
             yield unproven("a rule changes the values on their way to the target")
             return
         yield from _gaps_in_type(own, copy)
+        yield from _gaps_in_checks(own, copy)
         if not own.declared.enforced and any(_gaps_in_type(replace(own, as_stored=True), copy)):
             yield unproven("the source does not enforce its type, and takes more than the target")
-        yield redefined("the target's type also takes values that the source's does not")
+        yield redefined("the two types do not take the same values")
 
     @property
     def gap_if_absent(self) -> Gap:
         return unproven("the target declares no type")
+
+    @property
+    def doubt_if_added(self) -> str:
+        return "the source declares no type"
 
 
 def type_text(name: str, declared: Declaration, *, is_secret: bool) -> str:
@@ -212,55 +220,59 @@ def _gaps_in_type(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
         yield _NO_RULE
 
 
+def _gaps_in_checks(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
+    """Yield a gap if the target's checks refuse values that its type would hold."""
+    needed, left = own.needed, copy.needed
+    if left == copy.room or copy.labels:
+        return
+    if (needed.length or inf) > (left.length or inf):
+        is_port = own.room.length and not own.checks  # the check stands for the source's length
+        yield (lost if is_port else unproven)(_SHORTER)
+    is_number = {own.kind, copy.kind} <= ARITHMETIC
+    if is_number and any(
+        _gaps_in_room(own.kind, needed, Kind.DECIMAL, replace(left, fraction=None))
+    ):
+        yield unproven("a check of the target refuses some of the source's values")
+
+
 def _gaps_in_numbers(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
     if own.kind == copy.kind == Kind.BOOLEAN:  # MySQL's is a `tinyint(1)`, which holds more
         return
     needed, room = own.needed, copy.room
     if own.kind == Kind.DECIMAL and copy.kind == Kind.FLOAT:
         yield lost("the target's numbers are floating, and not exact")
-    elif copy.kind == Kind.DECIMAL and not copy.declared.enforced and needed.fraction != 0:
-        is_cut = capacity.loss(Type(own.kind), needed, Type(Kind.FLOAT), Capacity(float_bits=64))
-        yield (lost if is_cut else unproven)("the target stores decimals as floats")
-    elif copy.kind == Kind.DECIMAL and not copy.declared.enforced:
-        room = capacity.integers(64)
-    yield from _gaps_in_room(own.kind, needed, copy.kind, room, "digits")
-    if copy.kind == Kind.FLOAT and room.highest is not None:  # MySQL's `double(7, 2)` rounds
-        yield from _gaps_in_room(own.kind, needed, Kind.DECIMAL, room, "digits")
-    elif (
-        room.lowest == 0
-        and (needed.lowest is None or needed.lowest < 0)
-        and own.kind != Kind.BOOLEAN
-    ):
-        yield lost("the target holds no negative numbers")
-    if own.is_unsigned and copy.kind != Kind.BOOLEAN:
-        lowest = copy.needed.lowest
-        if lowest is None or lowest < 0:
-            judge = unproven if copy.is_guarded else lost
-            yield judge("the target takes negative numbers")
-    if (own.kind == Kind.FLOAT) != (copy.kind == Kind.FLOAT):
+    elif (own.kind == Kind.FLOAT) != (copy.kind == Kind.FLOAT):
         yield unproven("only one side's numbers are floating")
+    elif copy.kind == Kind.DECIMAL and own.declared.enforced > copy.declared.enforced:
+        # SQLite stores a number as a 64-bit integer if it can, and otherwise as a float.
+        if needed.fraction == 0:
+            room = capacity.integers(64)
+        else:
+            is_cut = capacity.loss(Type(own.kind), needed, Type(Kind.FLOAT), _DOUBLE)
+            yield (lost if is_cut else unproven)("the target stores decimals as floats")
+    yield from _gaps_in_room(own.kind, needed, copy.kind, room)
+    if copy.kind == Kind.FLOAT:  # MySQL's can be unsigned, or rounded to a scale
+        yield from _gaps_in_room(own.kind, needed, Kind.DECIMAL, room)
+    lowest = copy.needed.lowest
+    if own.is_unsigned and copy.kind != Kind.BOOLEAN and (lowest is None or lowest < 0):
+        yield (unproven if copy.is_guarded else lost)("the target takes negative numbers")
     if (copy.type.notation and not own.type.notation) or copy.type.readable_as:
         yield _NO_RULE  # a year or a string of bits does not take every number as it is
 
 
 def _gaps_in_times(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
     if copy.declared.enforced:
-        yield from _gaps_in_room(own.kind, own.room, copy.kind, copy.room, "digits of a second")
+        yield from _gaps_in_room(own.kind, own.room, copy.kind, copy.room)
     if own.type.zoned and not copy.type.zoned:
         yield changed("the target has no time zone")
 
 
-def _gaps_in_room(
-    kind: Kind, needed: Capacity, copy_kind: Kind, room: Capacity, digits: str
-) -> Iterator[Gap]:
+def _gaps_in_room(kind: Kind, needed: Capacity, copy_kind: Kind, room: Capacity) -> Iterator[Gap]:
     found = capacity.loss(Type(kind), needed, Type(copy_kind), room) or ""
     if "range" in found:
         yield lost("the target holds a smaller range")
     if "precision" in found:
-        yield lost(
-            "the target holds "
-            + ("no time of day" if copy_kind == Kind.DATE else f"fewer {digits}")
-        )
+        yield lost(f"the target holds {_LESS_PRECISE.get(copy_kind, 'fewer digits')}")
 
 
 def _gaps_in_strings(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:

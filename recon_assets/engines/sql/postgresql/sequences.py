@@ -57,7 +57,8 @@ def read_sequences(
             schema="" if row["schema"] in home else row["schema"],
             limit=row["most" if row["step"] > 0 else "least"],
             cycles=row["cycles"],
-            is_shared=len(row["columns"]) > 1 or row["is_in_a_domain"],
+            is_shared=row["is_in_a_domain"]
+            or sum(one["schema"] in compared for one in row["columns"]) > 1,
             rest=_rest(row),
         )
         for row in rows
