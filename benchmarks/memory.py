@@ -112,15 +112,18 @@ def _sign_off(folder: Path, tables: int, has_faults: bool) -> Iterator[str]:
 
 
 def _database(path: Path, tables: int, *, is_damaged: bool) -> str:
-    """In a damaged one, each table has two breaks, and lacks constraints and an index."""
+    """In a damaged one, each table lacks five pieces of structure, and every tenth has breaks."""
     rule = "" if is_damaged else "NOT NULL DEFAULT 0"
     columns = ", ".join(f"c{n} integer {rule}" if n < 2 else f"c{n} text" for n in range(9))
-    rows = [(*range(row, row + 9), f"{is_damaged and row == 1}") for row in range(5)]
+    rows = [(*range(row, row + 9), "a") for row in range(5)]
+    broken = [(*range(1, 10), "b"), *rows[2:]]
     with closing(sqlite3.connect(path)) as database:
         database.execute("BEGIN")
-        for table in (f"t{number:05}" for number in range(tables)):
+        for number in range(tables):
+            table = f"t{number:05}"
             database.execute(f"CREATE TABLE {table} (id integer PRIMARY KEY, {columns})")
-            database.executemany(f"INSERT INTO {table} VALUES ({'?,' * 9}?)", rows[is_damaged:])
+            own = broken if is_damaged and number % 10 == 0 else rows
+            database.executemany(f"INSERT INTO {table} VALUES ({'?,' * 9}?)", own)
             if not is_damaged:
                 database.execute(f"CREATE INDEX {table}_c2 ON {table} (c2)")
         database.commit()

@@ -15,6 +15,7 @@ from rich.text import Text
 from recon_assets.api.request import TARGET
 from recon_assets.api.typed_breaks import FrameSchemas, as_columns, typed
 from recon_assets.compare.breaks.model import break_schema
+from recon_assets.compare.runtime.shelf import fetched
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.pipeline.run_files import NAMED_SCHEMA, BreakRecords, completed
@@ -102,7 +103,7 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `recon diff --json` prints. Its messages name keywords."""
-        return dict(json.loads(json.dumps(self._whole, default=dict)))
+        return dict(json.loads(json.dumps(self._whole, default=fetched)))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A Diff is neither true nor false. Use `.passed`, or `assert_equal`.")

@@ -4,13 +4,14 @@ import io
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recon_assets.compare.execution.sinks import NoProgress, Progress
+from recon_assets.compare.runtime.shelf import fetched
 from recon_assets.pipeline.databases.result import DatabaseResult
 from recon_assets.pipeline.result import Result
 from recon_assets.support.clock import instant
@@ -31,9 +32,9 @@ def print_json(result: Mapping[str, Any] | Sequence[Any]) -> None:
     print()
 
 
-def _plain(part: datetime | Mapping[str, Any]) -> object:
-    """Return the JSON of a time, or of a mapping that is kept on disk."""
-    return dict(part) if isinstance(part, Mapping) else instant(part)
+def _plain(part: datetime | Collection[Any]) -> object:
+    """Return the JSON of a time, or of a part that is kept on disk."""
+    return instant(part) if isinstance(part, datetime) else fetched(part)
 
 
 def print_result(result: Result, break_file: Path | None, title: str | None = None) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -23,6 +24,7 @@ from recon_assets.compare.plan.accounts import Accounts
 from recon_assets.compare.plan.model import SIDES, Plan
 from recon_assets.compare.plan.precheck import ColumnChange, Precheck
 from recon_assets.compare.ranges.planner import SEED
+from recon_assets.compare.runtime.shelf import JoinedList
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.verdict import Assurance, Outcome
 from recon_assets.pipeline.statement import Statement
@@ -432,10 +434,12 @@ def combined_json(
 
 def summed_structure(results: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Join the findings of structure in several results' JSON, and add up their counts."""
-    whole = StructureResult().to_json()
-    counts = Counter(whole.pop("structure_counts"))
-    for one in results:
+    empty = StructureResult().to_json()
+    counts = Counter(empty.pop("structure_counts"))
+    holders = {part: list[Mapping[str, Any]]() for part in empty}
+    for one in map(copy, results):  # as a caller may put the sums into one of them
         counts.update(one.get("structure_counts", {}))
-        for part, findings in whole.items():
-            findings.extend(one.get(part, ()))
-    return whole | {"structure_counts": dict(counts)}
+        for part in filter(one.get, holders):
+            holders[part].append(one)
+    joined = {part: JoinedList(some, part) for part, some in holders.items()}
+    return joined | {"structure_counts": dict(counts)}

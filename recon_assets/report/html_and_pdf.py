@@ -35,7 +35,7 @@ from recon_assets.support.visible import printable, visible
 _TEMPLATES = Path(__file__).with_name("templates")
 _WORST_FIRST = [*DayState, TOO_LATE]
 # What a sign-off's PDF has room for: rows of a list, tables in a row's subject, and characters.
-_MOST_TABLES, _MOST_LINES, _MOST_NAMED = 500, 200, 20
+_MOST_TABLES, _MOST_LINES, _MOST_NAMED = 300, 200, 20
 _MOST_TEXT, _MOST_NAMES, _LONGEST_REASON = 40_000, 100_000, 1000
 _MEANINGS = [
     ("missing", "The source has the row, and the target does not."),

@@ -5,13 +5,15 @@ import hmac
 import io
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from recon_assets.support.clock import instant
 
+_PAGE = 1000  # items of a long list
 _SAFE_DIGITS = 15  # a longer integer may not fit a double, and the library then refuses it
 
 
@@ -33,13 +35,13 @@ def canonical(content: Any) -> bytes:
 
 
 def canonical_parts(content: Any) -> Iterator[bytes]:
-    """Yield canonical JSON in pieces. A mapping that is no `dict` is read only in its turn."""
+    """Yield canonical JSON in pieces. A collection of no built-in type is read only in its turn."""
     import rfc8785  # lazily, since every command loads this module
 
-    apart: list[RawJson | Mapping[str, Any]] = []
+    apart: list[RawJson | Collection[Any]] = []
     mark = uuid.uuid4().hex
 
-    def plain(part: datetime | RawJson | Mapping[str, Any]) -> str:
+    def plain(part: datetime | RawJson | Collection[Any]) -> str:
         if isinstance(part, datetime):
             return instant(part)
         apart.append(part)
@@ -65,9 +67,19 @@ def canonical_parts(content: Any) -> Iterator[bytes]:
     first, *marked = spelled.split(f'"{mark}'.encode())
     yield first
     for place, _, rest in (one.partition(b'"') for one in marked):
-        part = apart[int(place)]
-        yield from [part.spelled] if isinstance(part, RawJson) else canonical_parts(dict(part))
+        yield from _set_apart(apart[int(place)])
         yield rest
+
+
+def _set_apart(part: RawJson | Collection[Any]) -> Iterator[bytes]:
+    if isinstance(part, RawJson):
+        yield part.spelled
+    elif isinstance(part, Mapping):
+        yield from canonical_parts(dict(part))
+    else:
+        items = iter(part)
+        pages = iter(lambda: list(islice(items, _PAGE)), [])
+        yield b"[%b]" % b",".join(canonical(page)[1:-1] for page in pages)
 
 
 def hash_of(data: bytes) -> str:

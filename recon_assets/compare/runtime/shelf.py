@@ -4,7 +4,7 @@ import io
 import pickle
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache, partial
 from threading import Lock
 from typing import IO, Any, TypeVar
@@ -84,3 +84,27 @@ class LazyMapping(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._fetch())
+
+
+class JoinedList(Collection[Any]):
+    """The lists that some mappings have under one key, end to end. It holds none of them."""
+
+    def __init__(self, holders: Collection[Mapping[str, Any]], key: str) -> None:
+        self._holders, self._key = holders, key
+
+    def __iter__(self) -> Iterator[Any]:
+        return (item for holder in self._holders for item in holder[self._key])
+
+    def __bool__(self) -> bool:
+        return any(holder[self._key] for holder in self._holders)
+
+    def __len__(self) -> int:
+        return sum(len(holder[self._key]) for holder in self._holders)
+
+    def __contains__(self, item: object) -> bool:
+        return item in iter(self)
+
+
+def fetched(part: Collection[Any]) -> dict[str, Any] | list[Any]:
+    """Return a `LazyMapping` or a `JoinedList` as the type that Python's JSON encoder takes."""
+    return dict(part) if isinstance(part, Mapping) else list(iter(part))

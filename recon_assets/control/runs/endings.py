@@ -95,6 +95,8 @@ def _summary(target: Manifest) -> dict[str, Any]:
     if "tables" not in target:
         sides = [{f: result[s].get(f) or None for f in _SIDE_FIELDS} for s in SIDES if s in result]
         return kept | {"sides": sides}
+    if "structure" in kept:
+        kept["structure"] = list(kept["structure"])
     return kept | {
         "sides": [{"table": result["databases"][s]["name"], "file_options": None} for s in SIDES],
         "table_states": result["table_states"],
