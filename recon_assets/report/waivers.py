@@ -15,13 +15,13 @@ from recon_assets.spec.profile import EXACT, SHIPPED
 from recon_assets.spec.structure import Aspect
 from recon_assets.support.diagnostics import counted
 from recon_assets.support.errors import InputError
-from recon_assets.support.visible import printable, shortened
+from recon_assets.support.visible import printable
 
 _FILE = "waivers.yaml"
 _NO_REASON = 'reason: ""'
 _FIRST_LINE = "# Give each waiver a reason, or delete it and mend the target.\n"
 _ADD = "To accept what was lost, add these under `waive:` in the {}, and give each a reason."
-_LONGEST_SOURCE, _LONGEST_COMMENT = 200, 100  # characters
+_LONGEST_SOURCE = 200  # characters
 _TABLES_A_LINE = 50  # since a terminal drops the end of a very long line that is pasted into it
 # A column or a name has at most one of each of these, so nothing else need be said of it.
 _ONE_EACH = {
@@ -50,18 +50,17 @@ class _Match(NamedTuple):
 
 def waiver_lines(lost: Iterable[Finding]) -> list[str]:
     """Return the entries of `waive` as YAML. Tables that share a finding share its entry."""
-    tables, found = defaultdict[_Match, dict[str, None]](dict), dict[_Match, str]()
+    tables = defaultdict[_Match, dict[str, None]](dict)
     for one in lost:
         is_pinned = one.kind in _ONE_EACH and (one.name or len(one.columns) == 1)
         source = None if is_pinned else one.source
         match = _Match(one.kind, one.table is not None, one.columns, one.name, source)
         tables[match] |= {one.table: None} if one.table else {}
-        found.setdefault(match, one.source or "")
     in_order = sorted(tables, key=lambda match: list(Aspect).index(match.kind))
-    return [_line(match, list(tables[match]), found[match]) for match in in_order]
+    return [_line(match, list(tables[match])) for match in in_order]
 
 
-def _line(match: _Match, tables: Sequence[str], found: str) -> str:
+def _line(match: _Match, tables: Sequence[str]) -> str:
     source = match.source and _literal(match.source)
     if match.source and len(match.source) > _LONGEST_SOURCE:
         source = _literal(match.source[:_LONGEST_SOURCE].rstrip("\\")) + "*"
@@ -73,8 +72,7 @@ def _line(match: _Match, tables: Sequence[str], found: str) -> str:
         "source": source and _quoted(source),
     }
     keys = ", ".join(f"{key}: {value}" for key, value in given.items() if value)
-    comment = "" if source or tables[1:] else shortened(" ".join(found.split()), _LONGEST_COMMENT)
-    return f"  - {{{keys}, {_NO_REASON}}}" + (comment and f"  # {printable(comment)}")
+    return f"  - {{{keys}, {_NO_REASON}}}"
 
 
 def _listed(names: Sequence[str]) -> str:

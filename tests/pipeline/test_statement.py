@@ -7,6 +7,7 @@ every rendering must then show, and which none may show without it.
 import html
 import json
 import random
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import fields
@@ -229,6 +230,91 @@ def test_each_rendering_of_a_database_spec_shows_what_its_entries_narrowed(seed,
     assert [(n, words) for n, text in found.items() for words in absent if words in text] == []
 
 
+OUTSIDE = "objects that belong to no table are outside this verdict"
+INSIDE = "the database's views, routines and other objects"
+
+
+def planted(seed, *, of_database):
+    """Make two databases and a profile. Return the counts that they must give, and the reasons.
+
+    Each NOT NULL and each view is kept, lost or waived. The copy's own triggers are unproven.
+    """
+    draw = random.Random(seed)
+    fates = {f"p{n}": draw.choice(["kept", "waived", "lost"][: 2 + seed % 2]) for n in range(8)}
+    fates = dict(list(fates.items())[: 8 if of_database else 5])
+    columns, views, triggers = list(fates)[:5], list(fates)[5:], draw.randrange(3)
+    source = [f"ALTER TABLE t ADD {name} int NOT NULL DEFAULT 0;" for name in columns]
+    source += (f"CREATE VIEW {name} AS SELECT 1 AS one;" for name in views)
+    target = [
+        line if fate == "kept" else line.replace("NOT NULL", "") * (name in columns)
+        for line, (name, fate) in zip(source, fates.items(), strict=True)
+    ]
+    target += (
+        f"CREATE TRIGGER g{n} AFTER DELETE ON t BEGIN SELECT {n}; END;" for n in range(triggers)
+    )
+    databases("".join(source), "".join(target))
+    waived = {name: f"Agreed under ticket {name}" for name in fates if fates[name] == "waived"}
+    waive = [
+        {"kind": "view", "name": name} if name in views else {"kind": "not_null", "columns": [name]}
+        for name in waived
+    ]
+    waive = [one | {"reason": why} for one, why in zip(waive, waived.values(), strict=True)]
+    waive.append({"kind": "policy", "reason": "Accepts nothing here"})
+    Path("mine.yaml").write_text(yaml.safe_dump({"name": "mine", "version": 1, "waive": waive}))
+    lost = list(fates.values()).count("lost")
+    return f"kept, {lost} lost, {triggers} unproven, {len(waived)} waived", waived.values()
+
+
+def check_inventory(found, counts, reasons, *, of_database):
+    assert silent(found, counts, *reasons) == []
+    assert [name for name, text in found.items() if "Accepts nothing here" in text] == []
+    assert len({re.search(rf"\d+ {counts}", text)[0] for text in found.values()}) == 1
+    if of_database:  # where an export also has each table's own statement
+        found = {name: text for name, text in found.items() if name not in ("xml", "jsonld")}
+    assert [name for name, text in found.items() if (OUTSIDE in text) == of_database] == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_rendering_of_a_diff_counts_the_structure_and_gives_each_reason(seed):
+    counts, reasons = planted(seed, of_database=(of_database := seed < 2))
+    table = {} if of_database else {"table": "t"}
+    flags = "--structure", "--profile", "mine.yaml", *("--table", "t") * len(table)
+    found = renderings("a.db", "b.db", *flags)
+    in_python = recon_assets.diff("a.db", "b.db", structure=True, profile="mine.yaml", **table)
+    found |= {"python": plain(str(in_python)), "json": words_of(in_python.to_dict()["statement"])}
+    check_inventory(found, counts, reasons, of_database=of_database)
+    assert counts in repr(in_python)
+    assert (INSIDE in found["pdf"], INSIDE in found["verify"]) == (of_database, of_database)
+    jsonschema.validate(in_python.to_dict(), SCHEMA)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_each_rendering_of_a_recorded_run_counts_the_structure_and_gives_each_reason(seed, clock):
+    counts, reasons = planted(seed, of_database=(of_database := seed < 2))
+    source, target = (Place(file, None if of_database else "t") for file in ("a.db", "b.db"))
+    spec = {"tables": {}} if of_database else {}
+    write_project(source, {"copy": target}, equality="../mine.yaml", structure=True, **spec)
+    check_inventory(recorded_renderings(), counts, reasons, of_database=of_database)
+
+
+def test_a_result_of_an_earlier_release_claims_no_inventory():
+    sides = databases(
+        "ALTER TABLE t ADD n int NOT NULL DEFAULT 0", "ALTER TABLE t ADD n int DEFAULT 0"
+    )
+    result = diff(*sides, "--table", "t", "--structure").json
+    del result["structure_counts"], result["structure_waived"], result["statement"]["inventory"]
+    assert Statement.of(result).inventory is None
+    del result["statement"]
+    said = " ".join(Statement.of(result).sentences())
+    assert ("1 fault of structure" in said, "indexes and sequences were" in said) == (True, True)
+    assert ("kept" in said, OUTSIDE in said) == (False, False)
+
+
+def test_chosen_tables_claim_no_inventory_of_the_database():
+    statement = diff(*databases(), "--tables", "t", "--structure").json["statement"]
+    assert statement["inventory"]["of"] == "tables"
+
+
 def test_the_seeds_draw_every_narrowing():
     assert {name for seed in range(16) for name in drawn(seed)} == set(NARROWINGS)
 
@@ -269,7 +355,7 @@ def test_each_rendering_shows_that_an_old_version_of_a_lake_table_was_read():
 def test_a_document_names_every_table_that_a_limit_applies_to():
     more = "".join(f"CREATE TABLE x{n:02} (id integer PRIMARY KEY, note text);" for n in range(25))
     found = renderings(*databases(more, more), "--exclude", "note")
-    assert "x24: Columns not compared: note" in found["html"]
+    assert re.search(r"x24<[^ ]*Columns not compared: note", found["html"])
     assert "x19 and 5 more: Columns not compared: note" in found["terminal"]
 
 

@@ -3,6 +3,7 @@ import gzip
 import json
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import jsonschema
 import pypdf
@@ -123,6 +124,61 @@ def test_users_text_stays_text_in_both_forms(stores):
     outside_code = re.sub(r"`[^`\n]*`|<code>[\w &#;]*</code>", "", Path("r.md").read_text())
     assert [mark for mark in ("@all", "http", "<b>", "`", "# x") if mark in outside_code] == []
     assert "@all <b>#panic() $" in pdf_text()
+
+
+def test_a_definition_and_a_reason_stay_text_and_a_long_definition_is_cut(stores):
+    table = "CREATE TABLE t (id int PRIMARY KEY, a text {}, b text {})"
+    checks = f"CHECK (a != '{HOSTILE}{'y' * 900}')", f"CHECK (b != '{HOSTILE}')"
+    files = (new_database(stores, "sqlite", table.format(*own)) for own in (checks, ("", "")))
+    profile = write_profile(
+        waive=[{"kind": "check", "columns": ["b"], "reason": f"{HOSTILE}\n# x"}]
+    )
+    reports = (f"--report=r.{form}" for form in ("md", "pdf", "html"))
+    shown = diff(*files, "--structure", *profile, *reports, as_json=False).stdout
+    comment, page = Path("r.md").read_text(), Path("r.html").read_text()
+    outside_code = re.sub(r"`[^`\n]*`|<code>[\w &#;…]*</code>", "", comment)
+    assert [mark for mark in ("@all", "http", "<b>", "`", "# x") if mark in outside_code] == []
+    assert (pdf_text().count("<b>#panic()"), page.count("&lt;b&gt;#panic()")) == (3, 3)
+    assert [text for text in (shown, comment, page, pdf_text()) if "y" * 201 in text] == []
+
+
+def test_a_fault_that_tables_share_takes_one_line_in_each_form(stores):
+    files = (new_database(stores, "sqlite", x) for x in (TABLES, TABLES.replace(" NOT NULL", "")))
+    reports = (f"--report=r.{form}" for form in ("md", "pdf", "html"))
+    shown = diff(*files, "--structure", *reports, as_json=False).stdout
+    texts = shown, Path("r.md").read_text(), Path("r.html").read_text(), pdf_text()
+    assert [(text.count("v NOT NULL"), "40 tables" in text) for text in texts] == [(1, True)] * 4
+
+
+def test_a_pdf_with_no_room_for_every_line_puts_failures_first_and_counts_the_rest(
+    sides, monkeypatch
+):
+    monkeypatch.setattr("recon_assets.report.html_and_pdf._MOST_TABLES", 3)
+    monkeypatch.setattr("recon_assets.report.html_and_pdf._MOST_LINES", 2)
+    views = "".join(f"CREATE VIEW view_{n} AS SELECT 1;" for n in range(5))
+    answer = diff(*sides(views, "DELETE FROM t39"), "--structure", "--report", "r.pdf")
+    text, tables = pdf_text(), answer.json["tables"]
+    assert [name for name, one in tables.items() if one["digests"]["source"] in text] == [
+        *("t00", "t01", "t39")
+    ]
+    assert [name for name in tables if name not in text] == []
+    assert ("37 more, passed." in text, "And 3 more. The JSON" in text) == (True, True)
+
+
+def test_junit_fails_for_a_lost_object_of_no_table(sides):
+    diff(*sides("CREATE VIEW totals AS SELECT 1"), "--structure", "--report", "r.xml")
+    [failure] = ElementTree.parse("r.xml").findall(".//failure")
+    assert "lost view totals" in failure.get("message")
+
+
+def test_the_comment_on_two_schemas_names_neither_as_left_out_and_no_rule_as_the_tables(stores):
+    table = "CREATE SCHEMA {0}; CREATE TABLE {0}.t (id int PRIMARY KEY, v numeric);"
+    both = new_database(stores, "postgresql", "".join(map(table.format, "abc")))
+    flags = "--schema", "a", "--target-schema", "b", "--abs-tol", "v=0.5", "--report", "r.md"
+    assert diff(both, both, *flags).exit == 0
+    text = Path("r.md").read_text()
+    assert "| The run | `Column v: abs_tol 0.5.` |" in text
+    assert [words for words in ("The table", "a.*", "b.*", "c.*") if words in text] == ["c.*"]
 
 
 @pytest.mark.heavy
