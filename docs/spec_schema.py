@@ -64,7 +64,7 @@ _MEANINGS = {
     "sweep": "When the whole table is read: `sun 04:00`, a time for every day, or never.",
     "intraday": "Also reconcile each part of a day.",
     "since": "No run counts as missed before this day.",
-    "after_load": "Dagster starts the daily run as soon as a target's asset is updated.",
+    "after_load": "Dagster starts the daily run as soon as every target has been loaded.",
     "calendar": "Days off, which go with the next business day.",
     "sla": "How long a break may stay unresolved, such as 4h.",
     "alerts": "Channels of recon.yaml. By default all.",

@@ -98,11 +98,10 @@ def _asset_specs(spec: Spec, wiring: Wiring) -> Iterator[dg.AssetSpec]:
 
     for target, copy in spec.targets.items():
         # A condition sees only an asset's parents, and the run that it starts reads every target.
+        sides = spec.sides if trigger else (spec.source, copy)
         yield asset(
             stage_key(spec, target, Stage.SCHEMA_PRECHECK),
-            *wiring.upstream(
-                spec, RunKind.DAILY, *(spec.sides if trigger else (spec.source, copy))
-            ),
+            *wiring.upstream(spec, RunKind.DAILY, *sides),
             automation_condition=follows if spec.steps else trigger,
         )
         for before, stage in pairwise(Stage):
@@ -129,7 +128,7 @@ def extra_run_asset(spec: Spec, wiring: Wiring, kind: RunKind) -> dg.AssetsDefin
         specs=[
             dg.AssetSpec(key, deps=tables, description=description, code_version=version, **labels)
         ],
-        check_specs=[checks.outcome_check(key, partitions)],
+        check_specs=[checks.OUTCOME_PASSED.spec(key, partitions)],
         partitions_def=partitions,
         pool=pool_of(spec, wiring),
         required_resource_keys=wiring.resource_keys(spec),

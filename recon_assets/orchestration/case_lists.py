@@ -115,7 +115,7 @@ def _refresh_cases(context: Context, state: State, spec: Spec, target: str) -> N
     last = Timetable(spec).last_day(clock.now()).isoformat()
     if listed and not days and business_days(spec).has_partition_key(last):
         unselected.materialize(context, key, last, current, None)
-    unselected.evaluate(context, checks.open_breaks(key, found), None)
+    unselected.evaluate(context, checks.of_cases(spec, target, found), None)
 
 
 def _version(old: dg.AssetMaterialization) -> str | None:

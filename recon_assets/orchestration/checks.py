@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import dagster as dg
@@ -31,13 +32,46 @@ from recon_assets.support.diagnostics import Diagnostic, counted
 from recon_assets.support.errors import ReconError
 from recon_assets.support.visible import printable
 
+_MOST_REASONS = 3
+
 
 @dataclass(frozen=True)
-class _AssetCheck:
+class Check:
+    """A check that each target has on one of its stages."""
+
     name: str
     stage: Stage
     gate: bool
     description: str
+
+    def spec(self, key: dg.AssetKey, days: dg.PartitionsDefinition | None) -> dg.AssetCheckSpec:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", dg.PreviewWarning)  # checks by partition are in preview
+            return dg.AssetCheckSpec(
+                self.name,
+                asset=key,
+                description=self.description,
+                blocking=self.gate,
+                partitions_def=days,
+            )
+
+    def result(
+        self, spec: Spec, target: str, passed: bool, description: str, shown: Metadata | None = None
+    ) -> dg.AssetCheckResult:
+        return dg.AssetCheckResult(
+            asset_key=stage_key(spec, target, self.stage),
+            check_name=self.name,
+            passed=passed,
+            severity=dg.AssetCheckSeverity.ERROR if self.gate else dg.AssetCheckSeverity.WARN,
+            description=_inert(description),
+            metadata=shown,
+        )
+
+
+@dataclass(frozen=True)
+class _RowCheck(Check):
+    """A check that a table's result decides. It fails if the run did not reach its stage."""
+
     passes: Callable[[Result], bool]
     describe: Callable[[Result], str]
 
@@ -102,99 +136,70 @@ def _rows(result: Result) -> str:
     )
 
 
-OUTCOME = "Passes if everything in scope was read and is equal."
-# A check whose stage the run did not reach fails.
-_CHECKS = (
-    _AssetCheck(
-        name="coverage_complete",
-        stage=Stage.COLUMN_CHECKSUMS,
-        gate=True,
-        description="Passes if every range was read, and the ranges add up to each side's own "
-        "row count.",
-        passes=lambda result: result.roots is not None and not result.problems,
-        describe=_coverage,
-    ),
-    _AssetCheck(
-        name="row_counts_equal",
-        stage=Stage.COLUMN_CHECKSUMS,
-        gate=False,
-        description="Passes if the source and the target have as many rows.",
-        passes=lambda result: result.roots is not None and result.rows[0] == result.rows[1],
-        describe=_rows,
-    ),
-    _AssetCheck(
-        name="digests_equal",
-        stage=Stage.DIGEST_ROLLUP,
-        gate=False,
-        description="Passes if the source and the target have the same root digest.",
-        passes=lambda result: (
-            result.roots is not None and result.roots.source == result.roots.target
-        ),
-        describe=_verdict,
-    ),
-    _AssetCheck(
-        name="outcome_passed",
-        stage=Stage.BREAKS,
-        gate=True,
-        description=OUTCOME,
-        passes=lambda result: result.outcome == Outcome.PASSED,
-        describe=_verdict,
-    ),
+_SCHEMA_COMPATIBLE = Check(
+    name="schema_compatible",
+    stage=Stage.SCHEMA_PRECHECK,
+    gate=True,
+    description="Passes if every column pairs up, with a type that both sides can be compared as.",
 )
-_COVERAGE, _ROW_COUNTS, _DIGESTS, _OUTCOME = _CHECKS
-_MOST_REASONS = 3
-_SCHEMA_COMPATIBLE, NO_OPEN_BREAKS = "schema_compatible", "no_open_breaks"
-_STRUCTURE_KEPT = "structure_kept"
+_STRUCTURE_KEPT = Check(
+    name="structure_kept",
+    stage=Stage.SCHEMA_PRECHECK,
+    gate=True,
+    description="Passes if the target lost none of the source's structure that no waiver covers. "
+    "Some of it may be unproven.",
+)
+_COVERAGE_COMPLETE = _RowCheck(
+    name="coverage_complete",
+    stage=Stage.COLUMN_CHECKSUMS,
+    gate=True,
+    description="Passes if every range was read, and the ranges add up to each side's own row "
+    "count.",
+    passes=lambda result: result.roots is not None and not result.problems,
+    describe=_coverage,
+)
+_ROW_COUNTS_EQUAL = _RowCheck(
+    name="row_counts_equal",
+    stage=Stage.COLUMN_CHECKSUMS,
+    gate=False,
+    description="Passes if the source and the target have as many rows.",
+    passes=lambda result: result.roots is not None and result.rows[0] == result.rows[1],
+    describe=_rows,
+)
+_DIGESTS_EQUAL = _RowCheck(
+    name="digests_equal",
+    stage=Stage.DIGEST_ROLLUP,
+    gate=False,
+    description="Passes if the source and the target have the same root digest.",
+    passes=lambda result: result.roots is not None and result.roots.source == result.roots.target,
+    describe=_verdict,
+)
+OUTCOME_PASSED = _RowCheck(
+    name="outcome_passed",
+    stage=Stage.BREAKS,
+    gate=True,
+    description="Passes if everything in scope was read and is equal.",
+    passes=lambda result: result.outcome == Outcome.PASSED,
+    describe=_verdict,
+)
+NO_OPEN_BREAKS = Check(
+    name="no_open_breaks",
+    stage=Stage.CLASSIFICATION,
+    gate=False,
+    description="Passes if this target has no unexplained break left, from any day.",
+)
+_OF_THE_STAGES = _COVERAGE_COMPLETE, _ROW_COUNTS_EQUAL, _DIGESTS_EQUAL
+
+
+def _checks_of(spec: Spec) -> list[Check]:
+    of_structure = [_STRUCTURE_KEPT] if _compares_structure(spec) else []
+    return [_SCHEMA_COMPATIBLE, *of_structure, *_OF_THE_STAGES, OUTCOME_PASSED, NO_OPEN_BREAKS]
 
 
 def check_specs(spec: Spec, days: dg.PartitionsDefinition) -> Iterator[dg.AssetCheckSpec]:
-    for target in spec.targets:
-        yield _check_spec(
-            _SCHEMA_COMPATIBLE,
-            stage_key(spec, target, Stage.SCHEMA_PRECHECK),
-            "Passes if every column pairs up, with a type that both sides can be compared as.",
-            gate=True,
-            partitions=days,
-        )
-        if _compares_structure(spec):
-            yield _check_spec(
-                _STRUCTURE_KEPT,
-                stage_key(spec, target, Stage.SCHEMA_PRECHECK),
-                "Passes if the target lost none of the source's structure that no waiver covers. "
-                "Some of it may be unproven.",
-                gate=True,
-                partitions=days,
-            )
-        for check in _CHECKS:
-            key = stage_key(spec, target, check.stage)
-            yield _check_spec(check.name, key, check.description, check.gate, days)
-        yield _check_spec(
-            NO_OPEN_BREAKS,
-            stage_key(spec, target, Stage.CLASSIFICATION),
-            "Passes if this target has no unexplained break left, from any day.",
-            gate=False,
-            partitions=None,
-        )
-
-
-def outcome_check(
-    key: dg.AssetKey, partitions: dg.PartitionsDefinition | None
-) -> dg.AssetCheckSpec:
-    return _check_spec(_OUTCOME.name, key, _OUTCOME.description, True, partitions)
-
-
-def _check_spec(
-    name: str,
-    key: dg.AssetKey,
-    description: str,
-    gate: bool,
-    partitions: dg.PartitionsDefinition | None,
-) -> dg.AssetCheckSpec:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.PreviewWarning)  # checks by partition are in preview
-        return dg.AssetCheckSpec(
-            name, asset=key, description=description, blocking=gate, partitions_def=partitions
-        )
+    for target, check in product(spec.targets, _checks_of(spec)):
+        key = stage_key(spec, target, check.stage)
+        yield check.spec(key, None if check is NO_OPEN_BREAKS else days)
 
 
 def describe_run(results: Mapping[str, TargetResult]) -> str:
@@ -211,50 +216,30 @@ def describe_error(error: Exception) -> str:
 def of_recorded_run(
     spec: Spec, target: str, summary: Mapping[str, Any], description: str
 ) -> Iterator[dg.AssetCheckResult]:
-    """Evaluate the checks on rows for a run outside Dagster, from the ledger's summary of a target.
+    """Evaluate the checks that the ledger's summary of a target decides, for a run outside Dagster.
 
-    The ledger keeps no digests. Where a rule may have accepted a row, that check is left as it is.
+    The ledger keeps no digests, so they count as equal only if no rule could have accepted a row.
     """
     outcome, assurance = summary.get("outcome"), summary.get("assurance")
     is_whole = outcome in VERDICTS and assurance not in (Assurance.SAMPLED, Assurance.STOPPED)
     counts = (one["rows"] for one in (summary, *summary.get("tables", {}).values()))
-    has_no_breaks = is_whole and not any(summary["breaks"].values())
-    passes = {
-        _COVERAGE: is_whole,
-        _ROW_COUNTS: is_whole and all(rows["source"] == rows["target"] for rows in counts),
-        _DIGESTS: has_no_breaks,
-        _OUTCOME: outcome == Outcome.PASSED,
-    }
     limits = {one["kind"] for one in summary.get("statement", {}).get("limits", ())}
-    if has_no_breaks and ("rule" in limits or assurance != Assurance.VERIFIED):
-        del passes[_DIGESTS]
-    for check, passed in passes.items():
-        key = stage_key(spec, target, check.stage)
-        yield _result(key, check.name, passed, description, gate=check.gate)
+    passes: dict[Check, bool] = {
+        _COVERAGE_COMPLETE: is_whole,
+        _ROW_COUNTS_EQUAL: is_whole and all(rows["source"] == rows["target"] for rows in counts),
+        OUTCOME_PASSED: outcome == Outcome.PASSED,
+    }
+    if not is_whole or any(summary["breaks"].values()):
+        passes[_DIGESTS_EQUAL] = False
+    elif assurance == Assurance.VERIFIED and "rule" not in limits:
+        passes[_DIGESTS_EQUAL] = True
+    if _compares_structure(spec):
+        passes[_STRUCTURE_KEPT] = outcome in VERDICTS and not summary.get("structure")
+    return (check.result(spec, target, passed, description) for check, passed in passes.items())
 
 
-def open_breaks(key: dg.AssetKey, found: Investigation) -> dg.AssetCheckResult:
-    """Return a result of `no_open_breaks` for cases that were changed elsewhere."""
-    return _result(key, NO_OPEN_BREAKS, not found.open, found.summary, gate=False)
-
-
-def _result(
-    key: dg.AssetKey,
-    name: str,
-    passed: bool,
-    description: str,
-    shown: Metadata | None = None,
-    *,
-    gate: bool,
-) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        asset_key=key,
-        check_name=name,
-        passed=passed,
-        severity=dg.AssetCheckSeverity.ERROR if gate else dg.AssetCheckSeverity.WARN,
-        description=_inert(description),
-        metadata=shown,
-    )
+def of_cases(spec: Spec, target: str, found: Investigation) -> dg.AssetCheckResult:
+    return NO_OPEN_BREAKS.result(spec, target, not found.open, found.summary)
 
 
 class PendingChecks:
@@ -265,19 +250,7 @@ class PendingChecks:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        every = [
-            (_SCHEMA_COMPATIBLE, Stage.SCHEMA_PRECHECK, True),
-            *(
-                [(_STRUCTURE_KEPT, Stage.SCHEMA_PRECHECK, True)]
-                if _compares_structure(spec)
-                else []
-            ),
-            *((check.name, check.stage, check.gate) for check in _CHECKS),
-            (NO_OPEN_BREAKS, Stage.CLASSIFICATION, False),
-        ]
-        self._pending = {
-            (t, name): (stage, gate) for t in spec.targets for name, stage, gate in every
-        }
+        self._pending = list(product(spec.targets, _checks_of(spec)))
 
     def of_precheck(self, target: str, checked: Precheck) -> dg.AssetCheckResult:
         if checked.plan:
@@ -298,12 +271,10 @@ class PendingChecks:
     def of_result(self, target: str, result: Result) -> Iterator[dg.AssetCheckResult]:
         yield from self.of_structure(target, result.structure or unread_structure(result.problems))
         problems = {"problems": diagnostics_table(result.problems)} if result.problems else {}
-        for check in _CHECKS:
+        for check in (*_OF_THE_STAGES, OUTCOME_PASSED):
             shown = problems | of_statement(result.statement)
-            shown |= found_breaks(result) if check is _OUTCOME else {}
-            yield self._answer(
-                target, check.name, check.passes(result), check.describe(result), shown
-            )
+            shown |= found_breaks(result) if check is OUTCOME_PASSED else {}
+            yield self._answer(target, check, check.passes(result), check.describe(result), shown)
 
     def of_prechecks(self, target: str, checked: CheckedTables) -> Iterator[dg.AssetCheckResult]:
         """Evaluate a database's pre-check. A check passes only if it does in every table."""
@@ -321,25 +292,23 @@ class PendingChecks:
             )
 
     def of_database(self, target: str, found: DatabaseResult) -> Iterator[dg.AssetCheckResult]:
-        failing: dict[str, dict[str, str]] = {check.name: {} for check in _CHECKS}
+        failing: dict[Check, dict[str, str]] = {check: {} for check in _OF_THE_STAGES}
         for table in filter(found.tables.__contains__, table_lines.worst_first(found)):
             result = found.results[table]
-            for check in (x for x in _CHECKS if x is not _OUTCOME and not x.passes(result)):
-                failing[check.name][table] = check.describe(result)
-        for check in _CHECKS:
-            if check is _OUTCOME:
-                passed, shown = found.outcome == Outcome.PASSED, table_lines.of_verdict(found)
-                yield self._answer(target, check.name, passed, _verdict(found), shown)
-                continue
-            faults, count = failing[check.name], len(found.tables)
-            faults |= dict.fromkeys([*found.not_reached, *found.databases.unread], "Not compared.")
-            shown = of_statement(found.statement)
-            yield self._of_tables(target, check.name, count, faults, found.problems, shown)
+            for one in _OF_THE_STAGES:
+                if not one.passes(result):
+                    failing[one][table] = one.describe(result)
+        count, shown = len(found.tables), of_statement(found.statement)
+        unread = dict.fromkeys([*found.not_reached, *found.databases.unread], "Not compared.")
+        for check, faults in failing.items():
+            yield self._of_tables(target, check, count, faults | unread, found.problems, shown)
+        passed, shown = found.outcome == Outcome.PASSED, table_lines.of_verdict(found)
+        yield self._answer(target, OUTCOME_PASSED, passed, _verdict(found), shown)
 
     def _of_tables(
         self,
         target: str,
-        name: str,
+        check: Check,
         count: int,
         faults: Mapping[str, str],
         problems: Sequence[Diagnostic],
@@ -350,22 +319,22 @@ class PendingChecks:
         lines = table_lines.listed(("table", "fault"), list(faults.items()))
         shown = lines | table_lines.diagnostics(problems) | (shown or {})
         description = said or f"It holds in {counted(count, 'table')}."
-        return self._answer(target, name, not said, description, shown)
+        return self._answer(target, check, not said, description, shown)
 
     def of_cases(self, target: str, found: Investigation) -> dg.AssetCheckResult:
-        return self._answer(target, NO_OPEN_BREAKS, not found.open, found.summary)
+        self._pending.remove((target, NO_OPEN_BREAKS))
+        return of_cases(self._spec, target, found)
 
     def failed(self, error: Exception) -> Iterator[dg.AssetCheckResult]:
         """Fail every check that is still pending."""
-        for target, name in list(self._pending):
-            yield self._answer(target, name, False, describe_error(error))
+        for target, check in list(self._pending):
+            yield self._answer(target, check, False, describe_error(error))
 
     def _answer(
-        self, target: str, name: str, passed: bool, description: str, shown: Metadata | None = None
+        self, target: str, check: Check, passed: bool, said: str, shown: Metadata | None = None
     ) -> dg.AssetCheckResult:
-        stage, gate = self._pending.pop((target, name))
-        key = stage_key(self._spec, target, stage)
-        return _result(key, name, passed, description, shown, gate=gate)
+        self._pending.remove((target, check))
+        return check.result(self._spec, target, passed, said, shown)
 
 
 def _inert(description: str) -> str:

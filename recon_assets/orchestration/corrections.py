@@ -58,10 +58,9 @@ def _backdate(
     last = entry and entry.last_materialization_record
     if not (entry and last and last.partition_key and isinstance(storage, SqlEventLogStorage)):
         return
-    awaited = date.fromisoformat(last_passed or last.partition_key) + timedelta(bool(last_passed))
-    close = Timetable(spec).period_of(awaited).end + (
-        spec.window.lag if spec.window else timedelta()
-    )
+    day = date.fromisoformat(last_passed or last.partition_key)
+    awaited = Timetable(spec).period_of(day + timedelta(days=1) if last_passed else day)
+    close = awaited.end + (spec.window.lag if spec.window else timedelta())
     # Dagster hides an asset whose last materialization is older than a wipe.
     wiped = (entry.asset_details and entry.asset_details.last_wipe_timestamp) or 0
     latest = max((close - _BEFORE_THE_CLOSE).timestamp(), wiped + 1)

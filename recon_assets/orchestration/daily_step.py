@@ -143,7 +143,7 @@ class DailyStep:
             if is_yielded := is_selected and self._context.has_partition_key:
                 yield event
             if isinstance(event, dg.AssetCheckResult):
-                is_daily = event.check_name != NO_OPEN_BREAKS
+                is_daily = event.check_name != NO_OPEN_BREAKS.name
                 if is_selected and is_daily and not is_yielded:  # Dagster planned it with no day
                     unselected.evaluate(self._context, event, None)
                 if not is_yielded:

@@ -14,7 +14,7 @@ import dagster as dg
 
 from recon_assets.compare.verdict import Outcome
 from recon_assets.orchestration import metadata, table_lines
-from recon_assets.orchestration.checks import OUTCOME, describe_run
+from recon_assets.orchestration.checks import OUTCOME_PASSED, describe_run
 from recon_assets.orchestration.naming import identifier, table_key, table_name
 from recon_assets.orchestration.pools import pool_of
 from recon_assets.orchestration.project import connection_limits, runs_and_sensors
@@ -223,7 +223,7 @@ def guest_check(
     as_a_check = dg.asset_check(
         asset=_key(asset),
         name=f"{identifier(declared.name)}_reconciled",
-        description=" ".join(filter(None, [declared.description, OUTCOME])),
+        description=" ".join(filter(None, [declared.description, OUTCOME_PASSED.description])),
         blocking=blocking,
         required_resource_keys=wiring.resource_keys(declared) - guest.resource_objects().keys(),
         resource_defs=guest.resource_objects(),

@@ -6,7 +6,7 @@ and requests a job, since only a run that fails can turn a day red. Neither read
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import dagster as dg
@@ -42,24 +42,22 @@ _MOST_RUNS_A_TICK = 50  # a tick has a minute, so it leaves a longer backlog to 
 _PAGE = 500
 
 
-class Position(NamedTuple):
-    """A point in the ledger's history."""
+class Position(dg.Config):
+    """How much of the ledger's history Dagster has followed."""
 
-    entry: int = 0  # in the audit log, which records the end of each run
-    event: int = 0  # in the log of changes to cases
-
-    @classmethod
-    def now(cls, state: State) -> "Position":
-        return cls(state.ledger.read(audit.head)[0], last_case_event(state))
-
-    def before(self, entries: Iterable[int]) -> "Position":
-        """Return this position, moved back to just before the earliest of these audit entries."""
-        return self._replace(entry=min([self.entry, *(entry - 1 for entry in entries)]))
-
-
-class Since(dg.Config):
     audit_entry: int = Field(default=0, description="Leave out the runs up to this audit entry.")
     case_event: int = Field(default=0, description="Leave out the case events up to this one.")
+    waiting: list[int] = Field(
+        default=[], description="The audit entries of earlier runs to look at again."
+    )
+
+    @property
+    def marks(self) -> tuple[int, int]:
+        return self.audit_entry, self.case_event
+
+
+def _end_of_the_ledger(state: State) -> Position:
+    return Position(audit_entry=state.ledger.read(audit.head)[0], case_event=last_case_event(state))
 
 
 class _Verdict(NamedTuple):
@@ -79,18 +77,17 @@ class _Verdict(NamedTuple):
 
 def follow_job(wiring: Wiring) -> dg.JobDefinition:
     @dg.op(name=wiring.named("follow"))
-    def follow(context: dg.OpExecutionContext, config: Since) -> None:
+    def follow(context: dg.OpExecutionContext, config: Position) -> None:
         specs = wiring.project.specs
         with as_failure(), open_state(wiring.current()) as state:
-            now = Position.now(state)
-            ended = _ended(state, specs, config.audit_entry)
+            now, ended = _end_of_the_ledger(state), _ended(state, specs, config)
             wrong, waiting = _wrong_colours(context.instance, state, specs, ended)
             for verdict in wrong:
                 _show(context, verdict)
             rerun = {(one.spec.name, one.run.period) for one in wrong}
             refresh_lists(context, state, specs, config.case_event, rerun)
-        reached = now.before(waiting)
-        context.instance.add_run_tags(context.run.run_id, {_REACHED: json.dumps(reached)})
+        reached = now.model_copy(update={"waiting": waiting}).model_dump_json()
+        context.instance.add_run_tags(context.run.run_id, {_REACHED: reached})
         if faults := [one.text for one in wrong if one.fault]:
             raise dg.Failure("\n".join(faults), allow_retries=False)
 
@@ -112,30 +109,32 @@ def follow_sensor(wiring: Wiring, job: dg.JobDefinition) -> dg.SensorDefinition:
 
     def watch(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         specs, instance = wiring.project.specs, context.instance
-        seen = at_last_tick = Position(*json.loads(context.cursor or "[]"))
+        seen = at_last_tick = Position.model_validate_json(context.cursor or "{}")
         last = last_run(context, job)
         if last and last.run.is_finished and _REACHED in last.run.tags:
-            seen, last = Position(*map(max, seen, json.loads(last.run.tags[_REACHED]))), None
+            reached, last = Position.model_validate_json(last.run.tags[_REACHED]), None
+            seen = max(seen, reached, key=lambda position: position.marks)
         with as_failure(), open_state(wiring.current()) as state:
-            now = Position.now(state)
-            if seen.entry > now.entry or seen.event > now.event:  # the ledger was replaced
-                seen = Position()
-            ended = _ended(state, specs, seen.entry)
-            recent = dict(list(ended.items())[-_MOST_RUNS_A_TICK:])
+            now = _end_of_the_ledger(state)
+            if seen.audit_entry > now.audit_entry or seen.case_event > now.case_event:
+                seen = Position()  # the ledger was replaced
+            ended = _ended(state, specs, seen)
+            recent = dict(list(ended.items())[-_MOST_RUNS_A_TICK - len(seen.waiting) :])
             wrong, waiting = _wrong_colours(instance, state, specs, recent)
-            is_behind = wrong or recent != ended or with_changed_cases(state, specs, seen.event)
-        # The job may wait in Dagster's queue, and no model should start in the meantime.
-        for one in (one for one in wrong if one.fault):
-            corrections.withdraw(instance, one.spec, one.asset.key, [one.run.period])
-        for spec in specs.values() if now != at_last_tick else ():
-            corrections.correct(instance, spec)
+            changed = with_changed_cases(state, specs, seen.case_event)
+        for one in wrong:
+            if one.fault:  # no model should start while the job waits in Dagster's queue
+                corrections.withdraw(instance, one.spec, one.asset.key, [one.run.period])
+        if now != at_last_tick:
+            for spec in specs.values():
+                corrections.correct(instance, spec)
         if last and not last.can_be_repeated:
             return dg.SkipReason(f"Waiting after run {last.run.run_id[:8]} of {job.name}.")
-        context.update_cursor(json.dumps(seen if is_behind else now.before(waiting)))
-        if not is_behind:
-            return dg.SkipReason("Dagster shows what the ledger holds.")
-        since = Since(audit_entry=seen.entry, case_event=seen.event)
-        return dg.RunRequest(run_config=dg.RunConfig({wiring.named("follow"): since}))
+        if wrong or changed or recent != ended:
+            context.update_cursor(seen.model_dump_json())
+            return dg.RunRequest(run_config=dg.RunConfig({wiring.named("follow"): seen}))
+        context.update_cursor(now.model_copy(update={"waiting": waiting}).model_dump_json())
+        return dg.SkipReason("Dagster shows what the ledger holds.")
 
     return dg.SensorDefinition(
         wiring.named("ledger_sensor"),
@@ -148,10 +147,11 @@ def follow_sensor(wiring: Wiring, job: dg.JobDefinition) -> dg.SensorDefinition:
     )
 
 
-def _ended(state: State, specs: Mapping[str, Spec], after: int) -> dict[str, int]:
-    """Return the specs' runs that ended after an audit entry, in order, each with its own entry."""
+def _ended(state: State, specs: Mapping[str, Spec], seen: Position) -> dict[str, int]:
+    """Return the specs' ended runs that are yet to be followed, in order, with their entries."""
     log = schema.audit.c
-    endings = log.sequence > after, log.entry.contains('"action":"run_ended"')
+    is_due = (log.sequence > seen.audit_entry) | log.sequence.in_(seen.waiting)
+    endings = is_due, log.entry.contains('"action":"run_ended"')
     query = sa.select(log.entry).where(*endings).order_by(log.sequence)
     logged = (json.loads(entry) for (entry,) in state.ledger.rows(query))
     return {one["run_id"]: one["sequence"] for one in logged if one.get("pipeline") in specs}

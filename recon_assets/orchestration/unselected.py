@@ -65,10 +65,9 @@ def supersede(
     """Replace the metadata on a day's page, which shows the last materialization even when red."""
     last = last_materialization(context.instance, key, day)
     old = last.asset_materialization.metadata if last and last.asset_materialization else {}
-    shown = {"summary": summary, "outcome": outcome}
-    shown |= {
-        name: "superseded" for name in old if name not in shown and not name.startswith("dagster/")
-    }
+    new = {"summary": summary, "outcome": outcome}
+    stale = (name for name in old if name not in new and not name.startswith("dagster/"))
+    shown = new | dict.fromkeys(stale, "superseded")
     context.log_event(dg.AssetObservation(key, partition=day, metadata=shown))
 
 

@@ -73,7 +73,7 @@ class Schedule(Model):
     sweep: Weekly = "sun 04:00"
     intraday: Intraday | None = None
     since: date | None = None
-    after_load: bool = False  # Dagster also starts the daily run when a target has been loaded
+    after_load: bool = False  # Dagster also starts the daily run once the targets are loaded
 
 
 class Kafka(Model):

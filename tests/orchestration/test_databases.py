@@ -110,6 +110,11 @@ def test_a_named_table_is_reconciled_exactly_if_it_passed(seed):
     assert "PLANTED" not in repr(run.all_events)
 
 
+def test_a_table_that_the_copy_lacks_fails_every_check_of_the_day():
+    shop({"loan": "passed", "sale": "only_in_source"}, tables={})
+    assert [name for name, check in checks(select()).items() if check.passed] == ["no_open_breaks"]
+
+
 def test_a_model_waits_for_its_own_table_alone():
     shop({"loan": "passed", "sale": "failed"}, tables={"loan": {}, "sale": {}})
 

@@ -9,6 +9,7 @@ import dagster as dg
 import pytest
 from dagster._core.test_utils import freeze_time
 
+from recon_assets.orchestration import following
 from recon_assets.orchestration.project import definitions
 from tests.bank import DAY, NOON, RUN_TIME
 from tests.command import Place, recon
@@ -121,6 +122,28 @@ def test_the_page_of_a_red_day_keeps_nothing_of_its_earlier_pass(bank, desk, by)
     page = desk.latest("copy/reconciled").asset_materialization.metadata
     page |= observed.asset_observation.metadata  # as the UI merges them
     assert (page["outcome"].value, page["tables_passed"].value) == ("not reconciled", "superseded")
+
+
+def test_structure_kept_follows_recon_run(bank, desk):
+    bank.configure(structure=True)
+    select(instance=desk.instance)
+    bank.source("CREATE UNIQUE INDEX once ON t (v)")
+    bank.run()
+    desk.follow()
+    assert desk.calendar("copy/schema_precheck", "structure_kept") == {DAY: "FAILED"}
+
+
+def test_a_run_that_dagster_never_ends_holds_back_only_its_own_day(bank, desk, monkeypatch):
+    monkeypatch.setattr(following, "_MOST_RUNS_A_TICK", 1)
+    job = definitions(Path.cwd()).resolve_job_def("orders_job")
+    killed = desk.instance.create_run_for_job(
+        job, status=dg.DagsterRunStatus.STARTED, tags={"dagster/partition": DAY}
+    )
+    for flags in ([], ["--sweep"], ["--sweep"]):
+        bank.run(*flags)
+    assert (desk.follow(), desk.follow()) == (1, 0)
+    desk.instance.report_run_failed(killed)
+    assert (desk.follow(), desk.colour()) == (1, "green")
 
 
 def test_a_day_turns_red_even_if_its_report_cannot_be_written(bank, desk):
