@@ -4,7 +4,9 @@ Both run with a zone, a mode and limits that a reader must not depend on.
 """
 
 import os
+import subprocess
 from contextlib import contextmanager
+from urllib.parse import urlparse
 
 import pymysql
 
@@ -59,6 +61,31 @@ def start_mariadb(*, awkward=True):
         )
         with _serving(box, mariadbd, awkward) as url:
             yield url
+
+
+def dump(url):
+    """Return what MariaDB's own tool writes for a database, with all of its stored programs."""
+    return _client("mariadb-dump", url, "--routines", "--events", "--triggers", "--hex-blob")
+
+
+def restore(url, script):
+    _client("mariadb", url, "--binary-mode", "--init-command=SET sql_mode = ''", script=script)
+
+
+def _client(program, url, *options, script=None):
+    root, place = debian("mariadb-client"), urlparse(url)
+    command = root / "usr/bin" / program, "--no-defaults", "--default-character-set=utf8mb4"
+    login = f"--host={place.hostname}", f"--port={place.port}", "--user=root"
+    libraries = {"LD_LIBRARY_PATH": os.pathsep.join(map(str, root.glob("**/lib/*-linux-gnu")))}
+    done = subprocess.run(
+        [*command, *login, *options, place.path[1:]],
+        input=script,
+        env=libraries,
+        capture_output=True,
+        check=False,
+    )
+    assert not done.returncode, done.stderr
+    return done.stdout
 
 
 @contextmanager

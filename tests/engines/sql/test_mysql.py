@@ -219,3 +219,12 @@ def test_tls_options_in_the_url_are_honoured(my, table, tmp_path):
     assert "CERTIFICATE_VERIFY_FAILED" in asking("ssl_ca=other.pem").refusal
     assert "Access denied" in asking("ssl_mode=disabled").refusal
     assert "no option 'sslmode'" in asking("sslmode=require").refusal
+
+
+@pytest.mark.parametrize("pushdown", ["always", "never"])
+def test_an_invalid_enum_value_is_not_the_empty_label(my, pushdown):
+    source, same, other = (my.create("id int PRIMARY KEY, v enum('', 'a')") for _ in "123")
+    for place, index in ((source, 0), (same, 0), (other, 1)):
+        my.execute(f"INSERT IGNORE INTO {place.table} VALUES (1, {index}), (2, 2), (3, NULL)")
+    assert diff(source, same, "--pushdown", pushdown).breaks == {}
+    assert diff(source, other, "--pushdown", pushdown).breaks == {"field_divergence": 1}

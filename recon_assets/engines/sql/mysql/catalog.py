@@ -28,6 +28,7 @@ USUAL_TYPES = (
 )
 _NO_SUCH_TABLE = re.compile(r"\W*1146\b")  # MySQL's code, with which a driver's message starts
 
+_EMPTY_LABEL = re.compile(r"\w+\((?:'(?:[^']|'')*+',)*''[,)]")  # of an enum or a set
 _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _TEXTS = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set")
 _KINDS = {
@@ -82,6 +83,10 @@ class MysqlAttribute(Attribute):
     @property
     def charset(self) -> str | None:
         return self.collation and self.collation.partition("_")[0]
+
+    @property
+    def has_empty_label(self) -> bool:
+        return self.base == "enum" and bool(_EMPTY_LABEL.match(self.column.native))
 
 
 class IndexColumn(NamedTuple):
@@ -269,9 +274,7 @@ def attribute(name: str, native: str, collation: str | None) -> MysqlAttribute:
     sizes = re.match(r"\w+\(([0-9]+)(?:,([0-9]+))?\)", native)
     size, scale = map(int, sizes.groups("0")) if sizes else (0, 0)
     declared, room = _WITH_NOTATION.get(base, Type(kind)), Capacity(length=size or None)
-    if base == "set" and not re.search(
-        r"[(,]''[,)]", native
-    ):  # with an empty member, '' is ambiguous
+    if base == "set" and not _EMPTY_LABEL.match(native):  # with one, '' is ambiguous
         declared = _SET
     elif base == "vector":
         room = Capacity()

@@ -29,6 +29,7 @@ from recon_assets.engines.sql.mysql.catalog import MysqlAttribute, identifier
 _UTF8 = ("utf8mb4", "utf8mb3", "utf8")
 # The other _bin collations pad with spaces.
 _BYTE_ORDERED = ("utf8mb4_0900_bin", "utf8mb4_nopad_bin")
+_INVALID_LABEL = "CONCAT(X'FF', CAST('enum:0' AS BINARY))"  # which is no text in UTF-8
 _SORTED_BYTES = 1024  # how much of a value the server sorts by, by default
 
 
@@ -61,6 +62,8 @@ def column_sql(attribute: MysqlAttribute, field: Field) -> ColumnSql[MysqlLanes]
         lanes = _words(x, f"({seconds}) * 1000000 + MICROSECOND({x})", f"{x} >= TIME '00:00:00'")
     elif kind in (Kind.TEXT, Kind.BINARY, Kind.JSON):
         fetch = x if kind == Kind.BINARY else _as_utf8(x, attribute)
+        if attribute.has_empty_label:  # an invalid value has the index 0, and also reads as ''
+            fetch = f"IF({x} + 0 = 0, {_INVALID_LABEL}, CAST({fetch} AS BINARY))"
         if kind == common.kind != Kind.JSON:
             lanes, ordering = _bytes(x, fetch, attribute)
 
@@ -227,6 +230,8 @@ _OF_NOTATION: dict[Notation | None, str] = {
 
 def specimen(attribute: MysqlAttribute, field: Field) -> Specimen[MysqlAttribute]:
     column = replace(attribute.column, name="")
+    if attribute.has_empty_label:  # the edge values are plain text, which has no index
+        column = replace(column, native="enum")
     kind, room = column.type.kind, column.capacity
     if kind == Kind.TIMESTAMP:  # a literal of either type is a DATETIME
         room = replace(room, lowest=None, highest=None)

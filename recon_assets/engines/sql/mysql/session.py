@@ -109,19 +109,20 @@ class MysqlSession:
     def definitions(self, sql: str, *values: object) -> list[dict[str, str]]:
         """Run a query of the catalog, and return each row as texts by lower-case column name.
 
-        Names come quoted with backticks. Bytes that are not UTF-8 come escaped, as MariaDB prints
-        a binary default as it is.
+        Names come quoted with backticks. Text comes unconverted, or MySQL would turn an emoji into
+        question marks. Bytes that are not UTF-8, as of MariaDB's binary defaults, come escaped.
         """
         with self._locked(), self._connection.cursor() as cursor:
-            cursor.execute("SET sql_mode = '', sql_quote_show_create = 1")
-            self._connection.use_unicode = False
+            cursor.execute(
+                "SET sql_mode = '', sql_quote_show_create = 1, character_set_results = binary"
+            )
             try:
                 cursor.execute(sql, values or None)
                 columns = [column.lower() for column, *_ in cursor.description]
                 return [dict(zip(columns, map(_text, row), strict=True)) for row in cursor]
             finally:
-                self._connection.use_unicode = True
-                cursor.execute(f"SET sql_mode = {_SETTINGS['sql_mode']}")
+                mode = _SETTINGS["sql_mode"]
+                cursor.execute(f"SET sql_mode = {mode}, character_set_results = utf8mb4")
 
     def definitions_if_allowed(self, sql: str, *values: object) -> list[dict[str, str]] | None:
         """Return `definitions`, or None if the server refuses the query."""

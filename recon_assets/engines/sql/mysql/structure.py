@@ -12,6 +12,7 @@ from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import NUMBERS, Kind, Type
 from recon_assets.engines.inventory import CatalogObject, Inventory
+from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.create_statement import (
     GROUP,
     INSIDE,
@@ -101,6 +102,7 @@ class TableDefinition:
         self._indexes: dict[str, Index] = {}
         self._periods: dict[str, str] = {}
         self._objects: list[CatalogObject] = []
+        self._hidden: dict[Aspect, str] = {}
         options = Clauses(created, "mysql")
         items = options.take_items()
         self._next_number = int(options.take_value("AUTO_INCREMENT=([0-9]+)") or 1)
@@ -124,7 +126,8 @@ class TableDefinition:
         )
 
     def inventory(self) -> Inventory:
-        return self._schema.inventory_of(self._table.name, self._objects)
+        found = self._schema.inventory_of(self._table.name, self._objects)
+        return replace(found, hidden={**found.hidden, **self._hidden})
 
     def _read_item(self, item: Clauses) -> None:
         if found := item.take(rf"^ ({QUOTED}) (\w+(?:{GROUP})?(?: unsigned)?(?: zerofill)?)"):
@@ -153,7 +156,7 @@ class TableDefinition:
         if found := item.take(f"GENERATED ALWAYS AS {INSIDE}(?: STORED| (VIRTUAL))"):
             self._defaults.append(Default(name, found[1], "always", found[2]))
         if sql := item.take_value(r"DEFAULT (\S+)"):
-            self._read_default(name, sql)
+            self._read_default(name, self._whole_default(name, sql))
         if sql := item.take_value(r"ON UPDATE (\S+)"):
             self._defaults.append(Default(name, sql, "update"))
         if item.take("AUTO_INCREMENT"):
@@ -192,7 +195,7 @@ class TableDefinition:
             Type(Kind.BOOLEAN) if declared == "tinyint(1) unsigned" else None,
             _capacity(attribute),
             _MOST_BYTES.get(base),
-            labels=_labels(declared) if base in ("enum", "set") else None,
+            labels=self._whole_labels(name, declared) if base in ("enum", "set") else None,
             padded=base in ("char", "binary"),
         )
         if not (charset and collation and attribute.column.type.kind == Kind.TEXT):
@@ -202,6 +205,37 @@ class TableDefinition:
             charset=Charset(charset, _REPERTOIRES.get(charset), self._schema.char_bytes[charset]),
             collation=Collation(collation, frozenset(_ignored(collation, base))),
         )
+
+    def _whole_default(self, column: str, sql: str) -> str:
+        """Return a default's SQL, with its real text if the server printed it with a `?`."""
+        is_a_literal = self._schema.session.is_mariadb and sql.startswith("'")
+        if not (is_a_literal and self._may_be_misprinted(column, sql)):
+            return sql
+        # A column that is NOT NULL shows its default only beside a row.
+        value = f"CONVERT(DEFAULT({identifier(column)}) USING utf8mb4)"
+        beside = f"(SELECT 1) AS one LEFT JOIN {self._table.sql} ON true LIMIT 1"
+        text = self._ask(f"SELECT {value} FROM {beside}", Aspect.DEFAULT)
+        return quoted(text.replace("\\", "\\\\"), "'") if text else sql
+
+    def _whole_labels(self, column: str, declared: str) -> tuple[str, ...]:
+        """Return an enum's or a set's labels. Only MariaDB can tell which one a `?` stands for."""
+        labels, type_ = list(_labels(declared)), f"TYPE OF {self._table.sql}.{identifier(column)}"
+        for place, label in enumerate(labels):
+            if self._may_be_misprinted(column, label):
+                number = 2**place if declared.startswith("set") else place + 1
+                block = f"DECLARE x {type_} DEFAULT {number}; SELECT CONVERT(x USING utf8mb4);"
+                labels[place] = self._ask(f"BEGIN NOT ATOMIC {block} END", Aspect.TYPE) or label
+        return tuple(labels)
+
+    def _may_be_misprinted(self, column: str, text: str) -> bool:
+        return "?" in text and _REPERTOIRES.get(self._attributes[column].charset or "") == UNICODE
+
+    def _ask(self, query: str, kind: Aspect) -> str:
+        """Return a query's one text. If it gives none, record that this kind is not all known."""
+        rows = self._schema.session.definitions_if_allowed(query)
+        if not (text := next(iter(rows[0].values())) if rows else ""):
+            self._hidden[kind] = "the server prints each character beyond U+FFFF as `?`"
+        return text
 
     def _read_index(self, kind: str, name: str, listed: str, item: Clauses) -> None:
         name, parts = unquoted(name) or "PRIMARY", Clauses(listed, "mysql").split()
