@@ -1,6 +1,7 @@
 """Groups the findings of structure, so that one which many tables share takes one line."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,8 @@ LISTED_UNDER = {
 }
 _ITS_TABLE = "<table>"
 _LONGEST_DEFINITION = 200  # characters
+_MOST_SPELLINGS = 3  # of one finding, that still get a line each
+_Texts = tuple[str, str, str]  # of the source, of the target, and why
 _PLACES = {kind: place for place, kind in enumerate(Aspect)}
 
 
@@ -25,11 +28,11 @@ class SharedFinding:
     """A finding, with every table that has it. Its definitions are cut, and may hold any text."""
 
     kind: str
+    was: str  # the standing of a waived finding
+    reason: str  # of its waiver
     source: str  # empty if the side has none
     target: str
     why: str
-    was: str  # the standing of a waived finding
-    reason: str  # of its waiver
     tables: list[str] = field(default_factory=list)  # empty for an object of no table
 
     def __str__(self) -> str:
@@ -43,28 +46,31 @@ def grouped(findings: Iterable[Mapping[str, Any]]) -> list[SharedFinding]:
     """Group the findings of a result's JSON: the most widely shared first, and then by kind.
 
     Findings are alike if they differ only in their own table's name, as `orders_audit` on `orders`
-    and `fees_audit` on `fees` do. Their line then has `<table>` in its place.
+    and `fees_audit` on `fees` do. If many are, their line has `<table>` in its place.
     """
-    groups: dict[tuple[object, ...], SharedFinding] = {}
+    alike = defaultdict[tuple[str, ...], dict[_Texts, list[str]]](dict)
+    lines: list[SharedFinding] = []
     for one in findings:
-        table = one["table"]
-        texts = [one.get(part) or "" for part in ("source", "target", "why")]
-        general = [_without(table, text) for text in texts]
-        alike = one["kind"], table is None, *general, one.get("was"), one.get("reason")
-        # Two findings of one table, or of none, are never one line.
-        while (group := groups.get(alike)) and group.tables[-1:] in ([], [table]):
-            alike = (*alike, "again")
-        own = _cut(texts)
-        if not group:
-            said = one.get("was", ""), one.get("reason", "")
-            group = groups[alike] = SharedFinding(one["kind"], *own, *said)
-        elif own != (group.source, group.target, group.why):
-            group.source, group.target, group.why = _cut(general)
-        group.tables += [] if table is None else [table]
-    return sorted(groups.values(), key=lambda x: (-max(len(x.tables), 1), _PLACES[Aspect(x.kind)]))
+        table, texts = one["table"], [one.get(part) or "" for part in ("source", "target", "why")]
+        said = one["kind"], one.get("was", ""), one.get("reason", "")
+        if table is None:
+            lines.append(SharedFinding(*said, *_cut(texts)))
+            continue
+        key = *said, *(_without(table, text) for text in texts)
+        alike[key].setdefault(_cut(texts), []).append(table)
+    for (kind, was, reason, *general), by_texts in alike.items():
+        if len(by_texts) > _MOST_SPELLINGS:
+            by_texts = {_cut(general): [table for some in by_texts.values() for table in some]}
+        for own, some in by_texts.items():
+            # A table that has the finding twice is in two lines.
+            times = Counter(some)
+            for nth in range(max(times.values())):
+                tables = [table for table, count in times.items() if count > nth]
+                lines.append(SharedFinding(kind, was, reason, *own, tables))
+    return sorted(lines, key=lambda x: (-max(len(x.tables), 1), _PLACES[Aspect(x.kind)]))
 
 
-def _cut(texts: Iterable[str]) -> tuple[str, str, str]:
+def _cut(texts: Iterable[str]) -> _Texts:
     source, target, why = (shortened(" ".join(t.splitlines()), _LONGEST_DEFINITION) for t in texts)
     return source, target, why
 

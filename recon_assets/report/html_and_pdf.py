@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,9 @@ from recon_assets.report.sign_off import (
     Findings,
     Line,
     SignOff,
+    and_more,
     findings_of,
+    fitted,
     in_the_target,
     limit_lines,
     notes_on_all,
@@ -146,22 +147,19 @@ def _pdf_lines(lines: Sequence[Line]) -> dict[str, Any]:
         if room > 0:
             rows.append((subject(of, _MOST_NAMED), _in_part(text, _MOST_TEXT // 4)))
             room -= sum(map(len, rows[-1]))
-    return {"rows": rows, "more": _more(len(lines) - len(rows))}
+    return {"rows": rows, "more": and_more(len(lines) - len(rows))}
 
 
 def _pdf_findings(findings: Sequence[Findings]) -> list[dict[str, Any]]:
     """Return a table for each standing. In that of the waived, a row with one cell is a reason."""
     tables = []
-    for title, some in groupby(findings, lambda part: part.title):
-        parts, rows, shown = list(some), list[Sequence[str]](), 0
-        for part in parts[:_MOST_LINES]:
-            # Every reason gets a line, however many the reasons before it have taken.
-            lines = part.lines[: max(1, _MOST_LINES - shown)]
+    for parts, more in fitted(findings, _MOST_LINES):
+        rows = list[Sequence[str]]()
+        for part in parts:
             rows += [[_in_part(printable(part.reason), _LONGEST_REASON)]] if part.reason else []
-            rows += map(_pdf_finding, lines)
-            shown += len(lines)
-        more = _more(sum(len(part.lines) for part in parts) - shown)
-        tables.append({"title": title, "rows": rows, "more": more})
+            rows += map(_pdf_finding, part.lines)
+        heading = {"title": parts[0].title, "meaning": parts[0].meaning}
+        tables.append(heading | {"rows": rows, "more": and_more(more)})
     return tables
 
 
@@ -173,10 +171,6 @@ def _pdf_finding(one: SharedFinding) -> tuple[str, ...]:
 
 def _in_part(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}… {ELSEWHERE}"
-
-
-def _more(count: int) -> str:
-    return f"And {count:,} more. {ELSEWHERE}" if count else ""
 
 
 def _typeset(template: str, data: Mapping[str, Any]) -> bytes:

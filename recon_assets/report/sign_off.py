@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
 from recon_assets.compare.plan.model import SIDES
@@ -27,6 +27,11 @@ _TITLES = {
     Standing.UNPROVEN: "Structure not proven to be kept",
     Standing.WAIVED: "Structure waived",
 }
+_MEANINGS = {
+    Standing.LOST: "The target has nothing that could be these, or has something weaker.",
+    Standing.UNPROVEN: "The target may have the same, but Recon cannot show that it does.",
+    Standing.WAIVED: "These are lost or unproven, and were accepted for the reason above each.",
+}
 
 
 class Line(NamedTuple):
@@ -48,6 +53,10 @@ class Findings:
     def title(self) -> str:
         return _TITLES[self.standing]
 
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self.standing]
+
 
 @dataclass(frozen=True, slots=True)
 class TableLine:
@@ -66,6 +75,7 @@ class SignOff:
 
     made_at: str
     outcome: str
+    assurance: str
     verdict: str
     basis: str
     limits: list[Line]
@@ -106,6 +116,7 @@ def sign_off(whole: Json, made_at: str) -> SignOff:
     return SignOff(
         made_at=made_at,
         outcome=whole["outcome"],
+        assurance=whole["assurance"],
         verdict=printable(statement.verdict),
         basis=statement.basis,
         limits=list(limit_lines(statement)),
@@ -144,6 +155,23 @@ def findings_of(whole: Json) -> list[Findings]:
         for one in grouped(whole.get(key, ())):
             parts[standing, one.reason].append(one)
     return [Findings(*which, lines) for which, lines in parts.items()]
+
+
+def fitted(findings: Sequence[Findings], most: int) -> Iterator[tuple[list[Findings], int]]:
+    """Yield the findings of each standing, cut to about `most` lines, and how many were cut.
+
+    Each of the first `most` reasons keeps a line, however many the earlier ones have taken.
+    """
+    for _, some in groupby(findings, lambda part: part.standing):
+        parts, kept, shown = list(some), list[Findings](), 0
+        for part in parts[:most]:
+            kept.append(replace(part, lines=part.lines[: max(1, most - shown)]))
+            shown += len(kept[-1].lines)
+        yield kept, sum(len(part.lines) for part in parts) - shown
+
+
+def and_more(count: int) -> str:
+    return f"And {count:,} more. {ELSEWHERE}" if count else ""
 
 
 def subject(tables: Sequence[str], most: int, otherwise: str = "The run") -> str:
@@ -239,12 +267,12 @@ def _blocks(facts: SignOff, most: int) -> Iterator[str]:
         lambda t: (_text(t.name), _outcome(t), *t.rows, t.breaks, _columns(t.result)),
         most,
     )
-    for part in facts.findings[: most + 2]:  # so that no lost or unproven one is cut for a reason
-        reason = part.reason and f". Reason: {_text(printable(part.reason), _REASON)}"
-        table = _table(("Of", "Kind", "Source", "Target"), part.lines, _finding_cells, most)
-        yield f"**{part.title}**{reason}\n\n{table}"
-    if more := len(facts.findings[most + 2 :]):
-        yield f"And waivers for {more:,} more reasons. {ELSEWHERE}"
+    for parts, more in fitted(facts.findings, most):
+        for part in parts:
+            reason = part.reason and f". Reason: {_text(printable(part.reason), _REASON)}"
+            yield f"**{part.title}**{reason}"
+            yield _table(("Of", "Kind", "Source", "Target"), part.lines, _finding_cells, most)
+        yield from [and_more(more)] if more else []
     with_samples = (one for one in facts.tables if one.result and one.result["samples"])
     for broken in islice(with_samples, most):
         samples = _table(
@@ -307,7 +335,7 @@ def _table(
     heads: Sequence[str], rows: Sequence[T], cells_of: Callable[[T], Sequence[str]], most: int
 ) -> str:
     shown = heads, ["---"] * len(heads), *map(cells_of, rows[:most])
-    more = f"\n\nAnd {len(rows) - most:,} more. {ELSEWHERE}" if len(rows) > most else ""
+    more = f"\n\n{and_more(len(rows) - most)}" if len(rows) > most else ""
     return "\n".join(f"| {' | '.join(cells)} |" for cells in shown) + more
 
 

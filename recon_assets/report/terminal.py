@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import takewhile
 from textwrap import indent
 
 from rich import box, filesize
@@ -32,7 +32,7 @@ from recon_assets.pipeline.statement import (
 from recon_assets.pipeline.summary import TableSummary
 from recon_assets.report.differences import MEANINGS, NO_ROW, SampleLine, levels_line, sample_lines
 from recon_assets.report.money import currency_lines
-from recon_assets.report.sign_off import findings_of, in_the_target, stated_codes, subject
+from recon_assets.report.sign_off import findings_of, fitted, in_the_target, stated_codes, subject
 from recon_assets.spec import names
 from recon_assets.spec.options import Options
 from recon_assets.spec.profile import Mode
@@ -199,12 +199,12 @@ def money_table(money: Json) -> Table:
 
 def _findings(whole: Json, *, with_tables: bool) -> Iterator[RenderableType]:
     """Lay out the structure that is lost, unproven and waived, with one table for each."""
-    for standing, parts in groupby(findings_of(whole), lambda part: part.standing):
-        lines = [one for part in parts for one in part.lines]
+    for parts, more in fitted(findings_of(whole), _MOST_FINDINGS):
+        standing, lines = parts[0].standing, [one for part in parts for one in part.lines]
         heads = [*["in"] * with_tables, *SIDES, *["reason"] * bool(lines[0].reason)]
         first = Column(standing.value, no_wrap=True, style=_STANDING_COLOURS[standing])
         table = plain_table(first, *(Column(head, overflow="fold") for head in heads))
-        for one in lines[:_MOST_FINDINGS]:
+        for one in lines:
             cells = {
                 "in": subject(one.tables, _MOST_NAMED, "the database"),
                 "source": printable(one.source) or "none",
@@ -212,8 +212,7 @@ def _findings(whole: Json, *, with_tables: bool) -> Iterator[RenderableType]:
                 "reason": printable(one.reason),
             }
             table.add_row(one.kind, *(Text(cells[head]) for head in heads))
-        more = len(lines) - _MOST_FINDINGS
-        yield Group(table, Text(f"And {more:,} more. {_IN_THE_JSON}", "dim")) if more > 0 else table
+        yield Group(table, Text(f"And {more:,} more. {_IN_THE_JSON}", "dim")) if more else table
 
 
 def _samples(result: Result) -> Table:

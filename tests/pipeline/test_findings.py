@@ -17,18 +17,21 @@ def lines(*findings):
 
 
 def test_findings_that_differ_only_in_their_tables_name_are_one_line():
-    found = (finding(table, f"trigger {table}_audit") for table in ("fee", "t", "order"))
+    found = (finding(table, f"trigger {table}_audit") for table in ("fee", "t", "order", "rate"))
     assert lines(finding("x", "trigger floor"), *found) == [
-        "trigger <table>_audit in 3 tables",
+        "trigger <table>_audit in 4 tables",
         "trigger floor in x",
     ]
 
 
+def test_a_few_such_findings_keep_their_own_names():
+    found = (finding(table, f"trigger {table}_date") for table in ("payment", "rental"))
+    assert lines(*found) == ["trigger payment_date in payment", "trigger rental_date in rental"]
+
+
 def test_a_name_inside_a_word_is_not_the_tables():
-    assert lines(finding("a", "trigger cab"), finding("u", "trigger cub")) == [
-        "trigger cab in a",
-        "trigger cub in u",
-    ]
+    found = (finding(table, f"trigger c{table}b") for table in "aeiou")
+    assert lines(*found) == [f"trigger c{table}b in {table}" for table in "aeiou"]
 
 
 def test_a_long_definition_is_cut_and_still_told_from_one_that_starts_alike():

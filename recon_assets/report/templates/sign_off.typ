@@ -13,14 +13,19 @@
 #text(20pt, weight: "bold")[Reconciliation sign-off] \
 #text(grey)[Made #facts.made_at]
 
-#verdict(colours.at(facts.outcome, default: amber), facts.verdict)
+#let is-qualified = facts.outcome == "passed" and facts.assurance == "partial"
+#verdict(if is-qualified { amber } else { colours.at(facts.outcome, default: amber) }, facts.verdict)
 #facts.basis
+
+= Sides
+#lines(("Side", "Database or table", "Snapshot"), (auto, 1fr, 1fr), facts.sides)
 
 = Limits of this verdict
 #if facts.limits.rows == () [None.] else { sentences("Limit", facts.limits) }
 
 #for list in facts.findings [
   = #list.title
+  #block(sticky: true, text(8.5pt, grey, list.meaning))
   #text(8.5pt, table(
     columns: (1.3fr, 0.9fr, 2.2fr, 2fr),
     table.header[Of][Kind][Source][Target],
@@ -31,9 +36,6 @@
   ))
   #more(list)
 ]
-
-= Sides
-#lines(("Side", "Database or table", "Snapshot"), (auto, 1fr, 1fr), facts.sides)
 
 = Tables
 #text(8pt, table(
