@@ -74,8 +74,9 @@ class TableMatching:
         renamed = {**renamed, **own, of_source.name: of_target.name}
         self._is_one_engine = of_source.dialect == of_target.dialect
         pairing = Pairing({pair.name: pair for pair in pairs}, self._is_one_engine, is_live)
-        source_names = _names(source, of_source, {x.name: x.name for x in pairs}, renamed)
-        target_names = _names(target, of_target, {x.target.name: x.name for x in pairs}, {})
+        named = _names if of_source.declarations or of_target.declarations else _field_names
+        source_names = named(source, of_source, {x.name: x.name for x in pairs}, renamed)
+        target_names = named(target, of_target, {x.target.name: x.name for x in pairs}, {})
         self._source = Guarantees(of_source, source.columns, source_names, pairing)
         self._target = Guarantees(of_target, target.columns, target_names, pairing)
         self.matches = self._match(self._source, self._target)
@@ -201,6 +202,18 @@ def _names(
         return names.loose(in_target[0]), names.loose(in_target[1])
 
     return SharedNames(column, referred)
+
+
+def _field_names(
+    table: Table, structure: Structure, paired: Mapping[str, str], renamed: Mapping[str, str]
+) -> SharedNames:
+    """Name the fields of two document stores. They index any path, even one that no document has."""
+
+    def path(name: str) -> str:
+        field, dot, inner = name.partition(".")
+        return paired.get(name, paired.get(field, field) + dot + inner)
+
+    return replace(_names(table, structure, paired, renamed), column=path)
 
 
 def compare_sequences(source: Inventory, target: Inventory, *, is_live: bool) -> StructureResult:

@@ -53,6 +53,7 @@ CHANGES = [
     ("function", {"documents": [{"_id": "fee", "value": Code("x => 1")}]}),
     ("mail", {"unique": None}),
     ("mail", {"collation": None}),
+    ("mail", {"key": {"Mail": 1}}),
     ("expiry", {"expireAfterSeconds": None}),
     ("expiry", {"expireAfterSeconds": 61}),
     ("nested", {"hidden": True}),
