@@ -207,7 +207,7 @@ def _names(
 def _field_names(
     table: Table, structure: Structure, paired: Mapping[str, str], renamed: Mapping[str, str]
 ) -> SharedNames:
-    """Name the fields of two document stores. They index any path, even one that no document has."""
+    """Name the fields of two document stores. They can index a path that no document has."""
 
     def path(name: str) -> str:
         field, dot, inner = name.partition(".")

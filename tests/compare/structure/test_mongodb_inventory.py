@@ -33,7 +33,7 @@ RICH = {
     "partial": {"key": {"n": 1}, "unique": True, "partialFilterExpression": {"n": {"$gt": 0}}},
     "words": {"key": {"mail": "text"}, "weights": {"mail": 5}, "default_language": "german"},
     "shapes": {"key": {"place": "2dsphere"}},
-    "hashed": {"key": {"mail": "hashed"}},
+    "hashed": {"key": {"code": "hashed"}},
     "wildcard": {"key": {"$**": 1}, "wildcardProjection": {"home": 1}},
 }
 # A command's label, and the options that change in it. None leaves out an option, or the command.

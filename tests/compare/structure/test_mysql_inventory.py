@@ -4,6 +4,7 @@ import pytest
 
 from tests.command import Place, diff
 from tests.databases import execute, new_database
+from tests.servers import mysql
 from tests.stores import sql
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int);"
@@ -140,6 +141,30 @@ def test_a_question_mark_that_may_be_an_emoji(stores, engine):
     script = "CREATE TABLE t (id int PRIMARY KEY, a enum('no', '?') DEFAULT '?')"
     unknown = ["type"] if engine == "mysql" else []
     assert kinds(compare(stores, engine, script, script)) == ([], unknown)
+
+
+@pytest.mark.parametrize(
+    ("column", "kind"), [("varchar(9) DEFAULT 'a😀'", "default"), ("enum('a', '😀')", "type")]
+)
+def test_an_emoji_that_the_dump_turned_into_a_question_mark_is_lost(stores, column, kind):
+    script = f"CREATE TABLE t (id int PRIMARY KEY, a {column})"
+    source, target = (new_database(stores, "mariadb", x) for x in (script, "SELECT 1"))
+    mysql.restore(target, mysql.dump(source))
+    assert kinds(diff(source, target, "--structure")) == ([kind], [])
+    assert kinds(diff(source, new_database(stores, "mariadb", script), "--structure")) == ([], [])
+
+
+def test_a_trigger_whose_definer_has_no_account_is_lost(stores, engine):
+    source, target = (new_database(stores, engine, TABLE) for _ in "12")
+    execute(source, f"CREATE USER {(user := sql.new_name())}; {TRIGGER}")
+    execute(target, TRIGGER.replace("CREATE", f"CREATE DEFINER = {user}") + f"DROP USER {user}")
+    [lost] = diff(source, target, "--structure").json["structure"]
+    assert (lost["kind"], lost["why"]) == ("trigger", "the target's is disabled")
+
+
+def test_a_binary_default_does_not_stop_the_rows_from_being_compared(stores, engine):
+    place = stores[engine].create("id int PRIMARY KEY, b varbinary(2) DEFAULT 0xff00", "(1, 'a')")
+    assert diff(place, place).breaks == {}
 
 
 @pytest.mark.heavy

@@ -152,10 +152,10 @@ class DuckTable(Table):
         return Account(notes=tuple(self._notes))
 
     def structure(self) -> Structure | None:
-        return self._definition and self._definition.structure
+        return self._definition.structure if self._definition else None
 
     def inventory(self) -> Inventory | None:
-        return self._definition and self._definition.inventory()
+        return self._definition.inventory() if self._definition else None
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors():

@@ -101,7 +101,8 @@ class Privileges:
         """The grants of this account and of its active roles, by table."""
         grants = defaultdict(list)
         for row in self._session.definitions("SHOW GRANTS"):
-            if found := Clauses(*row.values(), VERBATIM_MYSQL).take(_GRANT):
+            [line] = row.values()
+            if found := Clauses(line, VERBATIM_MYSQL).take(_GRANT):
                 _, verb, listed, database, table, grantee = found
                 privileges = frozenset(x.rest for x in Clauses(listed, VERBATIM_MYSQL).split())
                 place = unquoted(database), unquoted(table)
@@ -111,7 +112,7 @@ class Privileges:
     @cached_property
     def _granted(self) -> dict[tuple[str, str], list[CatalogObject]] | None:
         """Everyone's privileges, by the kind of routine and the name. None if they are hidden."""
-        granted = defaultdict(list)
+        granted = defaultdict[tuple[str, str], list[CatalogObject]](list)
         for table, condition in _GRANTS.items():
             query = f"SELECT * FROM mysql.{table} WHERE {condition}"
             if (rows := self._session.definitions_if_allowed(query, self._database)) is None:

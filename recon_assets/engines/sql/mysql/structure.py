@@ -133,7 +133,7 @@ class TableDefinition:
         if found := item.take(rf"^ ({QUOTED}) (\w+(?:{GROUP})?(?: unsigned)?(?: zerofill)?)"):
             self._read_column(unquoted(found[1]), found[2], item)
         elif found := item.take(rf"^ (\w+ )?KEY (?:({QUOTED}) )?{INSIDE}"):
-            self._read_index(*found[1:], item)
+            self._read_index(item, *found[1:])
         elif found := item.take(_FOREIGN_KEY):
             self._foreign_keys.append(_foreign_key(*found[1:], rest=item.rest))
         elif sql := item.take_value(rf"^ CONSTRAINT {NAME} CHECK {INSIDE}"):
@@ -207,7 +207,9 @@ class TableDefinition:
         )
 
     def _whole_default(self, column: str, sql: str) -> str:
-        """Return a default's SQL, with its real text if the server printed it with a `?`."""
+        """Return a default's SQL. MySQL prints an emoji in hex, and MariaDB with a `?`."""
+        if sql.startswith("0x") and self._attributes[column].charset == "utf8mb4":
+            return _literal(bytes.fromhex(sql[2:]).decode(errors="backslashreplace"))
         is_a_literal = self._schema.session.is_mariadb and sql.startswith("'")
         if not (is_a_literal and self._may_be_misprinted(column, sql)):
             return sql
@@ -215,7 +217,7 @@ class TableDefinition:
         value = f"CONVERT(DEFAULT({identifier(column)}) USING utf8mb4)"
         beside = f"(SELECT 1) AS one LEFT JOIN {self._table.sql} ON true LIMIT 1"
         text = self._ask(f"SELECT {value} FROM {beside}", Aspect.DEFAULT)
-        return quoted(text.replace("\\", "\\\\"), "'") if text else sql
+        return _literal(text) if text else sql
 
     def _whole_labels(self, column: str, declared: str) -> tuple[str, ...]:
         """Return an enum's or a set's labels. Only MariaDB can tell which one a `?` stands for."""
@@ -237,7 +239,7 @@ class TableDefinition:
             self._hidden[kind] = "the server prints each character beyond U+FFFF as `?`"
         return text
 
-    def _read_index(self, kind: str, name: str, listed: str, item: Clauses) -> None:
+    def _read_index(self, item: Clauses, kind: str, name: str, listed: str) -> None:
         name, parts = unquoted(name) or "PRIMARY", Clauses(listed, "mysql").split()
         without_overlaps = bool(parts[-1].take("WITHOUT OVERLAPS"))
         item.take(r"USING \w+")  # a wish, which the storage engine need not follow
@@ -294,6 +296,10 @@ def _capacity(attribute: MysqlAttribute) -> Capacity:
     if sizes := re.match(r"(?:float|double)\(([0-9]+),([0-9]+)\)", native):
         room = replace(capacity.decimals(*map(int, sizes.groups())), float_bits=room.float_bits)
     return replace(room, lowest=0) if native.endswith(("unsigned", "zerofill")) else room
+
+
+def _literal(text: str) -> str:
+    return quoted(text.replace("\\", "\\\\"), "'")
 
 
 def _labels(declared: str) -> tuple[str, ...]:

@@ -132,10 +132,10 @@ class SqliteTable(Table):
         return rows
 
     def structure(self) -> Structure | None:
-        return self._definition and self._definition.structure
+        return self._definition.structure if self._definition else None
 
     def inventory(self) -> Inventory | None:
-        return self._definition and self._definition.inventory()
+        return self._definition.inventory() if self._definition else None
 
     def records(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.records(sql)
