@@ -296,7 +296,7 @@ def test_the_output_says_what_was_lost_or_that_only_rows_were_compared(stores, f
     assert "structure" not in diff(*sides).json
     shown = " ".join(diff(*sides, "--structure", as_json=False).stdout.split())
     assert "1 of 2 tables passed, 0 breaks; structure: 31 kept, 1 lost, 0 unproven" in shown
-    assert "unique UNIQUE (code) (none)" in shown
+    assert "unique shop UNIQUE (code) none" in shown
 
 
 def test_a_source_under_a_rate_limit_still_has_its_structure(stores, faithful):
