@@ -10,7 +10,6 @@ import re
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlparse
@@ -89,15 +88,15 @@ class RichSchema:
         return copy
 
     def definitions(self, location):
-        """Return all that the engine prints about a schema, but for comments and idle names."""
-        if self.engine == "sqlite":
-            return sqlite_definitions(location)
+        """Return what the engine prints of a schema, but for comments, names and next numbers."""
         if self.engine == "duckdb":
             with tempfile.TemporaryDirectory() as folder:
                 execute(location, f"EXPORT DATABASE '{folder}'")
-                return sorted(Path(folder, "schema.sql").read_text().splitlines())
+                shown = Path(folder, "schema.sql").read_text()
+            shown = re.sub(r"nextval\('\w+", lambda call: call[0].lower(), shown)
+            return sorted(re.sub("START [0-9]+", "", shown).splitlines())
         shown = "\n".join(mysql_definitions(location)).replace(location.rpartition("/")[2], "")
-        shown = re.sub(r"\s*COMMENT '([^']|'')*'|/\* .*? \*/", "", shown)
+        shown = re.sub(r" AUTO_INCREMENT=[0-9]+|\s*COMMENT '([^']|'')*'|/\* .*? \*/", "", shown)
         shown = re.sub(r"(KEY|CONSTRAINT) `\w+`", r"\1", shown)
         return sorted(" ".join(line.split()).rstrip(",") for line in re.split(r"\n(?=  \S)", shown))
 
@@ -108,12 +107,6 @@ def unmarked(script):
 
 def sqlite_shell():
     return debian("sqlite3") / "usr/bin/sqlite3"
-
-
-def sqlite_definitions(location):
-    with closing(sqlite3.connect(location)) as connection:
-        queries = "SELECT sql FROM sqlite_master", "PRAGMA user_version"
-        return [connection.execute(query).fetchall() for query in queries]
 
 
 def mysql_definitions(location):

@@ -101,7 +101,7 @@ class MysqlSchema:
         """Read the objects that belong to no table."""
         hidden = self._privileges.hidden_of_database()
         if reason := catalog.hidden_tables(self.session.records, self.name):
-            hidden[Aspect.VIEW] = reason
+            hidden |= dict.fromkeys((Aspect.VIEW, Aspect.SEQUENCE), reason)
         objects = [*self._settings(), *self._routines(), *self._privileges.granted_on()]
         objects += () if Aspect.EVENT in hidden else self._events()
         sequences = []
