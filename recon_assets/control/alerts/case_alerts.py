@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import chain, compress, takewhile
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -204,11 +204,11 @@ def _alerts_for(
         return
     new = _groups(alerter, due)
     recent = [alert for alert in standing if alerter.now - alert.raised_at < _REMINDER]
-    # A stream finds a few cases at a time, and would page for each batch.
-    is_cooling = recent and alerter.now - recent[-1].raised_at < _STREAM_COOLDOWN
-    known = _groups(alerter, _cases_of(*recent) & UNRESOLVED)
-    if (finders == {None} and is_cooling) or _continues(known, new):
-        yield recent[-1], due
+    known = [_groups(alerter, _cases_of(alert) & UNRESOLVED) for alert in recent]
+    if finders == {None} and recent and alerter.now - recent[-1].raised_at < _STREAM_COOLDOWN:
+        yield recent[-1], due  # a stream finds a few cases at a time, and would page for each batch
+    elif _continues([*chain.from_iterable(known)], new):
+        yield [*compress(recent, known)][-1], due  # the newest that has unresolved cases
     else:
         yield alerter.trigger(kind, _summary(alerter, kind, new)), due
 
@@ -231,9 +231,8 @@ def _continues(known: Sequence[Row], new: Sequence[Row]) -> bool:
     return bool(gap <= LONGEST_GAP)
 
 
-def _cases_of(*some: Alert) -> Condition:
-    own = alerted.c.alert_id.in_([alert.alert_id for alert in some])
-    return cases.c.break_id.in_(sa.select(alerted.c.break_id).where(own))
+def _cases_of(alert: Alert) -> Condition:
+    return cases.c.break_id.in_(sa.select(alerted.c.break_id).filter_by(alert_id=alert.alert_id))
 
 
 def _unresolved_of(alerter: Alerter) -> Condition:
