@@ -23,11 +23,15 @@ _BEFORE_THE_CLOSE = timedelta(hours=3)
 
 def correct(instance: dg.DagsterInstance, spec: Spec) -> None:
     """Make each red day count as missing, and let no older day's pass count as a fresh one."""
-    with_a_policy = freshness_policies(spec)
-    for asset in reconciled_assets(spec):
-        passed = withdraw(instance, spec, asset.key)
-        if asset.key in with_a_policy:
-            _backdate(instance, spec, asset.key, max(passed, default=None))
+    with_a_policy, partitions = freshness_policies(spec), business_days(spec)
+    for record in instance.get_asset_records([one.key for one in reconciled_assets(spec)]):
+        key, cached = record.asset_entry.asset_key, record.asset_entry.cached_status
+        if key in with_a_policy:
+            _backdate(instance, spec, key, max(withdraw(instance, spec, key), default=None))
+        elif cached:  # a spec can name thousands of tables, so query only those that need it
+            passed = cached.deserialize_materialized_partition_subsets(partitions)
+            if passed & cached.deserialize_failed_partition_subsets(partitions):
+                withdraw(instance, spec, key)
 
 
 def withdraw(

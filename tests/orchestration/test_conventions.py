@@ -249,6 +249,15 @@ def test_a_check_has_the_partitions_of_its_asset(bank, by_key):
     assert "1 day: 1 passed" in recon("report", "--date", DAY, "--out", "r.xml").stdout
 
 
+def test_a_check_with_partitions_can_be_executed_with_none(bank):
+    loaded = dg.asset(name="loaded", partitions_def=dg.DailyPartitionsDefinition(DAY))(lambda: None)
+    check = reconciliation_check("orders", loaded)
+    job = dg.Definitions([loaded], asset_checks=[check]).resolve_implicit_global_asset_job_def()
+    alone = job.get_subset(asset_selection=set(), asset_check_selection=set(check.check_keys))
+    [found] = alone.execute_in_process().get_asset_check_evaluations()  # as the Execute button does
+    assert (found.passed, found.partition) == (True, None)
+
+
 def test_the_component_takes_partitions_and_a_condition_as_templates(bank):
     days, eager = dg.DailyPartitionsDefinition(DAY), dg.AutomationCondition.eager()
     attributes = Reconciliation.model()(

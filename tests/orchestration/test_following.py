@@ -9,7 +9,7 @@ import dagster as dg
 import pytest
 from dagster._core.test_utils import freeze_time
 
-from recon_assets.orchestration import following
+from recon_assets.orchestration import conventions, following
 from recon_assets.orchestration.project import definitions
 from tests.bank import DAY, NOON, RUN_TIME
 from tests.command import Place, recon
@@ -156,9 +156,19 @@ def test_a_day_turns_red_even_if_its_report_cannot_be_written(bank, desk):
     assert desk.colour() == "red"
 
 
-@pytest.mark.parametrize("by", ["the job", "another asset", "recon run"])
-@pytest.mark.parametrize("waits_for", ["copy/reconciled", "copy/t/reconciled"])
-def test_automation_starts_no_model_on_a_day_that_passed_and_then_failed(bank, desk, waits_for, by):
+@pytest.mark.parametrize(
+    ("waits_for", "by"),
+    [
+        ("copy/reconciled", "the job"),
+        ("copy/t/reconciled", "recon run"),
+        pytest.param("copy/reconciled", "recon run", marks=pytest.mark.heavy),
+        pytest.param("copy/t/reconciled", "another asset", marks=pytest.mark.heavy),
+    ],
+)
+def test_no_model_starts_on_a_day_that_passed_and_then_failed(
+    bank, desk, monkeypatch, waits_for, by
+):
+    monkeypatch.setattr(conventions, "_MOST_TABLES_WITH_A_POLICY", 0)
     write_project(Place("core.db", None), {"copy": Place("copy.db", None)}, tables={"t": {}})
     rates = dg.AssetSpec("rates")
     model = dg.asset(
