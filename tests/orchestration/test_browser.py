@@ -316,12 +316,10 @@ def test_an_operator_sees_the_red_day_of_a_backfill_and_closes_its_cases(stores)
         failed = page.get_by_role("row").filter(has_text=re.compile("Failed"))
         expect(failed).to_have_count(1)
         expect(failed).to_contain_text(red)
-        picture(page, "check")
 
         desk.open("lake/breaks", red)
         desk.sees("8 breaks")
         expect(desk.row("16512")).to_contain_text("16805.20")
-        picture(page, "breaks")
         shown = f"[{desk.days[2]}...{desk.days[6]}]"
         desk.open("lake/reconciled", f"{red}&default_range={shown}")
         desk.sees(BANNER)
