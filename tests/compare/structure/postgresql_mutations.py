@@ -254,7 +254,7 @@ ADDITIONS = [
     "ALTER TABLE booking ADD CHECK (id > 0)",
     "ALTER TABLE booking REPLICA IDENTITY FULL",
     "ALTER TABLE scratch SET LOGGED",
-    "ALTER DOMAIN tag VALIDATE CONSTRAINT short",
+    ("< 9) NOT VALID", "< 9)"),
     "CREATE INDEX ON booking (account)",
     "CREATE VIEW more AS SELECT 1 AS one",
     "CREATE SEQUENCE more",

@@ -56,7 +56,14 @@ def test_a_clone_must_not_write_to_its_original(database, written, lost):
 def test_a_materialized_view_with_no_data_is_lost(database):
     view = f"{TABLE} CREATE MATERIALIZED VIEW totals AS SELECT sum(n) FROM t"
     answer = diff(database(view), database(f"{view} WITH NO DATA"), "--structure")
-    assert found(answer) == [("view", "materialized view totals")]
+    assert (answer.exit, found(answer)) == (1, [("view", "materialized view totals")])
+
+
+def test_a_trigger_that_is_off_in_one_partition_is_lost(database):
+    script = "CREATE TABLE t (n int) PARTITION BY LIST (n); CREATE TABLE t1 PARTITION OF t DEFAULT;"
+    script += "INSERT INTO t VALUES (1);" + TRIGGER.format("public", "NEW.n = 1")
+    off = database(f"{script} ALTER TABLE t1 DISABLE TRIGGER g")
+    assert [kind for kind, _ in found(diff(database(script), off, "--structure"))] == ["trigger"]
 
 
 @pytest.mark.parametrize(

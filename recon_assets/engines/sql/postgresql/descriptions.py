@@ -135,6 +135,7 @@ class Described:
     is_hidden: bool = False  # whether the account may not read it, or it has just been dropped
     is_called_by_name: bool = True
     is_active: bool = True
+    is_weakness: bool = False  # whether it switches its table's trigger off in one partition
     is_internal: bool = False
     is_in_structure: bool = False  # whether `Structure` has it, if it is a table's own
     is_implied: bool = False  # whether it only repeats what its parent or its column says

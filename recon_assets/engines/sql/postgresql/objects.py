@@ -172,6 +172,7 @@ def _whole(one: Described, found: Descriptions) -> CatalogObject:
         firing=Firing(one.timing, frozenset(one.events)) if one.timing else None,
         is_called_by_name=one.is_called_by_name,
         is_active=one.is_active,
+        is_weakness=one.is_weakness,
         is_internal=one.is_internal,
     )
 

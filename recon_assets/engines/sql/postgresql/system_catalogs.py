@@ -154,6 +154,7 @@ _TRIGGERS = SystemCatalog(
         **_UNNAMED,
         "function": "tgfoid::int8",
         "is_active": "tgenabled IN ('O', 'A')",
+        "is_weakness": "tgparentid <> 0 AND tgenabled IN ('D', 'R')",
         "is_implied": """EXISTS (
             SELECT FROM pg_trigger p WHERE p.oid = k.tgparentid AND p.tgenabled = k.tgenabled)""",
         "timing": """CASE tgtype & 66 WHEN 2 THEN 'before' WHEN 64 THEN 'instead of'
