@@ -76,8 +76,8 @@ class TableObjects:
         table = self._table
         # A list of values may well name all that its column can hold.
         is_closed = not self._open and not table.parts.get("partition key", "").startswith("LIST")
-        for one in _properties(table):
-            yield replace(one, is_weakness=is_closed) if one.noun == "partition key" else one
+        for each in _properties(table):
+            yield replace(each, is_weakness=is_closed) if each.noun == "partition key" else each
         yield from _access(table)
         for name, column in table.columns.items():
             if column.rest:
