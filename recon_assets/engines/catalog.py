@@ -194,6 +194,10 @@ class Database:
         """Estimate the size in bytes of each table for which an estimate is cheap."""
         return {}
 
+    def unfilled_views(self) -> Collection[str]:
+        """Return the materialized views that have no data, and so cannot be read."""
+        return ()
+
     def hidden_tables(self) -> str | None:
         """Return the reason why the catalog may lack tables, or None if it is complete."""
         return None

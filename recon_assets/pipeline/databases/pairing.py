@@ -38,7 +38,8 @@ class Databases:
     unmatched: Sequence[str] = ()  # the names to exclude that match no table
     hidden: Sequence[Diagnostic] = ()  # one for each side that may not list all its tables
     is_whole: bool = True  # false if the user chose some tables
-    # Only a spec gives the rest.
+    unfilled: Mapping[str, str] = field(default_factory=dict)  # see `without_unfilled`
+    # Only a spec gives the rest, but for the skips of unfilled views.
     skipped: Mapping[str, str] = field(default_factory=dict)  # each with its reason
     skipped_copies: Collection[str] = ()  # the target's names for the skipped tables that pair
     skipped_views: Collection[str] = ()  # those that only one side has
@@ -76,16 +77,30 @@ class Databases:
             listed.update(n for n, k in catalog.others.items() if k == "schema" and n not in shared)
         return {name: kind for name, kind in catalog.others.items() if name not in listed}
 
+    def without_unfilled(self) -> "Databases":
+        """Skip the rows of each view that has no data on a side, for a run that compares structure.
+
+        Its definition is still compared, which fails the run if only the target's has no data.
+        """
+        own, copies = (side.database.unfilled_views() for side in self.sides.values())
+        views = (view for view in self.source_views if view in own or self.pairs[view] in copies)
+        unfilled = {view: self.pairs[view] for view in views}
+        if not (pairs := {table: x for table, x in self.pairs.items() if table not in unfilled}):
+            return self
+        skipped = {**self.skipped, **dict.fromkeys(unfilled, "no data on a side")}
+        return replace(self, pairs=pairs, unfilled=unfilled, skipped=skipped)
+
     def compare_objects(self, renamed: Mapping[str, str], rules: Rules) -> StructureResult:
         """Compare the objects of no table. If some tables were chosen, only views among them."""
         from recon_assets.compare.structure.comparison import compare_databases  # loads sqlglot
 
-        if not (self.is_whole or self.source_views):
+        if not (self.is_whole or self.source_views or self.unfilled):
             return StructureResult()
         source, target = (side.database for side in self.sides.values())
+        pairs = {**self.pairs, **self.unfilled}
         try:
             return compare_databases(
-                source, target, self.pairs, renamed, self.has_in_scope, is_live=bool(rules.settle)
+                source, target, pairs, renamed, self.has_in_scope, is_live=bool(rules.settle)
             )
         except InconclusiveError as error:
             return unread_structure([problem_of(error, rules)])
@@ -96,7 +111,7 @@ class Databases:
 
     @cached_property
     def _paired(self) -> set[str]:
-        return {*self.pairs, *self.pairs.values()}
+        return {*self.pairs, *self.pairs.values(), *self.unfilled, *self.unfilled.values()}
 
     @cached_property
     def _left_out(self) -> set[str]:
@@ -166,7 +181,8 @@ def open_databases(
         elif choice.named:
             yield _pair_named(sides, choice.named)
         else:
-            yield _pair_by_name(sides, choice, shared_only=rules.shared_only)
+            paired = _pair_by_name(sides, choice, shared_only=rules.shared_only)
+            yield paired.without_unfilled() if rules.structure else paired
 
 
 def _open_both(source: Endpoint, target: Endpoint, cleanup: ExitStack) -> Sides | None:

@@ -66,6 +66,7 @@ class PostgresEntry(CatalogEntry):
     lockable: bool
     inherited: bool  # whether it has child tables, which its primary key does not cover
     is_heap: bool  # whether a user who may read all of it can read it by ranges of pages
+    is_filled: bool  # false for a materialized view with no data
     printed: str  # its qualified name as PostgreSQL would print it
 
     @property
@@ -114,7 +115,7 @@ def entries(session: PostgresSession) -> list[PostgresEntry]:
         SELECT n.nspname AS schema, c.relname AS name, pg_table_is_visible(c.oid) AS is_default,
                CASE WHEN c.relispartition THEN '{PARTITION}' WHEN {IS_AN_EXTENSION_VIEW} THEN 'e'
                     ELSE c.relkind::text END AS kind,
-               c.oid::int8, c.relfilenode::int8 AS file,
+               c.oid::int8, c.relfilenode::int8 AS file, c.relispopulated AS is_filled,
                format('%I.%I', n.nspname, c.relname) AS printed,
                c.relkind IN ('r', 'p', 'v') AND has_table_privilege(c.oid, 'SELECT')
                    AND has_schema_privilege(n.oid, 'USAGE') AS lockable,

@@ -372,6 +372,9 @@ class PostgresDatabase(Database):
             compared = home if self._schema else list(schemas)
             return read_database_inventory(session, self._describer, compared, home)
 
+    def unfilled_views(self) -> list[str]:
+        return [name for name, entry in self._chosen.items() if not entry.is_filled]
+
     def tables_by_schema(self) -> Mapping[str, Sequence[str]]:
         return tables_by_schema(self._whole)
 
