@@ -183,3 +183,15 @@ def test_a_users_asset_can_stand_for_one_table_of_a_database():
     }
     with pytest.raises(ReconError, match="No spec here reads 'lake/loan'"):
         reconciliation_defs(assets={"lake/loan": "raw/loan"})
+
+
+@pytest.mark.parametrize(("steps", "waived"), [(None, False), (2, False), (None, True)])
+def test_a_lost_view_fails_the_structure_check_unless_it_is_waived(steps, waived):
+    waive = [{"kind": "view", "reason": "Nothing reads it now."}] * waived
+    shop({"loan": "passed"}, tables={}, steps=steps, structure=True, waive=waive)
+    with closing(sqlite3.connect("core.db")) as database:
+        database.execute("CREATE VIEW ids AS SELECT id FROM loan")
+    run = select()
+    check = checks(run)["structure_kept"]
+    assert (run.success, check.passed, None in reconciled(run)) == (waived,) * 3
+    assert ("view ids" in check.description) != waived

@@ -152,11 +152,10 @@ def test_a_view_of_a_like_name_does_not_take_the_place_of_a_table(stores):
     assert (answer.exit, answer.json["left_out"]["target"]) == (0, {"order_line": "view"})
 
 
-def test_with_structure_a_view_has_its_rows_compared_and_cannot_stand_for_a_table(stores):
+def test_with_structure_a_view_and_a_table_cannot_stand_for_each_other(stores):
     view, table = (new_database(stores, "sqlite", model(5, kind)) for kind in ("VIEW", "TABLE"))
-    for target in (new_database(stores, "sqlite", model(5)), table):
-        answer = diff(view, target, "--structure")
-        assert (answer.exit, "structure_of_views" in answer.codes) == (0, True)
+    assert diff(view, new_database(stores, "sqlite", model(5)), "--structure").exit == 0
+    assert [one["kind"] for one in diff(view, table, "--structure").json["structure"]] == ["view"]
     assert outcomes(diff(table, view, "--structure"))["revenue"] == "unsupported"
 
 

@@ -190,6 +190,23 @@ def test_a_rerun_without_a_tables_structure_does_not_clear_its_fault(database, c
     assert (database.run().exit, states(DAY, DAY)) == (0, ["passed"])
 
 
+@pytest.mark.parametrize("edit", [{}, {"waive": [{"kind": "view", "reason": "Unused."}]}])
+def test_a_lost_view_fails_its_day_until_the_same_spec_finds_it(database, clock, edit):
+    database.source("CREATE VIEW ids AS SELECT id FROM u")
+    database.target("UPDATE u SET v = upper(v)")
+    cover(structure=True)
+    assert (database.run().exit, states(DAY, DAY)) == (1, ["failed"])
+    clock.advance(minutes=1)
+    database.target("UPDATE u SET v = lower(v)")
+    cover(structure=bool(edit), **edit)
+    assert (database.run().exit, states(DAY, DAY)) == (0, ["failed"])
+    clock.advance(minutes=1)
+    cover(structure=True)
+    database.target("CREATE VIEW ids AS SELECT id FROM u")
+    assert database.run().exit == 0
+    assert states(DAY, DAY) == ["passed"]
+
+
 @pytest.mark.parametrize(("then", "state"), [("skipped", "no verdict"), ("repaired", "passed")])
 def test_a_run_that_lost_its_result_is_known_by_the_tables_of_its_cases(
     database, clock, then, state
