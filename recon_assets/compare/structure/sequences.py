@@ -44,6 +44,7 @@ class CounterGuarantee(Guarantee):
         elif own.schema != copy.schema:
             yield redefined("the source draws on a sequence of another schema")
         if not (own.readable and copy.readable):
+            yield from other.gaps_to_rows()
             yield unproven(f"the user may not read the {'target' if own.readable else 'source'}'s")
             return
         if own.step != copy.step:

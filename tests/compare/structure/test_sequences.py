@@ -129,3 +129,12 @@ def test_behind_a_live_source_is_unproven_and_behind_the_keys_is_still_lost(stor
         ["sequence"],
     )
     assert diff(source, broken, "--structure", "--settle", "1s").exit == 1
+
+
+def test_behind_the_keys_is_lost_even_if_the_sources_sequence_is_hidden(stores):
+    source, target = (stores.postgresql.create("id serial PRIMARY KEY", "(5)") for _ in range(2))
+    reader = stores.postgresql.as_user(source, "GRANT SELECT ON $T TO $U")
+    found = diff(reader, target, "--structure").json["structure"]
+    assert [one["why"] for one in found if one["kind"] == "sequence"] == [
+        "the target's gives 1 next, and the keys reach 5"
+    ]
