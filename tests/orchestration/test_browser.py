@@ -358,7 +358,7 @@ def test_the_report_fits_a_phone_and_explains_its_marks():
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert page.get_by_role("cell", name="16805.20").bounding_box()["width"] > 300
         chart = page.get_by_role("img", name="Breaks by day")
-        assert chart.get_by_text(str(days[-1])[5:]).evaluate(ON_SCREEN)
+        assert chart.get_by_text(f"{days[-1]:%m-%d}", exact=True).evaluate(ON_SCREEN)
         expect(page.get_by_role("cell", name="00:00 Asia/Riyadh")).to_have_count(len(days))
         assert {"missing", "phantom", "stale"} <= set(page.get_by_role("term").all_inner_texts())
 
