@@ -63,10 +63,11 @@ class Resolve(dg.Config):
 
 
 def _selection(state: State, form: Resolve) -> decisions.CaseSelection:
-    """Return the cases that a form selects. It takes keys and causes as the lists show them."""
+    """Return the cases that a form selects. It takes each filter as the lists show it."""
     filters = form.model_dump(exclude={"by", "note", "resolution", "cases"})
     causes = {cause_in_words(name): name for name in Classification}
     filters["classification"] = causes.get(form.classification or "", form.classification)
+    filters["break_type"] = form.break_type and form.break_type.replace(" ", "_")
     filters["key"] = None if form.key is None else _stored_key(state, form.key)
     return decisions.CaseSelection(form.cases, **filters)
 

@@ -131,6 +131,12 @@ def test_the_form_takes_what_the_list_shows_and_names_the_cases_that_were_closed
     assert [case["entity_id"] for case in bank.cases()] == ["3"]
 
 
+def test_the_form_takes_a_type_of_break_as_the_report_words_it(bank):
+    bank.target("UPDATE t SET v = 'x' WHERE id = 1")
+    bank.run()
+    assert (submit(break_type="field divergence"), bank.cases()) == ("", [])
+
+
 def test_the_form_takes_a_long_key_that_was_copied_from_a_sample(bank):
     bank.both("DROP TABLE t")
     bank.both("CREATE TABLE t (id text PRIMARY KEY, v text, at timestamp)")
