@@ -87,14 +87,22 @@ class Copies:
         sides = []
         for engine, side in zip(engines.split(), ("source", "target"), strict=True):
             engine = _ENGINES.get(engine, engine)
-            sides.append(database(self._stores, engine, self._folder, _PREPARATION.get(engine)))
+            script = [_PREPARATION.get(engine, "")]
             for copy, name in self._names[engines].items():
-                before, _, table = getattr(copy, side).rpartition("=>")
+                before, _, table = getattr(copy, side).replace("$", name).rpartition("=>")
                 columns, _, after = table.partition(";")
-                script = filter(str.strip, (before, f"CREATE TABLE $ ({columns})", after))
-                execute(sides[-1], ";".join(script).replace("$", name))
+                script += before, f"CREATE TABLE {name} ({columns})", after
+            script = ";".join(filter(str.strip, script))
+            sides.append(database(self._stores, engine, self._folder, script))
         self._runs[engines] = *sides, diff(*sides, "--structure").json["tables"]
         return self._runs[engines]
+
+
+def each_of(copies):
+    """Run a test for each copy. Those of the less common pairs of engines are heavy."""
+    marks = {"my pg": (), "pg pg": (), "my my": ()}
+    listed = [pytest.param(x, marks=marks.get(x.engines, pytest.mark.heavy)) for x in copies]
+    return pytest.mark.parametrize("copy", listed, ids=str)
 
 
 def copies_fixture(copies):

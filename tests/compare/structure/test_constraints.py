@@ -3,7 +3,15 @@ import json
 import pytest
 
 from tests.command import Place, diff, recon
-from tests.compare.structure.copies import REFUSED, copies_fixture, kept, lost, reply, unproven
+from tests.compare.structure.copies import (
+    REFUSED,
+    copies_fixture,
+    each_of,
+    kept,
+    lost,
+    reply,
+    unproven,
+)
 from tests.databases import execute, new_database
 from tests.projects import write_project
 from tests.servers import postgresql
@@ -112,7 +120,7 @@ COPIES = [
 copies = copies_fixture(COPIES)
 
 
-@pytest.mark.parametrize("copy", COPIES, ids=str)
+@each_of(COPIES)
 def test_a_constraint_is_judged_as_the_servers_behave(copies, copy):
     copies.check(copy)
 

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from tests.command import diff
-from tests.compare.structure.copies import copies_fixture, kept, lost, unproven
+from tests.compare.structure.copies import copies_fixture, each_of, kept, lost, unproven
 
 CASE = "INSERT INTO $ (s) VALUES ('a'), ('A')"
 ACCENT = "INSERT INTO $ (s) VALUES ('e'), ('é')"
@@ -102,7 +102,7 @@ COPIES = [
 copies = copies_fixture(COPIES)
 
 
-@pytest.mark.parametrize("copy", COPIES, ids=str)
+@each_of(COPIES)
 def test_a_key_or_an_index_is_judged_as_the_servers_behave(copies, copy):
     copies.check(copy)
 

@@ -1,7 +1,5 @@
-import pytest
-
 from tests.command import diff
-from tests.compare.structure.copies import copies_fixture, kept, lost, reply, unproven
+from tests.compare.structure.copies import copies_fixture, each_of, kept, lost, reply, unproven
 from tests.databases import new_database
 
 NEXT = "INSERT INTO $ (n) VALUES (0); SELECT max(id) FROM $"
@@ -72,7 +70,7 @@ COPIES = [
 copies = copies_fixture(COPIES)
 
 
-@pytest.mark.parametrize("copy", COPIES, ids=str)
+@each_of(COPIES)
 def test_a_sequence_is_judged_by_the_numbers_that_it_gives(copies, copy):
     copies.check(copy)
 

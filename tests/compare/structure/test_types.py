@@ -14,6 +14,7 @@ from tests.compare.structure.copies import (
     connect,
     copies_fixture,
     database,
+    each_of,
     kept,
     lost,
     reply_of,
@@ -121,7 +122,7 @@ COPIES = [
 copies = copies_fixture(COPIES)
 
 
-@pytest.mark.parametrize("copy", COPIES, ids=str)
+@each_of(COPIES)
 def test_a_type_is_judged_by_what_the_servers_store(copies, copy):
     copies.check(copy)
 
