@@ -45,6 +45,7 @@ def test_a_clone_must_not_write_to_its_original(database, written, lost):
             f"CREATE SCHEMA {name}; SET search_path = {name}; {TABLE} CREATE TABLE log AS TABLE t;"
         )
         own += "ALTER TABLE t ADD mail public.citext UNIQUE; CREATE VIEW v AS SELECT a.n FROM t a;"
+        own += "CREATE TYPE span AS RANGE (subtype = int);"  # which makes a cast of no schema
         return own + TRIGGER.format(name, f"INSERT INTO {writes_to}.log SELECT a.n FROM t a")
 
     both = database("CREATE EXTENSION citext;" + schema("a", "a") + schema("b", written))

@@ -53,7 +53,8 @@ _OF_A_DATABASE = f"""
         WHERE refclassid = 'pg_namespace'::regclass AND refobjid = ANY (ARRAY(TABLE compared))
           AND NOT {_IS_OF_AN_EXTENSION.format("d.classid", "d.objid")}
         UNION SELECT * FROM ({{roots}}) AS root (catalog, oid)
-        WHERE oid >= {_FIRST_USER_OID} AND NOT {_IS_OF_AN_EXTENSION.format("catalog", "oid")}
+        WHERE oid >= {_FIRST_USER_OID} AND NOT EXISTS (
+            SELECT FROM pg_depend WHERE (classid, objid) = (catalog, oid) AND deptype IN ('e', 'i'))
         UNION
         SELECT catalog, next.oid FROM found f, LATERAL (
             SELECT refclassid, refobjid FROM pg_depend WHERE (classid, objid) = (f.classid, f.objid)
