@@ -163,8 +163,6 @@ class _ObjectComparison:
             return Standing.KEPT, None
         if reason := self._target.hidden.get(kind):
             return Standing.UNPROVEN, f"the target may have it, but {reason}"
-        if one.is_weakness:
-            return Standing.KEPT, None
         if one.kind == Aspect.VIEW and one.name in self._owner.became_tables:
             # A table is the usual port of a materialized view, to an engine that has none.
             is_port = one.noun != "view" and not self._is_one_product
@@ -188,8 +186,6 @@ class _ObjectComparison:
         why = f"the definitions differ in {', '.join(parts)}"
         # The counterparts cover a trigger's events, or it would be lost by now.
         if set(parts) <= {"events", *(part for each in (one, *found) for part in each.unranked)}:
-            return Standing.UNPROVEN, why
-        if set(parts) <= set(one.unranked):
             return Standing.UNPROVEN, why
         if self._source.release != self._target.release:
             return Standing.UNPROVEN, f"{why}, and two releases may print one in different ways"
@@ -216,14 +212,11 @@ class _ObjectComparison:
     def _record_surplus(self, other: CatalogObject) -> None:
         """List an object that only the target has. One that acts unasked rules out `verified`."""
         if other.is_weakness:
-            lacking = f"no {other}"
-            self._result.lost.append(self._finding(other, lacking, str(other), None))
-            return
-        self._result.only_in_target.append(self._finding(other, None, str(other), None))
-        if other.is_weakness:
             why = "only the target has this weakness"
             self._result.lost.append(self._finding(other, f"no {other}", str(other), why))
-        elif other.is_active and other.kind not in _IDLE_UNLESS_USED:
+            return
+        self._result.only_in_target.append(self._finding(other, None, str(other), None))
+        if other.is_active and other.kind not in _IDLE_UNLESS_USED:
             why = "only the target has it, and it can change how the target behaves"
             self._result.unproven.append(self._finding(other, None, str(other), why))
 
