@@ -189,6 +189,10 @@ class Spec(Model):
         own._part_of = self, table
         return own
 
+    def for_a_view(self) -> "Spec":
+        """Return a table's spec with every table's sensitive columns, as a view can show any."""
+        return self.model_copy(update={"sensitive": self.whole.all_sensitive})
+
     @property
     def all_sensitive(self) -> tuple[str, ...]:
         """The columns that are sensitive in any of the spec's tables."""

@@ -31,8 +31,10 @@ def load(path: Path, model: type[Model], *, may_be_empty: bool = False) -> Model
     except yaml.MarkedYAMLError as error:
         # Not the error's own text, which quotes the line, and the line may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        is_alias = "alias" in f"{error.context} {error.problem}"
+        advice = " Put quotes around a name that starts with *." if is_alias else ""
         raise InputError(
-            f"{path}, line {line}: this is not valid YAML ({error.problem})."
+            f"{path}, line {line}: this is not valid YAML ({error.problem}).{advice}"
         ) from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply, or an alias refers to itself.") from None

@@ -151,10 +151,14 @@ def _for_its_columns(mapping: Mapping[str, str], source: Table, rules: Rules) ->
 
 
 def _for_this_table(rules: Rules, matches: ColumnMatches) -> Rules:
-    """Drop the window and the money of rules for many tables, if this one lacks their columns."""
+    """Drop the window and the money of rules for many tables, if a side lacks their columns."""
 
     def lacks(name: str | None) -> bool:
-        return bool(name and rules.may_lack(name) and not matches.has(name))
+        if not (name and rules.many_tables):
+            return False
+        if any(not (one.source and one.target) for one in matches.present([name])):
+            return rules.may_lack(name) or name in rules.exclude
+        return rules.may_lack(name) and not matches.has(name)
 
     if lacks(rules.time_column):
         rules = replace(rules, window=None, time_column=None)

@@ -80,6 +80,9 @@ class SpilledTables:
     def write(self, rows: pa.Table) -> None:
         self._pieces.append(self._spill.write(rows))
 
+    def clear(self) -> None:
+        self._pieces.clear()
+
     def __iter__(self) -> Iterator[pa.Table]:
         return map(self._spill.read, self._pieces)
 

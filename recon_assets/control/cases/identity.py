@@ -40,7 +40,7 @@ class Casebook:
         table = [] if spec.table_name is None else [spec.table_name]
         self._prefix = canonical([spec.name, target, self.key_names, start, end, *table])
         self.has_a_window = bool(plan.rules.time_column)
-        self._keyed = state.seal.keyed if spec.sensitive else bytes
+        self._keyed = state.seal.keyed if plan.rules.sensitive else bytes
         self._key_rules = [
             [p.common.kind, *(p.field(side).rule.settings for side in SIDES)] for p in key
         ]

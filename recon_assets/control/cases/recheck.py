@@ -98,7 +98,8 @@ class Rechecker:
     def planned(self, window: CaseWindow = (None, None)) -> tuple[Plan, Casebook]:
         """Return the plan and casebook for a window, opening the tables if they are not open."""
         if window not in self._plans:
-            job = self._state.job(self.spec, *window, self._target)
+            spec = self._within.masked(self.spec) if self._within else self.spec
+            job = self._state.job(spec, *window, self._target)
             if not self.tables:
                 self._open(job)
             rules = replace(job.rules, profile=self._profile or job.rules.profile)
@@ -157,7 +158,7 @@ class Rechecker:
             except LedgerError:
                 raise
             except (InconclusiveError, InputError) as error:
-                yield from not_read(some, error, redact=bool(self.spec.sensitive))
+                yield from not_read(some, error, redact=bool(self.spec.whole.all_sensitive))
                 continue
             for case, key in zip(some, keys, strict=True):
                 seen = rechecked.broken.get(key)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -12,7 +13,7 @@ from recon_assets.control.connection_limits import with_reserved_connections
 from recon_assets.control.state import State
 from recon_assets.ledger import schema
 from recon_assets.ledger.runs import Status
-from recon_assets.pipeline.databases.entries import SpecTables, open_spec_tables
+from recon_assets.pipeline.databases.entries import LazyPrechecks, SpecTables, open_spec_tables
 from recon_assets.pipeline.databases.pairing import Databases
 from recon_assets.pipeline.explain import precheck_without_rows
 from recon_assets.pipeline.job import Job
@@ -87,6 +88,16 @@ class SharedDatabases:
             job, source=source, targets={self._target: copy}, databases={self._target: paired.sides}
         )
 
+    def masked(self, spec: Spec) -> Spec:
+        """Return a table's spec, with the further columns that it hides if the table is a view."""
+        is_a_view = spec.table_name is not None and spec.table_name in self.paired.source_views
+        return spec.for_a_view() if is_a_view else spec
+
+    def check_secrets(self, table: str) -> None:
+        """Refuse to store a table's breaks if a rename has left a sensitive column unmasked."""
+        if self._spec.all_sensitive:
+            self._refuse_misspelt_secrets(self.paired, [table])
+
     def close(self) -> None:
         """End the snapshots and release the connections. The next use opens new ones."""
         self._opened = None
@@ -100,7 +111,7 @@ class SharedDatabases:
             if paired.unread:
                 raise InputError(paired.faults[0].message)
             if self._spec.all_sensitive and not self._has_been_run():
-                self._refuse_misspelt_secrets(job, paired)
+                self._refuse_misspelt_secrets(paired, paired.pairs)
             if wanted := [table for table in paired.pairs if table in self._expected]:
                 paired.sides["source"].database.expect(wanted)
                 paired.sides["target"].database.expect(paired.pairs[table] for table in wanted)
@@ -115,17 +126,21 @@ class SharedDatabases:
         own = sa.select(run.run_id).filter_by(pipeline_name=spec.name)
         return bool(state.ledger.rows(own.where(*accepted).limit(1)))
 
-    def _refuse_misspelt_secrets(self, job: Job, paired: Databases) -> None:
+    def _refuse_misspelt_secrets(self, paired: Databases, broken: Collection[str]) -> None:
         """Check the sensitive names as a run does, or a recheck could store what they hide."""
+        job = self._job_of(self._spec)
         tables = SpecTables(self._spec, job, {self._target: paired}, self._job_of)
-        checked: dict[str, list[Precheck]] = {table: [] for table in paired.pairs}
-        for table, found in checked.items():
+
+        @cache
+        def prechecks(table: str) -> list[Precheck]:
             with suppress(InconclusiveError, InputError):  # its own recheck reports that
                 own = tables.job_for(table)
                 copy = own.targets[self._target]
                 with open_for_inspection(own.source, copy, paired.sides) as sides:
-                    found.append(precheck_without_rows(*sides, own.rules, copy.mapping))
-        for problem in tables.misspelt_secrets(checked, broken=paired.pairs):
+                    return [precheck_without_rows(*sides, own.rules, copy.mapping)]
+            return []
+
+        for problem in tables.misspelt_secrets(LazyPrechecks(paired.pairs, prechecks), broken):
             raise InputError(problem.message)
 
     def _job_of(self, spec: Spec) -> Job:

@@ -87,6 +87,12 @@ class RunJobs:
     def discard_checkpoints(self) -> None:
         self._discard(self.period.key, keeping=frozenset())
 
+    def discard_checkpoints_of(self, job: Job) -> None:
+        places = (place_of(target, job.table) for target in job.targets)
+        with self.state.ledger.writing() as db:
+            for place in places:
+                discard(db, pipeline_name=self.spec.name, slot=self.period.key, target=place)
+
     def discard_what_is_spent(self, results: Mapping[str, TargetResult]) -> None:
         """Delete the checkpoints that no attempt can resume, and the baselines of former tables."""
         compared = {place_of(target, table): one for target, table, one in summaries(results)}

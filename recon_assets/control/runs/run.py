@@ -253,7 +253,7 @@ class RecordedRun:
         self, job: Job, row: RunRow, progress: Progress, on_database: DatabaseListener
     ) -> None:
         with self._jobs.tables(job) as tables:
-            by_target = tables.reconcile(self._equipping(), progress)
+            by_target = tables.reconcile(self._equipping(), self._forget, progress)
         late = self._note_lateness(row, by_target.values())
         for target, found in by_target.items():
             found = with_money_of_tables(found, partial(self._records_of, target))
@@ -299,6 +299,12 @@ class RecordedRun:
             return replace(with_stores(job), sinks=sinks)
 
         return equipped
+
+    def _forget(self, job: Job) -> None:
+        """Drop the checkpoints of a table's job, and the breaks that it has found."""
+        self._patiently(self._jobs.discard_checkpoints_of, job)
+        for target in job.targets:
+            self._records_of(target, job.table).clear()
 
     def _records_of(self, target: str, table: str | None) -> SpilledTables:
         return self._records.of(place_of(target, table))

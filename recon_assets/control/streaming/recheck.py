@@ -175,13 +175,13 @@ def recheck(
         note_settings(state, spec, target, by_table)
         for table, own in by_table.items():
             with unless_unusable(spec):
-                finder = key_finder(rechecker := recheckers.of(table))
+                finder = key_finder(recheckers.of(table))
                 if [pair.name for pair in finder.pairs] != [one.name for one in by[table].columns]:
                     raise KeyChangedError(
                         f"The key columns of {table or spec.name} have changed. Start the stream "
                         "again. No event is lost."
                     )
-                found, identities = _recheck_table(rechecker, finder, own)
+                found, identities = _recheck_table(recheckers, table, finder, own)
                 outcomes |= {(table, key): outcome for key, outcome in found.items()}
                 touched += identities
     if RecheckOutcome.DIFFERENT in outcomes.values():
@@ -191,13 +191,20 @@ def recheck(
 
 
 def _recheck_table(
-    rechecker: Rechecker, finder: KeyFinder, changes: Mapping[KeyReadings, datetime | None]
+    recheckers: Recheckers,
+    table: str | None,
+    finder: KeyFinder,
+    changes: Mapping[KeyReadings, datetime | None],
 ) -> tuple[dict[KeyReadings, RecheckOutcome], list[bytes]]:
     """Open a case for each broken key. Return each key's outcome, and the identities of all."""
+    rechecker = recheckers.of(table)
     found = finder.find(list(changes), rechecker.spec.tuning().batch_bytes)
     meant = dict(zip(changes, found, strict=True))
     changed_at = {identity: changes[key] for key in changes for identity in meant[key]}
     rechecked, (_, casebook) = rechecker.read(list(changed_at)), rechecker.planned()
+    if rechecked.broken and table is not None:
+        recheckers.close_table()  # the check opens other tables, perhaps on the same connection
+        recheckers.databases.check_secrets(table)
     casebook.open_cases(
         (seen._replace(changed_at=changed_at[key]) for key, seen in rechecked.broken.items()), None
     )

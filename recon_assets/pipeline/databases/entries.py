@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
-from recon_assets.compare.execution.sinks import NoProgress, Progress
+from recon_assets.compare.execution.sinks import Progress
 from recon_assets.compare.plan.model import SIDES, SideName
 from recon_assets.compare.plan.precheck import Precheck
 from recon_assets.compare.structure.model import StructureResult, unused_waivers
@@ -102,7 +102,12 @@ def _pair(spec: Spec, target: str, sides: Sides) -> Databases:
         for key in spec.entries_naming(table):
             meant[key].append(table)
     absent = [key for key in spec.named_tables if key not in meant]
-    faults = [*_absences(absent, every), *_ambiguities(meant)]
+    misnamed = {t: renamed[t] for t in found.only_in["source"] if t in renamed}
+    faults = [
+        *_absences(absent, every),
+        *_ambiguities(meant),
+        *_missing_copies(misnamed, listed["target"]),
+    ]
     if not (found.pairs or any(found.only_in.values())):
         why = "The spec skips every table" if skipped else "This user sees no table on either side"
         faults.append(Diagnostic("no_tables", f"{why}, so nothing was compared."))
@@ -115,6 +120,12 @@ def _absences(absent: Collection[str], tables: Collection[str]) -> Iterator[Diag
         advice = names.suggestion(name, tables)
         message = f"The spec names the table {name!r}, which is on neither side. {advice}"
         yield Diagnostic("absent_table", message)
+
+
+def _missing_copies(renamed: Mapping[str, str], in_target: Collection[str]) -> Iterator[Diagnostic]:
+    for table, copy in renamed.items():
+        message = f"The spec pairs {table!r} with {copy!r}, which is not a table of the target."
+        yield Diagnostic("unpaired_table", f"{message} {names.suggestion(copy, in_target)}")
 
 
 def _ambiguities(meant: Mapping[str, Collection[str]]) -> Iterator[Diagnostic]:
@@ -148,7 +159,7 @@ class SpecTables:
     ) -> None:
         self.spec, self.job, self.databases = spec, job, databases
         self._request_of = request_of
-        self._requests: dict[tuple[str, ...], Request] = {}  # by the entries that apply
+        self._requests: dict[tuple[bool, tuple[str, ...]], Request] = {}
         self._indexed = cache(Waivers)
 
     def job_for(self, table: str) -> Job:
@@ -184,22 +195,25 @@ class SpecTables:
         )
 
     def reconcile(
-        self, equipped: Callable[[Job], Job], progress: Progress | None = None
+        self, equipped: Callable[[Job], Job], forget: Callable[[Job], None], progress: Progress
     ) -> dict[str, DatabaseResult]:
         """Compare every table, and close the databases. Return the results by target.
 
-        `equipped` adds to a table's job where its findings go.
+        `equipped` gives a table's job its checkpoints and sinks, and `forget` empties them.
         """
         objects = {target: self.compare_objects(target) for target in self.databases}
         by_table = compare_tables(
             self.job,
             self.databases.values(),
             lambda table: equipped(self.job_for(table)),
-            progress or NoProgress(),
+            progress,
+            forget=forget,
         )
         for databases in self.databases.values():
             databases.close()
-        checked = _ShelvedPrechecks(by_table)
+        checked = LazyPrechecks(
+            by_table, lambda t: [x.load().checked for x in by_table[t].values()]
+        )
         broken = {t for t, own in by_table.items() if any(one.breaks for one in own.values())}
         for problem in self.misspelt_secrets(checked, broken):
             raise InputError(problem.message)
@@ -307,9 +321,11 @@ class SpecTables:
 
     def _request(self, table: str) -> Request:
         """Return a table's settings, as a request that tables with the same entries share."""
-        if (keys := tuple(self.spec.entries_for(table))) not in self._requests:
-            self._requests[keys] = self._request_of(self.spec.for_table(table))
-        return self._requests[keys]
+        is_a_view = any(table in one.source_views for one in self.databases.values())
+        if (alike := (is_a_view, tuple(self.spec.entries_for(table)))) not in self._requests:
+            own = self.spec.for_table(table)
+            self._requests[alike] = self._request_of(own.for_a_view() if is_a_view else own)
+        return self._requests[alike]
 
     def _waivers_of(self, table: str) -> Waivers:
         return self._indexed(self._request(table).rules.profile.waive)
@@ -338,20 +354,24 @@ class SpecTables:
         }
 
 
-class _ShelvedPrechecks(Prechecks):
-    """The pre-checks in the results of a run, read from disk one table at a time."""
+class LazyPrechecks(Prechecks):
+    """The pre-checks of some tables. `load` gets those of one table, each time they are needed."""
 
-    def __init__(self, by_table: Mapping[str, Mapping[str, TableSummary]]) -> None:
-        self._by_table = by_table
+    def __init__(
+        self, tables: Collection[str], load: Callable[[str], Collection[Precheck]]
+    ) -> None:
+        self._tables, self._load = tables, load
 
     def __getitem__(self, table: str) -> Collection[Precheck]:
-        return [one.load().checked for one in self._by_table[table].values()]
+        if table not in self._tables:
+            raise KeyError(table)
+        return self._load(table)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._by_table)
+        return iter(self._tables)
 
     def __len__(self) -> int:
-        return len(self._by_table)
+        return len(self._tables)
 
 
 def _rows_only(

@@ -137,6 +137,8 @@ class DatabaseResult:
                 notes.append(Diagnostic("objects_left_out", message))
             if apart := self._outside_the_snapshot(side):
                 message = f"Read outside the {side}'s one snapshot: {names.listed(apart)}."
+                if len(apart) == len(self.tables):
+                    message = f"The {side}'s tables were not read in one snapshot."
                 notes.append(Diagnostic("several_snapshots", message))
         lone = [one.unpaired for one in self.tables.values()]
         if FACE.get() is not Face.SPEC:  # where `exclude` leaves out only columns

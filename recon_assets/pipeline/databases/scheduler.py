@@ -64,17 +64,23 @@ def compare_tables(
     job_for: Callable[[str], Job],
     over_tables: Progress,
     within_table: Progress | None = None,
+    forget: Callable[[Job], None] | None = None,
 ) -> dict[str, dict[str, TableSummary]]:
     """Run the job of each table that pairs in some target. Return the results by table and target.
 
     If one table cannot be read, the rest are still compared. Each result goes to disk as soon as
-    it is final.
+    it is final. `forget` drops a job's checkpoints and breaks, so that a table can be read again if
+    its checkpoints are out of date.
     """
     tables = _tables(paired)
 
     def compare(job: Job, table: str, is_small: bool) -> dict[str, FirstPass]:
         shown = _Titled(within_table, table) if within_table and not is_small else NoProgress()
-        return first_pass(job, shown)
+        passes = first_pass(job, shown)
+        if forget and any(map(_outgrew_its_checkpoints, passes.values())):
+            forget(job)
+            return first_pass(job, shown)
+        return passes
 
     # Each table leaves cycles of garbage, which the command would let pile up by the hundreds.
     gc.set_threshold(min(gc.get_threshold()[0], _MOST_UNCOLLECTED))
@@ -154,6 +160,12 @@ def _scheduled(
             yield from in_order(on_a_small_one, list(group), lanes)
         else:
             yield from (work(job_for(table), table, False) for table in group)
+
+
+def _outgrew_its_checkpoints(first: FirstPass) -> bool:
+    """Return True if a table's row count no longer fits the ranges that others read before."""
+    plan, codes = first.result.range_plan, (problem.code for problem in first.result.problems)
+    return bool(plan and plan.resumed) and "count_mismatch" in codes
 
 
 def _has_failed(first: FirstPass) -> bool:

@@ -19,7 +19,7 @@ OPEN_CASES = "open cases"
 _CASES_AT_ONCE = 1000
 
 
-class TargetResult(NamedTuple):
+class RunSummary(NamedTuple):
     """What one run found in one target."""
 
     pipeline: str
@@ -40,7 +40,7 @@ class BreakCounts:
         return self.by_type.total()
 
 
-def count_breaks(ledger: Ledger, findings: Sequence[TargetResult]) -> BreakCounts:
+def count_breaks(ledger: Ledger, findings: Sequence[RunSummary]) -> BreakCounts:
     """Count the distinct breaks of the findings, by type and by column.
 
     A run that shares no break with earlier ones adds its own counts. Any other adds one break for
@@ -63,7 +63,7 @@ def count_breaks(ledger: Ledger, findings: Sequence[TargetResult]) -> BreakCount
     return BreakCounts(+counts.by_type, +counts.by_column)
 
 
-def _repeats(ledger: Ledger, findings: Sequence[TargetResult]) -> tuple[set[str], list[int]]:
+def _repeats(ledger: Ledger, findings: Sequence[RunSummary]) -> tuple[set[str], list[int]]:
     """Return the runs of one target that saw an earlier one's break, and the new cases of those.
 
     Cases are matched by their table and the fingerprint of their values, so one that came back, or
@@ -118,7 +118,7 @@ class MoneyLine:
 
 
 def money_lines(
-    ledger: Ledger, findings: Sequence[TargetResult], which: Condition
+    ledger: Ledger, findings: Sequence[RunSummary], which: Condition
 ) -> Iterator[MoneyLine]:
     """Yield the money of the open cases that `which` selects, and then that of each run.
 

@@ -15,7 +15,7 @@ from recon_assets.ledger.database import Ledger
 from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.report.period.breaks import (
     MoneyLine,
-    TargetResult,
+    RunSummary,
     count_breaks,
     money_lines,
 )
@@ -171,12 +171,10 @@ def _runs_between(ledger: Ledger, name: str, start: datetime, end: datetime) -> 
     return sorted(found, key=lambda row: row.started_at)
 
 
-def _findings(days: Iterable[Day], *, superseded: bool = False) -> list[TargetResult]:
+def _findings(days: Iterable[Day], *, superseded: bool = False) -> list[RunSummary]:
     """Return the results of the days' standing runs, or of their superseded runs."""
     return [
-        TargetResult(
-            row.pipeline_name, target, row.run_id, f"{row.kind} {row.period}", result, table
-        )
+        RunSummary(row.pipeline_name, target, row.run_id, f"{row.kind} {row.period}", result, table)
         for day in days
         for run, row, table in ((run, run.row, run.version.spec.source.table) for run in day.runs)
         for target, result in run.results.items()

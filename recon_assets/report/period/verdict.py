@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recon_assets.pipeline.statement import VERDICTS, Limit
 from recon_assets.report.period.breaks import (
-    TargetResult,
+    RunSummary,
 )
 from recon_assets.report.period.days import DayState
 from recon_assets.report.period.pipelines import OF_ONE_RUN, PipelineReport
@@ -26,7 +26,7 @@ class PeriodVerdict(NamedTuple):
 
 def verdict_of(
     pipelines: Sequence[PipelineReport],
-    standing: Sequence[TargetResult],
+    standing: Sequence[RunSummary],
     breaks: int,
     replaced: int,
 ) -> PeriodVerdict:
@@ -51,7 +51,7 @@ def clean_in_brief(pipelines: Sequence[PipelineReport]) -> str:
 
 
 def _problems(
-    pipelines: Sequence[PipelineReport], standing: Sequence[TargetResult], breaks: int
+    pipelines: Sequence[PipelineReport], standing: Sequence[RunSummary], breaks: int
 ) -> list[str]:
     lines = [line for pipeline in pipelines for line in pipeline.runs if not line.superseded]
     states = Counter[str]()
@@ -106,9 +106,7 @@ def _sentences(
         yield f"Later days have {counted(since, 'open case')}."
 
 
-def _caveats(
-    pipelines: Sequence[PipelineReport], standing: Sequence[TargetResult]
-) -> Iterator[str]:
+def _caveats(pipelines: Sequence[PipelineReport], standing: Sequence[RunSummary]) -> Iterator[str]:
     """Yield the sentences that narrow the verdict, whether it is clean or not."""
     lines = [line for pipeline in pipelines for line in pipeline.runs if not line.superseded]
     if removed := [pipeline.name for pipeline in pipelines if pipeline.removed_at]:

@@ -228,6 +228,33 @@ def test_a_misspelt_name_never_shows_a_sensitive_value(shop, tables, more):
     assert "SECRET" not in everything_kept(answer)
 
 
+def test_a_view_hides_what_is_sensitive_in_any_table(shop):
+    view = "CREATE VIEW payee AS SELECT * FROM client;"
+    _, copy = shop({"client": {"sensitive": "iban"}}, script=SHOP + view)
+    execute(copy, "UPDATE client SET iban = 'SECRET-3' WHERE id = 1")
+    first = run()
+    assert outcomes(first)["payee"] == "failed"
+    execute(copy, "UPDATE client SET iban = 'SECRET-4' WHERE id = 1")
+    assert "SECRET" not in everything_kept(first, run(), recon("check"), recon("report"))
+    execute(copy, "UPDATE client SET iban = 'SECRET-1' WHERE id = 1")
+    assert (run().exit, run().json["cases"]) == (0, {"copy": {}})
+
+
+def test_a_table_is_read_whole_if_one_side_has_the_windows_column_and_it_is_excluded(shop):
+    _, copy = shop({"client": {"exclude": "at"}}, window={"column": "at"})
+    execute(copy, "ALTER TABLE client ADD at timestamp")
+    assert (run().exit, states(field="covered")["sale"]) == (0, "window")
+    execute(copy, "ALTER TABLE sale DROP at; DELETE FROM client")
+    assert outcomes(run()) == {"client": "failed", "sale": "inconclusive"}
+
+
+def test_a_wrong_name_in_the_target_and_a_pattern_with_no_quotes_are_explained(shop):
+    shop({"sale": {"targets": {"copy": {"table": "sales"}}}})
+    assert "with 'sales', which is not a table of the target. Did you mean 'sale'?" in run().said
+    Path("profiles/orders.yaml").write_text("tables:\n  *: {key: id}")
+    assert "Put quotes around" in run().refusal
+
+
 def test_a_pattern_applies_to_the_tables_that_have_its_columns(shop):
     every = {
         "sensitive": "iban",
@@ -442,7 +469,25 @@ def test_steps_share_out_the_tables_and_the_result_names_their_snapshots(shop, m
     found = last.to_json()
     assert (found["breaks"]["field_divergence"], found["assurance"]) == (6, "verified")
     assert found["databases"]["source"]["outside_snapshot"] == ["client", "large", "sale", "wide"]
-    assert "several_snapshots" in {limit["kind"] for limit in found["statement"]["limits"]}
+    said = [limit["text"] for limit in found["statement"]["limits"]]
+    assert "The source's tables were not read in one snapshot." in said
+
+
+@pytest.mark.parametrize("settings", [{}, {"settle": "1s"}], ids=["at once", "settling"])
+def test_a_table_that_grew_after_its_step_is_read_again(shop, settings):
+    sides = shop(engine="postgresql", script=SHOP + LARGE, range_rows=10, **settings)
+    execute(sides[1], "UPDATE large SET v = 1 WHERE id = 3")
+    with open_state(project := load_project(Path.cwd())) as state:
+        spec = project.spec("orders")
+        period = Timetable(spec).daily(date(2026, 3, 2))
+        for share in (None, Share(0, of=1)):
+            assert RecordedRun(state, spec, period, "test", attempt="one").prepare(share) == []
+    for side in sides:
+        execute(side, "INSERT INTO large VALUES (-1, 0)")
+    answer = run("--date", "2026-03-02")
+    assert (answer.breaks, len(stored_breaks(answer))) == ({"field_divergence": 1}, 1)
+    assert outcomes(answer, "assurance")["client"] == "resumed"
+    assert answer.json["tables"]["large"]["rows"]["source"] == 51
 
 
 def test_a_run_can_be_skipped_and_spark_is_refused(shop):

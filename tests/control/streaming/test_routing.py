@@ -76,6 +76,23 @@ def test_a_pattern_follows_a_topic_for_each_table_and_keeps_their_offsets_apart(
 
 
 @pytest.mark.parametrize(
+    ("entry", "rename", "table"),
+    [("sale", "TO sold", "sold"), ("sa*", "COLUMN v TO w", "sale")],
+)
+def test_a_rename_after_a_run_does_not_make_the_stream_store_a_sensitive_value(
+    shop, cluster, entry, rename, table
+):
+    connector = {"kafka": {"brokers": cluster.brokers}, "topic": "all"}
+    shop.configure({entry: {"sensitive": "v"}}, {"connector": connector})
+    recon("run", "shop")
+    shop.source("UPDATE sale SET v = 'SECRET'")
+    shop.both(f"ALTER TABLE sale RENAME {rename}")
+    cluster.send("all", '{"id": 1}', envelope(table), timestamp=1)
+    assert drain() == Counter(events=1, unchecked=1)
+    assert not any(b"SECRET" in path.read_bytes() for path in Path(".recon").glob("ledger*"))
+
+
+@pytest.mark.parametrize(
     ("source", "known", "schema", "table"),
     [
         ({"schema": "audit", "table": "t"}, ["t", "audit.t"], None, "audit.t"),

@@ -19,7 +19,7 @@ from recon_assets.spec.tables import EntryIndex, TableEntry
 from recon_assets.support.diagnostics import Diagnostic
 
 # By table: the one-table spec that already compares it, and the name of that spec's target.
-EarlierSpecs = Mapping[str, tuple[Spec, str]]
+TableSpecs = Mapping[str, tuple[Spec, str]]
 
 _NOT_CHOSEN = "Not chosen when the spec was written."
 _LEFT_OUT = "Left out when the spec was written."
@@ -53,7 +53,7 @@ def loaders_tables(databases: Databases) -> list[str]:
     return list(filter(is_a_loaders, databases.only_in["target"]))
 
 
-def with_renamed_tables(databases: Databases, earlier: EarlierSpecs) -> Databases:
+def with_renamed_tables(databases: Databases, earlier: TableSpecs) -> Databases:
     """Pair the tables on one side only that a one-table spec compares with each other."""
     lone, pairs = {side: list(own) for side, own in databases.only_in.items()}, {}
     for table, (spec, target) in earlier.items():
@@ -71,7 +71,7 @@ def propose_database(
     choice: TableChoice,
     tables: Mapping[str, Proposal],
     target: str,
-    earlier: EarlierSpecs,
+    earlier: TableSpecs,
 ) -> DatabaseProposal:
     """Propose a spec from the proposals of its tables. `target` is the name of its target."""
     shared = _shared(tables.values())
