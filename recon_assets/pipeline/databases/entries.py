@@ -112,7 +112,8 @@ def _pair(spec: Spec, target: str, sides: Sides) -> Databases:
         why = "The spec skips every table" if skipped else "This user sees no table on either side"
         faults.append(Diagnostic("no_tables", f"{why}, so nothing was compared."))
     hints = () if found.pairs or skipped else list(pairing.other_schemas(sides))
-    return replace(found, absent=absent, faults=faults, hints=hints)
+    found = replace(found, absent=absent, faults=faults, hints=hints)
+    return found.without_unfilled() if spec.for_table(NO_TABLE).options.structure else found
 
 
 def _absences(absent: Collection[str], tables: Collection[str]) -> Iterator[Diagnostic]:

@@ -135,6 +135,8 @@ def test_a_view_with_no_data_is_judged_by_its_definition_and_its_rows_are_skippe
     kept = diff(empty, twin, "--structure")
     assert (kept.exit, list(kept.json["left_out"]["skipped"])) == (0, ["total"])
     assert diff(full, empty).json["outcome"] == "inconclusive"
+    write_project(Place(full), {"copy": Place(empty)}, tables={}, structure=True)
+    assert recon("run", "orders").exit == 1
 
 
 def test_a_waiver_tells_apart_tables_of_one_name_in_two_schemas(stores):
