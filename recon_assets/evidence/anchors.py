@@ -18,7 +18,7 @@ from recon_assets.pipeline.statement import Json
 
 # The fields of a result that reports read from `recon_runs.targets`. Older runs lack the last few.
 _ALWAYS_KEPT = "outcome", "assurance", "rows", "breaks", "columns", "table_states"
-_KEPT_IF_PRESENT = "statement", "money"
+_KEPT_IF_PRESENT = "statement", "money", "structure_counts"
 
 
 def against_heads(found: Verification, heads: Sequence[str]) -> Iterator[Fault]:
@@ -116,9 +116,11 @@ def _is_faithful(summary: Json, part: Manifest) -> bool:
     result, tables = part["result"], part.get("tables", {})
     kept = (name for name in _KEPT_IF_PRESENT if name in summary)
     not_passed = {name: one for name, one in tables.items() if one["result"]["outcome"] != "passed"}
-    return all(
-        summary.get(name) == result.get(name) for name in (*_ALWAYS_KEPT, *kept)
-    ) and _summarise(summary.get("tables", {}), not_passed)
+    return (
+        all(summary.get(name) == result.get(name) for name in (*_ALWAYS_KEPT, *kept))
+        and runs.count_lost(summary) == len(result.get("structure", ()))
+        and _summarise(summary.get("tables", {}), not_passed)
+    )
 
 
 def _kept_no_result(run: Row, manifest: Manifest) -> bool:

@@ -133,6 +133,11 @@ def lost_structure(run: RunRow) -> list[str]:
     return found
 
 
+def count_lost(summary: Mapping[str, Any]) -> int:
+    """Count the lost structure in a target's summary, which lists it, or in one of its tables'."""
+    return len(summary.get("structure", ())) or summary.get("structure_counts", {}).get("lost", 0)
+
+
 def table_states(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """Return each table's state, from one target of a run's `targets`. A table's spec has none."""
     return {name: one for one in summary.get("table_states", ()) for name in one["tables"]}

@@ -35,7 +35,8 @@ _TARGET_FIELDS = (
     *("outcome", "assurance", "statement"),
     *("rows", "breaks", "columns", "structure", "structure_counts", "money"),
 )
-_TABLE_FIELDS = [name for name in _TARGET_FIELDS if name != "statement"]
+_TABLE_FIELDS = [name for name in _TARGET_FIELDS if name not in ("statement", "structure")]
+_FINDING_FIELDS = "table", "kind", "source"
 _ACCOUNTED_FOR = *VERDICTS, "skipped"
 _MOST_NAMED = 5
 _SIDE_FIELDS = "table", "file_options"  # set by resources, which the audit log does not record
@@ -88,7 +89,8 @@ def end(state: State, spec: Spec, row: RunRow, content: Manifest, breaks: BreakT
 def _summary(target: Manifest) -> dict[str, Any]:
     """Return what the ledger keeps of one target's part of a manifest.
 
-    Of a database it keeps each table's state, and more only of the tables that did not pass.
+    Of a database it keeps each table's state, and more only of the tables that did not pass. Lost
+    structure is listed once and in brief, since thousands of tables can each have some.
     """
     result = target["result"]
     kept = {name: result[name] for name in _TARGET_FIELDS if name in result}
@@ -96,7 +98,7 @@ def _summary(target: Manifest) -> dict[str, Any]:
         sides = [{f: result[s].get(f) or None for f in _SIDE_FIELDS} for s in SIDES if s in result]
         return kept | {"sides": sides}
     if "structure" in kept:
-        kept["structure"] = list(kept["structure"])
+        kept["structure"] = [{f: lost[f] for f in _FINDING_FIELDS} for lost in kept["structure"]]
     return kept | {
         "sides": [{"table": result["databases"][s]["name"], "file_options": None} for s in SIDES],
         "table_states": result["table_states"],

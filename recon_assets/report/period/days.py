@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger.roster import lateness_of
-from recon_assets.ledger.runs import RunRow, Status
+from recon_assets.ledger.runs import RunRow, Status, count_lost
 from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.report.period.readings import Reading
 from recon_assets.spec.history import SpecHistory, SpecVersion
@@ -104,8 +104,8 @@ class JudgedRun:
     def lost_objects(self, target: str) -> bool:
         """Return True if a database lost structure that belongs to none of its tables."""
         result = self.results.get(target, {})
-        in_tables = sum(len(own.get("structure", ())) for own in result.get("tables", {}).values())
-        return "tables" in result and len(result.get("structure", ())) > in_tables
+        in_tables = sum(map(count_lost, result.get("tables", {}).values()))
+        return "tables" in result and count_lost(result) > in_tables
 
     def decided_tables(self, target: str) -> set[str]:
         """Return the tables that a run with a result gave a verdict on."""
@@ -147,7 +147,7 @@ class JudgedRun:
 
 
 def _has_faults(summary: Mapping[str, Any]) -> bool:
-    has_differences = any(summary["breaks"].values()) or bool(summary.get("structure"))
+    has_differences = any(summary["breaks"].values()) or count_lost(summary) > 0
     return summary["outcome"] == DayState.FAILED or has_differences
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
-from recon_assets.ledger.runs import RunRow
+from recon_assets.ledger.runs import RunRow, count_lost
 from recon_assets.spec.history import SpecVersion
 from recon_assets.spec.models import Side, Spec
 from recon_assets.spec.tables import merged
@@ -69,7 +69,7 @@ class Reading:
             all(old._rules.get(name) == rule for name, rule in self._rules.items() if rule)
             and all(old._overrides.get(key, _UNSET) == one for key, one in self._overrides.items())
             and not any(map(self._inherits, old._overrides.keys() - self._overrides.keys()))
-            and (self._has_structure or not old._summary.get("structure"))
+            and (self._has_structure or not count_lost(old._summary))
         )
 
     @cached_property

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from recon_assets.compare.verdict import Assurance
 from recon_assets.ledger import schema
 from recon_assets.ledger.database import Ledger
+from recon_assets.ledger.runs import count_lost
 from recon_assets.pipeline.statement import VERDICTS
 from recon_assets.report.money import in_words
 from recon_assets.report.period.days import Day, JudgedRun
@@ -191,7 +192,7 @@ class TableShrinker:
         brief = {
             "outcome": summary["outcome"],
             "breaks": {kind: bool(count) for kind, count in summary["breaks"].items()},
-            "structure": summary.get("structure", ()),
+            "structure_counts": {"lost": count_lost(summary)},
             "money": "money" in summary,
         }
         return self._summaries.setdefault(repr(brief), brief)

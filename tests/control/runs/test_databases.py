@@ -370,6 +370,9 @@ def test_the_structure_of_each_table_is_compared_under_its_name_in_the_target(sh
     assert (run().exit, recorded()["statement"]["with_structure"]) == (0, True)
     execute(copy, "DROP TABLE loan; CREATE TABLE loan (id int PRIMARY KEY, client int)")
     assert (run().exit, [one["kind"] for one in recorded()["structure"]]) == (1, ["foreign_key"])
+    of_the_table = recorded()["tables"]["loan"]
+    assert ("structure" in of_the_table, of_the_table["structure_counts"]["lost"]) == (False, 1)
+    assert recon("verify", ".recon/archive", "--ledger").exit == 0
 
 
 def test_the_statement_names_the_tables_whose_structure_was_left_out(shop):
