@@ -79,7 +79,8 @@ _OF_A_WAIVER = {
     "table": "Only of the tables that match.",
     "columns": "Only on the columns that match.",
     "name": "Only the views, routines, triggers or other objects that match.",
-    "source": "Only the findings whose words match.",
+    "source": "Only the findings whose words for the source match.",
+    "target": "Only the findings whose words for the target match.",
 }
 
 

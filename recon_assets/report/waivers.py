@@ -21,11 +21,11 @@ _FILE = "waivers.yaml"
 _NO_REASON = 'reason: ""'
 _FIRST_LINE = "# Give each waiver a reason, or delete it and mend the target.\n"
 _ADD = "To accept what was lost, add these under `waive:` in the {}, and give each a reason."
-_LONGEST_SOURCE = 200  # characters
+_LONGEST_WORDS = 200  # characters
 _TABLES_A_LINE = 50  # since a terminal drops the end of a very long line that is pasted into it
-# A column or a name has at most one of each of these, so nothing else need be said of it.
+# A column or a name has at most one of each of these, and the source's words for it add nothing.
 _ONE_EACH = {
-    *(Aspect.NOT_NULL, Aspect.TYPE, Aspect.COLLATION, Aspect.SEQUENCE),
+    *(Aspect.NOT_NULL, Aspect.SEQUENCE),
     *(Aspect.VIEW, Aspect.TRIGGER, Aspect.POLICY, Aspect.EVENT, Aspect.EXTENSION),
 }
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z_][A-Za-z0-9_]*")
@@ -46,6 +46,7 @@ class _Match(NamedTuple):
     columns: tuple[str, ...]
     name: str | None
     source: str | None
+    target: str | None
 
 
 def waiver_lines(lost: Iterable[Finding]) -> list[str]:
@@ -54,22 +55,20 @@ def waiver_lines(lost: Iterable[Finding]) -> list[str]:
     for one in lost:
         is_pinned = one.kind in _ONE_EACH and (one.name or len(one.columns) == 1)
         source = None if is_pinned else one.source
-        match = _Match(one.kind, one.table is not None, one.columns, one.name, source)
+        match = _Match(one.kind, one.table is not None, one.columns, one.name, source, one.target)
         tables[match] |= {one.table: None} if one.table else {}
     in_order = sorted(tables, key=lambda match: list(Aspect).index(match.kind))
     return [_line(match, list(tables[match])) for match in in_order]
 
 
 def _line(match: _Match, tables: Sequence[str]) -> str:
-    source = match.source and _literal(match.source)
-    if match.source and len(match.source) > _LONGEST_SOURCE:
-        source = _literal(match.source[:_LONGEST_SOURCE].rstrip("\\")) + "*"
     given = {
         "kind": match.kind.value,
         "table": _listed(tables) if tables[1:] else tables and _name(tables[0]),
         "columns": match.columns and _listed(match.columns),
         "name": match.name and _name(match.name),
-        "source": source and _quoted(source),
+        "source": match.source and _words(match.source),
+        "target": match.target and _words(match.target),
     }
     keys = ", ".join(f"{key}: {value}" for key, value in given.items() if value)
     return f"  - {{{keys}, {_NO_REASON}}}"
@@ -83,6 +82,13 @@ def _listed(names: Sequence[str]) -> str:
 
 def _name(name: str) -> str:
     return _quoted(_literal(name))
+
+
+def _words(words: str) -> str:
+    """Write a pattern for a side's words. Of long ones, it has only the start."""
+    if len(words) <= _LONGEST_WORDS:
+        return _name(words)
+    return _quoted(_literal(words[:_LONGEST_WORDS].rstrip("\\")) + "*")
 
 
 def _literal(name: str) -> str:

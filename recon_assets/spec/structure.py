@@ -58,17 +58,20 @@ class Waiver:
     table: _Names = _ANY
     columns: _Names = _ANY
     name: _Names = _ANY
-    source: _Names = _ANY  # the finding's own words, for what the other keys cannot tell apart
+    # A finding's words for what each side has. They tell it from a later one in the same place.
+    source: _Names = _ANY
+    target: _Names = _ANY
 
     def __post_init__(self) -> None:
         if _PLACEHOLDER.fullmatch((self.reason or "").strip()):
             raise ValueError("needs a reason that says why the target can do without this")
-        for key in ("table", "columns", "name", "source"):
+        for key in ("table", "columns", "name", "source", "target"):
             if not ((given := getattr(self, key)) and all(given)):
                 raise ValueError(f"has an empty `{key}`. Name one, or drop the key to match all")
 
     def __str__(self) -> str:
-        parts = {"": self.name, "of ": self.table, "on ": self.columns, "as ": self.source}.items()
+        place = {"": self.name, "of ": self.table, "on ": self.columns}
+        parts = (place | {"as ": self.source, "against ": self.target}).items()
         return " ".join(
             [self.kind, *(word + ", ".join(_each(x)) for word, x in parts if x != _ANY)]
         )
@@ -80,6 +83,7 @@ class Waiver:
         columns: Sequence[str],
         name: str | None,
         source: str | None = None,
+        target: str | None = None,
     ) -> bool:
         """Return True if this matches a finding. `table` can also name an object of no table."""
         return (
@@ -87,6 +91,7 @@ class Waiver:
             and _matches(self.table, table or name)
             and _matches(self.name, name)
             and _matches(self.source, source)
+            and _matches(self.target, target)
             and all(_matches(self.columns, column) for column in columns or [""])
         )
 

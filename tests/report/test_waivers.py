@@ -92,6 +92,37 @@ def test_a_waiver_accepts_no_other_check_or_index_of_its_columns(stores):
     assert standing(answer, "structure") == [("t", "check", "a"), ("t", "index", "b")]
 
 
+@pytest.mark.parametrize(
+    ("own", "waived", "later"),
+    [
+        ("v numeric(12, 2)", "v numeric(11, 2)", ("v numeric(12, 2)", "v real")),
+        ("v varchar(20)", "v varchar(10)", ("v varchar(900)", "v varchar(10)")),
+        ("v int DEFAULT 1", "v int DEFAULT 2", ("v int DEFAULT 1", "v int DEFAULT 3")),
+        ("v int CHECK (v > 1)", "v int CHECK (v > 0)", ("v int CHECK (v > 1)", "v int")),
+    ],
+)
+def test_a_waiver_for_a_weaker_counterpart_accepts_no_other_one(stores, own, waived, later):
+    source, target, *changed = (
+        new_database(stores, "mariadb", f"CREATE TABLE t (id int PRIMARY KEY, {column})")
+        for column in (own, waived, *later)
+    )
+    text = printed(diff(source, target, "--structure", as_json=False).stdout)
+    Path("w.yaml").write_text(with_reasons(text))
+    flags = "--structure", "--profile", "w.yaml"
+    assert (diff(source, target, *flags).exit, diff(*changed, *flags).exit) == (0, 1)
+
+
+def test_a_waiver_for_a_changed_view_does_not_accept_its_loss(stores):
+    source, changed, without = (
+        new_database(stores, "sqlite", tables("t") + view)
+        for view in ("CREATE VIEW w AS SELECT 1 AS n", "CREATE VIEW w AS SELECT 2 - 1 AS n", "")
+    )
+    text = printed(diff(source, changed, "--structure", as_json=False).stdout)
+    Path("w.yaml").write_text(with_reasons(text))
+    flags = "--structure", "--profile", "w.yaml"
+    assert (diff(source, changed, *flags).exit, diff(source, without, *flags).exit) == (0, 1)
+
+
 def test_every_waiver_is_printed_where_the_findings_are_cut_short(stores):
     columns = ", ".join(f"c{n} int {{0}}" for n in range(60))
     script = f"CREATE TABLE t (id int PRIMARY KEY, {columns});"

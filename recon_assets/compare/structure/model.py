@@ -33,8 +33,8 @@ class Finding:
     why: str | None = None  # a clause that explains its standing, where the two sides do not
 
     def is_accepted_by(self, waiver: Waiver) -> bool:
-        words = self.source or self.target
-        return waiver.accepts(self.kind, self.table, self.columns, self.name, words)
+        place = self.kind, self.table, self.columns, self.name
+        return waiver.accepts(*place, self.source, self.target)
 
 
 @dataclass(frozen=True)
