@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -40,6 +41,22 @@ def test_only_a_few_results_are_held_and_each_can_be_read_back(sides):
     tables = found.to_dict()["tables"]
     assert [one["samples"][0]["source"] for one in tables.values()] == [{"v": "😀"}] * TABLES
     assert found.typed_breaks("é7")["key.id"].to_list() == [2]
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_process_and_its_parent_can_both_read_the_results(sides):
+    found = recon_assets.diff(*sides, structure=True)
+    whole, children = found.to_dict(), []
+    for _ in range(3):
+        if not (child := os.fork()):
+            code = 1
+            try:
+                code = int(any(found.to_dict() != whole for _ in range(20)))
+            finally:
+                os._exit(code)
+        children.append(child)
+    assert [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]
+    assert found.to_dict() == whole
 
 
 def test_a_manifest_that_is_written_in_pieces_is_canonical_and_verified_whole(sides):

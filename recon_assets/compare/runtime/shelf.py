@@ -2,18 +2,15 @@
 
 import io
 import pickle
-import tempfile
-import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache, partial
-from threading import Lock
 from typing import IO, Any, TypeVar
 
-from recon_assets.compare.runtime.spill import Piece, disk_errors
+from recon_assets.compare.runtime.spill import Piece, Spill
 
 T = TypeVar("T")
 
-_IN_MEMORY = 8_000_000  # bytes; a smaller shelf needs no disk
+_IN_MEMORY = 4_000_000  # bytes that a shelf holds before it needs a disk
 _RECENT = 4  # values that are kept as they were last read
 
 
@@ -25,9 +22,8 @@ class Shelf:
     """
 
     def __init__(self, *shared: type) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, prefix="recon-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._shared, self._held, self._lock = shared, dict[int, object](), Lock()
+        self._spill, self._room = Spill("Results"), _IN_MEMORY
+        self._shared, self._held = shared, dict[int, object]()
         self._read = lru_cache(_RECENT)(self._unpickled)
 
     def put(self, value: T) -> Callable[[], T]:
@@ -35,15 +31,12 @@ class Shelf:
         data = io.BytesIO()
         pickler = _Pickler(data, self._shared, self._held) if self._shared else pickle.Pickler(data)
         pickler.dump(value)
-        with self._lock, disk_errors("Results"):
-            piece = Piece(self._file.seek(0, io.SEEK_END), self._file.write(data.getvalue()))
-            self._file.flush()
-        return partial(self._read, piece)
+        pickled = data.getvalue()
+        self._room -= len(pickled)
+        return partial(self._read, pickled if self._room > 0 else self._spill.write_bytes(pickled))
 
-    def _unpickled(self, piece: Piece) -> Any:
-        with self._lock, disk_errors("Results"):
-            self._file.seek(piece.offset)
-            data = self._file.read(piece.size)
+    def _unpickled(self, stored: bytes | Piece) -> Any:
+        data = self._spill.read_bytes(stored) if isinstance(stored, Piece) else stored
         return _Unpickler(io.BytesIO(data), self._held).load()
 
 

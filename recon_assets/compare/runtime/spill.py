@@ -15,7 +15,7 @@ from recon_assets.support.errors import InconclusiveError
 
 
 class Piece(NamedTuple):
-    """The location of one table in a spill file."""
+    """The location of one table, or other bytes, in a spill file."""
 
     offset: int
     size: int
@@ -41,13 +41,18 @@ class Spill:
     memory-mapped, since mapped pages would count against the memory budget.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, what: str = "Rows") -> None:
         self._file: IO[bytes] | None = None
-        self._size, self._lock = 0, Lock()
+        self._what, self._size, self._lock = what, 0, Lock()
 
     def write(self, table: pa.Table) -> Piece:
-        data = packed(table)
-        with self._lock, disk_errors():
+        return self.write_bytes(packed(table))
+
+    def read(self, piece: Piece) -> pa.Table:
+        return pa.ipc.open_stream(self.read_bytes(piece)).read_all()
+
+    def write_bytes(self, data: bytes | pa.Buffer) -> Piece:
+        with self._lock, disk_errors(self._what):
             if not self._file:
                 self._file = tempfile.TemporaryFile(prefix="recon-")  # noqa: SIM115
                 weakref.finalize(self, self._file.close)  # abandoned work never calls `close`
@@ -57,12 +62,13 @@ class Spill:
             self._size += piece.size
         return piece
 
-    def read(self, piece: Piece) -> pa.Table:
+    def read_bytes(self, piece: Piece) -> pa.Buffer:
+        """Read a piece. That moves no position in the file, which a forked process would share."""
         assert self._file, "a piece comes from `write`"
         data = pa.allocate_buffer(piece.size)  # Arrow reuses memory that Python would ask for anew
-        with disk_errors():
+        with disk_errors(self._what):
             size = os.preadv(self._file.fileno(), [data], piece.offset)
-        return pa.ipc.open_stream(data.slice(0, size)).read_all()
+        return data.slice(0, size)
 
     def close(self) -> None:
         if self._file:
