@@ -4,6 +4,7 @@ Every engine can describe a table and scan it. One that has an index on the key 
 and a SQL engine with none can group.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,11 @@ class Column:
     native: str  # the engine's own name for the type
     capacity: Capacity = field(default_factory=Capacity)
     locale_kinds: frozenset[Kind] = frozenset()  # read from text in a locale's format, as `1,5`
+
+    @property
+    def unlabelled(self) -> str:
+        """The engine's name for the type, without an enum's labels. Those can be sensitive."""
+        return re.sub("'.*'", "...", self.native, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)

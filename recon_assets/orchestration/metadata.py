@@ -69,7 +69,7 @@ def data_version(roots: Mapping[str, Roots | None]) -> dg.DataVersion | None:
 def column_schema(plan: Plan) -> Metadata:
     """Describe the compared columns, under the source's names and types."""
     columns = [
-        dg.TableColumn(pair.name, pair.source.native, tags={"key": ""} if n in plan.key else None)
+        dg.TableColumn(pair.name, pair.natives[0], tags={"key": ""} if n in plan.key else None)
         for n, pair in enumerate(plan.compared)
     ]
     return {"dagster/column_schema": dg.TableSchema(columns)}
@@ -188,7 +188,7 @@ def diagnostics_table(diagnostics: Iterable[Diagnostic]) -> dg.TableMetadataValu
 def pair_rows(plan: Plan) -> Iterator[tuple[str, str, str]]:
     for n, pair in enumerate(plan.compared):
         name = f"{pair.name} (key)" if n in plan.key else pair.name
-        yield name, str(pair.common), f"{pair.source.native} → {pair.target.native}"
+        yield name, str(pair.common), " → ".join(pair.natives)
 
 
 def precheck(checked: Precheck) -> Metadata:

@@ -235,6 +235,7 @@ class _TargetRun:
             notes += unused_options([(s.endpoint, s.engine) for s in (self._source, self._target)])
         if checked.plan and not self._job.rules.many_tables:
             notes += unused_waivers(Waivers(self._job.rules.profile.waive), [found.structure])
+        has_secrets = bool(self._job.rules.sensitive)
         return Result(
             rules=checked.plan.rules if checked.plan else self._job.rules,
             tuning=self._job.tuning,
@@ -247,7 +248,7 @@ class _TargetRun:
             totals=totals,
             roots=found.roots,
             schemas={
-                side: [(c.name, c.native) for c in table.columns]
+                side: [(c.name, c.unlabelled if has_secrets else c.native) for c in table.columns]
                 for side, table in tables.items()
                 if self._may_show_names(side, accounts[side])
             },

@@ -115,7 +115,7 @@ class Pairing:
         common = common_type(*types, key=key and rule.scale is None)
         if common is None:
             raise InputError(
-                f"Column {match.name!r} is of type {source.native}, which has no rule."
+                f"Column {match.name!r} is of type {source.unlabelled}, which has no rule."
             )
         own = self.own_rule(match).in_force()
         fitting = settings_for(common.kind, rule)
@@ -265,17 +265,17 @@ def type_refusal(
     for column, type_ in zip(columns, read_as, strict=True):
         if type_.kind == Kind.UNSUPPORTED:
             other = target if column is source else source
-            reach = f" against {other.native} on the other side" if type_.notation else ""
+            reach = f" against {other.unlabelled} on the other side" if type_.notation else ""
             return Diagnostic(
                 "unsupported_type",
-                f"Column {name!r} is of type {column.native}, which has no equality rule{reach}. "
-                f"{advice}",
+                f"Column {name!r} is of type {column.unlabelled}, which has no equality "
+                f"rule{reach}. {advice}",
             )
     systems = all(type_.notation == Notation.GEOMETRY for type_ in read_as)
     return Diagnostic(
         "incompatible_types",
-        f"Column {name!r} is {source.native} in the source and {target.native} in the target"
-        f"{', and their coordinate systems differ' if systems else ''}. {advice}",
+        f"Column {name!r} is {source.unlabelled} in the source and {target.unlabelled} in the "
+        f"target{', and their coordinate systems differ' if systems else ''}. {advice}",
     )
 
 

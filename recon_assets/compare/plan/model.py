@@ -52,6 +52,13 @@ class Pair:
         return self.source.name
 
     @property
+    def natives(self) -> tuple[str, str]:
+        """Each side's name for the type, as it may be shown."""
+        if self.sensitive:
+            return self.source.unlabelled, self.target.unlabelled
+        return self.source.native, self.target.native
+
+    @property
     def is_stored(self) -> bool:
         return self.source.native != _COMPUTED
 

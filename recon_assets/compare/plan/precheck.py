@@ -332,7 +332,7 @@ def _notes(
     lost: dict[str, list[str]] = {}
     for pair in pairs:
         if loss := pair.loss:
-            source, target = pair.source.native, pair.target.native
+            source, target = pair.natives
             types = f"{source} to {target}" if source != target else f"each engine's own {source}"
             lost.setdefault(loss, []).append(f"{pair.name} ({types})")
     for loss, columns in lost.items():

@@ -97,7 +97,8 @@ class CounterGuarantee(Guarantee):
             yield lost("the target's has no number left to give")
         # A column that holds less is a finding of its own.
         elif other._last < min(self._last, other._last_in_column):
-            yield lost(f"the target's ends sooner, at {other.fact.limit}")
+            where = "" if self.is_secret else f", at {other.fact.limit}"
+            yield lost(f"the target's ends sooner{where}")
         elif self.fact.limit != other.fact.limit:
             yield (lost if self.fact.cycles else redefined)("the target's ends at another number")
 
