@@ -209,7 +209,9 @@ def _print(found: "Verification", *, keys_given: bool, anchored: bool, live: boo
     elif not anchored:
         lines.append(("chain", "A removed newest bundle would show only with --head or --ledger."))
     if live and not found.faults:
-        lines.append(("tables", "They give the same digests now."))
+        has_structure = any(one.statement.with_structure for one in found.bundles)
+        but = " Their structure was not checked again." if has_structure else ""
+        lines.append(("tables", f"They give the same digests now.{but}"))
     verdict, count = ("INTACT", "bold green"), counted(len(found.bundles), "bundle")
     if found.faults:
         verdict, count = ("NOT INTACT", "bold red"), counted(len(found.faults), "fault")

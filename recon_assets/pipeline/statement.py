@@ -463,7 +463,7 @@ def _with_structure(
     """
     compared = [part.with_structure for part in parts]
     names_the_rest = any(x.kind in ("structure_of_views", "structure_of_some") for x in limits)
-    return any(compared) and (has_objects or names_the_rest or all(compared))
+    return any(compared) if names_the_rest else has_objects or (any(compared) and all(compared))
 
 
 def _inventory_of_table(result: Json) -> StructureCounts | None:
@@ -538,7 +538,8 @@ def _equality(result: Json, kinds: set[str]) -> str:
         return "no difference found by screening"
     claim = _EQUAL_IN_MODE.get(mode, "all equal")
     if "columns_left_out" in kinds:
-        which = "that both share" if "partial" in assurances else "compared"
+        unshared = {x["column"] for x in result.get("column_changes", ()) if not x["compared"]}
+        which = "that both share" if unshared >= set(result["scope"]["left_out"]) else "compared"
         claim = f"{_EQUAL_IN_MODE.get(mode, 'equal')} in the columns {which}"
     conditions = {
         "approximate": f" under {result['profile']['id']}",

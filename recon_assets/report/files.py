@@ -61,7 +61,9 @@ def write_diff_report(whole: Json, path: Path) -> None:
             )
             for name, one in results.items()
         ]
-        if objects := whole.get("objects"):
+        # Nothing was counted if the run covers no such object, or could not read them.
+        objects, has_verdict = whole.get("objects"), whole["outcome"] in VERDICTS
+        if objects and (any(objects["structure_counts"].values()) or not has_verdict):
             entries.append(_objects_entry(objects, whole, at))
         is_asked = any(note["code"] == "unshared_tables" for note in whole["diagnostics"])
         unpaired = "skipped" if is_asked else "inconclusive"

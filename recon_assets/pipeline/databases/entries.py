@@ -222,7 +222,7 @@ class SpecTables:
         for target, databases in self.databases.items():
             results = {table: by_table[table][target] for table in databases.pairs}
             remarks = [
-                *_rows_only(results, databases.source_views if objects[target] else ()),
+                *_rows_only(results, databases.source_views if objects[target] else None),
                 *unused_by_engines(databases, results),
                 *unused_waivers(self._all_waivers(), structures(results, objects[target])),
                 *unused,
@@ -376,14 +376,15 @@ class LazyPrechecks(Prechecks):
 
 
 def _rows_only(
-    results: Mapping[str, TableSummary], defined: Collection[str]
+    results: Mapping[str, TableSummary], defined: Collection[str] | None
 ) -> Iterator[Diagnostic]:
-    """Yield a note on the tables and views whose structure was not compared, if any other's was.
+    """Yield a note on the tables and views whose structure was not compared, if any other was.
 
-    `defined` are the views whose definitions were compared.
+    `defined` are the views whose definitions were compared. It is None if no objects were.
     """
-    plain = [n for n, one in results.items() if not (one.compares_structure or n in defined)]
-    if 0 < len(plain) < len(results):
+    views = defined or ()
+    plain = [n for n, one in results.items() if not (one.compares_structure or n in views)]
+    if plain and (len(plain) < len(results) or defined is not None):
         message = f"Only the rows of these were compared, and no structure: {', '.join(plain)}."
         yield Diagnostic("structure_of_some", message)
 

@@ -81,7 +81,7 @@
 
 #text(8pt, grey)[
   Runs that need attention come first, each with its result hash. Failed means that everything was read
-  and some rows differ. A day with no control is before the spec began or after it was removed. Variance is target rows less source rows. To check the evidence, and that none
+  and some rows differ or some structure was lost. A day with no control is before the spec began or after it was removed. Variance is target rows less source rows. To check the evidence, and that none
   has since been removed: #hash("recon verify ARCHIVE --public-key KEY --head NEWEST_EVIDENCE")
 ]
 
