@@ -1,7 +1,7 @@
 """Runs an ad-hoc comparison, and writes its files."""
 
 import uuid
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,6 @@ import pyarrow as pa
 from recon_assets.api.request import TARGET, job_of
 from recon_assets.compare.execution.sinks import OpenSink, Output, Progress, Sink, already_open
 from recon_assets.compare.structure.model import Finding
-from recon_assets.compare.verdict import Outcome
 from recon_assets.engines.connections.borrowed import BorrowedEndpoint
 from recon_assets.pipeline.databases.options import TableOptions, open_tables
 from recon_assets.pipeline.databases.result import DatabaseResult
@@ -61,7 +60,7 @@ class AdHocRun:
     _tables: TableOptions | None
     _records: BreakRecords
     _signer: "Signer | None" = None
-    _restored: Container[Finding] = frozenset()  # by the repair script, once that is written
+    _left: Sequence[Finding] | None = None  # what the repair script leaves lost, once it is written
 
     def explain(self) -> dict[str, Any]:
         from recon_assets.pipeline.explain import explain, explain_tables
@@ -106,26 +105,25 @@ class AdHocRun:
         """Write the repair script, if that was asked for, and return a line about it."""
         if not (path := self.options.repair_out):
             return None
-        from recon_assets.repair.script import write_script
+        from recon_assets.repair.script import Faults, write_script
 
-        tables = (
-            (
-                self._tables.job_for(name) if self._tables else self.job,
-                one.load(),
-                self._records.of(name),
-            )
-            for name, one in _by_table(found).items()
-            if one.outcome != Outcome.PASSED
+        tables, objects = self._tables, None if isinstance(found, Result) else found.objects
+        faults = Faults(
+            _by_table(found),
+            tables.job_for if tables else lambda _: self.job,
+            self._records.of,
+            unpaired=chain(*tables.databases.only_in.values()) if tables else (),
+            objects=objects.lost if objects else (),
         )
-        unpaired = chain(*self._tables.databases.only_in.values()) if self._tables else ()
-        return f"{path}: {write_script(path, self.job.targets[TARGET], tables, unpaired)}"
+        summary, self._left = write_script(path, self.job.targets[TARGET], faults)
+        return f"{path}: {summary}"
 
     def waivers(self, found: Result | DatabaseResult) -> "Pasted | None":
         """Return waivers for the lost structure that the repair script does not restore.
 
         If a file was asked for, they are written to it, and only the advice is returned.
         """
-        lost, path = [x for x in found.lost if x not in self._restored], self.options.waivers_out
+        lost, path = found.lost if self._left is None else self._left, self.options.waivers_out
         if not (lost or path):
             return None
         from recon_assets.report.waivers import Pasted, to_paste, waiver_lines, write_waivers

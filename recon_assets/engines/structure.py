@@ -186,3 +186,5 @@ class Structure:
     aspects: Collection[Aspect] = frozenset(Aspect)  # the aspects that are read from this engine
     exact_names: Collection[str] = ()  # field names that must match exactly
     schema: str = ""
+    # Each column's whole clause, for an engine that can alter a column only by restating it.
+    column_sql: Mapping[str, str] = field(default_factory=dict)

@@ -72,11 +72,11 @@ class Collector:
 
         Return the table's repairer, and whether any row is missing.
         """
-        if job.rules.mode not in (Mode.KEYED_BAG, Mode.BAG) or job.rules.profile.deleted:
+        if not _reads_stored_rows(job):
             raise InputError(
                 "A repair needs rows as they are stored: mode keyed_bag or bag, with no `deleted`."
             )
-        job, start, repairer = _bare(job), self._order.last_number(), None
+        job, start, repairer = bare(job), self._order.last_number(), None
         try:
             for page in pages:
                 repairer = self._add_page(job, page)
@@ -206,7 +206,7 @@ def _changes(job: Job, opened: _Opened, keys: Sequence[bytes]) -> Generator[list
         yield from changes(lookup, target.structure.not_null)
 
 
-def _bare(job: Job) -> Job:
+def bare(job: Job) -> Job:
     """Return a job that compares the rows once, with no window, and writes nothing."""
     databases = {} if job.rules.settle else job.databases  # settling has closed them
     rules = replace(job.rules, settle=None, structure=False, sample=None, fail_fast=False)
@@ -229,6 +229,17 @@ def _unfiltered(job: Job) -> Job | None:
     )
 
 
+def is_whole(job: Job) -> bool:
+    """Return True if the job compares every row as it is stored."""
+    rules = job.rules
+    is_narrowed = rules.window or rules.sample or rules.fail_fast or rules.settle
+    return _reads_stored_rows(job) and not (is_narrowed or _unfiltered(job))
+
+
+def _reads_stored_rows(job: Job) -> bool:
+    return job.rules.mode in (Mode.KEYED_BAG, Mode.BAG) and not job.rules.profile.deleted
+
+
 def _skips_rows(job: Job) -> bool:
     return bool(job.rules.profile.source_skip_rows or job.rules.profile.target_skip_rows)
 
@@ -243,12 +254,12 @@ def _obstacle_to_deletes(
 ) -> str | None:
     if job.source.query and repairer.target.filter:  # so the query has a filter of its own
         return "the source's query may filter out a row that its table has"
-    if not repairer.target.plan.keyed and _missing(job) > events.get("INSERT", 0):
+    if not repairer.target.plan.keyed and missing_rows(job) > events.get("INSERT", 0):
         return "it may be the damaged form of a missing row that this script does not cover"
     return None
 
 
-def _missing(job: Job) -> int:
+def missing_rows(job: Job) -> int:
     """Compare the whole table, and count the rows that the target lacks."""
     [result] = reconcile(_unfiltered(job) or job).values()
     if result.problems:

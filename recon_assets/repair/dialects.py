@@ -36,6 +36,9 @@ class RepairDialect:
     # The check that the account sees every trigger of `schema`, if the catalog can hide some.
     sees_all_of: str | None = None
     commit: str = "COMMIT;"
+    # DDL runs after the commit. These go before the transaction and at its end, and record whether
+    # it succeeded for the guards of the DDL.
+    before_ddl: tuple[str, str] = ("", "")
     overriding: str = ""  # lets an INSERT set a GENERATED ALWAYS identity column
     advance: str | None = None  # the template that moves a sequence past the keys, if it is behind
     # Whether a parent's row can be deleted in the transaction that deleted its children's.
@@ -92,6 +95,7 @@ _POSTGRESQL = RepairDialect(
     "  EXECUTE 'DECLARE recon_gate CURSOR WITH HOLD FOR SELECT 1 / (random() * 0)';\n"
     "END IF; END$$;\n"
     f"DO $$BEGIN IF {_PASSED} < {{count}} THEN\n  RAISE EXCEPTION '{_UNDONE}';\nEND IF; END$$;",
+    before_ddl=("SET recon.mended = false;", "SET recon.mended = true;"),  # a rollback undoes it
     geometry="postgis",
     stores_nul=False,
     reads_what_it_prints=True,
@@ -126,6 +130,10 @@ _MYSQL = RepairDialect(
     f"SET sql_mode = IF(@recon_passed = {{count}}, @@sql_mode, '{_UNDONE}. "
     "Or this account lacks the TRIGGER privilege on the database');",
     sees_all_of=_HAS_TRIGGER,
+    before_ddl=(
+        "SET @recon_gate = 'DO 0' /*!80003 , information_schema_stats_expiry = 0 */;",
+        "SET @recon_mended = @recon_gate = 'DO 0';",
+    ),
     count="(SELECT n FROM (SELECT count(*) AS n FROM {rows}) AS counted)",
     quote="`",
     binary="X'{}'",

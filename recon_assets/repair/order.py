@@ -284,6 +284,11 @@ class RepairOrder:
             "SELECT DISTINCT title, obstacle FROM repairs WHERE obstacle NOT NULL ORDER BY id"
         )
 
+    def tables(self) -> dict[str, bool]:
+        """Return each table that has repairs, and whether any of them is not made."""
+        found = self._db.execute("SELECT own, max(obstacle NOT NULL) FROM repairs GROUP BY own")
+        return {table: bool(is_refused) for table, is_refused in found}
+
     def close(self) -> None:
         self._db.close()
 

@@ -106,6 +106,7 @@ class TableDefinition:
         options = Clauses(created, "mysql")
         items = options.take_items()
         self._next_number = int(options.take_value("AUTO_INCREMENT=([0-9]+)") or 1)
+        clauses = {unquoted(tokens(item.rest, "mysql")[0]): item.rest for item in reversed(items)}
         for item in items:
             item.take_all(_NO_BEARING)
             self._read_item(item)
@@ -123,6 +124,7 @@ class TableDefinition:
             checks=self._checks,
             defaults=self._defaults,
             counters=self._counters,
+            column_sql={name: clauses[name] for name in self._declarations},
         )
 
     def inventory(self) -> Inventory:

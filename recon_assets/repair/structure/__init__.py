@@ -1,0 +1,1 @@
+"""Restores lost structure, by DDL that only adds and that runs after the rows are mended."""
