@@ -81,6 +81,7 @@ _OF_A_WAIVER = {
     "name": "Only the views, routines, triggers or other objects that match.",
     "source": "Only the findings whose words for the source match.",
     "target": "Only the findings whose words for the target match.",
+    "why": "Only the findings whose explanation matches.",
 }
 
 

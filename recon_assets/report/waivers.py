@@ -22,6 +22,7 @@ _NO_REASON = 'reason: ""'
 _FIRST_LINE = "# Give each waiver a reason, or delete it and mend the target.\n"
 _ADD = "To accept what was lost, add these under `waive:` in the {}, and give each a reason."
 _LONGEST_WORDS = 200  # characters
+_A_NUMBER = "\0"  # stands for a sequence's position, which moves on
 _TABLES_A_LINE = 50  # since a terminal drops the end of a very long line that is pasted into it
 # A column or a name has at most one of each of these, and the source's words for it add nothing.
 _ONE_EACH = {
@@ -47,16 +48,26 @@ class _Match(NamedTuple):
     name: str | None
     source: str | None
     target: str | None
+    why: str | None
+
+    @classmethod
+    def of(cls, one: Finding) -> "_Match":
+        """Return the fewest keys that tell a finding from a later one in the same place."""
+        is_only = one.kind in _ONE_EACH and (one.name or len(one.columns) == 1)
+        is_alike = one.source == one.target
+        # An object's words are only its name, so its explanation says what is wrong with it.
+        why = one.why if one.name or is_alike else None
+        if why and one.kind == Aspect.SEQUENCE:
+            why = re.sub(r"-?\d+", _A_NUMBER, why)
+        source, target = None if is_only else one.source, None if why and is_alike else one.target
+        return cls(one.kind, one.table is not None, one.columns, one.name, source, target, why)
 
 
 def waiver_lines(lost: Iterable[Finding]) -> list[str]:
     """Return the entries of `waive` as YAML. Tables that share a finding share its entry."""
     tables = defaultdict[_Match, dict[str, None]](dict)
     for one in lost:
-        is_pinned = one.kind in _ONE_EACH and (one.name or len(one.columns) == 1)
-        source = None if is_pinned else one.source
-        match = _Match(one.kind, one.table is not None, one.columns, one.name, source, one.target)
-        tables[match] |= {one.table: None} if one.table else {}
+        tables[_Match.of(one)] |= {one.table: None} if one.table else {}
     in_order = sorted(tables, key=lambda match: list(Aspect).index(match.kind))
     return [_line(match, list(tables[match])) for match in in_order]
 
@@ -69,6 +80,7 @@ def _line(match: _Match, tables: Sequence[str]) -> str:
         "name": match.name and _name(match.name),
         "source": match.source and _words(match.source),
         "target": match.target and _words(match.target),
+        "why": match.why and _quoted(_literal(match.why).replace(_A_NUMBER, "*")),
     }
     keys = ", ".join(f"{key}: {value}" for key, value in given.items() if value)
     return f"  - {{{keys}, {_NO_REASON}}}"

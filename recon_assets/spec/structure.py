@@ -58,20 +58,21 @@ class Waiver:
     table: _Names = _ANY
     columns: _Names = _ANY
     name: _Names = _ANY
-    # A finding's words for what each side has. They tell it from a later one in the same place.
+    # A finding's own words. They tell it from a later one in the same place.
     source: _Names = _ANY
     target: _Names = _ANY
+    why: _Names = _ANY
 
     def __post_init__(self) -> None:
         if _PLACEHOLDER.fullmatch((self.reason or "").strip()):
             raise ValueError("needs a reason that says why the target can do without this")
-        for key in ("table", "columns", "name", "source", "target"):
+        for key in ("table", "columns", "name", "source", "target", "why"):
             if not ((given := getattr(self, key)) and all(given)):
                 raise ValueError(f"has an empty `{key}`. Name one, or drop the key to match all")
 
     def __str__(self) -> str:
         place = {"": self.name, "of ": self.table, "on ": self.columns}
-        parts = (place | {"as ": self.source, "against ": self.target}).items()
+        parts = (place | {"as ": self.source, "against ": self.target, "since ": self.why}).items()
         return " ".join(
             [self.kind, *(word + ", ".join(_each(x)) for word, x in parts if x != _ANY)]
         )
@@ -84,6 +85,7 @@ class Waiver:
         name: str | None,
         source: str | None = None,
         target: str | None = None,
+        why: str | None = None,
     ) -> bool:
         """Return True if this matches a finding. `table` can also name an object of no table."""
         return (
@@ -92,6 +94,7 @@ class Waiver:
             and _matches(self.name, name)
             and _matches(self.source, source)
             and _matches(self.target, target)
+            and _matches(self.why, why)
             and all(_matches(self.columns, column) for column in columns or [""])
         )
 

@@ -123,6 +123,30 @@ def test_a_waiver_for_a_changed_view_does_not_accept_its_loss(stores):
     assert (diff(source, changed, *flags).exit, diff(source, without, *flags).exit) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("waived", "later", "exit_code"),
+    [
+        ("ALTER SEQUENCE t_id_seq CYCLE", "NO CYCLE RESTART 1", 1),
+        ("ALTER SEQUENCE t_id_seq RESTART 20", "RESTART 30", 0),  # still behind, and no more
+        ("CREATE OR REPLACE TRIGGER one AFTER INSERT ON t EXECUTE FUNCTION f('b')", None, 1),
+    ],
+)
+def test_a_waiver_for_one_fault_of_an_object_accepts_no_other(stores, waived, later, exit_code):
+    script = """
+        CREATE TABLE t (id serial PRIMARY KEY); SELECT setval('t_id_seq', 50);
+        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER one AFTER INSERT ON t EXECUTE FUNCTION f('a');
+    """
+    source, target = (new_database(stores, "postgresql", script + x) for x in ("", waived))
+    text = printed(diff(source, target, "--structure", as_json=False).stdout)
+    Path("w.yaml").write_text(with_reasons(text))
+    flags = source, target, "--structure", "--profile", "w.yaml"
+    assert diff(*flags).exit == 0
+    change = f"ALTER SEQUENCE t_id_seq {later}" if later else "ALTER TABLE t DISABLE TRIGGER one"
+    execute(target, change)
+    assert diff(*flags).exit == exit_code
+
+
 def test_every_waiver_is_printed_where_the_findings_are_cut_short(stores):
     columns = ", ".join(f"c{n} int {{0}}" for n in range(60))
     script = f"CREATE TABLE t (id int PRIMARY KEY, {columns});"

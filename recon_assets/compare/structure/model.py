@@ -34,7 +34,7 @@ class Finding:
 
     def is_accepted_by(self, waiver: Waiver) -> bool:
         place = self.kind, self.table, self.columns, self.name
-        return waiver.accepts(*place, self.source, self.target)
+        return waiver.accepts(*place, self.source, self.target, self.why)
 
 
 @dataclass(frozen=True)
