@@ -6,7 +6,7 @@ Checkpoints and dead letters are kept only while their run can be resumed.
 import json
 import uuid
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -86,13 +86,13 @@ class LedgerCheckpoints:
             )
         )
 
-    def save(self, finished: Sequence[Checkpoint]) -> None:
-        rows = [self._to_row(one) | {"finished_at": clock.now()} for one in finished]
+    def save(self, finished: Iterable[Checkpoint]) -> None:
+        rows = {one.number: self._to_row(one) | {"finished_at": clock.now()} for one in finished}
         for attempt in self.ledger.attempts():
             with attempt, self.ledger.writing() as db:
                 if rows and self._job_exists(db):
-                    self._clear(db, [one.number for one in finished])
-                    db.execute(checkpoints.insert(), rows)
+                    self._clear(db, list(rows))
+                    db.execute(checkpoints.insert(), list(rows.values()))
 
     def dead_letter(self, letter: DeadLetter) -> None:
         facts = {
@@ -176,7 +176,7 @@ class DeferredCheckpoints(LedgerCheckpoints):
         else:
             self._unsaved = identity, ranges
 
-    def save(self, finished: Sequence[Checkpoint]) -> None:
+    def save(self, finished: Iterable[Checkpoint]) -> None:
         if not self._unsaved:
             super().save(finished)
 

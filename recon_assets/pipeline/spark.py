@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
@@ -52,7 +52,7 @@ class _PortableCheckpoints:
     def load(self, numbers: Sequence[int]) -> Sequence[Checkpoint]:
         return ()
 
-    def save(self, finished: Sequence[Checkpoint]) -> None:
+    def save(self, finished: Iterable[Checkpoint]) -> None:
         self.saved += finished
 
     def dead_letter(self, letter: DeadLetter) -> None:

@@ -1,6 +1,6 @@
 """Checkpoints: finished ranges, saved so that another process can resume the comparison."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -65,8 +65,11 @@ class Checkpoints(Protocol):
 
     def load(self, numbers: Sequence[int]) -> Sequence[Checkpoint]: ...
 
-    def save(self, finished: Sequence[Checkpoint]) -> None:
-        """Save finished ranges. A range that was saved before is replaced."""
+    def save(self, finished: Iterable[Checkpoint]) -> None:
+        """Save finished ranges, in the place of any that were saved before.
+
+        Each is serialised as it is taken, so a store that keeps none costs nothing.
+        """
 
     def dead_letter(self, letter: DeadLetter) -> None: ...
 

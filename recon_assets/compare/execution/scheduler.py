@@ -185,7 +185,7 @@ class RangeLoop:
         if checkpoints := self._task.checkpoints:
             # Carried ranges are not saved, since a resumed run would report them as read.
             read = (one for one in results if not (one.error or self._is_carried(one.number)))
-            checkpoints.save([one.checkpoint(snapshots, self._task.attempt) for one in read])
+            checkpoints.save(one.checkpoint(snapshots, self._task.attempt) for one in read)
         for result in results:
             self._restore_until(result.number)
             if self.totals.stopped:
