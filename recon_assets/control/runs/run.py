@@ -263,6 +263,8 @@ class RecordedRun:
 
     def _note_lateness(self, row: RunRow, results: Iterable[TargetResult]) -> list[Diagnostic]:
         """Set `late`, and return its note, if the data was read after the next run was due."""
+        if not self._history.lateness(self.period, clock.now()):
+            return []  # without building the statement of every table
         statements = [one.statement.to_json() for one in results]
         if not (late := lateness(self._history, self.period, row.started_at, statements)):
             return []
