@@ -105,6 +105,10 @@ def _first_faults(faults: Mapping[str, str], problems: Sequence[Diagnostic]) -> 
     return printable(" ".join([*every[:_MOST_REASONS], *([f"And {rest:,} more."] * (rest > 0))]))
 
 
+def _holds_in(tables: int) -> str:
+    return f"It holds in {counted(tables, 'table')}."
+
+
 def _reasons(checked: Precheck) -> str:
     reasons = checked.problems or checked.notes
     return " ".join(printable(one.message) for one in reasons[:_MOST_REASONS])
@@ -112,6 +116,13 @@ def _reasons(checked: Precheck) -> str:
 
 def _structure_faults(found: StructureResult) -> list[str]:
     return [*(x.message for x in found.problems), *([losses(found.lost)] if found.lost else [])]
+
+
+def _nothing_lost(found: StructureResult) -> str:
+    """Describe structure that has no fault. Some of it may be unproven or waived."""
+    if not found.is_partial:
+        return "Nothing was lost."
+    return f"It passes with {len(found.unproven):,} unproven and {len(found.waived):,} waived."
 
 
 def _compares_structure(spec: Spec) -> bool:
@@ -263,7 +274,7 @@ class PendingChecks:
         """Evaluate `structure_kept`, if the spec has that check and it is still pending."""
         if (target, _STRUCTURE_KEPT) in self._pending:
             faults = _structure_faults(found)
-            said = [*(faults or ["Nothing was lost."]), *(note.message for note in found.notes)]
+            said = [*(faults or [_nothing_lost(found)]), *(note.message for note in found.notes)]
             yield self._answer(
                 target, _STRUCTURE_KEPT, not faults, printable(" ".join(said)), structure(found)
             )
@@ -281,14 +292,15 @@ class PendingChecks:
         tables, problems = checked.tables, checked.problems
         unpaired = {table: _reasons(one) for table, (one, _) in tables.items() if not one.plan}
         shown = table_lines.of_precheck(checked)
-        yield self._of_tables(target, _SCHEMA_COMPATIBLE, len(tables), unpaired, problems, shown)
+        holds = _holds_in(len(tables))
+        yield self._of_tables(target, _SCHEMA_COMPATIBLE, holds, unpaired, problems, shown)
         if (target, _STRUCTURE_KEPT) in self._pending:
             asked = {t: tables[t][1] for t in tables if self._spec.for_table(t).options.structure}
             lost = {t: " ".join(some) for t in asked if (some := _structure_faults(asked[t]))}
             lost = _lost_objects(checked.objects) | lost
             whole = StructureResult.total(filter(None, [checked.objects, *asked.values()]))
             yield self._of_tables(
-                target, _STRUCTURE_KEPT, len(asked), lost, problems, structure(whole)
+                target, _STRUCTURE_KEPT, _nothing_lost(whole), lost, problems, structure(whole)
             )
 
     def of_database(self, target: str, found: DatabaseResult) -> Iterator[dg.AssetCheckResult]:
@@ -298,10 +310,10 @@ class PendingChecks:
             for one in _OF_THE_STAGES:
                 if not one.passes(result):
                     failing[one][table] = one.describe(result)
-        count, shown = len(found.tables), of_statement(found.statement)
+        holds, shown = _holds_in(len(found.tables)), of_statement(found.statement)
         unread = dict.fromkeys([*found.not_reached, *found.databases.unread], "Not compared.")
         for check, faults in failing.items():
-            yield self._of_tables(target, check, count, faults | unread, found.problems, shown)
+            yield self._of_tables(target, check, holds, faults | unread, found.problems, shown)
         passed, shown = found.outcome == Outcome.PASSED, table_lines.of_verdict(found)
         yield self._answer(target, OUTCOME_PASSED, passed, _verdict(found), shown)
 
@@ -309,17 +321,16 @@ class PendingChecks:
         self,
         target: str,
         check: Check,
-        count: int,
+        if_passed: str,
         faults: Mapping[str, str],
         problems: Sequence[Diagnostic],
         shown: Metadata | None = None,
     ) -> dg.AssetCheckResult:
-        """Evaluate a check over `count` tables, from each failing table's fault."""
+        """Evaluate a check over several tables, from each failing table's fault."""
         said = _first_faults(faults, problems)
         lines = table_lines.listed(("table", "fault"), list(faults.items()))
         shown = lines | table_lines.diagnostics(problems) | (shown or {})
-        description = said or f"It holds in {counted(count, 'table')}."
-        return self._answer(target, check, not said, description, shown)
+        return self._answer(target, check, not said, said or if_passed, shown)
 
     def of_cases(self, target: str, found: Investigation) -> dg.AssetCheckResult:
         self._pending.remove((target, NO_OPEN_BREAKS))

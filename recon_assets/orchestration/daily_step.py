@@ -233,7 +233,9 @@ class DailyStep:
         tables = {
             table: (
                 one.checked if one.checked.plan else Precheck(None, one.problems, one.notes),
-                one.structure or unread_structure(one.problems),
+                (one.structure or unread_structure(one.problems))
+                if one.compares_structure
+                else StructureResult(),
             )
             for table, one in found.results.items()
         }

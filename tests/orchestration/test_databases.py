@@ -195,3 +195,14 @@ def test_a_lost_view_fails_the_structure_check_unless_it_is_waived(steps, waived
     check = checks(run)["structure_kept"]
     assert (run.success, check.passed, None in reconciled(run)) == (waived,) * 3
     assert ("view ids" in check.description) != waived
+    assert ("1 waived" in check.description) == waived
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_a_view_that_was_kept_passes_the_structure_check(steps):
+    shop({"loan": "passed"}, tables={}, steps=steps, structure=True)
+    for file in ("core.db", "copy.db"):
+        with closing(sqlite3.connect(file)) as database:
+            database.execute("CREATE VIEW ids AS SELECT id FROM loan")
+    run = select()
+    assert (run.success, checks(run)["structure_kept"].passed) == (True, True)

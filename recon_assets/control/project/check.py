@@ -133,7 +133,9 @@ def _checked(build: Callable[[], Job], rules: Rules) -> tuple[Precheck, Structur
         [(name, target)] = job.targets.items()
         with open_for_inspection(job.source, target, job.databases.get(name)) as tables:
             checked = precheck_without_rows(*tables, job.rules, target.mapping)
-            if checked.plan and job.rules.structure:
+            if checked.plan and not job.rules.structure:  # as for a database's view
+                return checked, StructureResult()
+            if checked.plan:
                 found = compare_structure(
                     *tables, checked.stored, job.renamed.get(name, {}), job.table
                 )
