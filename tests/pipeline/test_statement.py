@@ -208,7 +208,7 @@ OF_ENTRIES = {
 
 def test_every_key_of_an_entry_is_known_to_narrow_a_run_or_not():
     known = {*NARROWINGS, *ALONE, *OF_ENTRIES, *OF_THE_RUN, *NARROW_NOTHING}
-    assert set(TableEntry.model_fields) - known == {"equality", "sensitive", "money"}
+    assert set(TableEntry.model_fields) - known == {"equality", "sensitive", "money", "waive"}
 
 
 @pytest.mark.parametrize("seed", [0, 4, 9, 13])
