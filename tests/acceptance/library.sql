@@ -60,3 +60,14 @@ INSERT INTO fine SELECT i, i / 10 FROM n WHERE i % 30 = 0;
 INSERT INTO review SELECT i, 1 + i % 5, concat('Line one\nline ', i) FROM n WHERE i <= 90;
 INSERT INTO visit SELECT 1 + i % 5, '2030-01-01' + INTERVAL i % 7 DAY FROM n WHERE i <= 140;
 INSERT INTO setting VALUES ('days', '21'), ('motto', NULL);
+
+-- These come after the rows, which the triggers would otherwise change.
+CREATE VIEW fines_by_member AS
+    SELECT member_id, sum(amount) AS owed FROM fine JOIN loan ON loan.id = loan_id GROUP BY member_id;
+CREATE VIEW shelf AS SELECT title, state FROM volume JOIN book ON book.id = book_id;
+CREATE TRIGGER lend AFTER INSERT ON loan FOR EACH ROW
+    UPDATE volume SET state = 'lent' WHERE id = NEW.volume_id;
+CREATE TRIGGER stamp_loan BEFORE UPDATE ON loan FOR EACH ROW SET NEW.changed = now(6);
+CREATE TRIGGER cap_stars BEFORE INSERT ON review FOR EACH ROW SET NEW.stars = least(NEW.stars, 5);
+CREATE FUNCTION late_fee(days int) RETURNS decimal(8, 2) DETERMINISTIC RETURN days * 0.25;
+CREATE PROCEDURE write_off(lost int) UPDATE volume SET state = 'lost' WHERE id = lost;

@@ -33,32 +33,32 @@ BREAKS = {
     "review": {"field_divergence": 1},
     "visit": {"phantom": 2},
 }
-# Each fault of structure, with the DDL that plants it and the DDL that undoes it.
+# Each fault of structure that the script must mend, with the DDL that plants it.
 STRUCTURE_FAULTS = {
-    ("author", "index"): ("DROP INDEX {author_index}", "CREATE INDEX ON author (name)"),
-    ("book", "default"): (
-        "ALTER TABLE book ALTER price DROP DEFAULT",
-        "ALTER TABLE book ALTER price SET DEFAULT 9.9",
-    ),
-    ("branch", "foreign_key"): (
-        "ALTER TABLE branch DROP CONSTRAINT branch_ibfk_1",
-        "ALTER TABLE branch ADD FOREIGN KEY (town_id) REFERENCES town",
-    ),
-    ("country", "unique"): ("DROP INDEX {country_index}", "ALTER TABLE country ADD UNIQUE (name)"),
-    ("fine", "check"): ("", "ALTER TABLE fine ADD CHECK (amount > 0)"),  # pgloader drops checks
-    ("subject", "primary_key"): (
-        "ALTER TABLE subject DROP CONSTRAINT {subject_key}",
-        "ALTER TABLE subject ADD PRIMARY KEY (id)",
-    ),
-    ("town", "not_null"): (
-        "ALTER TABLE town ALTER name DROP NOT NULL",
-        "ALTER TABLE town ALTER name SET NOT NULL",
-    ),
-    ("volume", "sequence"): ("SELECT setval('volume_id_seq', 10)", ""),  # the script mends it
+    ("author", "index"): "DROP INDEX {author_index}",
+    ("book", "default"): "ALTER TABLE book ALTER price DROP DEFAULT",
+    ("branch", "foreign_key"): "ALTER TABLE branch DROP CONSTRAINT branch_ibfk_1",
+    ("country", "unique"): "DROP INDEX {country_index}",
+    ("subject", "primary_key"): "ALTER TABLE subject DROP CONSTRAINT {subject_key}",
+    ("town", "not_null"): "ALTER TABLE town ALTER name DROP NOT NULL",
+    ("volume", "sequence"): "SELECT setval('volume_id_seq', 10)",
+}
+# What pgloader leaves behind.
+TRIGGERS = "lend", "stamp_loan", "cap_stars"
+VIEWS = "open_loan", "fines_by_member", "shelf"
+ROUTINES = "late_fee", "write_off"
+# The only lines that the user writes.
+REASONS = {
+    "check": "The payments service refuses a fine of zero or less.",
+    "collation": "Codes and setting names are written only by our own programs.",
+    "type": "An opening time is always a time of day.",
+    "trigger": "The lending service does this now.",
+    "view": "Replaced by the reporting dashboards.",
+    "routine": "Moved into the billing service.",
 }
 
 
-def test_a_migration_is_checked_repaired_and_signed_off(stores):
+def test_a_migration_is_signed_off_in_three_rounds(stores):
     source = new_database(stores, "mariadb", Path(__file__).with_name("library.sql").read_text())
     target, schema = stores.postgresql.database(), source.rpartition("/")[2]
     try:
@@ -67,35 +67,43 @@ def test_a_migration_is_checked_repaired_and_signed_off(stores):
         pytest.skip(str(error))
     execute(target, f"ALTER DATABASE {target.rpartition('/')[2]} RESET search_path")
     assert f"16 tables would with --target-schema {schema}" in diff(source, target).said
-
-    def in_target(*statements):
-        execute(target, ";".join([f"SET search_path TO {schema}", *statements]))
-
-    zero_dates = write_profile(columns={"born": {"null_values": ["0000-00-00"]}})
-    flags = "--target-schema", schema, "--structure", "--version-column", "changed", *zero_dates
     names = generated_names(target, schema)
-    in_target(ROW_FAULTS, *(plant.format(**names) for plant, _ in STRUCTURE_FAULTS.values()))
+    planted = (plant.format(**names) for plant in STRUCTURE_FAULTS.values())
+    execute(target, ";".join([f"SET search_path TO {schema}", ROW_FAULTS, *planted]))
+    flags = "--target-schema", schema, "--structure", "--version-column", "changed"
+    zero_dates = write_profile(columns={"born": {"null_values": ["0000-00-00"]}})
 
-    found = diff(source, target, *flags, "--repair-out", "fix.sql").json
+    files = "--repair-out", "fix.sql", "--waivers-out", "waivers.yaml"
+    first = diff(source, target, *flags, *zero_dates, *files).json
     breaks = {
         name: {type_: count for type_, count in table["breaks"].items() if count}
-        for name, table in found["tables"].items()
+        for name, table in first["tables"].items()
         if any(table["breaks"].values())
     }
     assert breaks == BREAKS
-    assert [(one["table"], one["kind"]) for one in found["structure"]] == list(STRUCTURE_FAULTS)
-
+    assert {(one["table"], one["kind"]) for one in first["structure"]} >= STRUCTURE_FAULTS.keys()
     execute(target, Path("fix.sql").read_text())
-    in_target(*(undo for _, undo in STRUCTURE_FAULTS.values()))
-    signed = diff(source, target, *flags, "--evidence", "proof", "--report", "sign-off.pdf")
-    assert (signed.exit, signed.json["structure_not_compared"]) == (0, [])
-    assert signed.json["left_out"] == {
-        "excluded": [],
-        "source": {"open_loan": "view"},
-        "target": {},
-    }
+
+    second = diff(source, target, *flags, *zero_dates)
+    assert (second.exit, any(second.json["breaks"].values())) == (1, False)
+    assert {one["kind"] for one in second.json["structure"]} == REASONS.keys()
+    give_reasons(Path("waivers.yaml"))
+
+    outputs = "--evidence", "proof", "--report", "sign-off.pdf"
+    signed = diff(source, target, *flags, "--profile", "waivers.yaml", *outputs)
+    assert (signed.exit, signed.json["assurance"], signed.json["structure"]) == (0, "partial", [])
     assert recon("verify", "proof", "--head", signed.json["manifest_hash"]).exit == 0
-    assert "16 of 16 tables passed" in pypdf.PdfReader("sign-off.pdf").pages[0].extract_text()
+    pages = pypdf.PdfReader("sign-off.pdf").pages
+    text = " ".join(word for page in pages for word in page.extract_text().split())
+    expected = "16 of 16 tables passed", "partial", *TRIGGERS, *VIEWS, *ROUTINES, *REASONS.values()
+    assert [one for one in expected if one not in text] == []
+
+
+def give_reasons(waivers):
+    lines = waivers.read_text().splitlines(keepends=True)
+    for kind, reason in REASONS.items():
+        lines = [x.replace('""}', f'"{reason}"}}') if f"kind: {kind}," in x else x for x in lines]
+    waivers.write_text("".join(lines))
 
 
 def generated_names(url, schema):

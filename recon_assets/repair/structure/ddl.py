@@ -19,6 +19,7 @@ class Guarded(NamedTuple):
     title: str
     statements: Sequence[str]
     condition: str = ""
+    restates_a_column: bool = False
 
 
 class TableDdl(ABC):
@@ -65,10 +66,12 @@ class TableDdl(ABC):
     def written(self) -> Iterator[Guarded]:
         return iter(self._written)
 
-    def _name(self, columns: Sequence[str], suffix: str, definition: str) -> str:
+    def _name(self, parts: Sequence[object], suffix: str, definition: str) -> str:
         """Name an index or a constraint. By this name, a second run of the script skips it."""
         table = self._target.structure.name
-        stem = re.sub(r"\W+", "_", "_".join([table, *columns])).encode()[:_LONGEST_STEM]
+        stem = "_".join(re.findall(r"\w+", " ".join(map(str, [table, *parts])))).encode()[
+            :_LONGEST_STEM
+        ]
         mark = hashlib.sha256(f"{table} {definition}".encode()).hexdigest()[:6]
         return f"{stem.decode(errors='ignore')}_{mark}_{suffix}"
 

@@ -22,6 +22,7 @@ _NOT_NULL, _NUMBERED = "NOT NULL", "AUTO_INCREMENT"
 _PLAIN_VALUE = re.compile(r"(?is)(_\w+ )?[xb]?'.*'|[-+.0-9e]+|true|false|0x\w+")
 _NOW = re.compile(r"(?i)current_timestamp(\([0-9]?\))?")
 _NEEDS_PARENTHESES = re.compile(r"text|blob|json")
+_WITHOUT_KEY_CHECKS = "SET foreign_key_checks = 0;\n{}\nSET foreign_key_checks = 1;"
 _FINGERPRINT = """(SELECT SHA2(CONCAT_WS('|', HEX(column_type), HEX(collation_name), HEX(extra),
       HEX(column_comment), HEX(column_default), is_nullable), 256)
     FROM information_schema.columns WHERE {table} AND column_name = {column})"""
@@ -49,11 +50,13 @@ class MysqlDdl(TableDdl):
     def text(guarded: Guarded) -> str:
         condition = joined("@recon_mended", guarded.condition and f"AND {guarded.condition}")
         [statement] = guarded.statements
-        return (
+        text = (
             f"SET @recon_ddl = IF({condition},\n"
             f"  {DIALECTS['mysql'].literal(statement)},\n  'DO 0');\n"
             "PREPARE recon_ddl FROM @recon_ddl;\nEXECUTE recon_ddl;"
         )
+        # MySQL refuses to restate a column of a foreign key, even with the same type and values.
+        return _WITHOUT_KEY_CHECKS.format(text) if guarded.restates_a_column else text
 
     def written(self) -> Iterator[Guarded]:
         """Yield the DDL in order. A spatial index needs NOT NULL, and AUTO_INCREMENT a key."""
@@ -128,7 +131,7 @@ class MysqlDdl(TableDdl):
     def add_index(self, title: str, index: Index, *, is_primary: bool) -> None:
         self._check_index(index)
         parts = ", ".join(map(self._part, index.parts))
-        name = self._name(columns_of(index), "key" if index.unique else "idx", f"{index}")
+        name = self._name(index.parts, "key" if index.unique else "idx", f"{index}")
         kind = "UNIQUE" if index.unique else index.method.upper() if index.serves else None
         head = "PRIMARY KEY" if is_primary else joined(kind, "KEY", self._sql.quoted(name))
         hidden = "" if index.visible else "IGNORED" if self._is_mariadb else "INVISIBLE"
@@ -226,7 +229,8 @@ class MysqlDdl(TableDdl):
             clause.take("(?:NOT )?NULL")
             conditions.append(self._has_no_null(column))
         statement = joined(f"ALTER TABLE {self._table} MODIFY", clause.rest, *attributes, *checks)
-        return Guarded("; ".join(added.titles), [statement], "\n  AND ".join(conditions))
+        title, condition = "; ".join(added.titles), "\n  AND ".join(conditions)
+        return Guarded(title, [statement], condition, restates_a_column=True)
 
     def _part(self, part: IndexPart) -> str:
         operand = self._sql.quoted(part.column) if part.column else f"({part.expression})"

@@ -20,7 +20,6 @@ from recon_assets.spec.value_rule import READING, TRANSFORMING
 from recon_assets.support.visible import visible
 
 UNCERTAIN = "its meaning in the target is not certain"
-SENSITIVE = "it may hold a sensitive value"
 # What every engine means the same by. Text is left out, since collations compare it differently.
 _PORTABLE = (
     *(exp.Column, exp.Identifier, exp.Boolean, exp.Null, exp.Paren, exp.Lower, exp.Upper, exp.Neg),
@@ -54,8 +53,6 @@ class Porter:
         pair, own = self.pair(lost.fact.column), lost.fact
         if own.when == "always":
             raise NoStatementError("computing a column would rewrite its values")
-        if pair.sensitive:
-            raise NoStatementError(SENSITIVE)
         if pair.rule.only(TRANSFORMING | READING):
             raise NoStatementError("the column is read through a rule")
         if any(one.column == own.column for one in self.source.structure.counters):
@@ -64,18 +61,23 @@ class Porter:
         copy = self.target.structure.declarations[pair.target.name]
         is_alike = declared and (declared.sql, declared.labels) == (copy.sql, copy.labels)
         value = Reducer(self.source.structure.dialect, str).value(own.sql)
-        if value.literal is not None and (sql := self._literal(value.literal, pair)):
+        is_verbatim = self.is_one_dialect and is_alike
+        # Written again, JSON would lose its spacing, and a number in a text column its spelling.
+        is_respelled = (is_verbatim and pair.common.kind == Kind.JSON) or (
+            pair.common.kind == Kind.TEXT and value.form[0] == "number"
+        )
+        if not is_respelled and (sql := self._literal(value.literal, pair)):
             return Default(pair.target.name, sql, own.when)
-        if self.is_one_dialect and is_alike:
+        if is_verbatim:
             return Default(pair.target.name, self._expression(own.sql), own.when)
         return Default(pair.target.name, self._moment(value.form[0], pair), own.when)
 
-    def _literal(self, text: str, pair: Pair) -> str | None:
+    def _literal(self, text: str | None, pair: Pair) -> str | None:
         """Write a literal as a repair would write the same value in a row."""
         target = self.target
         cells = values.convert(pa.array([text], pa.large_string()), pair.common)
         # A dialect's escapes decide what the text of a binary literal means.
-        if cells.escapes is not None or pair.common.kind == Kind.BINARY:
+        if text is None or cells.escapes is not None or pair.common.kind == Kind.BINARY:
             return None
         shown = values.show(cells, pair.common)[0].as_py()
         labels = target.structure.declarations[pair.target.name].labels
@@ -153,8 +155,6 @@ class Porter:
         with suppress(sqlglot.errors.SqlglotError, RecursionError):
             tree = sqlglot.parse_one(sql, dialect or None, into=exp.Condition)
             pairs = [(node, self.pair(node.name)) for node in tree.find_all(exp.Column)]
-            if tree.find(exp.Literal) and any(pair.sensitive for _, pair in pairs):
-                raise NoStatementError(SENSITIVE)
             if self.is_one_dialect and all(x.name == x.target.name for _, x in pairs):
                 return sql
             is_portable = all(isinstance(x, _PORTABLE) or x.is_number for x in tree.walk())

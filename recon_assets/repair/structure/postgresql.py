@@ -41,7 +41,7 @@ class PostgresDdl(TableDdl):
 
     def add_default(self, title: str, default: Default) -> None:
         self._target.ask(f"SELECT 1 WHERE false AND ({default.sql}) IS NULL")
-        statements = self._search_path, f"{self._alter(default.column)} SET DEFAULT {default.sql}"
+        statements = self._search_path, self._set_default(default.column, default.sql)
         self._written.append(Guarded(title, statements, self._has_no_default(default.column)))
 
     def add_index(self, title: str, index: Index, *, is_primary: bool) -> None:
@@ -49,11 +49,8 @@ class PostgresDdl(TableDdl):
         parts = ", ".join(map(self._part, index.parts))
         nulls = "NULLS NOT DISTINCT" * index.nulls_collide
         is_plain = all(part == IndexPart(part.column) for part in index.parts)
-        name = self._name(
-            columns_of(index),
-            "pkey" if is_primary else "key" if index.unique else "idx",
-            f"{index}",
-        )
+        suffix = "pkey" if is_primary else "key" if index.unique else "idx"
+        name = self._name(index.parts, suffix, f"{index}")
         if is_primary or (index.unique and is_plain and not index.predicate):
             kind = "PRIMARY KEY" if is_primary else joined("UNIQUE", nulls)
             listed = f"({self._listed(columns_of(index))})"
@@ -107,7 +104,7 @@ class PostgresDdl(TableDdl):
         else:
             counter, statements = self._sequence(counter, options)
             default = f"nextval({self._literal(counter.sql_name or '')})"
-            statements.append(f"{self._alter(column.name)} SET DEFAULT {default}")
+            statements.append(self._set_default(column.name, default))
             if "OWNED BY" in counter.rest and not counter.is_shared:
                 owner = f"{self._table}.{self._sql.quoted(column.name)}"
                 statements.append(f"ALTER SEQUENCE {counter.sql_name} OWNED BY {owner}")
@@ -156,7 +153,7 @@ class PostgresDdl(TableDdl):
         refuse_if(key.set_columns and self._version < 15, "it needs PostgreSQL 15")
         for column, referred in zip(key.columns, key.referred, strict=True):
             sides = (self._target, column), (parent, referred)
-            types = {(x.columns[n].type.kind, x.columns[n].type.notation) for x, n in sides}
+            types = {_key_type(*side) for side in sides}
             refuse_if(len(types) > 1, "the target's two tables have other types for it")
         definition = joined(self._references(key, parent), deferral_text(key))
         name = self._name(key.columns, "fkey", definition)
@@ -176,6 +173,10 @@ class PostgresDdl(TableDdl):
 
     def _alter(self, column: str) -> str:
         return f"ALTER TABLE {self._table} ALTER {self._sql.quoted(column)}"
+
+    def _set_default(self, column: str, sql: str) -> str:
+        """Set a default of this table alone. Its partitions and heirs may have their own."""
+        return f"ALTER TABLE ONLY {self._table} ALTER {self._sql.quoted(column)} SET DEFAULT {sql}"
 
     def _add(self, name: str, definition: str) -> str:
         return f"ALTER TABLE {self._table} ADD CONSTRAINT {self._sql.quoted(name)} {definition}"
@@ -208,6 +209,12 @@ class PostgresDdl(TableDdl):
     def _version(self) -> int:
         [(number,)] = self._target.ask("SELECT current_setting('server_version_num')::int")
         return int(number) // 10_000
+
+
+def _key_type(table: ProbedTable, name: str) -> object:
+    """Return what a foreign key needs to be equal on its two ends."""
+    column, is_enum = table.columns[name], table.structure.declarations[name].labels is not None
+    return column.native if is_enum else (column.type.kind, column.type.notation)
 
 
 def _and(condition: str) -> str:

@@ -74,6 +74,7 @@ class Restorer:
         if wanted := self._restorable(lost):
             job = bare(self.job_for(name))
             with self._or_left(wanted, job), _opened(job) as sides:
+                refuse_if(job.rules.sensitive, "a definition can hold a sensitive value")
                 self._restore(name, job, sides, wanted)
 
     def leave(self, lost: Iterable[Finding], reason: str) -> None:
@@ -139,7 +140,7 @@ class Restorer:
             del self.left[one]
         result = StructureResult(lost=[replace(one, table=lost[0].table) for one in started])
         for one in result.waiving(Waivers(job.rules.profile.waive).about).lost:
-            self.left[one] = f"the key is restored, but {one.why}"
+            self.left[one] = f"it comes back only in part: {one.why or REPLACES}"
 
     def _restore_sequences(self, job: Job, sides: Porter, lost: list[Finding]) -> None:
         opened = job.database_of("source"), job.database_of("target")

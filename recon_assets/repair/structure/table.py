@@ -10,7 +10,7 @@ from recon_assets.compare.structure.matching import Match, TableMatching
 from recon_assets.compare.structure.model import Finding, Standing
 from recon_assets.engines.structure import Counter, ForeignKey, Ignored, Index, Structure
 from recon_assets.repair.structure.ddl import Guarded, TableDdl, columns_of, refuse_if
-from recon_assets.repair.structure.porting import SENSITIVE, UNCERTAIN, Porter
+from recon_assets.repair.structure.porting import UNCERTAIN, Porter
 from recon_assets.repair.table import NoStatementError
 from recon_assets.spec.structure import Aspect
 from recon_assets.support.visible import visible
@@ -22,11 +22,11 @@ _IN_ORDER = (
     *(Aspect.SEQUENCE, Aspect.FOREIGN_KEY),
 )
 _LATER = "Recon can check it only once the rows are mended"
-Loss = tuple[Aspect, tuple[str, ...], str | None]  # identifies a finding within its table
+Loss = tuple[Aspect, tuple[str, ...], str | None, str | None]  # a finding within its table
 
 
 def loss_of(finding: Finding) -> Loss:
-    return finding.kind, finding.columns, finding.source
+    return finding.kind, finding.columns, finding.source, finding.target
 
 
 def title_of(finding: Finding) -> str:
@@ -167,7 +167,6 @@ class TableRestorer:
     def _add_not_null(self, title: str, column: str) -> None:
         self._check_no_nulls([column])
         [copy] = self._sides.copies([column])
-        self._check_restatable(column)
         self._ddl.add_not_null(title, copy)
         self._mark_not_null([copy])
 
@@ -175,12 +174,6 @@ class TableRestorer:
         unvalidated = {*self.after.unvalidated_not_null} - {*columns}
         not_null = list(dict.fromkeys([*self.after.not_null, *columns]))
         self.after = replace(self.after, not_null=not_null, unvalidated_not_null=unvalidated)
-
-    def _check_restatable(self, column: str) -> None:
-        """Refuse to repeat the labels, default or check of a sensitive column."""
-        pair = self._sides.pair(column)
-        clause = self.after.column_sql.get(pair.target.name, "").replace("DEFAULT NULL", "")
-        refuse_if(pair.sensitive and any(x in clause for x in ("'", "DEFAULT", "CHECK")), SENSITIVE)
 
     def _add_index(self, finding: Finding, match: Match, own: Index) -> None:
         is_primary = match.own.kind == Aspect.PRIMARY_KEY
@@ -236,20 +229,16 @@ class TableRestorer:
         refuse_if(pair.target.type.kind not in (Kind.INTEGER, Kind.DECIMAL), UNCERTAIN)
         self._check_has_no_default(pair.target.name)
         refuse_if(pair.target.name not in self.after.not_null, "the target's column takes NULL")
-        wanted = self._next_value(own, pair.target.capacity.highest)
+        wanted = next_value(own, pair.target.capacity.highest)
         counter = replace(own, column=pair.target.name, last_key=None, is_implicit=False)
         made = self._ddl.add_counter(title, counter, is_native=self._sides.is_one_dialect)
         made = replace(made, next_values=(wanted, wanted))
         self.after = replace(self.after, counters=[*self.after.counters, made])
 
-    def _next_value(self, own: Counter, *limits: int | None) -> int:
-        refuse_if(self._sides.pair(own.column).sensitive, SENSITIVE)
-        return next_value(own, *limits)
-
     def _advance(self, title: str, own: Counter, copy: Counter) -> None:
         refuse_if((own.step, own.schema) != (copy.step, copy.schema), REPLACES)
         room = None if copy.inside_default else self._target.columns[copy.column].capacity.highest
-        self._move(title, copy, self._next_value(own, copy.limit, room))
+        self._move(title, copy, next_value(own, copy.limit, room))
 
     def _advance_own(self, finding: Finding, _: None) -> None:
         """Move a counter that only the target has past its keys."""
