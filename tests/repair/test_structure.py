@@ -31,7 +31,7 @@ def script_for(source, target, *flags):
 
 
 def restored(source, target, *flags):
-    """Run the script. Return it with the kinds that stay lost, which must be those of the waivers."""
+    """Run the script. Return it with the kinds that stay lost, each of which has a waiver."""
     script = script_for(source, target, *flags)
     assert run_to_the_end(target, script) == [], script
     left = sorted(x["kind"] for x in diff(source, target, "--structure", *flags).json["structure"])
@@ -216,7 +216,8 @@ def test_postgresql_gets_back_its_own_kinds_of_index_and_sequence(stores):
         CREATE INDEX sorted ON "t$$" ("a b" text_pattern_ops DESC NULLS LAST, id);
         CREATE SEQUENCE gone START 10 INCREMENT 2 MAXVALUE 99; CREATE SEQUENCE behind;
         SELECT nextval('gone'), setval('behind', 40);"""
-    losses = """DROP INDEX some_rows, of_tags, sorted; DROP SEQUENCE gone; SELECT setval('behind', 3);
+    losses = """DROP INDEX some_rows, of_tags, sorted; DROP SEQUENCE gone;
+        SELECT setval('behind', 3);
         ALTER TABLE "t$$" ALTER id DROP DEFAULT, ALTER found DROP IDENTITY,
             ALTER "a b" DROP DEFAULT, ALTER tags DROP DEFAULT"""
     source, target = pair(stores, "postgresql", own, "postgresql", own + losses)
