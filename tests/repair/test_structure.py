@@ -245,6 +245,15 @@ def test_a_default_that_calls_a_missing_function_is_left(stores):
     assert restored(*sides)[1] == ["default", "routine"]
 
 
+def test_names_are_followed_into_another_spelling(stores):
+    own = """CREATE TABLE Artist (ArtistId integer PRIMARY KEY, Name varchar(9) UNIQUE);
+        CREATE TABLE Album (id bigint PRIMARY KEY, ArtistId bigint REFERENCES artist (artistid));
+        INSERT INTO Artist VALUES (1, 'a'); INSERT INTO Album VALUES (1, 1)"""
+    copy = """CREATE TABLE artist (artist_id bigint, name varchar(9));
+        CREATE TABLE album (id bigint PRIMARY KEY, artist_id bigint)"""
+    assert restored(*pair(stores, "sqlite", own, "mariadb", copy))[1] == []
+
+
 def test_a_file_gets_comments_and_waivers_in_place_of_ddl(stores):
     own, copy = table("n int NOT NULL", "(1, 1)"), table("n int", "(1, 1)")
     script, left = restored(*pair(stores, "sqlite", own, "sqlite", copy))

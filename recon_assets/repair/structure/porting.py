@@ -60,17 +60,15 @@ class Porter:
         declared = self.source.structure.declarations.get(pair.name)
         copy = self.target.structure.declarations[pair.target.name]
         is_alike = declared and (declared.sql, declared.labels) == (copy.sql, copy.labels)
-        value = Reducer(self.source.structure.dialect, str).value(own.sql)
         is_verbatim = self.is_one_dialect and is_alike
-        # Written again, JSON would lose its spacing, and a number in a text column its spelling.
-        is_respelled = (is_verbatim and pair.common.kind == Kind.JSON) or (
-            pair.common.kind == Kind.TEXT and value.form[0] == "number"
-        )
-        if not is_respelled and (sql := self._literal(value.literal, pair)):
-            return Default(pair.target.name, sql, own.when)
-        if is_verbatim:
-            return Default(pair.target.name, self._expression(own.sql), own.when)
-        return Default(pair.target.name, self._moment(value.form[0], pair), own.when)
+        value = Reducer(self.source.structure.dialect, str).value(own.sql)
+        # An enum's label is written anew, since PostgreSQL prints it with the name of its type.
+        if not is_verbatim or copy.labels:
+            is_respelled = pair.common.kind == Kind.TEXT and value.form[0] == "number"
+            if not is_respelled and (sql := self._literal(value.literal, pair)):
+                return Default(pair.target.name, sql, own.when)
+        sql = self._expression(own.sql) if is_verbatim else self._moment(value.form[0], pair)
+        return Default(pair.target.name, sql, own.when)
 
     def _literal(self, text: str | None, pair: Pair) -> str | None:
         """Write a literal as a repair would write the same value in a row."""

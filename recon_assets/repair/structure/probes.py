@@ -13,6 +13,13 @@ from recon_assets.spec import names
 from recon_assets.support.errors import InputError, ReadError, RetryableReadError
 from recon_assets.support.visible import visible
 
+_NOT_ASCII = {  # conditions on a text, by dialect
+    "postgres": "{0}::text ~ '[^ -~]'",
+    "mysql": "{0} REGEXP '[^ -~]'",
+    "sqlite": "{0} GLOB '*[^ -~]*'",
+    "duckdb": "regexp_matches({0}, '[^ -~]')",
+}
+
 
 @dataclass(frozen=True)
 class ProbedTable:
@@ -78,8 +85,7 @@ class ProbedTable:
         return self.has_row(f"{where} GROUP BY {', '.join(terms)} HAVING count(*) > 1")
 
     def is_ascii(self, column: str) -> bool:
-        name = self.sql.quoted(column)
-        return not self.has_row(f"octet_length({name}) <> char_length({name})")
+        return not self.has_row(_NOT_ASCII[self.structure.dialect].format(self.sql.quoted(column)))
 
     def has_orphans(
         self, parent: str, links: Mapping[str, str], *, exact: Collection[str], match_full: bool

@@ -16,7 +16,7 @@ from recon_assets.repair.collecting import bare, is_whole, missing_rows
 from recon_assets.repair.dialects import DIALECTS
 from recon_assets.repair.structure.ddl import Guarded, TableDdl, refuse_if
 from recon_assets.repair.structure.mysql import MysqlDdl
-from recon_assets.repair.structure.porting import Porter
+from recon_assets.repair.structure.porting import UNCERTAIN, Porter
 from recon_assets.repair.structure.postgresql import PostgresDdl
 from recon_assets.repair.structure.probes import ProbedTable
 from recon_assets.repair.structure.table import (
@@ -33,6 +33,7 @@ from recon_assets.repair.structure.table import (
     unique_keys,
 )
 from recon_assets.repair.table import NoStatementError
+from recon_assets.spec import names
 from recon_assets.spec.request import Endpoint, Rules
 from recon_assets.spec.structure import Aspect, Waivers
 from recon_assets.support.errors import InconclusiveError, InputError
@@ -135,7 +136,10 @@ class Restorer:
         )
         had = unique_keys(target.sql_name, target.structure)
         self._new_keys |= {*unique_keys(target.sql_name, table.after)} - {*had}
-        self.left |= {one: table.obstacles.get(loss_of(one), REPLACES) for one in lost}
+        for one in lost:
+            self.left[one] = table.obstacles.get(
+                loss_of(one), REPLACES if one.target else UNCERTAIN
+            )
         for one in ended:
             del self.left[one]
         result = StructureResult(lost=[replace(one, table=lost[0].table) for one in started])
@@ -174,10 +178,13 @@ class Restorer:
         own = child.source.structure
         if key.table == own.name:
             return Parent(child, self._rows(name, job))
-        known = (x for x in (f"{own.schema}.{key.table}", key.table) if x in self.tables)
+        spellings = (f"{own.schema}.{key.table}", key.table) if job.rules.many_tables else ()
+        found = [x for x in spellings if x in self.tables] or [
+            table for x in spellings for table in names.matches(x, self.tables)
+        ]
         try:
-            if job.rules.many_tables and (parent := next(known, None)):
-                return self._parent_in_run(parent)
+            if found:
+                return self._parent_in_run(found[0])
             outside = _job_of_parent(job, child, key)
             with _opened(outside) as sides:
                 return Parent(

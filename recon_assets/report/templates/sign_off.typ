@@ -27,7 +27,7 @@
   = #list.title
   #block(sticky: true, text(8.5pt, grey, list.meaning))
   #text(8.5pt, table(
-    columns: (1.3fr, 0.9fr, 2.2fr, 2fr),
+    columns: (1.1fr, 0.9fr, 2fr, 2.8fr),
     table.header[Of][Kind][Source][Target],
     // A reason is a header of its own, so that it is repeated above its rows on the next page.
     ..list.rows.map(row => if row.len() == 1 {
