@@ -29,7 +29,7 @@ _TITLES = {
 }
 _MEANINGS = {
     Standing.LOST: "The target has nothing that could be these, or has something weaker.",
-    Standing.UNPROVEN: "The target differs or cannot be checked, but no guarantee is known to be lost.",
+    Standing.UNPROVEN: "Recon cannot show that the target behaves the same.",
     Standing.WAIVED: "These are lost or unproven, and were accepted for the reason above each.",
 }
 
