@@ -22,12 +22,14 @@ def compare_structure(
     name: str | None = None,
     *,
     is_live: bool = False,
+    has_secrets: bool = False,
 ) -> StructureResult:
     """Compare the structure on the paired columns.
 
     `renamed` has the target's name for a `table` or `table.column` that a foreign key may refer to.
     `name` is what the findings call a table that is one of many, where two schemas can share one.
     With `is_live`, the source is being written to, so a sequence of the target may just lag.
+    With `has_secrets`, some column is sensitive, and it may be one that is not compared.
     """
     of_source, of_target = source.structure(), target.structure()
     if not of_source or not of_target:
@@ -37,14 +39,17 @@ def compare_structure(
         )
         return StructureResult(problems=[Diagnostic("unsupported_structure", message)])
     structures = of_source, of_target
-    found = TableMatching((source, target), structures, pairs, renamed, is_live=is_live).result()
+    found = TableMatching(
+        (source, target), structures, pairs, renamed, is_live=is_live, has_secrets=has_secrets
+    ).result()
     own, copy = source.inventory(), target.inventory()
     if own and copy:
         if of_source.dialect != of_target.dialect:
             own, copy = with_update_rules(own, of_source), with_update_rules(copy, of_target)
         copies = {pair.name: pair.target.name for pair in pairs}
         changed = _changed({**renamed, **copies, of_source.name: of_target.name})
-        owner = Owner(of_source.name, {b: a for a, b in copies.items()}, changed)
+        added = any(one.kind == Aspect.UNIQUE for one in found.only_in_target)
+        owner = Owner(of_source.name, {b: a for a, b in copies.items()}, changed, has_new_key=added)
         found += compare_objects(own, copy, owner)
     else:
         found += _unlisted(of_source.name, (target if own else source).label)

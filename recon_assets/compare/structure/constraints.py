@@ -144,4 +144,4 @@ class DefaultGuarantee(Guarantee):
 
 def _gap_between(own: Expression, other: Expression) -> Gap:
     """Judge two expressions of different forms."""
-    return lost(None) if own.is_plain and other.is_plain else changed(None)
+    return lost(None) if own.is_known_to_differ(other) else changed(None)

@@ -1,13 +1,15 @@
 """Reduces the SQL of a check, a default or an index to a form that is the same in every dialect.
 
-Equal forms have the same meaning. Different forms are known to differ in meaning only if both are
-plain: made of columns, literals, arithmetic and comparisons.
+Equal forms have the same meaning. Different forms are known to differ in meaning if both are plain
+(made of columns, literals, arithmetic and comparisons), or if only their literals differ.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from math import ceil, floor
 from operator import eq, ge, gt, le, lt
 from typing import Any
 
@@ -17,6 +19,7 @@ from sqlglot import exp
 SyntaxTree = tuple[Any, ...]  # an operator, then its operands
 
 NULL: SyntaxTree = ("null",)
+TODAY: SyntaxTree = ("today",)
 _NOW = {
     "now",
     "currenttimestamp",
@@ -32,9 +35,12 @@ _SYNONYMS = {
 _LOCAL_NOW = "localtimestamp"
 _NEXT_VALUE = {"nextval", "nextvaluefor"}
 _MIRRORED = {"eq": "eq", "neq": "neq", "gt": "lt", "gte": "lte", "lt": "gt", "lte": "gte"}
+_NEGATED = {"eq": "neq", "neq": "eq", "gt": "lte", "gte": "lt", "lt": "gte", "lte": "gt"}
 _HOLDS: dict[str, Callable[[Any, Any], bool]] = {"eq": eq, "gt": gt, "gte": ge, "lt": lt, "lte": le}
 _PLAIN = {"column", "number", "text", "null", "in", "is", "not", "or", "and", "add", "sub", "mul"}
 _PLAIN |= {"neg", *_MIRRORED, *_SYNONYMS.values()}
+_PORTABLE = {"length", "like", "abs", "lower", "upper", "coalesce"}  # alike in every dialect
+_OF_THE_WORD_NOW = {"datetime": "now", "date": "today"}  # as in SQLite's `date('now')`
 _FALSE: SyntaxTree = ("number", Decimal(0))
 _TRUE: SyntaxTree = ("number", Decimal(1))
 
@@ -73,6 +79,13 @@ class Expression:
             return None
         is_literal = all(one[0] in ("number", "text") for one in operands[1:])
         return (operator, [one[1] for one in operands[1:]]) if is_literal else None
+
+    def is_known_to_differ(self, other: "Expression") -> bool:
+        """Return True if `other`, which has another form, cannot be a spelling of this."""
+        if self.is_plain and other.is_plain:
+            return True
+        is_portable = all(form[0] in _PLAIN | _PORTABLE for form in _forms_in(self.form))
+        return is_portable and _without_literals(self.form) == _without_literals(other.form)
 
     def implies(self, other: "Expression") -> bool:
         """Return True if this condition equals `other`, or narrows its bound or its list."""
@@ -122,6 +135,7 @@ class Reducer:
     dialect: str
     shared_name: Callable[[str], str]  # of a column
     flags: Collection[str] = ()  # the shared names of the columns that hold only true and false
+    whole: Collection[str] = ()  # those of the columns that hold only whole numbers
     # True if the other side speaks the same dialect. Fewer spellings are then taken as one.
     is_exact: bool = False
 
@@ -130,12 +144,15 @@ class Reducer:
 
     def conditions(self, sql: str) -> list[Expression]:
         """Return the parts of a condition, all of which must hold."""
-        form = self._parse(sql, self._condition).form
-        return list(map(Expression, form[1:] if form[0] == "and" else [form]))
+        return list(map(Expression, _parts("and", self._parse(sql, self._condition).form)))
 
     def checks(self, sql: str) -> list[Expression]:
         """Return the conditions of a check, which also passes if it is NULL."""
-        return [Expression(_without_null_guard(one.form)) for one in self.conditions(sql)]
+        return [
+            Expression(part)
+            for one in self.conditions(sql)
+            for part in _parts("and", _without_null_guard(one.form))
+        ]
 
     def _parse(self, sql: str, reduce: Callable[[exp.Expr], SyntaxTree]) -> Expression:
         with suppress(sqlglot.errors.SqlglotError, RecursionError):
@@ -145,19 +162,32 @@ class Reducer:
 
     def _condition(self, node: exp.Expr) -> SyntaxTree:
         form = self._form(node)
-        return self._of_flag(("neq", form, _FALSE)) if form[0] == "column" else form
+        return self._test("neq", form, _FALSE) if form[0] == "column" else form
 
-    def _of_flag(self, form: SyntaxTree) -> SyntaxTree:
-        """Write each test of a flag as `flag = 0` or `flag = 1`."""
+    def _test(self, operator: str, operand: SyntaxTree, value: SyntaxTree) -> SyntaxTree:
+        """Write a comparison in one way: `flag <> 0` as `flag = 1`, and `n > 0` as `n >= 1`."""
+        column = Expression(operand).column
+        if operator == "neq" and column in self.flags and value in (_FALSE, _TRUE):
+            return "eq", operand, _TRUE if value == _FALSE else _FALSE
+        if value[0] == "number" and (column in self.whole or operand[0] == "length"):
+            if operator == "gt":
+                return "gte", operand, ("number", Decimal(floor(value[1]) + 1))
+            if operator == "lt":
+                return "lte", operand, ("number", Decimal(ceil(value[1]) - 1))
+        return operator, operand, value
+
+    def _negated(self, form: SyntaxTree) -> SyntaxTree:
+        """Move a NOT inwards, as MariaDB does before it stores a check."""
         match form:
-            case ("neq", ("column", name) as flag, value) | (
-                "not",
-                ("eq", ("column", name) as flag, value),
-            ) if name in self.flags and value in (_FALSE, _TRUE):
-                return "eq", flag, _TRUE if value == _FALSE else _FALSE
-            case "not", ("neq", *operands):
-                return "eq", *operands
-        return form
+            case ("and" | "or" as operator, *parts):
+                return _joined("or" if operator == "and" else "and", *map(self._negated, parts))
+            case "in", operand, *listed:
+                return _joined("and", *(self._test("neq", operand, one) for one in listed))
+            case "not", ("is" | "like", *_) as inner:
+                return tuple(inner)
+            case operator, operand, value if operator in _NEGATED:
+                return self._test(_NEGATED[operator], operand, value)
+        return "not", form
 
     def _form(self, node: exp.Expr) -> SyntaxTree:
         name = (node.name if isinstance(node, exp.Anonymous) else node.key).lower()
@@ -189,17 +219,21 @@ class Reducer:
                     self._form(node.args[part]) for part in ("this", "low", "high")
                 )
                 return _joined("and", ("gte", operand, low), ("lte", operand, high))
+            case exp.Add() | exp.Mul():
+                return name, *sorted(self._operands(node), key=repr)
             case exp.In() if node.expressions:
                 return _one_of(self._form(node.this), *map(self._form, node.expressions))
             case exp.And() | exp.Or():
                 return _joined(name, self._condition(node.this), self._condition(node.expression))
             case exp.Not():
-                return self._of_flag(("not", self._condition(node.this)))
+                return self._negated(self._condition(node.this))
             case exp.Is() if isinstance(node.expression, exp.Boolean):
                 name = "is_boolean"  # not plain, since it differs from `=` only for NULL
             case exp.Binary() if name in _MIRRORED:
-                return self._of_flag(self._comparison(name, node))
+                return self._comparison(name, node)
         form = name, *self._operands(node)
+        if name in _OF_THE_WORD_NOW and form[1:] == (("text", "now"),):
+            return (_OF_THE_WORD_NOW[name],)
         return ("not", form) if node.args.get("negate") else form
 
     def _operands(self, node: exp.Expr) -> Iterator[Hashable]:
@@ -239,12 +273,12 @@ class Reducer:
             if (name, right[0]) == ("eq", "any"):
                 return _one_of(left, *right[1][1:])
             if (name, right[0]) == ("neq", "all"):
-                return "not", _one_of(left, *right[1][1:])
+                return self._negated(_one_of(left, *right[1][1:]))
         if (right[0] != "column", repr(right)) < (left[0] != "column", repr(left)) and (
             right[0] == "column" or left[0] in ("number", "text")
         ):
-            return _MIRRORED[name], right, left
-        return name, left, right
+            return self._test(_MIRRORED[name], right, left)
+        return self._test(name, left, right)
 
 
 def _number(text: str) -> SyntaxTree:
@@ -266,14 +300,32 @@ def _without_null_guard(form: SyntaxTree) -> SyntaxTree:
     """Turn `n IS NULL OR n > 0` into `n > 0`."""
     if form[0] == "or" and len(form) == 3:
         for guard, rest in (form[1:], form[:0:-1]):
-            if rest[0] in ("in", *_MIRRORED) and guard == ("is", rest[1], NULL):
+            tests = _parts("and", rest)
+            if all(x[0] in ("in", *_MIRRORED) and guard == ("is", x[1], NULL) for x in tests):
                 return tuple(rest)
     return form
 
 
+def _parts(operator: str, form: SyntaxTree) -> SyntaxTree:
+    return form[1:] if form[0] == operator else (form,)
+
+
 def _joined(operator: str, *operands: SyntaxTree) -> SyntaxTree:
-    flat = {part for form in operands for part in (form[1:] if form[0] == operator else [form])}
-    return operator, *sorted(flat, key=repr)
+    """Join conditions by AND or OR. `s = 'a' OR s = 'b'` becomes an IN."""
+    parts, listed = set[SyntaxTree](), defaultdict[SyntaxTree, list[SyntaxTree]](list)
+    for part in (part for form in operands for part in _parts(operator, form)):
+        if operator == "or" and part[0] in ("eq", "in") and part[2:]:
+            listed[part[1]] += part[2:]
+        else:
+            parts.add(part)
+    parts.update(_one_of(operand, *set(values)) for operand, values in listed.items())
+    return (operator, *sorted(parts, key=repr)) if len(parts) > 1 else parts.pop()
+
+
+def _without_literals(form: SyntaxTree) -> SyntaxTree:
+    if form[0] in ("number", "text"):
+        return form[:1]
+    return tuple(_without_literals(one) if isinstance(one, tuple) else one for one in form)
 
 
 def _forms_in(form: SyntaxTree) -> Iterator[SyntaxTree]:

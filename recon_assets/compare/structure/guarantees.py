@@ -21,6 +21,7 @@ from recon_assets.compare.structure.constraints import (
 )
 from recon_assets.compare.structure.expressions import (
     NULL,
+    TODAY,
     Expression,
     Reducer,
     column_named,
@@ -71,10 +72,11 @@ class Pairing:
     pairs: Mapping[str, Pair]  # by shared name
     is_one_engine: bool
     is_live: bool
+    has_secrets: bool = False  # whether a column is sensitive, even one that is not compared
 
     def is_secret(self, columns: Sequence[str]) -> bool:
         """Return True if a definition on these columns may hold a sensitive value."""
-        if len(self._harmless) == len(self.pairs):
+        if not self.has_secrets and len(self._harmless) == len(self.pairs):
             return False
         return not (columns and self._harmless.issuperset(columns))
 
@@ -95,7 +97,12 @@ class Guarantees:
             for name, pair in pairing.pairs.items()
             if Kind.BOOLEAN in (pair.source.type.kind, pair.target.type.kind)
         }
-        self._sql = Reducer(table.dialect, names.column, flags, pairing.is_one_engine)
+        whole = {
+            name
+            for name, pair in pairing.pairs.items()
+            if all(x.kind == Kind.INTEGER for x in (pair.source.type, pair.target.type))
+        }
+        self._sql = Reducer(table.dialect, names.column, flags, whole, pairing.is_one_engine)
         self._not_null = {
             names.column(x) for x in {*table.not_null} - {*table.unvalidated_not_null}
         }
@@ -156,13 +163,25 @@ class Guarantees:
                 )
                 if one.kind == Aspect.PRIMARY_KEY:
                     yield replace(one, kind=Aspect.UNIQUE)
-                elif Aspect.NOT_NULL not in self.table.aspects:  # a document's own key is `_id`
+                elif self._can_be_the_key(one):
                     yield replace(one, kind=Aspect.PRIMARY_KEY)
             elif isinstance(one, CheckGuarantee):
                 if one.kind == Aspect.NOT_NULL:
                     yield replace(one, kind=Aspect.CHECK)
                 elif [one.condition] == list(map(is_not_null, one.columns)):
                     yield replace(one, kind=Aspect.NOT_NULL)
+
+    def _can_be_the_key(self, index: UniqueGuarantee) -> bool:
+        """Return True if a unique index can keep another table's primary key.
+
+        Any can in a store of documents, whose own key is `_id`. Elsewhere it must tighten the
+        table's key, as an index on `lower(code)` does to a key on `code`.
+        """
+        if Aspect.NOT_NULL not in self.table.aspects:
+            return True
+        key = [column_named(self._names.column(name)) for name in self.table.primary_key]
+        is_folded = any(term.folded for term in index.terms)
+        return is_folded and index.operands == key and self._key.valid
 
     def _implied_by_type(self, column: str) -> Iterator[Guarantee]:
         if typed := self._types.get(column):
@@ -255,7 +274,10 @@ class Guarantees:
 
     def _default(self, default: Default) -> DefaultGuarantee:
         column, value = self._names.column(default.column), self._sql.value(default.sql)
-        if value.literal is not None and (pair := self._pairing.pairs.get(column)):
+        pair, typed = self._pairing.pairs.get(column), self._types.get(column)
+        if typed and typed.kind == Kind.DATE and value.form[0] == "now":
+            value = Expression(TODAY)
+        elif pair and value.literal is not None:
             # Normalise a literal like the column's values. If it becomes NULL, it is no default.
             cells = values.convert(pa.array([value.literal], pa.large_string()), pair.common)
             cells = normalise(cells, pair.common, pair.normalising)

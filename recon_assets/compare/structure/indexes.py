@@ -20,6 +20,7 @@ from recon_assets.engines.structure import BTREE, Collation, Ignored, Index, Ind
 from recon_assets.spec.structure import Aspect
 
 _PLAIN_METHODS = BTREE, "hash"
+_IN_LETTERS = {Ignored.CASE, Ignored.ACCENTS}
 # The functions that port a collation, each with the difference that it removes.
 _FOLDING = {
     **dict.fromkeys(("lower", "upper", "casefold"), Ignored.CASE),
@@ -74,10 +75,12 @@ def _gaps_in_equality(own: Collation, copy: Collation) -> Iterator[Gap]:
     missing, extra = own.ignores - copy.ignores, copy.ignores - own.ignores
     if missing and Ignored.OTHER not in copy.ignores:
         # No port ignores just what another engine's collation does, so ignoring case counts as one.
-        is_near = Ignored.CASE in own.ignores & copy.ignores or missing == {Ignored.OTHER}
+        is_near = Ignored.CASE in own.ignores & copy.ignores or not missing & _IN_LETTERS
         yield (changed if is_near else lost)(f"the target does not ignore {_listed(missing)}")
     elif extra:
-        yield unproven(f"the target also ignores {_listed(extra)}")
+        # A key that starts to ignore case refuses rows that the source holds side by side.
+        merges = Ignored.CASE in extra and Ignored.OTHER not in own.ignores
+        yield (lost if merges else unproven)(f"the target also ignores {_listed(extra)}")
     elif (own.ignores | copy.ignores) - {Ignored.TRAILING_SPACES}:
         within = Standing.KEPT if own.name == copy.name else Standing.UNPROVEN
         yield Gap("the two sides may take other letters as equal", within, Standing.UNPROVEN)
@@ -181,6 +184,8 @@ class UniqueGuarantee(_Indexed):
         if self.kind != Aspect.PRIMARY_KEY and set(self.columns) != set(other.columns):
             return None
         is_narrower = other.predicate and not self.predicate
+        if self.fact.without_overlaps and other.is_plain:
+            return lost("the target's takes periods that overlap")
         return lost(None) if is_narrower or (self.is_plain and other.is_plain) else changed(None)
 
 
@@ -220,6 +225,8 @@ class IndexGuarantee(_Indexed):
 
     def gap_to_changed(self, other: Self) -> Gap | None:
         if (searched := self.fact.serves) and searched == other.fact.serves:
+            if set(self.columns) > set(other.columns):
+                return lost("the target's searches fewer columns")
             is_related = set(self.columns) & set(other.columns)
             return changed(f"the two may find other {searched}") if is_related else None
         if set(self.columns) != set(other.columns):

@@ -1,8 +1,10 @@
 """Finds the counterpart of each guarantee of the source, and records what became of it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 from recon_assets.compare.plan.model import Pair
 from recon_assets.compare.structure.guarantees import UNPAIRED, Guarantees, Pairing, SharedNames
@@ -21,25 +23,38 @@ _BEST_FIRST = Standing.KEPT, Standing.UNPROVEN, Standing.LOST
 
 @dataclass(frozen=True)
 class Match:
-    """A guarantee with its counterpart, and the worst gap between them."""
+    """A guarantee with its counterpart, and the gaps between them."""
 
     own: Guarantee
     counterpart: Guarantee | None
-    standing: Standing = Standing.KEPT
-    gap: Gap | None = None
+    gaps: Sequence[tuple[Standing, Gap]] = ()  # those that are not kept, the worst first
 
     @classmethod
     def judged(
         cls, own: Guarantee, other: Guarantee | None, gaps: Iterable[Gap], *, is_one_engine: bool
     ) -> "Match":
-        found = (cls(own, other, gap.standing(is_one_engine=is_one_engine), gap) for gap in gaps)
-        return max([cls(own, other), *found], key=_badness)
+        found = [(gap.standing(is_one_engine=is_one_engine), gap) for gap in gaps]
+        worst_first = Standing.LOST, Standing.UNPROVEN
+        return cls(own, other, [x for wanted in worst_first for x in found if x[0] == wanted])
+
+    @property
+    def standing(self) -> Standing:
+        return self.gaps[0][0] if self.gaps else Standing.KEPT
 
     def finding(self, table: str | None) -> Finding:
-        gap, other = self.gap or lost(None), self.counterpart
-        kind, columns = gap.kind or self.own.kind, _plain(self.own.columns)
-        copy = other.text if other else None
-        return Finding(table, kind, columns, self.own.text, copy, why=gap.why)
+        """Return the finding of the worst gap. A match that is kept has none."""
+        return next(self.findings(table))[1]
+
+    def findings(self, table: str | None) -> Iterator[tuple[Standing, Finding]]:
+        """Yield a finding for each kind of gap, so that a waiver accepts only what it was shown."""
+        by_kind = defaultdict(list)
+        for standing, gap in self.gaps:
+            by_kind[gap.kind or self.own.kind].append((standing, gap.why))
+        columns = _plain(self.own.columns)
+        copy = self.counterpart.text if self.counterpart else None
+        for kind, found in by_kind.items():
+            why = "; ".join(dict.fromkeys(why for _, why in found if why)) or None
+            yield found[0][0], Finding(table, kind, columns, self.own.text, copy, why=why)
 
 
 def _badness(match: Match) -> int:
@@ -68,12 +83,14 @@ class TableMatching:
         renamed: Mapping[str, str],
         *,
         is_live: bool = False,
+        has_secrets: bool = False,
     ) -> None:
         (source, target), (of_source, of_target) = tables, structures
         own = {f"{of_source.name}.{pair.name}": pair.target.name for pair in pairs}
         renamed = {**renamed, **own, of_source.name: of_target.name}
         self._is_one_engine = of_source.dialect == of_target.dialect
-        pairing = Pairing({pair.name: pair for pair in pairs}, self._is_one_engine, is_live)
+        by_name = {pair.name: pair for pair in pairs}
+        pairing = Pairing(by_name, self._is_one_engine, is_live, has_secrets)
         named = _names if of_source.declarations or of_target.declarations else _field_names
         source_names = named(source, of_source, {x.name: x.name for x in pairs}, renamed)
         target_names = named(target, of_target, {x.target.name: x.name for x in pairs}, {})
@@ -89,12 +106,15 @@ class TableMatching:
             x.own for x in self.matches if x.own.kind == Aspect.PRIMARY_KEY and not x.counterpart
         )
         told = {(name,) for key in lost_keys for name in key.columns}
+        # A check gives one finding for all its conditions. Two checks can have the same words.
+        found = dict[Hashable, tuple[Standing, Finding]]()
         for match in self.matches:
             if match.standing != Standing.KEPT:
                 own, is_lost = match.own, match.standing == Standing.LOST
                 kept.discard((own.kind, id(own.fact), own.text))
                 if not (is_lost and own.kind == Aspect.NOT_NULL and own.columns in told):
-                    _record(result, match.standing, match.finding(table))
+                    found |= {(id(own.fact), one): one for one in match.findings(table)}
+        _record(result, found.values())
         result.kept = len(kept)
         self._add_target_alone(result)
         self._add_target_counters(result)
@@ -165,8 +185,7 @@ class TableMatching:
                 result.problems.append(Diagnostic("unreadable", message))
             elif one not in judged:
                 match = Match.judged(one, one, one.gaps_to_rows(), is_one_engine=False)
-                finding = replace(match.finding(self._source.table.name), source=None)
-                _record(result, match.standing, finding)
+                _record(result, match.findings(self._source.table.name), source=None)
 
     def _columns_out_of_order(self) -> Iterator[Finding]:
         """Yield a finding if `SELECT *`, or an INSERT with no names, would mean other columns."""
@@ -179,11 +198,12 @@ class TableMatching:
             yield Finding(table, Aspect.SETTING, (), "the order of the columns", None, why=why)
 
 
-def _record(result: StructureResult, standing: Standing, finding: Finding) -> None:
-    if standing != Standing.KEPT:
+def _record(
+    result: StructureResult, findings: Iterable[tuple[Standing, Finding]], **changed: Any
+) -> None:
+    for standing, finding in findings:
         found = result.lost if standing == Standing.LOST else result.unproven
-        if finding not in found:
-            found.append(finding)
+        found.append(replace(finding, **changed))
 
 
 def _names(
@@ -222,17 +242,17 @@ def compare_sequences(source: Inventory, target: Inventory, *, is_live: bool) ->
     result, paired = StructureResult(), names.pair(own, copies)
     hidden = target.hidden.get(Aspect.SEQUENCE)
 
-    def guarantee(one: Counter) -> CounterGuarantee:
+    def guarantee(name: str, one: Counter) -> CounterGuarantee:
         # The columns that draw on a sequence are compared with their tables.
         alone = replace(one, is_shared=False, refuses_values=False, last_key=None)
-        return CounterGuarantee(Aspect.SEQUENCE, (), f"sequence {one.name}", alone, is_live=is_live)
+        return CounterGuarantee(Aspect.SEQUENCE, (), f"sequence {name}", alone, is_live=is_live)
 
-    for name, one in ((name, guarantee(x)) for name, x in own.items() if not x.column):
-        other = guarantee(copies[paired[name]]) if name in paired else None
+    for name, one in ((name, guarantee(name, x)) for name, x in own.items() if not x.column):
+        other = guarantee(paired[name], copies[paired[name]]) if name in paired else None
         gaps = one.gaps(other) if other else [unproven(hidden) if hidden else lost(None)]
         match = Match.judged(one, other, gaps, is_one_engine=source.product == target.product)
         result.kept += match.standing == Standing.KEPT
-        _record(result, match.standing, replace(match.finding(None), name=name))
+        _record(result, match.findings(None), name=name)
     taken = set(paired.values())
     result.only_in_target += (
         Finding(None, Aspect.SEQUENCE, (), None, f"sequence {name}", name)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from recon_assets.compare.structure.model import Finding, Standing, StructureResult
-from recon_assets.engines.inventory import CatalogObject, Firing, Inventory
+from recon_assets.engines.inventory import CHECK_OPTION, Bound, CatalogObject, Firing, Inventory
 from recon_assets.engines.structure import Structure
 from recon_assets.spec import names
 from recon_assets.spec.structure import Aspect
@@ -27,6 +27,9 @@ _IDLE_UNLESS_USED = {
     *(Aspect.VIEW, Aspect.ROUTINE, Aspect.TYPE, Aspect.COLLATION),
     *(Aspect.SEQUENCE, Aspect.INDEX, Aspect.EXTENSION),
 }
+# A program's comments, and its other tokens.
+_TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|('[^']*'|"[^"]*"|\w+|\S)""", re.DOTALL)
+_OVERRIDES = "only the target has it, and it changes who may do what"
 _Decision = tuple[Standing, str | None]  # with the clause that explains it
 
 
@@ -38,6 +41,7 @@ class Owner:
     source_names: Mapping[str, str] = field(default_factory=dict)  # by the target's column or view
     renamed: Collection[str] = ()  # the source's names that the target spells in another way
     became_tables: Collection[str] = ()  # the source's views that the target holds as tables
+    has_new_key: bool = False  # whether the target has a unique key that the source lacks
 
 
 def compare_objects(source: Inventory, target: Inventory, owner: Owner) -> StructureResult:
@@ -66,8 +70,10 @@ class _ObjectComparison:
     def __init__(self, source: Inventory, target: Inventory, owner: Owner) -> None:
         self._source, self._target, self._owner = source, target, owner
         self._is_one_product = source.product == target.product
-        self._wanted = self._comparable(source.objects)
-        self._offered = self._comparable(map(self._in_source_names, target.objects))
+        own = self._comparable(source.objects)
+        copies = self._comparable(map(self._in_source_names, target.objects))
+        self._wanted, self._offered = ([x for x in side if not x.order] for side in (own, copies))
+        self._orders = [[x for x in side if x.order] for side in (own, copies)]
         self._result = StructureResult()
 
     def run(self) -> StructureResult:
@@ -90,8 +96,24 @@ class _ObjectComparison:
             if id(other) not in explained and other.parent not in surplus:
                 surplus.update(_as_parent(other))
                 self._record_surplus(other)
+        self._compare_orders(*self._orders)
         self._result.unproven += self._hidden()
         return self._result
+
+    def _compare_orders(
+        self, orders: Sequence[CatalogObject], copies: Sequence[CatalogObject]
+    ) -> None:
+        """Compare the order of the triggers that both sides have. The others are findings."""
+        by_place = defaultdict(list)  # each partition of a table can have its own
+        for other in copies:
+            by_place[self._place(other)].append(other)
+        for one in orders:
+            found = by_place[self._place(one)]
+            if any(one.order == other.order for other in found):
+                self._result.kept += 1
+            elif swapped := [other for other in found if _is_out_of_order(one.order, other.order)]:
+                standing = Standing.UNPROVEN if one.unranked else Standing.LOST
+                self._record(one, swapped, standing, "the target's fire in another order")
 
     def _comparable(self, objects: Iterable[CatalogObject]) -> list[CatalogObject]:
         return [one for one in objects if self._is_one_product or not one.is_internal]
@@ -145,6 +167,8 @@ class _ObjectComparison:
         if any(each.definition is None for each in (one, *found)):
             return Standing.UNPROVEN, "this user may not read its definition"
         if not self._is_one_product:
+            if why := _shortfall(one, found):
+                return Standing.LOST, why
             return Standing.UNPROVEN, "another engine's definition cannot be compared"
         return self._decide_by_definition(one, found)
 
@@ -155,7 +179,7 @@ class _ObjectComparison:
         if not partitions:
             return "the target is not partitioned"
         is_open = any(other.is_strongest for other in partitions)
-        return "the target is partitioned in another way, and takes every row" if is_open else None
+        return "the target is partitioned in another way, and takes later rows" if is_open else None
 
     def _decide_without_counterpart(self, one: CatalogObject) -> _Decision:
         kind = Aspect.TRIGGER if one.firing else one.kind
@@ -169,9 +193,26 @@ class _ObjectComparison:
             return Standing.UNPROVEN if is_port else Standing.LOST, "the target has a table for it"
         if self._owner.table and not set(one.columns) <= set(self._owner.source_names.values()):
             return Standing.UNPROVEN, "its column is not compared"
+        if self._is_one_product and one.is_internal and self._may_be_renamed(one):
+            return Standing.UNPROVEN, "the target has none of this name, but may use another"
         if self._is_one_product or kind in _PORTED_AS_THEY_ARE:
             return Standing.LOST, None
+        if one.needs_code and not self._has_code:
+            return Standing.LOST, "the target has no trigger or key that could do its job"
         return Standing.UNPROVEN, "it is not compared across engines"
+
+    def _may_be_renamed(self, one: CatalogObject) -> bool:
+        """Return True for a type, collation or sequence that is judged through its columns."""
+        if not one.parent:
+            return one.kind in (Aspect.TYPE, Aspect.COLLATION)
+        own, copies = self._source.sequences_by_name, self._target.sequences_by_name
+        return one.parent in own and one.parent not in copies
+
+    @property
+    def _has_code(self) -> bool:
+        """True if the target has, or may have, something that enforces rules of its own."""
+        is_hidden = Aspect.TRIGGER in self._target.hidden
+        return self._owner.has_new_key or is_hidden or any(x.firing for x in self._offered)
 
     def _decide_by_definition(
         self, one: CatalogObject, found: Sequence[CatalogObject]
@@ -182,11 +223,13 @@ class _ObjectComparison:
         if not parts and one.kind == Aspect.VIEW:  # only the target's has data
             return Standing.KEPT, None
         if not parts:
-            return Standing.UNPROVEN, "it is disabled only in the source"
+            return Standing.LOST, "it is disabled in the source, and runs in the target"
         why = f"the definitions differ in {', '.join(parts)}"
         # The counterparts cover a trigger's events, or it would be lost by now.
         if set(parts) <= {"events", *(part for each in (one, *found) for part in each.unranked)}:
             return Standing.UNPROVEN, why
+        if any(_is_respelled(one, other) for other in found):
+            return Standing.UNPROVEN, "the bodies differ only in case, spaces or comments"
         if self._source.release != self._target.release:
             return Standing.UNPROVEN, f"{why}, and two releases may print one in different ways"
         if _mentions(one, self._owner.renamed):
@@ -211,14 +254,19 @@ class _ObjectComparison:
 
     def _record_surplus(self, other: CatalogObject) -> None:
         """List an object that only the target has. One that acts unasked rules out `verified`."""
-        if other.is_weakness:
-            why = "only the target has this weakness"
+        if other.is_weakness or self._overrides(other):
+            why = "only the target has this weakness" if other.is_weakness else _OVERRIDES
             self._result.lost.append(self._finding(other, f"no {other}", str(other), why))
             return
         self._result.only_in_target.append(self._finding(other, None, str(other), None))
         if other.is_active and other.kind not in _IDLE_UNLESS_USED:
             why = "only the target has it, and it can change how the target behaves"
             self._result.unproven.append(self._finding(other, None, str(other), why))
+
+    def _overrides(self, other: CatalogObject) -> bool:
+        """Return True if an object that the target added undoes what the source has of its kind."""
+        can_undo = other.is_overriding and self._is_one_product
+        return can_undo and any(one.kind == other.kind for one in self._wanted)
 
     def _hidden(self) -> Iterator[Finding]:
         """Yield a finding for each kind of object that either side may not have listed in full."""
@@ -235,10 +283,10 @@ class _ObjectComparison:
 
 
 def _lone_sequences(own: Inventory, other: Inventory) -> set[str]:
-    """Return the names of one side's stand-alone sequences that the other side lacks."""
-    named = own.sequences_by_name
+    """Return the names of one side's sequences that the other side lacks under any name."""
+    named, numbered = own.sequences_by_name, {x.column for x in other.sequences if x.column}
     paired = names.pair(named, other.sequences_by_name)
-    return {name for name, one in named.items() if not one.column and name not in paired}
+    return {name for name, one in named.items() if one.column not in numbered} - paired.keys()
 
 
 def _as_parent(one: CatalogObject) -> tuple[str, ...]:
@@ -258,6 +306,57 @@ def _could_be(one: CatalogObject, other: CatalogObject) -> bool:
     timings = {one.firing.timing, other.firing.timing}
     is_in_step = len(timings) == 1 or (None in timings and "instead of" not in timings)
     return is_in_step and not set(one.firing.events).isdisjoint(other.firing.events)
+
+
+def _shortfall(one: CatalogObject, found: Sequence[CatalogObject]) -> str | None:
+    """Return why another engine's counterparts cannot do an object's job, if that is known."""
+    if one.kind == Aspect.PARTITION and not _has_room(one, found):
+        return "the target has no partition for some of its later rows"
+    if one.noun == "view" and all(other.noun == "materialized view" for other in found):
+        return "the target's does not follow the rows until it is refreshed"
+    if CHECK_OPTION in (one.definition or ()) and not any(
+        CHECK_OPTION in (other.definition or ()) for other in found
+    ):
+        return "the target's has no check option"
+    changes_rows = one.firing and one.firing.is_per_row and one.firing.timing == "before"
+    if changes_rows and not any(other.firing and other.firing.is_per_row for other in found):
+        return "the target's runs once for a statement, and sees no row"
+    return None
+
+
+def _has_room(one: CatalogObject, found: Sequence[CatalogObject]) -> bool:
+    """Return False if partitions, none of which is open, are known to refuse rows of `one`."""
+    bounds = [other.bound for other in found if other.bound]
+    if not (own := one.bound) or not bounds or own.is_list != bounds[0].is_list:
+        return not one.is_strongest
+    if own.is_list:
+        return {value for bound in bounds for value in bound.values}.issuperset(own.values)
+    return not one.is_strongest and not all(_ends_sooner(bound, own) for bound in bounds)
+
+
+def _ends_sooner(bound: Bound, other: Bound) -> bool:
+    """Return True if both ranges end at a whole number or both on a day, and the first is less."""
+    ends = bound.values[0], other.values[0]
+    if all(re.fullmatch("-?[0-9]+", end) for end in ends):
+        return int(ends[0]) < int(ends[1])
+    return all(re.match(r"\d{4}-\d\d-\d\d", end) for end in ends) and ends[0][:10] < ends[1][:10]
+
+
+def _is_out_of_order(own: Sequence[str], copy: Sequence[str]) -> bool:
+    return [one for one in own if one in copy] != [one for one in copy if one in own]
+
+
+def _is_respelled(one: CatalogObject, other: CatalogObject) -> bool:
+    """Return True if two programs differ only in how their bodies are laid out and capitalised."""
+
+    def words(each: CatalogObject, part: str) -> list[str]:
+        found = filter(None, _TOKEN.findall((each.definition or {}).get(part, "")))
+        return [word if word[0] in "'\"" else word.lower() for word in found]
+
+    return all(
+        part.endswith("body") and words(one, part) == words(other, part)
+        for part in _differing_parts(one, other)
+    )
 
 
 def _cover(one: CatalogObject, found: Sequence[CatalogObject]) -> bool:

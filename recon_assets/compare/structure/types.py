@@ -5,6 +5,7 @@ a negative number, an unknown label, a malformed document. Values that few engin
 NaN, a NUL character or a year after 9999, are not counted.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -30,6 +31,7 @@ from recon_assets.engines.structure import ASCII, BMP, UNICODE, Charset, Declara
 _UTF8 = Charset("UTF-8", UNICODE, 4)
 _HOURS_OF_A_DAY = 24
 _DOUBLE = Capacity(float_bits=64)
+_WIDEST_DECIMAL = capacity.decimals(65, 30)  # the usual port of a number with no limit
 _LESS_PRECISE = {
     Kind.DATE: "no time of day",
     **dict.fromkeys((Kind.TIMESTAMP, Kind.TIME), "fewer digits of a second"),
@@ -171,11 +173,18 @@ class TypeGuarantee(Guarantee):
         if self.is_transformed:
             yield unproven("a rule changes the values on their way to the target")
             return
-        yield from _gaps_in_type(own, copy)
-        yield from _gaps_in_checks(own, copy)
-        if not own.declared.enforced and any(_gaps_in_type(replace(own, as_stored=True), copy)):
+        found = [*_gaps_in_type(own, copy), *_gaps_in_checks(own, copy)]
+        if _NO_RULE in found and own.declared.enforced:
+            if by_name := list(_gaps_by_name(own, copy, is_one_engine=self.is_one_engine)):
+                found = by_name
+        elif self.is_one_engine:
+            found += _gaps_within_one_engine(own, copy)
+        if found:
+            yield from found
+        elif not own.declared.enforced and any(_gaps_in_type(replace(own, as_stored=True), copy)):
             yield unproven("the source does not enforce its type, and takes more than the target")
-        yield redefined("the two types do not take the same values")
+        else:
+            yield redefined("the two types do not take the same values")
 
     @property
     def gap_if_absent(self) -> Gap:
@@ -220,6 +229,32 @@ def _gaps_in_type(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
         yield _NO_RULE
 
 
+def _gaps_by_name(own: ColumnType, copy: ColumnType, *, is_one_engine: bool) -> Iterator[Gap]:
+    """Compare two types that no rule knows, by how they are declared."""
+    (name, size), (copy_name, copy_size) = (_name_and_size(x.declared.sql) for x in (own, copy))
+    if name == copy_name and copy_size < size:
+        yield lost("the target's is the smaller")
+    elif name != copy_name and is_one_engine:
+        yield lost("the target's is another type")
+
+
+def _gaps_within_one_engine(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
+    """Yield the changes of meaning that only a move to another engine could excuse."""
+    if not own.declared.enforced:
+        if own.kind == Kind.TEXT and copy.kind in ARITHMETIC:
+            yield lost("the target turns a text of digits into a number")
+    elif own.kind == copy.kind == Kind.JSON and own.declared.sql != copy.declared.sql:
+        yield lost("only one side keeps a document as it was written")
+    elif copy.type.zoned and not own.type.zoned:
+        yield lost("only the target converts each value by the session's time zone")
+
+
+def _name_and_size(sql: str) -> tuple[str, float]:
+    """Split a type such as `interval(3)`. One that states no size is the largest."""
+    size = re.search(r"\(([0-9]+)\)", sql)
+    return (sql.replace(size[0], ""), int(size[1])) if size else (sql, inf)
+
+
 def _gaps_in_checks(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
     """Yield a gap if the target's checks refuse values that its type would hold."""
     needed, left = own.needed, copy.needed
@@ -250,7 +285,10 @@ def _gaps_in_numbers(own: ColumnType, copy: ColumnType) -> Iterator[Gap]:
         else:
             is_cut = capacity.loss(Type(own.kind), needed, Type(Kind.FLOAT), _DOUBLE)
             yield (lost if is_cut else unproven)("the target stores decimals as floats")
-    yield from _gaps_in_room(own.kind, needed, copy.kind, room)
+    if needed.highest is None and own.kind == Kind.DECIMAL and room == _WIDEST_DECIMAL:
+        yield unproven("the source's numbers have no limit, and the target's have 65 digits")
+    else:
+        yield from _gaps_in_room(own.kind, needed, copy.kind, room)
     if copy.kind == Kind.FLOAT:  # MySQL's can be unsigned, or rounded to a scale
         yield from _gaps_in_room(own.kind, needed, Kind.DECIMAL, room)
     lowest = copy.needed.lowest

@@ -40,6 +40,18 @@ def domain(inner):
     return f"CREATE DOMAIN $_a AS int; {inner}; CREATE DOMAIN $_b AS $_a => n $_b"
 
 
+def checked(condition):
+    return f"a int, b int, CHECK ({condition})"
+
+
+def worded(condition):
+    return f"s varchar(9) COLLATE utf8mb4_nopad_bin CHECK ({condition})"
+
+
+def as_text(condition):
+    return f"s text CHECK ({condition})"
+
+
 POSITIVE = "ALTER DOMAIN $_a ADD CHECK (VALUE > 0)"
 COPIES = [
     lost("foreign_key", "pg pg", child(DEFERRED), child(), CHILD_FIRST),
@@ -102,6 +114,44 @@ COPIES = [
         *(f"a int, b int, CHECK ({a} / b > 0)" for a in ("a", "a::numeric")),
         "INSERT INTO $ VALUES (1, 2)",
     ),
+    *(
+        kept("check", "my pg", checked(own), checked(copy or own), f"INSERT INTO $ VALUES ({row})")
+        for own, copy, row in [
+            ("NOT (a < 0)", None, "-1, 0"),
+            ("NOT (a IS NULL AND b IS NULL)", None, "NULL, NULL"),
+            ("NOT (a > 5 OR b = 5)", None, "0, 5"),
+            ("a NOT BETWEEN 1 AND 5", None, "5, 0"),
+            ("a NOT IN (3)", None, "3, 0"),
+            ("a BETWEEN 1 AND 5", "a > 0 AND a < 6", "6, 0"),
+            ("a IN (1, 2)", "a = 1 OR a = 2", "3, 0"),
+            ("a <> 3 AND a <> 4", "a NOT IN (3, 4)", "4, 0"),
+            ("a < b", "b > a", "1, 1"),
+            ("a * 2 > b + 1", "2 * a > 1 + b", "1, 1"),
+        ]
+    ),
+    lost("check", "my pg", checked("a > 0"), checked("a >= 0"), "INSERT INTO $ VALUES (0, 0)"),
+    lost(
+        "check",
+        "my pg",
+        *(f"n decimal(3, 1) CHECK (n {test})" for test in (">= 1", "> 0")),
+        "INSERT INTO $ VALUES (0.5)",
+    ),
+    *(
+        judged("check", "my pg", worded(own), as_text(copy), "INSERT INTO $ VALUES ('ab')")
+        for judged, own, copy in [
+            (kept, "char_length(s) >= 3", "length(s) > 2"),
+            (lost, "char_length(s) >= 3", "length(s) >= 1"),
+            (lost, "s LIKE '%@%'", "s LIKE '%'"),
+            (unproven, "s REGEXP '^[0-9]'", "s ~ '^[[:digit:]]'"),
+        ]
+    ),
+    kept("default", "my pg", "d date DEFAULT curdate()", "d date DEFAULT now()"),
+    kept(
+        "default", "lite pg", "at datetime DEFAULT (datetime('now'))", "at timestamp DEFAULT now()"
+    ),
+    lost(
+        "default", "lite pg", "at datetime DEFAULT (datetime('now'))", "at timestamp DEFAULT 'now'"
+    ),
     kept("check", "pg pg", domain(POSITIVE), "n int CHECK (n > 0)", NEGATIVE),
     lost("check", "pg pg", domain(POSITIVE), domain("SELECT 1"), NEGATIVE),
     lost("check", "pg pg", domain(POSITIVE), domain(f"{POSITIVE} NOT VALID")),
@@ -147,6 +197,14 @@ def test_the_definitions_on_a_sensitive_column_are_not_shown(stores):
     kinds = sorted(one["kind"] for one in found["structure"])
     assert kinds == ["check", "default", "index", "index", "sequence", "type"]
     assert not [word for word in ("hush", "424242") if word in json.dumps(found)]
+
+
+def test_two_lost_checks_of_a_sensitive_column_are_two_findings(stores):
+    scripts = "s text CHECK (s <> 'a') CHECK (s <> 'b')", "s text"
+    own, copy = (stores.postgresql.create(f"id int PRIMARY KEY, {x}") for x in scripts)
+    write_project(own, {"copy": copy}, structure=True, sensitive=["s"])
+    found = recon("run", "orders", "--json").json["structure"]
+    assert [one["source"] for one in found] == ["CHECK on s"] * 2
 
 
 @pytest.mark.heavy

@@ -4,6 +4,7 @@ import pytest
 
 from tests.command import diff
 from tests.compare.structure.copies import copies_fixture, each_of, kept, lost, unproven
+from tests.databases import new_database
 
 CASE = "INSERT INTO $ (s) VALUES ('a'), ('A')"
 ACCENT = "INSERT INTO $ (s) VALUES ('e'), ('é')"
@@ -30,11 +31,13 @@ COPIES = [
     unproven("collation", "my pg", f"{CI} UNIQUE", "s text COLLATE no_accent UNIQUE", ACCENT),
     lost("unique", "my pg", f"{CI} UNIQUE", "s citext", CASE),
     lost("unique", "my pg", f"{CI} UNIQUE", LOWER + " WHERE s > 'b'", CASE),
-    lost("collation", "my pg", f"{PADDED} UNIQUE", PLAIN, SPACE),
+    unproven("collation", "my pg", f"{PADDED} UNIQUE", PLAIN, CASE),
+    unproven("collation", "my pg", f"{CI} PRIMARY KEY", LOWER.replace(";", " PRIMARY KEY;"), CASE),
     kept("collation", "my pg", f"{EXACT} UNIQUE", PLAIN, SPACE),
     unproven("collation", "my pg", CI, "s varchar(9)"),
     lost("collation", "my my", f"{CI} UNIQUE", f"{PADDED} UNIQUE", CASE),
     lost("collation", "my my", f"{CI} UNIQUE", f"{CI.replace('_ci', '_nopad_ci')} UNIQUE", SPACE),
+    lost("collation", "my my", f"{PADDED} UNIQUE", f"{CI} UNIQUE", CASE),
     kept("collation", "my my", f"{CI} UNIQUE", f"{CI} UNIQUE", CASE),
     unproven(
         "collation",
@@ -45,12 +48,27 @@ COPIES = [
     ),
     unproven("collation", "pg my", LOWER, f"{CI} UNIQUE", CASE),
     lost("collation", "pg my", LOWER, f"{EXACT} UNIQUE", CASE),
-    unproven("collation", "pg my", PLAIN, f"{CI} UNIQUE"),
+    lost("collation", "pg my", PLAIN, f"{CI} UNIQUE", CASE),
+    unproven("collation", "pg my", PLAIN, f"{PADDED} UNIQUE", CASE),
     lost("collation", "pg pg", LOWER, PLAIN, CASE),
     lost("collation", "pg pg", "s citext UNIQUE", "s text UNIQUE", CASE),
     unproven("collation", "pg pg", "s citext UNIQUE", LOWER.replace("varchar(9)", "text"), CASE),
     lost(
         "collation", "pg pg", *(f"s text COLLATE no_{x} UNIQUE" for x in ("accent", "case")), ACCENT
+    ),
+    lost(
+        "collation",
+        "pg pg",
+        "s citext UNIQUE",
+        "s citext; CREATE UNIQUE INDEX ON $ ((s::text))",
+        CASE,
+    ),
+    lost(
+        "unique",
+        "my pg",
+        "n int, a date, b date, PERIOD FOR p (a, b), UNIQUE (n, p WITHOUT OVERLAPS)",
+        "n int, a date NOT NULL, b date NOT NULL, CHECK (a < b), UNIQUE (n, a, b)",
+        "INSERT INTO $ VALUES (1, '2020-01-01', '2022-01-01'), (1, '2021-01-01', '2023-01-01')",
     ),
     kept("collation", "pg pg", LOWER, LOWER, CASE),
     lost("collation", "lite pg", NOCASE, PLAIN, CASE),
@@ -62,7 +80,7 @@ COPIES = [
         "s text UNIQUE",
         CASE,
     ),
-    lost("collation", "lite pg", "s text COLLATE RTRIM UNIQUE", "s text UNIQUE", SPACE),
+    unproven("collation", "lite pg", "s text COLLATE RTRIM UNIQUE", "s text UNIQUE"),
     kept("unique", "lite pg", LOWER, LOWER, CASE),
     lost("unique", "pg pg", "n int UNIQUE DEFERRABLE", "n int UNIQUE", SWAP),
     lost("primary_key", "pg pg", "n int PRIMARY KEY DEFERRABLE", "n int PRIMARY KEY", SWAP),
@@ -81,6 +99,7 @@ COPIES = [
     ),
     unproven("index", "my pg", "s text, FULLTEXT (s)", WORDS),
     lost("index", "my pg", "s text, FULLTEXT (s)", index("(s)", "s text")),
+    lost("index", "my pg", "r text, s text, FULLTEXT (r, s)", f"r text, {WORDS}"),
     lost("index", "my my", "s text, FULLTEXT (s)", "s text, INDEX (s(9))"),
     unproven("index", "pg my", WORDS, "s longtext, FULLTEXT (s)"),
     lost("index", "pg pg", WORDS, WORDS.replace("simple", "english")),
@@ -105,6 +124,24 @@ copies = copies_fixture(COPIES)
 @each_of(COPIES)
 def test_a_key_or_an_index_is_judged_as_the_servers_behave(copies, copy):
     copies.check(copy)
+
+
+def test_every_gap_of_a_key_is_told_so_that_one_waiver_hides_no_other(stores):
+    source = "s text UNIQUE NULLS NOT DISTINCT DEFERRABLE"
+    no_case = "CREATE EXTENSION citext; CREATE TABLE t ({})".format
+    scripts = no_case(source.replace("text", "citext")), no_case("s text UNIQUE")
+    found = diff(*(new_database(stores, "postgresql", x) for x in scripts), "--structure").json
+    whys = {one["kind"]: one["why"] for one in found["structure"]}
+    assert whys["collation"] == "the target does not ignore case"
+    assert "takes NULL more than once; the target checks it sooner" in whys["unique"]
+
+
+@pytest.mark.parametrize(("target", "kinds"), [("s text", ["index"]), (WORDS, [])])
+def test_a_full_text_table_of_sqlite_needs_an_index_of_words(stores, target, kinds):
+    source = new_database(stores, "sqlite", "CREATE VIRTUAL TABLE t USING fts5(n UNINDEXED, s)")
+    columns, _, after = target.replace("$", "t").partition(";")
+    copy = new_database(stores, "postgresql", f"CREATE TABLE t (n text, {columns}); {after}")
+    assert [one["kind"] for one in diff(source, copy, "--structure").json["structure"]] == kinds
 
 
 NO_CASE = {"unique": True, "collation": {"locale": "en", "strength": 2}}

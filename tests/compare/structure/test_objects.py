@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -50,6 +51,7 @@ def compare(stores):
         (trigger("BEFORE INSERT OR UPDATE"), "unproven"),
         (trigger() + "ALTER TABLE t DISABLE TRIGGER keep", "lost"),
         (trigger("AFTER INSERT", name="floor_n"), "lost"),
+        (trigger().replace("EACH ROW", "EACH STATEMENT"), "lost"),
         ("", "lost"),
     ],
 )
@@ -141,6 +143,120 @@ def test_a_partition_is_lost_only_if_the_target_has_no_room_for_its_rows(compare
     }
     for target, state in targets.items():
         assert set(states(compare(*source, "postgresql", target), "partition")) == {state}
+
+
+def ranges(engine, *ends, key="id"):
+    """A table whose partitions end at these values. The last is open if it ends at MAXVALUE."""
+    table = f"CREATE TABLE t (id int, day date) PARTITION BY RANGE ({key})"
+    if engine == "mariadb":
+        listed = (f"PARTITION p{n} VALUES LESS THAN ({end})" for n, end in enumerate(ends))
+        return engine, f"{table} ({', '.join(listed)})"
+    return engine, table + "".join(
+        f"; CREATE TABLE p{n} PARTITION OF t FOR VALUES FROM ({start}) TO ({end})"
+        for n, (start, end) in enumerate(pairwise(["MINVALUE", *ends]))
+    )
+
+
+BY_YEAR = ranges("mariadb", 2021, 2022, key="year(day)")
+_, WHOLE = ranges("postgresql", 9, 20, "MAXVALUE")
+BY_LIST = "CREATE TABLE t (id int, day date) PARTITION BY LIST (id)"
+LISTED = "mariadb", f"{BY_LIST} (PARTITION a VALUES IN (1, 2))"
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "is_lost"),
+    [
+        (ranges("mariadb", 9, "MAXVALUE"), ranges("postgresql", 9), True),
+        (ranges("postgresql", 9, "MAXVALUE"), ranges("mariadb", 9), True),
+        (ranges("mariadb", 9, 20), ranges("postgresql", 9), True),
+        (ranges("mariadb", 9, 20), ranges("postgresql", 20), False),
+        (("postgresql", WHOLE), ("postgresql", f"{WHOLE}; DROP TABLE p1"), True),
+        (BY_YEAR, ranges("postgresql", "'2021-01-01'", key="day"), True),
+        (BY_YEAR, ranges("postgresql", "'2022-01-01'", key="day"), False),
+        (
+            LISTED,
+            ("postgresql", f"{BY_LIST}; CREATE TABLE a PARTITION OF t FOR VALUES IN (1)"),
+            True,
+        ),
+        (("mariadb", "CREATE TABLE t (id int, day date)"), ranges("mariadb", 9), True),
+    ],
+)
+def test_partitions_are_lost_if_they_end_sooner(compare, source, target, is_lost):
+    assert ("lost" in states(compare(*source, *target), "partition")) == is_lost
+
+
+def doubling(engine, *names):
+    """Triggers that fire in the order of `names`, where `add` and `twice` do not commute."""
+    sums = {"add": "NEW.n + 1", "twice": "NEW.n * 2"}
+    create = "CREATE TRIGGER {} {} INSERT ON t FOR EACH ROW {};".format
+    spelled = {
+        "postgresql": lambda name, n: trigger(body=f"NEW.n = {n}", name=name),
+        "mariadb": lambda name, n: create(name, "BEFORE", f"SET NEW.n = {n}"),
+        "sqlite": lambda name, n: create(name, "AFTER", f"BEGIN UPDATE t SET n = {n}; END"),
+    }[engine]
+    return engine, TABLE + "".join(spelled(f"t{n}", sums[x]) for n, x in enumerate(names))
+
+
+@pytest.mark.parametrize(
+    ("engine", "state"), [("postgresql", "lost"), ("mariadb", "lost"), ("sqlite", "unproven")]
+)
+def test_the_firing_order_is_that_of_the_triggers_that_both_sides_have(compare, engine, state):
+    source = doubling(engine, "add", "twice")
+    assert states(compare(*source, *doubling(engine, "twice", "add")), "trigger") == [state]
+    assert states(compare(*source, *doubling(engine, "twice")), "trigger") == ["lost"]
+
+
+GUARDED = "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON t USING (n = 1);"
+FEE = "CREATE FUNCTION fee(n int) RETURNS int LANGUAGE sql AS 'SELECT n * 2';"
+DRAWN = "CREATE SEQUENCE {0} START 2; ALTER TABLE t ALTER n SET DEFAULT nextval('{0}')".format
+TYPED = "CREATE TYPE {0} AS ENUM ('a'); ALTER TABLE t ADD s {0}".format
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "lost"),
+    [
+        (trigger() + "ALTER TABLE t DISABLE TRIGGER keep", trigger(), ["trigger"]),
+        (GUARDED, GUARDED + "CREATE POLICY every ON t USING (true)", ["policy"]),
+        (GUARDED, GUARDED + "CREATE POLICY few ON t AS RESTRICTIVE USING (id = 1)", []),
+        ("", GUARDED, []),
+        ("", "GRANT DELETE ON t TO PUBLIC", ["privilege"]),
+        ("", "GRANT SELECT ON t TO pg_monitor", []),
+        (FEE, FEE + "REVOKE EXECUTE ON FUNCTION fee FROM PUBLIC", ["privilege"]),
+        (FEE, FEE.replace("SELECT n * 2", "select n*2 -- twice"), []),
+        (FEE, FEE.replace("* 2", "* 3"), ["routine"]),
+        (DRAWN("voucher"), "", ["sequence"]),
+        (DRAWN("voucher"), DRAWN("ticket"), []),
+        (TYPED("state"), TYPED("t_state"), []),
+    ],
+)
+def test_within_one_engine_each_loss_is_one_finding(compare, source, target, lost):
+    found = compare("postgresql", TABLE + source, "postgresql", TABLE + target).json
+    assert [one["kind"] for one in found["structure"]] == lost
+    assert lost or found["assurance"] == "partial"
+
+
+CHECKED = VIEW.replace(";", " WITH CHECK OPTION;")
+EXCLUDED = "ALTER TABLE t ADD EXCLUDE (n WITH =)"
+VERSIONED = "ALTER TABLE t ADD SYSTEM VERSIONING"
+
+
+@pytest.mark.parametrize(
+    ("old", "source", "new", "target", "lost"),
+    [
+        ("mariadb", CHECKED, "postgresql", CHECKED, []),
+        ("mariadb", CHECKED, "postgresql", VIEW, ["view"]),
+        ("postgresql", CHECKED, "mariadb", VIEW, ["view"]),
+        ("mariadb", VIEW, "postgresql", VIEW.replace("VIEW", "MATERIALIZED VIEW"), ["view"]),
+        ("postgresql", EXCLUDED, "mariadb", "", ["check"]),
+        ("postgresql", EXCLUDED, "mariadb", "ALTER TABLE t ADD UNIQUE (n)", []),
+        ("postgresql", EXCLUDED, "mariadb", FLOOR, []),
+        ("mariadb", VERSIONED, "postgresql", "", ["setting"]),
+        ("mariadb", VERSIONED, "postgresql", trigger("BEFORE UPDATE"), []),
+    ],
+)
+def test_across_engines_what_cannot_do_the_job_is_no_port(compare, old, source, new, target, lost):
+    found = compare(old, TABLE + source, new, TABLE + target).json
+    assert [one["kind"] for one in found["structure"]] == lost
 
 
 def test_a_definition_that_uses_a_renamed_column_is_unproven_and_not_lost(compare):

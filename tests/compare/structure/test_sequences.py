@@ -1,3 +1,5 @@
+import pytest
+
 from tests.command import diff
 from tests.compare.structure.copies import copies_fixture, each_of, kept, lost, reply, unproven
 from tests.databases import new_database
@@ -88,11 +90,36 @@ def test_sequences_that_no_column_draws_on_are_paired_by_name(stores):
     assert [reply(side, "SELECT nextval('behind')") for side in sides] == [[(501,)], [(1,)]]
 
 
+@pytest.mark.parametrize("path", ["public", "a, b"])
+def test_sequences_of_one_name_in_two_schemas_are_told_apart(stores, path):
+    script = f"""
+        CREATE SCHEMA a; CREATE TABLE a.t (n int); CREATE SEQUENCE a.voucher;
+        CREATE SCHEMA b; CREATE TABLE b.u (n int); CREATE SEQUENCE b.voucher;
+        DO $$ BEGIN
+            EXECUTE format('ALTER DATABASE %I SET search_path = {path}', current_database());
+        END $$;
+    """
+    target = new_database(stores, "postgresql", script)
+    source = f"{script} SELECT setval('a.voucher', 5), setval('b.voucher', 9)"
+    found = diff(new_database(stores, "postgresql", source), target, "--structure").json
+    assert len({one["source"] for one in found["structure"]}) == 2, found["structure"]
+
+
 def test_a_sequence_of_mariadb_is_kept_by_one_of_postgresql(stores):
     script = "CREATE TABLE t (n int); CREATE SEQUENCE voucher START {}"
     source = new_database(stores, "mariadb", script.format(7))
     targets = (new_database(stores, "postgresql", script.format(start)) for start in (7, 6))
     assert [diff(source, target, "--structure").exit for target in targets] == [0, 1]
+
+
+@pytest.mark.parametrize(("drawn", "start", "exit"), [(500, 501, 0), (500, 500, 1), (5000, 1, 1)])
+def test_a_cached_sequence_that_was_set_is_compared_as_closely_as_it_can_be(
+    stores, drawn, start, exit
+):
+    script = "CREATE TABLE t (n int); CREATE SEQUENCE voucher START {};".format
+    source = new_database(stores, "mariadb", f"{script(1)} DO setval(voucher, {drawn})")
+    assert diff(source, new_database(stores, "mariadb", script(start)), "--structure").exit == exit
+    assert reply(source, "SELECT nextval(voucher)") == [(drawn + 1,)]
 
 
 def test_a_clone_that_draws_on_the_sequence_of_its_original(stores):
@@ -134,5 +161,5 @@ def test_behind_the_keys_is_lost_even_if_the_sources_sequence_is_hidden(stores):
     reader = stores.postgresql.as_user(source, "GRANT SELECT ON $T TO $U")
     found = diff(reader, target, "--structure").json["structure"]
     assert [one["why"] for one in found if one["kind"] == "sequence"] == [
-        "the target's gives 1 next, and the keys reach 5"
+        "the target's gives 1 next, and the keys reach 5; the user may not read the source's"
     ]

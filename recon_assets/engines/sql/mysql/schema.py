@@ -10,7 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from recon_assets.engines.inventory import CatalogObject, Firing, Inventory
+from recon_assets.engines.inventory import (
+    CHECK_OPTION,
+    CatalogObject,
+    Firing,
+    Inventory,
+    firing_orders,
+)
 from recon_assets.engines.sql.create_statement import (
     QUALIFIED,
     QUOTED,
@@ -37,7 +43,7 @@ _PARTS: dict[Aspect, Sequence[tuple[str, str]]] = {
     Aspect.VIEW: (
         ("security", r"^ SQL SECURITY (\w+)"),
         ("", rf"^ VIEW {QUALIFIED}"),
-        ("check option", r"WITH (\w+) CHECK OPTION $"),
+        (CHECK_OPTION, r"WITH (\w+) CHECK OPTION $"),
     ),
     Aspect.ROUTINE: (),
     Aspect.EVENT: (
@@ -62,8 +68,9 @@ _NEXTVAL = re.compile(r"nextval\((?:(`(?:[^`]|``)*`)\.)?(`(?:[^`]|``)*`)\)")
 _DEFAULT_COLLATION = r"(?:DEFAULT )?(?:CHARSET|CHARACTER SET) =? \w+(?: COLLATE =? \w+)?"
 
 _TRIGGERS = """
-    SELECT trigger_name, event_object_table, action_timing, event_manipulation, action_order
+    SELECT trigger_name, event_object_table, action_timing, event_manipulation
     FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = %s
+    ORDER BY action_order, action_timing, event_manipulation
 """
 _ROUTINES = """
     SELECT routine_name, routine_type, security_type FROM information_schema.routines
@@ -116,7 +123,8 @@ class MysqlSchema:
 
     def inventory_of(self, table: str, declared: Sequence[CatalogObject]) -> Inventory:
         """Read a table's triggers and privileges, and add those that its definition declares."""
-        objects = [*declared, *self._triggers(table), *self._privileges.granted_on(table)]
+        triggers, granted = list(self._triggers(table)), self._privileges.granted_on(table)
+        objects = [*declared, *triggers, *firing_orders(triggers), *granted]
         return Inventory(*self.session.product, objects, self._privileges.hidden_of_table(table))
 
     def unqualified(self, sql: str) -> str:
@@ -143,6 +151,9 @@ class MysqlSchema:
         row = {option: int(value) for option, value in rows[0].items() if option != "cycle_count"}
         uncached, step = row.pop("next_not_cached_value"), row["increment"] or 1
         cached = 0 if uncached == row["start_value"] else max(row["cache_size"] - 1, 0)
+        first, last = (row["minimum_value"], row["maximum_value"])[:: 1 if step > 0 else -1]
+        if (uncached - step * cached - first) * step <= 0 <= (last - uncached) * step:
+            cached = 0  # no full cache fits before it, so it was set to this value
         if row["increment"]:  # with 0, it follows the server's `auto_increment_increment`
             del row["increment"]
         return replace(
@@ -176,9 +187,9 @@ class MysqlSchema:
         yield from options.rest_as_objects("database option")
 
     def _triggers(self, table: str) -> Iterator[CatalogObject]:
-        for name, on, timing, events, order in self.session.records(_TRIGGERS, self.name, table):
+        for name, on, timing, events in self.session.records(_TRIGGERS, self.name, table):
             if on == table:  # the server's filter can ignore case
-                trigger = self._stored(Aspect.TRIGGER, "trigger", name, order=str(order))
+                trigger = self._stored(Aspect.TRIGGER, "trigger", name)
                 firing = Firing(timing.lower(), events.lower().split(","))
                 yield replace(trigger, detail=f"{timing} {events}", firing=firing)
 

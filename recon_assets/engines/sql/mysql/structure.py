@@ -7,11 +7,12 @@ AUTO_INCREMENT is a cached statistic.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
 from recon_assets.canonical.types import NUMBERS, Kind, Type
-from recon_assets.engines.inventory import CatalogObject, Inventory
+from recon_assets.engines.inventory import Bound, CatalogObject, Inventory
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.create_statement import (
     GROUP,
@@ -282,7 +283,8 @@ class TableDefinition:
             is_internal=is_safe,
         )
         self._objects += storage, default_collation(options)
-        self._objects += options.rest_as_objects("table option")
+        for one in options.rest_as_objects("table option"):
+            self._objects.append(replace(one, needs_code="SYSTEM VERSIONING" in str(one)))
 
 
 def _without_display_width(declared: str) -> str:
@@ -333,6 +335,8 @@ def _partitions(clause: Clauses) -> Iterator[CatalogObject]:
     listed = clause.take_value(f"{INSIDE} $") if "(PARTITION " in clause.rest else ""
     method = clause.rest
     needs_bounds = bool(re.match("PARTITION BY (RANGE|LIST)", method))
+    if method.startswith("PARTITION BY RANGE") and "MAXVALUE" not in listed:
+        yield CatalogObject(Aspect.PARTITION, "end of its partitions", "", {}, is_weakness=True)
     for partition in Clauses(listed, "mysql").split() or [Clauses("", "mysql")]:
         name, bound = _partition(partition)
         is_open = re.match(r"DEFAULT|VALUES LESS THAN (MAXVALUE|\(MAXVALUE)", bound)
@@ -342,8 +346,22 @@ def _partitions(clause: Clauses) -> Iterator[CatalogObject]:
             "partition" if name else "partitioning",
             name,
             definition,
+            bound=_bound(method, bound),
             is_strongest=bool(is_open) or not needs_bounds,
         )
+
+
+def _bound(method: str, sql: str) -> Bound | None:
+    """Read a partition's bound. A range of years or of day numbers ends on a day."""
+    found = re.match(r"PARTITION BY RANGE \((year|to_days)\(", method, re.IGNORECASE)
+    bound = Bound.of(sql)
+    if not (found and bound and bound.values[0].isdigit()):
+        return bound
+    number = int(bound.values[0])
+    if found[1].lower() == "year":
+        return replace(bound, values=(f"{number:04}-01-01",))
+    day = min(max(number - 365, 1), date.max.toordinal())  # the server counts from the year 0
+    return replace(bound, values=(str(date.fromordinal(day)),))
 
 
 def _partition(clause: Clauses) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
-from recon_assets.engines.inventory import CatalogObject, Firing
+from recon_assets.engines.inventory import Bound, CatalogObject, Firing, firing_orders
 from recon_assets.engines.sql.postgresql.descriptions import Address, Described, Grant, Parts
 from recon_assets.spec.structure import Aspect
 
@@ -33,7 +33,7 @@ _KINDS = {
     "default privileges": Aspect.PRIVILEGE,
 }
 # The parts of a definition in which another value is neither weaker nor stronger.
-_UNRANKED = ("owner", "version", "default collation", "firing order", "procost", "prorows")
+_UNRANKED = ("owner", "version", "default collation", "procost", "prorows")
 _Object = partial(CatalogObject, unranked=_UNRANKED)
 _Privilege = partial(_Object, Aspect.PRIVILEGE)
 
@@ -105,8 +105,14 @@ class TableObjects:
             inherited = self._table.columns[name]
             if (column.clauses, column.rest) != (inherited.clauses, inherited.rest):
                 parts[f"column {name}"] = f"{column.clauses} {column.rest}"
-        is_open = address in self._open
-        return _Object(Aspect.PARTITION, "partition", one.name, parts, is_strongest=is_open)
+        return _Object(
+            Aspect.PARTITION,
+            "partition",
+            one.name,
+            parts,
+            bound=Bound.of(one.parts["bound"]) if self._parents[address] == self._address else None,
+            is_strongest=address in self._open,
+        )
 
     def _open_partitions(self, parent: Address) -> set[Address]:
         """Return the partitions that leave their parent room for every later row."""
@@ -118,7 +124,13 @@ class TableObjects:
         moduli = re.findall(r"(?m)^FOR VALUES WITH \(modulus (\d+)", "\n".join(bounds.values()))
         if sum(Fraction(1, int(modulus)) for modulus in moduli) == 1:
             return set(bounds)
-        return {at for at, bound in bounds.items() if bound == "DEFAULT" or "TO (MAXVALUE" in bound}
+        ranges = re.findall(r"(?m)^FOR VALUES FROM (.*) TO (\(.*)$", "\n".join(bounds.values()))
+        has_a_hole = len({start for start, _ in ranges} - {end for _, end in ranges}) > 1
+        return {
+            address
+            for address, bound in bounds.items()
+            if bound == "DEFAULT" or ("TO (MAXVALUE" in bound and not has_a_hole)
+        }
 
     def _of_a_partition(self, one: Described, partition: Address) -> CatalogObject:
         placed = replace(one, parts=one.parts | {"partition": self._bounds(partition)})
@@ -150,7 +162,8 @@ def database_objects(
 
 def changed_privileges(one: Described) -> Iterator[CatalogObject]:
     """Yield the privileges on an object that the server or an extension defines."""
-    return _grants(one.noun, one.grants, parent=one.name + one.detail)
+    changed = _grants(one.noun, one.grants, parent=one.name + one.detail)
+    return (replace(each, is_overriding=False) for each in changed)  # a host may harden these
 
 
 def _whole(one: Described, found: Descriptions) -> CatalogObject:
@@ -163,16 +176,19 @@ def _whole(one: Described, found: Descriptions) -> CatalogObject:
         own = function.parts | function.rest | runs_as
         parts |= {f"function's {part}": text for part, text in own.items()}
     is_hidden = one.is_hidden or (function and function.is_hidden)
+    is_per_row = one.parts.get("level") != "statement"
     return _Object(
         _KINDS.get(one.noun, Aspect.OTHER),
         one.noun,
         one.name,
         None if is_hidden else parts,
         detail=f"{one.timing} {' or '.join(one.events)}".upper() if one.timing else one.detail,
-        firing=Firing(one.timing, frozenset(one.events)) if one.timing else None,
+        firing=Firing(one.timing, frozenset(one.events), is_per_row) if one.timing else None,
         is_called_by_name=one.is_called_by_name,
         is_active=one.is_active,
         is_weakness=one.is_weakness,
+        is_overriding="being permissive" in one.parts,
+        needs_code=one.noun == "exclusion constraint",
         is_internal=one.is_internal,
     )
 
@@ -221,7 +237,10 @@ def _grants(
     for role, is_revoked, privileges in grants:
         noun = f"{on} privilege {'revoked from' if is_revoked else 'granted to'}"
         detail = f"({', '.join(privileges)})"
-        yield _Privilege(noun, role, privileges, columns, parent, detail, is_called_by_name=True)
+        # Whoever hosts a database decides who may connect to it and create things in it.
+        is_of_all = role == "PUBLIC" and on not in ("database", "schema")
+        plain = _Privilege(noun, role, privileges, columns, parent, detail, is_called_by_name=True)
+        yield replace(plain, is_overriding=is_of_all)
 
 
 def _access_parts(one: Described) -> Parts:
@@ -233,18 +252,11 @@ def _access_parts(one: Described) -> Parts:
 
 def _firing_orders(parents: Parents, found: Descriptions) -> Iterator[CatalogObject]:
     """Yield the order in which triggers fire on one event, which is that of their names."""
-    together = defaultdict(list)
+    fired = defaultdict(list)
     for address, parent in parents.items():
-        one = found[address]
-        for event in one.events if one.is_active and parent in found else ():
-            together[parent, f"{one.noun}s {one.timing} {event}", one.parts.get("level")].append(
-                one
-            )
-    for (parent, when, level), fired in together.items():
-        if len(fired) > 1 and not all(one.is_implied for one in fired):
-            in_order = [
-                _whole(one, found).definition for one in sorted(fired, key=lambda x: x.name)
-            ]
-            parts = {"firing order": json.dumps([level, *in_order], sort_keys=True)}
-            noun, name = f"order of the {when}", found[parent].name
-            yield _Object(Aspect.TRIGGER, noun, "", parts, parent=name, is_internal=True)
+        if found[address].events and parent in found:
+            fired[parent].append(found[address])
+    for parent, triggers in fired.items():
+        if not all(one.is_implied for one in triggers):
+            in_order = (_whole(one, found) for one in sorted(triggers, key=lambda one: one.name))
+            yield from firing_orders(in_order, found[parent].name)

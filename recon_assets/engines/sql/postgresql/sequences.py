@@ -12,7 +12,7 @@ _SEQUENCES = """
     SELECT seqrelid::int8 AS oid, relname AS name, nspname AS schema,
            format('%I.%I', nspname, relname) AS sql_name, seqincrement AS step, seqcycle AS cycles,
            seqstart AS start, seqmin AS least, seqmax AS most, seqcache AS cache,
-           relpersistence = 'u' AS is_unlogged,
+           relpersistence = 'u' AS is_unlogged, pg_table_is_visible(seqrelid) AS is_visible,
            has_sequence_privilege(seqrelid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
                AND NOT (relpersistence = 'u' AND pg_is_in_recovery()) AS readable,
            (SELECT min(deptype::text) FROM pg_depend
@@ -44,7 +44,8 @@ def read_sequences(
 ) -> dict[int, Counter]:
     """Describe sequences by oid, without their next values.
 
-    Those of the `home` schemas get no schema. Only a column of a `compared` schema is named.
+    Those of the `home` schemas get no schema, unless another of the same name hides them. Only a
+    column of a `compared` schema is named.
     """
     rows = session.records(_SEQUENCES.format(oids=any_of(oids))) if oids else []
     return {
@@ -54,7 +55,7 @@ def read_sequences(
             sql_name=row["sql_name"],
             readable=row["readable"],
             name=row["name"],
-            schema="" if row["schema"] in home else row["schema"],
+            schema="" if row["schema"] in home and row["is_visible"] else row["schema"],
             limit=row["most" if row["step"] > 0 else "least"],
             cycles=row["cycles"],
             is_shared=row["is_in_a_domain"]

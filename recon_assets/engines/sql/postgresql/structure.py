@@ -29,6 +29,7 @@ Row = dict[str, Any]
 
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 _ONLY_NEXTVAL = re.compile(r"\(?nextval\('(?:[^']|'')*'::regclass\)(\)::[a-z ]+)?")
+_ONLY_A_CAST = re.compile(r'\(*(?:\w+|"(?:[^"]|"")+")\)?::[a-z ]+\)*')
 _SHAPES = "geometry", "geography", "point", "box", "circle", "polygon"
 _COLUMNS = """
     SELECT attrelid::int8 AS "table", attname AS name, atttypid::int8 AS type,
@@ -191,7 +192,8 @@ def _index_part(part: Row, declarations: Declarations) -> IndexPart:
     descending, nulls_first = bool(part["options"] & 1), bool(part["options"] & 2)
     has_own_collation = part["collation"] not in (part["usual_collations"] or [DEFAULT_COLLATION])
     # Under text's operator class, citext compares by its collation alone.
-    has_own_collation |= part["class"] == "text_ops"
+    is_cast = part["type"] == "text" and _ONLY_A_CAST.fullmatch(part["expression"] or "")
+    has_own_collation |= part["class"] == "text_ops" or bool(is_cast)
     rest = (
         part["class"],
         part["class_options"] and f"({', '.join(sorted(part['class_options']))})",

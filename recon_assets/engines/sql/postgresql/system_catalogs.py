@@ -7,6 +7,7 @@ is stored. In the SQL, `k` is the catalog's row.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from recon_assets.engines.inventory import CHECK_OPTION
 from recon_assets.engines.sql.postgresql.catalog import column_names
 from recon_assets.engines.sql.postgresql.declarations import locale_sql
 from recon_assets.engines.sql.postgresql.structure import IS_SWITCHED_OFF
@@ -67,7 +68,7 @@ def _is_used(*oids: str) -> str:
 
 
 _UNNAMED = {"is_called_by_name": "false"}
-_OPTIONS = _sorted("reloptions", f"one !~ '{_STORAGE_OPTIONS}'")
+_OPTIONS = _sorted("reloptions", f"one !~ '{_STORAGE_OPTIONS}|^check_option='")
 _FUNCTION = "pg_get_functiondef(k.oid)"
 _RELATIONS = SystemCatalog(
     parts={
@@ -76,6 +77,7 @@ _RELATIONS = SystemCatalog(
             {_after("pg_get_indexdef(k.oid)", "' USING '")}, ' WITH [(]\\w+=[^()]*[)]', ''))
             FROM pg_index WHERE indexrelid = k.oid)""",
         "options": f"replace({_OPTIONS}, '=on', '=true')",
+        CHECK_OPTION: _sorted("reloptions", "one ~ '^check_option='"),
         "row security": "relrowsecurity",
         "row security for the owner": "relforcerowsecurity",
         "replica identity": f"""CASE WHEN relkind IN ('r', 'p') THEN CASE relreplident

@@ -5,14 +5,13 @@ SQLite keeps as they were typed.
 """
 
 import re
-from collections import Counter as Tally
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
 from recon_assets.canonical import capacity
 from recon_assets.canonical.capacity import Capacity
-from recon_assets.engines.inventory import CatalogObject, Firing, Inventory
+from recon_assets.engines.inventory import CatalogObject, Firing, Inventory, firing_orders
 from recon_assets.engines.sql.create_statement import (
     GROUP,
     INSIDE,
@@ -34,6 +33,7 @@ from recon_assets.engines.structure import (
     Ignored,
     Index,
     IndexPart,
+    Search,
     Structure,
 )
 from recon_assets.spec.structure import Aspect
@@ -80,6 +80,7 @@ class TableDefinition:
         self._computed: list[Default] = []
         self._deferred: list[bool] = []  # of each foreign key, in order
         self._has_autoincrement = False
+        self._word_indexes: list[Index] = []
         self._objects: list[CatalogObject] = []
         self._read_statement(Clauses(created, "sqlite"))
         self.structure = self._structure()
@@ -104,7 +105,7 @@ class TableDefinition:
             key_index=key_index,
             not_null=[name for name, _, not_null, _ in self._columns if not_null or name in row_id],
             declarations={name: self._declaration(name, sql) for name, sql, *_ in self._columns},
-            indexes=indexes,
+            indexes=[*indexes, *self._word_indexes],
             foreign_keys=list(self._foreign_keys()),
             checks=self._checks,
             defaults=[*defaults, *self._computed],
@@ -119,6 +120,10 @@ class TableDefinition:
                     Aspect.OTHER, "virtual table", "", definition, detail=definition["module"]
                 )
             )
+            if definition["module"].startswith("fts"):
+                skipped = re.findall(r"(\w+) unindexed", definition["arguments"])
+                parts = (IndexPart(x) for x, *_ in self._columns if folded(x) not in skipped)
+                self._word_indexes.append(Index(tuple(parts), method="fts", serves=Search.WORDS))
             return
         names = iter(name for name, *_ in self._columns)  # the columns come first
         for item in statement.take_items():
@@ -233,32 +238,25 @@ def read_inventory(session: SqliteSession) -> Inventory:
     return Inventory("SQLite", "", objects)
 
 
-def _triggers(
-    session: SqliteSession, table: str, parent: str | None = None
-) -> Iterator[CatalogObject]:
-    """Yield a table's or a view's triggers. SQLite promises no order, but follows their age."""
-    earlier = Tally[str]()
-    for name, sql in session.created("trigger", table).items():
-        statement = Clauses(sql, "sqlite")
-        _, timing, event, columns = map(_plain, statement.take(_TRIGGER) or [""] * 4)
-        when = f"{timing or 'before'} {event}"
-        earlier[when] += 1
-        definition: Mapping[str, str] = {
-            "timing": when,
-            "columns": columns,
-            "order": str(earlier[when]),
-            "body": _plain(statement.rest),
-        }
-        yield CatalogObject(
-            Aspect.TRIGGER,
-            "trigger",
-            name,
-            definition,
-            parent=parent,
-            detail=when.upper(),
-            firing=Firing("instead of" if parent else None, [event]),
-            unranked=["order"],
-        )
+def _triggers(session: SqliteSession, table: str, parent: str | None = None) -> list[CatalogObject]:
+    """Return a table's or a view's triggers. SQLite promises no order, but follows their age."""
+    found = [_trigger(*one, parent) for one in session.created("trigger", table).items()]
+    return [*found, *firing_orders(found, parent, is_promised=False)]
+
+
+def _trigger(name: str, sql: str, parent: str | None) -> CatalogObject:
+    statement = Clauses(sql, "sqlite")
+    _, timing, event, columns = map(_plain, statement.take(_TRIGGER) or [""] * 4)
+    when = f"{timing or 'before'} {event}"
+    return CatalogObject(
+        Aspect.TRIGGER,
+        "trigger",
+        name,
+        {"timing": when, "columns": columns, "body": _plain(statement.rest)},
+        parent=parent,
+        detail=when.upper(),
+        firing=Firing("instead of" if parent else None, [event]),
+    )
 
 
 def _plain(sql: str) -> str:
