@@ -142,7 +142,7 @@ def _gaps_in_order(own: Sequence[Term], copy: Sequence[Term]) -> Iterator[Gap]:
         if a.rest != b.rest:
             yield changed("the target's has another operator class, or sorts NULLs elsewhere")
         if a.collation != b.collation:
-            yield redefined("the target's has another collation")
+            yield replace(redefined("the target's has another collation"), kind=Aspect.COLLATION)
 
 
 @dataclass(frozen=True, eq=False)
