@@ -146,9 +146,13 @@ class Comparison:
         if task.rules.structure and found.checked and not found.structure:
             from recon_assets.compare.structure.comparison import compare_structure  # loads sqlglot
 
-            pairs, is_live = found.checked.stored, bool(task.rules.settle)
             whole = compare_structure(
-                *tables.both, pairs, task.renamed, task.table, is_live=is_live
+                *tables.both,
+                found.checked.stored,
+                task.renamed,
+                task.table,
+                is_live=bool(task.rules.settle),
+                has_secrets=found.checked.has_secrets,
             )
             found.structure = whole.waiving(Waivers(task.rules.profile.waive).about)
             task.on_structure(found.structure)

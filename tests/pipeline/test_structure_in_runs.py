@@ -21,6 +21,21 @@ def all_that_was_written(*answers):
     return "".join([*said, *(one.decode(errors="replace") for one in stored)])
 
 
+@pytest.mark.parametrize("left_out", [{"exclude": ["ssn"]}, {"columns": ["v"]}])
+def test_the_definitions_on_a_sensitive_column_that_is_not_compared_stay_hidden(stores, left_out):
+    script = """
+        CREATE TABLE t (id int PRIMARY KEY, v int, ssn text DEFAULT 'hush1' CHECK (ssn <> '{}'));
+        CREATE INDEX one ON t (v) WHERE ssn = 'hush2'
+    """
+    own, copy = (
+        Place(new_database(stores, "sqlite", script.format(x)), "t") for x in ("hush3", "hush4")
+    )
+    write_project(own, {"copy": copy}, structure=True, sensitive=["ssn"], **left_out)
+    written = all_that_was_written(recon("run", "orders"), recon("check", "--setup"))
+    assert "CHECK on ssn" in written
+    assert "hush" not in written
+
+
 @pytest.mark.parametrize("in_the_target", ["enum('hush1', 'hush2')", "datetime"])
 def test_the_labels_of_a_sensitive_enum_are_in_no_evidence_or_message(stores, in_the_target):
     script = "CREATE TABLE t (id int PRIMARY KEY, e {})"

@@ -90,6 +90,11 @@ class Precheck:
     stored: tuple[Pair, ...] = ()  # the compared columns, before a mode adds or sums any
     changes: tuple[ColumnChange, ...] = ()  # listed only if the rules say `shared_only`
 
+    @property
+    def has_secrets(self) -> bool:
+        """True if a column is sensitive, whether it is compared or not."""
+        return bool(self.plan and set(self.plan.rules.sensitive) - self.unmatched)
+
 
 def precheck(source: Table, target: Table, rules: Rules, mapping: Mapping[str, str]) -> Precheck:
     """Match the columns of the two tables, and return the plan or the problems.

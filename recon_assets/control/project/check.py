@@ -136,8 +136,9 @@ def _checked(build: Callable[[], Job], rules: Rules) -> tuple[Precheck, Structur
             if checked.plan and not job.rules.structure:  # as for a database's view
                 return checked, StructureResult()
             if checked.plan:
+                renamed = job.renamed.get(name, {})
                 found = compare_structure(
-                    *tables, checked.stored, job.renamed.get(name, {}), job.table
+                    *tables, checked.stored, renamed, job.table, has_secrets=checked.has_secrets
                 )
                 return checked, found.waiving(Waivers(job.rules.profile.waive).about)
     except LedgerError:
