@@ -78,6 +78,18 @@ def test_junit_passes_no_objects_that_were_not_compared(stores):
     assert "(objects of no table)" in Path("r.xml").read_text()
 
 
+def test_a_view_that_only_shares_its_name_with_a_chosen_copy_is_out_of_scope(stores):
+    views = "CREATE VIEW old AS SELECT 1 AS n; CREATE VIEW new AS SELECT {} AS n"
+    sides = (new_database(stores, "sqlite", TABLES + views.format(n)) for n in (2, 1))
+    chosen = "--table", "t", "--table", "old", "--target-table", "t", "--target-table", "new"
+    found = diff(*sides, *chosen, "--structure").json
+    assert (found["outcome"], found["structure"]) == ("passed", [])
+    assert (found["left_out"]["source"], found["left_out"]["target"]) == (
+        {"new": "view"},
+        {"old": "view"},
+    )
+
+
 def test_a_run_over_views_alone_says_that_their_structure_was_compared(stores):
     views = (f"CREATE VIEW v AS SELECT {one} AS n" for one in ("1", "2 - 1"))
     found = diff(*(new_database(stores, "sqlite", view) for view in views), "--structure").json

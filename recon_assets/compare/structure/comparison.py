@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
-from recon_assets.compare.plan.model import Pair
+from recon_assets.compare.plan.model import SIDES, Pair, SideName
 from recon_assets.compare.structure.matching import TableMatching, compare_sequences
 from recon_assets.compare.structure.model import Finding, StructureResult
 from recon_assets.compare.structure.objects import Owner, compare_objects, with_update_rules
@@ -61,14 +62,14 @@ def compare_databases(
     target: Database,
     pairs: Mapping[str, str],
     renamed: Mapping[str, str],
-    is_in_scope: Callable[[str | None], bool],
+    is_in_scope: Callable[[SideName, str | None], bool],
     *,
     is_live: bool,
 ) -> StructureResult:
     """Compare the objects of no table.
 
     `pairs` are the tables and views whose rows are compared. `is_in_scope` is asked about each
-    view's name, and with None about all other objects.
+    side's views by name, and with None about all other objects.
     """
     own, copy = source.inventory(), target.inventory()
     if not (own and copy):
@@ -79,8 +80,9 @@ def compare_databases(
         renamed=_changed({**renamed, **pairs}),
         became_tables={view for view in source.catalog.views if pairs.get(view) in tables},
     )
-    found = compare_objects(_within(own, is_in_scope), _within(copy, is_in_scope), owner)
-    return found + compare_sequences(own, copy, is_live=is_live) if is_in_scope(None) else found
+    in_source, in_target = (partial(is_in_scope, side) for side in SIDES)
+    found = compare_objects(_within(own, in_source), _within(copy, in_target), owner)
+    return found + compare_sequences(own, copy, is_live=is_live) if in_source(None) else found
 
 
 def _changed(copies: Mapping[str, str]) -> list[str]:

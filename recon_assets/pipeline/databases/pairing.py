@@ -105,13 +105,14 @@ class Databases:
         except InconclusiveError as error:
             return unread_structure([problem_of(error, rules)])
 
-    def has_in_scope(self, view: str | None) -> bool:
+    def has_in_scope(self, side: SideName, view: str | None) -> bool:
         """Return True if a view's definition is compared, or with None those of other objects."""
-        return view in self._paired or (self.is_whole and view not in self._left_out)
+        return view in self._paired[side] or (self.is_whole and view not in self._left_out)
 
     @cached_property
-    def _paired(self) -> set[str]:
-        return {*self.pairs, *self.pairs.values(), *self.unfilled, *self.unfilled.values()}
+    def _paired(self) -> dict[SideName, set[str]]:
+        pairs = {**self.pairs, **self.unfilled}
+        return {"source": set(pairs), "target": set(pairs.values())}
 
     @cached_property
     def _left_out(self) -> set[str]:

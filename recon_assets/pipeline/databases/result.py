@@ -217,7 +217,7 @@ class DatabaseResult:
         def is_compared(name: str, kind: str) -> bool:
             if kind == "sequence":
                 return name in checked or (listed and self.databases.is_whole)
-            return listed and kind.endswith("view") and self.databases.has_in_scope(name)
+            return listed and kind.endswith("view") and self.databases.has_in_scope(side, name)
 
         listed = bool(self.objects and not self.objects.problems)
         return {name: kind for name, kind in others if not is_compared(name, kind)}
