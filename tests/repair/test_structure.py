@@ -61,6 +61,7 @@ def test_a_cascade_comes_into_force_only_after_the_rows(stores, engine):
     assert rows_of(target, "SELECT * FROM t ORDER BY id") == [(1, 1), (2, 2)]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("engine", SERVERS)
 @pytest.mark.parametrize(("gone", "left"), [(0, []), (2, ["foreign_key"])])
 def test_one_table_gets_its_foreign_key_if_the_parent_has_the_rows(stores, engine, gone, left):
@@ -173,6 +174,7 @@ def test_auto_increment_keeps_a_key_of_zero_that_others_refer_to(stores, engine)
     assert rows_of(target, "SELECT id FROM p ORDER BY id") == [(0,), (1,)]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("own", "copy", "rows", "reason"),
     [
@@ -198,6 +200,7 @@ def test_a_key_is_left_if_the_mended_rows_would_collide_in_the_target(stores):
     assert restored(*pair(stores, "postgresql", own, "mariadb", copy))[1] == ["unique"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("copy", ["n text", "n text UNIQUE"])
 @pytest.mark.parametrize(("collation", "left"), [("general", []), ("turkish", ["collation"])])
 def test_a_key_that_ignores_case_is_ported_to_lower_if_sound(stores, copy, collation, left):

@@ -149,7 +149,7 @@ def cases():
     pairs = [(a, b) for a in usual for b in usual]
     for seed in range(6):
         for pair in (*pairs, ("mysql", "mysql"), ("postgresql", "mysql")):
-            is_quick = seed == 0 and pair in pairs
+            is_quick = seed == 0 and set(pair) == set(usual)
             yield pytest.param(*pair, seed, marks=() if is_quick else pytest.mark.heavy)
 
 
