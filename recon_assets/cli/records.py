@@ -140,9 +140,9 @@ def verify(
             (folder := Path(scratch, archive.location.rpartition("/")[2])).mkdir()
             faults, path = archive.download(folder), archive.location
         found = verification.verify(folder, trusted, first)
-    found.faults += [*faults, *anchors.against_heads(found, head or ())]
-    if ledger or live:
-        _against_the_project(found, first, ledger, live)
+        found.faults += [*faults, *anchors.against_heads(found, head or ())]
+        if ledger or live:
+            _against_the_project(found, first, ledger, live)
     if not found.bundles and not found.faults:
         raise InputError(f"There is no bundle in {path}.")
     if as_json:

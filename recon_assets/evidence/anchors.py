@@ -100,7 +100,8 @@ def _changed_columns(run: Row, manifest: Manifest) -> Iterator[str]:
     """Yield each column of a run's row that does not hold what its manifest signed."""
     signed = bundle.signed_facts(manifest) | {n: manifest["run"][n] for n in ("kind", "period")}
     yield from (name for name, value in signed.items() if getattr(run, name) != value)
-    parts = {} if manifest["run"]["error"] else manifest["targets"]
+    ended_early = run.status == Status.FAILED and not run.targets  # as when its upload failed
+    parts = {} if ended_early or manifest["run"]["error"] else manifest["targets"]
     if not _summarise(run.targets or {}, parts):
         yield "targets"
 
