@@ -87,7 +87,8 @@ def _gaps_in_equality(own: Collation, copy: Collation) -> Iterator[Gap]:
 
 
 def _listed(differences: frozenset[Ignored]) -> str:
-    return " and ".join(one for one in Ignored if one in differences)
+    *first, last = (one for one in Ignored if one in differences)
+    return " and ".join(filter(None, (", ".join(first), last)))
 
 
 @dataclass(frozen=True, eq=False)
