@@ -252,7 +252,7 @@ def test_names_are_followed_into_another_spelling(stores):
     own = """CREATE TABLE Artist (ArtistId integer PRIMARY KEY, Name varchar(9) UNIQUE);
         CREATE TABLE Album (id bigint PRIMARY KEY, ArtistId bigint REFERENCES artist (artistid));
         INSERT INTO Artist VALUES (1, 'a'); INSERT INTO Album VALUES (1, 1)"""
-    copy = """CREATE TABLE artist (artist_id bigint, name varchar(9));
+    copy = """CREATE TABLE artist (artist_id bigint, name varchar(9) COLLATE utf8mb4_bin);
         CREATE TABLE album (id bigint PRIMARY KEY, artist_id bigint)"""
     assert restored(*pair(stores, "sqlite", own, "mariadb", copy))[1] == []
 

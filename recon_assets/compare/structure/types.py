@@ -145,7 +145,7 @@ class ColumnType:
     ) -> tuple[int | None, int | None]:
         """Narrow the bounds of a number by the checks on it."""
         lows, highs = [lowest], [highest]
-        is_whole = self.kind not in (Kind.DECIMAL, Kind.FLOAT)
+        is_whole = self.kind not in (Kind.DECIMAL, Kind.FLOAT) or self.room.fraction == 0
         for operator, found in self._tests(operand):
             if not all(isinstance(one, Decimal) for one in found):
                 continue

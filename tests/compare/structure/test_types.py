@@ -103,6 +103,7 @@ COPIES = [
     lost("type", "lite lite", "v text", "v numeric", put("'007'", "v")),
     unproven("type", "pg my", "v numeric", "v decimal(65, 30)", put("0.125")),
     kept("type", "my pg", "v int unsigned", "v bigint CHECK (v > -1)", put(-1)),
+    kept("type", "my pg", "v bigint unsigned", "v numeric(20) CHECK (v > -1)", put(-1)),
     kept("type", "my pg", "v enum('a', 'b')", "v text CHECK (v = 'a' OR v = 'b')", put("'c'")),
     kept("type", "pg my", "v uuid", "v uuid", put("'x'")),
     unproven("type", "pg my", "v uuid", "v char(36)", put(UUID)),
