@@ -7,8 +7,8 @@ import pypdf
 import pytest
 
 from tests.command import diff, recon
+from tests.compare.hints.hinted import following
 from tests.databases import execute, new_database
-from tests.projects import write_profile
 from tests.servers import pgloader
 from tests.servers.packages import UnavailableError
 
@@ -28,7 +28,7 @@ BREAKS = {
     "fine": {"missing": 1},
     "librarian": {"missing": 3},
     "loan": {"missing": 1, "stale": 1},
-    "member": {"missing": 1},
+    "member": {"missing": 1, "field_divergence": 3},  # pgloader makes zero dates NULL
     "publisher": {"phantom": 1},
     "review": {"field_divergence": 1},
     "visit": {"phantom": 2},
@@ -71,10 +71,8 @@ def test_a_migration_is_signed_off_in_three_rounds(stores):
     planted = (plant.format(**names) for plant in STRUCTURE_FAULTS.values())
     execute(target, ";".join([f"SET search_path TO {schema}", ROW_FAULTS, *planted]))
     flags = "--target-schema", schema, "--structure", "--version-column", "changed"
-    zero_dates = write_profile(columns={"born": {"null_values": ["0000-00-00"]}})
 
-    files = "--repair-out", "fix.sql", "--waivers-out", "waivers.yaml"
-    first = diff(source, target, *flags, *zero_dates, *files).json
+    first = diff(source, target, *flags, "--repair-out", "fix.sql").json
     breaks = {
         name: {type_: count for type_, count in table["breaks"].items() if count}
         for name, table in first["tables"].items()
@@ -84,9 +82,12 @@ def test_a_migration_is_signed_off_in_three_rounds(stores):
     assert {(one["table"], one["kind"]) for one in first["structure"]} >= STRUCTURE_FAULTS.keys()
     execute(target, Path("fix.sql").read_text())
 
-    second = diff(source, target, *flags, *zero_dates)
-    assert (second.exit, any(second.json["breaks"].values())) == (1, False)
+    [zero_dates] = [hint for hint in first["tables"]["member"]["hints"] if hint["profile"]]
+    files = "--repair-out", "fix.sql", "--waivers-out", "waivers.yaml"
+    second = following(zero_dates, source, target, *flags, *files)
+    assert second.breaks == {"missing": 1}  # a member with a zero date, which had no statement
     assert {one["kind"] for one in second.json["structure"]} == REASONS.keys()
+    execute(target, Path("fix.sql").read_text())
     give_reasons(Path("waivers.yaml"))
 
     outputs = "--evidence", "proof", "--report", "sign-off.pdf"
