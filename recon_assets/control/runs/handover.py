@@ -39,7 +39,9 @@ class Handover:
                 and _is_the_same(former.targets[its_target], own.targets[target])
             ):
                 continue
-            new, old = Casebook(state, own, target, plan), Casebook(state, former, its_target, plan)
+            its_plan = replace(plan, rules=replace(plan.rules, sensitive=former.sensitive))
+            new = Casebook(state, own, target, plan)
+            old = Casebook(state, former, its_target, its_plan)
             discovery, basis = replace(new.discovery, run_id=self._run_id), old.discovery.basis
             each = ((seen for _, seen in book.observed_breaks(records)) for book in (new, old))
             pairs = zip(*each, strict=True)
