@@ -36,7 +36,7 @@ _MOST_REASONS = 3
 
 
 @dataclass(frozen=True)
-class Check:
+class StageCheck:
     """A check that each target has on one of its stages."""
 
     name: str
@@ -69,7 +69,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class _RowCheck(Check):
+class _RowCheck(StageCheck):
     """A check that a table's result decides. It fails if the run did not reach its stage."""
 
     passes: Callable[[Result], bool]
@@ -147,13 +147,13 @@ def _rows(result: Result) -> str:
     )
 
 
-_SCHEMA_COMPATIBLE = Check(
+_SCHEMA_COMPATIBLE = StageCheck(
     name="schema_compatible",
     stage=Stage.SCHEMA_PRECHECK,
     gate=True,
     description="Passes if every column pairs up, with a type that both sides can be compared as.",
 )
-_STRUCTURE_KEPT = Check(
+_STRUCTURE_KEPT = StageCheck(
     name="structure_kept",
     stage=Stage.SCHEMA_PRECHECK,
     gate=True,
@@ -193,7 +193,7 @@ OUTCOME_PASSED = _RowCheck(
     passes=lambda result: result.outcome == Outcome.PASSED,
     describe=_verdict,
 )
-NO_OPEN_BREAKS = Check(
+NO_OPEN_BREAKS = StageCheck(
     name="no_open_breaks",
     stage=Stage.CLASSIFICATION,
     gate=False,
@@ -202,7 +202,7 @@ NO_OPEN_BREAKS = Check(
 _OF_THE_STAGES = _COVERAGE_COMPLETE, _ROW_COUNTS_EQUAL, _DIGESTS_EQUAL
 
 
-def _checks_of(spec: Spec) -> list[Check]:
+def _checks_of(spec: Spec) -> list[StageCheck]:
     of_structure = [_STRUCTURE_KEPT] if _compares_structure(spec) else []
     return [_SCHEMA_COMPATIBLE, *of_structure, *_OF_THE_STAGES, OUTCOME_PASSED, NO_OPEN_BREAKS]
 
@@ -235,7 +235,7 @@ def of_recorded_run(
     is_whole = outcome in VERDICTS and assurance not in (Assurance.SAMPLED, Assurance.STOPPED)
     counts = (one["rows"] for one in (summary, *summary.get("tables", {}).values()))
     limits = {one["kind"] for one in summary.get("statement", {}).get("limits", ())}
-    passes: dict[Check, bool] = {
+    passes: dict[StageCheck, bool] = {
         _COVERAGE_COMPLETE: is_whole,
         _ROW_COUNTS_EQUAL: is_whole and all(rows["source"] == rows["target"] for rows in counts),
         OUTCOME_PASSED: outcome == Outcome.PASSED,
@@ -304,7 +304,7 @@ class PendingChecks:
             )
 
     def of_database(self, target: str, found: DatabaseResult) -> Iterator[dg.AssetCheckResult]:
-        failing: dict[Check, dict[str, str]] = {check: {} for check in _OF_THE_STAGES}
+        failing: dict[StageCheck, dict[str, str]] = {check: {} for check in _OF_THE_STAGES}
         for table in filter(found.tables.__contains__, table_lines.worst_first(found)):
             result = found.results[table]
             for one in _OF_THE_STAGES:
@@ -320,7 +320,7 @@ class PendingChecks:
     def _of_tables(
         self,
         target: str,
-        check: Check,
+        check: StageCheck,
         if_passed: str,
         faults: Mapping[str, str],
         problems: Sequence[Diagnostic],
@@ -342,7 +342,7 @@ class PendingChecks:
             yield self._answer(target, check, False, describe_error(error))
 
     def _answer(
-        self, target: str, check: Check, passed: bool, said: str, shown: Metadata | None = None
+        self, target: str, check: StageCheck, passed: bool, said: str, shown: Metadata | None = None
     ) -> dg.AssetCheckResult:
         self._pending.remove((target, check))
         return check.result(self._spec, target, passed, said, shown)

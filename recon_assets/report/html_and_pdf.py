@@ -17,7 +17,7 @@ from recon_assets.report.period.report import Report
 from recon_assets.report.period.run_lines import TOO_LATE, RunLine, in_brief
 from recon_assets.report.sign_off import (
     ELSEWHERE,
-    Findings,
+    FindingList,
     Line,
     SignOff,
     and_more,
@@ -150,7 +150,7 @@ def _pdf_lines(lines: Sequence[Line]) -> dict[str, Any]:
     return {"rows": rows, "more": and_more(len(lines) - len(rows))}
 
 
-def _pdf_findings(findings: Sequence[Findings]) -> list[dict[str, Any]]:
+def _pdf_findings(findings: Sequence[FindingList]) -> list[dict[str, Any]]:
     """Return a table for each standing. In that of the waived, a row with one cell is a reason."""
     tables = []
     for parts, more in fitted(findings, _MOST_LINES):

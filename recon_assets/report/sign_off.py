@@ -42,7 +42,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
+class FindingList:
     """The structure that has one standing, or that was waived for one reason."""
 
     standing: Standing
@@ -59,7 +59,7 @@ class Findings:
 
 
 @dataclass(frozen=True, slots=True)
-class TableLine:
+class SignedTable:
     name: str
     outcome: str
     matched: str  # how its rows were matched
@@ -80,8 +80,8 @@ class SignOff:
     basis: str
     limits: list[Line]
     sides: list[tuple[str, str, str]]  # each with its name and its snapshot
-    tables: list[TableLine]
-    findings: list[Findings]
+    tables: list[SignedTable]
+    findings: list[FindingList]
     sections: dict[str, list[Line]]
     evidence: list[tuple[str, str]]
 
@@ -98,12 +98,12 @@ def sign_off(whole: Json, made_at: str) -> SignOff:
     results, unpaired = results_of(whole), whole.get("unpaired_tables", {})
     tables = [_table_line(name, result) for name, result in results.items()]
     tables += (
-        TableLine(visible(name), "not compared", f"only in the {side}", ("", ""), "", [])
+        SignedTable(visible(name), "not compared", f"only in the {side}", ("", ""), "", [])
         for side, lone in unpaired.items()
         for name in lone
     )
     tables += (
-        TableLine(visible(name), "not compared", "not reached", ("", ""), "", [])
+        SignedTable(visible(name), "not compared", "not reached", ("", ""), "", [])
         for name in whole.get("left_out", {}).get("not_reached", ())
     )
     statement = Statement.of(whole)
@@ -148,22 +148,22 @@ def stated_codes(statement: Statement) -> set[str]:
     return {limit.kind for limit in statement.limits} | {"structure_only_in_target"}
 
 
-def findings_of(whole: Json) -> list[Findings]:
+def findings_of(whole: Json) -> list[FindingList]:
     """Return the structure that is lost, unproven and waived, the last under each reason."""
     parts = defaultdict(list)
     for standing, key in LISTED_UNDER.items():
         for one in grouped(whole.get(key, ())):
             parts[standing, one.reason].append(one)
-    return [Findings(*which, lines) for which, lines in parts.items()]
+    return [FindingList(*which, lines) for which, lines in parts.items()]
 
 
-def fitted(findings: Sequence[Findings], most: int) -> Iterator[tuple[list[Findings], int]]:
+def fitted(findings: Sequence[FindingList], most: int) -> Iterator[tuple[list[FindingList], int]]:
     """Yield the findings of each standing, cut to about `most` lines, and how many were cut.
 
     Each of the first `most` reasons keeps a line, however many the earlier ones have taken.
     """
     for _, some in groupby(findings, lambda part: part.standing):
-        parts, kept, shown = list(some), list[Findings](), 0
+        parts, kept, shown = list(some), list[FindingList](), 0
         for part in parts[:most]:
             kept.append(replace(part, lines=part.lines[: max(1, most - shown)]))
             shown += len(kept[-1].lines)
@@ -196,11 +196,11 @@ def _origin(whole: Json, side: str) -> tuple[str, str]:
     return printable(database["name"]), shared or f"each table on its own: {names.listed(own)}"
 
 
-def _table_line(name: str, result: Json) -> TableLine:
+def _table_line(name: str, result: Json) -> SignedTable:
     scope, roots = result["scope"], [result["digests"][side] for side in SIDES]
     source, target = (f"{result['rows'][side]:,}" if all(roots) else "" for side in SIDES)
     key = f"by {', '.join(map(visible, scope['key']))}" if scope["key"] else f"as a {scope['mode']}"
-    return TableLine(
+    return SignedTable(
         name=visible(name),
         outcome=result["outcome"],
         matched=f"{counted(len(scope['columns']), 'column')} {key}" if scope["columns"] else "",
@@ -302,7 +302,7 @@ def _of(tables: Sequence[str], otherwise: str) -> str:
     return _text(subject(tables, _MOST_NAMED), _SENTENCE) if tables else otherwise
 
 
-def _outcome(table: TableLine) -> str:
+def _outcome(table: SignedTable) -> str:
     if not table.result:
         return table.matched
     return table.outcome if table.outcome == "passed" else f"**{table.outcome}**"

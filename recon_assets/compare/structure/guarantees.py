@@ -66,7 +66,7 @@ class SharedNames:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class PairFacts:
     """What the guarantees of both sides need to know of their comparison."""
 
     pairs: Mapping[str, Pair]  # by shared name
@@ -89,7 +89,7 @@ class Guarantees:
     """One table's guarantees. `own` are those that it declares."""
 
     def __init__(
-        self, table: Structure, columns: Sequence[Column], names: SharedNames, pairing: Pairing
+        self, table: Structure, columns: Sequence[Column], names: SharedNames, pairing: PairFacts
     ) -> None:
         self.table, self._names, self._pairing = table, names, pairing
         flags = {

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from recon_assets.compare.plan.model import Pair
-from recon_assets.compare.structure.guarantees import UNPAIRED, Guarantees, Pairing, SharedNames
+from recon_assets.compare.structure.guarantees import UNPAIRED, Guarantees, PairFacts, SharedNames
 from recon_assets.compare.structure.judging import Gap, Guarantee, lost, unproven
 from recon_assets.compare.structure.model import Finding, Standing, StructureResult
 from recon_assets.compare.structure.sequences import CounterGuarantee
@@ -90,7 +90,7 @@ class TableMatching:
         renamed = {**renamed, **own, of_source.name: of_target.name}
         self._is_one_engine = of_source.dialect == of_target.dialect
         by_name = {pair.name: pair for pair in pairs}
-        pairing = Pairing(by_name, self._is_one_engine, is_live, has_secrets)
+        pairing = PairFacts(by_name, self._is_one_engine, is_live, has_secrets)
         named = _names if of_source.declarations or of_target.declarations else _field_names
         source_names = named(source, of_source, {x.name: x.name for x in pairs}, renamed)
         target_names = named(target, of_target, {x.target.name: x.name for x in pairs}, {})

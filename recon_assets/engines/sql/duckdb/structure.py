@@ -59,7 +59,7 @@ _NO_PARAMETER = '"no such parameter"'
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 
 
-class TableDefinition:
+class DuckdbDefinition:
     """A table's definition, as its `structure` and an `inventory` of all else."""
 
     def __init__(

@@ -49,7 +49,7 @@ from recon_assets.engines.sql.duckdb.session import (
     literal,
     reason,
 )
-from recon_assets.engines.sql.duckdb.structure import TableDefinition, read_inventory
+from recon_assets.engines.sql.duckdb.structure import DuckdbDefinition, read_inventory
 from recon_assets.engines.structure import Structure
 from recon_assets.spec.request import Endpoint
 from recon_assets.spec.value_rule import Cast
@@ -177,11 +177,11 @@ class DuckTable(Table):
         self.cleanup.close()
 
     @cached_property
-    def _definition(self) -> TableDefinition | None:
+    def _definition(self) -> DuckdbDefinition | None:
         if not self._entry or not self._stored:
             return None
         with self._errors():
-            return TableDefinition(self._connection, self._session.definitions, self._entry)
+            return DuckdbDefinition(self._connection, self._session.definitions, self._entry)
 
     def _describe(self, endpoint: Endpoint, entry: DuckEntry | None) -> None:
         self._stored, self._filtered = False, bool(endpoint.where)

@@ -44,7 +44,7 @@ from recon_assets.engines.sql.mysql.catalog import MysqlAttribute, MysqlEntry, i
 from recon_assets.engines.sql.mysql.expressions import MysqlLanes
 from recon_assets.engines.sql.mysql.schema import MysqlSchema
 from recon_assets.engines.sql.mysql.session import MysqlSession
-from recon_assets.engines.sql.mysql.structure import TableDefinition
+from recon_assets.engines.sql.mysql.structure import MysqlDefinition
 from recon_assets.engines.sql.proof import Findings
 from recon_assets.engines.sql.table import SqlTable, prove_types
 from recon_assets.engines.structure import Structure
@@ -60,7 +60,7 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
 
     quote_mark = "`"
     key_type, usual_types = "SIGNED", catalog.USUAL_TYPES
-    _read_definition: Callable[[], TableDefinition] | None = None  # only a stored table has one
+    _read_definition: Callable[[], MysqlDefinition] | None = None  # only a stored table has one
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._session = MysqlSession(endpoint.location, endpoint.load_limits.deadline())
@@ -141,7 +141,7 @@ class Mysql(Dialect[MysqlAttribute, MysqlLanes]):
         attributes = catalog.attributes(self.rows, table.sql, created)
         if created:
             described = self._schema_of(table), table, created, attributes, indexes
-            self._read_definition = cache(partial(TableDefinition, *described))
+            self._read_definition = cache(partial(MysqlDefinition, *described))
         if not table.transactional:
             none = f"none, as {table.storage} has none; one statement reads the rows"
             snapshot = none if table.storage else _QUERY_SNAPSHOT

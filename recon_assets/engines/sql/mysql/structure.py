@@ -81,7 +81,7 @@ _MOST_BYTES = {
 _ESCAPES = {"''": "'", r"\0": "\0", r"\n": "\n", r"\r": "\r", r"\Z": "\x1a"}
 
 
-class TableDefinition:
+class MysqlDefinition:
     """A table's CREATE statement, as its `structure` and an `inventory` of all else."""
 
     def __init__(

@@ -69,7 +69,7 @@ _BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24}
 _HEADER = {"user_version": 0, "application_id": 0, "encoding": "UTF-8"}
 
 
-class TableDefinition:
+class SqliteDefinition:
     """A table's definition, as its `structure` and an `inventory` of all else."""
 
     def __init__(self, session: SqliteSession, table: str, created: str) -> None:

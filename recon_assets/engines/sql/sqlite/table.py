@@ -31,7 +31,7 @@ from recon_assets.engines.scanning.conversion import Raw
 from recon_assets.engines.scanning.reader import ScanningReader
 from recon_assets.engines.sql.clauses import quoted
 from recon_assets.engines.sql.sqlite.session import SqliteSession, errors, identifier
-from recon_assets.engines.sql.sqlite.structure import TableDefinition, read_inventory
+from recon_assets.engines.sql.sqlite.structure import SqliteDefinition, read_inventory
 from recon_assets.engines.structure import (
     Structure,
 )
@@ -148,10 +148,10 @@ class SqliteTable(Table):
         self.cleanup.close()
 
     @cached_property
-    def _definition(self) -> TableDefinition | None:
+    def _definition(self) -> SqliteDefinition | None:
         if self._name is None or self._created.upper().startswith("CREATE VIEW"):
             return None
-        return TableDefinition(self._session, self._name, self._created)
+        return SqliteDefinition(self._session, self._name, self._created)
 
     def _describe(self, endpoint: Endpoint) -> None:
         if (table := self._name) is None:
