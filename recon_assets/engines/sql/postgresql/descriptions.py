@@ -96,7 +96,7 @@ _OWN_NAMES = """
 """
 
 
-class ObjectId(NamedTuple):
+class ObjectKey(NamedTuple):
     catalog: str
     oid: int
 
@@ -163,13 +163,13 @@ class Describer:
         }
 
     def describe(
-        self, session: PostgresSession, addresses: Iterable[ObjectId], home: Collection[str]
-    ) -> dict[ObjectId, Described]:
+        self, session: PostgresSession, addresses: Iterable[ObjectKey], home: Collection[str]
+    ) -> dict[ObjectKey, Described]:
         """Describe objects, and the functions of the triggers among them."""
         oids = defaultdict[str, set[int]](set)
         for catalog, oid in addresses:
             oids[catalog].add(oid)
-        routines, found = oids.pop("pg_proc", set()), dict[ObjectId, Described]()
+        routines, found = oids.pop("pg_proc", set()), dict[ObjectKey, Described]()
         for catalog, some in oids.items():
             found |= self._read(session, catalog, some, home)
         if routines := routines | {one.function for one in found.values() if one.function}:
@@ -180,7 +180,7 @@ class Describer:
 
     def _read(
         self, session: PostgresSession, catalog: str, oids: Collection[int], home: Collection[str]
-    ) -> dict[ObjectId, Described]:
+    ) -> dict[ObjectKey, Described]:
         table = self.catalogs[catalog]
         query = (
             _query(catalog, table, oids)
@@ -188,7 +188,7 @@ class Describer:
             else _IDENTITIES.format(oids=sorted(oids), catalog=literal(catalog))
         )
         return {
-            ObjectId(catalog, row["oid"]): self._described(row, {*home, "public", "pg_catalog"})
+            ObjectKey(catalog, row["oid"]): self._described(row, {*home, "public", "pg_catalog"})
             for row in session.records(query)
         }
 
@@ -216,15 +216,15 @@ class Describer:
         )
 
     def _with_columns(
-        self, session: PostgresSession, found: dict[ObjectId, Described]
-    ) -> dict[ObjectId, Described]:
+        self, session: PostgresSession, found: dict[ObjectKey, Described]
+    ) -> dict[ObjectKey, Described]:
         holders = {
             one.relation or address.oid: address
             for address, one in found.items()
             if one.relation
             or (address.catalog == "pg_class" and one.noun not in ("index", "sequence"))
         }
-        columns = defaultdict[ObjectId, dict[str, DescribedColumn]](dict)
+        columns = defaultdict[ObjectKey, dict[str, DescribedColumn]](dict)
         unknown = (x for x in self.catalogs["pg_attribute"].columns if x not in OF_A_COLUMN.split())
         query = _COLUMNS.format(oids=any_of(holders), unknown=", ".join(unknown))
         for row in session.records(query) if holders else ():
@@ -303,8 +303,8 @@ def _as_parts(values: Mapping[str, Any], uses: Mapping[str, str]) -> Parts:
 
 
 def _with_neutral_sources(
-    session: PostgresSession, routines: Mapping[ObjectId, Described], home: Collection[str]
-) -> dict[ObjectId, Described]:
+    session: PostgresSession, routines: Mapping[ObjectKey, Described], home: Collection[str]
+) -> dict[ObjectKey, Described]:
     """Take the layout and the compared schema's name out of routines' source text."""
     bodies = (one.parts.get("body", "") for one in routines.values())
     named = {x for body in bodies for x in printing.qualified_names(body) if x[0] in home}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from recon_assets.engines.inventory import CatalogObject, Inventory
 from recon_assets.engines.sql.postgresql.catalog import PostgresEntry
-from recon_assets.engines.sql.postgresql.descriptions import Described, Describer, ObjectId
+from recon_assets.engines.sql.postgresql.descriptions import Described, Describer, ObjectKey
 from recon_assets.engines.sql.postgresql.objects import (
     TableObjects,
     changed_privileges,
@@ -118,12 +118,12 @@ def read_inventories(
     home = [tables[0].schema]
     with session.reading_definitions(home):
         rows = session.records(_OF_TABLES.format(oids=any_of(table.oid for table in tables)))
-    parents = defaultdict[int, dict[ObjectId, ObjectId]](dict)
+    parents = defaultdict[int, dict[ObjectKey, ObjectKey]](dict)
     for row in rows:
         if row["parent"] and row["catalog"] not in LEFT_OUT:
-            address = ObjectId(row["catalog"], row["oid"])
-            parents[row["root"]][address] = ObjectId("pg_class", row["parent"])
-    roots = [ObjectId("pg_class", table.oid) for table in tables]
+            address = ObjectKey(row["catalog"], row["oid"])
+            parents[row["root"]][address] = ObjectKey("pg_class", row["parent"])
+    roots = [ObjectKey("pg_class", table.oid) for table in tables]
     parts = (address for own in parents.values() for address in own)
     found = _described(session, describer, [*roots, *parts], home)
     objects = {root.oid: list(TableObjects(root, parents[root.oid], found)) for root in roots}
@@ -141,12 +141,12 @@ def read_database_inventory(
     with session.reading_definitions(home):
         roots, unknown = _roots(session, describer)
         rows = session.records(_OF_A_DATABASE.format(schemas=listed, roots=roots))
-        regranted = [ObjectId(**row) for row in session.records(_REGRANTED)]
+        regranted = [ObjectKey(**row) for row in session.records(_REGRANTED)]
         objects = [*_unlinked(session, listed, home), *unknown]
         oids = [row["oid"] for row in rows if row["is_sequence"]]
         counters = list(read_sequences(session, oids, home, schemas).values())
     parents = {
-        ObjectId(row["catalog"], row["oid"]): ObjectId(row["parent_catalog"], row["parent"])
+        ObjectKey(row["catalog"], row["oid"]): ObjectKey(row["parent_catalog"], row["parent"])
         for row in rows
         if row["catalog"] not in LEFT_OUT | READ_WITH_OTHERS
         and not (row["is_sequence"] and row["parent"])  # its table has its privileges
@@ -164,10 +164,10 @@ def read_database_inventory(
 def _described(
     session: PostgresSession,
     describer: Describer,
-    wanted: Sequence[ObjectId],
+    wanted: Sequence[ObjectKey],
     home: Collection[str],
-) -> dict[ObjectId, Described]:
-    found = dict[ObjectId, Described]()
+) -> dict[ObjectKey, Described]:
+    found = dict[ObjectKey, Described]()
     for start in range(0, len(wanted), _OBJECTS_A_BATCH):
         with session.reading_definitions(home):
             found |= describer.describe(session, wanted[start : start + _OBJECTS_A_BATCH], home)

@@ -10,11 +10,11 @@ from functools import partial
 from typing import NamedTuple
 
 from recon_assets.engines.inventory import Bound, CatalogObject, Firing, firing_orders
-from recon_assets.engines.sql.postgresql.descriptions import Described, Grant, ObjectId, Parts
+from recon_assets.engines.sql.postgresql.descriptions import Described, Grant, ObjectKey, Parts
 from recon_assets.spec.structure import Aspect
 
-Descriptions = Mapping[ObjectId, Described]
-Parents = Mapping[ObjectId, ObjectId]  # the relation or the type that each object belongs to
+Descriptions = Mapping[ObjectKey, Described]
+Parents = Mapping[ObjectKey, ObjectKey]  # the relation or the type that each object belongs to
 
 _KINDS = {
     **dict.fromkeys(("view", "materialized view"), Aspect.VIEW),
@@ -63,10 +63,10 @@ _PROPERTIES = {
 class TableObjects:
     """The objects of one table and of its partitions. A partition is known by its bounds."""
 
-    def __init__(self, table: ObjectId, parents: Parents, found: Descriptions) -> None:
+    def __init__(self, table: ObjectKey, parents: Parents, found: Descriptions) -> None:
         self._address, self._table = table, found[table]
         self._parents, self._found = parents, found
-        self._partitions = defaultdict[ObjectId, list[ObjectId]](list)
+        self._partitions = defaultdict[ObjectKey, list[ObjectKey]](list)
         for address, parent in parents.items():
             if "bound" in found[address].parts:
                 self._partitions[parent].append(address)
@@ -94,11 +94,11 @@ class TableObjects:
                 yield _whole(one, self._found)
         yield from (replace(x, parent=None) for x in _firing_orders(self._parents, self._found))
 
-    def _bounds(self, partition: ObjectId) -> str:
+    def _bounds(self, partition: ObjectKey) -> str:
         bound, parent = self._found[partition].parts.get("bound", ""), self._parents[partition]
         return bound if parent == self._address else f"{self._bounds(parent)}, then {bound}"
 
-    def _partition(self, address: ObjectId) -> CatalogObject:
+    def _partition(self, address: ObjectKey) -> CatalogObject:
         one = self._found[address]
         parts = one.parts | one.rest | _access_parts(one) | {"bound": self._bounds(address)}
         for name, column in one.columns.items():
@@ -114,7 +114,7 @@ class TableObjects:
             is_strongest=address in self._open,
         )
 
-    def _open_partitions(self, parent: ObjectId) -> set[ObjectId]:
+    def _open_partitions(self, parent: ObjectKey) -> set[ObjectKey]:
         """Return the partitions that leave their parent room for every later row."""
         bounds = {
             address: self._found[address].parts["bound"]
@@ -132,7 +132,7 @@ class TableObjects:
             if bound == "DEFAULT" or ("TO (MAXVALUE" in bound and not has_a_hole)
         }
 
-    def _of_a_partition(self, one: Described, partition: ObjectId) -> CatalogObject:
+    def _of_a_partition(self, one: Described, partition: ObjectKey) -> CatalogObject:
         placed = replace(one, parts=one.parts | {"partition": self._bounds(partition)})
         plain, where = _whole(placed, self._found), self._found[partition].name
         return replace(plain, detail=f"{plain.detail} of the partition {where}".lstrip())
@@ -171,7 +171,7 @@ def _whole(one: Described, found: Descriptions) -> CatalogObject:
     parts = one.parts | one.rest | _column_parts(one)
     if not one.is_called_by_name:  # a privilege could not name it as its parent
         parts |= _access_parts(one)
-    if function := found.get(ObjectId("pg_proc", one.function)):
+    if function := found.get(ObjectKey("pg_proc", one.function)):
         runs_as = {"owner": str(function.owner)} if "security" in function.parts else {}
         own = function.parts | function.rest | runs_as
         parts |= {f"function's {part}": text for part, text in own.items()}
