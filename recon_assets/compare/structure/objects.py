@@ -4,14 +4,22 @@ Within one product, definitions are compared whole. Across products they cannot 
 lost if the target has nothing that could be it, and is otherwise unproven.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from recon_assets.compare.structure.counterparts import (
+    could_be,
+    cover,
+    differing_parts,
+    is_out_of_order,
+    is_respelled,
+    mentions,
+    shortfall,
+)
 from recon_assets.compare.structure.model import Finding, Standing, StructureResult
-from recon_assets.engines.inventory import CHECK_OPTION, Bound, CatalogObject, Firing, Inventory
+from recon_assets.engines.inventory import CatalogObject, Firing, Inventory
 from recon_assets.engines.structure import Structure
 from recon_assets.spec import names
 from recon_assets.spec.structure import Aspect
@@ -27,8 +35,6 @@ _IDLE_UNLESS_USED = {
     *(Aspect.VIEW, Aspect.ROUTINE, Aspect.TYPE, Aspect.COLLATION),
     *(Aspect.SEQUENCE, Aspect.INDEX, Aspect.EXTENSION),
 }
-# A program's comments, and its other tokens.
-_TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|('[^']*'|"[^"]*"|\w+|\S)""", re.DOTALL)
 _OVERRIDES = "only the target has it, and it changes who may do what"
 _Decision = tuple[Standing, str | None]  # with the clause that explains it
 
@@ -88,7 +94,7 @@ class _ObjectComparison:
         surplus, explained = _lone_sequences(self._target, self._source), set[int]()
         for one in sorted(wanted, key=lambda one: bool(one.parent)):
             if one.parent not in lacked:
-                found = [other for other in by_place[self._place(one)] if _could_be(one, other)]
+                found = [other for other in by_place[self._place(one)] if could_be(one, other)]
                 explained.update(map(id, found))
                 lacked.update(() if found else _as_parent(one))
                 self._record(one, found, *self._decide(one, found))
@@ -111,7 +117,7 @@ class _ObjectComparison:
             found = by_place[self._place(one)]
             if any(one.order == other.order for other in found):
                 self._result.kept += 1
-            elif swapped := [other for other in found if _is_out_of_order(one.order, other.order)]:
+            elif swapped := [other for other in found if is_out_of_order(one.order, other.order)]:
                 standing = Standing.UNPROVEN if one.unranked else Standing.LOST
                 self._record(one, swapped, standing, "the target's fire in another order")
 
@@ -159,15 +165,15 @@ class _ObjectComparison:
     def _decide(self, one: CatalogObject, found: Sequence[CatalogObject]) -> _Decision:
         if one.kind == Aspect.PARTITION and (why := self._takes_every_row):
             return Standing.UNPROVEN, why
-        if not _cover(one, found):
+        if not cover(one, found):
             return self._decide_without_counterpart(one)
-        if one.is_active and not _cover(one, [other for other in found if other.is_active]):
+        if one.is_active and not cover(one, [other for other in found if other.is_active]):
             state = "has no data" if one.kind == Aspect.VIEW else "is disabled"
             return Standing.LOST, f"the target's {state}"
         if any(each.definition is None for each in (one, *found)):
             return Standing.UNPROVEN, "this user may not read its definition"
         if not self._is_one_product:
-            if why := _shortfall(one, found):
+            if why := shortfall(one, found):
                 return Standing.LOST, why
             return Standing.UNPROVEN, "another engine's definition cannot be compared"
         return self._decide_by_definition(one, found)
@@ -219,7 +225,7 @@ class _ObjectComparison:
     ) -> _Decision:
         if any(other.is_strongest for other in found):
             return Standing.KEPT, None
-        parts = min((_differing_parts(one, other) for other in found), key=len)
+        parts = min((differing_parts(one, other) for other in found), key=len)
         if not parts and one.kind == Aspect.VIEW:  # only the target's has data
             return Standing.KEPT, None
         if not parts:
@@ -228,11 +234,11 @@ class _ObjectComparison:
         # The counterparts cover a trigger's events, or it would be lost by now.
         if set(parts) <= {"events", *(part for each in (one, *found) for part in each.unranked)}:
             return Standing.UNPROVEN, why
-        if any(_is_respelled(one, other) for other in found):
+        if any(is_respelled(one, other) for other in found):
             return Standing.UNPROVEN, "the bodies differ only in case, spaces or comments"
         if self._source.release != self._target.release:
             return Standing.UNPROVEN, f"{why}, and two releases may print one in different ways"
-        if _mentions(one, self._owner.renamed):
+        if mentions(one, self._owner.renamed):
             return Standing.UNPROVEN, f"{why}, and use names that the target changed"
         return Standing.LOST, why
 
@@ -293,91 +299,3 @@ def _as_parent(one: CatalogObject) -> tuple[str, ...]:
     """Return the `parent` that an object's own objects have. A routine's may add its detail."""
     is_a_parent = not one.parent and (one.is_called_by_name or one.kind == Aspect.ROUTINE)
     return (one.name, one.name + one.detail) if is_a_parent else ()
-
-
-def _could_be(one: CatalogObject, other: CatalogObject) -> bool:
-    """Return True if two objects in one place may do the same job, at least in part."""
-    if not (one.firing and other.firing):
-        return True
-    for rule, trigger in ((one, other), (other, one)):
-        is_blind = trigger.definition is not None and not _mentions(trigger, rule.columns)
-        if rule.kind == Aspect.DEFAULT and is_blind:
-            return False  # a trigger that never names the column is no port of its ON UPDATE
-    timings = {one.firing.timing, other.firing.timing}
-    is_in_step = len(timings) == 1 or (None in timings and "instead of" not in timings)
-    return is_in_step and not set(one.firing.events).isdisjoint(other.firing.events)
-
-
-def _shortfall(one: CatalogObject, found: Sequence[CatalogObject]) -> str | None:
-    """Return why another engine's counterparts cannot do an object's job, if that is known."""
-    if one.kind == Aspect.PARTITION and not _has_room(one, found):
-        return "the target has no partition for some of its later rows"
-    if one.noun == "view" and all(other.noun == "materialized view" for other in found):
-        return "the target's does not follow the rows until it is refreshed"
-    if CHECK_OPTION in (one.definition or ()) and not any(
-        CHECK_OPTION in (other.definition or ()) for other in found
-    ):
-        return "the target's has no check option"
-    changes_rows = one.firing and one.firing.is_per_row and one.firing.timing == "before"
-    if changes_rows and not any(other.firing and other.firing.is_per_row for other in found):
-        return "the target's runs once for a statement, and sees no row"
-    return None
-
-
-def _has_room(one: CatalogObject, found: Sequence[CatalogObject]) -> bool:
-    """Return False if partitions, none of which is open, are known to refuse rows of `one`."""
-    bounds = [other.bound for other in found if other.bound]
-    if not (own := one.bound) or not bounds or own.is_list != bounds[0].is_list:
-        return not one.is_strongest
-    if own.is_list:
-        return {value for bound in bounds for value in bound.values}.issuperset(own.values)
-    return not one.is_strongest and not all(_ends_sooner(bound, own) for bound in bounds)
-
-
-def _ends_sooner(bound: Bound, other: Bound) -> bool:
-    """Return True if both ranges end at a whole number or both on a day, and the first is less."""
-    ends = bound.values[0], other.values[0]
-    if all(re.fullmatch("-?[0-9]+", end) for end in ends):
-        return int(ends[0]) < int(ends[1])
-    return all(re.match(r"\d{4}-\d\d-\d\d", end) for end in ends) and ends[0][:10] < ends[1][:10]
-
-
-def _is_out_of_order(own: Sequence[str], copy: Sequence[str]) -> bool:
-    return [one for one in own if one in copy] != [one for one in copy if one in own]
-
-
-def _is_respelled(one: CatalogObject, other: CatalogObject) -> bool:
-    """Return True if two programs differ only in how their bodies are laid out and capitalised."""
-
-    def words(each: CatalogObject, part: str) -> list[str]:
-        found = filter(None, _TOKEN.findall((each.definition or {}).get(part, "")))
-        return [word if word[0] in "'\"" else word.lower() for word in found]
-
-    return all(
-        part.endswith("body") and words(one, part) == words(other, part)
-        for part in _differing_parts(one, other)
-    )
-
-
-def _cover(one: CatalogObject, found: Sequence[CatalogObject]) -> bool:
-    """Return True if there is a counterpart, and for a trigger one for each of its events."""
-    events = {event for other in found if other.firing for event in other.firing.events}
-    return events.issuperset(one.firing.events) if one.firing else bool(found)
-
-
-def _differing_parts(one: CatalogObject, other: CatalogObject) -> list[str]:
-    own, others = (
-        {**(each.definition or {}), "events": each.firing and set(each.firing.events)}
-        for each in (one, other)
-    )
-    return [part for part in {**own, **others} if own.get(part) != others.get(part)]
-
-
-def _mentions(one: CatalogObject, wanted: Iterable[str]) -> bool:
-    """Return True if an object's definition has any of these names as a whole word."""
-    text = " ".join((one.definition or {}).values())
-    words = set(map(names.loose, re.findall(r"\w+", text)))
-    return any(
-        names.loose(name) in words or words.issuperset(map(names.loose, re.findall(r"\w+", name)))
-        for name in wanted
-    )
