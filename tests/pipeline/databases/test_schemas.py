@@ -96,9 +96,9 @@ def test_a_schema_is_never_advised_as_its_own_copy(stores):
 
 def test_once_a_schema_is_named_the_others_are_left_out_and_named(stores):
     script = tables_in("public", 0).replace("CREATE SCHEMA public;", "") + tables_in("dev", 0)
-    url = new_database(stores, "postgresql", script)
+    url = new_database(stores, "postgresql", script + tables_in("old", 0))
     answer = diff(url, url, "--target-schema", "dev")
-    assert (answer.exit, answer.json["left_out"]["source"]) == (0, {"dev.*": "schema"})
+    assert (answer.exit, answer.json["left_out"]["source"]) == (0, {"old.*": "schema"})
 
 
 def test_a_schema_that_neither_engine_has_is_reported(stores):
